@@ -1,0 +1,29 @@
+# One static library per layer, and weft_core for all of them. Nothing here knows an ABI.
+
+# Joins every folder's NAME.def into the one table that src/base builds.
+function(weft_gather_table name)
+    file(GLOB_RECURSE parts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}.def)
+    list(TRANSFORM parts REPLACE "(.+)" "#include \"\\1\"\n")
+    list(JOIN parts "" text)
+    file(CONFIGURE OUTPUT ${WEFT_GENERATED}/base/all_${name}.def CONTENT "${text}")
+endfunction()
+weft_gather_table(parameters)
+weft_gather_table(counters)
+
+add_library(weft_headers INTERFACE)
+target_include_directories(weft_headers INTERFACE src ${WEFT_GENERATED})
+add_dependencies(weft_headers weft_generated_headers)
+
+set(below weft_headers)
+foreach(layer base boot mem transport datatype core p2p coll comm io rma)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.c)
+    if(sources)
+        add_library(weft_${layer} STATIC ${sources})
+        target_link_libraries(weft_${layer} PUBLIC ${below})
+        set_target_properties(weft_${layer} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${WEFT_LTO})
+        set(below weft_${layer})
+    endif()
+endforeach()
+
+add_library(weft_core INTERFACE)
+target_link_libraries(weft_core INTERFACE ${below} m)

@@ -1,0 +1,78 @@
+#include "base/object.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+
+enum { FIRST_CAPACITY = 2 * OBJECT_FIRST_DYNAMIC, MAX_DOUBLINGS = 20 };
+
+typedef _Atomic(struct object *) slot;
+
+/* What only writers need to know of a table. */
+static struct ledger {
+    slot first_slots[FIRST_CAPACITY];
+    slot *arrays[MAX_DOUBLINGS]; /* outgrown ones are kept: another thread may be reading them */
+    uint32_t doublings;
+    uint32_t used;   /* dynamic objects */
+    uint32_t cursor; /* circles the table, so that a freed handle stays invalid for a long time */
+} ledgers[OBJECT_KINDS];
+
+#define TABLE(kind) [kind] = {ledgers[kind].first_slots, FIRST_CAPACITY}
+struct object_table object_tables[OBJECT_KINDS] = {
+    TABLE(OBJECT_COMM),    TABLE(OBJECT_DATATYPE), TABLE(OBJECT_ERRHANDLER), TABLE(OBJECT_FILE),
+    TABLE(OBJECT_GROUP),   TABLE(OBJECT_INFO),     TABLE(OBJECT_MESSAGE),    TABLE(OBJECT_OP),
+    TABLE(OBJECT_REQUEST), TABLE(OBJECT_SESSION),  TABLE(OBJECT_WINDOW),
+};
+
+static void store(enum object_kind kind, uint32_t index, struct object *object)
+{
+    atomic_store_explicit(&object_tables[kind].slots[index], object, memory_order_relaxed);
+}
+
+static int grow(enum object_kind kind)
+{
+    struct object_table *table = &object_tables[kind];
+    struct ledger *ledger = &ledgers[kind];
+    uint32_t capacity = table->capacity;
+    if (capacity == OBJECT_INDEX_LIMIT)
+        return fail(WEFT_ERR_NO_MEM, "%u handles of one kind are in use; free those that are done",
+                    ledger->used);
+    slot *slots = calloc(2 * (size_t)capacity, sizeof *slots);
+    if (!slots)
+        return fail_no_memory("the table of handles");
+    for (uint32_t index = 0; index < capacity; index++)
+        atomic_init(&slots[index], object_find(kind, index));
+    ledger->arrays[ledger->doublings++] = slots;
+    table->slots = slots;
+    table->capacity = 2 * capacity;
+    return 0;
+}
+
+void object_predefine(enum object_kind kind, struct object *object, uint32_t index)
+{
+    *object = (struct object){.index = index, .references = 1};
+    store(kind, index, object);
+}
+
+int object_register(enum object_kind kind, struct object *object)
+{
+    struct ledger *ledger = &ledgers[kind];
+    /* A quarter of the slots stays free, which keeps the search short on average. */
+    if (ledger->used >= (object_tables[kind].capacity - OBJECT_FIRST_DYNAMIC) / 4 * 3)
+        TRY(grow(kind));
+    do {
+        ledger->cursor++;
+        if (ledger->cursor < OBJECT_FIRST_DYNAMIC || ledger->cursor == object_tables[kind].capacity)
+            ledger->cursor = OBJECT_FIRST_DYNAMIC;
+    } while (object_find(kind, ledger->cursor));
+    ledger->used++;
+    *object = (struct object){.index = ledger->cursor, .references = 1};
+    store(kind, object->index, object);
+    return 0;
+}
+
+void object_unregister(enum object_kind kind, struct object *object)
+{
+    ledgers[kind].used -= !object_is_predefined(object);
+    store(kind, object->index, NULL);
+}

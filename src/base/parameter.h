@@ -1,0 +1,54 @@
+/* The table of run-time parameters. Each folder lists its own in a parameters.def:
+ *
+ *     PARAMETER(type, name, "default", lowest, highest, "meaning")
+ *
+ * `type` is FLAG (on or off), NUMBER, SIZE (bytes, or with K, M or G) or TEXT; the bounds apply to
+ * numbers and sizes. CHOICE(name, "default", "a|b|c", "meaning") holds the position of the word.
+ * Code reads `parameters.name`. A value comes from the variable WEFT_NAME (which is what
+ * `mpiexec --set` sets), else from the parameter file, else from the default. */
+#pragma once
+
+#include "base/compiler.h"
+
+typedef bool parameter_FLAG;
+typedef int64_t parameter_NUMBER;
+typedef int64_t parameter_SIZE;
+typedef const char *parameter_TEXT;
+
+extern struct parameters {
+#define PARAMETER(type, name, ...) parameter_##type name;
+#define CHOICE(name, ...) int64_t name;
+#include "base/all_parameters.def"
+#undef PARAMETER
+#undef CHOICE
+} parameters;
+
+enum parameter_type {
+    PARAMETER_FLAG,
+    PARAMETER_NUMBER,
+    PARAMETER_SIZE,
+    PARAMETER_TEXT,
+    PARAMETER_CHOICE
+};
+
+struct parameter {
+    const char *name, *default_text, *meaning;
+    enum parameter_type type;
+    int64_t lowest, highest;
+    const char *choices;
+    void *value;        /* its member of `parameters` */
+    const char *text;   /* the value as it was given */
+    const char *source; /* "default", "environment", "--set", or a file's name and line */
+};
+
+extern struct parameter parameter_table[];
+extern const size_t parameter_count;
+
+/* Fills `parameters`, once. Refuses a bad value; warns of an unknown WEFT_ variable if asked to. */
+int parameters_load(bool warn_of_unknown);
+
+/* By name, in any letter case, with or without "WEFT_". NULL if there is none. */
+struct parameter *parameter_find(const char *name);
+
+/* Refuses an unknown name, with a suggestion, and a bad value. */
+int parameter_set(const char *name, const char *text, const char *source);

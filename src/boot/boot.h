@@ -1,0 +1,49 @@
+/* Who am I, and where are my peers? One interface over every way of starting a process. */
+#pragma once
+
+#include "base/compiler.h"
+#include "base/proof.h"
+
+/* The most bytes in a card, which is what a process publishes so that others can reach it. */
+enum { BOOT_CARD_LIMIT = 2048 };
+
+/* Valid after boot_start. */
+extern struct boot_job {
+    uint64_t id; /* random, and the same on all ranks */
+    struct secret secret;
+    int rank, size;
+    int application;   /* MPI_APPNUM */
+    int universe_size; /* MPI_UNIVERSE_SIZE */
+    int host_count;
+    int local_rank, local_size; /* among this job's ranks on this host */
+    bool crowded; /* those outnumber the CPUs they may use (affinity mask and cgroup quota) */
+} boot_job;
+
+/* Finds the launcher, or makes this process a job of one. */
+int boot_start(void);
+
+/* Which host a rank of this job runs on, from 0 to host_count - 1. Needs no communication. */
+int boot_host_of(int rank);
+
+/* Publishes this process's card, and returns when every rank of the job has done so. */
+int boot_publish(const void *card, size_t size);
+
+/* Fetches the card of a rank of this job. May wait for the launcher, but never for that rank. */
+int boot_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size);
+
+/* A barrier over the job that leaves the caller free to make progress: enter it, then ask. */
+int boot_barrier_enter(void);
+bool boot_barrier_passed(void);
+
+/* Becomes readable when boot_poll has something to do; -1 if it never has. */
+int boot_descriptor(void);
+
+/* Takes in the launcher's news without blocking, and says whether there was any. */
+bool boot_poll(void);
+
+/* Tells the launcher whether an exit would now be a failure. It would from boot_start on; the core
+ * calls this when its last session ends, and when a new one begins. */
+void boot_set_finalized(bool finalized);
+
+/* Ends the whole job with this exit status. The reason has been printed. Works at any time. */
+_Noreturn void boot_abort(int status);
