@@ -1,0 +1,1 @@
+"""Writes headers and entry points from the tables in spec/."""

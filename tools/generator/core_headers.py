@@ -1,0 +1,23 @@
+"""The generated headers of the core, which knows no ABI."""
+
+from .constants import CONSTANT_TYPES, Table
+
+
+def constants_header(constants: Table, handles: Table) -> str:
+    lines = ["#pragma once", "", "/* Indices of the predefined objects. */"]
+    for kind, rows in handles.sections.items():
+        lines += ["enum {", *(f"    WEFT_{row.name}," for row in rows)]
+        lines += [f"    WEFT_PREDEFINED_{kind.upper()}_COUNT", "};"]
+    lines += [f"#define WEFT_{alias} WEFT_{name}" for alias, name in handles.aliases.items()]
+    numbers, addresses = [], []
+    for name, row in constants.by_name().items():
+        value = row.values["standard"]
+        if row not in constants.sections["address"]:
+            numbers.append(f"    WEFT_{name} = {value},")
+        else:
+            c_type = "void *" if "MPI_" in CONSTANT_TYPES[name] else CONSTANT_TYPES[name]
+            addresses.append(f"#define WEFT_{name} (({c_type}){value})")
+    classes = [f"    X({row.name})" for row in constants.sections["error"]]
+    lines += ["", "enum {", *numbers, "};", "", *addresses, ""]
+    lines.append(" \\\n".join(["#define WEFT_EACH_ERROR_CLASS(X)", *classes]))
+    return "\n".join(lines)
