@@ -39,16 +39,18 @@ struct parameter {
     void *value;        /* its member of `parameters` */
     const char *text;   /* the value as it was given */
     const char *source; /* "default", "environment", "--set", or a file's name and line */
+    char *storage;      /* holds `text` and `source`, unless they are the default's */
 };
 
 extern struct parameter parameter_table[];
 extern const size_t parameter_count;
 
-/* Fills `parameters`, once. Refuses a bad value; warns of an unknown WEFT_ variable if asked to. */
+/* Fills `parameters`, once, keeping what parameter_set() has set. Refuses a bad value. If asked to,
+ * warns of unknown WEFT_ variables; those that start with WEFT_INTERNAL_ are Weft's own. */
 int parameters_load(bool warn_of_unknown);
 
 /* By name, in any letter case, with or without "WEFT_". NULL if there is none. */
 struct parameter *parameter_find(const char *name);
 
-/* Refuses an unknown name, with a suggestion, and a bad value. */
+/* Refuses an unknown name, with a suggestion, and a bad value. Keeps copies of its arguments. */
 int parameter_set(const char *name, const char *text, const char *source);
