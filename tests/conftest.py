@@ -1,0 +1,94 @@
+"""Options and fixtures, and the collection of the test programs in unit/ and mpi/."""
+
+import itertools
+import re
+import shlex
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, TIME_LIMIT, Weft
+
+SKIPPED_STATUS = 77
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default=ROOT / "build", help="the build folder to test")
+    parser.addoption("--transports", help="WEFT_TRANSPORTS for every job, such as self,tcp")
+
+
+def make_weft(config, scratch):
+    build = Path(config.getoption("build")).resolve()
+    return Weft(build, scratch, config.getoption("transports"))
+
+
+@pytest.fixture
+def weft(request, tmp_path):
+    return make_weft(request.config, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_weft(request, tmp_path_factory):
+    """For fixtures that compile a program once for all of a file's tests."""
+    return make_weft(request.config, tmp_path_factory.mktemp("module"))
+
+
+def pytest_collect_file(file_path, parent):
+    if file_path.suffix == ".c" and file_path.parent in (ROOT / "tests/unit", ROOT / "tests/mpi"):
+        return ProgramFile.from_parent(parent, path=file_path)
+    return None
+
+
+class ProgramFile(pytest.File):
+    def directives(self, key):
+        """The words of each `key:` line in the file's first comment."""
+        comment = self.path.read_text().partition("*/")[0]
+        lines = re.findall(rf"^[/* ]*{key}:(.*)$", comment, re.MULTILINE)
+        return [shlex.split(line) for line in lines]
+
+    def words(self, key):
+        return list(itertools.chain(*self.directives(key)))
+
+    def runs(self):
+        """Pairs of a rank count (None for a unit test) and the settings to run with."""
+        counts = [None] if self.path.parent.name == "unit" else self.words("ranks")
+        if not counts:
+            raise self.CollectError(f"{self.path}: the first comment needs a line `ranks: 1 2 4`")
+        for words in [[], *self.directives("with")]:
+            own_counts = [word for word in words if word.isdigit()]
+            settings = [word for word in words if not word.isdigit()]
+            for count in own_counts or counts:
+                yield count, settings
+
+    def collect(self):
+        for count, settings in self.runs():
+            name = ",".join([f"n{count}" if count else "run", *settings])
+            run = ProgramRun.from_parent(self, name=name, ranks=count, settings=settings)
+            for label in self.words("labels") + (["transports"] if count else []):
+                run.add_marker(label)
+            yield run
+
+
+class ProgramRun(pytest.Item):
+    def __init__(self, *, ranks, settings, **others):
+        super().__init__(**others)
+        self.ranks = ranks
+        self.settings = dict(setting.split("=", 1) for setting in settings)
+
+    def runtest(self):
+        seconds = max(map(int, self.parent.words("seconds")), default=TIME_LIMIT)
+        with tempfile.TemporaryDirectory(prefix="weft-test-") as scratch:
+            weft = make_weft(self.config, Path(scratch))
+            launcher = [weft.command("mpiexec"), "-n", self.ranks] if self.ranks else []
+            program = weft.program(f"{self.path.parent.name}_{self.path.stem}")
+            result = weft.run(*launcher, program, env=self.settings, seconds=seconds, status=None)
+        output = (result.stdout + result.stderr)[-8000:]
+        if result.returncode == SKIPPED_STATUS:
+            pytest.skip(output.partition("\n")[0])
+        if result.returncode != 0:
+            command = shlex.join(result.args)
+            pytest.fail(f"{command}\nended with status {result.returncode}\n{output}", False)
+
+    def reportinfo(self):
+        return self.path, 0, self.nodeid
