@@ -1,0 +1,53 @@
+/* Contexts keep the messages of communicators apart. Each process picks its own slot for a new
+ * communicator, the members exchange their picks once, and a sender stamps the receiver's. A slot
+ * takes messages from when it is opened, and its generation tells them from an earlier tenant's. */
+#pragma once
+
+#include "base/list.h"
+
+struct context_id {
+    uint32_t slot, generation;
+};
+
+/* Slots that are the same in every process, with generation 0, and never close. */
+enum { CONTEXT_WORLD, CONTEXT_SELF, CONTEXT_PARENTLESS, RESERVED_CONTEXTS };
+
+/* The program's own messages, and those of collectives and of Weft itself. */
+enum channel { CHANNEL_USER, CHANNEL_COLLECTIVE, CHANNEL_INTERNAL, CHANNELS };
+
+/* Kept by p2p/match.h. */
+struct match_queues {
+    struct list posted, unexpected;
+    struct match_index *index; /* NULL while searches are short */
+};
+
+struct context {
+    struct match_queues queues[CHANNELS];
+    struct context_id id;
+    bool open;
+    struct context *next_closed;
+};
+
+extern struct context_table {
+    struct context **slots;
+    uint32_t count;
+    void (*empty_queues)(struct context *context); /* set by p2p */
+} contexts;
+
+/* NULL if there is no such context, or no longer. */
+static inline struct context *context_find(struct context_id id)
+{
+    if (UNLIKELY(id.slot >= contexts.count))
+        return NULL;
+    struct context *context = contexts.slots[id.slot];
+    return LIKELY(context->id.generation == id.generation && context->open) ? context : NULL;
+}
+
+int context_open(struct context **context);
+
+/* Drops the messages that nobody received. No receive may be posted. */
+void context_close(struct context *context);
+
+/* Opens the reserved contexts. */
+int contexts_start(void);
+void contexts_stop(void);

@@ -1,0 +1,71 @@
+/* Processes. Each has a number that is local to this process: the ranks of our own job have their
+ * rank, and others follow as they become known. The record of a peer is made on first contact. */
+#pragma once
+
+#include "base/error.h"
+#include "base/list.h"
+#include "base/proof.h"
+#include "transport/transport.h"
+
+struct weft_peer {
+    struct weft_endpoint *rails[WEFT_RAIL_LIMIT]; /* all of one transport */
+    int rail_count;
+    int process;
+    int error; /* once it has failed */
+
+    /* Kept by p2p. */
+    uint32_t next_sequence, expected_sequence;
+    int64_t credit;             /* eager bytes that we may still send */
+    int64_t credit_owed;        /* eager bytes that we have consumed and not yet reported */
+    struct list backlog;        /* frames that found no room */
+    struct list waiting_link;   /* among the peers that have a backlog */
+    struct list early;          /* frames that overtook others, by rising sequence number */
+    struct transfer *following; /* the eager message whose pieces are arriving */
+};
+
+extern struct process_table {
+    struct weft_peer **peers; /* by process number; NULL before first contact */
+    int count;
+    int failures;
+} processes;
+
+COLD int peer_contact(int process, struct weft_peer **peer);
+
+/* Makes first contact if need be, which never waits for the peer. */
+static inline int peer_get(int process, struct weft_peer **peer)
+{
+    *peer = processes.peers[process];
+    return LIKELY(*peer) ? 0 : peer_contact(process, peer);
+}
+
+/* Wakes the peer if it sleeps; call it after a store to shared memory that it may wait for. */
+static inline void peer_wake(struct weft_peer *peer)
+{
+    peer->rails[0]->transport->wake(peer->rails[0]);
+}
+
+/* Whether `attach` and peer_wake work between this process and the peer. */
+static inline bool peer_shares_memory(const struct weft_peer *peer)
+{
+    return peer->rails[0]->transport->attach != NULL;
+}
+
+struct weft_name process_name(int process);
+
+/* The number of the process with this name, or -1. */
+int process_find(const struct weft_name *name);
+
+/* Makes a process of another job known, with the card that it published and the secret that it
+ * shares with this one. If it is known already, only gives its number. */
+int process_add(const struct weft_name *name, const void *card, size_t card_size,
+                const struct secret *secret, int *process);
+
+/* `card` has room for BOOT_CARD_LIMIT bytes. */
+int process_card(int process, uint8_t *card, size_t *size);
+const struct secret *process_secret(int process);
+
+/* For messages: "rank 3", or "rank 3 of job 1f2e". Valid until the next call. */
+const char *process_label(int process);
+
+int processes_start(void);
+void processes_stop(void);

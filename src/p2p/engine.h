@@ -1,0 +1,16 @@
+/* Starting and stopping everything from the transports up to matching. */
+#pragma once
+
+/* Loads the parameters, finds the launcher, opens the transports and publishes this process. Only
+ * the first call does all that: the engine then lives until the process exits, since a session may
+ * begin at any time. `thread_level` is a WEFT_THREAD_ constant. Each call is one use. */
+int engine_acquire(int thread_level);
+
+/* Waits until all that this process has sent will arrive without its help, freed sends included. */
+void engine_drain(void);
+
+/* Makes progress until every rank of the job has called this. */
+int engine_barrier(void);
+
+/* Ends one use. After the last, the helper thread is gone and the process may exit. */
+void engine_release(void);

@@ -1,0 +1,96 @@
+/* Frames between peers: the active messages that everything above the transports is built from.
+ * Sending never waits and never refuses, as a frame that finds no room is copied to a backlog. */
+#pragma once
+
+#include "base/copy.h"
+#include "core/peer.h"
+#include "core/progress.h"
+#include "datatype/datatype.h"
+
+enum frame_kind {
+    FRAME_EAGER,
+    FRAME_ANNOUNCE,
+    FRAME_FOLLOW,
+    FRAME_CLEAR,
+    FRAME_DATA,
+    FRAME_TAKEN,
+    FRAME_WRITTEN,
+    FRAME_CANCEL,
+    FRAME_CANCELLED,
+    FRAME_CREDIT,
+    /* Others number their kinds from these, up to the next. */
+    FRAME_FIRST_REGISTERED = 16,
+    FRAME_FIRST_PARTITIONED = 24,
+    FRAME_FIRST_COMM = 32,
+    FRAME_FIRST_RMA = 48,
+    FRAME_FIRST_WATCH = 80,
+    FRAME_KINDS = 96
+};
+
+struct frame_handler {
+    uint8_t header_size; /* at most WEFT_HEADER_LIMIT */
+    /* Ordered frames of all kinds are handled in the order in which a peer sent them. Their header
+     * begins with a uint32_t that the wire fills in. */
+    bool ordered;
+    /* Must not wait or call the program, and must check what it reads. The data is not aligned. An
+     * error (a bad frame, no memory) makes the peer count as failed. */
+    int (*handle)(struct weft_peer *peer, const void *header, const void *data, size_t size);
+    /* Optional, for unordered frames that travel in bulk; see struct weft_host. */
+    void *(*place)(struct weft_peer *peer, const void *header, size_t size);
+    void (*placed)(struct weft_peer *peer, const void *header, size_t size);
+};
+
+extern struct frame_handler frame_handlers[FRAME_KINDS];
+
+/* `size` packed bytes of a buffer, from `offset` on. Without a type they are plain bytes. */
+struct payload {
+    const struct datatype *type;
+    const void *buffer;
+    int64_t offset;
+    size_t size;
+};
+
+static ALWAYS_INLINE void payload_pack(const struct payload *payload, void *to)
+{
+    if (!payload->type)
+        copy_bytes(to, (const void *)((uintptr_t)payload->buffer + payload->offset), payload->size);
+    else if (LIKELY(payload->type->contiguous))
+        copy_bytes(to, datatype_start(payload->type, payload->buffer) + payload->offset,
+                   payload->size);
+    else
+        datatype_pack(payload->type, payload->buffer, payload->offset, to, (int64_t)payload->size);
+}
+
+/* Sends a frame with at most the first rail's frame_limit of data. `payload` may be NULL, and
+ * `hints` are of enum weft_commit_hint. Fails only if the peer has, or memory has run out. */
+int wire_send(struct weft_peer *peer, uint8_t kind, void *header, const struct payload *payload,
+              unsigned hints);
+
+/* Sends an unordered frame on one rail if it has room now. */
+bool wire_try_send(struct weft_endpoint *rail, uint8_t kind, const void *header,
+                   const struct payload *payload, unsigned hints);
+
+static inline bool wire_has_backlog(const struct weft_peer *peer)
+{
+    return !list_is_empty(&peer->backlog);
+}
+
+bool wire_is_idle(void);
+
+/* Told of every peer that fails, after its `error` is set, so that it can fail what waits for it.
+ */
+struct failure_listener {
+    struct list link;
+    void (*peer_failed)(struct weft_peer *peer);
+};
+
+void wire_listen_for_failures(struct failure_listener *listener);
+
+/* Gives the peer up. Listeners are told in a later task. */
+COLD void wire_fail_peer(struct weft_peer *peer, int error);
+
+/* The error that a handler returns for a frame that makes no sense. */
+COLD int wire_bad_frame(const struct weft_peer *peer, const char *what);
+
+/* Fills in the upcalls that concern frames. */
+void wire_start(struct weft_host *host);

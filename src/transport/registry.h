@@ -1,0 +1,37 @@
+/* Which transports there are, which of them this process uses, and which one reaches a peer. */
+#pragma once
+
+#include "transport/transport.h"
+
+enum { TRANSPORT_LIMIT = 16, TRANSPORT_NAME_SIZE = 32 };
+
+struct transport_entry {
+    char name[TRANSPORT_NAME_SIZE];
+    const struct weft_transport *transport; /* NULL if it is a plug-in that was not loaded */
+    bool usable;
+    char reason[WEFT_REASON_SIZE]; /* why not */
+    void *library;
+};
+
+extern struct transport_registry {
+    struct transport_entry entries[TRANSPORT_LIMIT];
+    int entry_count;
+    const struct weft_transport *active[TRANSPORT_LIMIT]; /* by falling priority */
+    int active_count;
+} transports;
+
+/* Fills in the host's `parameter` and `warn`, then opens and initialises the transports that the
+ * `transports` parameter names, or else all built-in ones and plug-ins. One that is unusable is no
+ * error here: see its entry. */
+int transports_open(struct weft_host *host);
+void transports_close(void);
+
+/* Refuses to go on without a transport that the user named. */
+int transports_check_requested(void);
+
+/* A card holds the addresses of all of a process's transports. */
+int transports_write_card(void *card, size_t room, size_t *size);
+
+/* The endpoints of the best transport that reaches the card's owner. */
+int transports_reach(struct weft_peer *peer, const struct weft_name *name, const void *card,
+                     size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT], int *count);
