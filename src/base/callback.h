@@ -63,3 +63,38 @@ struct cancel_callback {
     user_function function;
     int (*invoke)(user_function function, void *extra_state, bool complete);
 };
+
+/* A data representation's functions. With no `invoke`, native data needs no conversion. */
+struct conversion_callback {
+    user_function function;
+    int (*invoke)(user_function function, void *user_buffer, struct datatype *type, int64_t count,
+                  void *file_buffer, int64_t position, void *extra_state);
+};
+
+struct extent_callback {
+    user_function function;
+    int (*invoke)(user_function function, struct datatype *type, int64_t *extent,
+                  void *extra_state);
+};
+
+/* A tool's functions for events. With no `invoke`, the tool gave none. */
+struct event_instance;
+struct event_registration;
+
+struct event_callback {
+    user_function function;
+    void (*invoke)(user_function function, struct event_instance *instance,
+                   struct event_registration *registration, int safety, void *user_data);
+};
+
+struct event_free_callback {
+    user_function function;
+    void (*invoke)(user_function function, struct event_registration *registration, int safety,
+                   void *user_data);
+};
+
+struct event_dropped_callback {
+    user_function function;
+    void (*invoke)(user_function function, int64_t count, struct event_registration *registration,
+                   int source, int safety, void *user_data);
+};
