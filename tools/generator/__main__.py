@@ -1,10 +1,12 @@
-"""Usage: python3 -m generator SPEC_FOLDER BUILD_FOLDER"""
+"""Usage: python3 -m generator SOURCE_FOLDER BUILD_FOLDER"""
 
 import sys
 from pathlib import Path
 
-from .constants import read_table
-from .core_headers import calls_header, constants_header
+from .abi import Abi
+from .constants import ABIS, read_table
+from .core_headers import adapters_header, calls_header, constants_header
+from .entries import entry_sources
 from .functions import SpecError, read_functions
 
 
@@ -16,17 +18,39 @@ def write(path: Path, text: str) -> None:
         path.write_text(text)
 
 
-def main() -> None:
-    spec, build = Path(sys.argv[1]), Path(sys.argv[2])
-    constants, handles = read_table(spec / "constants.txt"), read_table(spec / "handles.txt")
-    write(build / "generated/base/constants.h", constants_header(constants, handles))
-    functions = read_functions(spec / "functions")
+def write_folder(folder: Path, sources: dict[str, str]) -> None:
+    """The build compiles every file in the folder, so none may be left from an earlier run."""
+    for path in folder.glob("*.c"):
+        if path.stem not in sources:
+            path.unlink()
+    for name, text in sources.items():
+        write(folder / f"{name}.c", text)
+
+
+def main(source: Path, build: Path) -> None:
+    generated = build / "generated"
+    constants = read_table(source / "spec/constants.txt")
+    handles = read_table(source / "spec/handles.txt")
+    functions = read_functions(source / "spec/functions")
+    exported = [function for function in functions if function.exported]
+    template = (source / "src/api/mpi.h.in").read_text()
+
+    write(generated / "base/constants.h", constants_header(constants, handles))
     for layer in {function.layer for function in functions}:
         members = [function for function in functions if function.layer == layer]
-        write(build / "generated" / layer / "calls.h", calls_header(members))
+        write(generated / layer / "calls.h", calls_header(members))
+    write(generated / "api/calls.h", adapters_header(functions))
+    write_folder(generated / "api/entries", entry_sources(exported))
+
+    abis = {name: Abi(name, constants, handles) for name in ABIS}
+    write(build / "include/mpi.h", abis["standard"].header(template, exported))
+    write(generated / "api/families.h", abis["standard"].families_header())
+    for name, abi in abis.items():
+        write(generated / name / "api/definitions.h", abi.header(template, []))
+        write(generated / name / "tables.c", abi.tables_source())
 
 
 try:
-    main()
+    main(*map(Path, sys.argv[1:]))
 except SpecError as error:
     sys.exit(str(error))

@@ -29,10 +29,19 @@ def constants_header(constants: Table, handles: Table) -> str:
     return "\n".join(lines)
 
 
+def prototypes_header(prototypes: list[str], includes: list[str]) -> str:
+    structs = sorted(set(re.findall(r"struct \w+(?= \*)", "".join(prototypes))))
+    includes = [*includes, "base/callback.h", "base/error.h", "base/status.h"]
+    lines = ["#pragma once", "", *(f'#include "{include}"' for include in includes), ""]
+    return "\n".join(lines + [f"{declaration};" for declaration in structs + prototypes])
+
+
 def calls_header(functions: list[Function]) -> str:
     """Declares the core function of each entry, whether or not it is exported yet."""
-    prototypes = [f"{each.core_prototype()};" for each in functions if each.has_core_function]
-    structs = sorted(set(re.findall(r"struct \w+(?= \*)", "".join(prototypes))))
-    includes = [f'#include "base/{name}.h"' for name in ("callback", "error", "status")]
-    declarations = [f"{struct};" for struct in structs]
-    return "\n".join(["#pragma once", "", *includes, "", *declarations, "", *prototypes])
+    prototypes = [each.core_prototype("weft") for each in functions if each.has_core_function]
+    return prototypes_header(prototypes, [])
+
+
+def adapters_header(functions: list[Function]) -> str:
+    prototypes = [each.core_prototype("adapt") for each in functions if each.has_adapter]
+    return prototypes_header(prototypes, ["api/abi.h"])

@@ -112,6 +112,15 @@ class Function:
     def has_core_function(self) -> bool:
         return not ("own" in self.flags or "as" in self.options or self.converts_handle)
 
+    @property
+    def has_adapter(self) -> bool:
+        return bool(self.flags & {"own", "adapted"}) and "as" not in self.options
+
+    @property
+    def callee(self) -> str:
+        prefix = "adapt" if self.flags & {"own", "adapted"} else "weft"
+        return f"{prefix}_{self.options.get('as', self.name).lower()}"
+
     def forms(self) -> list[bool]:
         """For each C function that the entry stands for, whether it is the large-count form."""
         widens = any(parameter.kind.large for parameter in self.parameters)
@@ -133,10 +142,10 @@ class Function:
     def core_parameters(self) -> list[Parameter]:
         return [parameter for parameter in self.parameters if "unused" not in parameter.modifiers]
 
-    def core_prototype(self) -> str:
+    def core_prototype(self, prefix: str) -> str:
         declarations = ", ".join(each.core_declaration() for each in self.core_parameters())
         result = self.result.core if self.result else "int"
-        return f"{result} weft_{self.name.lower()}({declarations or 'void'})"
+        return f"{result} {prefix}_{self.name.lower()}({declarations or 'void'})"
 
 
 def parse_parameter(text: str) -> Parameter:

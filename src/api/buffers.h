@@ -1,0 +1,53 @@
+/* Buffers, and other addresses that may have special values. */
+#pragma once
+
+#include "api/abi.h"
+#include "base/error.h"
+#include "core/comm.h"
+#include "datatype/datatype.h"
+
+struct pvar_handle;
+
+/* Decides about an address that is null, or MPI_IN_PLACE in some ABI. */
+COLD int check_odd_buffer(const void *buffer, int64_t count, const struct datatype *type,
+                          const char *name);
+
+/* Without a `type`, only MPI_IN_PLACE is refused. */
+static ALWAYS_INLINE int check_buffer(const void *buffer, int64_t count,
+                                      const struct datatype *type, const char *name)
+{
+    return LIKELY((uintptr_t)buffer + 1 > 2) ? 0 : check_odd_buffer(buffer, count, type, name);
+}
+
+COLD int refuse_in_place(const struct comm *comm, const char *name);
+
+/* In a collective without a root, every process passes its own rank as `root`. */
+static ALWAYS_INLINE int check_in_place(const struct comm *comm, int root, const char *name)
+{
+    /* In the root's group of an intercommunicator, the argument is not significant. */
+    if (comm->inter ? root < 0 : root == comm->rank)
+        return 0;
+    return error_nonzero(refuse_in_place(comm, name));
+}
+
+static inline void *space_in(void *buffer)
+{
+    return buffer == MPI_BUFFER_AUTOMATIC ? WEFT_BUFFER_AUTOMATIC : buffer;
+}
+
+static inline void *space_out(void *buffer)
+{
+    return buffer == WEFT_BUFFER_AUTOMATIC ? MPI_BUFFER_AUTOMATIC : buffer;
+}
+
+static inline int *weight_in(const int *weights)
+{
+    if (weights == MPI_UNWEIGHTED)
+        return WEFT_UNWEIGHTED;
+    return weights == MPI_WEIGHTS_EMPTY ? WEFT_WEIGHTS_EMPTY : (int *)weights;
+}
+
+static inline struct pvar_handle *pvar_handle_in(MPI_T_pvar_handle handle)
+{
+    return handle == MPI_T_PVAR_ALL_HANDLES ? WEFT_T_PVAR_ALL_HANDLES : (void *)handle;
+}

@@ -1,0 +1,31 @@
+#include "api/entry.h"
+
+#include "core/request.h"
+
+int errhandler_raise(enum object_kind kind, struct object *owner, const char *call, int error);
+
+int refuse_not_running(void)
+{
+    return fail(WEFT_ERR_OTHER, "MPI is not running; make this call after MPI_Init and before "
+                                "MPI_Finalize, or within a session");
+}
+
+int entry_fail(int error, const char *name, enum object_kind kind, uintptr_t owner)
+{
+    struct object *object =
+        kind == OBJECT_REQUEST ? request_errhandler_owner(&kind) : handle_find(kind, owner);
+    /* Only files have a handler for errors without an object. */
+    if (!object && kind != OBJECT_FILE)
+        kind = OBJECT_COMM;
+    int code = errhandler_raise(kind, object, name, error);
+    lane_leave();
+    return errorcode_out(code);
+}
+
+int entry_end_tool(int error)
+{
+    lane_leave();
+    if (error < 0)
+        error = error_class(error) == WEFT_ERR_NO_MEM ? WEFT_T_ERR_MEMORY : WEFT_T_ERR_INVALID;
+    return errorcode_out(error);
+}

@@ -1,0 +1,68 @@
+/* What the generated entry points are made of. Each has this shape:
+ *
+ *     entry_begin(name, return address);
+ *     STEP(a check or conversion of one argument); ...
+ *     error = weft_function(...);
+ *     ... write the outputs ...
+ * done:
+ *     return entry_end(error, whose handler takes it);
+ */
+#pragma once
+
+#include "api/arrays.h"
+#include "api/buffers.h"
+#include "api/callbacks.h"
+#include "api/handles.h"
+#include "api/status.h"
+#include "api/values.h"
+#include "core/call.h"
+#include "core/lane.h"
+
+#define STEP(step)                                                                                 \
+    do {                                                                                           \
+        error = (step);                                                                            \
+        if (UNLIKELY(error))                                                                       \
+            goto done;                                                                             \
+    } while (0)
+
+/* A profiling library replaces MPI_x, and reaches Weft through PMPI_x. */
+#define PROFILED(name) EXPORT __typeof__(P##name) name __attribute__((weak, alias("P" #name)))
+
+COLD int refuse_not_running(void);
+
+/* Hands an error to the handler of `owner`, lets go of the lock, and returns the ABI's error code.
+ * OBJECT_REQUEST stands for the owner of the request that the core has blamed. */
+COLD int entry_fail(int error, const char *name, enum object_kind kind, uintptr_t owner);
+
+/* For MPI_T calls, which have no error handlers. */
+int entry_end_tool(int error);
+
+static ALWAYS_INLINE void entry_begin(const char *name, const void *caller)
+{
+    current_call = (struct call){name, caller};
+    lane_enter();
+}
+
+static ALWAYS_INLINE int check_running(void)
+{
+    if (UNLIKELY(!atomic_load_explicit(&mpi_is_running, memory_order_relaxed)))
+        return error_nonzero(refuse_not_running());
+    return 0;
+}
+
+ARGUMENT_CHECK int entry_end(int error, const char *name, enum object_kind kind, uintptr_t owner)
+{
+    if (UNLIKELY(error))
+        return entry_fail(error, name, kind, owner);
+    lane_leave();
+    return MPI_SUCCESS;
+}
+
+static ALWAYS_INLINE int entry_end_unlocked(int error, const char *name, enum object_kind kind,
+                                            uintptr_t owner)
+{
+    if (LIKELY(!error))
+        return MPI_SUCCESS;
+    entry_begin(name, __builtin_return_address(0));
+    return entry_fail(error, name, kind, owner);
+}

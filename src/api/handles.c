@@ -1,0 +1,99 @@
+#include "api/handles.h"
+
+#include "api/values.h"
+
+#include <inttypes.h>
+
+uint8_t predefined_slots[OBJECT_KINDS][UINT8_MAX + 1];
+
+__attribute__((constructor)) static void hash_predefined_handles(void)
+{
+    for (int kind = 0; kind < OBJECT_KINDS; kind++) {
+        for (int index = 1; index < OBJECT_FIRST_DYNAMIC; index++) {
+            if (!predefined_handles[kind][index])
+                continue;
+            uint8_t slot = handle_hash(predefined_handles[kind][index]);
+            while (predefined_slots[kind][slot])
+                slot++;
+            predefined_slots[kind][slot] = (uint8_t)index;
+        }
+    }
+}
+
+static const struct {
+    const char *noun, *null_name;
+    int error_class;
+} kinds[OBJECT_KINDS] = {
+    [OBJECT_COMM] = {"communicator", "MPI_COMM_NULL", WEFT_ERR_COMM},
+    [OBJECT_DATATYPE] = {"datatype", "MPI_DATATYPE_NULL", WEFT_ERR_TYPE},
+    [OBJECT_ERRHANDLER] = {"error handler", "MPI_ERRHANDLER_NULL", WEFT_ERR_ERRHANDLER},
+    [OBJECT_FILE] = {"file", "MPI_FILE_NULL", WEFT_ERR_FILE},
+    [OBJECT_GROUP] = {"group", "MPI_GROUP_NULL", WEFT_ERR_GROUP},
+    [OBJECT_INFO] = {"info object", "MPI_INFO_NULL", WEFT_ERR_INFO},
+    [OBJECT_MESSAGE] = {"message", "MPI_MESSAGE_NULL", WEFT_ERR_REQUEST},
+    [OBJECT_OP] = {"operation", "MPI_OP_NULL", WEFT_ERR_OP},
+    [OBJECT_REQUEST] = {"request", "MPI_REQUEST_NULL", WEFT_ERR_REQUEST},
+    [OBJECT_SESSION] = {"session", "MPI_SESSION_NULL", WEFT_ERR_SESSION},
+    [OBJECT_WINDOW] = {"window", "MPI_WIN_NULL", WEFT_ERR_WIN},
+};
+
+int refuse_handle(enum object_kind kind, uintptr_t handle, const char *name, int64_t position)
+{
+    struct label label = label_of(name, position);
+    const char *noun = kinds[kind].noun;
+    int class = kinds[kind].error_class;
+    if (handle == predefined_handles[kind][0])
+        return fail(class, "%s is %s; it must be a valid %s", label.text, kinds[kind].null_name,
+                    noun);
+    if (handle_find(kind, handle))
+        return fail(class, "%s is not committed; call MPI_Type_commit on it first", label.text);
+
+    uintptr_t shown = sizeof(stored_handle) == sizeof(int) ? (uint32_t)handle : handle;
+    uint32_t index = handle_index(kind, handle);
+    if (index >= OBJECT_FIRST_DYNAMIC)
+        return fail(class, "%s is %#" PRIxPTR ", a stale %s; do not use a handle after it is freed",
+                    label.text, shown, noun);
+    if (index != 0)
+        return fail(class, "%s is %#" PRIxPTR ", a predefined %s that is not available here",
+                    label.text, shown, noun);
+    return fail(class,
+                "%s is %#" PRIxPTR ", which is no %s; check that it was set, and that the whole "
+                "program was compiled with one mpi.h",
+                label.text, shown, noun);
+}
+
+#ifdef ABI_OPENMPI
+
+int handle_to_integer(enum object_kind kind, uintptr_t handle)
+{
+    uint32_t index = handle_index(kind, handle);
+    if (handle_at(kind, index) != handle)
+        return -1;
+    return index < OBJECT_FIRST_DYNAMIC ? predefined_fortran_handles[kind][index] : (int)index;
+}
+
+uintptr_t handle_from_integer(enum object_kind kind, int integer)
+{
+    if (integer >= OBJECT_FIRST_DYNAMIC)
+        return integer < OBJECT_INDEX_LIMIT ? handle_at(kind, (uint32_t)integer) : 0;
+    for (int index = 0; index < OBJECT_FIRST_DYNAMIC; index++)
+        if (predefined_fortran_handles[kind][index] == integer && predefined_handles[kind][index])
+            return predefined_handles[kind][index];
+    return 0;
+}
+
+#else
+
+int handle_to_integer(enum object_kind kind, uintptr_t handle)
+{
+    (void)kind;
+    return (int)handle;
+}
+
+uintptr_t handle_from_integer(enum object_kind kind, int integer)
+{
+    (void)kind;
+    return (uintptr_t)integer;
+}
+
+#endif

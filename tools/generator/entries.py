@@ -1,0 +1,119 @@
+"""The C entry points. Their source is the same for every ABI."""
+
+from .arguments import Argument
+from .functions import Function
+from .kinds import Role
+
+OWNERS = ("comm", "window", "file", "session")
+
+
+def order_of_checks(argument: Argument) -> int:
+    """Each check comes after those of the arguments that it, or its condition, looks at."""
+    parameter = argument.parameter
+    if parameter.kind.role is Role.BUFFER:
+        return 4
+    if parameter.is_array:
+        return 3
+    if parameter.kind.table in OWNERS and parameter.is_input and not parameter.condition:
+        return 0
+    return 1 if parameter.kind_name == "root" else 2
+
+
+def owner_of_errors(function: Function) -> tuple[str, str]:
+    """The kind and the handle of the object whose error handler applies."""
+    handles = [each for each in function.parameters if each.kind.role is Role.HANDLE]
+    inputs = [each for each in handles if each.is_input]
+    kinds = {each.kind.table for each in inputs}
+    wanted = ("file",) if function.layer == "io" else OWNERS
+    if "errhandler" in kinds and kinds.isdisjoint(OWNERS) and not inputs[0].is_output:
+        wanted = ("errhandler",)  # that of the object which the call is to create
+    for each in inputs:
+        if each.kind.table in wanted:
+            name = each.name
+            handle = f"{name} ? (uintptr_t)*{name} : 0" if each.is_output else f"(uintptr_t){name}"
+            return f"OBJECT_{each.kind.table.upper()}", handle
+    if kinds & {"request", "message"}:
+        return "OBJECT_REQUEST", "0"
+    is_file_call = function.layer == "io" and "errhandler" not in function.name
+    return "OBJECT_FILE" if is_file_call else "OBJECT_COMM", "0"
+
+
+def checks(arguments: list[Argument]) -> list[str]:
+    lines = []
+    for argument in sorted(arguments, key=order_of_checks):
+        lines += argument.before
+        if condition := argument.condition():
+            lines += [f"if ({condition}) {{", *(f"    {line}" for line in argument.checks), "}"]
+        else:
+            lines += argument.checks
+    return lines
+
+
+def value_body(function: Function) -> list[str]:
+    """For a function that returns a value."""
+    names = ", ".join(parameter.name for parameter in function.parameters)
+    assert function.result
+    if not function.converts_handle:
+        return [f"return {function.callee}({names});"]
+    if table := function.result.table:
+        return [
+            f"return ({function.result.c})handle_from_integer(OBJECT_{table.upper()}, {names});"
+        ]
+    table = function.parameters[0].kind.table
+    return [f"return handle_to_integer(OBJECT_{table.upper()}, (uintptr_t){names});"]
+
+
+def checked_body(function: Function, large: bool) -> list[str]:
+    arguments = [Argument(function, parameter, large) for parameter in function.parameters]
+    name = f'"{function.c_name(large)}"'
+    owner_kind, owner = owner_of_errors(function)
+    passed = [each.passed for each in arguments if "unused" not in each.parameter.modifiers]
+    steps = ["STEP(check_running());"] * ("anytime" not in function.flags) + checks(arguments)
+    uses_scratch = any("&scratch" in step for step in steps)
+
+    lines = [line for argument in arguments for line in argument.variables]
+    lines += [f"(void){each.name};" for each in function.parameters if "unused" in each.modifiers]
+    lines += ["struct scratch scratch;", "scratch_start(&scratch);"] * uses_scratch
+    lines += [f"uintptr_t owner = {owner};"] * ("tool" not in function.flags)
+    lines.append("int error;")
+    if "unlocked" not in function.flags:
+        lines.append(f"entry_begin({name}, __builtin_return_address(0));")
+    lines += [*steps, f"error = {function.callee}({', '.join(passed)});"]
+    lines += [line for argument in arguments for line in argument.after]
+    lines += ["done:"] * any("STEP" in step for step in steps)
+    lines += ["scratch_end(&scratch);"] * uses_scratch
+    if "tool" in function.flags:
+        return [*lines, "return entry_end_tool(error);"]
+    end = "entry_end_unlocked" if "unlocked" in function.flags else "entry_end"
+    return [*lines, f"return {end}(error, {name}, {owner_kind}, owner);"]
+
+
+def entry_point(function: Function, large: bool) -> str:
+    body = value_body(function) if function.result else checked_body(function, large)
+    return "\n".join(
+        [
+            f"EXPORT {function.c_prototype(large, 'P')}",
+            "{",
+            *(f"    {line}" for line in body),
+            "}",
+            f"PROFILED({function.c_name(large)});",
+        ]
+    )
+
+
+def entry_sources(functions: list[Function]) -> dict[str, str]:
+    """One file per chapter, and one for the hot entry points of all of them."""
+    files: dict[str, list[tuple[Function, bool]]] = {}
+    for function in functions:
+        for large in function.forms():
+            name = "hot" if "hot" in function.flags and not large else function.chapter
+            files.setdefault(name, []).append((function, large))
+    sources = {}
+    for name, entries in files.items():
+        layers = sorted({function.layer for function, _ in entries} | {"api"})
+        includes = ["#define HOT_ENTRIES"] * (name == "hot") + ['#include "api/entry.h"']
+        includes += [f'#include "{layer}/calls.h"' for layer in layers]
+        sources[name] = "\n\n".join(
+            ["\n".join(includes), *(entry_point(*each) for each in entries)]
+        )
+    return sources
