@@ -1,0 +1,33 @@
+# The compiler wrappers, the weft command, and what makes other MPIs' programs load Weft.
+
+add_library(weft_cli STATIC src/cli/common/command.c src/cli/common/prefix.c)
+target_link_libraries(weft_cli PUBLIC weft_base)
+
+add_library(weft_audit MODULE src/cli/loader/audit.c)
+target_include_directories(weft_audit PRIVATE src)
+target_compile_options(weft_audit PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
+target_link_options(weft_audit PRIVATE -nostdlib -fno-sanitize=all -Wl,--no-undefined)
+set_target_properties(weft_audit PROPERTIES
+    PREFIX "" OUTPUT_NAME audit LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
+install(TARGETS weft_audit DESTINATION lib/weft)
+
+file(GLOB loader_sources CONFIGURE_DEPENDS src/cli/loader/*.c)
+list(FILTER loader_sources EXCLUDE REGEX "/audit\\.c$")
+add_library(weft_loader STATIC ${loader_sources})
+target_link_libraries(weft_loader PUBLIC weft_cli ${CMAKE_DL_LIBS})
+add_dependencies(weft_loader weft_audit)
+
+add_executable(mpicc src/cli/compiler/main.c)
+target_compile_definitions(mpicc PRIVATE WEFT_SANITIZE="${WEFT_SANITIZE}")
+target_link_libraries(mpicc PRIVATE weft_cli)
+install(TARGETS mpicc DESTINATION bin)
+
+# Makes each name a link to mpicc, which tells the language by the name that it is called by.
+function(weft_add_wrappers)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+    foreach(name ${ARGN})
+        file(CREATE_LINK mpicc ${PROJECT_BINARY_DIR}/bin/${name} SYMBOLIC)
+        install(FILES ${PROJECT_BINARY_DIR}/bin/${name} DESTINATION bin)
+    endforeach()
+endfunction()
+weft_add_wrappers(mpicxx mpic++ mpiCC)

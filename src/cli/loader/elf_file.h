@@ -1,0 +1,36 @@
+/* Reads programs and shared libraries of this machine's kind. Any offset in them may be wrong. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <elf.h>
+
+struct elf_file {
+    const char *bytes;
+    size_t size;
+};
+
+/* The entries of a section, and the strings that they name. Empty if the section is missing. */
+struct elf_table {
+    const void *entries;
+    size_t count;
+    const char *strings;
+    size_t strings_size;
+};
+
+/* False if the path is not a readable, dynamically linked, 64-bit ELF file. */
+bool elf_open(const char *path, struct elf_file *file);
+
+void elf_close(struct elf_file *file);
+
+/* The most static thread-local storage that loading the file can take, padding included. */
+size_t elf_tls_size(const struct elf_file *file);
+
+/* Entries of type Elf64_Sym. */
+struct elf_table elf_symbols(const struct elf_file *file);
+
+/* Entries of type Elf64_Dyn. */
+struct elf_table elf_dynamic_entries(const struct elf_file *file);
+
+/* "" if the offset is out of range. */
+const char *elf_string(const struct elf_table *table, uint64_t offset);

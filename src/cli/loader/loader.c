@@ -1,0 +1,59 @@
+#include "cli/loader/loader.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/parameter.h"
+#include "cli/common/prefix.h"
+#include "cli/loader/environment.h"
+#include "cli/loader/search.h"
+#include "cli/loader/survey.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Under auditing, glibc sizes static thread-local storage before it has seen any library, so those
+ * that need much of it (jemalloc, ThreadSanitizer) fail to load. More room than needed is no cure,
+ * since it comes out of every thread's stack. A program that links no MPI is most often a wrapper
+ * of one that cannot be seen from here, which gets this much. */
+enum { UNSEEN_PROGRAM_TLS = 16 * KIB };
+
+enum { NAMED_SYMBOLS = 8, LONGEST_SYMBOL = 80 };
+
+static void warn_of_missing(const char *program, const struct survey *survey)
+{
+    char names[NAMED_SYMBOLS * (LONGEST_SYMBOL + 2) + 1];
+    char *end = names;
+    for (size_t i = 0; i < MIN(survey->missing_count, NAMED_SYMBOLS); i++)
+        end += sprintf(end, "%s%.*s", i ? ", " : "", LONGEST_SYMBOL, survey->missing[i]);
+    log_line("%s imports %s%s, which Weft lacks, and will stop if it needs one; "
+             "`weft info %s` lists them",
+             program, names, survey->missing_count > NAMED_SYMBOLS ? " and more" : "", program);
+}
+
+static int measure_tls(const char *program, const char *path, char *const *environment,
+                       size_t *tls_size)
+{
+    struct survey survey;
+    int error = survey_take(path, environment, &survey);
+    if (!error && survey.missing_count > 0)
+        warn_of_missing(program, &survey);
+    *tls_size = survey.tls_size + (survey.abi ? 0 : UNSEEN_PROGRAM_TLS);
+    survey_free(&survey);
+    return error;
+}
+
+int loader_prepare(const char *program, char ***environment)
+{
+    char path[PATH_MAX], library[PATH_MAX], audit[PATH_MAX];
+    TRY(prefix_path("lib/" STANDARD_SONAME, library));
+    bool is_found = search_program(program, *environment, path);
+    if (!parameters.redirect_libraries ||
+        (is_found && search_leads_to(path, *environment, library)))
+        return environment_with_audit(*environment, NULL, 0, NULL, environment);
+
+    size_t tls_size = UNSEEN_PROGRAM_TLS;
+    if (is_found)
+        TRY(measure_tls(program, path, *environment, &tls_size));
+    TRY(audit_library_path(audit));
+    return environment_with_audit(*environment, audit, tls_size, NULL, environment);
+}
