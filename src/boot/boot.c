@@ -1,0 +1,143 @@
+#include "base/error.h"
+#include "base/log.h"
+#include "boot/contact.h"
+#include "boot/method.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+struct boot_job boot_job;
+struct boot_state boot_state = {.descriptor = -1};
+
+static const struct boot_method *method; /* NULL until boot_start has succeeded */
+
+static void forget_launcher(void)
+{
+    if (boot_state.descriptor >= 0)
+        close(boot_state.descriptor);
+    free(boot_state.host_of);
+    boot_state = (struct boot_state){.descriptor = -1};
+}
+
+/* A rank holds a few descriptors for each peer that it talks to. */
+static void make_room_for_peers(void)
+{
+    struct rlimit limit;
+    rlim_t wanted = 512 + 4 * (rlim_t)boot_job.size;
+    if (boot_job.size > 1 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < wanted) {
+        limit.rlim_cur = MIN(wanted + limit.rlim_cur, limit.rlim_max);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int start_with(const struct boot_method *candidate)
+{
+    bool taken = false;
+    int error = candidate->start(&taken);
+    if (error || taken)
+        forget_launcher();
+    else
+        method = candidate;
+    return error;
+}
+
+int boot_start(void)
+{
+    if (method)
+        return 0;
+    if (getenv(CONTACT_VARIABLE))
+        TRY(start_with(&boot_own));
+    if (!method)
+        TRY(start_with(&boot_single));
+    make_room_for_peers();
+    return 0;
+}
+
+int boot_host_of(int rank)
+{
+    return boot_state.host_of ? boot_state.host_of[rank] : 0;
+}
+
+int boot_publish(const void *card, size_t size)
+{
+    if (size > BOOT_CARD_LIMIT)
+        return fail(WEFT_ERR_INTERN,
+                    "this process's addresses take %zu bytes, and %d are allowed; use fewer "
+                    "network interfaces",
+                    size, BOOT_CARD_LIMIT);
+    return method->publish(card, size);
+}
+
+int boot_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size)
+{
+    return method->fetch(rank, card, size);
+}
+
+int boot_barrier_enter(void)
+{
+    boot_state.in_barrier = true;
+    return method->barrier_enter();
+}
+
+bool boot_barrier_passed(void)
+{
+    if (boot_state.in_barrier)
+        boot_poll();
+    return !boot_state.in_barrier;
+}
+
+int boot_descriptor(void)
+{
+    return boot_state.descriptor;
+}
+
+bool boot_poll(void)
+{
+    return method && method->poll && method->poll();
+}
+
+void boot_set_finalized(bool finalized)
+{
+    if (method->set_finalized)
+        method->set_finalized(finalized);
+}
+
+void boot_abort(int status)
+{
+    /* Only eight bits reach the parent, and a failure must not look like success. */
+    status = status != 0 && (status & 0xff) == 0 ? 1 : status & 0xff;
+    fflush(stdout);
+    fflush(stderr);
+    if (method && method->abort)
+        method->abort(status);
+    _exit(status);
+}
+
+bool boot_send(int descriptor, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t sent = send(descriptor, (const char *)bytes + done, size - done, MSG_NOSIGNAL);
+        if (sent >= 0)
+            done += sent;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+bool boot_readable(int descriptor)
+{
+    return poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, 0) > 0;
+}
+
+void boot_orphaned(void)
+{
+    log_line("the connection to the launcher is lost, so this process ends; see the launcher's "
+             "messages for the cause");
+    _exit(EXIT_FAILURE);
+}

@@ -1,0 +1,67 @@
+#include "boot/contact.h"
+
+#include "boot/hex.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+struct proof contact_proof(const struct contact *contact)
+{
+    uint64_t claim[] = {contact->agent, contact->job, contact->rank};
+    return proof_make(&contact->secret, claim, sizeof claim);
+}
+
+static socklen_t make_address(struct sockaddr_un *address, enum socket_name name, uint64_t number)
+{
+    static const char *const prefixes[] = {[SOCKET_AGENT] = "weft-agent-",
+                                           [SOCKET_TETHER] = "weft-tether-",
+                                           [SOCKET_CPU] = "weft-cpu-",
+                                           [SOCKET_RANK] = "weft-rank-"};
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    char *digits = stpcpy(address->sun_path + 1, prefixes[name]);
+    hex_encode(digits, &number, sizeof number);
+    return digits + 2 * sizeof number - (char *)address;
+}
+
+static int close_and_fail(int descriptor)
+{
+    int saved_errno = errno;
+    close(descriptor);
+    errno = saved_errno;
+    return -1;
+}
+
+int contact_claim(enum socket_name name, uint64_t number, int flags)
+{
+    struct sockaddr_un address;
+    socklen_t length = make_address(&address, name, number);
+    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+    if (descriptor >= 0 && bind(descriptor, (struct sockaddr *)&address, length) != 0)
+        return close_and_fail(descriptor);
+    return descriptor;
+}
+
+int contact_connect(enum socket_name name, uint64_t number, int flags)
+{
+    struct sockaddr_un address;
+    socklen_t length = make_address(&address, name, number);
+    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+    while (descriptor >= 0 && connect(descriptor, (struct sockaddr *)&address, length) != 0)
+        if (errno != EINTR)
+            return close_and_fail(descriptor);
+    return descriptor;
+}
+
+int contact_tether(uint64_t agent, pid_t owner)
+{
+    int tether = contact_connect(SOCKET_TETHER, agent, SOCK_NONBLOCK);
+    if (tether >= 0 && (fcntl(tether, F_SETOWN, owner) != 0 ||
+                        fcntl(tether, F_SETSIG, SIGKILL) != 0 || fcntl(tether, F_SETFL, O_ASYNC)))
+        return close_and_fail(tether);
+    return tether;
+}

@@ -1,0 +1,36 @@
+/* How a rank finds its agent, and the abstract Unix sockets that start-up uses. These leave no file
+ * behind, and a name is free again as soon as its holder has gone. */
+#pragma once
+
+#include "base/proof.h"
+
+#include <sys/types.h>
+
+/* Holds a struct contact in hexadecimal. */
+#define CONTACT_VARIABLE "_WEFT_CONTACT"
+
+struct contact {
+    uint64_t agent; /* random; names the agent's sockets */
+    uint64_t job;
+    struct secret secret;
+    int64_t rank;
+};
+
+enum socket_name {
+    SOCKET_AGENT,  /* where ranks say hello */
+    SOCKET_TETHER, /* see contact_tether */
+    SOCKET_CPU,    /* held by the job that has bound a rank to this CPU */
+    SOCKET_RANK,   /* held by the process that is this rank of another launcher */
+};
+
+/* What a rank shows its agent in place of the secret. */
+struct proof contact_proof(const struct contact *contact);
+
+/* These return a close-on-exec socket, or -1 with errno set. `flags` is 0 or SOCK_NONBLOCK. */
+int contact_claim(enum socket_name name, uint64_t number, int flags);
+int contact_connect(enum socket_name name, uint64_t number, int flags);
+
+/* Has the kernel kill `owner` (a process, or minus a process group) when the agent goes, however it
+ * goes, provided that somebody still holds the socket that is returned. The agent never accepts
+ * the connection, so the only event that can raise its signal is the listener's closing. */
+int contact_tether(uint64_t agent, pid_t owner);

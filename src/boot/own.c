@@ -1,0 +1,190 @@
+/* A rank of Weft's own launcher, which talks to the agent of its host. */
+#include "base/error.h"
+#include "boot/contact.h"
+#include "boot/cpus.h"
+#include "boot/hex.h"
+#include "boot/method.h"
+#include "boot/protocol.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static int first_cpu;
+
+/* In one piece, so that an abort from another thread cannot cut into it. */
+static bool try_to_tell(enum message_type type, int to, const void *body, size_t size)
+{
+    struct {
+        struct envelope envelope;
+        uint8_t body[BOOT_CARD_LIMIT];
+    } message;
+    message.envelope = (struct envelope){type, size, boot_job.rank, to};
+    if (size > 0)
+        memcpy(message.body, body, size);
+    return boot_send(boot_state.descriptor, &message, sizeof message.envelope + size);
+}
+
+static void tell(enum message_type type, int to, const void *body, size_t size)
+{
+    if (!try_to_tell(type, to, body, size))
+        boot_orphaned();
+}
+
+static void receive(void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = recv(boot_state.descriptor, (char *)bytes + done, size - done, 0);
+        if (got > 0)
+            done += got;
+        else if (got == 0 || errno != EINTR)
+            boot_orphaned();
+    }
+}
+
+/* Acts on a message that is not the answer to a question. */
+static void take_news(const struct envelope *envelope)
+{
+    if (envelope->type != MESSAGE_BARRIER_PASSED || envelope->size != 0)
+        boot_orphaned();
+    boot_state.in_barrier = false;
+}
+
+static void await_news(void)
+{
+    struct envelope envelope;
+    receive(&envelope, sizeof envelope);
+    take_news(&envelope);
+}
+
+/* Returns the size of the answer, which is next to be received. */
+static size_t await_answer(enum message_type type)
+{
+    for (;;) {
+        struct envelope envelope;
+        receive(&envelope, sizeof envelope);
+        if (envelope.type == type)
+            return envelope.size;
+        take_news(&envelope);
+    }
+}
+
+static int fail_on_answer(void)
+{
+    return fail(WEFT_ERR_OTHER, "the launcher's answer makes no sense; start the program with the "
+                                "mpiexec that belongs to this library");
+}
+
+static int receive_hosts(size_t size)
+{
+    if (size != (boot_job.host_count > 1 ? boot_job.size * sizeof(int32_t) : 0))
+        return fail_on_answer();
+    if (size == 0)
+        return 0;
+    if (!(boot_state.host_of = malloc(size)))
+        return fail_no_memory("the table of hosts");
+    receive(boot_state.host_of, size);
+    for (int rank = 0; rank < boot_job.size; rank++)
+        if (boot_state.host_of[rank] < 0 || boot_state.host_of[rank] >= boot_job.host_count)
+            return fail_on_answer();
+    return 0;
+}
+
+static int receive_welcome(const struct contact *contact, size_t size)
+{
+    struct welcome welcome;
+    if (size < sizeof welcome)
+        return fail_on_answer();
+    receive(&welcome, sizeof welcome);
+    if (welcome.size <= boot_job.rank || welcome.size > PROTOCOL_RANK_LIMIT)
+        return fail_on_answer();
+    boot_job.size = welcome.size;
+    boot_job.application = welcome.application;
+    boot_job.universe_size = welcome.universe_size;
+    boot_job.host_count = welcome.host_count;
+    boot_job.local_rank = welcome.local_rank;
+    boot_job.local_size = welcome.local_size;
+    boot_job.crowded = welcome.crowded;
+    first_cpu = welcome.first_cpu;
+    /* A wrapper such as timeout(1) has moved this process out of the agent's reach. */
+    if (getpgrp() != welcome.process_group)
+        contact_tether(contact->agent, getpid());
+    return receive_hosts(size - sizeof welcome);
+}
+
+static int start(bool *taken)
+{
+    struct contact contact;
+    const char *text = getenv(CONTACT_VARIABLE);
+    if (!text || !hex_decode(&contact, sizeof contact, text))
+        return fail(WEFT_ERR_OTHER, "the variable " CONTACT_VARIABLE " is damaged; leave it as "
+                                    "mpiexec set it, or unset it to run as a job of one");
+    boot_job =
+        (struct boot_job){.id = contact.job, .secret = contact.secret, .rank = (int)contact.rank};
+    boot_state.descriptor = contact_connect(SOCKET_AGENT, contact.agent, 0);
+    if (boot_state.descriptor < 0)
+        return fail(WEFT_ERR_OTHER,
+                    "cannot reach the mpiexec that started rank %d (%m); keep ranks in its network "
+                    "namespace, or unset " CONTACT_VARIABLE " to run as a job of one",
+                    boot_job.rank);
+
+    struct hello hello = {PROTOCOL_VERSION, contact_proof(&contact)};
+    tell(MESSAGE_HELLO, boot_job.rank, &hello, sizeof hello);
+    struct envelope answer;
+    receive(&answer, sizeof answer);
+    *taken = answer.type == MESSAGE_TAKEN;
+    if (*taken)
+        return 0;
+    return answer.type == MESSAGE_WELCOME ? receive_welcome(&contact, answer.size)
+                                          : fail_on_answer();
+}
+
+static int barrier_enter(void)
+{
+    tell(MESSAGE_BARRIER, PARTY_LAUNCHER, NULL, 0);
+    return 0;
+}
+
+static int publish(const void *card, size_t size)
+{
+    tell(MESSAGE_PUBLISH, boot_job.rank, card, size);
+    TRY(boot_barrier_enter());
+    while (boot_state.in_barrier)
+        await_news();
+    /* Ranks that one process woke tend to share its CPU, where they would spin in turns. */
+    cpus_hop_to(first_cpu);
+    return 0;
+}
+
+static int fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size)
+{
+    tell(MESSAGE_FETCH, rank, NULL, 0);
+    *size = await_answer(MESSAGE_CARD);
+    if (*size > BOOT_CARD_LIMIT)
+        return fail_on_answer();
+    receive(card, *size);
+    return 0;
+}
+
+static bool poll_agent(void)
+{
+    bool any = false;
+    for (; boot_readable(boot_state.descriptor); any = true)
+        await_news();
+    return any;
+}
+
+static void set_finalized(bool finalized)
+{
+    tell(MESSAGE_FINALIZED, boot_job.rank, &(int32_t){finalized}, sizeof(int32_t));
+}
+
+static void abort_job(int status)
+{
+    try_to_tell(MESSAGE_ABORT, PARTY_LAUNCHER, &(int32_t){status}, sizeof(int32_t));
+}
+
+const struct boot_method boot_own = {start,      publish,       fetch,    barrier_enter,
+                                     poll_agent, set_finalized, abort_job};

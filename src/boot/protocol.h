@@ -1,0 +1,73 @@
+/* What ranks, agents and the launcher say to each other. Each host has one agent, which starts the
+ * host's ranks and serves them on an abstract Unix socket. The agents form a tree whose root is the
+ * launcher, and pass each message along it. Messages between two parties keep their order. */
+#pragma once
+
+#include "base/proof.h"
+
+enum { PROTOCOL_VERSION = 1, PROTOCOL_RANK_LIMIT = 1 << 20 };
+
+/* Parties other than ranks, which go by their numbers. */
+enum { PARTY_LAUNCHER = -1, PARTY_AGENTS = -2 };
+
+enum message_type {
+    /* From a rank. */
+    MESSAGE_HELLO,     /* struct hello; the answer is WELCOME or TAKEN */
+    MESSAGE_PUBLISH,   /* its card, which its agent keeps */
+    MESSAGE_FETCH,     /* to a rank, whose agent answers with CARD */
+    MESSAGE_BARRIER,   /* it has entered */
+    MESSAGE_FINALIZED, /* int32_t: whether it may now exit */
+    MESSAGE_ABORT,     /* int32_t: the job's exit status */
+
+    /* To a rank. */
+    MESSAGE_WELCOME, /* struct welcome, then with several hosts an int32_t per rank: its host */
+    MESSAGE_TAKEN,   /* another process is that rank */
+    MESSAGE_CARD,
+    MESSAGE_BARRIER_PASSED,
+
+    /* From an agent to the launcher. */
+    MESSAGE_STDOUT,
+    MESSAGE_STDERR,
+    MESSAGE_INPUT_WANTED,
+    MESSAGE_VANISHED, /* the rank is gone without finalizing, and its ENDED follows soon */
+    MESSAGE_ENDED,    /* struct ending */
+    MESSAGE_FAILURE,  /* int32_t: the job's exit status; then the reason */
+
+    /* From the launcher to agents. */
+    MESSAGE_INPUT,  /* for rank 0; empty at the end of the input */
+    MESSAGE_SIGNAL, /* int32_t: a signal for every rank */
+    MESSAGE_STOP,   /* as SIGNAL, and the job is ending */
+    MESSAGE_HOLD,   /* int32_t: whether to leave the ranks' output unread for now */
+
+    /* Between neighbours in the tree. */
+    MESSAGE_JOB,  /* see job_encode */
+    MESSAGE_DONE, /* all ranks here and below have ended, and their output has been sent */
+    MESSAGE_HEARTBEAT,
+};
+
+/* Leads every message. */
+struct envelope {
+    uint32_t type;
+    uint32_t size; /* of what follows */
+    int32_t from, to;
+};
+
+struct hello {
+    uint32_t version;
+    struct proof proof;
+};
+
+struct welcome {
+    int32_t size, application, universe_size, host_count, local_rank, local_size;
+    int32_t crowded;
+    int32_t first_cpu;     /* where an unbound rank should begin, or -1 */
+    int32_t process_group; /* the one that the agent has tethered */
+};
+
+/* How far a rank has come with MPI. */
+enum rank_phase { PHASE_OUTSIDE, PHASE_ACTIVE, PHASE_FINALIZED };
+
+struct ending {
+    int32_t wait_status;
+    int32_t phase;
+};

@@ -1,0 +1,135 @@
+#include "cli/mpiexec/agent.h"
+
+#include "cli/mpiexec/job.h"
+#include "cli/mpiexec/process.h"
+#include "cli/mpiexec/pulse.h"
+#include "cli/mpiexec/ranks.h"
+#include "cli/mpiexec/route.h"
+#include "cli/mpiexec/tree.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { UPWARD_BACKLOG = 4 * MIB };
+
+static struct watch signals;
+static void (*signal_handler)(int number);
+static struct pulse upward_pulse;
+static bool has_job;
+
+static void reap_children(void)
+{
+    int wait_status;
+    for (pid_t child; (child = waitpid(-1, &wait_status, WNOHANG)) > 0;)
+        if (!ranks_reaped(child, wait_status))
+            tree_reaped(child, wait_status);
+}
+
+static void signal_arrived(struct watch *watch)
+{
+    struct signalfd_siginfo signal;
+    if (read(watch->descriptor, &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo == SIGCHLD)
+        reap_children();
+    else
+        signal_handler((int)signal.ssi_signo);
+}
+
+void agent_start(void (*signalled)(int number))
+{
+    signal_handler = signalled;
+    signals = (struct watch){.descriptor = process_prepare(), .ready = signal_arrived};
+    watch_for(&signals, POLLIN);
+    tree_start();
+    ranks_start();
+}
+
+bool agent_done(void)
+{
+    return ranks_done() && tree_done();
+}
+
+void agent_finish(void)
+{
+    ranks_stop(SIGKILL);
+    tree_dismiss();
+    ranks_sweep();
+}
+
+/* A batch system signals the agent as it would a rank. */
+static void agent_signalled(int number)
+{
+    if (number == SIGUSR1 || number == SIGUSR2 || number == SIGTSTP || number == SIGCONT)
+        ranks_signal(number);
+    else
+        report_failure(STATUS_SIGNAL_BASE + number,
+                       "the agent on %s got SIG%s; see that host's logs for who sent it",
+                       job.hosts.items[job.host], sigabbrev_np(number));
+}
+
+static void upward_lost(struct link *link)
+{
+    (void)link;
+    pulse_stop(&upward_pulse);
+}
+
+static void upward_fell_silent(struct pulse *pulse)
+{
+    link_close(pulse->link);
+}
+
+/* A launcher that is about to suspend itself will be silent for as long as the user likes. */
+static bool announces_suspension(const struct message *message)
+{
+    int32_t number;
+    return message->type == MESSAGE_SIGNAL && message_read(message, &number, sizeof number) &&
+           number == SIGTSTP;
+}
+
+static bool upward_spoke(struct link *link, const struct message *message)
+{
+    if (!has_job) {
+        has_job = message->type == MESSAGE_JOB && job_decode(message);
+        if (has_job) {
+            pulse_start(&upward_pulse, upward_fell_silent);
+            pulse_beat_on(&upward_pulse, link);
+            agent_start(agent_signalled);
+        }
+        return has_job;
+    }
+    if (message->type == MESSAGE_SIGNAL || message->type == MESSAGE_STOP)
+        upward_pulse.excused = announces_suspension(message);
+    pulse_heard(&upward_pulse);
+    return message->type == MESSAGE_HEARTBEAT || route(message);
+}
+
+int agent_main(void)
+{
+    if (dprintf(STDOUT_FILENO, "\n" TREE_GREETING TREE_VERSION "/%d\n", PROTOCOL_VERSION) < 0)
+        return EXIT_FAILURE;
+    fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK);
+    fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
+    route_upward = (struct link){
+        .received = upward_spoke, .lost = upward_lost, .message_limit = LINK_MESSAGE_LIMIT};
+    link_open(&route_upward, STDIN_FILENO, STDOUT_FILENO);
+
+    bool said_done = false;
+    while (route_upward.open) {
+        loop_turn();
+        streams_hold(HOLD_FOR_LINK, route_upward.output.size > UPWARD_BACKLOG);
+        if (has_job && !said_done && agent_done()) {
+            link_send(&route_upward, &(struct message){.type = MESSAGE_DONE});
+            said_done = true;
+        }
+    }
+    if (has_job)
+        agent_finish();
+    return said_done ? EXIT_SUCCESS : EXIT_FAILURE;
+}

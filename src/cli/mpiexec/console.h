@@ -1,0 +1,14 @@
+/* The launcher's standard output and error. What a slow reader has yet to take waits in one queue,
+ * so lines stay whole when both go to one place, and the launcher stays awake to signals. */
+#pragma once
+
+#include "cli/mpiexec/link.h"
+
+/* Whether each line of a rank is led by its number. */
+extern bool console_tags_lines;
+
+/* Takes a MESSAGE_STDOUT or MESSAGE_STDERR. */
+void console_write(const struct message *message);
+
+/* Writes what can be written now, and holds or releases the ranks' output. True if none is left. */
+bool console_flush(void);

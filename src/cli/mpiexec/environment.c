@@ -1,0 +1,101 @@
+#include "cli/mpiexec/environment.h"
+
+#include "boot/hex.h"
+#include "cli/mpiexec/service.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* What describes a host or a login to it, and so is not overwritten by the launcher's values. */
+static const char *const of_the_host[] = {"HOSTNAME=",        "HOST=",        "SSH_",
+                                          "DISPLAY=",         "XAUTHORITY=",  "KRB5CCNAME=",
+                                          "XDG_RUNTIME_DIR=", "XDG_SESSION_", NULL};
+
+/* What a launcher around this one has set, and would make the ranks take for theirs. */
+static const char *const of_other_launchers[] = {
+    "PMI_FD=", "PMI_PORT=", "PMIX_NAMESPACE=", "SLURM_STEP_NUM_TASKS=", NULL};
+
+static bool is_among(const char *setting, const char *const prefixes[])
+{
+    while (*prefixes && !text_starts_with(setting, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
+static void set_text(struct strings *environment, const char *name, const char *value)
+{
+    char *setting = text_format("%s=%s", name, value);
+    strings_set_variable(environment, setting);
+    free(setting);
+}
+
+/* ssh brings no variables along. srun does, and adjusts those that assign this host's devices. */
+static void add_launcher_variables(struct strings *environment)
+{
+    for (int i = 0; i < job.environment.count; i++) {
+        const char *setting = job.environment.items[i];
+        bool keep_own = job.options.slurm || is_among(setting, of_the_host);
+        if (!keep_own || strings_find_variable(environment, setting) < 0)
+            strings_set_variable(environment, setting);
+    }
+}
+
+struct strings environment_of(const struct application *application)
+{
+    struct strings environment = {0};
+    for (char **setting = environ; *setting; setting++)
+        strings_add(&environment, *setting);
+    if (job.host != 0)
+        add_launcher_variables(&environment);
+    for (int i = environment.count - 1; i >= 0; i--)
+        if (is_among(environment.items[i], of_other_launchers))
+            strings_remove(&environment, i);
+    if (strings_find_variable(&environment, "PWD") >= 0)
+        set_text(&environment, "PWD", application->directory);
+    for (int i = 0; i < application->settings.count; i++)
+        strings_set_variable(&environment, application->settings.items[i]);
+    return environment;
+}
+
+const char *environment_search_path(const struct strings *environment)
+{
+    int position = strings_find_variable(environment, "PATH");
+    return position < 0 ? NULL : environment->items[position] + strlen("PATH=");
+}
+
+bool environment_load_weft(struct strings *environment, const char *program)
+{
+    return environment && program;
+}
+
+/* Wrapper scripts know a number by the name that their own MPI gives it. */
+static void set_number(struct strings *environment, int number, const char *open_mpi_name,
+                       const char *mpich_name)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", number);
+    set_text(environment, open_mpi_name, text);
+    set_text(environment, mpich_name, text);
+}
+
+void environment_name_rank(struct strings *environment, int rank, int local_rank, int local_size)
+{
+    struct contact contact = service_contact(rank);
+    char text[2 * sizeof contact + 1];
+    hex_encode(text, &contact, sizeof contact);
+    set_text(environment, CONTACT_VARIABLE, text);
+    set_number(environment, rank, "OMPI_COMM_WORLD_RANK", "PMI_RANK");
+    set_number(environment, job.options.size, "OMPI_COMM_WORLD_SIZE", "PMI_SIZE");
+    set_number(environment, local_rank, "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID");
+    set_number(environment, local_size, "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS");
+}
+
+char *environment_marker(void)
+{
+    uint64_t agent = service_contact(0).agent;
+    char text[2 * sizeof agent + 1];
+    hex_encode(text, &agent, sizeof agent);
+    return text_format(CONTACT_VARIABLE "=%s", text);
+}

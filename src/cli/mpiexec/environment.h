@@ -1,0 +1,20 @@
+/* The environment in which a rank starts. */
+#pragma once
+
+#include "cli/mpiexec/job.h"
+
+/* For the application's ranks on this host. */
+struct strings environment_of(const struct application *application);
+
+/* The value of PATH, or NULL. */
+const char *environment_search_path(const struct strings *environment);
+
+/* Makes a program that was built for another MPI load Weft. Reports a failure, and returns false.
+ */
+bool environment_load_weft(struct strings *environment, const char *program);
+
+/* Sets the variables that differ from rank to rank. */
+void environment_name_rank(struct strings *environment, int rank, int local_rank, int local_size);
+
+/* How a variable starts that only this agent's ranks and their descendants have. */
+char *environment_marker(void);

@@ -1,0 +1,258 @@
+#include "cli/mpiexec/ranks.h"
+
+#include "cli/mpiexec/binding.h"
+#include "cli/mpiexec/environment.h"
+#include "cli/mpiexec/input.h"
+#include "cli/mpiexec/job.h"
+#include "cli/mpiexec/process.h"
+#include "cli/mpiexec/route.h"
+#include "cli/mpiexec/service.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { DESCRIPTORS_PER_RANK = 3, SPARE_DESCRIPTORS = 32 };
+
+/* How long a wrapper gets to follow its MPI program, and a rank's children to finish writing. */
+enum { WRAPPER_GRACE = SECOND, OUTPUT_GRACE = SECOND };
+
+static void close_output(struct timer *timer);
+
+struct ranks ranks;
+static int running;
+static bool stopping;
+static struct timer output_deadline = {.expired = close_output};
+
+static const char *host_name(void)
+{
+    return job.hosts.items[job.host];
+}
+
+static int compare_numbers(const void *number, const void *rank)
+{
+    int wanted = *(const int *)number, found = ((const struct rank *)rank)->number;
+    return (wanted > found) - (wanted < found);
+}
+
+struct rank *ranks_find(int number)
+{
+    return bsearch(&number, ranks.items, ranks.count, sizeof *ranks.items, compare_numbers);
+}
+
+void rank_drain_output(struct rank *rank)
+{
+    stream_drain(&rank->output);
+    stream_drain(&rank->errors);
+}
+
+static void report_ending(struct rank *rank, int wait_status)
+{
+    timer_stop(&rank->vanished);
+    rank_drain_output(rank);
+    if (rank->reported)
+        return;
+    rank->reported = true;
+    struct ending ending = {wait_status, rank->phase};
+    route_send(MESSAGE_ENDED, rank->number, PARTY_LAUNCHER, &ending, sizeof ending);
+}
+
+static void wrapper_stayed(struct timer *timer)
+{
+    report_ending(CONTAINER_OF(timer, struct rank, vanished), 0);
+}
+
+void rank_vanished(struct rank *rank)
+{
+    if (rank->reported)
+        return;
+    route_send(MESSAGE_VANISHED, rank->number, PARTY_LAUNCHER, NULL, 0);
+    rank->vanished.expired = wrapper_stayed;
+    timer_start(&rank->vanished, WRAPPER_GRACE);
+}
+
+static void list_ranks(void)
+{
+    int count = 0;
+    for (int number = 0; number < job.options.size; number++)
+        count += job.host_of[number] == job.host;
+    ranks.items = allocate(count, sizeof *ranks.items);
+    for (int number = 0; number < job.options.size; number++)
+        if (job.host_of[number] == job.host)
+            ranks.items[ranks.count++] =
+                (struct rank){.number = number,
+                              .output = {.type = MESSAGE_STDOUT, .rank = number},
+                              .errors = {.type = MESSAGE_STDERR, .rank = number}};
+}
+
+/* What an application's ranks on this host have in common. */
+struct program {
+    const struct application *application;
+    char *path;
+    struct strings environment;
+};
+
+static void program_clear(struct program *program)
+{
+    free(program->path);
+    strings_clear(&program->environment);
+    *program = (struct program){0};
+}
+
+static bool program_prepare(struct program *program, const struct application *application)
+{
+    const char *name = application->arguments.items[0];
+    program_clear(program);
+    program->application = application;
+    char *inside = text_format("%s/.", application->directory);
+    int refusal = access(inside, X_OK) == 0 ? 0 : errno;
+    free(inside);
+    if ((errno = refusal)) {
+        report_failure(EXIT_FAILURE,
+                       "cannot enter the directory %s on %s (%m); create it, or name another with "
+                       "-wdir",
+                       application->directory, host_name());
+        return false;
+    }
+    program->environment = environment_of(application);
+    program->path =
+        process_find(name, environment_search_path(&program->environment), application->directory);
+    if (!program->path) {
+        report_failure(
+            STATUS_NOT_FOUND,
+            "cannot find the program %s on %s; check its name, PATH and the directory %s", name,
+            host_name(), application->directory);
+        return false;
+    }
+    return environment_load_weft(&program->environment, program->path);
+}
+
+static bool start_rank(struct rank *rank, struct program *program)
+{
+    int local_rank = (int)(rank - ranks.items);
+    environment_name_rank(&program->environment, rank->number, local_rank, ranks.count);
+    struct process_plan plan = {.path = program->path,
+                                .arguments = program->application->arguments.items,
+                                .environment = program->environment.items,
+                                .directory = program->application->directory,
+                                .streams = {-1, -1, -1},
+                                .cpus = binding_of(local_rank),
+                                .tether = service_contact(rank->number).agent,
+                                .orphan_signal = SIGKILL};
+    int *streams = plan.streams;
+    pid_t process = -1;
+    if ((streams[0] = rank->number ? open("/dev/null", O_RDONLY | O_CLOEXEC) : input_open()) >= 0 &&
+        (streams[1] = stream_open(&rank->output, job.options.terminal)) >= 0 &&
+        (streams[2] = stream_open(&rank->errors, false)) >= 0)
+        process = process_start(&plan);
+    if (process < 0)
+        report_failure(STATUS_CANNOT_RUN, "cannot run %s as rank %d on %s (%m); %s",
+                       plan.arguments[0], rank->number, host_name(),
+                       errno == EAGAIN || errno == ENOMEM || errno == EMFILE || errno == ENFILE
+                           ? "raise the limits (ulimit -a), or run fewer ranks on this host"
+                           : "check that it is executable, and that its interpreter exists");
+    for (int i = 0; i < 3 && streams[i] >= 0; i++)
+        close(streams[i]);
+    if (process < 0)
+        return false;
+    rank->process = process;
+    running++;
+    return true;
+}
+
+static bool has_enough_descriptors(void)
+{
+    size_t needed = (size_t)ranks.count * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
+    if (needed > process_descriptor_limit())
+        report_failure(EXIT_FAILURE,
+                       "%d ranks on %s need %zu open files, and the hard limit is %zu; raise it "
+                       "(ulimit -Hn), or run fewer ranks on this host",
+                       ranks.count, host_name(), needed, process_descriptor_limit());
+    return needed <= process_descriptor_limit();
+}
+
+void ranks_start(void)
+{
+    list_ranks();
+    if (ranks.count == 0 || stopping || !has_enough_descriptors() || !binding_choose(ranks.count))
+        return;
+    service_open();
+    struct program program = {0};
+    for (struct rank *rank = ranks.items; rank < ranks.items + ranks.count; rank++) {
+        const struct application *application = &job.applications[job_application_of(rank->number)];
+        if (application != program.application && !program_prepare(&program, application))
+            break;
+        if (!start_rank(rank, &program))
+            break;
+        if (job.options.verbose)
+            report("rank %d runs on %s as process %d, %s", rank->number, host_name(), rank->process,
+                   binding_describe((int)(rank - ranks.items)));
+    }
+    program_clear(&program);
+}
+
+void ranks_signal(int number)
+{
+    for (int i = 0; i < ranks.count; i++) {
+        pid_t process = ranks.items[i].process;
+        if (process > 0 && kill(-process, number) != 0)
+            kill(process, number); /* it has left its group */
+    }
+}
+
+void ranks_stop(int number)
+{
+    stopping = true;
+    ranks_signal(number);
+    ranks_signal(SIGCONT);
+}
+
+static void close_output(struct timer *timer)
+{
+    if (streams_are_held(HOLD_FOR_CONSOLE | HOLD_FOR_LINK) && !stopping) {
+        timer_start(timer, OUTPUT_GRACE);
+        return;
+    }
+    for (int i = 0; i < ranks.count; i++) {
+        stream_close(&ranks.items[i].output);
+        stream_close(&ranks.items[i].errors);
+    }
+}
+
+bool ranks_reaped(pid_t process, int wait_status)
+{
+    for (struct rank *rank = ranks.items; rank < ranks.items + ranks.count; rank++) {
+        if (rank->process != process)
+            continue;
+        rank->process = 0;
+        link_drain(&rank->link);
+        report_ending(rank, wait_status);
+        if (--running == 0)
+            timer_start(&output_deadline, OUTPUT_GRACE);
+        return true;
+    }
+    return false;
+}
+
+bool ranks_done(void)
+{
+    for (int i = 0; running == 0 && i < ranks.count; i++)
+        if (stream_is_open(&ranks.items[i].output) || stream_is_open(&ranks.items[i].errors))
+            return false;
+    return running == 0;
+}
+
+void ranks_sweep(void)
+{
+    ranks_signal(SIGKILL);
+    for (int i = 0; i < ranks.count; i++)
+        if (ranks.items[i].process > 0)
+            waitpid(ranks.items[i].process, NULL, 0);
+    char *marker = environment_marker();
+    process_sweep(marker);
+    free(marker);
+}
