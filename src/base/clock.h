@@ -13,3 +13,11 @@ static inline int64_t clock_now(void)
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (int64_t)time.tv_sec * SECOND + time.tv_nsec;
 }
+
+/* A number that changes every few milliseconds, and is several times cheaper to read. */
+static inline long clock_tick(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return time.tv_nsec;
+}

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "base/proof.h"
+#include "core/progress.h"
 #include "transport/transport.h"
 
 struct weft_peer {
@@ -18,7 +19,8 @@ struct weft_peer {
     int64_t credit;             /* eager bytes that we may still send */
     int64_t credit_owed;        /* eager bytes that we have consumed and not yet reported */
     struct list backlog;        /* frames that found no room */
-    struct list waiting_link;   /* among the peers that have a backlog */
+    struct list streams;        /* parts of long messages that are still to be moved */
+    struct task pump;           /* works both off; queued while either has something */
     struct list early;          /* frames that overtook others, by rising sequence number */
     struct transfer *following; /* the eager message whose pieces are arriving */
 };
@@ -67,5 +69,13 @@ const struct secret *process_secret(int process);
 /* For messages: "rank 3", or "rank 3 of job 1f2e". Valid until the next call. */
 const char *process_label(int process);
 
-int processes_start(void);
+/* Closes the rails of a peer that has failed. What takes their place never has room. */
+void peer_cut_off(struct weft_peer *peer);
+
+/* Fills in the host's upcalls that concern peers. */
+int processes_start(struct weft_host *host);
+
+/* Publishes this process's card, once the transports are open. */
+int processes_publish(void);
+
 void processes_stop(void);

@@ -41,6 +41,9 @@ struct task {
 void progress_defer(struct task *task);
 void progress_withdraw(struct task *task);
 
+/* The second half of a poll. */
+bool progress_run_tasks(void);
+
 extern struct progress_state {
     _Atomic uint32_t holds;     /* written under the lock, read by the helper thread */
     _Atomic uint32_t polls;     /* likewise */

@@ -10,7 +10,6 @@ struct transport_entry {
     const struct weft_transport *transport; /* NULL if it is a plug-in that was not loaded */
     bool usable;
     char reason[WEFT_REASON_SIZE]; /* why not */
-    void *library;
 };
 
 extern struct transport_registry {

@@ -166,7 +166,8 @@ struct weft_transport {
     bool (*poll)(bool thorough);
     /* Gives a descriptor (or -1) that becomes readable when a poll is needed, and answers done; or
      * answers again if one is needed now; or pending if one is needed every millisecond. Other
-     * calls may come while the transport is armed. A thorough poll follows `disarm`. */
+     * calls, `arm` among them, may come while the transport is armed. A thorough poll follows
+     * `disarm`. */
     enum weft_result (*arm)(int *descriptor);
     void (*disarm)(void); /* optional */
 

@@ -1,0 +1,134 @@
+#include "core/helper.h"
+
+#include "base/clock.h"
+#include "base/counter.h"
+#include "base/log.h"
+#include "base/parameter.h"
+#include "core/lane.h"
+#include "core/sleep.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+
+enum {
+    MAX_BACKOFF = 4,         /* times the delay, while the program keeps polling by itself */
+    LOOKS_BEFORE_PARKING = 4 /* in a row that find nothing to help with */
+};
+
+THREAD_LOCAL bool on_helper_thread;
+static pthread_t thread;
+static bool running;
+static _Atomic bool stopping;
+static sem_t alarm_clock;
+
+static void nap(int64_t duration)
+{
+    int64_t end = clock_now() + duration;
+    sem_clockwait(&alarm_clock, CLOCK_MONOTONIC,
+                  &(struct timespec){.tv_sec = end / SECOND, .tv_nsec = end % SECOND});
+}
+
+/* A sleeping thread of the program makes progress by itself. */
+static bool may_be_needed(void)
+{
+    return progress.holds > 0 && sleep_state.sleepers == 0;
+}
+
+static bool turn_is_over(void *visits)
+{
+    return sleep_state.visits != *(uint64_t *)visits || progress.holds == 0 || stopping;
+}
+
+static void stand_in(void)
+{
+    lane_enter();
+    counters.helper_turns++;
+    uint64_t visits = sleep_state.visits;
+    uint32_t polls = progress.polls;
+    while (!turn_is_over(&visits) && progress.polls == polls) {
+        if (!progress_poll(true))
+            sleep_for_news(turn_is_over, &visits);
+        lane_give_way();
+    }
+    lane_leave();
+}
+
+/* The program checks the flag without a fence, so look once more after a while. */
+static void park(int64_t delay)
+{
+    progress.helper_parked = true;
+    nap(delay);
+    if (progress.helper_parked && !may_be_needed() && !stopping)
+        sem_wait(&alarm_clock);
+    progress.helper_parked = false;
+}
+
+static void *run(void *unused)
+{
+    (void)unused;
+    on_helper_thread = true;
+    pthread_setname_np(pthread_self(), "weft-progress");
+    int64_t delay = parameters.progress_delay * MICROSECOND, backoff = 1;
+    for (int vain_looks = 0; !stopping;) {
+        uint32_t polls = progress.polls;
+        nap(delay * backoff);
+        backoff = MIN(2 * backoff, MAX_BACKOFF);
+        vain_looks = may_be_needed() ? 0 : vain_looks + 1;
+        if (vain_looks == LOOKS_BEFORE_PARKING) {
+            park(delay);
+            vain_looks = 0;
+            backoff = 1;
+        } else if (vain_looks == 0 && progress.polls == polls && sleep_state.spinners == 0) {
+            stand_in();
+            backoff = 1;
+        }
+    }
+    return NULL;
+}
+
+/* The thread inherits a full signal mask, so that signals keep going to the program's threads. */
+static void create_thread(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    sem_init(&alarm_clock, 0, 0);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, run, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    running = error == 0;
+    if (error)
+        log_line("cannot start the progress thread (%s), so messages move only inside MPI calls; "
+                 "raise `ulimit -u`, or set WEFT_PROGRESS_THREAD=off",
+                 strerror(error));
+}
+
+void helper_rouse(void)
+{
+    progress.helper_parked = false;
+    if (running)
+        sem_post(&alarm_clock);
+    else if (!stopping)
+        create_thread();
+}
+
+void helper_start(void)
+{
+    stopping = false;
+    progress.helper_parked = parameters.progress_thread;
+}
+
+void helper_stop(void)
+{
+    stopping = true;
+    if (running) {
+        running = false;
+        sem_post(&alarm_clock);
+        lane_leave();
+        pthread_join(thread, NULL);
+        lane_enter();
+        sem_destroy(&alarm_clock);
+    }
+    progress.helper_parked = false;
+}

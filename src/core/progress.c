@@ -1,0 +1,183 @@
+#include "core/progress.h"
+
+#include "base/clock.h"
+#include "base/parameter.h"
+#include "boot/boot.h"
+#include "core/helper.h"
+#include "core/lane.h"
+#include "core/sleep.h"
+#include "transport/registry.h"
+
+#include <sched.h>
+
+enum {
+    POLLS_PER_CLOCK_CHECK = 256,
+    POLLS_BEFORE_YIELDING = 2048, /* some tens of microseconds */
+    YIELDS_PER_THOROUGH_POLL = 32,
+    /* Where polling takes the CPU from others, a sleep pays sooner. */
+    CROWDED_SPIN_TIME = 1000 * MICROSECOND,
+    SHARED_SPIN_TIME = 200 * MICROSECOND,
+};
+
+struct progress_state progress;
+static struct list tasks = LIST_EMPTY(tasks);
+static size_t task_count;
+static long latest_thorough_tick;
+
+void progress_defer(struct task *task)
+{
+    if (task->queued)
+        return;
+    task->queued = true;
+    task_count++;
+    list_append(&tasks, &task->link);
+}
+
+void progress_withdraw(struct task *task)
+{
+    if (!task->queued)
+        return;
+    task->queued = false;
+    task_count--;
+    list_remove(&task->link);
+}
+
+/* Tasks are taken one at a time, as others may poll while one of them calls the program. */
+bool progress_run_tasks(void)
+{
+    bool happened = false;
+    for (size_t left = task_count; left > 0 && task_count > 0; left--) {
+        struct task *task = CONTAINER_OF(tasks.next, struct task, link);
+        progress_withdraw(task);
+        bool skipped = task->calls_program && on_helper_thread;
+        enum task_outcome outcome = skipped ? TASK_STUCK : task->run(task);
+        if (outcome != TASK_FINISHED)
+            progress_defer(task);
+        happened |= outcome != TASK_STUCK;
+    }
+    return happened;
+}
+
+static ALWAYS_INLINE bool poll_once(bool thorough)
+{
+    bool happened = false;
+    if (UNLIKELY(progress.poll_owed)) {
+        progress.poll_owed = false;
+        progress_release();
+    }
+    for (int i = 0; i < transports.active_count; i++)
+        happened |= transports.active[i]->poll(thorough);
+    if (thorough)
+        happened |= boot_poll();
+    if (UNLIKELY(task_count > 0))
+        happened |= progress_run_tasks();
+    return happened;
+}
+
+/* Shows the helper thread that the program is polling. */
+static uint32_t count_poll(void)
+{
+    uint32_t polls = atomic_load_explicit(&progress.polls, memory_order_relaxed) + 1;
+    atomic_store_explicit(&progress.polls, polls, memory_order_relaxed);
+    return polls;
+}
+
+bool progress_poll(bool thorough)
+{
+    if (!on_helper_thread)
+        count_poll();
+    return poll_once(thorough);
+}
+
+static bool thorough_poll_is_due(void)
+{
+    long tick = clock_tick();
+    bool due = tick != latest_thorough_tick;
+    latest_thorough_tick = tick;
+    return due;
+}
+
+static void yield(void)
+{
+    lane_leave();
+    sched_yield();
+    lane_enter();
+}
+
+/* The stage that nearly every wait ends in: no clock, and no system call. */
+static ALWAYS_INLINE bool spin(progress_condition *condition, void *argument)
+{
+    int patience = boot_job.crowded ? 1 : POLLS_BEFORE_YIELDING;
+    for (int vain_polls = 0; vain_polls < patience;) {
+        bool thorough = count_poll() % POLLS_PER_CLOCK_CHECK == 0 && thorough_poll_is_due();
+        vain_polls = poll_once(thorough) ? 0 : vain_polls + 1;
+        if (condition(argument))
+            return true;
+        if (UNLIKELY(lane_is_shared()))
+            break;
+    }
+    return false;
+}
+
+static int64_t spin_time(void)
+{
+    int64_t time = parameters.spin_time * MICROSECOND;
+    if (sleep_state.spinners > 1)
+        return MIN(time, SHARED_SPIN_TIME);
+    return boot_job.crowded ? MIN(time, CROWDED_SPIN_TIME) : time;
+}
+
+static void count_spinners(int change)
+{
+    int spinners = atomic_load_explicit(&sleep_state.spinners, memory_order_relaxed);
+    atomic_store_explicit(&sleep_state.spinners, spinners + change, memory_order_relaxed);
+}
+
+/* Yields between polls, in case whoever we wait for needs this CPU or the lock. Traffic prolongs
+ * the stage, unless another thread is there to handle it. */
+static NOINLINE bool spin_politely(progress_condition *condition, void *argument)
+{
+    bool holds = false;
+    count_spinners(1);
+    int64_t quiet_since = 0;
+    for (unsigned yields = 1; !holds; yields++) {
+        yield();
+        bool happened =
+            progress_poll(yields % YIELDS_PER_THOROUGH_POLL == 0 || thorough_poll_is_due());
+        holds = condition(argument) || (happened && spin(condition, argument));
+        if (holds || (happened && sleep_state.spinners == 1))
+            quiet_since = 0;
+        else if (quiet_since == 0)
+            quiet_since = clock_now();
+        else if (clock_now() - quiet_since >= spin_time())
+            break;
+    }
+    count_spinners(-1);
+    return holds;
+}
+
+bool progress_spin(progress_condition *condition, void *argument)
+{
+    return spin(condition, argument) || spin_politely(condition, argument);
+}
+
+void progress_wait(progress_condition *condition, void *argument)
+{
+    while (!progress_spin(condition, argument)) {
+        sleep_for_news(condition, argument);
+        if (condition(argument))
+            break;
+    }
+}
+
+bool progress_test(progress_condition *condition, void *argument)
+{
+    static unsigned vain_tests;
+    bool lingering = vain_tests >= POLLS_BEFORE_YIELDING;
+    bool happened = progress_poll(lingering || thorough_poll_is_due());
+    bool holds = condition(argument);
+    vain_tests = holds || happened || lingering ? 0 : vain_tests + 1;
+    if (!holds && !happened && (lingering || boot_job.crowded || lane_is_shared()))
+        yield();
+    return holds;
+}

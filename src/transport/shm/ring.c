@@ -1,0 +1,205 @@
+/* Writing and reading the single-writer rings. Neither side uses a fence or an atomic
+ * read-modify-write while the other one is polling. */
+#include "transport/shm/shm.h"
+
+#include <sys/eventfd.h>
+
+/* With more rings than this to poll, the idle ones are dropped from the mailbox's bitmap. */
+enum { RINGS_WORTH_POLLING = 8 };
+
+static struct cell *cell_at(struct ring *ring, const struct layout *layout, uint64_t position)
+{
+    return &ring->cells[position & ((1u << layout->cell_shift) - 1)];
+}
+
+/* A new ring is zeroed, so laps count from 1. */
+static uint8_t stamp_at(const struct layout *layout, uint64_t position)
+{
+    return (uint8_t)((position >> layout->cell_shift) + 1);
+}
+
+static char *fragment_data(struct mailbox *segment, struct ring *ring, const struct layout *layout,
+                           uint32_t offset)
+{
+    return offset ? (char *)segment + offset : (char *)ring + spare_offset(layout);
+}
+
+void shm_wake(struct weft_endpoint *base)
+{
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    struct mailbox *mailbox = endpoint->mailbox;
+    if (UNLIKELY(!mailbox))
+        contact_listen_if_greeted();
+    else if (UNLIKELY(atomic_load_explicit(&mailbox->asleep, memory_order_relaxed)) &&
+             atomic_exchange(&mailbox->asleep, 0))
+        eventfd_write(endpoint->doorbell, 1);
+}
+
+/* Sees to it that the peer will look at our ring. */
+void ring_notify(struct shm_endpoint *endpoint)
+{
+    if (LIKELY(endpoint->mailbox) &&
+        UNLIKELY(!(atomic_load_explicit(endpoint->busy_word, memory_order_relaxed) &
+                   endpoint->busy_bit)))
+        atomic_fetch_or(endpoint->busy_word, endpoint->busy_bit);
+    shm_wake(&endpoint->base);
+}
+
+static void set_starved(struct shm_endpoint *endpoint, bool starved)
+{
+    if (endpoint->starved != starved)
+        atomic_store_explicit(&endpoint->out->starved, starved, memory_order_relaxed);
+    endpoint->starved = starved;
+}
+
+static NOINLINE bool find_room(struct shm_endpoint *endpoint)
+{
+    if (!endpoint->greeted)
+        return false;
+    /* Acquire: the receiver has finished reading the cells that we are about to overwrite. */
+    uint64_t consumed = atomic_load_explicit(&endpoint->out->consumed, memory_order_acquire);
+    endpoint->room_until = consumed + (1u << shm.layout.cell_shift);
+    set_starved(endpoint, endpoint->produced == endpoint->room_until);
+    return !endpoint->starved;
+}
+
+static NOINLINE enum weft_result reserve_fragment(struct shm_endpoint *endpoint, struct cell *cell,
+                                                  size_t size, struct weft_frame *frame)
+{
+    const struct fragment *fragment = fragment_take(endpoint, size);
+    set_starved(endpoint, !fragment);
+    if (!fragment)
+        return WEFT_AGAIN;
+    cell->size = IN_FRAGMENT;
+    cell->fragment_offset = fragment->offset;
+    cell->fragment_size = (uint32_t)size;
+    frame->data = fragment_data(shm.mailbox, endpoint->out, &shm.layout, fragment->offset);
+    return WEFT_DONE;
+}
+
+enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, size_t size,
+                             struct weft_frame *frame)
+{
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    if (UNLIKELY(endpoint->produced == endpoint->room_until) && !find_room(endpoint))
+        return WEFT_AGAIN;
+    struct cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
+    cell->header_size = (uint8_t)header_size;
+    frame->header = cell->header;
+    if (UNLIKELY(header_size + size > CELL_BYTES))
+        return reserve_fragment(endpoint, cell, size, frame);
+    cell->size = (uint8_t)size;
+    frame->data = cell->bytes + header_size;
+    return WEFT_DONE;
+}
+
+enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints)
+{
+    (void)hints;
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    uint64_t position = endpoint->produced++;
+    struct cell *cell = cell_at(endpoint->out, &shm.layout, position);
+    cell->kind = kind;
+    /* Release: whoever sees the stamp sees the frame. */
+    atomic_store_explicit(&cell->stamp, stamp_at(&shm.layout, position), memory_order_release);
+    ring_notify(endpoint);
+    return WEFT_DONE;
+}
+
+static ALWAYS_INLINE const struct cell *next_frame(const struct shm_endpoint *endpoint)
+{
+    struct cell *cell = cell_at(endpoint->in, &endpoint->layout, endpoint->consumed);
+    uint8_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
+    return stamp == stamp_at(&endpoint->layout, endpoint->consumed) ? cell : NULL;
+}
+
+/* Says whether the cell was sound. A stray store in the peer can reach it. */
+static bool deliver(struct shm_endpoint *endpoint, const struct cell *cell)
+{
+    const struct layout *layout = &endpoint->layout;
+    const char *data = cell->bytes + cell->header_size;
+    size_t size = cell->size;
+    if (UNLIKELY(cell->header_size + size > CELL_BYTES)) {
+        uint32_t offset = cell->fragment_offset;
+        size = cell->fragment_size;
+        if (offset + size > (offset ? layout->base_size : layout->spare_size))
+            return false;
+        data = fragment_data(endpoint->mailbox, endpoint->in, layout, offset);
+    }
+    shm.host->deliver(endpoint->base.peer, cell->kind, cell->header, cell->header_size, data, size);
+    return true;
+}
+
+/* Takes at most one lap, so that one busy peer cannot keep us from the others. */
+static NOINLINE void drain(struct shm_endpoint *endpoint, const struct cell *cell)
+{
+    uint64_t end = endpoint->consumed + (1u << endpoint->layout.cell_shift);
+    do {
+        if (UNLIKELY(!deliver(endpoint, cell))) {
+            endpoint_fail(endpoint, "its shared memory has been overwritten");
+            return;
+        }
+        atomic_store_explicit(&endpoint->in->consumed, ++endpoint->consumed, memory_order_release);
+    } while (endpoint->consumed != end && (cell = next_frame(endpoint)));
+    if (UNLIKELY(atomic_load_explicit(&endpoint->in->starved, memory_order_relaxed)))
+        shm_wake(&endpoint->base);
+}
+
+bool rings_poll(void)
+{
+    bool happened = false;
+    for (uint32_t first = 0; first < shm.endpoint_count; first += 64) {
+        /* Acquire: a bit is set after the frame that it stands for. */
+        uint64_t bits = atomic_load_explicit(&shm.mailbox->busy[first / 64], memory_order_acquire);
+        for (; bits; bits &= bits - 1) {
+            struct shm_endpoint *endpoint = shm.endpoints[first + (uint32_t)__builtin_ctzll(bits)];
+            const struct cell *cell =
+                LIKELY(endpoint && endpoint->in) ? next_frame(endpoint) : NULL;
+            if (cell) {
+                drain(endpoint, cell);
+                happened = true;
+            }
+        }
+    }
+    return happened;
+}
+
+void ring_watch(const struct shm_endpoint *endpoint)
+{
+    atomic_fetch_or(&shm.mailbox->busy[endpoint->number / 64], 1ull << endpoint->number % 64);
+}
+
+/* A sender may see its bit just before it is cleared, while its frame is not yet visible here. So a
+ * dropped ring is looked at once more in the next sweep, and every ring before a sleep. */
+static bool sweep(struct shm_endpoint *endpoint, bool all, int *watched)
+{
+    _Atomic uint64_t *word = &shm.mailbox->busy[endpoint->number / 64];
+    uint64_t bit = 1ull << endpoint->number % 64;
+    bool busy = atomic_load_explicit(word, memory_order_relaxed) & bit;
+    if (!busy && !endpoint->just_dropped && !all)
+        return false;
+    endpoint->just_dropped = false;
+    if (next_frame(endpoint)) {
+        if (!busy)
+            ring_watch(endpoint);
+        return true;
+    }
+    if (busy && ++*watched > RINGS_WORTH_POLLING &&
+        endpoint->consumed == endpoint->consumed_at_sweep) {
+        atomic_fetch_and(word, ~bit);
+        endpoint->just_dropped = true;
+    }
+    endpoint->consumed_at_sweep = endpoint->consumed;
+    return false;
+}
+
+/* Drops idle rings from the bitmap, and says whether any ring has a frame. */
+bool rings_sweep(bool all)
+{
+    bool waiting = false;
+    int watched = 0;
+    for (uint32_t i = 0; i < shm.endpoint_count; i++)
+        if (shm.endpoints[i] && shm.endpoints[i]->in)
+            waiting |= sweep(shm.endpoints[i], all, &watched);
+    return waiting;
+}

@@ -1,0 +1,119 @@
+/* This process's segment. Pages are backed before they are touched, so that running out of memory
+ * is an error and never a SIGBUS. */
+#include "base/parameter.h"
+#include "transport/shm/shm.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static uint64_t segment_size;
+
+static size_t whole_pages(size_t size)
+{
+    return round_up(size, (size_t)getpagesize());
+}
+
+/* Smaller rings where there are many, as every pair that talks has two. */
+static uint32_t choose_cell_shift(void)
+{
+    int ranks = shm.host->local_size;
+    int64_t cells = ranks <= 16 ? 512 : ranks <= 64 ? 128 : 32;
+    if (parameters.shm_ring_cells > 0)
+        cells = parameters.shm_ring_cells;
+    uint32_t shift = 1;
+    while (1 << shift < cells)
+        shift++;
+    return shift;
+}
+
+bool segment_back(uint64_t offset, size_t size)
+{
+    int result;
+    do
+        result = fallocate(shm.segment, 0, (off_t)offset, (off_t)size);
+    while (result != 0 && errno == EINTR);
+    return result == 0;
+}
+
+void *segment_map(int segment, uint64_t offset, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, segment, (off_t)offset);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* Adds `size` bytes, backs the first `backed` of them, and maps them all. */
+void *segment_extend(size_t size, size_t backed, uint64_t *offset)
+{
+    struct rlimit limit;
+    uint64_t end = segment_size + whole_pages(size);
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) {
+        errno = EFBIG; /* and not the signal that trying would bring */
+        return NULL;
+    }
+    /* Mapping comes first, as it refuses an absurd size at once. */
+    void *memory = segment_map(shm.segment, segment_size, size);
+    if (!memory)
+        return NULL;
+    if (ftruncate(shm.segment, (off_t)end) != 0 || !segment_back(segment_size, backed)) {
+        munmap(memory, size);
+        return NULL;
+    }
+    *offset = segment_size;
+    segment_size = end;
+    return memory;
+}
+
+bool segment_create(void)
+{
+    struct layout *layout = &shm.layout;
+    layout->base_size = fragments_lay_out(whole_pages(sizeof(struct mailbox)));
+    layout->cell_shift = choose_cell_shift();
+    layout->spare_size = (uint32_t)parameters.shm_large_fragment_size;
+    layout->ring_size = spare_offset(layout) + layout->spare_size;
+    shm.segment = memfd_create("weft", MFD_CLOEXEC);
+    if (shm.segment < 0)
+        return false;
+    uint64_t offset;
+    shm.mailbox = segment_extend(layout->base_size, sizeof(struct mailbox), &offset);
+    return shm.mailbox != NULL;
+}
+
+void segment_destroy(void)
+{
+    if (shm.mailbox)
+        munmap(shm.mailbox, shm.layout.base_size);
+    close(shm.segment);
+    segment_size = 0;
+}
+
+void *shm_share(size_t size, uint64_t *token)
+{
+    /* Backing more than the machine has would call the out-of-memory killer and not fail. */
+    if (size / (size_t)getpagesize() >= (size_t)sysconf(_SC_PHYS_PAGES))
+        return NULL;
+    return segment_extend(size, size, token);
+}
+
+void shm_unshare(void *memory, size_t size, uint64_t token)
+{
+    munmap(memory, size);
+    fallocate(shm.segment, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)token,
+              (off_t)whole_pages(size));
+}
+
+enum weft_result shm_attach(struct weft_endpoint *base, uint64_t token, size_t size, void **memory)
+{
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    if (!endpoint->mailbox)
+        return WEFT_AGAIN;
+    struct stat file;
+    if (fstat(endpoint->segment, &file) != 0 || token > (uint64_t)file.st_size ||
+        size > (uint64_t)file.st_size - token)
+        return WEFT_FAILED;
+    *memory = segment_map(endpoint->segment, token, size);
+    return *memory ? WEFT_DONE : WEFT_FAILED;
+}

@@ -1,0 +1,227 @@
+/* The life cycle of the shared-memory transport and of its endpoints. */
+#include "transport/shm/shm.h"
+
+#include "base/parameter.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { BOOT_ID_SIZE = 36, SINGLE_COPY_PIECE = 4 * MIB };
+
+/* Two processes can meet if these agree. */
+struct locality {
+    char boot_id[BOOT_ID_SIZE];
+    uint32_t user;
+    uint64_t network_namespace;
+};
+
+struct address {
+    struct locality locality;
+    uint64_t socket_id;
+};
+
+extern const struct weft_transport shm_transport;
+
+struct shm_state shm;
+static struct address own;
+
+static bool shm_open_transport(const struct weft_host *host, bool requested,
+                               char reason[WEFT_REASON_SIZE])
+{
+    (void)requested;
+    shm = (struct shm_state){.host = host, .segment = -1, .doorbell = -1};
+    struct stat network;
+    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool known = file >= 0 && read(file, own.locality.boot_id, BOOT_ID_SIZE) == BOOT_ID_SIZE &&
+                 stat("/proc/self/ns/net", &network) == 0;
+    if (known) {
+        own.locality.user = geteuid();
+        own.locality.network_namespace = network.st_ino;
+    } else {
+        snprintf(reason, WEFT_REASON_SIZE, "/proc does not tell which host this is (%m)");
+    }
+    close(file);
+    return known;
+}
+
+static bool shm_init(char reason[WEFT_REASON_SIZE])
+{
+    if (!segment_create()) {
+        snprintf(reason, WEFT_REASON_SIZE, "cannot make a shared segment (%m)");
+        return false;
+    }
+    if (!contact_start(&own.socket_id)) {
+        snprintf(reason, WEFT_REASON_SIZE, "cannot listen on a Unix socket (%m)");
+        return false;
+    }
+    /* Under Yama, this lets the launcher's other descendants copy to and from our memory. */
+    if (shm.host->local_size > 1 && parameters.shm_single_copy > 0)
+        prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
+    return true;
+}
+
+static void shm_close(void)
+{
+    contact_stop();
+    segment_destroy();
+    fragments_stop();
+    free(shm.endpoints);
+}
+
+static size_t shm_address(void *address, size_t room)
+{
+    if (room >= sizeof own)
+        memcpy(address, &own, sizeof own);
+    return sizeof own;
+}
+
+/* The table has a slot for every bit of the bitmap's words in use. */
+static bool enter(struct shm_endpoint *endpoint)
+{
+    if (shm.endpoint_count % 64 == 0) {
+        size_t slot = sizeof(struct shm_endpoint *);
+        struct shm_endpoint **table = reallocarray(shm.endpoints, shm.endpoint_count + 64, slot);
+        if (!table)
+            return false;
+        memset(table + shm.endpoint_count, 0, 64 * slot);
+        shm.endpoints = table;
+    }
+    endpoint->number = shm.endpoint_count++;
+    shm.endpoints[endpoint->number] = endpoint;
+    return true;
+}
+
+static int shm_reach(struct weft_peer *peer, const struct weft_name *name, const void *address,
+                     size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT])
+{
+    struct address theirs;
+    if (size != sizeof theirs || memcmp(address, &own.locality, sizeof own.locality) != 0)
+        return 0;
+    memcpy(&theirs, address, sizeof theirs);
+    struct shm_endpoint *endpoint = calloc(1, sizeof *endpoint);
+    if (!endpoint || shm.endpoint_count == SHM_PEER_LIMIT || !enter(endpoint)) {
+        free(endpoint);
+        return -1;
+    }
+    endpoint->base = (struct weft_endpoint){
+        .transport = &shm_transport,
+        .peer = peer,
+        .frame_limit = (size_t)parameters.shm_large_fragment_size,
+        .eager_limit = (size_t)parameters.shm_eager_limit,
+        .remote_limit = parameters.shm_single_copy > 0 ? SINGLE_COPY_PIECE : 0,
+        .remote_threshold = (size_t)parameters.shm_single_copy,
+    };
+    endpoint->name = *name;
+    endpoint->socket_id = theirs.socket_id;
+    endpoints[0] = &endpoint->base;
+    return 1;
+}
+
+static void shm_connect(struct weft_endpoint *base)
+{
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    endpoint->out =
+        segment_extend(shm.layout.ring_size, spare_offset(&shm.layout), &endpoint->ring_offset);
+    if (endpoint->out)
+        contact_greet(endpoint);
+    else
+        endpoint_fail(endpoint, "no shared memory is left (%m)");
+}
+
+/* The ring's pages stay in the segment, as the peer may still have to read them. */
+static void shm_disconnect(struct weft_endpoint *base)
+{
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    fragments_reclaim(endpoint, UINT64_MAX);
+    if (endpoint->out)
+        munmap(endpoint->out, shm.layout.ring_size);
+    if (endpoint->mailbox) {
+        munmap(endpoint->in, endpoint->layout.ring_size);
+        munmap(endpoint->mailbox, endpoint->layout.base_size);
+        close(endpoint->segment);
+        close(endpoint->doorbell);
+    }
+    shm.endpoints[endpoint->number] = NULL;
+    free(endpoint);
+}
+
+/* What a peer wrote before it exited is still good, so that is taken in before it is given up. */
+static COLD bool take_care(void)
+{
+    bool happened = contact_listen();
+    happened |= rings_poll();
+    shm.needs_care = false;
+    for (uint32_t i = 0; i < shm.endpoint_count; i++) {
+        struct shm_endpoint *endpoint = shm.endpoints[i];
+        if (endpoint && *endpoint->trouble) {
+            shm.host->peer_failed(endpoint->base.peer, endpoint->trouble);
+            happened = true;
+        } else if (endpoint && !endpoint->greeted) {
+            contact_greet(endpoint);
+            happened |= endpoint->greeted;
+        }
+    }
+    return happened;
+}
+
+static NOINLINE bool poll_thoroughly(void)
+{
+    if (shm.needs_care)
+        return take_care();
+    bool happened = contact_listen();
+    rings_sweep(false);
+    return rings_poll() || happened;
+}
+
+static bool shm_poll(bool thorough)
+{
+    return UNLIKELY(thorough) ? poll_thoroughly() : rings_poll();
+}
+
+static enum weft_result shm_arm(int *descriptor)
+{
+    *descriptor = contact_descriptor();
+    atomic_exchange(&shm.mailbox->asleep, 1); /* and a fence, before the rings are read */
+    if (rings_sweep(true))
+        return WEFT_AGAIN;
+    return shm.needs_care ? WEFT_PENDING : WEFT_DONE;
+}
+
+/* The doorbell is silenced only here, so that no other thread's poll can hide it from a sleeper. */
+static void shm_disarm(void)
+{
+    eventfd_t rings;
+    atomic_store_explicit(&shm.mailbox->asleep, 0, memory_order_relaxed);
+    eventfd_read(shm.doorbell, &rings);
+}
+
+const struct weft_transport shm_transport = {
+    .version = WEFT_TRANSPORT_VERSION,
+    .name = "shm",
+    .priority = 50,
+    .open = shm_open_transport,
+    .init = shm_init,
+    .close = shm_close,
+    .address = shm_address,
+    .reach = shm_reach,
+    .connect = shm_connect,
+    .disconnect = shm_disconnect,
+    .reserve = shm_reserve,
+    .commit = shm_commit,
+    .poll = shm_poll,
+    .arm = shm_arm,
+    .disarm = shm_disarm,
+    .get = shm_get,
+    .put = shm_put,
+    .share = shm_share,
+    .unshare = shm_unshare,
+    .attach = shm_attach,
+    .wake = shm_wake,
+};

@@ -1,0 +1,150 @@
+/* The shared-memory transport.
+ *
+ * Each process has one segment, a memfd. It starts with the mailbox and the pools of fragments, and
+ * grows by one ring for each peer that the process has met. Only the owner writes frames there, so
+ * sending needs nothing from the receiver, not even the first time. Two processes meet by handing
+ * each other their segment over a Unix socket (contact.c). */
+#pragma once
+
+#include "base/list.h"
+#include "transport/transport.h"
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+enum {
+    SHM_PEER_LIMIT = 8192,
+    CELL_BYTES = 60,
+    IN_FRAGMENT = 0xff,
+    SEPARATE = 2 * CACHE_LINE, /* CPUs fetch lines in pairs */
+};
+
+/* One frame. Its data follows the header if it fits, and is in a fragment if not. */
+struct cell {
+    union {
+        char bytes[CELL_BYTES];
+        struct {
+            char header[WEFT_HEADER_LIMIT];
+            uint32_t fragment_offset, fragment_size; /* offset 0 is the ring's spare fragment */
+        };
+    };
+    uint8_t kind, header_size;
+    uint8_t size;          /* or IN_FRAGMENT */
+    _Atomic uint8_t stamp; /* the lap's number; written last */
+};
+
+/* Followed by a spare fragment, so that a peer can be served however the pools are held. */
+struct ring {
+    _Alignas(SEPARATE) _Atomic uint64_t consumed; /* cells; written by the receiver */
+    _Atomic bool starved;                         /* the sender wants a wake-up when that rises */
+    _Alignas(SEPARATE) struct cell cells[];
+};
+
+/* What peers write in a process's segment. */
+struct mailbox {
+    _Atomic uint32_t asleep;
+    _Atomic uint32_t greetings; /* sent to this process by peers that had its segment */
+    /* The rings to poll, by endpoint number. Senders set bits; the owner clears idle ones. */
+    _Atomic uint64_t busy[SHM_PEER_LIMIT / 64];
+};
+
+/* Where a process's things are in its segment. */
+struct layout {
+    uint64_t base_size; /* the mailbox and the pools */
+    uint64_t ring_offset, ring_size;
+    uint32_t cell_shift; /* a ring has 2 to this power of cells */
+    uint32_t spare_size;
+};
+
+struct fragment {
+    struct fragment *next;
+    struct fragment_pool *pool; /* NULL for a ring's spare */
+    uint64_t position;          /* of the cell that refers to it */
+    uint32_t offset;
+};
+
+struct shm_endpoint {
+    struct weft_endpoint base;
+
+    /* Sending, in our segment. */
+    struct ring *out;
+    uint64_t produced, room_until;
+    struct fragment *oldest, *newest; /* in flight */
+    uint32_t fragments_held;
+    bool starved;
+
+    /* Receiving, and the rest of the peer's segment. All NULL until its greeting is here. */
+    struct ring *in;
+    uint64_t consumed, consumed_at_sweep;
+    struct mailbox *mailbox;
+    _Atomic uint64_t *busy_word;
+    uint64_t busy_bit;
+    struct layout layout;
+    int segment, doorbell;
+    pid_t pid; /* 0 if it is not visible from here */
+
+    struct fragment spare;
+    bool spare_in_flight, spare_backed;
+    bool greeted;      /* our greeting has left */
+    bool just_dropped; /* from the bitmap, by the latest sweep */
+    uint32_t number;
+    uint64_t ring_offset, socket_id;
+    struct weft_name name;
+    char trouble[WEFT_REASON_SIZE]; /* to report from the next poll */
+};
+
+extern struct shm_state {
+    const struct weft_host *host;
+    struct mailbox *mailbox; /* at the start of our segment */
+    struct layout layout;    /* without a ring_offset */
+    struct shm_endpoint **endpoints;
+    uint32_t endpoint_count;
+    int segment, doorbell;
+    bool needs_care; /* some endpoint has trouble to report or a greeting to send */
+} shm;
+
+static inline size_t spare_offset(const struct layout *layout)
+{
+    return sizeof(struct ring) + (sizeof(struct cell) << layout->cell_shift);
+}
+
+/* segment.c. Failures leave errno. */
+bool segment_create(void);
+void segment_destroy(void);
+bool segment_back(uint64_t offset, size_t size);
+void *segment_extend(size_t size, size_t backed, uint64_t *offset);
+void *segment_map(int segment, uint64_t offset, size_t size);
+void *shm_share(size_t size, uint64_t *token);
+void shm_unshare(void *memory, size_t size, uint64_t token);
+enum weft_result shm_attach(struct weft_endpoint *base, uint64_t token, size_t size, void **memory);
+
+/* fragment.c */
+size_t fragments_lay_out(size_t offset);
+void fragments_stop(void);
+struct fragment *fragment_take(struct shm_endpoint *endpoint, size_t size);
+void fragments_reclaim(struct shm_endpoint *endpoint, uint64_t consumed);
+
+/* contact.c */
+bool contact_start(uint64_t *socket_id);
+void contact_stop(void);
+int contact_descriptor(void);
+void contact_greet(struct shm_endpoint *endpoint);
+bool contact_listen(void);
+void contact_listen_if_greeted(void);
+PRINTF_LIKE(2, 3) void endpoint_fail(struct shm_endpoint *endpoint, const char *format, ...);
+
+/* ring.c */
+enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, size_t size,
+                             struct weft_frame *frame);
+enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints);
+void shm_wake(struct weft_endpoint *base);
+void ring_notify(struct shm_endpoint *endpoint);
+void ring_watch(const struct shm_endpoint *endpoint);
+bool rings_poll(void);
+bool rings_sweep(bool all);
+
+/* single_copy.c */
+enum weft_result shm_get(struct weft_endpoint *base, const struct weft_access *access,
+                         struct weft_completion *completion);
+enum weft_result shm_put(struct weft_endpoint *base, const struct weft_access *access,
+                         struct weft_completion *completion);
