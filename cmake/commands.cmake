@@ -31,3 +31,8 @@ function(weft_add_wrappers)
     endforeach()
 endfunction()
 weft_add_wrappers(mpicxx mpic++ mpiCC)
+
+file(GLOB weft_sources CONFIGURE_DEPENDS src/cli/weft/*.c)
+add_executable(weft ${weft_sources})
+target_link_libraries(weft PRIVATE weft_loader weft_transport)
+install(TARGETS weft DESTINATION bin)
