@@ -1,0 +1,47 @@
+# The usual tasks. CMake and Ninja do the building, in build/.
+
+PREFIX ?= /usr/local
+PYTEST = /usr/bin/python3 -m pytest -q
+export PREFIX
+
+.PHONY: all install demo test test-heavy test-all bench lint parameters-page clean
+.NOTPARALLEL:
+
+all:
+	@tools/setup.sh --check build
+	cmake -S . -B build -G Ninja --log-level=NOTICE $(CMAKE_FLAGS)
+	cmake --build build
+
+install: all
+	cmake --install build --prefix "$$PREFIX"
+
+demo: setup-build all
+	build/bin/mpicc -O2 examples/heat.c -o build/heat -lm
+	build/bin/mpiexec -n 4 build/heat
+
+test: setup-build setup-test all
+	cmake --build build --target tests
+	$(PYTEST) -m "not heavy"
+
+test-heavy: setup-build setup-test setup-test-all all
+	cmake --build build --target tests
+	$(PYTEST) -m heavy
+	$(PYTEST) -m "transports and not heavy" --transports=self,tcp
+
+test-all: setup-test-all test test-heavy
+
+bench: setup-build all
+	bench/yardstick.py $(CASES)
+
+lint: setup-build setup-lint all
+	tools/check_layers.py
+	tools/lint.py
+
+parameters-page: all
+	build/bin/weft info --markdown >docs/parameters.md
+
+setup-%:
+	@tools/setup.sh $*
+
+clean:
+	rm -rf build build-*

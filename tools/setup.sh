@@ -1,0 +1,65 @@
+#!/bin/sh
+# Usage: setup.sh [--check] GROUP...
+# Says which Debian packages of packages/GROUP.txt are missing, and installs them. With --check, it
+# only says so. The group `lint` also needs ruff, which comes from conda-forge.
+set -eu
+
+lists=$(dirname "$0")/packages
+ruff_prefix=$HOME/.cache/weft-lint
+
+is_installed() {
+    dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        echo "There is no sudo here. Run this as root, then try again: $*" >&2
+        return 1
+    fi
+}
+
+install_packages() {
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+        -o DPkg::Lock::Timeout=600 "$@"
+}
+
+install_ruff() {
+    if ! command -v micromamba >/dev/null; then
+        echo "The linters need ruff from conda-forge. Install micromamba, then try again." >&2
+        return 1
+    fi
+    echo "Installing ruff from conda-forge into $ruff_prefix"
+    micromamba create -qy -p "$ruff_prefix" -c conda-forge ruff=0.16
+}
+
+only_check=false
+if [ "${1-}" = --check ]; then
+    only_check=true
+    shift
+fi
+
+missing=
+for group in "$@"; do
+    packages=$(sed 's/#.*//' "$lists/$group.txt")
+    for package in $packages; do
+        is_installed "$package" || missing="$missing $package"
+    done
+done
+
+if ! command -v dpkg-query >/dev/null; then
+    $only_check || echo "This is not Debian, so install your system's packages for:$missing"
+elif [ -n "$missing" ] && $only_check; then
+    echo "These Debian packages are missing (\`make demo\` installs them):$missing"
+elif [ -n "$missing" ]; then
+    echo "Installing missing Debian packages:$missing"
+    install_packages $missing
+fi
+
+case " $* " in
+*" lint "*) $only_check || [ -x "$ruff_prefix/bin/ruff" ] || install_ruff ;;
+esac
