@@ -44,3 +44,12 @@ static inline void list_remove(struct list *link)
     link->previous->next = link->next;
     link->next->previous = link->previous;
 }
+
+/* Removes the first link of a list that is not empty. */
+static inline struct list *list_pop(struct list *head)
+{
+    struct list *first = head->next;
+    head->next = first->next;
+    head->next->previous = head;
+    return first;
+}

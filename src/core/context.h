@@ -12,8 +12,8 @@ struct context_id {
 /* Slots that are the same in every process, with generation 0, and never close. */
 enum { CONTEXT_WORLD, CONTEXT_SELF, CONTEXT_PARENTLESS, RESERVED_CONTEXTS };
 
-/* The program's own messages, and those of collectives and of Weft itself. */
-enum channel { CHANNEL_USER, CHANNEL_COLLECTIVE, CHANNEL_INTERNAL, CHANNELS };
+/* Messages of different channels never match. */
+enum channel { CHANNEL_USER, CHANNEL_COLLECTIVE, CHANNEL_INTERNAL, CHANNEL_PARTITIONED, CHANNELS };
 
 /* Kept by p2p/match.h. */
 struct match_queues {

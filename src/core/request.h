@@ -17,6 +17,9 @@ struct request_class {
     /* Runs in the program's thread when a wait or test reports the request complete, and may change
      * its status and call the program. */
     void (*report)(struct request *request);
+    /* Runs in the program's thread when it lets go of the complete request, whose call gets the
+     * result. */
+    int (*dispose)(struct request *request);
     /* Lets go of what the request holds, once it is complete and the program is done with it. */
     void (*release)(struct request *request);
 };

@@ -20,7 +20,6 @@ enum frame_kind {
     FRAME_CREDIT,
     /* Others number their kinds from these, up to the next. */
     FRAME_FIRST_REGISTERED = 16,
-    FRAME_FIRST_PARTITIONED = 24,
     FRAME_FIRST_COMM = 32,
     FRAME_FIRST_RMA = 48,
     FRAME_FIRST_WATCH = 80,
@@ -75,7 +74,17 @@ static inline bool wire_has_backlog(const struct weft_peer *peer)
     return !list_is_empty(&peer->backlog);
 }
 
+/* Whether no peer has a backlog. */
 bool wire_is_idle(void);
+
+/* Has polls work off the peer's backlog and then its streams. */
+void wire_start_pump(struct weft_peer *peer);
+
+static ALWAYS_INLINE void wire_commit(struct weft_endpoint *rail, uint8_t kind, unsigned hints)
+{
+    if (UNLIKELY(rail->transport->commit(rail, kind, hints) == WEFT_PENDING))
+        progress_owe_poll();
+}
 
 /* Told of every peer that fails, after its `error` is set, so that it can fail what waits for it.
  */
@@ -92,5 +101,8 @@ COLD void wire_fail_peer(struct weft_peer *peer, int error);
 /* The error that a handler returns for a frame that makes no sense. */
 COLD int wire_bad_frame(const struct weft_peer *peer, const char *what);
 
-/* Fills in the upcalls that concern frames. */
+/* Fills in the upcalls that concern frames and failures. */
 void wire_start(struct weft_host *host);
+
+/* Frees the frames that wait for a peer or came early from it. */
+void wire_forget(struct weft_peer *peer);

@@ -37,10 +37,7 @@ static bool self_init(char reason[WEFT_REASON_SIZE])
 
 static struct queued_frame *take_first(void)
 {
-    struct queued_frame *frame = CONTAINER_OF(queue.next, struct queued_frame, link);
-    queue.next = frame->link.next;
-    queue.next->previous = &queue;
-    return frame;
+    return CONTAINER_OF(list_pop(&queue), struct queued_frame, link);
 }
 
 static void self_close(void)

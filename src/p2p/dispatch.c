@@ -1,0 +1,102 @@
+/* Frames on their way in: checked, put back in order, and handed to the handler of their kind. */
+#include "base/counter.h"
+#include "p2p/failure.h"
+#include "p2p/stored_frame.h"
+
+#include <stdlib.h>
+
+struct frame_handler frame_handlers[FRAME_KINDS];
+
+/* Differences stay right when the numbers wrap. */
+static int32_t lead_of(const struct weft_peer *peer, const void *header)
+{
+    uint32_t sequence;
+    memcpy(&sequence, header, sizeof sequence);
+    return (int32_t)(sequence - peer->expected_sequence);
+}
+
+static struct stored_frame *frame_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct stored_frame, link);
+}
+
+static COLD int keep_early(struct weft_peer *peer, uint8_t kind, const void *header,
+                           const void *data, size_t size)
+{
+    int32_t lead = lead_of(peer, header);
+    struct list *before = peer->early.previous;
+    while (before != &peer->early && lead_of(peer, frame_at(before)->header) > lead)
+        before = before->previous;
+    if (lead < 0 || (before != &peer->early && lead_of(peer, frame_at(before)->header) == lead))
+        return wire_bad_frame(peer, "a sequence number twice");
+    struct stored_frame *frame =
+        stored_frame_create(kind, header, &(struct payload){.buffer = data, .size = size});
+    if (!frame)
+        return fail_no_memory("a message that came early");
+    list_append(before->next, &frame->link);
+    counters.early_frames++;
+    return 0;
+}
+
+static COLD int handle_early(struct weft_peer *peer)
+{
+    while (!list_is_empty(&peer->early) && lead_of(peer, frame_at(peer->early.next)->header) == 0) {
+        struct stored_frame *frame = frame_at(list_pop(&peer->early));
+        peer->expected_sequence++;
+        int error = frame_handlers[frame->kind].handle(peer, frame->header, frame->data, frame->size);
+        free(frame);
+        TRY(error);
+    }
+    return 0;
+}
+
+static bool is_known(uint8_t kind, size_t header_size)
+{
+    return kind < FRAME_KINDS && frame_handlers[kind].handle &&
+           frame_handlers[kind].header_size == header_size;
+}
+
+static ALWAYS_INLINE int dispatch(struct weft_peer *peer, uint8_t kind, const void *header,
+                                  const void *data, size_t size)
+{
+    const struct frame_handler *handler = &frame_handlers[kind];
+    if (!handler->ordered)
+        return handler->handle(peer, header, data, size);
+    if (UNLIKELY(lead_of(peer, header) != 0))
+        return keep_early(peer, kind, header, data, size);
+    peer->expected_sequence++;
+    TRY(handler->handle(peer, header, data, size));
+    return UNLIKELY(!list_is_empty(&peer->early)) ? handle_early(peer) : 0;
+}
+
+static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,
+                    const void *data, size_t size)
+{
+    if (UNLIKELY(peer->error))
+        return;
+    int error = LIKELY(is_known(kind, header_size)) ? dispatch(peer, kind, header, data, size)
+                                                    : wire_bad_frame(peer, "an unknown kind of frame");
+    if (UNLIKELY(error))
+        wire_fail_peer(peer, error);
+}
+
+static void *place(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,
+                   size_t size)
+{
+    bool possible = !peer->error && is_known(kind, header_size) && frame_handlers[kind].place;
+    return possible ? frame_handlers[kind].place(peer, header, size) : NULL;
+}
+
+static void placed(struct weft_peer *peer, uint8_t kind, const void *header, size_t size)
+{
+    if (!peer->error)
+        frame_handlers[kind].placed(peer, header, size);
+}
+
+void wire_start(struct weft_host *host)
+{
+    host->deliver = deliver;
+    host->place = place;
+    host->placed = placed;
+    host->peer_failed = failure_from_transport;
+}

@@ -1,0 +1,134 @@
+#include "p2p/engine.h"
+
+#include "base/log.h"
+#include "boot/boot.h"
+#include "core/helper.h"
+#include "core/lane.h"
+#include "core/sleep.h"
+#include "p2p/cancel.h"
+#include "p2p/credit.h"
+#include "p2p/message.h"
+#include "p2p/rendezvous.h"
+#include "p2p/stream.h"
+#include "transport/registry.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct weft_host host;
+static pid_t started_in; /* a forked child must leave the parent's connections alone */
+static int start_error;
+static int uses;
+
+static void stop_at_exit(void)
+{
+    if (getpid() != started_in || uses > 0)
+        return;
+    lane_enter();
+    for (int process = 0; process < processes.count; process++)
+        if (processes.peers[process])
+            processes.peers[process]->error = WEFT_ERR_OTHER; /* so that nothing more is sent */
+    messages_stop();
+    for (int process = 0; process < processes.count; process++)
+        if (processes.peers[process])
+            wire_forget(processes.peers[process]);
+    processes_stop();
+    transports_close();
+    streams_stop();
+    transfers_stop();
+    contexts_stop();
+    sleep_stop();
+    lane_leave();
+}
+
+static int open_transports(int thread_level)
+{
+    host = (struct weft_host){
+        .name = {boot_job.id, (uint64_t)boot_job.rank},
+        .job_size = boot_job.size,
+        .host_count = boot_job.host_count,
+        .local_size = boot_job.local_size,
+        .threads = thread_level >= WEFT_THREAD_SERIALIZED,
+        .progress_thread = parameters.progress_thread,
+    };
+    wire_start(&host);
+    TRY(processes_start(&host));
+    TRY(transports_open(&host));
+    return transports_check_requested();
+}
+
+static int start(int thread_level)
+{
+    TRY(parameters_load(false));
+    TRY(boot_start());
+    log_set_speaker("rank %d", boot_job.rank);
+    lane_start();
+    requests_start();
+    messages_start();
+    rendezvous_start();
+    credit_start();
+    cancel_start();
+    TRY(sleep_start());
+    TRY(contexts_start());
+    TRY(open_transports(thread_level));
+    TRY(processes_publish());
+    /* After the transports have loaded their libraries, so that it runs before those end. */
+    atexit(stop_at_exit);
+    return 0;
+}
+
+int engine_acquire(int thread_level)
+{
+    if (!started_in) {
+        started_in = getpid();
+        start_error = start(thread_level);
+    } else if (!start_error && uses == 0) {
+        boot_set_finalized(false);
+    }
+    TRY(start_error);
+    if (uses++ == 0)
+        helper_start();
+    return 0;
+}
+
+static bool is_drained(void *unused)
+{
+    (void)unused;
+    if (!wire_is_idle() || !transfers_are_idle() || progress.poll_owed)
+        return false;
+    for (int i = 0; i < transports.active_count; i++)
+        if (transports.active[i]->flush && !transports.active[i]->flush())
+            return false;
+    return true;
+}
+
+void engine_drain(void)
+{
+    if (!is_drained(NULL))
+        progress_wait(is_drained, NULL);
+    requests_tidy();
+}
+
+static bool barrier_has_passed(void *unused)
+{
+    (void)unused;
+    return boot_barrier_passed();
+}
+
+/* The launcher's answer comes by a descriptor, so spinning would only take CPUs from it. */
+int engine_barrier(void)
+{
+    TRY(boot_barrier_enter());
+    while (!boot_barrier_passed())
+        if (!progress_poll(true))
+            sleep_for_news(barrier_has_passed, NULL);
+    return 0;
+}
+
+void engine_release(void)
+{
+    if (--uses > 0)
+        return;
+    helper_stop();
+    boot_set_finalized(true);
+}

@@ -1,0 +1,332 @@
+#include "p2p/message.h"
+
+#include "base/counter.h"
+#include "p2p/credit.h"
+#include "p2p/rendezvous.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static struct pool pool = {.item_size = sizeof(struct message), .initial = 32, .increment = 256};
+static int64_t stored_bytes; /* in unexpected messages, with their overhead */
+
+int truncation_error(const struct request *request, int64_t size)
+{
+    const char *advice = request->channel == CHANNEL_USER
+                             ? "receive with a larger count, or send less"
+                             : "make the ranks' counts and types agree";
+    char tag[32] = "";
+    if (request->channel == CHANNEL_USER)
+        snprintf(tag, sizeof tag, " with tag %d", request->status.tag);
+    return fail(WEFT_ERR_TRUNCATE,
+                "the message from rank %d%s has %" PRId64 " bytes, but count = %" PRId64
+                " allows only %" PRId64 " bytes; %s",
+                request->status.source, tag, size,
+                request->type->size ? request->size / request->type->size : 0, request->size, advice);
+}
+
+static ALWAYS_INLINE void receive_bytes(struct request *request, int source, int tag,
+                                        const void *data, int64_t size)
+{
+    int error = receive_accept(request, source, tag, size);
+    const struct datatype *type = request->type;
+    if (LIKELY(type->contiguous))
+        copy_bytes(datatype_start(type, request->buffer), data, (size_t)request->status.bytes);
+    else
+        datatype_unpack(type, request->buffer, 0, data, request->status.bytes);
+    request_complete(request, error);
+}
+
+static struct message *create(struct weft_peer *peer, const struct envelope *envelope, int64_t size)
+{
+    struct message *message = pool_take(&pool);
+    if (!message)
+        return NULL;
+    message->arrival.source = envelope->source;
+    message->arrival.tag = envelope->tag;
+    message->peer = peer;
+    message->size = size;
+    message->data = NULL;
+    message->send_id = 0;
+    message->credit = 0;
+    message->filling = message->dropped = false;
+    message->error = 0;
+    message->claimant = NULL;
+    return message;
+}
+
+static bool make_room(struct message *message)
+{
+    message->data =
+        message->size <= MESSAGE_INLINE_SIZE ? message->inline_data : malloc((size_t)message->size);
+    if (message->data)
+        stored_bytes += credit_price(message->size);
+    return message->data != NULL;
+}
+
+void message_free(struct message *message)
+{
+    credit_repay(message->peer, message->credit);
+    if (message->data)
+        stored_bytes -= credit_price(message->size);
+    if (message->data != message->inline_data)
+        free(message->data);
+    pool_give(&pool, message);
+}
+
+static int refuse(struct message *message)
+{
+    if (message)
+        message_free(message);
+    return fail_no_memory("a message that has no receive yet");
+}
+
+int message_store(struct weft_peer *peer, struct match_queues *queues,
+                  const struct envelope *envelope, const struct payload *payload, int64_t credit)
+{
+    struct message *message = create(peer, envelope, (int64_t)payload->size);
+    if (!message || !make_room(message))
+        return refuse(message);
+    message->credit = credit;
+    payload_pack(payload, message->data);
+    match_add_unexpected(queues, &message->arrival);
+    counters.unexpected_messages++;
+    return 0;
+}
+
+static int handle_eager(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    const struct envelope *envelope = header;
+    struct match_queues *queues = envelope_queues(envelope);
+    int64_t credit = credit_price((int64_t)size);
+    if (LIKELY(queues)) {
+        struct request *request = match_take_posted(queues, envelope->source, envelope->tag);
+        if (UNLIKELY(!request))
+            return message_store(peer, queues, envelope,
+                                 &(struct payload){.buffer = data, .size = size}, credit);
+        receive_bytes(request, envelope->source, envelope->tag, data, (int64_t)size);
+    }
+    credit_repay(peer, credit);
+    return 0;
+}
+
+/* Tells a sender that waits that it need not send anything (more). */
+static void release_sender(struct weft_peer *peer, uint64_t send_id, int64_t size)
+{
+    int error = send_id ? send_receipt(peer, FRAME_TAKEN, send_id, size) : 0;
+    if (error)
+        wire_fail_peer(peer, error);
+}
+
+/* An inbound transfer into the request's buffer, or into nothing. */
+static int transfer_to(struct request *request, struct weft_peer *peer, int source, int tag,
+                       int64_t size, struct transfer **transfer)
+{
+    struct transfer shape = {.peer = peer, .request = request, .size = size};
+    if (request) {
+        shape.error = receive_accept(request, source, tag, size);
+        shape.type = request->type;
+        shape.buffer = request->buffer;
+        shape.room = shape.remaining = request->status.bytes;
+    }
+    int error = transfer_create(&shape, transfer);
+    if (error && request)
+        request_complete(request, error);
+    return error;
+}
+
+static int transfer_to_message(struct message *message, struct transfer **transfer)
+{
+    int64_t size = message->size;
+    TRY(transfer_create(&(struct transfer){.peer = message->peer,
+                                           .message = message,
+                                           .type = datatype_predefined(WEFT_BYTE),
+                                           .buffer = message->data,
+                                           .size = size,
+                                           .room = size,
+                                           .remaining = size},
+                        transfer));
+    message->filling = true;
+    return 0;
+}
+
+static void expect_following(struct transfer *transfer)
+{
+    transfer->remaining = transfer->size;
+    if (transfer->size > 0)
+        transfer->peer->following = transfer;
+    else
+        transfer_finish(transfer);
+}
+
+static int handle_follow(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)header;
+    struct transfer *transfer = peer->following;
+    if (!transfer || (int64_t)size > transfer->remaining)
+        return wire_bad_frame(peer, "data that was not announced");
+    int64_t offset = transfer->size - transfer->remaining;
+    if (offset < transfer->room)
+        datatype_unpack(transfer->type, transfer->buffer, offset, data,
+                        MIN((int64_t)size, transfer->room - offset));
+    if ((int64_t)size == transfer->remaining)
+        peer->following = NULL;
+    transfer_account(transfer, (int64_t)size);
+    return 0;
+}
+
+/* `request` is NULL if the message's communicator is gone. */
+static int accept_announced(struct weft_peer *peer, const struct announcement *announcement,
+                            struct request *request)
+{
+    const struct envelope *envelope = &announcement->envelope;
+    struct transfer *transfer;
+    TRY(transfer_to(request, peer, envelope->source, envelope->tag, announcement->size, &transfer));
+    if (announcement->flags & DATA_FOLLOWS) {
+        release_sender(peer, announcement->send_id, announcement->size);
+        credit_repay(peer, credit_price(announcement->size));
+        expect_following(transfer);
+    } else {
+        rendezvous_pull(transfer, announcement->send_id, announcement->address);
+    }
+    return 0;
+}
+
+/* Programs count on short sends finishing without a receive, so fetch them while there is room. */
+static void fetch_early(struct message *message)
+{
+    struct transfer *transfer;
+    if (message->size > parameters.unexpected_limit - stored_bytes - MESSAGE_OVERHEAD ||
+        !make_room(message))
+        return;
+    message->error = transfer_to_message(message, &transfer);
+    if (message->error)
+        return;
+    uint64_t send_id = message->send_id;
+    message->send_id = 0;
+    rendezvous_pull(transfer, send_id, message->address);
+}
+
+static int keep_announced(struct weft_peer *peer, const struct announcement *announcement,
+                          struct match_queues *queues)
+{
+    struct message *message = create(peer, &announcement->envelope, announcement->size);
+    struct transfer *transfer;
+    bool follows = announcement->flags & DATA_FOLLOWS;
+    if (!message || (follows && (!make_room(message) || transfer_to_message(message, &transfer))))
+        return refuse(message);
+    message->send_id = announcement->send_id;
+    message->address = announcement->address;
+    match_add_unexpected(queues, &message->arrival);
+    counters.unexpected_messages++;
+    if (follows) {
+        message->credit = credit_price(message->size);
+        expect_following(transfer);
+    } else if (announcement->flags & MAY_FETCH) {
+        fetch_early(message);
+    }
+    return 0;
+}
+
+int message_announced(struct weft_peer *peer, const struct announcement *announcement)
+{
+    const struct envelope *envelope = &announcement->envelope;
+    struct match_queues *queues = envelope_queues(envelope);
+    struct request *request =
+        queues ? match_take_posted(queues, envelope->source, envelope->tag) : NULL;
+    if (queues && !request)
+        return keep_announced(peer, announcement, queues);
+    return accept_announced(peer, announcement, request);
+}
+
+static int handle_announce(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    const struct announcement *announcement = header;
+    bool follows = announcement->flags & DATA_FOLLOWS;
+    if (announcement->size < 0 || peer->following ||
+        (follows ? announcement->size > INT32_MAX : !announcement->send_id))
+        return wire_bad_frame(peer, "an impossible announcement");
+    return message_announced(peer, announcement);
+}
+
+/* The record is freed first, as completing the request may run a callback that receives again. */
+static NOINLINE void pull(struct message *message, struct request *request)
+{
+    struct message copy = *message;
+    struct transfer *transfer;
+    message_free(message);
+    if (transfer_to(request, copy.peer, copy.arrival.source, copy.arrival.tag, copy.size, &transfer))
+        release_sender(copy.peer, copy.send_id, copy.size);
+    else
+        rendezvous_pull(transfer, copy.send_id, copy.address);
+}
+
+void message_receive(struct message *message, struct request *request)
+{
+    if (UNLIKELY(!message->data)) {
+        pull(message, request);
+        return;
+    }
+    if (UNLIKELY(message->filling)) {
+        message->claimant = request;
+        return;
+    }
+    release_sender(message->peer, message->send_id, message->size);
+    if (UNLIKELY(message->error))
+        request_complete(request, message->error);
+    else
+        receive_bytes(request, message->arrival.source, message->arrival.tag, message->data,
+                      message->size);
+    message_free(message);
+}
+
+void message_drop(struct message *message)
+{
+    message->dropped = true;
+    if (!message->filling) {
+        release_sender(message->peer, message->send_id, message->size);
+        message_free(message);
+    }
+}
+
+void message_filled(struct message *message, int error)
+{
+    message->filling = false;
+    message->error = error;
+    if (message->claimant)
+        message_receive(message, message->claimant);
+    else if (message->dropped)
+        message_drop(message);
+}
+
+static void drop_unexpected(struct context *context)
+{
+    for (struct match_queues *queues = context->queues; queues < context->queues + CHANNELS;
+         queues++) {
+        for (struct arrival *arrival;
+             (arrival = match_find_unexpected(queues, WEFT_ANY_SOURCE, WEFT_ANY_TAG));) {
+            match_remove_unexpected(queues, arrival);
+            message_drop(message_of(arrival));
+        }
+    }
+}
+
+void messages_start(void)
+{
+    contexts.empty_queues = drop_unexpected;
+    frame_handlers[FRAME_EAGER] = (struct frame_handler){
+        .header_size = sizeof(struct envelope), .ordered = true, .handle = handle_eager};
+    frame_handlers[FRAME_ANNOUNCE] = (struct frame_handler){
+        .header_size = sizeof(struct announcement), .ordered = true, .handle = handle_announce};
+    frame_handlers[FRAME_FOLLOW] = (struct frame_handler){
+        .header_size = sizeof(uint32_t), .ordered = true, .handle = handle_follow};
+}
+
+void messages_stop(void)
+{
+    for (uint32_t slot = 0; slot < contexts.count; slot++)
+        drop_unexpected(contexts.slots[slot]);
+    pool_destroy(&pool);
+}

@@ -1,0 +1,62 @@
+/* The receiving side: what happens when a message arrives, and when it meets its receive. */
+#pragma once
+
+#include "p2p/match.h"
+#include "p2p/protocol.h"
+
+enum { MESSAGE_INLINE_SIZE = 40 };
+
+/* A message that arrived before its receive. */
+struct message {
+    struct object object; /* only after a matched probe */
+    struct arrival arrival;
+    struct weft_peer *peer;
+    int64_t size;
+    char *data;       /* NULL while the sender has it */
+    uint64_t send_id; /* not 0 while the sender waits for an answer */
+    uint64_t address;
+    int64_t credit; /* to repay */
+    bool filling;   /* `data` is still arriving */
+    bool dropped;   /* and nobody will receive it */
+    int error;
+    struct request *claimant; /* the receive that waits until it is filled */
+    struct comm *comm;        /* after a matched probe */
+    char inline_data[MESSAGE_INLINE_SIZE];
+};
+
+static inline struct message *message_of(struct arrival *arrival)
+{
+    return CONTAINER_OF(arrival, struct message, arrival);
+}
+
+COLD int truncation_error(const struct request *request, int64_t size);
+
+/* Fills in the status for a message of `size` bytes, and returns the error to complete with. */
+static inline int receive_accept(struct request *request, int source, int tag, int64_t size)
+{
+    request->status.source = source;
+    request->status.tag = tag;
+    request->status.bytes = MIN(size, request->size);
+    return UNLIKELY(size > request->size) ? truncation_error(request, size) : 0;
+}
+
+/* Queues a message whose data is all at hand. `credit` is repaid when it is consumed. */
+int message_store(struct weft_peer *peer, struct match_queues *queues,
+                  const struct envelope *envelope, const struct payload *payload, int64_t credit);
+
+int message_announced(struct weft_peer *peer, const struct announcement *announcement);
+
+/* Each of these takes over a message that is in no queue. */
+void message_receive(struct message *message, struct request *request);
+void message_drop(struct message *message);
+
+/* Frees the message without a word to its sender. */
+void message_free(struct message *message);
+
+void message_filled(struct message *message, int error);
+
+/* Fails the posted receives that only this peer could satisfy. */
+void receives_fail(const struct weft_peer *peer);
+
+void messages_start(void);
+void messages_stop(void);

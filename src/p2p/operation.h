@@ -1,0 +1,55 @@
+/* What the program's sends and receives share. Another thread may free their communicator and type
+ * while they are pending, so they hold references to both. */
+#pragma once
+
+#include "base/error.h"
+#include "p2p/p2p.h"
+
+COLD int size_overflow_error(int64_t count, const struct datatype *type);
+
+static inline int packed_size(int64_t count, const struct datatype *type, int64_t *size)
+{
+    if (UNLIKELY(__builtin_mul_overflow(count, type->size, size) || *size > INT64_MAX / 2))
+        return error_nonzero(size_overflow_error(count, type));
+    return 0;
+}
+
+static inline int operation_create(const struct request_class *class, struct comm *comm,
+                                   struct datatype *type, struct request **result)
+{
+    struct request *request = request_create(class, OBJECT_COMM, &comm->object);
+    if (UNLIKELY(!request))
+        return fail_no_memory("a request");
+    request->comm = comm;
+    request->type = type;
+    comm_retain(comm);
+    datatype_retain(type);
+    *result = request;
+    return 0;
+}
+
+/* The `release` of such a request's class. */
+void operation_release(struct request *request);
+
+/* Gives the program the request, or destroys it if starting it gave `error`. */
+static inline int operation_hand_over(struct request *request, int error, struct request **result)
+{
+    if (UNLIKELY(error)) {
+        request_destroy(request);
+        return error;
+    }
+    request_detach(request);
+    *result = request;
+    return 0;
+}
+
+/* For a blocking call. */
+static inline int wait_holding(struct request *request, struct datatype *type, struct comm *comm)
+{
+    comm_retain(comm);
+    datatype_retain(type);
+    int error = request_wait(request);
+    datatype_release(type);
+    comm_release(comm);
+    return error;
+}

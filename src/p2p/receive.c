@@ -1,0 +1,90 @@
+/* Posting receives. */
+#include "p2p/receive.h"
+
+#include "p2p/calls.h"
+#include "p2p/failure.h"
+#include "p2p/message.h"
+
+int source_error(const struct comm *comm, int source)
+{
+    return source < 0 ? 0 : process_error(group_process(comm->remote_group, source));
+}
+
+static ALWAYS_INLINE int start_receive(void *buffer, int64_t count, struct datatype *type, int rank,
+                                       int tag, struct comm *comm, enum channel channel,
+                                       struct request *request)
+{
+    TRY(receive_describe(buffer, count, type, rank, tag, comm, channel, request));
+    if (UNLIKELY(rank == WEFT_PROC_NULL))
+        return 0;
+    struct match_queues *queues = &comm->context->queues[channel];
+    struct arrival *arrival = match_find_unexpected(queues, rank, tag);
+    if (arrival) {
+        match_remove_unexpected(queues, arrival);
+        message_receive(message_of(arrival), request);
+        return 0;
+    }
+    if (UNLIKELY(processes.failures > 0))
+        TRY(source_error(comm, rank));
+    match_post(queues, request);
+    return 0;
+}
+
+int p2p_start_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                      struct comm *comm, enum channel channel, struct request *request)
+{
+    return start_receive(buffer, count, type, rank, tag, comm, channel, request);
+}
+
+int p2p_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
+                struct comm *comm, enum channel channel, struct status *status)
+{
+    struct request request;
+    request_prepare(&request);
+    TRY(start_receive(buffer, count, type, rank, tag, comm, channel, &request));
+    int error = wait_holding(&request, type, comm);
+    if (status)
+        *status = request.status;
+    return error;
+}
+
+int weft_recv(void *buf, int64_t count, struct datatype *datatype, int source, int tag,
+              struct comm *comm, struct status *status)
+{
+    return p2p_receive(buf, count, datatype, source, tag, comm, CHANNEL_USER, status);
+}
+
+const struct request_class receive_class = {.cancel = p2p_cancel_receive,
+                                            .release = operation_release};
+
+int weft_irecv(void *buf, int64_t count, struct datatype *datatype, int source, int tag,
+               struct comm *comm, struct request **result)
+{
+    struct request *request;
+    TRY(operation_create(&receive_class, comm, datatype, &request));
+    int error = start_receive(buf, count, datatype, source, tag, comm, CHANNEL_USER, request);
+    return operation_hand_over(request, error, result);
+}
+
+/* Completing a receive may change the queue, so each search starts afresh. */
+static bool fail_one_receive(struct match_queues *queues, const struct weft_peer *peer)
+{
+    LIST_FOR_EACH (link, &queues->posted) {
+        struct request *request = CONTAINER_OF(link, struct request, link);
+        if (request->rank >= 0 &&
+            group_process(request->comm->remote_group, request->rank) == peer->process) {
+            match_withdraw_posted(queues, request);
+            request_complete(request, peer->error);
+            return true;
+        }
+    }
+    return false;
+}
+
+void receives_fail(const struct weft_peer *peer)
+{
+    for (uint32_t slot = 0; slot < contexts.count; slot++)
+        for (int channel = 0; channel < CHANNELS; channel++)
+            while (fail_one_receive(&contexts.slots[slot]->queues[channel], peer))
+                continue;
+}

@@ -1,0 +1,29 @@
+/* The pieces of a receive that matched probes use too. */
+#pragma once
+
+#include "p2p/operation.h"
+
+extern const struct request_class receive_class;
+
+/* Fills in a request, short of looking for a message. From WEFT_PROC_NULL, it is then complete. */
+static inline int receive_describe(void *buffer, int64_t count, struct datatype *type, int rank,
+                                   int tag, struct comm *comm, enum channel channel,
+                                   struct request *request)
+{
+    TRY(packed_size(count, type, &request->size));
+    request->comm = comm;
+    request->type = type;
+    request->buffer = buffer;
+    request->rank = rank;
+    request->tag = tag;
+    request->channel = channel;
+    request->link.next = NULL;
+    if (UNLIKELY(rank == WEFT_PROC_NULL)) {
+        request->status.source = WEFT_PROC_NULL;
+        request_complete(request, 0);
+    }
+    return 0;
+}
+
+/* The error of the process that a source names, if it has failed. */
+int source_error(const struct comm *comm, int source);

@@ -1,0 +1,144 @@
+#include "p2p/rendezvous.h"
+
+#include "p2p/protocol.h"
+#include "p2p/self.h"
+#include "p2p/stream.h"
+
+uint64_t rendezvous_address(const struct transfer *transfer)
+{
+    bool possible = transfer->type->contiguous && transfer->peer->rails[0]->remote_limit > 0;
+    return possible ? (uintptr_t)datatype_start(transfer->type, transfer->buffer) : 0;
+}
+
+int rendezvous_clear(struct transfer *transfer, uint64_t send_id, int64_t offset, int64_t size,
+                     uint64_t address)
+{
+    struct clearance clearance = {send_id, transfer->id, offset, size, address};
+    return wire_send(transfer->peer, FRAME_CLEAR, &clearance, NULL, 0);
+}
+
+/* The copying is done by CPUs, so each side does half. */
+static int copy_in_halves(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
+{
+    int64_t half = transfer->room / 2;
+    TRY(rendezvous_clear(transfer, send_id, half, transfer->room - half,
+                         rendezvous_address(transfer)));
+    return stream_start(transfer, &(struct stream_range){BY_GET, send_id, send_address, 0, half});
+}
+
+static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
+{
+    const struct weft_endpoint *rail = transfer->peer->rails[0];
+    bool direct = send_address && rendezvous_address(transfer) &&
+                  (size_t)transfer->room >= MAX(rail->remote_threshold, 2);
+    if (direct && !(rail->traits & WEFT_NEEDS_REGISTRATION))
+        return copy_in_halves(transfer, send_id, send_address);
+    return rendezvous_clear(transfer, send_id, 0, transfer->room, 0);
+}
+
+void rendezvous_pull(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
+{
+    struct weft_peer *peer = transfer->peer;
+    if (peer_is_self(peer)) {
+        self_pull(transfer, send_id);
+        return;
+    }
+    int error = 0;
+    if (transfer->room < transfer->size || transfer->size == 0)
+        error = send_receipt(peer, FRAME_TAKEN, send_id, transfer->size - transfer->room);
+    if (!error && transfer->room > 0)
+        error = ask_for_data(transfer, send_id, send_address);
+    if (error) {
+        wire_fail_peer(peer, error);
+        transfer->error = error;
+    }
+    if (error || transfer->room == 0)
+        transfer_finish(transfer);
+}
+
+static int handle_clear(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    const struct clearance *clearance = header;
+    struct transfer *transfer = transfer_find(peer, clearance->send_id, true);
+    if (!transfer || clearance->size == 0 ||
+        !transfer_covers(transfer, clearance->offset, clearance->size))
+        return wire_bad_frame(peer, "a request for data that was not announced");
+    bool put = clearance->address && rendezvous_address(transfer);
+    return stream_start(transfer, &(struct stream_range){put ? BY_PUT : BY_FRAMES,
+                                                         clearance->receive_id, clearance->address,
+                                                         clearance->offset, clearance->size});
+}
+
+/* NULL unless the data was asked for. */
+static struct transfer *destination(const struct weft_peer *peer, const struct data_header *header,
+                                    size_t size)
+{
+    struct transfer *transfer = transfer_find(peer, header->receive_id, false);
+    return transfer && transfer != peer->following && size > 0 &&
+                   transfer_covers(transfer, header->offset, (int64_t)size)
+               ? transfer
+               : NULL;
+}
+
+static int handle_data(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    struct transfer *transfer = destination(peer, header, size);
+    if (!transfer)
+        return wire_bad_frame(peer, "data that was not asked for");
+    int64_t offset = ((const struct data_header *)header)->offset;
+    datatype_unpack(transfer->type, transfer->buffer, offset, data, (int64_t)size);
+    transfer_account(transfer, (int64_t)size);
+    return 0;
+}
+
+static void *place_data(struct weft_peer *peer, const void *header, size_t size)
+{
+    struct transfer *transfer = destination(peer, header, size);
+    if (!transfer || !transfer->type->contiguous)
+        return NULL;
+    return datatype_start(transfer->type, transfer->buffer) +
+           ((const struct data_header *)header)->offset;
+}
+
+static void data_placed(struct weft_peer *peer, const void *header, size_t size)
+{
+    struct transfer *transfer = destination(peer, header, size);
+    if (transfer)
+        transfer_account(transfer, (int64_t)size);
+}
+
+static int account(struct weft_peer *peer, const struct receipt *receipt, bool outbound)
+{
+    struct transfer *transfer = transfer_find(peer, receipt->id, outbound);
+    if (!transfer || transfer == peer->following || !transfer_covers(transfer, 0, receipt->size))
+        return wire_bad_frame(peer, "a receipt for data that was not under way");
+    transfer_account(transfer, receipt->size);
+    return 0;
+}
+
+static int handle_taken(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    return account(peer, header, true);
+}
+
+static int handle_written(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    return account(peer, header, false);
+}
+
+void rendezvous_start(void)
+{
+    frame_handlers[FRAME_CLEAR] =
+        (struct frame_handler){.header_size = sizeof(struct clearance), .handle = handle_clear};
+    frame_handlers[FRAME_DATA] = (struct frame_handler){.header_size = sizeof(struct data_header),
+                                                        .handle = handle_data,
+                                                        .place = place_data,
+                                                        .placed = data_placed};
+    frame_handlers[FRAME_TAKEN] =
+        (struct frame_handler){.header_size = sizeof(struct receipt), .handle = handle_taken};
+    frame_handlers[FRAME_WRITTEN] =
+        (struct frame_handler){.header_size = sizeof(struct receipt), .handle = handle_written};
+}

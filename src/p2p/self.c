@@ -1,0 +1,18 @@
+#include "p2p/self.h"
+
+void self_copy(const struct weft_peer *peer, const struct datatype *from_type, const void *from,
+               const struct datatype *to_type, void *to, int64_t size)
+{
+    int64_t segment = (int64_t)peer->rails[0]->frame_limit;
+    for (int64_t offset = 0; offset < size; offset += segment)
+        datatype_copy(from_type, from, to_type, to, offset, MIN(segment, size - offset));
+}
+
+void self_pull(struct transfer *inbound, uint64_t send_id)
+{
+    struct transfer *outbound = transfer_find(inbound->peer, send_id, true);
+    self_copy(inbound->peer, outbound->type, outbound->buffer, inbound->type, inbound->buffer,
+              inbound->room);
+    transfer_finish(outbound);
+    transfer_finish(inbound);
+}

@@ -1,0 +1,16 @@
+/* A copy of a frame, in a backlog or among those that came early. */
+#pragma once
+
+#include "p2p/wire.h"
+
+struct stored_frame {
+    struct list link;
+    size_t size;
+    char header[WEFT_HEADER_LIMIT];
+    uint8_t kind;
+    char data[];
+};
+
+/* NULL when memory has run out. */
+struct stored_frame *stored_frame_create(uint8_t kind, const void *header,
+                                         const struct payload *payload);

@@ -1,0 +1,154 @@
+#include "p2p/stream.h"
+
+#include "base/counter.h"
+#include "p2p/protocol.h"
+#include "p2p/rendezvous.h"
+
+/* So that a long message leaves room for polls in between. */
+enum { PIECES_PER_TURN = 4 };
+
+/* What is left of a range, or one piece of it that a transport is working on. */
+struct stream {
+    struct list link;
+    struct weft_completion completion;
+    struct weft_peer *peer;
+    uint64_t transfer_id;
+    struct stream_range range;
+};
+
+static struct pool pool = {.item_size = sizeof(struct stream), .initial = 32, .increment = 32};
+
+static struct transfer *transfer_of(const struct stream *stream)
+{
+    return transfer_find(stream->peer, stream->transfer_id, stream->range.way != BY_GET);
+}
+
+int stream_start(struct transfer *transfer, const struct stream_range *range)
+{
+    struct stream *stream = pool_take(&pool);
+    if (!stream)
+        return fail_no_memory("a message in transit");
+    *stream = (struct stream){.peer = transfer->peer, .transfer_id = transfer->id, .range = *range};
+    list_append(&transfer->peer->streams, &stream->link);
+    wire_start_pump(transfer->peer);
+    return 0;
+}
+
+static int fall_back_on_frames(struct transfer *transfer, struct stream_range range)
+{
+    if (range.way == BY_GET)
+        return rendezvous_clear(transfer, range.remote_id, range.offset, range.size, 0);
+    range.way = BY_FRAMES;
+    return stream_start(transfer, &range);
+}
+
+static int settle(struct transfer *transfer, const struct stream_range *range)
+{
+    if (range->way != BY_FRAMES) {
+        TRY(send_receipt(transfer->peer, range->way == BY_GET ? FRAME_TAKEN : FRAME_WRITTEN,
+                         range->remote_id, range->size));
+        counters.single_copy_bytes += (uint64_t)range->size;
+    }
+    transfer_account(transfer, range->size);
+    return 0;
+}
+
+static void piece_ended(struct weft_completion *completion, bool succeeded)
+{
+    struct stream *record = CONTAINER_OF(completion, struct stream, completion);
+    struct stream piece = *record;
+    pool_give(&pool, record);
+    struct transfer *transfer = transfer_of(&piece);
+    if (!transfer || piece.peer->error)
+        return;
+    int error = succeeded ? settle(transfer, &piece.range) : fall_back_on_frames(transfer, piece.range);
+    if (error)
+        wire_fail_peer(piece.peer, error);
+}
+
+/* These two cut the piece down to what the rail takes at once, and hand it over. */
+static enum weft_result offer_frame(struct weft_endpoint *rail, const struct transfer *transfer,
+                                    struct stream *piece)
+{
+    struct stream_range *range = &piece->range;
+    struct data_header header = {range->remote_id, range->offset};
+    bool in_place = transfer->type->contiguous && rail->bulk_limit > 0;
+    size_t size = MIN((size_t)range->size, in_place ? rail->bulk_limit : rail->frame_limit);
+    range->size = (int64_t)size;
+    if (in_place) {
+        struct iovec data = {datatype_start(transfer->type, transfer->buffer) + range->offset, size};
+        return rail->transport->send(rail, FRAME_DATA, &header, sizeof header, &data,
+                                     &piece->completion);
+    }
+    struct payload payload = {transfer->type, transfer->buffer, range->offset, size};
+    return wire_try_send(rail, FRAME_DATA, &header, &payload, 0) ? WEFT_DONE : WEFT_AGAIN;
+}
+
+static enum weft_result offer_access(struct weft_endpoint *rail, const struct transfer *transfer,
+                                     struct stream *piece)
+{
+    struct stream_range *range = &piece->range;
+    range->size = MIN(range->size, (int64_t)rail->remote_limit);
+    struct weft_access access = {
+        .local = datatype_start(transfer->type, transfer->buffer) + range->offset,
+        .remote = range->remote_address + (uint64_t)range->offset,
+        .size = (size_t)range->size,
+    };
+    const struct weft_transport *transport = rail->transport;
+    return (range->way == BY_GET ? transport->get : transport->put)(rail, &access,
+                                                                    &piece->completion);
+}
+
+/* Says whether the rail took a piece. */
+static bool move_piece(struct stream *stream, const struct transfer *transfer,
+                       struct weft_endpoint *rail)
+{
+    struct stream *piece = pool_take(&pool);
+    if (!piece) {
+        wire_fail_peer(stream->peer, fail_no_memory("a message in transit"));
+        return false;
+    }
+    *piece = *stream;
+    piece->completion.complete = piece_ended;
+    enum weft_result result = stream->range.way == BY_FRAMES ? offer_frame(rail, transfer, piece)
+                                                             : offer_access(rail, transfer, piece);
+    if (result == WEFT_AGAIN) {
+        pool_give(&pool, piece);
+        return false;
+    }
+    if (result == WEFT_FAILED)
+        piece->range.size = stream->range.size; /* the rest would fare no better */
+    stream->range.offset += piece->range.size;
+    stream->range.size -= piece->range.size;
+    if (result != WEFT_PENDING)
+        piece_ended(&piece->completion, result == WEFT_DONE);
+    return true;
+}
+
+bool streams_advance(struct weft_peer *peer)
+{
+    int moved = 0;
+    for (int refusals = 0; refusals < peer->rail_count && !list_is_empty(&peer->streams) &&
+                           moved < PIECES_PER_TURN * peer->rail_count && !peer->error;) {
+        struct stream *stream = CONTAINER_OF(peer->streams.next, struct stream, link);
+        struct transfer *transfer = transfer_of(stream);
+        peer->next_rail = peer->next_rail + 1 < peer->rail_count ? peer->next_rail + 1 : 0;
+        bool took = !transfer || move_piece(stream, transfer, peer->rails[peer->next_rail]);
+        refusals = took ? 0 : refusals + 1;
+        moved += took;
+        if (!transfer || stream->range.size == 0)
+            pool_give(&pool, CONTAINER_OF(list_pop(&peer->streams), struct stream, link));
+    }
+    return moved > 0;
+}
+
+void streams_forget(struct weft_peer *peer)
+{
+    while (!list_is_empty(&peer->streams))
+        pool_give(&pool, CONTAINER_OF(list_pop(&peer->streams), struct stream, link));
+}
+
+void streams_stop(void)
+{
+    pool_destroy(&pool);
+}

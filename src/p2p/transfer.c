@@ -1,0 +1,112 @@
+#include "p2p/transfer.h"
+
+#include "p2p/message.h"
+
+#include <stdlib.h>
+
+enum { TRANSFERS_PER_BLOCK = 64 };
+static const uint64_t ONE_GENERATION = 1ull << 32;
+
+static struct transfer **table;
+static uint32_t table_size, table_capacity;
+static size_t live;
+
+static int give_id(void *item)
+{
+    if (table_size == table_capacity) {
+        uint32_t doubled = MAX(2 * table_capacity, TRANSFERS_PER_BLOCK);
+        struct transfer **larger = reallocarray(table, doubled, sizeof(struct transfer *));
+        if (!larger)
+            return -1;
+        table = larger;
+        table_capacity = doubled;
+    }
+    table[table_size] = item;
+    table[table_size]->id = table_size + 1; /* no id is 0 */
+    table_size++;
+    return 0;
+}
+
+static struct pool pool = {
+    .item_size = sizeof(struct transfer),
+    .link_offset = offsetof(struct transfer, next_free),
+    .initial = TRANSFERS_PER_BLOCK,
+    .increment = TRANSFERS_PER_BLOCK,
+    .prepare = give_id,
+};
+
+int transfer_create(const struct transfer *shape, struct transfer **result)
+{
+    struct transfer *transfer = pool_take(&pool);
+    if (!transfer)
+        return fail_no_memory("a message in transit");
+    uint64_t id = transfer->id + ONE_GENERATION;
+    *transfer = *shape;
+    transfer->id = id;
+    if (transfer->request)
+        transfer->request->transfer = transfer;
+    live++;
+    *result = transfer;
+    return 0;
+}
+
+struct transfer *transfer_find(const struct weft_peer *peer, uint64_t id, bool outbound)
+{
+    uint32_t index = (uint32_t)id - 1;
+    struct transfer *transfer = index < table_size ? table[index] : NULL;
+    return transfer && transfer->id == id && transfer->peer == peer && transfer->outbound == outbound
+               ? transfer
+               : NULL;
+}
+
+void transfer_abandon(struct transfer *transfer)
+{
+    if (transfer->request)
+        transfer->request->transfer = NULL;
+    transfer->peer = NULL;
+    live--;
+    pool_give(&pool, transfer);
+}
+
+void transfer_finish(struct transfer *transfer)
+{
+    struct request *request = transfer->request;
+    struct message *message = transfer->message;
+    int error = transfer->error;
+    transfer_abandon(transfer);
+    if (request)
+        request_complete(request, error);
+    else if (message)
+        message_filled(message, error);
+}
+
+void transfer_account(struct transfer *transfer, int64_t size)
+{
+    transfer->remaining -= size;
+    if (transfer->remaining == 0)
+        transfer_finish(transfer);
+}
+
+void transfers_fail(const struct weft_peer *peer)
+{
+    for (uint32_t index = 0; index < table_size; index++) {
+        if (table[index]->peer == peer) {
+            table[index]->error = peer->error;
+            transfer_finish(table[index]);
+        }
+    }
+}
+
+bool transfers_are_idle(void)
+{
+    return live == 0;
+}
+
+void transfers_stop(void)
+{
+    pool_destroy(&pool);
+    free(table);
+    table = NULL;
+    table_size = table_capacity = 0;
+    live = 0;
+}

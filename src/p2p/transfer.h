@@ -1,0 +1,51 @@
+/* One side of a message that takes more than one frame. Frames name a transfer by an id that is an
+ * index and a generation, so a stale or forged one finds nothing. */
+#pragma once
+
+#include "core/peer.h"
+#include "core/request.h"
+#include "datatype/datatype.h"
+
+struct transfer {
+    uint64_t id;
+    struct weft_peer *peer; /* NULL while the record is free */
+    bool outbound;
+    /* Whom it serves. Inbound data that nobody wants has neither. */
+    struct request *request;
+    struct message *message; /* unexpected, and being filled */
+    const struct datatype *type;
+    void *buffer;
+    int64_t size;      /* of the whole message */
+    int64_t room;      /* how much of that the buffer holds */
+    int64_t remaining; /* bytes not yet accounted for */
+    int error;         /* to complete the request with */
+    void *next_free;
+};
+
+/* Takes everything but `id` from `shape`, and tells the request, if there is one. */
+int transfer_create(const struct transfer *shape, struct transfer **transfer);
+
+/* NULL unless the id is of a live transfer with this peer in this direction. */
+struct transfer *transfer_find(const struct weft_peer *peer, uint64_t id, bool outbound);
+
+/* Whether a range that came from the wire lies within the buffer. */
+static inline bool transfer_covers(const struct transfer *transfer, int64_t offset, int64_t size)
+{
+    return offset >= 0 && size >= 0 && size <= transfer->remaining && offset <= transfer->room - size;
+}
+
+/* Notes that `size` more bytes are settled, and finishes the transfer if they were the last. */
+void transfer_account(struct transfer *transfer, int64_t size);
+
+/* Completes the request or the message, and frees the record. */
+void transfer_finish(struct transfer *transfer);
+
+/* Frees the record of a transfer that no peer has heard of. */
+void transfer_abandon(struct transfer *transfer);
+
+void transfers_fail(const struct weft_peer *peer);
+
+/* Whether no transfer is under way that a peer needs us for. */
+bool transfers_are_idle(void);
+
+void transfers_stop(void);
