@@ -12,16 +12,16 @@ struct weft_peer {
     struct weft_endpoint *rails[WEFT_RAIL_LIMIT]; /* all of one transport */
     int rail_count;
     int process;
-    int error; /* once it has failed */
+    int error;           /* once it has failed */
     struct task funeral; /* then fails all that waits for it */
 
     /* Kept by p2p. */
     uint32_t next_sequence, expected_sequence;
-    int64_t credit;             /* eager bytes that we may still send */
-    int64_t credit_owed;        /* eager bytes that we have consumed and not yet reported */
-    struct list backlog;        /* frames that found no room */
-    struct list streams;        /* parts of long messages that are still to be moved */
-    struct task pump;           /* works both off; queued while either has something */
+    int64_t credit;      /* eager bytes that we may still send */
+    int64_t credit_owed; /* eager bytes that we have consumed and not yet reported */
+    struct list backlog; /* frames that found no room */
+    struct list streams; /* parts of long messages that are still to be moved */
+    struct task pump;    /* works both off; queued while either has something */
     int next_rail;
     struct list early;          /* frames that overtook others, by rising sequence number */
     struct transfer *following; /* the eager message whose pieces are arriving */

@@ -1,5 +1,5 @@
-/* A receive can be cancelled until it matches. So can a send that still waits for its receiver, which
- * is asked to take the announcement out of its queue, and answers only if it did. */
+/* A receive can be cancelled until it matches. So can a send that still waits for its receiver,
+ * which is asked to take the announcement out of its queue, and answers only if it did. */
 #include "p2p/cancel.h"
 
 #include "p2p/message.h"
@@ -45,7 +45,8 @@ static int handle_cancel(struct weft_peer *peer, const void *header, const void 
     return 0;
 }
 
-static int handle_cancelled(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_cancelled(struct weft_peer *peer, const void *header, const void *data,
+                            size_t size)
 {
     (void)data, (void)size;
     struct transfer *transfer = transfer_find(peer, ((const struct receipt *)header)->id, true);

@@ -43,7 +43,8 @@ static COLD int handle_early(struct weft_peer *peer)
     while (!list_is_empty(&peer->early) && lead_of(peer, frame_at(peer->early.next)->header) == 0) {
         struct stored_frame *frame = frame_at(list_pop(&peer->early));
         peer->expected_sequence++;
-        int error = frame_handlers[frame->kind].handle(peer, frame->header, frame->data, frame->size);
+        int error =
+            frame_handlers[frame->kind].handle(peer, frame->header, frame->data, frame->size);
         free(frame);
         TRY(error);
     }
@@ -74,8 +75,9 @@ static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, si
 {
     if (UNLIKELY(peer->error))
         return;
-    int error = LIKELY(is_known(kind, header_size)) ? dispatch(peer, kind, header, data, size)
-                                                    : wire_bad_frame(peer, "an unknown kind of frame");
+    int error = LIKELY(is_known(kind, header_size))
+                    ? dispatch(peer, kind, header, data, size)
+                    : wire_bad_frame(peer, "an unknown kind of frame");
     if (UNLIKELY(error))
         wire_fail_peer(peer, error);
 }

@@ -41,6 +41,14 @@ static void stop_at_exit(void)
     lane_leave();
 }
 
+static void hold(bool held)
+{
+    if (held)
+        progress_hold();
+    else
+        progress_release();
+}
+
 static int open_transports(int thread_level)
 {
     host = (struct weft_host){
@@ -50,6 +58,7 @@ static int open_transports(int thread_level)
         .local_size = boot_job.local_size,
         .threads = thread_level >= WEFT_THREAD_SERIALIZED,
         .progress_thread = parameters.progress_thread,
+        .hold = hold,
     };
     wire_start(&host);
     TRY(processes_start(&host));
@@ -59,9 +68,9 @@ static int open_transports(int thread_level)
 
 static int start(int thread_level)
 {
-    TRY(parameters_load(false));
     TRY(boot_start());
     log_set_speaker("rank %d", boot_job.rank);
+    TRY(parameters_load(boot_job.rank == 0));
     lane_start();
     requests_start();
     messages_start();

@@ -1,8 +1,8 @@
 /* The queues of posted receives and unexpected messages.
  *
- * Both are lists in order of arrival, and a search takes the oldest entry that matches. When a search
- * has to walk far, the queue gets a hash index for that kind of search, which it keeps until it is
- * empty again. An index only speeds things up, so running out of memory just drops it. */
+ * Both are lists in order of arrival, and a search takes the oldest entry that matches. When a
+ * search has to walk far, the queue gets a hash index for that kind of search, which it keeps until
+ * it is empty again. An index only speeds things up, so running out of memory just drops it. */
 #pragma once
 
 #include "core/context.h"
@@ -52,7 +52,8 @@ static inline struct request *match_take_posted(struct match_queues *queues, int
 void match_add_unexpected(struct match_queues *queues, struct arrival *arrival);
 
 /* The message that a receive would get, or NULL. It stays in the queue. */
-static inline struct arrival *match_find_unexpected(struct match_queues *queues, int source, int tag)
+static inline struct arrival *match_find_unexpected(struct match_queues *queues, int source,
+                                                    int tag)
 {
     return list_is_empty(&queues->unexpected) ? NULL : match_search_unexpected(queues, source, tag);
 }

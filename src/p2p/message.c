@@ -23,7 +23,8 @@ int truncation_error(const struct request *request, int64_t size)
                 "the message from rank %d%s has %" PRId64 " bytes, but count = %" PRId64
                 " allows only %" PRId64 " bytes; %s",
                 request->status.source, tag, size,
-                request->type->size ? request->size / request->type->size : 0, request->size, advice);
+                request->type->size ? request->size / request->type->size : 0, request->size,
+                advice);
 }
 
 static ALWAYS_INLINE void receive_bytes(struct request *request, int source, int tag,
@@ -240,7 +241,8 @@ int message_announced(struct weft_peer *peer, const struct announcement *announc
     return accept_announced(peer, announcement, request);
 }
 
-static int handle_announce(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_announce(struct weft_peer *peer, const void *header, const void *data,
+                           size_t size)
 {
     (void)data, (void)size;
     const struct announcement *announcement = header;
@@ -257,7 +259,8 @@ static NOINLINE void pull(struct message *message, struct request *request)
     struct message copy = *message;
     struct transfer *transfer;
     message_free(message);
-    if (transfer_to(request, copy.peer, copy.arrival.source, copy.arrival.tag, copy.size, &transfer))
+    if (transfer_to(request, copy.peer, copy.arrival.source, copy.arrival.tag, copy.size,
+                    &transfer))
         release_sender(copy.peer, copy.send_id, copy.size);
     else
         rendezvous_pull(transfer, copy.send_id, copy.address);

@@ -1,8 +1,8 @@
 /* The frames of point-to-point messaging. All peers are little-endian.
  *
- * A message that fits one frame, and the sender's credit, is EAGER. Any other is ANNOUNCEd. If it is
- * short enough to be eager its data FOLLOWs at once. If not, the receiver waits for a match and then
- * settles each byte range in one of three ways:
+ * A message that fits one frame, and the sender's credit, is EAGER. Any other is ANNOUNCEd. If it
+ * is short enough to be eager its data FOLLOWs at once. If not, the receiver waits for a match and
+ * then settles each byte range in one of three ways:
  *   - it says CLEAR, and the sender answers with DATA frames;
  *   - it says CLEAR with an address, and the sender puts the data there and says WRITTEN;
  *   - it gets the data itself, or does not want it, and says TAKEN.

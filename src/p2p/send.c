@@ -27,9 +27,10 @@ static ALWAYS_INLINE bool send_at_once(const struct send *send)
     struct weft_endpoint *rail = peer->rails[0];
     struct weft_frame frame;
     size_t size = send->payload.size;
-    if (UNLIKELY(send->flags & SEND_SYNCHRONOUS || size > MIN(rail->frame_limit, rail->eager_limit) ||
-                 peer->credit < credit_price((int64_t)size) || wire_has_backlog(peer) ||
-                 rail->transport->reserve(rail, sizeof(struct envelope), size, &frame) != WEFT_DONE))
+    if (UNLIKELY(
+            send->flags & SEND_SYNCHRONOUS || size > MIN(rail->frame_limit, rail->eager_limit) ||
+            peer->credit < credit_price((int64_t)size) || wire_has_backlog(peer) ||
+            rail->transport->reserve(rail, sizeof(struct envelope), size, &frame) != WEFT_DONE))
         return false;
     struct envelope *envelope = frame.header;
     *envelope = send->envelope;
@@ -151,8 +152,8 @@ static ALWAYS_INLINE int describe(struct send *send, const void *buffer, int64_t
     struct weft_peer *peer;
     TRY(packed_size(count, type, &size));
     TRY(peer_get(group_process(comm->remote_group, rank), &peer));
-    *send = (struct send){peer, envelope_for(comm, channel, rank, tag),
-                          {type, buffer, 0, (size_t)size}, flags};
+    *send = (struct send){
+        peer, envelope_for(comm, channel, rank, tag), {type, buffer, 0, (size_t)size}, flags};
     return 0;
 }
 
@@ -199,7 +200,8 @@ static NOINLINE int send_and_wait(struct send send, struct datatype *type, struc
     bool was_clear = !wire_has_backlog(send.peer);
     TRY(send_slowly(send, &request));
     if (request.complete && wire_has_backlog(send.peer)) {
-        /* A receiver that is only behind will soon make room. One that computes is not waited for. */
+        /* A receiver that is only behind will soon make room. One that computes is not waited for.
+         */
         if (was_clear)
             progress_spin(has_no_backlog, send.peer);
         else

@@ -61,7 +61,8 @@ static void piece_ended(struct weft_completion *completion, bool succeeded)
     struct transfer *transfer = transfer_of(&piece);
     if (!transfer || piece.peer->error)
         return;
-    int error = succeeded ? settle(transfer, &piece.range) : fall_back_on_frames(transfer, piece.range);
+    int error =
+        succeeded ? settle(transfer, &piece.range) : fall_back_on_frames(transfer, piece.range);
     if (error)
         wire_fail_peer(piece.peer, error);
 }
@@ -76,7 +77,8 @@ static enum weft_result offer_frame(struct weft_endpoint *rail, const struct tra
     size_t size = MIN((size_t)range->size, in_place ? rail->bulk_limit : rail->frame_limit);
     range->size = (int64_t)size;
     if (in_place) {
-        struct iovec data = {datatype_start(transfer->type, transfer->buffer) + range->offset, size};
+        struct iovec data = {datatype_start(transfer->type, transfer->buffer) + range->offset,
+                             size};
         return rail->transport->send(rail, FRAME_DATA, &header, sizeof header, &data,
                                      &piece->completion);
     }

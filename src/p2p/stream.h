@@ -1,5 +1,6 @@
-/* Streams move a byte range of a transfer, piece by piece. Pieces are offered to the peer's rails in
- * turn, and a rail takes one only when it has room, so each carries a share that fits its speed. */
+/* Streams move a byte range of a transfer, piece by piece. Pieces are offered to the peer's rails
+ * in turn, and a rail takes one only when it has room, so each carries a share that fits its speed.
+ */
 #pragma once
 
 #include "p2p/transfer.h"

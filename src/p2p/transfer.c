@@ -54,7 +54,8 @@ struct transfer *transfer_find(const struct weft_peer *peer, uint64_t id, bool o
 {
     uint32_t index = (uint32_t)id - 1;
     struct transfer *transfer = index < table_size ? table[index] : NULL;
-    return transfer && transfer->id == id && transfer->peer == peer && transfer->outbound == outbound
+    return transfer && transfer->id == id && transfer->peer == peer &&
+                   transfer->outbound == outbound
                ? transfer
                : NULL;
 }

@@ -31,7 +31,8 @@ struct transfer *transfer_find(const struct weft_peer *peer, uint64_t id, bool o
 /* Whether a range that came from the wire lies within the buffer. */
 static inline bool transfer_covers(const struct transfer *transfer, int64_t offset, int64_t size)
 {
-    return offset >= 0 && size >= 0 && size <= transfer->remaining && offset <= transfer->room - size;
+    return offset >= 0 && size >= 0 && size <= transfer->remaining &&
+           offset <= transfer->room - size;
 }
 
 /* Notes that `size` more bytes are settled, and finishes the transfer if they were the last. */

@@ -51,7 +51,8 @@ enum weft_trait {
     WEFT_NEEDS_REGISTRATION = 1 << 1, /* get and put work on registered memory only */
 };
 
-/* One rail to one peer. The transport owns it, usually as the first member of a larger record. */
+/* One rail to one peer. The transport owns it, usually as the first member of a larger record, and
+ * may change `bulk_limit` and `remote_threshold` at any time. */
 struct weft_endpoint {
     const struct weft_transport *transport;
     struct weft_peer *peer;
@@ -118,6 +119,9 @@ struct weft_host {
     const char *(*parameter)(const char *name);
     /* A line for the user on standard error. */
     void (*warn)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+    /* Call with true when accepted frames begin to wait for the network, and with false when none
+     * is left. Meanwhile Weft polls even if the program computes. */
+    void (*hold)(bool held);
 };
 
 /* A plug-in is a library libweft_NAME.so that exports one of these as `weft_transport`. */
@@ -165,16 +169,17 @@ struct weft_transport {
      * and may skip rare events that cost a system call to notice, such as new connections. */
     bool (*poll)(bool thorough);
     /* Gives a descriptor (or -1) that becomes readable when a poll is needed, and answers done; or
-     * answers again if one is needed now; or pending if one is needed every millisecond. Other
-     * calls, `arm` among them, may come while the transport is armed. A thorough poll follows
+     * answers again if one is needed now; or pending if one is needed every millisecond as well.
+     * Other calls, `arm` among them, may come while the transport is armed. A thorough poll follows
      * `disarm`. */
     enum weft_result (*arm)(int *descriptor);
     void (*disarm)(void); /* optional */
 
-    /* Remote memory, optional. `reg` answers NULL if it cannot. A completion follows a pending
-     * `get` once the data is here, and a pending `put` once the peer can see it. After a failure,
-     * Weft sends the data in frames. */
-    struct weft_region *(*reg)(uint32_t rail, void *start, size_t size);
+    /* Remote memory, optional. `reg` answers NULL if it cannot, and only a `writable` region may be
+     * written to. A key is good on one rail, so two processes must get the same pairs of rails, in
+     * the same order, from `reach`. A completion follows a pending `get` once the data is here, and
+     * a pending `put` once the peer can see it. After a failure, Weft sends the data in frames. */
+    struct weft_region *(*reg)(uint32_t rail, void *start, size_t size, bool writable);
     void (*dereg)(struct weft_region *region);
     enum weft_result (*get)(struct weft_endpoint *endpoint, const struct weft_access *access,
                             struct weft_completion *completion);

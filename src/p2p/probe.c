@@ -1,0 +1,133 @@
+/* Probes, and receives of the messages that matched probes have set aside. */
+#include "p2p/calls.h"
+#include "p2p/message.h"
+#include "p2p/receive.h"
+
+struct probe {
+    struct comm *comm;
+    enum channel channel;
+    int source, tag;
+};
+
+static struct message no_process;
+
+__attribute__((constructor)) static void predefine_message(void)
+{
+    object_predefine(OBJECT_MESSAGE, &no_process.object, WEFT_MESSAGE_NO_PROC);
+}
+
+static struct match_queues *queues_of(const struct probe *probe)
+{
+    return &probe->comm->context->queues[probe->channel];
+}
+
+static struct message *find(const struct probe *probe, struct status *status)
+{
+    if (probe->source == WEFT_PROC_NULL) {
+        *status = (struct status){.source = WEFT_PROC_NULL, .tag = WEFT_ANY_TAG};
+        return &no_process;
+    }
+    struct arrival *arrival = match_find_unexpected(queues_of(probe), probe->source, probe->tag);
+    if (!arrival)
+        return NULL;
+    struct message *message = message_of(arrival);
+    *status =
+        (struct status){.source = arrival->source, .tag = arrival->tag, .bytes = message->size};
+    return message;
+}
+
+bool p2p_peek(int rank, int tag, struct comm *comm, enum channel channel, struct status *status)
+{
+    struct status unwanted;
+    return find(&(struct probe){comm, channel, rank, tag}, status ? status : &unwanted) != NULL;
+}
+
+static bool has_answer(void *argument)
+{
+    const struct probe *probe = argument;
+    struct status unwanted;
+    return find(probe, &unwanted) || source_error(probe->comm, probe->source);
+}
+
+static int set_aside(const struct probe *probe, struct message *message)
+{
+    if (message == &no_process)
+        return 0;
+    TRY(object_register(OBJECT_MESSAGE, &message->object));
+    match_remove_unexpected(queues_of(probe), &message->arrival);
+    message->comm = probe->comm;
+    comm_retain(probe->comm);
+    return 0;
+}
+
+/* Waits unless there is a `flag`. With `matched`, the message is kept for a matched receive. */
+static int look(struct probe probe, bool *flag, struct message **matched, struct status *status)
+{
+    comm_retain(probe.comm);
+    if (!has_answer(&probe)) {
+        if (flag)
+            progress_test(has_answer, &probe);
+        else
+            progress_wait(has_answer, &probe);
+    }
+    struct message *message = find(&probe, status);
+    int error = message ? 0 : source_error(probe.comm, probe.source);
+    if (message && matched) {
+        error = set_aside(&probe, message);
+        *matched = error ? NULL : message;
+    }
+    if (flag)
+        *flag = message && !error;
+    comm_release(probe.comm);
+    return error;
+}
+
+int weft_probe(int source, int tag, struct comm *comm, struct status *status)
+{
+    return look((struct probe){comm, CHANNEL_USER, source, tag}, NULL, NULL, status);
+}
+
+int weft_iprobe(int source, int tag, struct comm *comm, bool *flag, struct status *status)
+{
+    return look((struct probe){comm, CHANNEL_USER, source, tag}, flag, NULL, status);
+}
+
+int weft_mprobe(int source, int tag, struct comm *comm, struct message **message,
+                struct status *status)
+{
+    return look((struct probe){comm, CHANNEL_USER, source, tag}, NULL, message, status);
+}
+
+int weft_improbe(int source, int tag, struct comm *comm, bool *flag, struct message **message,
+                 struct status *status)
+{
+    return look((struct probe){comm, CHANNEL_USER, source, tag}, flag, message, status);
+}
+
+int weft_imrecv(void *buf, int64_t count, struct datatype *datatype, struct message **handle,
+                struct request **result)
+{
+    struct message *message = *handle;
+    bool real = message != &no_process;
+    struct comm *comm = real ? message->comm : object_find(OBJECT_COMM, WEFT_COMM_SELF);
+    struct request *request;
+    TRY(operation_create(&receive_class, comm, datatype, &request));
+    int error =
+        receive_describe(buf, count, datatype, real ? message->arrival.source : WEFT_PROC_NULL,
+                         WEFT_ANY_TAG, comm, CHANNEL_USER, request);
+    if (!error && real) {
+        object_unregister(OBJECT_MESSAGE, &message->object);
+        comm_release(comm);
+        message_receive(message, request);
+    }
+    *handle = error ? message : NULL;
+    return operation_hand_over(request, error, result);
+}
+
+int weft_mrecv(void *buf, int64_t count, struct datatype *datatype, struct message **message,
+               struct status *status)
+{
+    struct request *request;
+    TRY(weft_imrecv(buf, count, datatype, message, &request));
+    return weft_wait(&request, status);
+}

@@ -1,0 +1,233 @@
+/* Waiting for requests and testing them. */
+#include "core/request.h"
+#include "p2p/calls.h"
+
+struct request_set {
+    int count;
+    struct request **requests;
+    int first_unfinished;
+};
+
+static const struct status empty_status = {.source = WEFT_ANY_SOURCE, .tag = WEFT_ANY_TAG};
+
+static bool is_active(const struct request *request)
+{
+    return request && !request->inactive;
+}
+
+static bool is_finished(void *request)
+{
+    return !is_active(request) || ((struct request *)request)->complete;
+}
+
+static bool all_finished(void *argument)
+{
+    struct request_set *set = argument;
+    while (set->first_unfinished < set->count && is_finished(set->requests[set->first_unfinished]))
+        set->first_unfinished++;
+    return set->first_unfinished == set->count;
+}
+
+/* The index of the first complete request; else WEFT_UNDEFINED if none is active; else `count`. */
+static int first_complete(const struct request_set *set)
+{
+    int answer = WEFT_UNDEFINED;
+    for (int i = 0; i < set->count; i++) {
+        if (!is_active(set->requests[i]))
+            continue;
+        if (set->requests[i]->complete)
+            return i;
+        answer = set->count;
+    }
+    return answer;
+}
+
+static bool any_finished(void *set)
+{
+    return first_complete(set) != ((struct request_set *)set)->count;
+}
+
+enum manner {
+    WAIT,
+    TEST,
+    INSPECT /* as TEST, but the requests stay as they are */
+};
+
+static ALWAYS_INLINE bool await(enum manner manner, progress_condition *condition, void *argument)
+{
+    if (condition(argument) && LIKELY(!progress.poll_owed))
+        return true;
+    if (manner != WAIT)
+        return progress_test(condition, argument);
+    progress_wait(condition, argument);
+    return true;
+}
+
+/* Reports a finished request, and unless it is only inspected, is done with it. `status` may be
+ * NULL. `blame` is whether an error would be the call's first. */
+static ALWAYS_INLINE int conclude(enum manner manner, struct request **handle,
+                                  struct status *status, bool blame)
+{
+    struct request *request = *handle;
+    if (!is_active(request)) {
+        if (status)
+            *status = empty_status;
+        return 0;
+    }
+    const struct request_class *class = request->class;
+    if (UNLIKELY(class->report))
+        class->report(request);
+    if (UNLIKELY(class->dispose) && manner != INSPECT && !class->start) {
+        int error = class->dispose(request);
+        request->status.error = error ? error : request->status.error;
+    }
+    if (status)
+        *status = request->status;
+    int error = request->status.error;
+    if (UNLIKELY(error) && blame)
+        request_blame(request);
+    if (manner == INSPECT)
+        return error;
+    if (UNLIKELY(class->start)) {
+        request->inactive = true;
+    } else {
+        *handle = NULL;
+        request_retire(request);
+    }
+    return error;
+}
+
+static COLD int error_in_status(int index, int error)
+{
+    char detail[ERROR_DETAIL_SIZE];
+    error_detail(error, detail);
+    return fail(WEFT_ERR_IN_STATUS, "request %d failed%s%s", index, *detail ? ": " : "", detail);
+}
+
+/* Concludes one of several requests, and keeps the first failure in `*result`. */
+static ALWAYS_INLINE void conclude_member(enum manner manner, struct request **requests, int index,
+                                          struct status *status, int *result)
+{
+    int error = conclude(manner, &requests[index], status, *result == 0);
+    if (UNLIKELY(error) && *result == 0)
+        *result = error_in_status(index, error);
+}
+
+static ALWAYS_INLINE int finish_one(enum manner manner, struct request **request, bool *flag,
+                                    struct status *status)
+{
+    *flag = await(manner, is_finished, *request);
+    return *flag ? conclude(manner, request, status, true) : 0;
+}
+
+static ALWAYS_INLINE int finish_all(enum manner manner, int count, struct request **requests,
+                                    bool *flag, struct status *statuses)
+{
+    int result = 0;
+    *flag = await(manner, all_finished, &(struct request_set){count, requests, 0});
+    for (int i = 0; *flag && i < count; i++)
+        conclude_member(manner, requests, i, statuses ? &statuses[i] : NULL, &result);
+    return result;
+}
+
+static int finish_any(enum manner manner, int count, struct request **requests, int *index,
+                      bool *flag, struct status *status)
+{
+    struct request_set set = {count, requests, 0};
+    *flag = await(manner, any_finished, &set);
+    *index = *flag ? first_complete(&set) : WEFT_UNDEFINED;
+    if (*index != WEFT_UNDEFINED)
+        return conclude(manner, &requests[*index], status, true);
+    *status = empty_status;
+    return 0;
+}
+
+/* Polls even if some are complete, so that those which finish at once cannot starve the others. */
+static int finish_some(enum manner manner, int count, struct request **requests, int *outcount,
+                       int *indices, struct status *statuses)
+{
+    int result = 0;
+    struct request_set set = {count, requests, 0};
+    if (manner == WAIT)
+        progress_wait(any_finished, &set);
+    else
+        progress_test(any_finished, &set);
+    *outcount = first_complete(&set) == WEFT_UNDEFINED ? WEFT_UNDEFINED : 0;
+    for (int i = 0; i < count; i++) {
+        if (is_active(requests[i]) && requests[i]->complete) {
+            conclude_member(manner, requests, i, statuses ? &statuses[*outcount] : NULL, &result);
+            indices[(*outcount)++] = i;
+        }
+    }
+    return result;
+}
+
+int weft_wait(struct request **request, struct status *status)
+{
+    return finish_one(WAIT, request, &(bool){false}, status);
+}
+
+int weft_test(struct request **request, bool *flag, struct status *status)
+{
+    return finish_one(TEST, request, flag, status);
+}
+
+int weft_request_get_status(struct request *request, bool *flag, struct status *status)
+{
+    return finish_one(INSPECT, &request, flag, status);
+}
+
+int weft_waitall(int count, struct request **array_of_requests, struct status *array_of_statuses)
+{
+    return finish_all(WAIT, count, array_of_requests, &(bool){false}, array_of_statuses);
+}
+
+int weft_testall(int count, struct request **array_of_requests, bool *flag,
+                 struct status *array_of_statuses)
+{
+    return finish_all(TEST, count, array_of_requests, flag, array_of_statuses);
+}
+
+int weft_request_get_status_all(int count, struct request **array_of_requests, bool *flag,
+                                struct status *array_of_statuses)
+{
+    return finish_all(INSPECT, count, array_of_requests, flag, array_of_statuses);
+}
+
+int weft_waitany(int count, struct request **array_of_requests, int *index, struct status *status)
+{
+    return finish_any(WAIT, count, array_of_requests, index, &(bool){false}, status);
+}
+
+int weft_testany(int count, struct request **array_of_requests, int *index, bool *flag,
+                 struct status *status)
+{
+    return finish_any(TEST, count, array_of_requests, index, flag, status);
+}
+
+int weft_request_get_status_any(int count, struct request **array_of_requests, int *index,
+                                bool *flag, struct status *status)
+{
+    return finish_any(INSPECT, count, array_of_requests, index, flag, status);
+}
+
+int weft_waitsome(int incount, struct request **array_of_requests, int *outcount,
+                  int *array_of_indices, struct status *array_of_statuses)
+{
+    return finish_some(WAIT, incount, array_of_requests, outcount, array_of_indices,
+                       array_of_statuses);
+}
+
+int weft_testsome(int incount, struct request **array_of_requests, int *outcount,
+                  int *array_of_indices, struct status *array_of_statuses)
+{
+    return finish_some(TEST, incount, array_of_requests, outcount, array_of_indices,
+                       array_of_statuses);
+}
+
+int weft_request_get_status_some(int incount, struct request **array_of_requests, int *outcount,
+                                 int *array_of_indices, struct status *array_of_statuses)
+{
+    return finish_some(INSPECT, incount, array_of_requests, outcount, array_of_indices,
+                       array_of_statuses);
+}
