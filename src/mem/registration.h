@@ -1,0 +1,35 @@
+/* The registration cache. Pinning memory for a network card is costly, so a registration outlives
+ * its use for as long as the monitor vouches for its pages and the limits leave room. Other memory
+ * is registered for each use. */
+#pragma once
+
+#include "base/list.h"
+#include "mem/monitor.h"
+
+/* One card. It must outlive its registrations. */
+struct registrar {
+    /* Takes whole pages. NULL if it cannot. */
+    void *(*reg)(struct registrar *registrar, void *start, size_t size, bool writable);
+    void (*dereg)(struct registrar *registrar, void *region);
+};
+
+struct registration {
+    void *region; /* what `reg` gave */
+    struct registrar *registrar;
+    struct address_range range;
+    int64_t uses;
+    bool cached;           /* otherwise it ends with its last use */
+    struct list idle_link; /* while it is cached and unused */
+};
+
+/* Gives a registration that covers the bytes, of which there is at least one. NULL if the card
+ * refuses even after all that is unused has been evicted. */
+struct registration *registration_acquire(struct registrar *registrar, const void *start,
+                                          size_t size, bool writable);
+void registration_release(struct registration *registration);
+
+/* Drops the registrations that touch the bytes. Those in use end with their last use. */
+void registrations_clear_range(const void *start, size_t size);
+
+/* Likewise drops all of them, and stops the monitor until it is needed again. */
+void registrations_clear(void);
