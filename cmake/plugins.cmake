@@ -1,0 +1,28 @@
+# Transports that are plug-ins. They see <weft/transport.h> and nothing else of Weft.
+
+configure_file(src/transport/transport.h include/weft/transport.h COPYONLY)
+install(FILES src/transport/transport.h DESTINATION include/weft)
+
+function(weft_add_plugin target name folder)
+    add_library(${target} MODULE ${ARGN})
+    target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include)
+    target_link_options(${target} PRIVATE $<$<NOT:$<BOOL:${WEFT_SANITIZE}>>:LINKER:--no-undefined>)
+    set_target_properties(${target} PROPERTIES
+        OUTPUT_NAME weft_${name}
+        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+endfunction()
+
+# libfabric itself is loaded only when a job needs it.
+find_path(WEFT_LIBFABRIC_INCLUDE rdma/fabric.h)
+if(WEFT_LIBFABRIC_INCLUDE)
+    file(GLOB sources CONFIGURE_DEPENDS src/transport/ofi/*.c)
+    weft_add_plugin(weft_ofi ofi lib/weft/transports ${sources})
+    target_include_directories(weft_ofi SYSTEM PRIVATE ${WEFT_LIBFABRIC_INCLUDE})
+    set_target_properties(weft_ofi PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${WEFT_LTO})
+    install(TARGETS weft_ofi DESTINATION lib/weft/transports)
+endif()
+
+weft_add_plugin(weft_test_transport test tests/transports EXCLUDE_FROM_ALL
+    tests/transport/test.c tests/transport/memory.c tests/transport/pins.c)
+target_include_directories(weft_test_transport PRIVATE tests)
+add_dependencies(tests weft_test_transport)

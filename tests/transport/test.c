@@ -1,0 +1,405 @@
+/* Frames, as datagrams on abstract Unix sockets. */
+#include "test.h"
+
+#include "check.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { DATA_LIMIT = 64 * 1024, QUEUE_LIMIT = 4, INBOX_LIMIT = 64 };
+
+static const struct weft_endpoint wild_limits = {.frame_limit = 1000,
+                                                 .eager_limit = 3500,
+                                                 .bulk_limit = 24000,
+                                                 .remote_limit = 50000,
+                                                 .remote_threshold = 9000};
+static const struct weft_endpoint calm_limits = {.frame_limit = 16384,
+                                                 .eager_limit = 16384,
+                                                 .bulk_limit = DATA_LIMIT,
+                                                 .remote_limit = 64 << 20,
+                                                 .remote_threshold = 16384};
+
+extern const struct weft_transport weft_transport;
+const struct weft_host *host;
+
+static bool calm, refused;
+static uint64_t own_random_state;
+static int listener = -1;
+static struct sockaddr_un own_address;
+static socklen_t own_address_size;
+static struct packet *reserved, *outbox;
+static struct packet *inbox[INBOX_LIMIT];
+static int inbox_count;
+
+/* Any thread may call, and all draw from one sequence. */
+static int64_t draw(int64_t limit)
+{
+    random_state = own_random_state;
+    int64_t number = random_below(limit);
+    own_random_state = random_state;
+    return number;
+}
+
+bool fault(unsigned times)
+{
+    return !calm && draw(times) == 0;
+}
+
+enum weft_result refuse(void)
+{
+    refused = true;
+    return WEFT_AGAIN;
+}
+
+void misuse(const char *what)
+{
+    CHECK_FAIL("the test transport was misused: %s", what);
+}
+
+static bool test_open(const struct weft_host *given, bool requested, char reason[WEFT_REASON_SIZE])
+{
+    host = given;
+    snprintf(reason, WEFT_REASON_SIZE, "it is used only when it is named");
+    return requested;
+}
+
+static bool test_init(char reason[WEFT_REASON_SIZE])
+{
+    const char *mood = getenv("TEST_TRANSPORT");
+    calm = mood && strcmp(mood, "calm") == 0;
+    own_random_state = (test_seed() << 32) + host->name.rank + 1;
+    memory_open();
+
+    /* Given no name, the kernel makes one up. */
+    own_address.sun_family = AF_UNIX;
+    own_address_size = sizeof own_address;
+    listener = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener >= 0 && !bind(listener, (struct sockaddr *)&own_address, sizeof(sa_family_t)) &&
+        !getsockname(listener, (struct sockaddr *)&own_address, &own_address_size))
+        return true;
+    snprintf(reason, WEFT_REASON_SIZE, "no socket: %s", strerror(errno));
+    return false;
+}
+
+static void test_close(void)
+{
+    if (listener >= 0)
+        close(listener);
+    listener = -1;
+    memory_close();
+}
+
+static size_t test_address(void *address, size_t room)
+{
+    if (own_address_size <= room)
+        memcpy(address, &own_address, own_address_size);
+    return own_address_size;
+}
+
+static struct link **links;
+static size_t link_count;
+
+static struct link *find_link(const struct weft_name *name, uint32_t rail)
+{
+    for (size_t i = 0; i < link_count; i++)
+        if (!memcmp(&links[i]->name, name, sizeof *name) && links[i]->endpoint.rail == rail)
+            return links[i];
+    return NULL;
+}
+
+static int test_reach(struct weft_peer *peer, const struct weft_name *name, const void *address,
+                      size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT])
+{
+    int rail_count = calm ? 1 : 2;
+    links = reallocarray(links, link_count + rail_count, sizeof *links);
+    CHECK(links);
+    for (int rail = 0; rail < rail_count; rail++) {
+        struct link *link = links[link_count++] = check_allocate(sizeof *link);
+        link->endpoint = calm ? calm_limits : wild_limits;
+        link->endpoint.transport = &weft_transport;
+        link->endpoint.peer = peer;
+        link->endpoint.traits = WEFT_NEEDS_REGISTRATION;
+        link->endpoint.rail = rail;
+        link->name = *name;
+        link->socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        CHECK(link->socket >= 0);
+        CHECK(connect(link->socket, address, size) == 0 || errno == ECONNREFUSED);
+        endpoints[rail] = &link->endpoint;
+    }
+    return rail_count;
+}
+
+struct packet *packet_create(struct link *link, enum packet_type type, size_t header_size,
+                             size_t size)
+{
+    if (header_size > WEFT_HEADER_LIMIT)
+        misuse("a header is over the limit");
+    struct packet *packet = check_allocate(sizeof *packet);
+    *packet = (struct packet){.link = link, .file = -1};
+    packet->wire = check_allocate(sizeof *packet->wire + size);
+    *packet->wire = (struct wire_packet){.sender = host->name,
+                                         .type = type,
+                                         .header_size = header_size,
+                                         .rail = link->endpoint.rail,
+                                         .size = size};
+    CHECK(host->prove(&link->name, &host->name, sizeof host->name, packet->wire->proof));
+    return packet;
+}
+
+static void packet_destroy(struct packet *packet)
+{
+    free(packet->wire);
+    free(packet);
+}
+
+static void discard_arrival(struct packet *packet)
+{
+    if (packet->file >= 0)
+        close(packet->file);
+    packet_destroy(packet);
+}
+
+static void test_disconnect(struct weft_endpoint *endpoint)
+{
+    struct link *link = (struct link *)endpoint;
+    for (struct packet **place = &outbox; *place;) {
+        struct packet *packet = *place;
+        if (packet->link == link) {
+            *place = packet->next;
+            packet_destroy(packet);
+        } else {
+            place = &packet->next;
+        }
+    }
+    for (int i = inbox_count - 1; i >= 0; i--) {
+        if (inbox[i]->link == link) {
+            discard_arrival(inbox[i]);
+            inbox[i] = inbox[--inbox_count];
+        }
+    }
+    for (size_t i = 0; i < link_count; i++)
+        if (links[i] == link)
+            links[i] = links[--link_count];
+    memory_forget(link);
+    close(link->socket);
+    free(link);
+}
+
+union file_message {
+    struct cmsghdr header;
+    char room[CMSG_SPACE(sizeof(int))];
+};
+
+/* False if the packet has to wait. One for a process that has ended is dropped. */
+static bool transmit(const struct packet *packet)
+{
+    struct wire_packet *wire = packet->wire;
+    struct iovec parts[] = {{wire, sizeof *wire},
+                            {packet->bulk ? (void *)packet->bulk : wire->data, wire->size}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+    union file_message control = {.room = {0}};
+    if (packet->file >= 0) {
+        control.header = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(&control.header), &packet->file, sizeof(int));
+        message.msg_control = &control;
+        message.msg_controllen = sizeof control;
+    }
+    if (sendmsg(packet->link->socket, &message, MSG_NOSIGNAL) >= 0)
+        return true;
+    CHECK(errno == EAGAIN || errno == ECONNREFUSED || errno == ENOTCONN || errno == ECONNRESET);
+    return errno != EAGAIN;
+}
+
+static void update_hold(void)
+{
+    static bool held;
+    if (held != (outbox != NULL)) {
+        held = !held;
+        host->hold(held);
+    }
+}
+
+enum weft_result packet_send(struct packet *packet)
+{
+    if (!fault(4) && transmit(packet)) {
+        packet_destroy(packet);
+        return WEFT_DONE;
+    }
+    struct packet **end = &outbox;
+    while (*end)
+        end = &(*end)->next;
+    *end = packet;
+    packet->link->queued++;
+    update_hold();
+    return WEFT_PENDING;
+}
+
+static enum weft_result ask_for_room(const struct link *link)
+{
+    if (reserved)
+        misuse("a reserved frame was not committed");
+    if (link->queued >= QUEUE_LIMIT)
+        return WEFT_AGAIN;
+    return fault(8) ? refuse() : WEFT_DONE;
+}
+
+static enum weft_result test_reserve(struct weft_endpoint *endpoint, size_t header_size,
+                                     size_t size, struct weft_frame *frame)
+{
+    struct link *link = (struct link *)endpoint;
+    if (size > endpoint->frame_limit)
+        misuse("a frame is over the limit");
+    if (ask_for_room(link) != WEFT_DONE)
+        return WEFT_AGAIN;
+    reserved = packet_create(link, PACKET_FRAME, header_size, size);
+    *frame = (struct weft_frame){reserved->wire->header, reserved->wire->data};
+    return WEFT_DONE;
+}
+
+static enum weft_result test_commit(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints)
+{
+    if (!reserved || &reserved->link->endpoint != endpoint || (hints & ~WEFT_MORE))
+        misuse("a commit does not fit its reservation");
+    struct packet *packet = reserved;
+    reserved = NULL;
+    packet->wire->kind = kind;
+    return packet_send(packet);
+}
+
+static enum weft_result test_send(struct weft_endpoint *endpoint, uint8_t kind, const void *header,
+                                  size_t header_size, const struct iovec *data,
+                                  struct weft_completion *completion)
+{
+    struct link *link = (struct link *)endpoint;
+    if (data->iov_len > endpoint->bulk_limit)
+        misuse("bulk data is over the limit");
+    if (ask_for_room(link) != WEFT_DONE)
+        return WEFT_AGAIN;
+    struct packet *packet = packet_create(link, PACKET_BULK, header_size, 0);
+    memcpy(packet->wire->header, header, header_size);
+    packet->wire->kind = kind;
+    packet->wire->size = data->iov_len;
+    packet->bulk = data->iov_base;
+    packet->completion = completion;
+    return packet_send(packet);
+}
+
+static bool test_flush(void)
+{
+    return !outbox;
+}
+
+static bool empty_outbox(void)
+{
+    bool sent = false;
+    for (struct packet **place = &outbox; *place;) {
+        struct packet *packet = *place;
+        if (!transmit(packet)) {
+            place = &packet->next;
+            continue;
+        }
+        *place = packet->next;
+        packet->link->queued--;
+        if (packet->completion)
+            packet->completion->complete(packet->completion, true);
+        packet_destroy(packet);
+        sent = true;
+    }
+    return sent;
+}
+
+static bool receive(void)
+{
+    static _Alignas(struct wire_packet) char buffer[sizeof(struct wire_packet) + DATA_LIMIT];
+    union file_message control;
+    struct msghdr message = {.msg_iov = &(struct iovec){buffer, sizeof buffer},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    ssize_t size = recvmsg(listener, &message, MSG_CMSG_CLOEXEC);
+    if (size < (ssize_t)sizeof(struct wire_packet))
+        return false;
+    struct packet *packet = check_allocate(sizeof *packet);
+    struct wire_packet *wire = packet->wire = memcpy(check_allocate(size), buffer, size);
+    packet->file = -1;
+    if (message.msg_controllen)
+        memcpy(&packet->file, CMSG_DATA(&control.header), sizeof(int));
+
+    uint8_t proof[WEFT_PROOF_SIZE];
+    if (host->prove(&wire->sender, &wire->sender, sizeof wire->sender, proof) &&
+        !memcmp(proof, wire->proof, sizeof proof) && host->peer_named(&wire->sender))
+        packet->link = find_link(&wire->sender, wire->rail);
+    if (packet->link)
+        inbox[inbox_count++] = packet;
+    else
+        discard_arrival(packet);
+    return true;
+}
+
+static void hand_over(const struct packet *packet)
+{
+    const struct wire_packet *wire = packet->wire;
+    struct weft_peer *peer = packet->link->endpoint.peer;
+    void *place = NULL;
+    if (wire->type == PACKET_BULK && !fault(4))
+        place = host->place(peer, wire->kind, wire->header, wire->header_size, wire->size);
+    if (place) {
+        memcpy(place, wire->data, wire->size);
+        host->placed(peer, wire->kind, wire->header, wire->size);
+    } else if (wire->type == PACKET_FRAME || wire->type == PACKET_BULK) {
+        host->deliver(peer, wire->kind, wire->header, wire->header_size, wire->data, wire->size);
+    } else {
+        memory_handle(packet);
+    }
+}
+
+static bool test_poll(bool thorough)
+{
+    bool happened = refused;
+    refused = false;
+    happened |= empty_outbox();
+    update_hold();
+    while (inbox_count < INBOX_LIMIT && (thorough || !fault(8)) && receive())
+        continue;
+    happened |= inbox_count > 0;
+    while (inbox_count > 0 && !fault(4)) {
+        int chosen = calm ? 0 : (int)draw(inbox_count);
+        struct packet *packet = inbox[chosen];
+        memmove(&inbox[chosen], &inbox[chosen + 1], (--inbox_count - chosen) * sizeof *inbox);
+        hand_over(packet);
+        discard_arrival(packet);
+    }
+    return happened;
+}
+
+static enum weft_result test_arm(int *descriptor)
+{
+    *descriptor = listener;
+    if (refused || inbox_count > 0)
+        return WEFT_AGAIN;
+    return outbox ? WEFT_PENDING : WEFT_DONE;
+}
+
+__attribute__((visibility("default"))) const struct weft_transport weft_transport = {
+    .version = WEFT_TRANSPORT_VERSION,
+    .name = "test",
+    .priority = 35,
+    .open = test_open,
+    .init = test_init,
+    .close = test_close,
+    .address = test_address,
+    .reach = test_reach,
+    .disconnect = test_disconnect,
+    .reserve = test_reserve,
+    .commit = test_commit,
+    .send = test_send,
+    .flush = test_flush,
+    .poll = test_poll,
+    .arm = test_arm,
+    .reg = memory_register,
+    .dereg = memory_deregister,
+    .get = memory_get,
+    .put = memory_put,
+};

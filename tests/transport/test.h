@@ -1,0 +1,63 @@
+/* The transport `test`, for the processes of one host. It does all that <weft/transport.h> allows
+ * and a real network rarely does: from TEST_SEED it reorders frames, refuses them, and fails
+ * registrations and accesses, on two rails with small limits. TEST_TRANSPORT=calm turns that off.
+ * Either way it really pins what it registers, and is as strict about it as a network card. */
+#pragma once
+
+#include <weft/transport.h>
+
+struct link {
+    struct weft_endpoint endpoint;
+    struct weft_name name;
+    int socket;
+    int queued; /* packets in the outbox */
+};
+
+enum packet_type { PACKET_FRAME, PACKET_BULK, PACKET_GET, PACKET_PUT, PACKET_ANSWER };
+
+/* One datagram. */
+struct wire_packet {
+    struct weft_name sender;
+    uint8_t proof[WEFT_PROOF_SIZE];
+    uint8_t type, kind, header_size, rail;
+    uint32_t size;
+    uint64_t header[WEFT_HEADER_LIMIT / sizeof(uint64_t)];
+    char data[];
+};
+
+struct packet {
+    struct packet *next;
+    struct link *link;
+    int file;         /* travels with the datagram; -1 if there is none */
+    const void *bulk; /* data that is still in the sender's buffer */
+    struct weft_completion *completion;
+    struct wire_packet *wire;
+};
+
+extern const struct weft_host *host;
+
+/* True about once in `times` calls, and never when calm. */
+bool fault(unsigned times);
+
+/* Notes that the caller is told to try again, so that the transport does not let it sleep. */
+enum weft_result refuse(void);
+
+/* Ends the process, for a use of the interface that is plainly wrong. */
+_Noreturn void misuse(const char *what);
+
+struct packet *packet_create(struct link *link, enum packet_type type, size_t header_size,
+                             size_t size);
+enum weft_result packet_send(struct packet *packet);
+
+void memory_open(void);
+void memory_close(void);
+struct weft_region *memory_register(uint32_t rail, void *start, size_t size, bool writable);
+void memory_deregister(struct weft_region *region);
+enum weft_result memory_get(struct weft_endpoint *endpoint, const struct weft_access *access,
+                            struct weft_completion *completion);
+enum weft_result memory_put(struct weft_endpoint *endpoint, const struct weft_access *access,
+                            struct weft_completion *completion);
+
+/* Handles a get, a put or an answer. */
+void memory_handle(const struct packet *packet);
+void memory_forget(const struct link *link);
