@@ -8,6 +8,7 @@
 #include "p2p/cancel.h"
 #include "p2p/credit.h"
 #include "p2p/message.h"
+#include "p2p/registered.h"
 #include "p2p/rendezvous.h"
 #include "p2p/stream.h"
 #include "transport/registry.h"
@@ -33,6 +34,7 @@ static void stop_at_exit(void)
         if (processes.peers[process])
             wire_forget(processes.peers[process]);
     processes_stop();
+    registered_stop();
     transports_close();
     streams_stop();
     transfers_stop();
@@ -75,6 +77,7 @@ static int start(int thread_level)
     requests_start();
     messages_start();
     rendezvous_start();
+    registered_start();
     credit_start();
     cancel_start();
     TRY(sleep_start());

@@ -1,6 +1,7 @@
 #include "p2p/rendezvous.h"
 
 #include "p2p/protocol.h"
+#include "p2p/registered.h"
 #include "p2p/self.h"
 #include "p2p/stream.h"
 
@@ -31,9 +32,11 @@ static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t se
     const struct weft_endpoint *rail = transfer->peer->rails[0];
     bool direct = send_address && rendezvous_address(transfer) &&
                   (size_t)transfer->room >= MAX(rail->remote_threshold, 2);
-    if (direct && !(rail->traits & WEFT_NEEDS_REGISTRATION))
-        return copy_in_halves(transfer, send_id, send_address);
-    return rendezvous_clear(transfer, send_id, 0, transfer->room, 0);
+    if (!direct)
+        return rendezvous_clear(transfer, send_id, 0, transfer->room, 0);
+    if (rail->traits & WEFT_NEEDS_REGISTRATION)
+        return registered_pull(transfer, send_id);
+    return copy_in_halves(transfer, send_id, send_address);
 }
 
 void rendezvous_pull(struct transfer *transfer, uint64_t send_id, uint64_t send_address)

@@ -1,0 +1,191 @@
+#include "ofi.h"
+
+#include <rdma/fi_cm.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FRAME_LIMIT = BUFFER_SIZE - sizeof(struct packet_head) - WEFT_HEADER_LIMIT,
+    EAGER_LIMIT = 4 * FRAME_LIMIT,
+};
+
+/* A process's address is one of these for each rail. */
+struct rail_address {
+    uint32_t provider, network; /* hashes of their names */
+    char name[FI_NAME_MAX];
+};
+
+struct address {
+    int count;
+    struct rail_address rails[WEFT_RAIL_LIMIT];
+};
+
+/* FNV-1a. */
+static uint32_t hash(const char *text)
+{
+    uint32_t value = 2166136261U;
+    for (; *text; text++)
+        value = (value ^ (uint8_t)*text) * 16777619U;
+    return value;
+}
+
+static struct address own_address(void)
+{
+    struct address address = {.count = ofi.rail_count};
+    for (int i = 0; i < ofi.rail_count; i++) {
+        const struct rail *rail = &ofi.rails[i];
+        address.rails[i].provider = hash(rail->info->fabric_attr->prov_name);
+        address.rails[i].network = hash(rail->info->fabric_attr->name);
+        size_t size = FI_NAME_MAX;
+        if (fi_getname(&rail->endpoint->fid, address.rails[i].name, &size))
+            return (struct address){0};
+    }
+    return address;
+}
+
+size_t links_write_address(void *address, size_t room)
+{
+    struct address own = own_address();
+    size_t size = own.count * sizeof *own.rails;
+    if (size <= room)
+        memcpy(address, own.rails, size);
+    return size;
+}
+
+/* Pairs rails on the same network, or else in their order, as routers may join them. Each pair is
+ * a rail of `first` and one of `second`. */
+static int pair_rails(const struct address *first, const struct address *second,
+                      int pairs[WEFT_RAIL_LIMIT][2])
+{
+    int count = 0;
+    bool taken[WEFT_RAIL_LIMIT] = {false};
+    for (int i = 0; i < first->count; i++) {
+        for (int j = 0; j < second->count; j++) {
+            if (!taken[j] && first->rails[i].network == second->rails[j].network) {
+                taken[j] = true;
+                pairs[count][0] = i;
+                pairs[count++][1] = j;
+                break;
+            }
+        }
+    }
+    if (count == 0)
+        for (; count < first->count && count < second->count; count++)
+            pairs[count][0] = pairs[count][1] = count;
+    return count;
+}
+
+/* What packets from one process to another carry. One of the two is this process. */
+static bool make_token(const struct weft_name *from, const struct weft_name *to, uint64_t *token)
+{
+    struct {
+        char purpose[8];
+        struct weft_name from, to;
+    } text = {"ofi", *from, *to};
+    uint8_t proof[WEFT_PROOF_SIZE];
+    if (!ofi.host->prove(from == &ofi.host->name ? to : from, &text, sizeof text, proof))
+        return false;
+    memcpy(token, proof, sizeof *token);
+    return true;
+}
+
+static struct link **bucket_of(const struct weft_name *name)
+{
+    return &ofi.buckets[(name->job + name->rank) & (ofi.bucket_count - 1)];
+}
+
+static struct weft_endpoint *create_link(const struct link *shape, int rail_index,
+                                         const struct rail_address *remote)
+{
+    struct link *link = malloc(sizeof *link);
+    if (!link)
+        return NULL;
+    *link = *shape;
+    link->rail = &ofi.rails[rail_index];
+    link->endpoint.rail = (uint32_t)rail_index;
+    link->endpoint.description = link->rail->description;
+    link->endpoint.remote_limit = link->rail->info->ep_attr->max_msg_size;
+    memcpy(link->remote_name, remote->name, sizeof remote->name);
+    link->next = *bucket_of(&link->name);
+    *bucket_of(&link->name) = link;
+    return &link->endpoint;
+}
+
+int links_reach(struct weft_peer *peer, const struct weft_name *name, const void *address,
+                size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT])
+{
+    const struct weft_name *self = &ofi.host->name;
+    struct address own = own_address(), other = {.count = (int)(size / sizeof *other.rails)};
+    if (size == 0 || size > sizeof other.rails || size % sizeof *other.rails)
+        return 0;
+    memcpy(other.rails, address, size);
+    struct link shape = {.endpoint = {.transport = &weft_transport,
+                                      .peer = peer,
+                                      .traits = WEFT_NEEDS_REGISTRATION,
+                                      .frame_limit = FRAME_LIMIT,
+                                      .eager_limit = EAGER_LIMIT,
+                                      .remote_threshold = EAGER_LIMIT},
+                         .name = *name,
+                         .address = FI_ADDR_NOTAVAIL};
+    if (other.rails[0].provider != own.rails[0].provider ||
+        !make_token(self, name, &shape.token_out) || !make_token(name, self, &shape.token_in))
+        return 0;
+
+    /* Both processes must find the same pairs, so the lower name goes first. */
+    bool second = self->job != name->job ? self->job > name->job : self->rank > name->rank;
+    int pairs[WEFT_RAIL_LIMIT][2];
+    int count = second ? pair_rails(&other, &own, pairs) : pair_rails(&own, &other, pairs);
+    for (int i = 0; i < count; i++) {
+        endpoints[i] = create_link(&shape, pairs[i][second], &other.rails[pairs[i][!second]]);
+        if (!endpoints[i]) {
+            while (i-- > 0)
+                link_destroy(endpoints[i]);
+            return -1;
+        }
+    }
+    return count;
+}
+
+/* The address stays in the vector, as operations that cannot be called back may still use it. */
+void link_destroy(struct weft_endpoint *endpoint)
+{
+    struct link *link = (struct link *)endpoint;
+    frames_say_goodbye(link);
+    for (struct slab *slab = link->rail->slabs; slab; slab = slab->next)
+        for (int i = 0; i < SLAB_BUFFERS; i++)
+            if (slab->operations[i].link == link)
+                slab->operations[i].link = NULL;
+    struct link **place = bucket_of(&link->name);
+    while (*place != link)
+        place = &(*place)->next;
+    *place = link->next;
+    free(link);
+}
+
+int link_resolve(struct link *link)
+{
+    if (link->address != FI_ADDR_NOTAVAIL)
+        return 0;
+    int entered =
+        fi_av_insert(link->rail->addresses, link->remote_name, 1, &link->address, 0, NULL);
+    return entered == 1 ? 0 : -FI_EADDRNOTAVAIL;
+}
+
+static struct link *find_link(const struct rail *rail, const struct weft_name *name)
+{
+    struct link *link = *bucket_of(name);
+    while (link && (link->rail != rail || memcmp(&link->name, name, sizeof *name) != 0))
+        link = link->next;
+    return link;
+}
+
+struct link *link_of_sender(const struct rail *rail, const struct packet_head *head)
+{
+    struct weft_name name = {head->job, head->rank};
+    struct link *link = find_link(rail, &name);
+    uint64_t token;
+    if (!link && make_token(&name, &ofi.host->name, &token) && token == head->token &&
+        ofi.host->peer_named(&name))
+        link = find_link(rail, &name);
+    return link && link->token_in == head->token ? link : NULL;
+}

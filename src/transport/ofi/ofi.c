@@ -1,0 +1,132 @@
+/* Starting, stopping and waiting, over all rails. */
+#include "ofi.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+struct ofi ofi;
+
+/* Holds the rails' descriptors only while armed, as it slows every arrival down. */
+static int sleep_set = -1;
+
+static bool ofi_open(const struct weft_host *host, bool requested, char reason[WEFT_REASON_SIZE])
+{
+    ofi.host = host;
+    /* Loading libfabric can take longer than the rest of a job's start. */
+    if (!requested && !cards_seem_present()) {
+        snprintf(reason, WEFT_REASON_SIZE, "this host has no RDMA card");
+        return false;
+    }
+    if (!requested && host->host_count == 1) {
+        snprintf(reason, WEFT_REASON_SIZE, "the job is on one host");
+        return false;
+    }
+    return cards_find(requested, reason);
+}
+
+static bool ofi_init(char reason[WEFT_REASON_SIZE])
+{
+    size_t bucket_count = 16;
+    while (bucket_count < (size_t)ofi.host->job_size)
+        bucket_count *= 2;
+    ofi.buckets = calloc(bucket_count, sizeof(struct link *));
+    if (!ofi.buckets || (sleep_set = epoll_create1(EPOLL_CLOEXEC)) < 0) {
+        snprintf(reason, WEFT_REASON_SIZE, "it could not start: %s", strerror(errno));
+        return false;
+    }
+    ofi.bucket_count = bucket_count;
+
+    /* A card that does not open is left out. */
+    int found = ofi.rail_count;
+    ofi.rail_count = 0;
+    for (int i = 0; i < found; i++) {
+        struct rail *rail = &ofi.rails[ofi.rail_count];
+        rail->info = ofi.rails[i].info;
+        int error = rail_open(rail);
+        if (error) {
+            snprintf(reason, WEFT_REASON_SIZE,
+                     "%s did not open: %s; check the card, and that `ulimit -l` is large",
+                     rail->description, libfabric.strerror(-error));
+            rail_close(rail);
+        } else {
+            ofi.rail_count++;
+        }
+    }
+    return ofi.rail_count > 0;
+}
+
+static void ofi_close(void)
+{
+    for (int i = 0; i < ofi.rail_count; i++) {
+        if (ofi.rails[i].endpoint)
+            fi_cq_read(ofi.rails[i].queue, NULL, 0); /* lets the goodbyes leave */
+        rail_close(&ofi.rails[i]);
+    }
+    free(ofi.buckets);
+    if (sleep_set >= 0)
+        close(sleep_set);
+    sleep_set = -1;
+    ofi = (struct ofi){0};
+}
+
+static bool ofi_poll(__attribute__((unused)) bool thorough)
+{
+    bool happened = false;
+    for (int i = 0; i < ofi.rail_count; i++)
+        happened |= frames_poll(&ofi.rails[i]);
+    return happened;
+}
+
+static enum weft_result ofi_arm(int *descriptor)
+{
+    enum weft_result result = WEFT_DONE;
+    *descriptor = sleep_set;
+    for (int i = 0; i < ofi.rail_count; i++) {
+        struct rail *rail = &ofi.rails[i];
+        /* Nothing tells when a provider will take what it has refused. */
+        if (rail->stalled || rail->refused || rail->needs_polls || rail->wait_descriptor < 0)
+            result = WEFT_PENDING;
+        if (rail->wait_descriptor < 0)
+            continue;
+        if (fi_trywait(rail->fabric, &(struct fid *){&rail->queue->fid}, 1) != FI_SUCCESS)
+            return WEFT_AGAIN;
+        struct epoll_event readable = {.events = EPOLLIN};
+        if (epoll_ctl(sleep_set, EPOLL_CTL_ADD, rail->wait_descriptor, &readable) &&
+            errno != EEXIST)
+            result = WEFT_PENDING;
+    }
+    return result;
+}
+
+static void ofi_disarm(void)
+{
+    for (int i = 0; i < ofi.rail_count; i++)
+        epoll_ctl(sleep_set, EPOLL_CTL_DEL, ofi.rails[i].wait_descriptor, NULL);
+}
+
+__attribute__((visibility("default"))) const struct weft_transport weft_transport = {
+    .version = WEFT_TRANSPORT_VERSION,
+    .name = "ofi",
+    .priority = 30,
+    .open = ofi_open,
+    .init = ofi_init,
+    .close = ofi_close,
+    .address = links_write_address,
+    .reach = links_reach,
+    .connect = frames_connect,
+    .disconnect = link_destroy,
+    .reserve = frames_reserve,
+    .commit = frames_commit,
+    .flush = frames_flush,
+    .poll = ofi_poll,
+    .arm = ofi_arm,
+    .disarm = ofi_disarm,
+    .reg = remote_register,
+    .dereg = remote_deregister,
+    .get = remote_get,
+    .put = remote_put,
+};

@@ -1,0 +1,141 @@
+#include "ofi.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    SLAB_SIZE = SLAB_BUFFERS * BUFFER_SIZE,
+    SLAB_LIMIT = 32,
+    INJECT_LIMIT = 256, /* injecting copies once more, which pays only for tiny packets */
+};
+
+/* Where we choose the keys, one that cannot be guessed is all that keeps strangers out. */
+static uint64_t fresh_key(const struct rail *rail)
+{
+    static uint64_t serial;
+    uint8_t digest[WEFT_PROOF_SIZE] = {0};
+    serial++;
+    ofi.host->prove(&ofi.host->name, &serial, sizeof serial, digest);
+    uint64_t key;
+    memcpy(&key, digest, sizeof key);
+    size_t size = rail->info->domain_attr->mr_key_size;
+    return size < sizeof key ? key % (UINT64_C(1) << 8 * size) : key;
+}
+
+int rail_register(struct rail *rail, void *start, size_t size, uint64_t access,
+                  struct fid_mr **region)
+{
+    int error = fi_mr_reg(rail->domain, start, size, access, 0, fresh_key(rail), 0, region, NULL);
+    if (error || !(rail->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
+        return error;
+    if ((error = fi_mr_bind(*region, &rail->endpoint->fid, 0)) || (error = fi_mr_enable(*region)))
+        fi_close(&(*region)->fid);
+    return error;
+}
+
+void operation_give(struct rail *rail, struct operation *operation)
+{
+    operation->link = NULL;
+    operation->next = rail->free;
+    rail->free = operation;
+}
+
+static bool add_slab(struct rail *rail)
+{
+    struct slab *slab = rail->slab_count < SLAB_LIMIT ? calloc(1, sizeof *slab) : NULL;
+    if (!slab)
+        return false;
+    slab->memory =
+        mmap(NULL, SLAB_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* Were a child to share these pages, our next write could move us off the pinned ones. */
+    if (slab->memory == MAP_FAILED || madvise(slab->memory, SLAB_SIZE, MADV_DONTFORK) ||
+        rail_register(rail, slab->memory, SLAB_SIZE, FI_SEND | FI_RECV, &slab->region)) {
+        if (slab->memory != MAP_FAILED)
+            munmap(slab->memory, SLAB_SIZE);
+        free(slab);
+        return false;
+    }
+    for (int i = 0; i < SLAB_BUFFERS; i++) {
+        slab->operations[i].buffer = (struct packet_head *)(slab->memory + i * BUFFER_SIZE);
+        slab->operations[i].descriptor = fi_mr_desc(slab->region);
+        operation_give(rail, &slab->operations[i]);
+    }
+    slab->next = rail->slabs;
+    rail->slabs = slab;
+    rail->slab_count++;
+    return true;
+}
+
+struct operation *operation_take(struct rail *rail, enum operation_type type)
+{
+    if (!rail->free && !add_slab(rail))
+        return NULL;
+    struct operation *operation = rail->free;
+    rail->free = operation->next;
+    operation->type = type;
+    return operation;
+}
+
+static int open_queue(struct rail *rail)
+{
+    struct fi_cq_attr shape = {
+        .size = SLAB_LIMIT * SLAB_BUFFERS, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    if (fi_cq_open(rail->domain, &shape, &rail->queue, NULL) == 0)
+        return fi_control(&rail->queue->fid, FI_GETWAIT, &rail->wait_descriptor);
+    /* Some providers, such as efa, have nothing to sleep on. */
+    shape.wait_obj = FI_WAIT_NONE;
+    return fi_cq_open(rail->domain, &shape, &rail->queue, NULL);
+}
+
+int rail_open(struct rail *rail)
+{
+    struct fi_info *info = rail->info;
+    const char *provider = info->fabric_attr->prov_name;
+    snprintf(rail->description, sizeof rail->description, "%s on %s", provider,
+             info->domain_attr->name);
+    size_t inject_size = info->tx_attr->inject_size;
+    rail->inject_limit = inject_size < INJECT_LIMIT ? inject_size : INJECT_LIMIT;
+    rail->needs_polls = strcmp(provider, "sockets") == 0;
+    rail->wait_descriptor = -1;
+
+    struct fi_av_attr table = {.type = info->domain_attr->av_type,
+                               .count = (size_t)ofi.host->job_size};
+    int error;
+    if ((error = libfabric.fabric(info->fabric_attr, &rail->fabric, NULL)) ||
+        (error = fi_domain(rail->fabric, info, &rail->domain, NULL)) ||
+        (error = fi_av_open(rail->domain, &table, &rail->addresses, NULL)) ||
+        (error = open_queue(rail)) ||
+        (error = fi_endpoint(rail->domain, info, &rail->endpoint, NULL)) ||
+        (error = fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0)) ||
+        (error = fi_ep_bind(rail->endpoint, &rail->queue->fid, FI_TRANSMIT | FI_RECV)) ||
+        (error = fi_enable(rail->endpoint)) || (error = frames_post_receives(rail)))
+        return error;
+    /* With buffers for sending from the start, a message can always go by frames. */
+    return add_slab(rail) ? 0 : -FI_ENOMEM;
+}
+
+#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
+
+void rail_close(struct rail *rail)
+{
+    /* Closing the endpoint ends the posted receives, but may be refused while regions are bound. */
+    bool busy = CLOSE(rail->endpoint) == -FI_EBUSY;
+    for (struct slab *slab = rail->slabs; slab; slab = slab->next)
+        CLOSE(slab->region);
+    if (busy)
+        CLOSE(rail->endpoint);
+    CLOSE(rail->queue);
+    CLOSE(rail->addresses);
+    CLOSE(rail->domain);
+    CLOSE(rail->fabric);
+    while (rail->slabs) {
+        struct slab *slab = rail->slabs;
+        rail->slabs = slab->next;
+        munmap(slab->memory, SLAB_SIZE);
+        free(slab);
+    }
+    libfabric.freeinfo(rail->info);
+    *rail = (struct rail){0};
+}

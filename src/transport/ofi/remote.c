@@ -1,0 +1,85 @@
+#include "ofi.h"
+
+#include <rdma/fi_rma.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct remote_key {
+    uint64_t key;
+    uint64_t base; /* the virtual address that the provider calls 0 */
+};
+
+_Static_assert(sizeof(struct remote_key) == WEFT_REMOTE_KEY_SIZE, "a key must fill its room");
+
+struct region {
+    struct weft_region region;
+    struct fid_mr *handle;
+};
+
+struct weft_region *remote_register(uint32_t rail_index, void *start, size_t size, bool writable)
+{
+    struct rail *rail = &ofi.rails[rail_index];
+    uint64_t access = FI_WRITE | FI_REMOTE_READ | (writable ? FI_READ | FI_REMOTE_WRITE : 0);
+    struct region *region = malloc(sizeof *region);
+    if (!region || rail_register(rail, start, size, access, &region->handle)) {
+        free(region);
+        return NULL;
+    }
+    bool by_address = rail->info->domain_attr->mr_mode & (FI_MR_VIRT_ADDR | FI_MR_BASIC);
+    struct remote_key key = {fi_mr_key(region->handle), by_address ? 0 : (uintptr_t)start};
+    memcpy(region->region.key, &key, sizeof key);
+    return &region->region;
+}
+
+void remote_deregister(struct weft_region *region)
+{
+    fi_close(&((struct region *)region)->handle->fid);
+    free(region);
+}
+
+static enum weft_result start_access(struct link *link, bool writing,
+                                     const struct weft_access *access,
+                                     struct weft_completion *completion)
+{
+    struct rail *rail = link->rail;
+    if (link->ended || link_resolve(link))
+        return WEFT_FAILED;
+    struct operation *operation = operation_take(rail, OPERATION_ACCESS);
+    if (!operation)
+        return WEFT_AGAIN;
+    operation->link = link;
+    operation->completion = completion;
+
+    struct remote_key key;
+    memcpy(&key, access->remote_key, sizeof key);
+    void *descriptor = fi_mr_desc(((struct region *)access->local_region)->handle);
+    struct fi_msg_rma message = {
+        .msg_iov = &(struct iovec){access->local, access->size},
+        .desc = &descriptor,
+        .iov_count = 1,
+        .addr = link->address,
+        .rma_iov = &(struct fi_rma_iov){access->remote - key.base, access->size, key.key},
+        .rma_iov_count = 1,
+        .context = operation,
+    };
+    ssize_t error =
+        writing ? fi_writemsg(rail->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+                : fi_readmsg(rail->endpoint, &message, FI_COMPLETION);
+    if (!error)
+        return WEFT_PENDING;
+    operation_give(rail, operation);
+    rail->refused = true;
+    return error == -FI_EAGAIN ? WEFT_AGAIN : WEFT_FAILED;
+}
+
+enum weft_result remote_get(struct weft_endpoint *endpoint, const struct weft_access *access,
+                            struct weft_completion *completion)
+{
+    return start_access((struct link *)endpoint, false, access, completion);
+}
+
+enum weft_result remote_put(struct weft_endpoint *endpoint, const struct weft_access *access,
+                            struct weft_completion *completion)
+{
+    return start_access((struct link *)endpoint, true, access, completion);
+}
