@@ -1,0 +1,84 @@
+/* The algorithms. Each function picks one, from values that are equal on all members, and adds its
+ * steps to a plan. It leaves no transfer open, so that one algorithm can follow another.
+ *
+ * Reductions follow one fixed tree, which splits n members at the largest power of two below n,
+ * with the lower ones on the left. So every algorithm gives the same bits, and none needs an op to
+ * commute. `input` may be the same memory as `output`, and is not written otherwise. */
+#pragma once
+
+#include "coll/collective.h"
+#include "coll/plan.h"
+
+/* The values of the parameters that force an algorithm, in the order of parameters.def. */
+enum { ALGORITHM_AUTO };
+enum { BARRIER_DISSEMINATION = 1, BARRIER_TREE, BARRIER_HOSTS };
+enum { BCAST_TREE = 1, BCAST_SCATTER, BCAST_HOSTS };
+enum { GATHER_LINEAR = 1, GATHER_TREE }; /* and scatter */
+enum { ALLGATHER_LINEAR = 1, ALLGATHER_DISSEMINATION, ALLGATHER_HOSTS };
+enum { ALLTOALL_LINEAR = 1, ALLTOALL_PAIRWISE, ALLTOALL_BRUCK };
+enum { REDUCE_TREE = 1, REDUCE_HALVING, REDUCE_HOSTS };
+enum { ALLREDUCE_DOUBLING = 1, ALLREDUCE_HALVING, ALLREDUCE_LINEAR, ALLREDUCE_HOSTS };
+enum { REDUCE_SCATTER_LINEAR = 1, REDUCE_SCATTER_HALVING };
+
+/* Whole calls. */
+void plan_intra(struct plan *plan, const struct team *team, const struct collective *call);
+void plan_inter(struct plan *plan, const struct team *local, const struct team *remote,
+                const struct collective *call);
+void plan_neighbors(struct plan *plan, const struct topology *topology,
+                    const struct collective *call);
+
+/* Moving data. `own` may be MPI_IN_PLACE where the standard allows it, and so may `send`. */
+void plan_barrier(struct plan *plan, const struct team *team);
+void plan_bcast(struct plan *plan, const struct team *team, struct span data, int root);
+void plan_gather(struct plan *plan, const struct team *team, struct span own,
+                 const struct blocks *all, int root);
+void plan_gatherv(struct plan *plan, const struct team *team, struct span own,
+                  const struct blocks *all, int root);
+void plan_scatter(struct plan *plan, const struct team *team, const struct blocks *all,
+                  struct span own, int root);
+void plan_scatterv(struct plan *plan, const struct team *team, const struct blocks *all,
+                   struct span own, int root);
+void plan_allgather(struct plan *plan, const struct team *team, struct span own,
+                    const struct blocks *all);
+void plan_alltoall(struct plan *plan, const struct team *team, const struct blocks *send,
+                   const struct blocks *receive);
+
+/* Reductions. `output` matters only where there is a result. */
+void plan_reduce_to(struct plan *plan, const struct team *team, struct span input,
+                    struct span output, int root);
+void plan_allreduce(struct plan *plan, const struct team *team, struct span input,
+                    struct span output);
+void plan_reduce_scatter(struct plan *plan, const struct team *team, struct span input,
+                         const struct cuts *cuts, struct span output);
+void plan_scan(struct plan *plan, const struct team *team, struct span input, struct span output,
+               bool inclusive);
+
+/* Parts that several algorithms share. */
+
+/* Empty messages up the binomial tree: member 0 learns that all have arrived. */
+void plan_fan_in(struct plan *plan, const struct team *team);
+
+/* Down the binomial tree from member 0, even if the data is empty. */
+void plan_fan_out(struct plan *plan, const struct team *team, struct span data);
+
+/* One block from or to each member but `except`, which may be -1. */
+void plan_collect(struct plan *plan, const struct team *team, const struct blocks *all, int except);
+void plan_deal(struct plan *plan, const struct team *team, const struct blocks *all, int except);
+
+/* One block to and from each member of `others`, which is `team` or the remote group. */
+void plan_exchange(struct plan *plan, const struct team *team, const struct team *others,
+                   const struct blocks *send, const struct blocks *receive);
+
+/* Member i has piece i, and all get all. `complete` is a member that has them all already, or -1.
+ */
+void plan_disseminate(struct plan *plan, const struct team *team, struct span data,
+                      const struct cuts *cuts, int complete);
+
+/* Copies blocks to or from the pieces of packed bytes that plan_packed_cuts gives them. */
+struct cuts plan_packed_cuts(struct plan *plan, const struct blocks *blocks, int count);
+void plan_unpack_blocks(struct plan *plan, struct span packed, const struct cuts *cuts,
+                        const struct blocks *blocks, int count);
+
+/* The input of a reduce-scatter, and how it is cut. */
+struct span plan_scattered_operand(struct plan *plan, const struct collective *call, int members,
+                                   struct cuts *cuts);

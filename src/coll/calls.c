@@ -1,0 +1,117 @@
+/* Every collective describes its arguments once, and gets its three forms from that. */
+#include "coll/calls.h"
+
+#include "coll/collective.h"
+
+/* `description` makes a struct collective of the parameters that follow it. */
+#define THREE_FORMS(name, description, ...)                                                        \
+    int weft_##name(__VA_ARGS__)                                                                   \
+    {                                                                                              \
+        return collective_run(description, comm);                                                  \
+    }                                                                                              \
+    int weft_i##name(__VA_ARGS__, struct request **request)                                        \
+    {                                                                                              \
+        return collective_start(description, comm, request);                                       \
+    }                                                                                              \
+    int weft_##name##_init(__VA_ARGS__, struct request **request)                                  \
+    {                                                                                              \
+        return collective_prepare(description, comm, request);                                     \
+    }
+
+#define CALL(...) (&(const struct collective){__VA_ARGS__})
+
+/* The shapes of a buffer: its parameters, and the blocks that they describe. */
+#define EQUAL(side) int64_t side##count, struct datatype *side##type
+#define VARIED(side)                                                                               \
+    const int64_t *side##counts, const int64_t *side##displs, struct datatype *side##type
+#define MIXED(side)                                                                                \
+    const int64_t *side##counts, const int64_t *side##displs, struct datatype *const *side##types
+
+#define EQUAL_BLOCKS(side) equal(side##buf, side##count, side##type)
+#define ONE_BLOCK(side) repeated(side##buf, side##count, side##type)
+#define VARIED_BLOCKS(side) varied(side##buf, side##counts, side##displs, side##type, NULL)
+#define MIXED_BLOCKS(side) varied(side##buf, side##counts, side##displs, NULL, side##types)
+
+static inline struct blocks equal(const void *buffer, int64_t count, struct datatype *type)
+{
+    return (struct blocks){.first = span_of(buffer, count, type)};
+}
+
+static inline struct blocks repeated(const void *buffer, int64_t count, struct datatype *type)
+{
+    return (struct blocks){.first = span_of(buffer, count, type), .repeated = true};
+}
+
+static inline struct blocks varied(const void *buffer, const int64_t *counts,
+                                   const int64_t *displacements, struct datatype *type,
+                                   struct datatype *const *types)
+{
+    return (struct blocks){.first = span_of(buffer, 0, type),
+                           .counts = counts,
+                           .displacements = displacements,
+                           .types = types};
+}
+
+#define MOVE(what, from, out, in) CALL(.kind = (what), .root = (from), .send = out, .receive = in)
+#define REDUCTION(what, to)                                                                        \
+    CALL(.kind = (what), .root = (to), .op = op, .send = equal(sendbuf, count, datatype),          \
+         .receive = equal(recvbuf, count, datatype))
+
+THREE_FORMS(barrier, CALL(.kind = COLL_BARRIER), struct comm *comm)
+
+THREE_FORMS(bcast,
+            CALL(.kind = COLL_BCAST, .root = root, .receive = equal(buffer, count, datatype)),
+            void *buffer, int64_t count, struct datatype *datatype, int root, struct comm *comm)
+
+THREE_FORMS(gather, MOVE(COLL_GATHER, root, ONE_BLOCK(send), EQUAL_BLOCKS(recv)),
+            const void *sendbuf, EQUAL(send), void *recvbuf, EQUAL(recv), int root,
+            struct comm *comm)
+
+THREE_FORMS(gatherv, MOVE(COLL_GATHERV, root, ONE_BLOCK(send), VARIED_BLOCKS(recv)),
+            const void *sendbuf, EQUAL(send), void *recvbuf, VARIED(recv), int root,
+            struct comm *comm)
+
+THREE_FORMS(scatter, MOVE(COLL_SCATTER, root, EQUAL_BLOCKS(send), ONE_BLOCK(recv)),
+            const void *sendbuf, EQUAL(send), void *recvbuf, EQUAL(recv), int root,
+            struct comm *comm)
+
+THREE_FORMS(scatterv, MOVE(COLL_SCATTERV, root, VARIED_BLOCKS(send), ONE_BLOCK(recv)),
+            const void *sendbuf, VARIED(send), void *recvbuf, EQUAL(recv), int root,
+            struct comm *comm)
+
+THREE_FORMS(allgather, MOVE(COLL_ALLGATHER, 0, ONE_BLOCK(send), EQUAL_BLOCKS(recv)),
+            const void *sendbuf, EQUAL(send), void *recvbuf, EQUAL(recv), struct comm *comm)
+
+THREE_FORMS(allgatherv, MOVE(COLL_ALLGATHERV, 0, ONE_BLOCK(send), VARIED_BLOCKS(recv)),
+            const void *sendbuf, EQUAL(send), void *recvbuf, VARIED(recv), struct comm *comm)
+
+THREE_FORMS(alltoall, MOVE(COLL_ALLTOALL, 0, EQUAL_BLOCKS(send), EQUAL_BLOCKS(recv)),
+            const void *sendbuf, EQUAL(send), void *recvbuf, EQUAL(recv), struct comm *comm)
+
+THREE_FORMS(alltoallv, MOVE(COLL_ALLTOALLV, 0, VARIED_BLOCKS(send), VARIED_BLOCKS(recv)),
+            const void *sendbuf, VARIED(send), void *recvbuf, VARIED(recv), struct comm *comm)
+
+THREE_FORMS(alltoallw, MOVE(COLL_ALLTOALLV, 0, MIXED_BLOCKS(send), MIXED_BLOCKS(recv)),
+            const void *sendbuf, MIXED(send), void *recvbuf, MIXED(recv), struct comm *comm)
+
+THREE_FORMS(reduce, REDUCTION(COLL_REDUCE, root), const void *sendbuf, void *recvbuf, int64_t count,
+            struct datatype *datatype, struct op *op, int root, struct comm *comm)
+
+THREE_FORMS(allreduce, REDUCTION(COLL_ALLREDUCE, 0), const void *sendbuf, void *recvbuf,
+            int64_t count, struct datatype *datatype, struct op *op, struct comm *comm)
+
+THREE_FORMS(reduce_scatter,
+            CALL(.kind = COLL_REDUCE_SCATTER, .op = op, .send = equal(sendbuf, 0, datatype),
+                 .receive = varied(recvbuf, recvcounts, NULL, datatype, NULL)),
+            const void *sendbuf, void *recvbuf, const int64_t *recvcounts,
+            struct datatype *datatype, struct op *op, struct comm *comm)
+
+THREE_FORMS(reduce_scatter_block, REDUCTION(COLL_REDUCE_SCATTER, 0), const void *sendbuf,
+            void *recvbuf, int64_t count, struct datatype *datatype, struct op *op,
+            struct comm *comm)
+
+THREE_FORMS(scan, REDUCTION(COLL_SCAN, 0), const void *sendbuf, void *recvbuf, int64_t count,
+            struct datatype *datatype, struct op *op, struct comm *comm)
+
+THREE_FORMS(exscan, REDUCTION(COLL_EXSCAN, 0), const void *sendbuf, void *recvbuf, int64_t count,
+            struct datatype *datatype, struct op *op, struct comm *comm)

@@ -1,0 +1,82 @@
+/* From a described call to its schedule. */
+#include "coll/collective.h"
+
+#include "base/error.h"
+#include "coll/algorithms.h"
+#include "coll/schedule.h"
+#include "coll/state.h"
+
+/* A tag holds the kind, a digest of the root and the op, and the collective's number on its
+ * communicator. So the messages of ranks that disagree on a call do not match, and stay in the
+ * queues as evidence. A persistent collective keeps its tag for life, and has a wider number. */
+enum { NUMBER_BITS = 20, DIGEST_BITS = 7, KIND_SHIFT = NUMBER_BITS + DIGEST_BITS };
+enum { PERSISTENT_KIND = COLL_KINDS };
+
+static int take_tag(struct comm *comm, const struct collective *call, bool persistent, bool inter)
+{
+    uint32_t number = comm->collective_count++;
+    if (persistent)
+        return (int)((uint32_t)PERSISTENT_KIND << KIND_SHIFT | number % (1u << KIND_SHIFT));
+    /* The groups of an intercommunicator give different roots, and not all give an op. */
+    uint32_t digest =
+        inter ? 0 : (call->root * 16u + collective_op_index(call)) % ((1u << DIGEST_BITS) - 1);
+    return (int)((uint32_t)call->kind << KIND_SHIFT | digest << NUMBER_BITS |
+                 number % (1u << NUMBER_BITS));
+}
+
+static int check(const struct collective *call, const struct comm *comm)
+{
+    if (call->kind == COLL_NEIGHBOR && !comm->topology)
+        return fail(WEFT_ERR_TOPOLOGY,
+                    "the communicator has no topology; make one with MPI_Cart_create, "
+                    "MPI_Graph_create or MPI_Dist_graph_create");
+    if ((call->kind == COLL_SCAN || call->kind == COLL_EXSCAN) && comm->inter)
+        return fail(WEFT_ERR_COMM, "scans are not defined on an intercommunicator; merge it first "
+                                   "with MPI_Intercomm_merge");
+    return call->op ? op_check(call->op, call->receive.first.type) : 0;
+}
+
+static int make_schedule(const struct collective *call, struct comm *comm, bool persistent,
+                         struct schedule **made)
+{
+    TRY(check(call, comm));
+    struct collective_state *state;
+    TRY(collective_state_get(comm, &state));
+    struct schedule *schedule = *made = schedule_create(comm, call->op);
+    if (!schedule)
+        return fail_no_memory("a collective");
+
+    struct team team = team_of_all(comm->rank, comm->size);
+    team.placement = state->placement;
+    team.local = comm->inter;
+    schedule->tag = take_tag(comm, call, persistent, comm->inter);
+    if (comm->inter) {
+        struct team remote = team_of_all(0, comm->remote_size);
+        schedule->local_tag = take_tag(comm->local, call, persistent, true);
+        plan_inter(&schedule->plan, &team, &remote, call);
+    } else {
+        plan_intra(&schedule->plan, &team, call);
+    }
+    return 0;
+}
+
+int collective_run(const struct collective *call, struct comm *comm)
+{
+    struct schedule *schedule;
+    TRY(make_schedule(call, comm, false, &schedule));
+    return schedule_run(schedule);
+}
+
+int collective_start(const struct collective *call, struct comm *comm, struct request **request)
+{
+    struct schedule *schedule;
+    TRY(make_schedule(call, comm, false, &schedule));
+    return schedule_request(schedule, false, request);
+}
+
+int collective_prepare(const struct collective *call, struct comm *comm, struct request **request)
+{
+    struct schedule *schedule;
+    TRY(make_schedule(call, comm, true, &schedule));
+    return schedule_request(schedule, true, request);
+}

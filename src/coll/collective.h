@@ -1,0 +1,51 @@
+/* One description for a call of any collective, in any of its three forms. */
+#pragma once
+
+#include "coll/span.h"
+#include "core/comm.h"
+#include "core/request.h"
+#include "datatype/op.h"
+
+enum collective_kind {
+    COLL_BARRIER,
+    COLL_BCAST,
+    COLL_GATHER,
+    COLL_GATHERV,
+    COLL_SCATTER,
+    COLL_SCATTERV,
+    COLL_ALLGATHER,
+    COLL_ALLGATHERV,
+    COLL_ALLTOALL,
+    COLL_ALLTOALLV, /* and the w form */
+    COLL_REDUCE,
+    COLL_ALLREDUCE,
+    COLL_REDUCE_SCATTER, /* and the block form */
+    COLL_SCAN,
+    COLL_EXSCAN,
+    COLL_NEIGHBOR, /* all five */
+    COLL_KINDS
+};
+
+/* What is not significant at this rank is 0 or NULL. The arrays last only as long as the call. */
+struct collective {
+    enum collective_kind kind;
+    int root;
+    struct op *op;
+    struct blocks send, receive; /* a broadcast has only `receive` */
+};
+
+/* What a rank contributes to a reduction whose result is as long. */
+static inline struct span collective_operand(const struct collective *call)
+{
+    return span_is_in_place(call->send.first) ? call->receive.first : call->send.first;
+}
+
+/* Equal on all ranks: 0 for no op, and for any of the program's own. */
+static inline uint32_t collective_op_index(const struct collective *call)
+{
+    return call->op && !call->op->user.function ? call->op->object.index : 0;
+}
+
+int collective_run(const struct collective *call, struct comm *comm);
+int collective_start(const struct collective *call, struct comm *comm, struct request **request);
+int collective_prepare(const struct collective *call, struct comm *comm, struct request **request);

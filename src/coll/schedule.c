@@ -1,0 +1,292 @@
+#include "coll/schedule.h"
+
+#include "base/copy.h"
+#include "base/error.h"
+#include "p2p/p2p.h"
+
+/* An idle schedule keeps this much of each kind of memory, so short collectives allocate none. */
+enum { KEPT_MEMORY = 64 * KIB };
+
+struct transfer_slot {
+    struct request request;
+    const struct step *step;
+};
+
+static struct pool pool = {.item_size = sizeof(struct schedule),
+                           .link_offset = offsetof(struct schedule, pool_link),
+                           .initial = 4,
+                           .increment = 16};
+
+struct schedule *schedule_create(struct comm *comm, struct op *op)
+{
+    struct schedule *schedule = pool_take(&pool);
+    if (!schedule)
+        return NULL;
+    plan_begin(&schedule->plan, op);
+    schedule->comm = comm;
+    return schedule;
+}
+
+static void destroy(struct schedule *schedule)
+{
+    plan_trim(&schedule->plan, KEPT_MEMORY);
+    store_trim(&schedule->scratch, KEPT_MEMORY);
+    store_trim(&schedule->transfers, KEPT_MEMORY);
+    pool_give(&pool, schedule);
+}
+
+/* Destroys the schedule if it cannot. */
+static int reserve_memory(struct schedule *schedule)
+{
+    const struct plan *plan = &schedule->plan;
+    size_t slots = plan->most_transfers * sizeof(struct transfer_slot);
+    if (!plan->failed && store_reserve(&schedule->scratch, plan->scratch_size, 0) &&
+        store_reserve(&schedule->transfers, slots, 0))
+        return 0;
+    destroy(schedule);
+    return fail_no_memory("a collective's working space");
+}
+
+static void *address_of(const struct schedule *schedule, struct span span)
+{
+    return (void *)(span.address + (span.scratch ? (uintptr_t)schedule->scratch.memory : 0));
+}
+
+static struct transfer_slot *slot_at(const struct schedule *schedule, int index)
+{
+    return (struct transfer_slot *)schedule->transfers.memory + index;
+}
+
+/* After a mere difference in size the schedule goes on, so that other ranks are not left waiting.
+ */
+static void note_error(struct schedule *schedule, int error)
+{
+    if (!schedule->error)
+        schedule->error = error;
+    if (error_class(error) != WEFT_ERR_TRUNCATE && error_class(error) != WEFT_ERR_NOT_SAME)
+        schedule->abandoned = true;
+}
+
+static int size_error(const struct step *step, bool longer)
+{
+    return fail(longer ? WEFT_ERR_TRUNCATE : WEFT_ERR_NOT_SAME,
+                "rank %d sent %s than the %lld bytes that this rank's arguments call for; in a "
+                "collective, counts and types must describe the same data on both sides",
+                step->peer, longer ? "more" : "fewer", (long long)span_bytes(step->to));
+}
+
+static int transfer_error(const struct transfer_slot *slot)
+{
+    const struct step *step = slot->step;
+    const struct status *status = &slot->request.status;
+    if (error_class(status->error) == WEFT_ERR_TRUNCATE)
+        return size_error(step, true);
+    if (!status->error && step->kind == STEP_RECEIVE && !step->may_be_short &&
+        status->bytes < span_bytes(step->to))
+        return size_error(step, false);
+    return status->error;
+}
+
+static bool can_resume(void *argument)
+{
+    const struct schedule *schedule = argument;
+    return schedule->unfinished == 0 || (schedule->abandoned && !schedule->cancelled);
+}
+
+static void transfer_ended(struct request *request)
+{
+    struct schedule *schedule = request->state;
+    int error = transfer_error(CONTAINER_OF(request, struct transfer_slot, request));
+    if (UNLIKELY(error))
+        note_error(schedule, error);
+    schedule->unfinished--;
+    if (schedule->parked && can_resume(schedule)) {
+        schedule->parked = false;
+        progress_defer(&schedule->task);
+    }
+}
+
+static int start_transfer(struct schedule *schedule, const struct step *step)
+{
+    struct transfer_slot *slot = slot_at(schedule, schedule->started++);
+    struct request *request = &slot->request;
+    slot->step = step;
+    request_prepare(request);
+    request->on_complete = transfer_ended;
+    request->state = schedule;
+    schedule->unfinished++;
+
+    struct comm *comm = step->local ? schedule->comm->local : schedule->comm;
+    int tag = step->local ? schedule->local_tag : schedule->tag;
+    struct span data = step->kind == STEP_SEND ? step->from : step->to;
+    void *buffer = address_of(schedule, data);
+    int error = step->kind == STEP_SEND
+                    ? p2p_start_send(buffer, data.count, data.type, step->peer, tag, comm,
+                                     CHANNEL_COLLECTIVE, 0, request)
+                    : p2p_start_receive(buffer, data.count, data.type, step->peer, tag, comm,
+                                        CHANNEL_COLLECTIVE, request);
+    if (UNLIKELY(error)) {
+        schedule->started--;
+        schedule->unfinished--;
+    }
+    return error;
+}
+
+static int copy(const struct schedule *schedule, const struct step *step)
+{
+    int64_t size = span_bytes(step->from), room = span_bytes(step->to);
+    datatype_copy(step->from.type, address_of(schedule, step->from), step->to.type,
+                  address_of(schedule, step->to), 0, MIN(size, room));
+    if (size > room)
+        return fail(WEFT_ERR_TRUNCATE,
+                    "this rank sends itself %lld bytes but has room for %lld; make the send and "
+                    "the receive arguments describe the same data",
+                    (long long)size, (long long)room);
+    return 0;
+}
+
+static void shuffle(const struct schedule *schedule, const struct step *step)
+{
+    const char *from = address_of(schedule, step->from);
+    char *to = address_of(schedule, step->to);
+    const struct shuffle *pattern = &step->shuffle;
+    for (int64_t run = 0; run < pattern->runs; run++)
+        copy_bytes(to + run * pattern->to_stride, from + run * pattern->from_stride,
+                   step->from.count);
+}
+
+static int take_step(struct schedule *schedule, const struct step *step)
+{
+    switch (step->kind) {
+    case STEP_WAIT:
+        schedule->started = 0;
+        return 0;
+    case STEP_COPY:
+        return copy(schedule, step);
+    case STEP_SHUFFLE:
+        shuffle(schedule, step);
+        return 0;
+    case STEP_REDUCE:
+        return op_apply(schedule->plan.op, step->to.type, address_of(schedule, step->from),
+                        address_of(schedule, step->right), address_of(schedule, step->to),
+                        step->to.count);
+    default:
+        return start_transfer(schedule, step);
+    }
+}
+
+/* A transfer that cannot be cancelled still ends, so failing to is no further error. */
+static void cancel_transfers(struct schedule *schedule)
+{
+    schedule->cancelled = true;
+    for (int index = 0; index < schedule->started; index++) {
+        struct transfer_slot *slot = slot_at(schedule, index);
+        if (slot->request.complete)
+            continue;
+        if (slot->step->kind == STEP_SEND)
+            (void)p2p_cancel_send(&slot->request);
+        else
+            (void)p2p_cancel_receive(&slot->request);
+    }
+}
+
+/* Takes steps until it has to wait, and says whether the schedule has ended. */
+static bool advance(struct schedule *schedule)
+{
+    while (schedule->next_step < schedule->plan.step_count && !schedule->abandoned) {
+        const struct step *step = plan_step(&schedule->plan, schedule->next_step);
+        if (step->kind == STEP_WAIT && schedule->unfinished > 0)
+            return false;
+        schedule->next_step++;
+        int error = take_step(schedule, step);
+        if (UNLIKELY(error))
+            note_error(schedule, error);
+    }
+    if (UNLIKELY(schedule->abandoned) && !schedule->cancelled)
+        cancel_transfers(schedule);
+    return schedule->unfinished == 0;
+}
+
+static void rewind_steps(struct schedule *schedule)
+{
+    schedule->next_step = schedule->started = schedule->error = 0;
+    schedule->abandoned = schedule->cancelled = false;
+}
+
+int schedule_run(struct schedule *schedule)
+{
+    TRY(reserve_memory(schedule));
+    rewind_steps(schedule);
+    while (!advance(schedule))
+        progress_wait(can_resume, schedule);
+    int error = schedule->error;
+    destroy(schedule);
+    return error;
+}
+
+static enum task_outcome resume(struct task *task)
+{
+    struct schedule *schedule = CONTAINER_OF(task, struct schedule, task);
+    if (advance(schedule))
+        request_complete(schedule->request, schedule->error);
+    else
+        schedule->parked = true;
+    return TASK_FINISHED;
+}
+
+static int start(struct request *request)
+{
+    struct schedule *schedule = request->state;
+    rewind_steps(schedule);
+    resume(&schedule->task);
+    request_detach(request);
+    return 0;
+}
+
+static void for_each_type(const struct plan *plan, void (*visit)(struct datatype *type))
+{
+    for (int index = 0; index < plan->step_count; index++) {
+        const struct step *step = plan_step(plan, index);
+        if (step->from.type)
+            visit(step->from.type);
+        if (step->to.type)
+            visit(step->to.type);
+    }
+}
+
+static void release(struct request *request)
+{
+    struct schedule *schedule = request->state;
+    struct comm *comm = schedule->comm;
+    for_each_type(&schedule->plan, datatype_release);
+    if (schedule->plan.op)
+        op_release(schedule->plan.op);
+    destroy(schedule);
+    comm_release(comm);
+}
+
+static const struct request_class nonblocking_class = {.release = release};
+static const struct request_class persistent_class = {.start = start, .release = release};
+
+int schedule_request(struct schedule *schedule, bool persistent, struct request **request)
+{
+    TRY(reserve_memory(schedule));
+    *request = request_create(persistent ? &persistent_class : &nonblocking_class, OBJECT_COMM,
+                              &schedule->comm->object);
+    if (!*request) {
+        destroy(schedule);
+        return fail_no_memory("a request");
+    }
+    struct op *op = schedule->plan.op;
+    comm_retain(schedule->comm);
+    for_each_type(&schedule->plan, datatype_retain);
+    if (op)
+        op_retain(op);
+    schedule->task = (struct task){.run = resume, .calls_program = op && op->user.function};
+    schedule->request = *request;
+    (*request)->state = schedule;
+    if (!persistent)
+        return start(*request);
+    (*request)->inactive = (*request)->complete = true;
+    return 0;
+}

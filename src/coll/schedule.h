@@ -1,0 +1,34 @@
+/* A schedule runs a plan over point-to-point messages: to its end at once, or in the background,
+ * once or many times. */
+#pragma once
+
+#include "coll/plan.h"
+#include "core/comm.h"
+#include "core/request.h"
+
+struct schedule {
+    struct plan plan;
+    struct comm *comm;
+    int tag, local_tag; /* the second is for an intercommunicator's own group */
+
+    /* The rest concerns schedule.c alone. */
+    struct store scratch, transfers;
+    int next_step;
+    int started, unfinished; /* transfers since the last wait */
+    int error;               /* the first */
+    bool abandoned;          /* by an error after which the remaining steps make no sense */
+    bool cancelled;          /* the open transfers have been told so */
+    bool parked;             /* in the background, and only a transfer's end will resume it */
+    struct request *request;
+    struct task task;
+    void *pool_link;
+};
+
+/* NULL when memory has run out. The caller sets the tags and fills the plan, and passes the
+ * schedule to one of the next two, which dispose of it. */
+struct schedule *schedule_create(struct comm *comm, struct op *op);
+
+int schedule_run(struct schedule *schedule);
+
+/* A request that is not persistent is started. */
+int schedule_request(struct schedule *schedule, bool persistent, struct request **request);

@@ -1,0 +1,92 @@
+/* Typed data, and the two ways in which collectives divide it among ranks. */
+#pragma once
+
+#include "datatype/datatype.h"
+
+/* Addresses are integers, as MPI_BOTTOM is a null pointer and bounds may be negative. */
+struct span {
+    uintptr_t address;
+    int64_t count;
+    struct datatype *type;
+    bool scratch; /* the address counts from the start of a schedule's own memory */
+};
+
+static inline struct span span_of(const void *buffer, int64_t count, struct datatype *type)
+{
+    return (struct span){.address = (uintptr_t)buffer, .count = count, .type = type};
+}
+
+static inline struct span span_empty(void)
+{
+    return span_of(NULL, 0, datatype_predefined(WEFT_BYTE));
+}
+
+static inline int64_t span_bytes(struct span span)
+{
+    return span.count * span.type->size;
+}
+
+static inline struct span span_slice(struct span span, int64_t first, int64_t count)
+{
+    span.address += (uintptr_t)first * (uintptr_t)span.type->extent;
+    span.count = count;
+    return span;
+}
+
+static inline bool span_starts_with(struct span span, struct span other)
+{
+    return span.address == other.address && span.scratch == other.scratch;
+}
+
+static inline bool span_is_in_place(struct span span)
+{
+    return !span.scratch && span.address == (uintptr_t)WEFT_IN_PLACE;
+}
+
+/* One block for each peer, as the program gives them. */
+struct blocks {
+    struct span first;
+    bool repeated;                         /* every block is the first */
+    const int64_t *counts, *displacements; /* without them, equal blocks follow each other */
+    struct datatype *const *types;         /* with them, displacements are in bytes */
+};
+
+static inline struct span block_at(const struct blocks *blocks, int index)
+{
+    struct span block = blocks->first;
+    if (blocks->types) {
+        block.address += (uintptr_t)blocks->displacements[index];
+        block.count = blocks->counts[index];
+        block.type = blocks->types[index];
+        return block;
+    }
+    if (blocks->counts)
+        return span_slice(block, blocks->displacements[index], blocks->counts[index]);
+    return blocks->repeated ? block : span_slice(block, index * block.count, block.count);
+}
+
+/* Cuts a span into consecutive pieces, so that any run of them is again a span. */
+struct cuts {
+    int64_t each, longer;  /* pieces have `each` elements, and the first `longer` one more */
+    const int64_t *starts; /* or else they start at these elements, and a last entry ends them */
+    const int *merged;     /* optional: piece i is the above from merged[i] up to merged[i + 1] */
+};
+
+static inline struct cuts cuts_even(int64_t elements, int pieces)
+{
+    return (struct cuts){.each = elements / pieces, .longer = elements % pieces};
+}
+
+static inline int64_t cut_at(const struct cuts *cuts, int piece)
+{
+    if (cuts->merged)
+        piece = cuts->merged[piece];
+    return cuts->starts ? cuts->starts[piece] : piece * cuts->each + MIN(piece, cuts->longer);
+}
+
+/* The pieces from `first` up to, and without, `end`. */
+static inline struct span span_pieces(struct span span, const struct cuts *cuts, int first, int end)
+{
+    int64_t start = cut_at(cuts, first);
+    return span_slice(span, start, cut_at(cuts, end) - start);
+}
