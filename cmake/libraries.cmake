@@ -1,19 +1,27 @@
 # The shared libraries: for each ABI, the entry layer linked with the whole core.
 
-file(GLOB entry_sources CONFIGURE_DEPENDS src/api/*.c)
+file(GLOB entry_sources CONFIGURE_DEPENDS src/api/*.c src/api/fortran/*.c)
 file(GLOB generated_entries ${WEFT_GENERATED}/api/entries/*.c)
 
 function(weft_add_abi abi name version folder)
     file(GLOB own_sources CONFIGURE_DEPENDS src/api/${abi}/*.c)
-    add_library(weft_abi_${abi} SHARED
-        ${entry_sources} ${own_sources} ${generated_entries} ${WEFT_GENERATED}/${abi}/tables.c)
+    set(generated ${generated_entries} ${WEFT_GENERATED}/${abi}/tables.c)
+    if(abi IN_LIST fortran_abis)
+        file(GLOB procedures ${WEFT_GENERATED}/${abi}/fortran/*.c)
+        list(APPEND generated ${procedures})
+    endif()
+    add_library(weft_abi_${abi} SHARED ${entry_sources} ${own_sources} ${generated})
+    # Apart from the hot entry points, generated code only passes arguments on, and there is much.
+    # Its calls are bound lazily, which spares start-up a look-up for each Fortran procedure.
+    list(FILTER generated EXCLUDE REGEX "/hot\\.c$")
+    set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-O1;-g1;-fno-lto;-fplt")
     string(TOUPPER ${abi} macro)
     target_compile_definitions(weft_abi_${abi} PRIVATE ABI_${macro})
     target_include_directories(weft_abi_${abi} PRIVATE ${WEFT_GENERATED}/${abi})
-    target_compile_options(weft_abi_${abi} PRIVATE -ffunction-sections)
+    target_compile_options(weft_abi_${abi} PRIVATE -ffunction-sections -fno-plt)
     target_link_libraries(weft_abi_${abi} PRIVATE weft_core)
     # Never unloaded: threads and thread-exit handlers may still run its code after dlclose.
-    target_link_options(weft_abi_${abi} PRIVATE LINKER:--gc-sections LINKER:-z,nodelete)
+    target_link_options(weft_abi_${abi} PRIVATE -fno-plt LINKER:--gc-sections LINKER:-z,nodelete)
     if(NOT WEFT_SANITIZE) # Clang leaves a sanitizer's functions for the executable to bring
         target_link_options(weft_abi_${abi} PRIVATE LINKER:--no-undefined)
     endif()
@@ -24,11 +32,14 @@ function(weft_add_abi abi name version folder)
     install(TARGETS weft_abi_${abi} LIBRARY DESTINATION ${folder})
 endfunction()
 
-# A second name for a library. The loader knows a file by its inode, so it loads only one copy.
-function(weft_add_link folder link library)
+# A peer's companion libraries are other names for ours. The loader knows a file by its inode, so it
+# loads only one copy.
+function(weft_add_links folder library)
     file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
-    file(CREATE_LINK ${library} ${PROJECT_BINARY_DIR}/${folder}/${link} SYMBOLIC)
-    install(FILES ${PROJECT_BINARY_DIR}/${folder}/${link} DESTINATION ${folder})
+    foreach(link ${ARGN})
+        file(CREATE_LINK ${library} ${PROJECT_BINARY_DIR}/${folder}/${link} SYMBOLIC)
+        install(FILES ${PROJECT_BINARY_DIR}/${folder}/${link} DESTINATION ${folder})
+    endforeach()
 endfunction()
 
 weft_add_abi(standard mpi_abi 1 lib)
@@ -36,8 +47,31 @@ install(FILES ${PROJECT_BINARY_DIR}/include/mpi.h DESTINATION include)
 
 if("mpich" IN_LIST WEFT_ABIS)
     weft_add_abi(mpich mpi 12 lib/weft/mpich)
-    weft_add_link(lib/weft/mpich libmpich.so.12 libmpi.so.12)
+    weft_add_links(lib/weft/mpich libmpi.so.12 libmpich.so.12
+        libmpifort.so.12 libmpichfort.so.12 libmpicxx.so.12 libmpichcxx.so.12)
 endif()
 if("openmpi" IN_LIST WEFT_ABIS)
     weft_add_abi(openmpi mpi 40 lib/weft/openmpi)
+    weft_add_links(lib/weft/openmpi libmpi.so.40 libmpi_cxx.so.40
+        libmpi_mpifh.so.40 libmpi_usempi_ignore_tkr.so.40 libmpi_usempif08.so.40)
+endif()
+
+# The Fortran procedures are written in C. Only the modules need a Fortran compiler.
+if(WEFT_FORTRAN)
+    find_program(CMAKE_Fortran_COMPILER gfortran)
+endif()
+if(WEFT_FORTRAN AND CMAKE_Fortran_COMPILER)
+    enable_language(Fortran)
+    set(modules ${PROJECT_BINARY_DIR}/include)
+    file(GLOB module_sources ${WEFT_GENERATED}/fortran/*.f90)
+    add_library(weft_fortran STATIC ${module_sources})
+    target_compile_options(weft_fortran PRIVATE -fno-sanitize=all)
+    set_target_properties(weft_fortran PROPERTIES
+        Fortran_MODULE_DIRECTORY ${modules} ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+    install(TARGETS weft_fortran ARCHIVE DESTINATION lib)
+    install(FILES ${modules}/mpif.h ${modules}/mpi.mod ${modules}/mpi_f08.mod
+        ${modules}/weft_mpi_base.mod DESTINATION include)
+elseif(WEFT_FORTRAN)
+    message(NOTICE "Leaving out mpifort and the Fortran modules, which need gfortran. "
+        "Fortran programs that are already compiled will still run.")
 endif()

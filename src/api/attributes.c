@@ -4,13 +4,16 @@
 #include "api/user_code.h"
 #include "api/values.h"
 
-struct attribute_value attribute_in(void *value)
+static struct attribute_value value_in(enum language language, intptr_t word)
 {
-    return (struct attribute_value){.form = ATTRIBUTE_POINTER, .pointer = value};
+    if (language == LANGUAGE_C)
+        return (struct attribute_value){.form = ATTRIBUTE_POINTER, .pointer = (void *)word};
+    if (language == LANGUAGE_FORTRAN)
+        return (struct attribute_value){.form = ATTRIBUTE_ADDRESS_INTEGER, .address = word};
+    return (struct attribute_value){.form = ATTRIBUTE_INTEGER, .integer = (int)word};
 }
 
-/* Some predefined attributes hold constants, so the program must see a copy with the ABI's value.
- */
+/* Some predefined attributes hold constants: the program must see a copy with the ABI's value. */
 static const int *integer_out(const int *stored, int keyval)
 {
     static const int no_process = MPI_PROC_NULL, any_process = MPI_ANY_SOURCE;
@@ -32,67 +35,103 @@ static const int *integer_out(const int *stored, int keyval)
     }
 }
 
+/* Fortran reads every value as an integer. C reads an integer through a pointer to it. */
+static intptr_t value_out(enum language language, const struct attribute_value *value, int keyval)
+{
+    if (value->form == ATTRIBUTE_POINTER)
+        return (intptr_t)value->pointer;
+    if (value->form == ATTRIBUTE_ADDRESS_INTEGER)
+        return language == LANGUAGE_C ? (intptr_t)&value->address : value->address;
+    const int *integer = integer_out(&value->integer, keyval);
+    return language == LANGUAGE_C ? (intptr_t)integer : *integer;
+}
+
+struct attribute_value attribute_in(void *value)
+{
+    return value_in(caller_language, (intptr_t)value);
+}
+
 void *attribute_out(struct attribute_value *value, int keyval)
 {
-    if (value->form == ATTRIBUTE_INTEGER)
-        return (void *)integer_out(&value->integer, keyval);
-    return value->form == ATTRIBUTE_POINTER ? value->pointer : &value->address;
+    return (void *)value_out(caller_language, value, keyval);
 }
 
 /* The callbacks of communicators, datatypes and windows differ only in the type of the handle. */
-typedef int copy_function(stored_handle handle, int keyval, void *extra_state, void *value,
-                          void *copy, int *flag);
-typedef int delete_function(stored_handle handle, int keyval, void *value, void *extra_state);
+typedef int c_copy(stored_handle handle, int keyval, void *extra_state, void *value, void *copy,
+                   int *flag);
+typedef int c_delete(stored_handle handle, int keyval, void *value, void *extra_state);
 
-static int invoke_copy(enum object_kind kind, user_function function, struct object *object,
-                       int keyval, void *extra_state, struct attribute_value *value,
-                       struct attribute_value *copy, bool *copied)
+/* These serve both kinds of Fortran: on a little-endian CPU, an INTEGER is the start of a word. */
+typedef void fortran_copy(MPI_Fint *handle, MPI_Fint *keyval, void *extra_state, intptr_t *value,
+                          intptr_t *copy, MPI_Fint *flag, MPI_Fint *code);
+typedef void fortran_delete(MPI_Fint *handle, MPI_Fint *keyval, intptr_t *value, void *extra_state,
+                            MPI_Fint *code);
+
+static int invoke_copy(enum language language, enum object_kind kind, user_function function,
+                       struct object *object, int keyval, void *state,
+                       struct attribute_value *value, struct attribute_value *copy, bool *copied)
 {
     stored_handle handle = (stored_handle)handle_out(kind, object);
-    void *old = attribute_out(value, keyval), *new = NULL;
-    int flag = 0, code;
-    RUN_USER_CODE(code =
-                      ((copy_function *)function)(handle, keyval, extra_state, old, &new, &flag));
-    *copy = attribute_in(new);
+    MPI_Fint integer = handle_to_integer(kind, (uintptr_t)handle);
+    intptr_t old = value_out(language, value, keyval), new = 0;
+    int flag = 0, code = MPI_SUCCESS;
+    if (language == LANGUAGE_C)
+        RUN_USER_CODE(code = ((c_copy *)function)(handle, keyval, state, (void *)old, &new, &flag));
+    else
+        RUN_USER_CODE(
+            ((fortran_copy *)function)(&integer, &keyval, &state, &old, &new, &flag, &code));
+    *copy = value_in(language, new);
     *copied = flag;
     return errorcode_in(code);
 }
 
-static int invoke_delete(enum object_kind kind, user_function function, struct object *object,
-                         int keyval, void *extra_state, struct attribute_value *value)
+static int invoke_delete(enum language language, enum object_kind kind, user_function function,
+                         struct object *object, int keyval, void *state,
+                         struct attribute_value *value)
 {
     stored_handle handle = (stored_handle)handle_out(kind, object);
-    void *old = attribute_out(value, keyval);
-    int code;
-    RUN_USER_CODE(code = ((delete_function *)function)(handle, keyval, old, extra_state));
+    MPI_Fint integer = handle_to_integer(kind, (uintptr_t)handle);
+    intptr_t old = value_out(language, value, keyval);
+    int code = MPI_SUCCESS;
+    if (language == LANGUAGE_C)
+        RUN_USER_CODE(code = ((c_delete *)function)(handle, keyval, (void *)old, state));
+    else
+        RUN_USER_CODE(((fortran_delete *)function)(&integer, &keyval, &old, &state, &code));
     return errorcode_in(code);
 }
 
-#define INVOKERS_FOR(kind)                                                                         \
-    static int copy_##kind(user_function function, struct object *object, int keyval,              \
-                           void *extra_state, struct attribute_value *value,                       \
-                           struct attribute_value *copy, bool *copied)                             \
+#define EACH_INVOKER(X)                                                                            \
+    X(LANGUAGE_C, OBJECT_COMM)                                                                     \
+    X(LANGUAGE_C, OBJECT_DATATYPE)                                                                 \
+    X(LANGUAGE_C, OBJECT_WINDOW)                                                                   \
+    X(LANGUAGE_FORTRAN, OBJECT_COMM)                                                               \
+    X(LANGUAGE_FORTRAN, OBJECT_DATATYPE)                                                           \
+    X(LANGUAGE_FORTRAN, OBJECT_WINDOW)                                                             \
+    X(LANGUAGE_OLD_FORTRAN, OBJECT_COMM)
+
+#define DEFINE_INVOKERS(language, kind)                                                            \
+    static int copy_##language##_##kind(user_function function, struct object *object, int keyval, \
+                                        void *state, struct attribute_value *value,                \
+                                        struct attribute_value *copy, bool *copied)                \
     {                                                                                              \
-        return invoke_copy(kind, function, object, keyval, extra_state, value, copy, copied);      \
+        return invoke_copy(language, kind, function, object, keyval, state, value, copy, copied);  \
     }                                                                                              \
-    static int delete_##kind(user_function function, struct object *object, int keyval,            \
-                             void *extra_state, struct attribute_value *value)                     \
+    static int delete_##language##_##kind(user_function function, struct object *object,           \
+                                          int keyval, void *state, struct attribute_value *value)  \
     {                                                                                              \
-        return invoke_delete(kind, function, object, keyval, extra_state, value);                  \
+        return invoke_delete(language, kind, function, object, keyval, state, value);              \
     }
 
-INVOKERS_FOR(OBJECT_COMM)
-INVOKERS_FOR(OBJECT_DATATYPE)
-INVOKERS_FOR(OBJECT_WINDOW)
+#define LIST_INVOKERS(language, kind)                                                              \
+    [language][kind] = {{.invoke = copy_##language##_##kind},                                      \
+                        {.invoke = delete_##language##_##kind}},
+
+EACH_INVOKER(DEFINE_INVOKERS)
 
 static const struct {
     struct copy_callback copy;
     struct delete_callback delete;
-} invokers[OBJECT_KINDS] = {
-    [OBJECT_COMM] = {{.invoke = copy_OBJECT_COMM}, {.invoke = delete_OBJECT_COMM}},
-    [OBJECT_DATATYPE] = {{.invoke = copy_OBJECT_DATATYPE}, {.invoke = delete_OBJECT_DATATYPE}},
-    [OBJECT_WINDOW] = {{.invoke = copy_OBJECT_WINDOW}, {.invoke = delete_OBJECT_WINDOW}},
-};
+} invokers[][OBJECT_KINDS] = {EACH_INVOKER(LIST_INVOKERS)};
 
 /* Stands in for MPI_COMM_DUP_FN and its kin, and keeps the form of the value. */
 static int duplicate(user_function function, struct object *object, int keyval, void *extra_state,
@@ -116,12 +155,14 @@ static bool is_dup_function(user_function function)
 
 struct copy_callback copy_callback_of(user_function function, enum object_kind kind)
 {
-    if (is_dup_function(function))
-        return (struct copy_callback){function, duplicate};
-    return (struct copy_callback){function, function ? invokers[kind].copy.invoke : NULL};
+    if (!function || is_dup_function(function))
+        return (struct copy_callback){function, function ? duplicate : NULL};
+    return (struct copy_callback){function, invokers[caller_language][kind].copy.invoke};
 }
 
 struct delete_callback delete_callback_of(user_function function, enum object_kind kind)
 {
-    return (struct delete_callback){function, function ? invokers[kind].delete.invoke : NULL};
+    if (!function)
+        return (struct delete_callback){0};
+    return (struct delete_callback){function, invokers[caller_language][kind].delete.invoke};
 }

@@ -1,186 +1,235 @@
-/* Every callback except those of attributes. */
+/* The callbacks of operations, error handlers, generalized requests and data representations. A
+ * Fortran procedure takes every argument by address, and gives its error code through the last. */
 #include "api/callbacks.h"
 
 #include "api/handles.h"
 #include "api/status.h"
 #include "api/user_code.h"
 
+THREAD_LOCAL enum language caller_language;
+
+#define IN_CALLERS_LANGUAGE(invoke) (caller_language == LANGUAGE_C ? (invoke) : invoke##_fortran)
+
 static MPI_Datatype type_out(const struct datatype *type)
 {
     return (MPI_Datatype)handle_out(OBJECT_DATATYPE, type);
 }
 
-static void invoke_reduce_large(user_function function, const void *in, void *inout, int64_t count,
-                                struct datatype *type)
+static MPI_Fint integer_out(enum object_kind kind, const void *object)
 {
-    MPI_Datatype handle = type_out(type);
-    RUN_USER_CODE(((MPI_User_function_c *)function)((void *)in, inout, &count, &handle));
+    return handle_to_integer(kind, handle_out(kind, object));
 }
 
-/* The function takes an int, so it gets a longer vector in pieces. */
-static void invoke_reduce(user_function function, const void *in, void *inout, int64_t count,
-                          struct datatype *type)
+/* Operations. Their functions take everything by address in both languages. */
+
+typedef void any_reduce_function(void *in, void *inout, void *length, void *type);
+
+/* A function that takes an int gets a longer vector in pieces. */
+static void reduce(user_function function, const void *in, void *inout, int64_t count,
+                   const struct datatype *type, bool large, bool fortran)
 {
-    for (int64_t done = 0; done < count; done += INT_MAX) {
-        MPI_Datatype handle = type_out(type);
-        int length = (int)MIN(count - done, INT_MAX);
+    int64_t most = large ? count : INT_MAX;
+    for (int64_t done = 0; done < count; done += most) {
+        MPI_Datatype c_type = type_out(type);
+        MPI_Fint fortran_type = integer_out(OBJECT_DATATYPE, type);
+        MPI_Count large_length = MIN(count - done, most);
+        int int_length = (int)large_length;
+        void *handle = fortran ? (void *)&fortran_type : &c_type;
+        void *length = large ? (void *)&large_length : &int_length;
         uintptr_t offset = (uintptr_t)(done * type->extent);
         void *left = (void *)((uintptr_t)in + offset), *right = (void *)((uintptr_t)inout + offset);
-        RUN_USER_CODE(((MPI_User_function *)function)(left, right, &length, &handle));
+        RUN_USER_CODE(((any_reduce_function *)function)(left, right, length, handle));
     }
 }
 
+#define REDUCE_INVOKER(name, large, fortran)                                                       \
+    static void name(user_function function, const void *in, void *inout, int64_t count,           \
+                     struct datatype *type)                                                        \
+    {                                                                                              \
+        reduce(function, in, inout, count, type, large, fortran);                                  \
+    }
+
+REDUCE_INVOKER(invoke_reduce, false, false)
+REDUCE_INVOKER(invoke_reduce_fortran, false, true)
+REDUCE_INVOKER(invoke_large_reduce, true, false)
+REDUCE_INVOKER(invoke_large_reduce_fortran, true, true)
+
 struct reduce_callback reduce_callback_of(user_function function, bool large)
 {
-    return (struct reduce_callback){function, large ? invoke_reduce_large : invoke_reduce};
+    if (large)
+        return (struct reduce_callback){function, IN_CALLERS_LANGUAGE(invoke_large_reduce)};
+    return (struct reduce_callback){function, IN_CALLERS_LANGUAGE(invoke_reduce)};
 }
 
-#define ERROR_INVOKER(Name, kind)                                                                  \
-    static void invoke_##Name##_errhandler(user_function function, struct object *object,          \
-                                           int error)                                              \
+/* Error handlers. */
+
+#define ERROR_INVOKERS(Name, kind)                                                                 \
+    static void invoke_##Name(user_function function, struct object *object, int error)            \
     {                                                                                              \
         MPI_##Name handle = (MPI_##Name)handle_out(kind, object);                                  \
         int code = errorcode_out(error);                                                           \
         RUN_USER_CODE(((MPI_##Name##_errhandler_function *)function)(&handle, &code));             \
+    }                                                                                              \
+    static void invoke_##Name##_fortran(user_function function, struct object *object, int error)  \
+    {                                                                                              \
+        MPI_Fint handle = integer_out(kind, object), code = errorcode_out(error);                  \
+        RUN_USER_CODE(((void (*)(MPI_Fint *, MPI_Fint *))function)(&handle, &code));               \
     }
 
-ERROR_INVOKER(Comm, OBJECT_COMM)
-ERROR_INVOKER(File, OBJECT_FILE)
-ERROR_INVOKER(Session, OBJECT_SESSION)
-ERROR_INVOKER(Win, OBJECT_WINDOW)
+ERROR_INVOKERS(Comm, OBJECT_COMM)
+ERROR_INVOKERS(File, OBJECT_FILE)
+ERROR_INVOKERS(Session, OBJECT_SESSION)
+ERROR_INVOKERS(Win, OBJECT_WINDOW)
 
 struct error_callback error_callback_of(user_function function, enum object_kind kind)
 {
-    static const struct error_callback invokers[OBJECT_KINDS] = {
-        [OBJECT_COMM].invoke = invoke_Comm_errhandler,
-        [OBJECT_FILE].invoke = invoke_File_errhandler,
-        [OBJECT_SESSION].invoke = invoke_Session_errhandler,
-        [OBJECT_WINDOW].invoke = invoke_Win_errhandler,
-    };
-    return (struct error_callback){function, invokers[kind].invoke};
+    switch (kind) {
+    case OBJECT_FILE:
+        return (struct error_callback){function, IN_CALLERS_LANGUAGE(invoke_File)};
+    case OBJECT_SESSION:
+        return (struct error_callback){function, IN_CALLERS_LANGUAGE(invoke_Session)};
+    case OBJECT_WINDOW:
+        return (struct error_callback){function, IN_CALLERS_LANGUAGE(invoke_Win)};
+    default:
+        return (struct error_callback){function, IN_CALLERS_LANGUAGE(invoke_Comm)};
+    }
 }
 
-static int invoke_query(user_function function, void *extra_state, struct status *status)
+/* Generalized requests. From Fortran, `state` is the address of the program's variable. */
+
+typedef void fortran_request_function(void *state, void *argument, MPI_Fint *code);
+
+static int query(user_function function, void *state, struct status *status, bool fortran)
 {
     MPI_Status converted = {.MPI_ERROR = MPI_SUCCESS};
     status_out(status, &converted);
-    int code;
-    RUN_USER_CODE(code = ((MPI_Grequest_query_function *)function)(extra_state, &converted));
+    int code = MPI_SUCCESS;
+    if (fortran)
+        RUN_USER_CODE(((fortran_request_function *)function)(state, &converted, &code));
+    else
+        RUN_USER_CODE(code = ((MPI_Grequest_query_function *)function)(state, &converted));
     status_in(&converted, status);
     return errorcode_in(code);
 }
 
-struct query_callback query_callback_of(user_function function)
+static int invoke_query(user_function function, void *state, struct status *status)
 {
-    return (struct query_callback){function, function ? invoke_query : NULL};
+    return query(function, state, status, false);
 }
 
-static int invoke_free(user_function function, void *extra_state)
+static int invoke_query_fortran(user_function function, void *state, struct status *status)
+{
+    return query(function, state, status, true);
+}
+
+struct query_callback query_callback_of(user_function function)
+{
+    return (struct query_callback){function, function ? IN_CALLERS_LANGUAGE(invoke_query) : NULL};
+}
+
+static int invoke_free(user_function function, void *state)
 {
     int code;
-    RUN_USER_CODE(code = ((MPI_Grequest_free_function *)function)(extra_state));
+    RUN_USER_CODE(code = ((MPI_Grequest_free_function *)function)(state));
+    return errorcode_in(code);
+}
+
+static int invoke_free_fortran(user_function function, void *state)
+{
+    MPI_Fint code = MPI_SUCCESS;
+    RUN_USER_CODE(((void (*)(void *, MPI_Fint *))function)(state, &code));
     return errorcode_in(code);
 }
 
 struct free_callback free_callback_of(user_function function)
 {
-    return (struct free_callback){function, function ? invoke_free : NULL};
+    return (struct free_callback){function, function ? IN_CALLERS_LANGUAGE(invoke_free) : NULL};
 }
 
-static int invoke_cancel(user_function function, void *extra_state, bool complete)
+static int invoke_cancel(user_function function, void *state, bool complete)
 {
     int code;
-    RUN_USER_CODE(code = ((MPI_Grequest_cancel_function *)function)(extra_state, complete));
+    RUN_USER_CODE(code = ((MPI_Grequest_cancel_function *)function)(state, complete));
+    return errorcode_in(code);
+}
+
+static int invoke_cancel_fortran(user_function function, void *state, bool complete)
+{
+    MPI_Fint logical = complete, code = MPI_SUCCESS;
+    RUN_USER_CODE(((fortran_request_function *)function)(state, &logical, &code));
     return errorcode_in(code);
 }
 
 struct cancel_callback cancel_callback_of(user_function function)
 {
-    return (struct cancel_callback){function, function ? invoke_cancel : NULL};
+    return (struct cancel_callback){function, function ? IN_CALLERS_LANGUAGE(invoke_cancel) : NULL};
 }
 
-static int invoke_conversion_large(user_function function, void *user_buffer, struct datatype *type,
-                                   int64_t count, void *file_buffer, int64_t position,
-                                   void *extra_state)
+/* Data representations. */
+
+typedef void fortran_conversion(void *user, MPI_Fint *type, void *count, void *file,
+                                MPI_Offset *position, void *state, MPI_Fint *code);
+
+static int convert(user_function function, void *user, struct datatype *type, int64_t count,
+                   void *file, int64_t position, void *state, bool large, bool fortran)
 {
-    MPI_Datarep_conversion_function_c *convert = (MPI_Datarep_conversion_function_c *)function;
     MPI_Datatype handle = type_out(type);
-    int code;
-    RUN_USER_CODE(code = convert(user_buffer, handle, count, file_buffer, position, extra_state));
+    MPI_Fint integer = integer_out(OBJECT_DATATYPE, type);
+    int length = 0, code = MPI_SUCCESS;
+    if (!large)
+        TRY(narrow_out(count, "the count to convert", &length));
+    if (fortran)
+        RUN_USER_CODE(((fortran_conversion *)function)(
+            user, &integer, large ? (void *)&count : &length, file, &position, &state, &code));
+    else if (large)
+        RUN_USER_CODE(code = ((MPI_Datarep_conversion_function_c *)function)(
+                          user, handle, count, file, position, state));
+    else
+        RUN_USER_CODE(code = ((MPI_Datarep_conversion_function *)function)(user, handle, length,
+                                                                           file, position, state));
     return errorcode_in(code);
 }
 
-static int invoke_conversion(user_function function, void *user_buffer, struct datatype *type,
-                             int64_t count, void *file_buffer, int64_t position, void *extra_state)
-{
-    MPI_Datarep_conversion_function *convert = (MPI_Datarep_conversion_function *)function;
-    MPI_Datatype handle = type_out(type);
-    int length, code;
-    TRY(narrow_out(count, "the count to convert", &length));
-    RUN_USER_CODE(code = convert(user_buffer, handle, length, file_buffer, position, extra_state));
-    return errorcode_in(code);
-}
+#define CONVERSION_INVOKER(name, large, fortran)                                                   \
+    static int name(user_function function, void *user, struct datatype *type, int64_t count,      \
+                    void *file, int64_t position, void *state)                                     \
+    {                                                                                              \
+        return convert(function, user, type, count, file, position, state, large, fortran);        \
+    }
+
+CONVERSION_INVOKER(invoke_conversion, false, false)
+CONVERSION_INVOKER(invoke_conversion_fortran, false, true)
+CONVERSION_INVOKER(invoke_large_conversion, true, false)
+CONVERSION_INVOKER(invoke_large_conversion_fortran, true, true)
 
 struct conversion_callback conversion_callback_of(user_function function, bool large)
 {
     if (!function)
         return (struct conversion_callback){0};
-    return (struct conversion_callback){function,
-                                        large ? invoke_conversion_large : invoke_conversion};
+    if (large)
+        return (struct conversion_callback){function, IN_CALLERS_LANGUAGE(invoke_large_conversion)};
+    return (struct conversion_callback){function, IN_CALLERS_LANGUAGE(invoke_conversion)};
 }
 
 static int invoke_extent(user_function function, struct datatype *type, int64_t *extent,
-                         void *extra_state)
+                         void *state)
 {
     MPI_Datatype handle = type_out(type);
     int code;
-    RUN_USER_CODE(code = ((MPI_Datarep_extent_function *)function)(handle, extent, extra_state));
+    RUN_USER_CODE(code = ((MPI_Datarep_extent_function *)function)(handle, extent, state));
+    return errorcode_in(code);
+}
+
+static int invoke_extent_fortran(user_function function, struct datatype *type, int64_t *extent,
+                                 void *state)
+{
+    typedef void fortran_extent(MPI_Fint *, MPI_Aint *, void *, MPI_Fint *);
+    MPI_Fint handle = integer_out(OBJECT_DATATYPE, type), code = MPI_SUCCESS;
+    RUN_USER_CODE(((fortran_extent *)function)(&handle, extent, &state, &code));
     return errorcode_in(code);
 }
 
 struct extent_callback extent_callback_of(user_function function)
 {
-    return (struct extent_callback){function, invoke_extent};
-}
-
-static MPI_T_cb_safety safety_out(int safety)
-{
-    return (MPI_T_cb_safety)choice_out(&safety_family, safety);
-}
-
-static void invoke_event(user_function function, struct event_instance *instance,
-                         struct event_registration *registration, int safety, void *user_data)
-{
-    MPI_T_event_cb_function *tell = (MPI_T_event_cb_function *)function;
-    RUN_USER_CODE(tell((void *)instance, (void *)registration, safety_out(safety), user_data));
-}
-
-struct event_callback event_callback_of(user_function function)
-{
-    return (struct event_callback){function, function ? invoke_event : NULL};
-}
-
-static void invoke_event_free(user_function function, struct event_registration *registration,
-                              int safety, void *user_data)
-{
-    MPI_T_event_free_cb_function *tell = (MPI_T_event_free_cb_function *)function;
-    RUN_USER_CODE(tell((void *)registration, safety_out(safety), user_data));
-}
-
-struct event_free_callback event_free_callback_of(user_function function)
-{
-    return (struct event_free_callback){function, function ? invoke_event_free : NULL};
-}
-
-static void invoke_event_dropped(user_function function, int64_t count,
-                                 struct event_registration *registration, int source, int safety,
-                                 void *user_data)
-{
-    MPI_T_event_dropped_cb_function *tell = (MPI_T_event_dropped_cb_function *)function;
-    RUN_USER_CODE(tell(count, (void *)registration, source, safety_out(safety), user_data));
-}
-
-struct event_dropped_callback event_dropped_callback_of(user_function function)
-{
-    return (struct event_dropped_callback){function, function ? invoke_event_dropped : NULL};
+    return (struct extent_callback){function, IN_CALLERS_LANGUAGE(invoke_extent)};
 }

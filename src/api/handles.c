@@ -74,12 +74,12 @@ int handle_to_integer(enum object_kind kind, uintptr_t handle)
 
 uintptr_t handle_from_integer(enum object_kind kind, int integer)
 {
+    if (integer < 0 || integer >= OBJECT_INDEX_LIMIT)
+        return 0;
     if (integer >= OBJECT_FIRST_DYNAMIC)
-        return integer < OBJECT_INDEX_LIMIT ? handle_at(kind, (uint32_t)integer) : 0;
-    for (int index = 0; index < OBJECT_FIRST_DYNAMIC; index++)
-        if (predefined_fortran_handles[kind][index] == integer && predefined_handles[kind][index])
-            return predefined_handles[kind][index];
-    return 0;
+        return handle_at(kind, (uint32_t)integer);
+    uint8_t index = predefined_fortran_indices[kind][integer];
+    return predefined_fortran_handles[kind][index] == integer ? handle_at(kind, index) : 0;
 }
 
 #else

@@ -15,8 +15,9 @@ typedef int stored_handle; /* an element of an array of handles */
 #define FIRST_HANDLE ((uintptr_t)(int)0xc0000000)
 #elif defined(ABI_OPENMPI)
 typedef uintptr_t stored_handle;
-#define FIRST_HANDLE ((uintptr_t)1 << 56) /* not an address, so never that of a predefined object  \
-                                           */
+#define FIRST_HANDLE                                                                               \
+    ((uintptr_t)1 << 56) /* not an address, so never that of a predefined object                   \
+                          */
 #else
 typedef uintptr_t stored_handle;
 #define FIRST_HANDLE ((uintptr_t)OBJECT_INDEX_LIMIT) /* every handle fits in a positive int */
@@ -26,6 +27,8 @@ typedef uintptr_t stored_handle;
 extern const uintptr_t predefined_handles[OBJECT_KINDS][OBJECT_FIRST_DYNAMIC];
 #ifdef ABI_OPENMPI
 extern const uint8_t predefined_fortran_handles[OBJECT_KINDS][OBJECT_FIRST_DYNAMIC];
+/* The inverse of that. */
+extern const uint8_t predefined_fortran_indices[OBJECT_KINDS][OBJECT_FIRST_DYNAMIC];
 #endif
 
 /* Hash tables of the indices of the predefined handles, with linear probing. They are filled at

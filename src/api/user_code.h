@@ -1,16 +1,26 @@
-/* Running the program's own code from inside an MPI call. */
+/* The program's language, and running its own code from inside an MPI call. */
 #pragma once
 
 #include "core/call.h"
 #include "core/lane.h"
 
-/* The program may call MPI from its callback, so that runs without the lock, and the outer call's
- * name is put back afterwards. */
+/* LANGUAGE_OLD_FORTRAN is for the calls of MPI-1, whose attributes are default INTEGERs. */
+enum language { LANGUAGE_C, LANGUAGE_FORTRAN, LANGUAGE_OLD_FORTRAN };
+
+/* The Fortran bindings call the C ones. Around a call with callbacks or attribute values, they say
+ * so here. */
+extern THREAD_LOCAL enum language caller_language;
+
+/* The program may call MPI from its callback, so that runs without the lock, and what is known of
+ * the outer call is put back afterwards. */
 #define RUN_USER_CODE(statement)                                                                   \
     do {                                                                                           \
         struct call outer_call_ = current_call;                                                    \
+        enum language outer_language_ = caller_language;                                           \
+        caller_language = LANGUAGE_C;                                                              \
         lane_leave();                                                                              \
         statement;                                                                                 \
         lane_enter();                                                                              \
         current_call = outer_call_;                                                                \
+        caller_language = outer_language_;                                                         \
     } while (0)

@@ -1,4 +1,4 @@
-"""Usage: python3 -m generator SOURCE_FOLDER BUILD_FOLDER"""
+"""Usage: python3 -m generator SOURCE_FOLDER BUILD_FOLDER [ABI_WITH_FORTRAN...]"""
 
 import sys
 from pathlib import Path
@@ -7,12 +7,17 @@ from .abi import Abi
 from .constants import ABIS, read_table
 from .core_headers import adapters_header, calls_header, constants_header
 from .entries import entry_sources
+from .fortran_bindings import has_binding
+from .fortran_modules import module_sources
+from .fortran_procedures import procedure_sources
 from .functions import SpecError, read_functions
 
 
 def write(path: Path, text: str) -> None:
     """Leaves an unchanged file alone, so that nothing is compiled again for it."""
-    text = f"/* Generated from spec/. */\n{text}\n"
+    is_fortran = path.suffix == ".f90" or path.name == "mpif.h"
+    notice = "! Generated from spec/." if is_fortran else "/* Generated from spec/. */"
+    text = f"{notice}\n{text.rstrip()}\n"
     if not path.exists() or path.read_text() != text:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
@@ -27,7 +32,7 @@ def write_folder(folder: Path, sources: dict[str, str]) -> None:
         write(folder / f"{name}.c", text)
 
 
-def main(source: Path, build: Path) -> None:
+def main(source: Path, build: Path, fortran_abis: list[str]) -> None:
     generated = build / "generated"
     constants = read_table(source / "spec/constants.txt")
     handles = read_table(source / "spec/handles.txt")
@@ -49,8 +54,18 @@ def main(source: Path, build: Path) -> None:
         write(generated / name / "api/definitions.h", abi.header(template, []))
         write(generated / name / "tables.c", abi.tables_source())
 
+    bound = list(filter(has_binding, exported))
+    for name in fortran_abis:
+        sources = procedure_sources(bound, name, source / "spec/fortran.txt")
+        write_folder(generated / name / "fortran", sources)
+    if fortran_abis:
+        modules = module_sources(bound, abis["standard"], source / "src/api/fortran/modules")
+        write(build / "include/mpif.h", modules.pop("mpif.h"))
+        for name, text in modules.items():
+            write(generated / "fortran" / name, text)
+
 
 try:
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
 except SpecError as error:
     sys.exit(str(error))

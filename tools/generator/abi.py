@@ -18,7 +18,9 @@ STATUS_FIELDS = {
 PLACEHOLDER_SIZES = {
     **dict.fromkeys(("group", "info", "message", "request"), 256),
     **dict.fromkeys(("comm", "datatype", "session", "window"), 512),
-    "errhandler": 1024, "file": 1536, "op": 2048,
+    "errhandler": 1024,
+    "file": 1536,
+    "op": 2048,
 }
 
 ENUM_TYPES = {"safety": "MPI_T_cb_safety", "ordering": "MPI_T_source_order"}
@@ -118,19 +120,22 @@ class Abi:
     def families_header(self) -> str:
         return "\n".join(f"extern const struct family {name}_family;" for name in self.families())
 
-    def handle_table(self, declaration: str, column: str) -> list[str]:
+    def handle_table(self, declaration: str, entry: str) -> list[str]:
+        """`entry` is an initializer, in terms of a handle's {name} and its {fortran} value."""
         lines = [f"const {declaration}[OBJECT_KINDS][OBJECT_FIRST_DYNAMIC] = {{"]
         for kind, rows in self.handles.sections.items():
             for row in filter(self.has, rows):
-                value = row.values[column] if column else f"(uintptr_t)MPI_{row.name}"
-                lines.append(f"    [OBJECT_{kind.upper()}][WEFT_{row.name}] = {value},")
+                text = entry.format(name=row.name, fortran=row.values.get("openmpi_fortran"))
+                lines.append(f"    [OBJECT_{kind.upper()}]{text},")
         return [*lines, "};"]
 
     def tables_source(self) -> str:
         lines = ['#include "api/handles.h"', '#include "api/values.h"', ""]
-        lines += self.handle_table("uintptr_t predefined_handles", "")
+        table = self.handle_table
+        lines += table("uintptr_t predefined_handles", "[WEFT_{name}] = (uintptr_t)MPI_{name}")
         if self.name == "openmpi":
-            lines += self.handle_table("uint8_t predefined_fortran_handles", "openmpi_fortran")
+            lines += table("uint8_t predefined_fortran_handles", "[WEFT_{name}] = {fortran}")
+            lines += table("uint8_t predefined_fortran_indices", "[{fortran}] = WEFT_{name}")
             lines += [
                 f"_Alignas(32) char {row.values[self.name]}[{PLACEHOLDER_SIZES[kind]}];"
                 for kind, rows in self.handles.sections.items()

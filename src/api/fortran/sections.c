@@ -1,0 +1,266 @@
+#include "api/fortran/sections.h"
+
+#include "core/request.h"
+#include "datatype/calls.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Level 0 is inside one element, and each dimension adds a level. */
+enum { MOST_LEVELS = 16 };
+
+struct section {
+    char *base;
+    int64_t element_size, elements;
+    int levels;
+    int64_t counts[MOST_LEVELS], strides[MOST_LEVELS]; /* strides are in bytes */
+    bool contiguous;
+};
+
+struct staging {
+    struct staging *next;
+    struct section section;
+    bool written, write_back_owed;
+    /* In the first staging of a request: its class, which wraps the one that it had. */
+    struct request_class class;
+    const struct request_class *inner;
+    alignas(16) char bytes[];
+};
+
+static void section_read(const struct descriptor *array, struct section *section)
+{
+    section->base = array->base;
+    section->element_size = (int64_t)array->element_size;
+    section->elements = 1;
+    section->levels = array->rank + 1;
+    section->contiguous = true;
+    for (int level = 1; level < section->levels; level++) {
+        ptrdiff_t stride = array->dimensions[level - 1].stride;
+        int64_t count = array->dimensions[level - 1].upper - array->dimensions[level - 1].lower + 1;
+        section->contiguous &= count == 1 || stride == section->elements;
+        section->counts[level] = count;
+        section->strides[level] = stride * section->element_size;
+        section->elements *= MAX(count, 0);
+    }
+    /* An assumed-size array looks empty too. */
+    section->contiguous |= section->elements == 0 || section->element_size == 0;
+}
+
+void *section_contiguous(struct fortran_call *call, const struct descriptor *array,
+                         const char *name)
+{
+    struct section section;
+    section_read(array, &section);
+    if (!section.contiguous && !call->error)
+        call->error = fail(WEFT_ERR_BUFFER,
+                           "%s is an array section with gaps, which this call cannot use; pass a "
+                           "contiguous array",
+                           name);
+    return buffer_f2c(array->base);
+}
+
+/* Returns the end of the staged bytes that it has used. */
+static char *copy_level(const struct section *section, int level, char *memory, char *staged,
+                        bool back)
+{
+    if (level == 0) {
+        memcpy(back ? memory : staged, back ? staged : memory, (size_t)section->element_size);
+        return staged + section->element_size;
+    }
+    for (int64_t i = 0; i < section->counts[level]; i++)
+        staged = copy_level(section, level - 1, memory + i * section->strides[level], staged, back);
+    return staged;
+}
+
+static void copy(struct staging *staging, bool back)
+{
+    const struct section *section = &staging->section;
+    copy_level(section, section->levels - 1, section->base, staging->bytes, back);
+}
+
+/* Also for a buffer that is only written, as the call may write just a part of it. */
+static void stage(struct staging *staging)
+{
+    copy(staging, false);
+    staging->write_back_owed = staging->written;
+}
+
+static void write_back(struct staging *stagings)
+{
+    for (struct staging *staging = stagings; staging; staging = staging->next) {
+        if (staging->write_back_owed)
+            copy(staging, true);
+        staging->write_back_owed = false;
+    }
+}
+
+static void free_stagings(struct staging *stagings)
+{
+    while (stagings) {
+        struct staging *next = stagings->next;
+        free(stagings);
+        stagings = next;
+    }
+}
+
+void *section_staged(struct fortran_call *call, const struct descriptor *array, int use)
+{
+    struct section section;
+    section_read(array, &section);
+    if (section.contiguous || call->error)
+        return buffer_f2c(array->base);
+    struct staging *staging =
+        malloc(sizeof *staging + (size_t)(section.elements * section.element_size));
+    if (!staging) {
+        call->error = fail_no_memory("a copy of an array section");
+        return NULL;
+    }
+    *staging = (struct staging){
+        .next = call->stagings, .section = section, .written = use & SECTION_WRITTEN};
+    call->stagings = staging;
+    stage(staging);
+    return staging->bytes;
+}
+
+/* A type for the first `count` items of the section: so many whole units of the top level, then so
+ * many of the level below, and so on down to single items. */
+static int describe(const struct section *section, struct datatype *item, int64_t count,
+                    struct datatype **result)
+{
+    struct datatype *units[MOST_LEVELS] = {item}, *pieces[MOST_LEVELS] = {0};
+    int64_t items[MOST_LEVELS] = {1}, ones[MOST_LEVELS], offsets[MOST_LEVELS], offset = 0;
+    int levels = section->levels, error = 0;
+    for (int level = 1; level < levels && !error; level++) {
+        items[level] = items[level - 1] * section->counts[level - 1];
+        error = weft_type_create_hvector(section->counts[level - 1], 1, section->strides[level - 1],
+                                         units[level - 1], &units[level], true);
+    }
+    for (int piece = 0, level = levels - 1; level >= 0 && !error; piece++, level--) {
+        int64_t whole = count / items[level];
+        error = weft_type_create_hvector(whole, 1, section->strides[level], units[level],
+                                         &pieces[piece], true);
+        ones[piece] = 1;
+        offsets[piece] = offset;
+        offset += whole * section->strides[level];
+        count -= whole * items[level];
+    }
+    if (!error)
+        error = weft_type_create_struct(levels, ones, offsets, pieces, result, true);
+    for (int level = 0; level < levels; level++) {
+        if (level > 0 && units[level])
+            weft_type_free(&units[level]);
+        if (pieces[level])
+            weft_type_free(&pieces[level]);
+    }
+    return error ? error : weft_type_commit(result);
+}
+
+/* Whether each element of the section holds a whole number of items. */
+static bool tiles_elements(const struct datatype *item, const struct section *section)
+{
+    return item->extent > 0 && section->element_size % item->extent == 0 &&
+           item->true_lower_bound >= 0 &&
+           item->true_lower_bound + item->true_extent <= item->extent;
+}
+
+static bool fits(const struct datatype *item, int64_t count, const struct section *section)
+{
+    int64_t reach;
+    return !__builtin_mul_overflow(count - 1, item->extent, &reach) && reach >= 0 &&
+           item->true_lower_bound >= 0 &&
+           reach <= section->elements * section->element_size - item->true_lower_bound -
+                        item->true_extent;
+}
+
+void *section_typed(struct fortran_call *call, const struct descriptor *array, int use,
+                    MPI_Count *count, MPI_Datatype *type, const char *name)
+{
+    struct section section;
+    section_read(array, &section);
+    if (section.contiguous || call->error || *count <= 0)
+        return buffer_f2c(array->base);
+    struct datatype *item = (struct datatype *)handle_find(OBJECT_DATATYPE, (uintptr_t)*type);
+    if (!item || !item->committed)
+        return array->base; /* for the C function to refuse */
+    if (!fits(item, *count, &section)) {
+        call->error = fail(WEFT_ERR_COUNT,
+                           "%s is an array section of %" PRId64 " elements, too small for a count "
+                           "of %" PRId64 " with this datatype",
+                           name, section.elements, *count);
+        return NULL;
+    }
+    if (!tiles_elements(item, &section))
+        return use & SECTION_LINGERS ? section_contiguous(call, array, name)
+                                     : section_staged(call, array, use);
+
+    struct datatype **described = &call->section_types[call->section_types[0] != NULL];
+    section.counts[0] = section.element_size / item->extent;
+    section.strides[0] = item->extent;
+    lane_enter();
+    call->error = describe(&section, item, *count, described);
+    lane_leave();
+    *count = 1;
+    *type = (MPI_Datatype)handle_out(OBJECT_DATATYPE, *described);
+    return array->base;
+}
+
+static struct staging *stagings_of(struct request *request)
+{
+    return CONTAINER_OF(request->class, struct staging, class);
+}
+
+static int start_staged(struct request *request)
+{
+    for (struct staging *staging = stagings_of(request); staging; staging = staging->next)
+        stage(staging);
+    return stagings_of(request)->inner->start(request);
+}
+
+static void report_staged(struct request *request)
+{
+    struct staging *stagings = stagings_of(request);
+    if (stagings->inner->report)
+        stagings->inner->report(request);
+    write_back(stagings);
+}
+
+/* A request that the program freed is never reported. */
+static void release_staged(struct request *request)
+{
+    struct staging *stagings = stagings_of(request);
+    write_back(stagings);
+    request->class = stagings->inner;
+    if (request->class->release)
+        request->class->release(request);
+    free_stagings(stagings);
+}
+
+static void hand_over(struct staging *stagings, struct request *request)
+{
+    stagings->inner = request->class;
+    stagings->class = *request->class;
+    stagings->class.report = report_staged;
+    stagings->class.release = release_staged;
+    if (request->class->start) {
+        stagings->class.start = start_staged;
+        for (struct staging *staging = stagings; staging; staging = staging->next)
+            staging->write_back_owed = false;
+    }
+    request->class = &stagings->class;
+}
+
+void sections_end(struct fortran_call *call, MPI_Request request)
+{
+    lane_enter();
+    for (size_t i = 0; i < COUNT_OF(call->section_types); i++)
+        if (call->section_types[i])
+            weft_type_free(&call->section_types[i]);
+    struct object *pending = handle_find(OBJECT_REQUEST, (uintptr_t)request);
+    if (pending && call->stagings)
+        hand_over(call->stagings, (struct request *)pending);
+    lane_leave();
+    if (!pending) {
+        write_back(call->stagings);
+        free_stagings(call->stagings);
+    }
+}

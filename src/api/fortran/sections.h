@@ -1,0 +1,37 @@
+/* Array sections, such as a(1:n:2, :), which mpi_f08 passes without copying them. A contiguous one
+ * is just an address. Any other is described by a datatype if the call allows that, or else staged
+ * in a contiguous copy, which is written back when the call or its request completes. */
+#pragma once
+
+#include "api/fortran/call.h"
+
+/* gfortran's descriptor of an assumed-rank array, as it has been since version 8. */
+struct descriptor {
+    char *base;
+    size_t offset, element_size;
+    int version;
+    signed char rank, type;
+    short attribute;
+    ptrdiff_t span;
+    struct {
+        ptrdiff_t stride, lower, upper; /* in elements */
+    } dimensions[];
+};
+
+/* How the call uses the memory. */
+enum section_use {
+    SECTION_WRITTEN = 1,
+    SECTION_LINGERS = 2, /* after the call returns, with no request to say for how long */
+};
+
+/* For memory that cannot be staged, such as a window's. */
+void *section_contiguous(struct fortran_call *call, const struct descriptor *array,
+                         const char *name);
+
+void *section_staged(struct fortran_call *call, const struct descriptor *array, int use);
+
+/* For a buffer with a count and a type of its own, which may be replaced. */
+void *section_typed(struct fortran_call *call, const struct descriptor *array, int use,
+                    MPI_Count *count, MPI_Datatype *type, const char *name);
+
+void sections_end(struct fortran_call *call, MPI_Request request);

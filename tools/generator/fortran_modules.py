@@ -1,0 +1,152 @@
+"""mpif.h and the modules mpi and mpi_f08, for the standard ABI."""
+
+import textwrap
+from pathlib import Path
+from string import Template
+
+from .abi import Abi
+from .fortran_bindings import Binding, f08_bindings, is_choice
+from .fortran_callbacks import f08_callbacks
+from .functions import Function, Parameter
+from .kinds import HANDLE_TYPES, Role
+
+INTEGERS = {
+    "int": "integer",
+    "MPI_Aint": "integer(MPI_ADDRESS_KIND)",
+    "MPI_Offset": "integer(MPI_OFFSET_KIND)",
+    "MPI_Count": "integer(MPI_COUNT_KIND)",
+    "double": "double precision",
+}
+CHARACTER_SHAPES = {"argv": "(*)", "commands": "(*)", "argvs": "(count, *)"}
+
+
+def parameter_lines(c_type: str, name: str, value: str) -> list[str]:
+    """Valid in both fixed and free form."""
+    return [f"      {c_type} {name}", f"      parameter ({name}={value})"]
+
+
+def constants(abi: Abi) -> str:
+    lines = []
+    for name, row in abi.constants.by_name().items():
+        value = int(row.values[abi.name])
+        if row in abi.constants.sections["address"] or name.startswith("T_"):
+            continue
+        if name.startswith("F_"):  # the size of a status, and positions in it
+            name, value = name.removeprefix("F_"), value + (name != "F_STATUS_SIZE")
+        value -= name.startswith("MAX_")  # there is no terminator
+        c_type = INTEGERS["MPI_Offset" if name == "DISPLACEMENT_CURRENT" else "int"]
+        lines += parameter_lines(c_type, f"MPI_{name}", str(value))
+    return "\n".join(lines)
+
+
+def handles(abi: Abi, *, f08: bool) -> str:
+    lines = []
+    for kind, rows in abi.handles.sections.items():
+        values = {row.name: int(row.values[abi.name], 16) for row in filter(abi.has, rows)}
+        values |= {new: values[old] for new, old in abi.handles.aliases.items() if old in values}
+        for name, value in values.items():
+            c_type = HANDLE_TYPES[kind]
+            if f08:
+                lines.append(f"  type({c_type}), parameter :: MPI_{name} = {c_type}({value})")
+            else:
+                lines += parameter_lines("integer", f"MPI_{name}", str(value))
+    return "\n".join(lines)
+
+
+def handle_types(template: str) -> dict[str, str]:
+    """The template has three parts, which are each repeated for every type of handle."""
+    parts = zip(("types", "operators", "comparisons"), template.split("\n\n")[1:], strict=True)
+    return {
+        f"handle_{name}": "\n".join(
+            Template(part).substitute(Type=c_type).rstrip() for c_type in HANDLE_TYPES.values()
+        )
+        for name, part in parts
+    }
+
+
+def type_and_shape(binding: Binding, parameter: Parameter) -> tuple[str, str]:
+    role, kind = parameter.kind.role, parameter.kind_name
+    shape = "(3, *)" if kind == "range" else "(*)" * parameter.is_array
+    if role is Role.STRING or kind in CHARACTER_SHAPES:
+        return "character(len=*)", CHARACTER_SHAPES.get(kind, "")
+    if role is Role.STATUS or kind.endswith("_status"):
+        if kind == "f08_status" or (binding.f08 and kind != "f_status"):
+            return "type(MPI_Status)", shape
+        return "integer", "(MPI_STATUS_SIZE, *)" if shape else "(MPI_STATUS_SIZE)"
+    if role is Role.HANDLE:
+        return f"type({parameter.kind.c})" if binding.f08 else "integer", shape
+    if role is Role.LOGICAL:
+        return "logical", shape
+    if kind in ("address", "space"):
+        return "type(c_ptr)", ""
+    return INTEGERS[binding.c_type(parameter)], shape
+
+
+def declaration(binding: Binding, parameter: Parameter) -> list[str]:
+    name = parameter.name
+    if is_choice(parameter) and binding.descriptors:
+        intent = ", intent(in)" * ("const" in parameter.modifiers)
+        return [f"type(*), dimension(..){intent}, asynchronous :: {name}"]
+    # Before mpi_f08, an address may be an integer, a Cray pointer or a C_PTR.
+    is_address = parameter.kind_name in ("address", "space") and not binding.f08
+    if is_choice(parameter) or is_address or parameter.kind_name == "storage":
+        return [f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}", f"type(*), dimension(*) :: {name}"]
+    if parameter.kind.role is Role.CALLBACK:
+        interface = parameter.c_base(binding.large).removesuffix(" *")
+        return [f"procedure({interface}) :: {name}" if binding.f08 else f"external :: {name}"]
+    c_type, shape = type_and_shape(binding, parameter)
+    # Outputs have no intent: a call may leave them as they are, and some may be sentinels.
+    return [f"{c_type}{', intent(in)' * (not parameter.is_output)} :: {name}{shape}"]
+
+
+def interface_body(binding: Binding) -> list[str]:
+    names = [parameter.name for parameter in binding.parameters] + ["ierror"] * binding.has_ierror
+    result = binding.function.result
+    unit = "function" if result else "subroutine"
+    heading = textwrap.wrap(f"{unit} {binding.name}({', '.join(names)})", 90)
+    lines = ["import", "implicit none"]
+    lines += [line for parameter in binding.parameters for line in declaration(binding, parameter)]
+    lines += [f"{INTEGERS[result.c]} :: {binding.name}"] if result else []
+    lines += [f"integer{', optional' * binding.f08} :: ierror"] * binding.has_ierror
+    return [" &\n        ".join(heading), *(f"  {line}" for line in lines), f"end {unit}"]
+
+
+def interface(generic: str, bindings: list[Binding]) -> list[str]:
+    bodies = [f"  {line}" for binding in bindings for line in interface_body(binding)]
+    lines = [f"interface {generic}", *bodies, "end interface"]
+    lines += [f"procedure({binding.name}) :: P{binding.name}" for binding in bindings]
+    if generic:
+        specifics = ", ".join(f"P{binding.name}" for binding in bindings)
+        lines += [f"interface P{generic}", f"  procedure {specifics}", "end interface"]
+    return [f"  {line}" for line in lines]
+
+
+def f08_interfaces(function: Function) -> list[str]:
+    bindings = f08_bindings(function)
+    widened = [each.kind for each in function.parameters if each.kind.large]
+    if any(kind.role is Role.CALLBACK for kind in widened):  # a generic cannot tell these apart
+        return [
+            line for each in bindings for line in interface(function.c_name(each.large), [each])
+        ]
+    if all(kind.c != "int" for kind in widened):  # both forms take 64-bit integers
+        bindings = bindings[:1]
+    return interface(function.c_name(large=False), bindings) if bindings else []
+
+
+def module_sources(functions: list[Function], abi: Abi, folder: Path) -> dict[str, str]:
+    def template(name: str) -> str:
+        return (folder / f"{name}.in").read_text()
+
+    old = [line for function in functions for line in interface("", [Binding(function)])]
+    parts = {
+        "constants": Template(template("constants")).substitute(constants=constants(abi)).rstrip(),
+        "integer_handles": handles(abi, f08=False),
+        "f08_handles": handles(abi, f08=True),
+        "interfaces": "\n".join(old),
+        "f08_interfaces": "\n".join(line for each in functions for line in f08_interfaces(each)),
+        "f08_callbacks": f08_callbacks(),
+        "old_declarations": template("old_declarations").rstrip(),
+        **handle_types(template("handle")),
+    }
+    names = ("mpif.h", "mpi_base.f90", "mpi.f90", "mpi_f08.f90")
+    return {name: Template(template(name)).safe_substitute(parts) for name in names}

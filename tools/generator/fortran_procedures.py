@@ -1,0 +1,305 @@
+"""The Fortran procedures, which are written in C. See src/api/fortran/call.h.
+
+Fortran's argument `x` is the parameter `f_x`, and the local variable `x` is what C gets.
+"""
+
+import re
+from pathlib import Path
+
+from .arguments import LENGTHS
+from .constants import lines_of
+from .entries import owner_of_errors
+from .fortran_bindings import OLD_ATTRIBUTE_CALLS, Binding, f08_bindings, is_choice
+from .functions import Function, Parameter, declare
+from .kinds import Role
+
+# Strings whose leading blanks count.
+INDENTED = {"comm_name", "type_name", "win_name", "string"}
+# Lengths that include the terminator in C, but not in Fortran.
+ROOM_LENGTHS = {"buflen", "pset_len"}
+AT_ROOT = "comm_ && is_root(comm_, *f_root)"
+
+
+class Procedure:
+    def __init__(self, binding: Binding) -> None:
+        self.binding = binding
+        self.function = binding.function
+        self.names = {parameter.name for parameter in binding.parameters}
+        self.formals: list[str] = []
+        self.string_lengths: list[str] = []
+        self.scalars: list[str] = []
+        self.conversions: list[str] = []  # these may use the scalars
+        self.after: list[str] = []
+        self.actuals = [
+            self.plan(parameter) if parameter in binding.parameters else "0"
+            for parameter in self.function.c_parameters(binding.large)
+        ]
+
+    def formal(self, c_type: str, parameter: Parameter) -> str:
+        self.formals.append(f"{c_type} *f_{parameter.name}")
+        return f"f_{parameter.name}"
+
+    def plan(self, parameter: Parameter) -> str:
+        """Gives the C function's argument."""
+        role, kind = parameter.kind.role, parameter.kind_name
+        if is_choice(parameter):
+            return self.plan_choice(parameter)
+        if role is Role.HANDLE:
+            return (
+                self.plan_handles(parameter) if parameter.is_array else self.plan_handle(parameter)
+            )
+        if role is Role.STRING or kind in ("argv", "argvs", "commands"):
+            return self.plan_string(parameter)
+        if role is Role.STATUS or kind.endswith("_status"):
+            return f"(void *)status_f2c({self.formal('MPI_Fint', parameter)})"
+        if role is Role.CALLBACK:
+            self.formals.append(f"user_function f_{parameter.name}")
+            convert = "conversion_f2c" * (kind == "conversion_fn")
+            return f"({parameter.c_base(self.binding.large)}){convert}(f_{parameter.name})"
+        if parameter.kind.c == "void *":
+            return self.plan_word(parameter)
+        return self.plan_numbers(parameter) if parameter.is_array else self.plan_number(parameter)
+
+    def plan_number(self, parameter: Parameter) -> str:
+        name, c_type = parameter.name, parameter.c_base(self.binding.large)
+        formal = self.formal(self.binding.c_type(parameter), parameter)
+        if not parameter.is_output:
+            value = f"keyval_f2c(*{formal})" if parameter.kind_name == "keyval" else f"*{formal}"
+            self.scalars.append(
+                f"{'MPI_Count' if parameter.kind.large else c_type} {name} = {value};"
+            )
+            return name
+        if name in ROOM_LENGTHS:
+            self.scalars.append(
+                f"int {name}_room = *{formal}, {name} = *{formal} + (*{formal} > 0);"
+            )
+            self.after.append(f"if ({self.succeeded()}) *{formal} = {name} - 1;")
+        elif parameter.kind_name == "index":
+            self.scalars.append(f"int {name} = MPI_UNDEFINED;")
+            self.after += [f"indices_c2f(&{name}, 1);", f"*{formal} = {name};"]
+        elif c_type != self.binding.c_type(parameter):
+            self.scalars.append(f"{c_type} {name} = 0;")
+            self.after.append(f"*{formal} = (MPI_Fint){name};")
+        else:
+            return formal
+        return f"&{name}"
+
+    def plan_numbers(self, parameter: Parameter) -> str:
+        formal = self.formal(self.binding.c_type(parameter), parameter)
+        if parameter.kind_name == "index":
+            reported = "code == MPI_SUCCESS || code == MPI_ERR_IN_STATUS"
+            self.after.append(f"if ({reported}) indices_c2f({formal}, *f_outcount);")
+        elif parameter.c_base(self.binding.large) != self.binding.c_type(parameter):
+            return self.convert("MPI_Aint *", parameter, f"addresses_f2c(&call, {formal}, count)")
+        helpers = {"weight": "weights_f2c", "errorcode": "errcodes_f2c", "range": "(int (*)[3])"}
+        return f"{helpers.get(parameter.kind_name, '')}({formal})"
+
+    def plan_word(self, parameter: Parameter) -> str:
+        """For what C passes as a void pointer, other than a buffer."""
+        name, kind = parameter.name, parameter.kind_name
+        if kind in ("address", "storage") or self.function.name == "Grequest_start":
+            return self.formal("void", parameter)
+        if kind == "space":
+            formal = self.formal("void *", parameter)
+            # Before mpi_f08 this is any variable, which may be too small for an address.
+            self.after.append(
+                f"*{formal} = buffer_c2f({name});" if self.binding.f08 else f"(void){formal};"
+            )
+        else:
+            c_type = self.binding.c_type(parameter)
+            formal = self.formal(c_type, parameter)
+            if parameter.is_input:
+                return f"(void *)(intptr_t)*{formal}"
+            self.after.append(f"if ({self.succeeded()}) *{formal} = ({c_type})(intptr_t){name};")
+        self.scalars.append(f"void *{name} = NULL;")
+        return f"&{name}"
+
+    def plan_handle(self, parameter: Parameter) -> str:
+        name, c_type = parameter.name, parameter.kind.c
+        formal, kind = self.formal("MPI_Fint", parameter), f"OBJECT_{parameter.kind.table.upper()}"
+        value = f"handle_from_integer({kind}, *{formal})"
+        value = value if parameter.is_input else f"handle_at({kind}, 0)"
+        self.scalars.append(f"{c_type} {name} = ({c_type}){value};")
+        if not parameter.is_output:
+            return name
+        store = f"*{formal} = handle_to_integer({kind}, (uintptr_t){name});"
+        self.after.append(store)
+        return f"&{name}"
+
+    def plan_handles(self, parameter: Parameter) -> str:
+        formal, length = self.formal("MPI_Fint", parameter), parameter.length or ""
+        if length in LENGTHS:
+            significant = " && sendbuf != MPI_IN_PLACE" * (parameter.condition == "sends")
+            length = f"comm_{significant} ? {LENGTHS[length]} : 0"
+        elif parameter.condition == "root":
+            length = f"{AT_ROOT} ? {length} : 0"
+        if parameter.is_output:
+            helper = "requests_c2f" if parameter.is_input else "types_c2f"
+            self.after.append(f"{helper}({parameter.name}, {length}, {formal});")
+        kind, source = parameter.kind.table.upper(), formal if parameter.is_input else "NULL"
+        value = f"handles_f2c(&call, OBJECT_{kind}, {source}, {length})"
+        return self.convert(f"{parameter.kind.c} *", parameter, value)
+
+    def plan_string(self, parameter: Parameter) -> str:
+        name, kind = parameter.name, parameter.kind_name
+        formal, length = self.formal("char", parameter), f"{name}_length"
+        self.string_lengths.append(f"size_t {length}")
+        if parameter.kind.role is not Role.STRING:
+            count = "" if kind == "argv" else ", count"
+            value = f"{AT_ROOT} ? {kind}_f2c(&call, {formal}, {length}{count}) : NULL"
+            return self.convert(parameter.kind.c, parameter, value)
+        if parameter.is_input:
+            indent = str(name in INDENTED).lower()
+            return self.convert(
+                "char *", parameter, f"string_f2c(&call, {formal}, {length}, {indent})"
+            )
+        room, written = (
+            f"MPI_{parameter.length}" if parameter.length else "valuelen",
+            self.succeeded(),
+        )
+        for given in ROOM_LENGTHS & self.names:
+            room, written = f"{given}_room", f"{written} && {given}_room > 0"
+        self.after.append(f"if ({written}) string_c2f({name}, {formal}, {length});")
+        return self.convert("char *", parameter, f"string_room(&call, {room})")
+
+    def plan_choice(self, parameter: Parameter) -> str:
+        if not self.binding.descriptors:
+            return self.convert(
+                "void *", parameter, f"buffer_f2c({self.formal('void', parameter)})"
+            )
+        formal = self.formal("struct descriptor", parameter)
+        return self.convert("void *", parameter, self.section(parameter, formal))
+
+    def section(self, parameter: Parameter, formal: str) -> str:
+        function, label = self.function, f'"{parameter.name}"'
+        later = function.parameters[function.parameters.index(parameter) + 1 :]
+        next_kinds = [each.kind_name for each in later[:2] if not each.is_array]
+        lingers = function.name.endswith("_begin") or function.layer == "rma"
+        uses = ["SECTION_WRITTEN"] * ("const" not in parameter.modifiers)
+        uses += ["SECTION_LINGERS"] * (lingers and "request" not in self.names)
+        use = " | ".join(uses) or "0"
+        # In collectives a count and a type serve many blocks, or an op needs the type as it is.
+        is_shared = function.layer in ("coll", "datatype") and "bcast" not in function.name.lower()
+        if is_shared:
+            return f"section_staged(&call, {formal}, {use})"
+        if parameter.kind.role is Role.BUFFER and next_kinds == ["count", "datatype"]:
+            amount = f"&{later[0].name}, &{later[1].name}"
+            return f"section_typed(&call, {formal}, {use}, {amount}, {label})"
+        if parameter.kind.role is Role.BUFFER or function.name.endswith(("_end", "_address")):
+            return f"buffer_f2c({formal}->base)"  # only the first element matters
+        return f"section_contiguous(&call, {formal}, {label})"
+
+    def convert(self, c_type: str, parameter: Parameter, value: str) -> str:
+        self.conversions.append(f"{declare(c_type, parameter.name)} = {value};")
+        return parameter.name
+
+    def succeeded(self) -> str:
+        return "code == MPI_SUCCESS" + " && *f_flag" * ("flag" in self.names)
+
+    def body(self, prefix: str) -> list[str]:
+        c_name = self.function.c_name(self.binding.large)
+        call = f"{prefix}{c_name}({', '.join(self.actuals)})"
+        if not self.binding.has_ierror:
+            return [*self.scalars, f"{'return ' * bool(self.function.result)}{call};"]
+        before, after = self.scalars + self.conversions, list(self.after)
+        if any(re.search(r"\bcomm_\b", line) for line in self.conversions):
+            lookup = "struct comm *comm_ = (void *)handle_find(OBJECT_COMM, (uintptr_t)comm);"
+            before.insert(len(self.scalars), lookup)
+        if any("&call" in line for line in before):
+            before = ["struct fortran_call call;", "fortran_begin(&call);", *before]
+            owner = ", ".join(owner_of_errors(self.function))
+            call = f'call.error ? fortran_refuse(&call, "{c_name}", {owner}) : {call}'
+            request = "request" if "request" in self.names else "MPI_REQUEST_NULL"
+            after.append(f"fortran_end(&call, {request});")
+        if any(
+            each.kind.role in (Role.CALLBACK, Role.ATTRIBUTE) for each in self.binding.parameters
+        ):
+            old = "OLD_" * (self.function.name in OLD_ATTRIBUTE_CALLS)
+            before.append(f"caller_language = LANGUAGE_{old}FORTRAN;")
+            after.insert(0, "caller_language = LANGUAGE_C;")
+        return [*before, f"int code = {call};", *after, "if (ierror) *ierror = code;"]
+
+    def source(self, prefix: str, symbols: list[str]) -> list[str]:
+        result = self.function.result.c if self.function.result else "void"
+        formals = (
+            self.formals + ["MPI_Fint *ierror"] * self.binding.has_ierror + self.string_lengths
+        )
+        first, *others = symbols
+        return [
+            f"EXPORT {self.function.c_prototype(self.binding.large, prefix)};",
+            f"EXPORT {result} {first}({', '.join(formals) or 'void'})",
+            "{",
+            *(f"    {line}" for line in self.body(prefix)),
+            "}",
+            *(alias(symbol, first) for symbol in others),
+        ]
+
+
+def alias(symbol: str, target: str) -> str:
+    return f'EXPORT __typeof__({target}) {symbol} __attribute__((alias("{target}")));'
+
+
+def symbols_of(binding: Binding, abi: str, prefix: str) -> list[str]:
+    names = [binding.name.lower()]
+    if not binding.f08 and any(each.kind_name == "address" for each in binding.parameters):
+        names.append(f"{names[0]}_cptr")
+    if abi == "mpich" and binding.large:
+        names.append(names[0].replace("_c_f08", "_f08") + "_large")  # in MPICH 4.0
+    if abi == "mpich" and binding.f08 and prefix:
+        names = [name.replace("mpi_", "mpir_", 1) for name in names]
+    return [f"{prefix.lower()}{name}_" for name in names]
+
+
+def procedures_of(function: Function, abi: str) -> list[str]:
+    bindings = [Binding(function), *f08_bindings(function)]
+    if abi == "openmpi":  # its mpi_f08 has neither descriptors nor large counts
+        bindings = [Binding(function, each.f08) for each in bindings if not each.large]
+    # Where mpi_f08 passes the same bytes as the older bindings, one procedure serves both.
+    groups: dict[str, list[Procedure]] = {}
+    for procedure in map(Procedure, bindings):
+        groups.setdefault(str(procedure.formals + procedure.body("")), []).append(procedure)
+    lines = []
+    for group in groups.values():
+        for prefix in ("", "P"):
+            symbols = [name for each in group for name in symbols_of(each.binding, abi, prefix)]
+            lines += group[0].source(prefix, symbols)
+    return lines
+
+
+def expand_braces(pattern: str) -> list[str]:
+    match = re.search(r"\{(.*?)\}", pattern)
+    if not match:
+        return [pattern]
+    rests = expand_braces(pattern[match.end() :])
+    return [
+        pattern[: match.start()] + word + rest for word in match[1].split(",") for rest in rests
+    ]
+
+
+def other_procedures(table: Path, abi: str) -> str:
+    aliases: dict[str, str] = {}
+    applies = False
+    for _, line in lines_of(table):
+        target, *patterns = line.split()
+        if line.startswith("["):
+            applies = abi in line.strip("[]").split()
+        elif applies:
+            aliases |= {symbol: target for each in patterns for symbol in expand_braces(each)}
+    nulls = " || ".join(f"function == {name}" for name in aliases if "conversion_fn_null" in name)
+    return "\n".join(
+        [
+            '#include "api/fortran/procedures.h"',
+            *(alias(symbol, target) for symbol, target in aliases.items()),
+            "user_function conversion_f2c(user_function function)",
+            f"{{\n    return {nulls} ? NULL : function;\n}}",
+        ]
+    )
+
+
+def procedure_sources(functions: list[Function], abi: str, table: Path) -> dict[str, str]:
+    files: dict[str, list[str]] = {}
+    for function in functions:
+        lines = files.setdefault(function.chapter, ['#include "api/fortran/sections.h"'])
+        lines += ["", *procedures_of(function, abi)]
+    sources = {name: "\n".join(lines) for name, lines in files.items()}
+    return sources | {"others": other_procedures(table, abi)}
