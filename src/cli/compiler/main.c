@@ -52,6 +52,10 @@ static const struct language {
     const char *advice;
     const char *libraries[3];
 } languages[] = {
+    {{"fort", "f90", "f77"},
+     &parameters.fc,
+     "install it, or set WEFT_FC",
+     {"-lweft_fortran", "-lmpi_abi"}},
     {{"cxx", "c++", "CC"}, &parameters.cxx, "install it, or set WEFT_CXX", {"-lmpi_abi"}},
     {{""}, &parameters.cc, "install it, or set WEFT_CC", {"-lmpi_abi"}},
 };
