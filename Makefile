@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 PYTEST = /usr/bin/python3 -m pytest -q
 export PREFIX
 
-.PHONY: all install demo test test-heavy test-all bench lint parameters-page clean
+.PHONY: all install package demo test test-heavy test-all bench lint parameters-page clean
 .NOTPARALLEL:
 
 all:
@@ -14,6 +14,9 @@ all:
 
 install: all
 	cmake --install build --prefix "$$PREFIX"
+
+package: all
+	cmake --build build --target package
 
 demo: setup-build all
 	build/bin/mpicc -O2 examples/heat.c -o build/heat -lm

@@ -31,8 +31,13 @@ function(weft_add_wrappers)
     endforeach()
 endfunction()
 weft_add_wrappers(mpicxx mpic++ mpiCC)
+if(TARGET weft_fortran)
+    weft_add_wrappers(mpifort mpif90 mpif77)
+endif()
 
 file(GLOB weft_sources CONFIGURE_DEPENDS src/cli/weft/*.c)
 add_executable(weft ${weft_sources})
 target_link_libraries(weft PRIVATE weft_loader weft_transport)
 install(TARGETS weft DESTINATION bin)
+
+include(cmake/packaging.cmake)

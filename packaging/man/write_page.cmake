@@ -1,0 +1,8 @@
+# cmake -DPROGRAM=... -DTEMPLATE=... -DPAGE=... -P write_page.cmake
+# Puts a command's own help into its manual page, so that the two cannot differ.
+
+execute_process(COMMAND ${PROGRAM} --help OUTPUT_VARIABLE HELP OUTPUT_STRIP_TRAILING_WHITESPACE)
+string(REPLACE "\\" "\\e" HELP "${HELP}")
+string(REPLACE "-" "\\-" HELP "${HELP}")
+string(REPLACE "\n" "\n\\&" HELP "${HELP}")
+configure_file(${TEMPLATE} ${PAGE} @ONLY)
