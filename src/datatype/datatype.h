@@ -3,10 +3,53 @@
 
 #include "base/constants.h"
 #include "base/object.h"
+#include "datatype/loop.h"
 
 #include <sys/uio.h>
 
+enum { DATATYPE_DEPTH_LIMIT = 2048 }; /* of constructors nested in each other */
+
 struct attribute;
+
+/* How the bits of a basic element are read. */
+enum number_format {
+    NUMBER_NONE,
+    NUMBER_INT8,
+    NUMBER_INT16,
+    NUMBER_INT32,
+    NUMBER_INT64,
+    NUMBER_INT128,
+    NUMBER_UINT8,
+    NUMBER_UINT16,
+    NUMBER_UINT32,
+    NUMBER_UINT64,
+    NUMBER_HALF,
+    NUMBER_FLOAT,
+    NUMBER_DOUBLE,
+    NUMBER_LONG_DOUBLE,
+    NUMBER_QUAD,
+    NUMBER_FORMATS
+};
+
+/* The groups of basic types by which the standard says where an op is defined. */
+enum type_family {
+    FAMILY_NONE,
+    FAMILY_INTEGER,
+    FAMILY_REAL,
+    FAMILY_COMPLEX, /* two numbers */
+    FAMILY_LOGICAL,
+    FAMILY_BYTE,
+    FAMILY_PAIR /* a value and an index, whose types are in the recipe */
+};
+
+/* The call that made a type. */
+struct recipe {
+    int combiner;
+    bool large; /* it was the large-count form */
+    int64_t number_count, type_count;
+    int64_t *numbers; /* all its integers, counts and addresses, in the order of the arguments */
+    struct datatype **types;
+};
 
 struct datatype {
     struct object object;
@@ -16,11 +59,45 @@ struct datatype {
     /* Any number of elements is one run of bytes, in packed order, from true_lower_bound on. */
     bool contiguous;
     bool committed;
+    bool permanent; /* predefined, with or without a name */
+    bool has_lower_marker, has_upper_marker;
+    enum number_format format; /* this and `family` are set in the types that `basic` points to */
+    enum type_family family;
+    /* The one predefined type, perhaps a pair, that all the data has. NULL if there is none. */
+    struct datatype *basic;
+    int64_t runs;                 /* of memory in one element, at most */
+    int64_t elements;             /* basic ones in one element; a pair has two */
+    int64_t external_size;        /* of one element in external32 */
     struct attribute *attributes; /* kept by core/attribute.h */
+
+    /* The rest concerns this layer alone. */
+    struct loop stream;  /* as many elements as a buffer may hold; its count means nothing */
+    struct loop element; /* one element */
+    struct sequence *sequences;
+    int alignment, depth;
+    int handles; /* the program's share of the references */
+    struct recipe recipe;
+    const char *name;  /* NULL if it has none */
+    char *given_name;  /* the memory of a name that the program set */
+    int64_t walk_mark; /* for walks that visit each constituent once; 0 between them */
 };
 
+/* Set by the layer that keeps attributes, and called only for a type that has some. */
+extern struct datatype_hooks {
+    int (*copy_attributes)(struct datatype *from, struct datatype *to);
+    int (*delete_attributes)(struct datatype *type);
+} datatype_hooks;
+
+extern struct datatype datatype_table[OBJECT_FIRST_DYNAMIC];
+
 /* The predefined type with this index, such as WEFT_BYTE. */
-struct datatype *datatype_predefined(uint32_t index);
+static inline struct datatype *datatype_predefined(uint32_t index)
+{
+    return &datatype_table[index];
+}
+
+/* For messages: its name, or words that stand for one. */
+const char *datatype_label(const struct datatype *type);
 
 void datatype_destroy(struct datatype *type);
 
@@ -55,3 +132,10 @@ void datatype_copy(const struct datatype *from_type, const void *from,
 /* Lists at most `*count` runs of memory, sets `*count`, and returns how many bytes they cover. */
 int64_t datatype_list(const struct datatype *type, const void *buffer, int64_t offset, int64_t size,
                       struct iovec *runs, int *count);
+
+/* The memory that `count` elements touch: `*size` bytes, from `*low` bytes past the buffer on.
+ * False if that is beyond 64 bits. */
+bool datatype_span(const struct datatype *type, int64_t count, int64_t *low, int64_t *size);
+
+/* The packed size of `count` elements. Refuses one that is beyond 64 bits. */
+int datatype_packed_size(const struct datatype *type, int64_t count, int64_t *size);

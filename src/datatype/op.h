@@ -11,11 +11,19 @@ struct op {
 };
 
 struct op *op_predefined(uint32_t index);
-void op_retain(struct op *op);
+
+static inline void op_retain(struct op *op)
+{
+    op->object.references++;
+}
+
 void op_release(struct op *op);
 
 /* Refuses an op that is not defined on the type, with a message that names both. */
 int op_check(const struct op *op, const struct datatype *type);
+
+/* The same for one-sided calls, which also take WEFT_REPLACE and WEFT_NO_OP, but no user's op. */
+int op_check_one_sided(const struct op *op, const struct datatype *type);
 
 /* Whether every order and grouping of the operands gives the same bits. */
 bool op_is_exact(const struct op *op, const struct datatype *type);
@@ -25,3 +33,8 @@ bool op_is_exact(const struct op *op, const struct datatype *type);
  * memory for a copy, which it needs when `result` is `left`). */
 int op_apply(const struct op *op, struct datatype *type, const void *left, const void *right,
              void *result, int64_t count);
+
+/* buffer = buffer op packed, for an op that op_check_one_sided allows. `offset` and `size` are as
+ * in datatype_unpack, but multiples of type->basic->size. */
+void op_accumulate(const struct op *op, const struct datatype *type, void *buffer, int64_t offset,
+                   const void *packed, int64_t size);

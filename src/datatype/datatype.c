@@ -1,0 +1,50 @@
+/* The end of a type's life, and small facts about types. */
+#include "datatype/datatype.h"
+
+#include "base/error.h"
+#include "datatype/outline.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct datatype_hooks datatype_hooks;
+
+void datatype_destroy(struct datatype *type)
+{
+    object_unregister(OBJECT_DATATYPE, &type->object);
+    for (int64_t index = 0; index < type->recipe.type_count; index++)
+        datatype_release(type->recipe.types[index]);
+    sequences_free(type->sequences);
+    free(type->given_name);
+    free(type);
+}
+
+const char *datatype_label(const struct datatype *type)
+{
+    if (type->name && type->name[0])
+        return type->name;
+    return type->permanent ? "a predefined datatype without a name" : "a derived datatype";
+}
+
+bool datatype_span(const struct datatype *type, int64_t count, int64_t *low, int64_t *size)
+{
+    *low = *size = 0;
+    if (count == 0 || type->size == 0)
+        return true;
+    int64_t last, high;
+    return !__builtin_mul_overflow(count - 1, type->extent, &last) &&
+           !__builtin_add_overflow(type->true_lower_bound, MIN(last, 0), low) &&
+           !__builtin_add_overflow(type->true_lower_bound + type->true_extent, MAX(last, 0),
+                                   &high) &&
+           !__builtin_sub_overflow(high, *low, size);
+}
+
+int datatype_packed_size(const struct datatype *type, int64_t count, int64_t *size)
+{
+    if (__builtin_mul_overflow(count, type->size, size))
+        return fail(WEFT_ERR_COUNT,
+                    "%" PRId64 " elements of %" PRId64 " bytes are more than 2^63 bytes; check "
+                    "the count",
+                    count, type->size);
+    return 0;
+}
