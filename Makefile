@@ -30,6 +30,7 @@ test-heavy: setup-build setup-test setup-test-all all
 	cmake --build build --target tests
 	$(PYTEST) -m heavy
 	$(PYTEST) -m "transports and not heavy" --transports=self,tcp
+	$(PYTEST) -m "transports and not heavy" --transports=self,test
 
 test-all: setup-test-all test test-heavy
 

@@ -16,11 +16,15 @@ SKIPPED_STATUS = 77
 def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", help="the build folder to test")
     parser.addoption("--transports", help="WEFT_TRANSPORTS for every job, such as self,tcp")
+    parser.addoption("--set", action="append", default=[], help="NAME=VALUE for every job")
 
 
 def make_weft(config, scratch):
     build = Path(config.getoption("build")).resolve()
-    return Weft(build, scratch, config.getoption("transports"))
+    settings = dict(setting.split("=", 1) for setting in config.getoption("set"))
+    if config.getoption("transports"):
+        settings["WEFT_TRANSPORTS"] = config.getoption("transports")
+    return Weft(build, scratch, settings)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ GRACE_SECONDS = 3
 class Weft:
     """A build folder, and the environment in which its programs are tested."""
 
-    def __init__(self, build, scratch, transports=None):
+    def __init__(self, build, scratch, settings):
         self.build = build
         self.scratch = scratch
         self.sanitizers = self.option("WEFT_SANITIZE")
@@ -25,8 +25,8 @@ class Weft:
             name: value for name, value in os.environ.items() if not name.startswith("WEFT_")
         }
         self.environment["HOME"] = str(scratch)  # hides the developer's parameter file
-        if transports:
-            self.environment["WEFT_TRANSPORTS"] = transports
+        self.environment["WEFT_TRANSPORT_PATH"] = str(build / "tests/transports")
+        self.environment.update(settings)
 
     def option(self, name):
         """The value of one of the build's CMake variables."""
