@@ -3,13 +3,16 @@
 
 #include "base/object.h"
 #include "core/context.h"
+#include "core/errhandler.h"
 #include "core/group.h"
 
 struct comm {
     struct object object;
+    struct errhandler *errhandler;
     int rank, size;  /* in the local group */
     int remote_size; /* equal to size in an intracommunicator */
     bool inter;
+    bool freed; /* by the program; its pending operations keep the record */
     struct context *context;
     /* The contexts of the remote group's members: one for each, or NULL if they are all equal. */
     struct context_id *remote_contexts, common_context;
@@ -17,15 +20,17 @@ struct comm {
     struct group *group;
 
     struct comm *local; /* in an intercommunicator: an intracommunicator over the local group */
-    struct errhandler *errhandler;
     struct attribute *attributes;
     struct topology *topology;
-    struct session *session;
+    struct session *session; /* that of its group */
+    char *name;
+    unsigned assertions; /* the hints that are true; see comm/properties.c */
     struct send_buffer *send_buffer;      /* kept by p2p */
     struct collective_state *collectives; /* kept by coll; NULL until it is needed */
     uint32_t collective_count;            /* kept by coll */
     void (*destroy)(struct comm *comm);   /* must not wait or call the program */
 };
+HOLDS_ERRHANDLER(struct comm);
 
 static inline struct context_id comm_context_of(const struct comm *comm, int rank)
 {

@@ -10,7 +10,7 @@ struct group {
     /* Evenly spaced members take no memory: without a list, rank r is first + r * stride. */
     int first, stride;
     int *members;
-    struct session *session; /* that it was derived from, or NULL; not a reference */
+    struct session *session; /* that it was derived from, or NULL */
 };
 
 static inline int group_process(const struct group *group, int rank)
@@ -22,13 +22,20 @@ static inline int group_process(const struct group *group, int rank)
 int group_rank_of(const struct group *group, int process);
 
 /* Both give the predefined empty group for size 0. The list is copied. */
-int group_from_range(int first, int stride, int size, struct group **group);
-int group_from_list(const int *members, int size, struct group **group);
+int group_from_range(int first, int stride, int size, struct session *session, struct group **group);
+int group_from_list(const int *members, int size, struct session *session, struct group **group);
 
 static inline struct group *group_retain(struct group *group)
 {
-    group->object.references++;
+    group->object.references += !object_is_predefined(&group->object);
     return group;
 }
 
 void group_release(struct group *group);
+
+/* Makes an array, to be freed, that gives for each rank of `from` the same process's rank in `to`,
+ * or WEFT_UNDEFINED. Takes O(n log n) time at most. */
+int group_translate(const struct group *from, const struct group *to, int **ranks);
+
+/* Gives WEFT_IDENT, WEFT_SIMILAR or WEFT_UNEQUAL. */
+int group_compare(const struct group *one, const struct group *other, int *result);

@@ -1,0 +1,178 @@
+/* The MPI functions for groups. */
+#include "comm/calls.h"
+#include "core/group.h"
+
+#include <stdlib.h>
+
+/* Translating so few ranks one by one is faster than translating the whole group. */
+enum { FEW_RANKS = 16 };
+
+int weft_group_size(struct group *group, int *size)
+{
+    *size = group->size;
+    return 0;
+}
+
+int weft_group_rank(struct group *group, int *rank)
+{
+    *rank = group->rank;
+    return 0;
+}
+
+int weft_group_free(struct group **group)
+{
+    group_release(*group);
+    *group = NULL;
+    return 0;
+}
+
+int weft_group_compare(struct group *group1, struct group *group2, int *result)
+{
+    return group_compare(group1, group2, result);
+}
+
+static int check_rank(const struct group *group, int64_t rank)
+{
+    if (rank >= 0 && rank < group->size)
+        return 0;
+    return fail(WEFT_ERR_RANK, "there is no rank %lld in a group of %d; ranks count from 0",
+                (long long)rank, group->size);
+}
+
+int weft_group_translate_ranks(struct group *group1, int n, const int *ranks1, struct group *group2,
+                               int *ranks2)
+{
+    for (int i = 0; i < n; i++)
+        if (ranks1[i] != WEFT_PROC_NULL)
+            TRY(check_rank(group1, ranks1[i]));
+    int *all = NULL;
+    if (group2->members && n > FEW_RANKS)
+        TRY(group_translate(group1, group2, &all));
+    for (int i = 0; i < n; i++) {
+        int rank = ranks1[i];
+        if (rank == WEFT_PROC_NULL)
+            ranks2[i] = rank;
+        else
+            ranks2[i] = all ? all[rank] : group_rank_of(group2, group_process(group1, rank));
+    }
+    free(all);
+    return 0;
+}
+
+/* All members of `head`, if there is one, and then those of `tested` that are in `other`, or that
+ * are not. */
+static int combine(const struct group *head, const struct group *tested, const struct group *other,
+                   bool in_other, struct group **result)
+{
+    if (tested->size > 0 && other->size > 0 && tested->session != other->session)
+        return fail(WEFT_ERR_GROUP, "the groups derive from different sessions; take both from one");
+    int *ranks, size = 0;
+    TRY(group_translate(tested, other, &ranks));
+    int *members = calloc((size_t)tested->size + (head ? head->size : 0) + 1, sizeof *members);
+    if (!members) {
+        free(ranks);
+        return fail_no_memory("a group");
+    }
+    for (int rank = 0; head && rank < head->size; rank++)
+        members[size++] = group_process(head, rank);
+    for (int rank = 0; rank < tested->size; rank++)
+        if ((ranks[rank] != WEFT_UNDEFINED) == in_other)
+            members[size++] = group_process(tested, rank);
+    int error = group_from_list(members, size, (tested->size > 0 ? tested : other)->session, result);
+    free(members);
+    free(ranks);
+    return error;
+}
+
+int weft_group_union(struct group *group1, struct group *group2, struct group **newgroup)
+{
+    return combine(group1, group2, group1, false, newgroup);
+}
+
+int weft_group_intersection(struct group *group1, struct group *group2, struct group **newgroup)
+{
+    return combine(NULL, group1, group2, true, newgroup);
+}
+
+int weft_group_difference(struct group *group1, struct group *group2, struct group **newgroup)
+{
+    return combine(NULL, group1, group2, false, newgroup);
+}
+
+/* Distinct ranks of a group, in the order in which the program named them. */
+struct selection {
+    const struct group *group;
+    int count;
+    int *processes;
+    bool *chosen; /* by rank */
+};
+
+static int selection_add(struct selection *selection, int64_t rank)
+{
+    TRY(check_rank(selection->group, rank));
+    if (selection->chosen[rank])
+        return fail(WEFT_ERR_RANK, "rank %d is named twice; name each rank once", (int)rank);
+    selection->chosen[rank] = true;
+    selection->processes[selection->count++] = group_process(selection->group, (int)rank);
+    return 0;
+}
+
+static int selection_add_range(struct selection *selection, const int range[3])
+{
+    int first = range[0], last = range[1], stride = range[2];
+    if (stride == 0 || (stride > 0 ? first > last : first < last))
+        return fail(WEFT_ERR_ARG, "a stride of %d does not lead from rank %d to rank %d", stride,
+                    first, last);
+    for (int64_t rank = first; stride > 0 ? rank <= last : rank >= last; rank += stride)
+        TRY(selection_add(selection, rank));
+    return 0;
+}
+
+static void selection_invert(struct selection *selection)
+{
+    selection->count = 0;
+    for (int rank = 0; rank < selection->group->size; rank++)
+        if (!selection->chosen[rank])
+            selection->processes[selection->count++] = group_process(selection->group, rank);
+}
+
+/* Takes `n` ranges, or else `n` ranks. */
+static int select_members(const struct group *group, int n, const int *ranks, int ranges[][3],
+                          bool include, struct group **result)
+{
+    size_t room = (size_t)group->size + 1;
+    struct selection selection = {.group = group,
+                                  .processes = reallocarray(NULL, room, sizeof(int)),
+                                  .chosen = calloc(room, sizeof(bool))};
+    int error = selection.processes && selection.chosen ? 0 : fail_no_memory("a group");
+    for (int i = 0; i < n && !error; i++)
+        error = ranks ? selection_add(&selection, ranks[i])
+                      : selection_add_range(&selection, ranges[i]);
+    if (!error && !include)
+        selection_invert(&selection);
+    if (!error)
+        error = group_from_list(selection.processes, selection.count, group->session, result);
+    free(selection.processes);
+    free(selection.chosen);
+    return error;
+}
+
+int weft_group_incl(struct group *group, int n, const int *ranks, struct group **newgroup)
+{
+    return select_members(group, n, ranks, NULL, true, newgroup);
+}
+
+int weft_group_excl(struct group *group, int n, const int *ranks, struct group **newgroup)
+{
+    return select_members(group, n, ranks, NULL, false, newgroup);
+}
+
+int weft_group_range_incl(struct group *group, int n, int ranges[][3], struct group **newgroup)
+{
+    return select_members(group, n, NULL, ranges, true, newgroup);
+}
+
+int weft_group_range_excl(struct group *group, int n, int ranges[][3], struct group **newgroup)
+{
+    return select_members(group, n, NULL, ranges, false, newgroup);
+}

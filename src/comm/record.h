@@ -1,0 +1,30 @@
+/* Putting a communicator's record together, with no communication.
+ *
+ * comm_open gives a record with an open context, whose id the members then exchange. The record is
+ * ready once it has been given its groups and the others' ids. comm_release takes it at any stage. */
+#pragma once
+
+#include "core/comm.h"
+
+/* With `inter`, this opens comm->local as well, which needs the local group and its own ids. */
+int comm_open(struct errhandler *errhandler, bool inter, struct comm **comm);
+
+/* Takes references of its own. For an intracommunicator, both groups are the same. */
+void comm_set_groups(struct comm *comm, struct group *group, struct group *remote_group);
+
+/* Copies the ids of the remote group's contexts, which lie `spacing` bytes apart. */
+int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t spacing);
+
+/* Ends the making of a communicator: after an error, which is returned, it is released; otherwise
+ * it is put in `result`. */
+int comm_finish(struct comm *comm, int error, struct comm **result);
+
+/* Tells the other parts of Weft that the program is done with the communicator. May wait. */
+int comm_announce_free(struct comm *comm);
+
+/* MPI_COMM_WORLD or MPI_COMM_SELF. */
+int comm_predefine(uint32_t index, struct comm **comm);
+
+/* Refuses the other sort of communicator. */
+int comm_require_intra(const struct comm *comm);
+int comm_require_inter(const struct comm *comm);

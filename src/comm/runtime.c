@@ -1,0 +1,71 @@
+#include "comm/runtime.h"
+
+#include "comm/attributes.h"
+#include "core/call.h"
+#include "core/hooks.h"
+#include "p2p/engine.h"
+
+static int uses;
+
+static void stop(void)
+{
+    mpi_is_running = false;
+    for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
+        if (hooks->stop)
+            hooks->stop();
+}
+
+static int start(void)
+{
+    for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
+        if (hooks->start)
+            TRY(hooks->start());
+    mpi_is_running = true;
+    return 0;
+}
+
+int runtime_acquire(int thread_level)
+{
+    TRY(engine_acquire(thread_level));
+    int error = uses == 0 ? start() : 0;
+    if (error) {
+        stop();
+        engine_release();
+        return error;
+    }
+    uses++;
+    return 0;
+}
+
+int runtime_finish(struct session *session)
+{
+    int error = 0;
+    for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
+        if (hooks->finalize)
+            KEEP_FIRST(error, hooks->finalize(session));
+    engine_drain();
+    return error;
+}
+
+int runtime_release(void)
+{
+    int error = uses == 1 ? discard_attributes_of_predefined_types() : 0;
+    if (--uses == 0)
+        stop();
+    engine_release();
+    return error;
+}
+
+const char *thread_level_name(int level)
+{
+    switch (level) {
+    case WEFT_THREAD_SINGLE:
+        return "MPI_THREAD_SINGLE";
+    case WEFT_THREAD_FUNNELED:
+        return "MPI_THREAD_FUNNELED";
+    case WEFT_THREAD_SERIALIZED:
+        return "MPI_THREAD_SERIALIZED";
+    default:
+        return "MPI_THREAD_MULTIPLE";
+    }
+}

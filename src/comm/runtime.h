@@ -1,0 +1,21 @@
+/* What MPI_Init and sessions share: MPI runs from the first of them until the last has ended. */
+#pragma once
+
+#include "core/session.h"
+
+int runtime_acquire(int thread_level);
+
+/* Finishes what a session (NULL for MPI_Init) has under way. */
+int runtime_finish(struct session *session);
+
+int runtime_release(void);
+
+/* "MPI_THREAD_SINGLE" and so on. */
+const char *thread_level_name(int level);
+
+/* For steps that must all be taken, whichever of them fail. */
+#define KEEP_FIRST(error, call)                                                                    \
+    do {                                                                                           \
+        int later_ = (call);                                                                       \
+        (error) = (error) ? (error) : later_;                                                      \
+    } while (0)

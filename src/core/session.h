@@ -1,0 +1,29 @@
+/* The record of a session. What derives from MPI_Init has NULL for its session. */
+#pragma once
+
+#include "core/errhandler.h"
+
+#include <stdlib.h>
+
+/* The groups that derive from it keep the record, though not its handle, after it is finalized. */
+struct session {
+    struct object object;
+    struct errhandler *errhandler;
+    int thread_level;
+    struct send_buffer *send_buffer; /* kept by p2p */
+};
+HOLDS_ERRHANDLER(struct session);
+
+/* Both take NULL. */
+static inline struct session *session_retain(struct session *session)
+{
+    if (session)
+        session->object.references++;
+    return session;
+}
+
+static inline void session_release(struct session *session)
+{
+    if (session && --session->object.references == 0)
+        free(session);
+}
