@@ -38,7 +38,8 @@ static int check_code(int code)
 {
     if (error_code_class(code) >= 0)
         return 0;
-    return fail(WEFT_ERR_ARG, "errorcode is not one that MPI returns or that the program has added");
+    return fail(WEFT_ERR_ARG,
+                "errorcode is not one that MPI returns or that the program has added");
 }
 
 int weft_error_class(int errorcode, int *errorclass)

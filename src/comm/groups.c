@@ -65,7 +65,8 @@ static int combine(const struct group *head, const struct group *tested, const s
                    bool in_other, struct group **result)
 {
     if (tested->size > 0 && other->size > 0 && tested->session != other->session)
-        return fail(WEFT_ERR_GROUP, "the groups derive from different sessions; take both from one");
+        return fail(WEFT_ERR_GROUP,
+                    "the groups derive from different sessions; take both from one");
     int *ranks, size = 0;
     TRY(group_translate(tested, other, &ranks));
     int *members = calloc((size_t)tested->size + (head ? head->size : 0) + 1, sizeof *members);
@@ -78,7 +79,8 @@ static int combine(const struct group *head, const struct group *tested, const s
     for (int rank = 0; rank < tested->size; rank++)
         if ((ranks[rank] != WEFT_UNDEFINED) == in_other)
             members[size++] = group_process(tested, rank);
-    int error = group_from_list(members, size, (tested->size > 0 ? tested : other)->session, result);
+    int error =
+        group_from_list(members, size, (tested->size > 0 ? tested : other)->session, result);
     free(members);
     free(ranks);
     return error;

@@ -5,6 +5,7 @@
 #include "comm/record.h"
 #include "core/attribute.h"
 #include "core/name.h"
+#include "p2p/buffered.h"
 
 /* Bit n of comm->assertions holds the nth of these. */
 static const char *const assertions[] = {
@@ -111,9 +112,10 @@ int weft_comm_free(struct comm **comm)
         return fail(WEFT_ERR_COMM, "MPI_COMM_WORLD and MPI_COMM_SELF are predefined; free only "
                                    "communicators that you made");
     if (freed->freed)
-        return fail(WEFT_ERR_COMM, "the communicator was freed before, through a copy of its handle");
+        return fail(WEFT_ERR_COMM,
+                    "the communicator was freed before, through a copy of its handle");
     TRY(attributes_delete(ATTRIBUTES_OF(OBJECT_COMM, freed)));
-    TRY(comm_announce_free(freed));
+    buffered_detach(freed);
     freed->freed = true;
     comm_release(freed);
     *comm = NULL;

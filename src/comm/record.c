@@ -1,7 +1,7 @@
 #include "comm/record.h"
 
 #include "boot/boot.h"
-#include "core/hooks.h"
+#include "coll/coll.h"
 #include "core/name.h"
 #include "core/topology.h"
 
@@ -10,6 +10,7 @@
 
 static void destroy(struct comm *comm)
 {
+    coll_forget(comm);
     if (comm->local)
         comm_release(comm->local);
     if (comm->context)
@@ -101,14 +102,6 @@ int comm_finish(struct comm *comm, int error, struct comm **result)
     return error;
 }
 
-int comm_announce_free(struct comm *comm)
-{
-    for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
-        if (hooks->free_comm)
-            TRY(hooks->free_comm(comm));
-    return 0;
-}
-
 int comm_predefine(uint32_t index, struct comm **comm)
 {
     bool world = index == WEFT_COMM_WORLD;
@@ -117,7 +110,8 @@ int comm_predefine(uint32_t index, struct comm **comm)
     made->common_context.slot = world ? CONTEXT_WORLD : CONTEXT_SELF;
     made->context = context_find(made->common_context);
     struct group *group;
-    int error = group_from_range(world ? 0 : boot_job.rank, 1, world ? boot_job.size : 1, NULL, &group);
+    int error =
+        group_from_range(world ? 0 : boot_job.rank, 1, world ? boot_job.size : 1, NULL, &group);
     if (!error) {
         comm_set_groups(made, group, group);
         group_release(group);

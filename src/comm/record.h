@@ -1,7 +1,8 @@
 /* Putting a communicator's record together, with no communication.
  *
  * comm_open gives a record with an open context, whose id the members then exchange. The record is
- * ready once it has been given its groups and the others' ids. comm_release takes it at any stage. */
+ * ready once it has been given its groups and the others' ids. comm_release takes it at any stage.
+ */
 #pragma once
 
 #include "core/comm.h"
@@ -18,9 +19,6 @@ int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t 
 /* Ends the making of a communicator: after an error, which is returned, it is released; otherwise
  * it is put in `result`. */
 int comm_finish(struct comm *comm, int error, struct comm **result);
-
-/* Tells the other parts of Weft that the program is done with the communicator. May wait. */
-int comm_announce_free(struct comm *comm);
 
 /* MPI_COMM_WORLD or MPI_COMM_SELF. */
 int comm_predefine(uint32_t index, struct comm **comm);

@@ -3,6 +3,7 @@
 #include "comm/attributes.h"
 #include "core/call.h"
 #include "core/hooks.h"
+#include "p2p/buffered.h"
 #include "p2p/engine.h"
 
 static int uses;
@@ -43,6 +44,7 @@ int runtime_finish(struct session *session)
     for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
         if (hooks->finalize)
             KEEP_FIRST(error, hooks->finalize(session));
+    buffered_detach(session);
     engine_drain();
     return error;
 }

@@ -6,6 +6,7 @@
 #include "comm/record.h"
 #include "comm/runtime.h"
 #include "core/attribute.h"
+#include "p2p/buffered.h"
 #include "p2p/engine.h"
 
 #include <pthread.h>
@@ -68,8 +69,8 @@ int weft_finalize(void)
     stage = FINALIZING;
     int error = attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, self));
     KEEP_FIRST(error, attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, world)));
-    KEEP_FIRST(error, comm_announce_free(self));
-    KEEP_FIRST(error, comm_announce_free(world));
+    buffered_detach(self);
+    buffered_detach(world);
     KEEP_FIRST(error, runtime_finish(NULL));
     KEEP_FIRST(error, engine_barrier());
     release_predefined(&self);

@@ -24,8 +24,7 @@ struct comm {
     struct topology *topology;
     struct session *session; /* that of its group */
     char *name;
-    unsigned assertions; /* the hints that are true; see comm/properties.c */
-    struct send_buffer *send_buffer;      /* kept by p2p */
+    unsigned assertions;                  /* the hints that are true; see comm/properties.c */
     struct collective_state *collectives; /* kept by coll; NULL until it is needed */
     uint32_t collective_count;            /* kept by coll */
     void (*destroy)(struct comm *comm);   /* must not wait or call the program */

@@ -22,9 +22,9 @@ struct errhandler {
 extern struct errhandler *default_file_errhandler;
 
 /* Applies the owner's handler to an error of the named MPI call, and returns what that call should:
- * the error's class, or the program's own code. An owner of OBJECT_ERRHANDLER is itself the handler.
- * With no owner, files use the default for files, and everything else the handler of MPI_COMM_SELF
- * or, when that does not exist, the initial one. */
+ * the error's class, or the program's own code. An owner of OBJECT_ERRHANDLER is itself the
+ * handler. With no owner, files use the default for files, and everything else the handler of
+ * MPI_COMM_SELF or, when that does not exist, the initial one. */
 COLD int errhandler_raise(enum object_kind kind, struct object *owner, const char *call, int error);
 
 /* MPI_*_call_errhandler. */

@@ -21,7 +21,7 @@ static struct added_code {
     int class_of_code; /* its own number if it is a class, or REMOVED */
     int member_count;  /* of a class: the codes that were added to it */
     char *string;
-} *added;
+} * added;
 static int added_count, added_capacity, no_gap_below;
 
 struct attribute_value last_used_error_code = {ATTRIBUTE_INTEGER, .integer = WEFT_ERR_LASTCODE};
@@ -149,7 +149,8 @@ int error_code_remove(int code, bool is_class)
         return fail(WEFT_ERR_ARG, "class %d still has %d codes; call MPI_Remove_error_code first",
                     code, entry->member_count);
     if (entry->string)
-        return fail(WEFT_ERR_ARG, "%d still has a string; call MPI_Remove_error_string first", code);
+        return fail(WEFT_ERR_ARG, "%d still has a string; call MPI_Remove_error_string first",
+                    code);
     struct added_code *added_class = is_class ? NULL : find_added(entry->class_of_code);
     if (added_class)
         added_class->member_count--;

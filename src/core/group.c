@@ -53,8 +53,10 @@ static int create(struct group shape, struct group **result)
 
 int group_from_range(int first, int stride, int size, struct session *session, struct group **group)
 {
-    return create((struct group){.size = size, .first = first, .stride = size > 1 ? stride : 1, .session = session},
-                  group);
+    return create(
+        (struct group){
+            .size = size, .first = first, .stride = size > 1 ? stride : 1, .session = session},
+        group);
 }
 
 int group_from_list(const int *members, int size, struct session *session, struct group **group)
@@ -62,7 +64,8 @@ int group_from_list(const int *members, int size, struct session *session, struc
     int stride = size > 1 ? members[1] - members[0] : 1;
     for (int rank = 2; rank < size; rank++)
         if (members[rank] - members[rank - 1] != stride)
-            return create((struct group){.size = size, .members = (int *)members, .session = session}, group);
+            return create(
+                (struct group){.size = size, .members = (int *)members, .session = session}, group);
     return group_from_range(size > 0 ? members[0] : 0, stride, size, session, group);
 }
 

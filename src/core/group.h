@@ -22,7 +22,8 @@ static inline int group_process(const struct group *group, int rank)
 int group_rank_of(const struct group *group, int process);
 
 /* Both give the predefined empty group for size 0. The list is copied. */
-int group_from_range(int first, int stride, int size, struct session *session, struct group **group);
+int group_from_range(int first, int stride, int size, struct session *session,
+                     struct group **group);
 int group_from_list(const int *members, int size, struct session *session, struct group **group);
 
 static inline struct group *group_retain(struct group *group)

@@ -1,7 +1,6 @@
 /* How a part of Weft takes part in starting and finalizing. */
 #pragma once
 
-struct comm;
 struct session;
 
 /* Every function is optional. */
@@ -9,8 +8,6 @@ struct hooks {
     /* MPI starts running, perhaps not for the first time. The engine is up and has not yet been
      * polled, so this is the place to install the handlers of frames. Must not wait. */
     int (*start)(void);
-    /* The program frees a communicator, which is still whole. May wait. */
-    int (*free_comm)(struct comm *comm);
     /* The program finalizes a session, or calls MPI_Finalize (NULL). Everything still works, and
      * this may wait. */
     int (*finalize)(struct session *session);

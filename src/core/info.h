@@ -11,7 +11,7 @@ struct info {
     struct info_pair {
         char *key; /* one allocation holds both strings */
         const char *value;
-    } *pairs;
+    } * pairs;
 };
 
 /* MPI_INFO_ENV. */

@@ -10,7 +10,6 @@ struct session {
     struct object object;
     struct errhandler *errhandler;
     int thread_level;
-    struct send_buffer *send_buffer; /* kept by p2p */
 };
 HOLDS_ERRHANDLER(struct session);
 
