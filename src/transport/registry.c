@@ -8,8 +8,9 @@
 #include <stdio.h>
 #include <string.h>
 
-extern const struct weft_transport self_transport, shm_transport;
-static const struct weft_transport *const built_in[] = {&self_transport, &shm_transport};
+extern const struct weft_transport self_transport, shm_transport, tcp_transport;
+static const struct weft_transport *const built_in[] = {&self_transport, &shm_transport,
+                                                        &tcp_transport};
 
 static const char separators[] = ", \t";
 

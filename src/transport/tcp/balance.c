@@ -1,0 +1,85 @@
+/* Spreading long messages over a peer's links by how fast they really are.
+ *
+ * A link takes a piece only when its last one has nearly left, as the kernel is told to queue
+ * little. Pieces are sized to take about equally long on all links, so that none holds up the end
+ * of a message. A link that is far slower than the best is rested, and tried again now and then. */
+#include "transport/tcp/tcp.h"
+
+#include <netinet/tcp.h>
+
+enum {
+    SHORTEST_PIECE = 16 * KIB,
+    BEST_PIECE_LOWEST = 128 * KIB,
+    BEST_PIECE_HIGHEST = 512 * KIB,
+    PIECE_TIME = MILLISECOND,
+    WORTHWHILE_SHARE = 16, /* the inverse of the least share of the best link's rate */
+    MEMORY = SECOND,       /* for which a rate is believed */
+};
+
+static const double fading = 0.875;
+
+/* Bytes in a nanosecond, or 0 if the link has not been seen at its limit lately. */
+static double rate_of(const struct tcp_link *link, int64_t now)
+{
+    const struct tcp_meter *meter = &link->meter;
+    return meter->nanoseconds > 0 && now - meter->since < MEMORY ? meter->bytes / meter->nanoseconds
+                                                                 : 0;
+}
+
+/* Sizes are powers of two, so that they seldom change. */
+static void set_piece_size(struct tcp_link *link, double ideal)
+{
+    int size = SHORTEST_PIECE;
+    while (size * 1.5 < ideal)
+        size *= 2;
+    if (link->meter.piece_size != (size_t)size)
+        setsockopt(link->watch.descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &size, sizeof size);
+    link->meter.piece_size = (size_t)size;
+}
+
+static void assign(struct tcp_rail *rail, struct tcp_link *link)
+{
+    rail->link = link;
+    rail->endpoint.bulk_limit =
+        link && link->meter.piece_size ? link->meter.piece_size : TCP_PIECE_LIMIT;
+}
+
+void tcp_balance(struct tcp_peer *peer)
+{
+    struct tcp_link *best = peer->link_count > 0 && !peer->lost ? peer->links[0] : NULL;
+    int own_count = best && peer->link_count > 1 ? peer->link_count : 0;
+    int64_t now = clock_now();
+    for (int i = 1; i < own_count; i++)
+        if (rate_of(peer->links[i], now) > rate_of(best, now))
+            best = peer->links[i];
+    double best_rate = best ? rate_of(best, now) : 0;
+    double best_piece = MIN(MAX(best_rate * PIECE_TIME, BEST_PIECE_LOWEST), BEST_PIECE_HIGHEST);
+    for (int i = 0; i < own_count; i++) {
+        double rate = rate_of(peer->links[i], now);
+        set_piece_size(peer->links[i], rate > 0 ? best_piece * rate / best_rate : best_piece);
+    }
+    for (int i = 0; i < peer->rail_count; i++) {
+        double rate = i < own_count ? rate_of(peer->links[i], now) : 0;
+        bool worthwhile = i < own_count && (rate == 0 || rate * WORTHWHILE_SHARE >= best_rate);
+        assign(&peer->rails[i], worthwhile ? peer->links[i] : best);
+    }
+}
+
+void tcp_meter_start(struct tcp_link *link)
+{
+    struct tcp_meter *meter = &link->meter;
+    int64_t now = clock_now();
+    if (rate_of(link, now) == 0)
+        meter->bytes = meter->nanoseconds = 0;
+    meter->since = now;
+    meter->waiting = link->out.piece.iov_len;
+}
+
+void tcp_meter_stop(struct tcp_link *link)
+{
+    struct tcp_meter *meter = &link->meter;
+    meter->bytes = meter->bytes * fading + (double)meter->waiting;
+    meter->nanoseconds = meter->nanoseconds * fading + (double)(clock_now() - meter->since);
+    if (link->peer->link_count > 1)
+        tcp_balance(link->peer);
+}

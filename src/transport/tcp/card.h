@@ -1,0 +1,50 @@
+/* What a process publishes about its interfaces, and the routes that two such cards suggest. */
+#pragma once
+
+#include "transport/tcp/address.h"
+
+#include <net/if.h>
+
+enum { TCP_ADDRESS_LIMIT = 32, TCP_HOST_NAME_SIZE = 65, TCP_NO_INTERFACE = -1 };
+
+/* Published up to its last address. It holds at most one address of each family for an interface,
+ * and none of loopback. */
+struct tcp_card {
+    uint16_t port;
+    uint8_t count;
+    char host[TCP_HOST_NAME_SIZE];
+    struct tcp_address addresses[TCP_ADDRESS_LIMIT];
+};
+
+struct tcp_interface_names {
+    char of[TCP_ADDRESS_LIMIT][IF_NAMESIZE];
+};
+
+/* A way to a peer that is worth a try. */
+struct tcp_route {
+    struct tcp_address remote;
+    const struct tcp_address *local; /* on the same subnet; NULL if the kernel is to choose */
+    bool reserve; /* tried a little later, as a better route may make it needless */
+};
+
+struct tcp_plan {
+    struct tcp_route routes[TCP_ADDRESS_LIMIT]; /* the reserves come last */
+    int route_count;
+    int rail_count; /* the same for both peers; at least 1 */
+};
+
+/* Describes this host, as far as tcp_include and tcp_exclude allow. Leaves the port alone. */
+bool tcp_card_survey(struct tcp_card *card, struct tcp_interface_names *names,
+                     char reason[WEFT_REASON_SIZE]);
+
+size_t tcp_card_size(const struct tcp_card *card);
+
+/* False if the bytes are not a card. */
+bool tcp_card_parse(const void *bytes, size_t size, struct tcp_card *card);
+
+/* The interface that has the address, or TCP_NO_INTERFACE. */
+int tcp_card_interface(const struct tcp_card *card, const struct tcp_address *address);
+
+/* The plan points into `own`. */
+void tcp_plan_routes(const struct tcp_card *own, const struct tcp_card *peer,
+                     struct tcp_plan *plan);

@@ -1,0 +1,32 @@
+/* A frame on a connection: a prefix, the header and the data, with no padding. */
+#pragma once
+
+#include "base/compiler.h"
+#include "transport/transport.h"
+
+enum { TCP_FRAME_LIMIT = 64 * KIB, TCP_PIECE_LIMIT = 4 * MIB };
+
+enum tcp_frame_type {
+    TCP_COPIED = 0xa1, /* from `commit` */
+    TCP_PIECE,         /* from `send` */
+    TCP_GOODBYE,       /* the sender is closing on purpose, and nothing follows */
+};
+
+struct tcp_prefix {
+    uint8_t type, kind;
+    uint16_t header_size;
+    uint32_t size;
+};
+
+static inline bool tcp_prefix_is_valid(const struct tcp_prefix *prefix)
+{
+    return prefix->type >= TCP_COPIED && prefix->type <= TCP_GOODBYE &&
+           prefix->header_size <= WEFT_HEADER_LIMIT &&
+           prefix->size <= (prefix->type == TCP_PIECE ? TCP_PIECE_LIMIT : TCP_FRAME_LIMIT);
+}
+
+/* What comes before the data. */
+static inline size_t tcp_lead_size(const struct tcp_prefix *prefix)
+{
+    return sizeof *prefix + prefix->header_size;
+}

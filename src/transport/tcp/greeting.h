@@ -1,0 +1,67 @@
+/* The handshake, in which two processes prove to each other that they know their secret.
+ *
+ *     caller                      callee
+ *     HELLO (nonce)       -->
+ *                         <--     CHALLENGE (nonce, proof)
+ *     RESPONSE (proof)    -->
+ *                         <--     WELCOME
+ *
+ * The callee may answer with a refusal instead. It has the last word, so it is free to hang up on a
+ * slow caller until then: no frame has been sent. */
+#pragma once
+
+#include "transport/transport.h"
+
+enum { TCP_PROTOCOL_VERSION = 1, TCP_NONCE_SIZE = 16 };
+
+enum tcp_step {
+    TCP_HELLO,
+    TCP_CHALLENGE,
+    TCP_RESPONSE,
+    TCP_WELCOME,
+    TCP_SPARE,         /* the two are joined on this rail already */
+    TCP_NOT_KNOWN,     /* the callee shares no secret with the caller, or not yet */
+    TCP_WRONG_PROCESS, /* the callee is not whom the caller wants */
+    TCP_WRONG_VERSION,
+    TCP_STEPS
+};
+
+/* Every step is one of these. All versions begin with the magic and the version. */
+struct tcp_greeting {
+    char magic[4];
+    uint16_t version, step;
+    struct weft_name caller, callee;
+    uint8_t caller_nonce[TCP_NONCE_SIZE], callee_nonce[TCP_NONCE_SIZE];
+    uint8_t proof[WEFT_PROOF_SIZE]; /* of all that comes before it */
+};
+
+struct tcp_handshake {
+    struct tcp_greeting terms; /* as this side understands them */
+    struct tcp_greeting heard;
+    size_t heard_size;
+};
+
+enum tcp_hearing {
+    TCP_HEARD_PART,
+    TCP_HEARD_GREETING,
+    TCP_HEARD_OTHER_VERSION,
+    TCP_HEARD_RUBBISH,
+    TCP_HEARD_END
+};
+
+/* Judges the first `size` bytes of a greeting. */
+enum tcp_hearing tcp_greeting_judge(const struct tcp_greeting *greeting, size_t size);
+
+/* Reads no further than the end of one greeting, which is then in `heard`. */
+enum tcp_hearing tcp_handshake_hear(struct tcp_handshake *handshake, int descriptor);
+
+/* Sends the terms as this step, with a proof for `other` unless that is NULL. */
+bool tcp_handshake_say(struct tcp_handshake *handshake, int descriptor, enum tcp_step step,
+                       const struct weft_name *other);
+
+/* Whether what was heard is this step on our terms, and proved by `other`. */
+bool tcp_handshake_verify(const struct tcp_handshake *handshake, enum tcp_step step,
+                          const struct weft_name *other);
+
+/* Whether this process shares a secret with the other. */
+bool tcp_knows(const struct weft_name *other);

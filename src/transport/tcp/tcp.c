@@ -1,0 +1,106 @@
+/* The transport's table, its start and end, and polling. */
+#include "transport/tcp/tcp.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    /* Up to this many links, reading each in turn beats asking epoll and then reading. */
+    DIRECT_LINK_LIMIT = 2,
+    POLLS_PER_HANDSHAKE_CHECK = 16,
+};
+
+struct tcp_state tcp = {.links = LIST_EMPTY(tcp.links), .held = LIST_EMPTY(tcp.held)};
+
+static bool flush_is_waiting;
+
+static bool tcp_open(const struct weft_host *host, bool requested, char reason[WEFT_REASON_SIZE])
+{
+    (void)requested, (void)reason; /* any job may be joined by one from another host */
+    tcp.host = host;
+    return true;
+}
+
+static bool tcp_init(char reason[WEFT_REASON_SIZE])
+{
+    if (!tcp_events_open()) {
+        snprintf(reason, WEFT_REASON_SIZE, "cannot watch sockets (%m)");
+        return false;
+    }
+    return tcp_card_survey(&tcp.card, &tcp.names, reason) && tcp_listener_open(reason);
+}
+
+static void tcp_close(void)
+{
+    tcp_listener_close();
+    tcp_events_close();
+}
+
+static size_t tcp_address(void *address, size_t room)
+{
+    size_t size = tcp_card_size(&tcp.card);
+    if (size <= room)
+        memcpy(address, &tcp.card, size);
+    return size;
+}
+
+static bool tcp_flush(void)
+{
+    tcp_output_release_held();
+    flush_is_waiting = !tcp_links_have_arrived();
+    return !flush_is_waiting;
+}
+
+static bool poll_each_link(void)
+{
+    bool happened = false;
+    LIST_FOR_EACH_SAFE (link, &tcp.links)
+        happened |= tcp_link_poll(CONTAINER_OF(link, struct tcp_link, link));
+    return happened;
+}
+
+static bool tcp_poll(bool thorough)
+{
+    bool shaking_hands = tcp.calls_ringing + tcp.strangers > 0;
+    if (LIKELY(!thorough && tcp.link_count == 0 && !shaking_hands))
+        return false;
+    tcp.polls++;
+    bool happened = !list_is_empty(&tcp.held);
+    if (happened)
+        tcp_output_release_held();
+    if (thorough || tcp.link_count > DIRECT_LINK_LIMIT ||
+        (shaking_hands && tcp.polls % POLLS_PER_HANDSHAKE_CHECK == 0))
+        happened |= tcp_events_poll();
+    else
+        happened |= poll_each_link();
+    if (!list_is_empty(&tcp.held))
+        tcp_output_release_held(); /* the answers to what has just arrived */
+    return happened;
+}
+
+static enum weft_result tcp_arm(int *descriptor)
+{
+    *descriptor = tcp_events_descriptor();
+    if (!list_is_empty(&tcp.held))
+        return WEFT_AGAIN;
+    /* No event tells of an acknowledgement. */
+    return flush_is_waiting ? WEFT_PENDING : WEFT_DONE;
+}
+
+const struct weft_transport tcp_transport = {
+    .version = WEFT_TRANSPORT_VERSION,
+    .name = "tcp",
+    .priority = 10,
+    .open = tcp_open,
+    .init = tcp_init,
+    .close = tcp_close,
+    .address = tcp_address,
+    .reach = tcp_reach,
+    .disconnect = tcp_disconnect,
+    .reserve = tcp_reserve,
+    .commit = tcp_commit,
+    .send = tcp_send,
+    .flush = tcp_flush,
+    .poll = tcp_poll,
+    .arm = tcp_arm,
+};
