@@ -46,12 +46,44 @@ static int start_with(const struct boot_method *candidate)
     return error;
 }
 
+/* Copies that each took itself for the whole job would give wrong answers in silence. */
+static int refuse_copies(const char *variable, const char *advice)
+{
+    const char *count = getenv(variable);
+    if (!count || strtol(count, NULL, 10) <= 1)
+        return 0;
+    return fail(WEFT_ERR_OTHER,
+                "this is one of %.20s copies (%s) from a launcher that Weft cannot talk to; %s, or "
+                "unset %s to run them as separate jobs of one",
+                count, variable, advice, variable);
+}
+
+/* The innermost launcher counts. Weft's own removes the marks of those around it, so any that are
+ * here come from one inside it. */
+static int join_launcher(void)
+{
+    static const char *const sizes[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
+                                        "MPIRUN_NPROCS"};
+    if (getenv("PMI_FD"))
+        return start_with(&boot_pmi);
+    if (getenv("PMIX_NAMESPACE"))
+        return start_with(&boot_pmix);
+    TRY(refuse_copies("SLURM_STEP_NUM_TASKS", "give srun --mpi=pmix or --mpi=pmi2"));
+    if (getenv("PMI_PORT"))
+        return fail(WEFT_ERR_OTHER, "the launcher offers PMI on a port (PMI_PORT), which Weft "
+                                    "cannot talk to; leave out -pmi-port, or use Weft's mpiexec");
+    if (getenv(CONTACT_VARIABLE))
+        return start_with(&boot_own);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        TRY(refuse_copies(sizes[i], "start them with Weft's mpiexec"));
+    return 0;
+}
+
 int boot_start(void)
 {
     if (method)
         return 0;
-    if (getenv(CONTACT_VARIABLE))
-        TRY(start_with(&boot_own));
+    TRY(join_launcher());
     if (!method)
         TRY(start_with(&boot_single));
     make_room_for_peers();

@@ -20,7 +20,7 @@ extern struct boot_state {
     int32_t *host_of; /* by rank; NULL if there is one host */
 } boot_state;
 
-extern const struct boot_method boot_own, boot_single;
+extern const struct boot_method boot_own, boot_pmi, boot_pmix, boot_single;
 
 /* Waits for a socket as needed. False if its other end has gone. */
 bool boot_send(int descriptor, const void *bytes, size_t size);

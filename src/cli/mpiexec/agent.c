@@ -1,5 +1,6 @@
 #include "cli/mpiexec/agent.h"
 
+#include "base/parameter.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/pulse.h"
@@ -98,6 +99,7 @@ static bool upward_spoke(struct link *link, const struct message *message)
     if (!has_job) {
         has_job = message->type == MESSAGE_JOB && job_decode(message);
         if (has_job) {
+            parameters.redirect_libraries = job.options.redirect_libraries;
             pulse_start(&upward_pulse, upward_fell_silent);
             pulse_beat_on(&upward_pulse, link);
             agent_start(agent_signalled);

@@ -1,26 +1,163 @@
 #include "cli/mpiexec/binding.h"
 
+#include "boot/contact.h"
 #include "boot/cpus.h"
+#include "cli/mpiexec/route.h"
+#include "cli/mpiexec/topology.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MOST_THREADS_IN_A_CORE = 8 };
 
 static cpu_set_t allowed;
+static cpu_set_t *bound; /* by local rank; NULL if the ranks are unbound */
 static bool crowded;
+static int spread_from = -1; /* a position among the allowed CPUs */
+
+/* The sockets by which this job holds CPUs against others, until it ends. */
+static int claims[CPU_SETSIZE];
+static int claim_count;
+
+static void release_claims_after(int kept)
+{
+    while (claim_count > kept)
+        close(claims[--claim_count]);
+}
+
+static bool claim(const cpu_set_t *unit)
+{
+    int before = claim_count;
+    for (int i = 0; i < CPU_COUNT(unit); i++) {
+        int descriptor = contact_claim(SOCKET_CPU, cpus_at(unit, i), 0);
+        if (descriptor < 0) {
+            release_claims_after(before);
+            return false;
+        }
+        claims[claim_count++] = descriptor;
+    }
+    return true;
+}
+
+/* Gives each rank `share` units that no other job holds, going round again if the host has too few.
+ * False, with nothing bound, if other jobs are in the way. */
+static bool bind_exclusively(struct units units, int rank_count, int share)
+{
+    int64_t asked = (int64_t)rank_count * share;
+    int wanted = (int)MIN(asked, units.count), held = 0;
+    int stride = job.options.scatter && share == 1 ? units.count / wanted : 1;
+    cpu_set_t *mine = allocate(wanted, sizeof *mine);
+    for (int offset = 0; offset < stride; offset++)
+        for (int i = offset; i < units.count && held < wanted; i += stride)
+            if (claim(&units.items[i]))
+                mine[held++] = units.items[i];
+    if (held == wanted) {
+        bound = allocate(rank_count, sizeof *bound);
+        for (int rank = 0; rank < rank_count; rank++)
+            for (int64_t i = 0; i < MIN(share, wanted); i++)
+                CPU_OR(&bound[rank], &bound[rank], &mine[(i + (int64_t)rank * share) % wanted]);
+        crowded |= rank_count > claim_count;
+    } else {
+        release_claims_after(0);
+    }
+    free(mine);
+    return held == wanted;
+}
+
+static void bind_in_blocks(struct units units, int rank_count)
+{
+    bound = allocate(rank_count, sizeof *bound);
+    for (int64_t rank = 0; rank < rank_count; rank++)
+        bound[rank] = units.items[rank * units.count / rank_count];
+}
+
+static bool bind_as_asked(int rank_count)
+{
+    const char *host = job.hosts.items[job.host];
+    struct units units = topology_units(job.options.binding, &allowed);
+    if (units.count == 0)
+        report_failure(EXIT_FAILURE,
+                       "cannot bind on %s, which lacks hwloc (libhwloc.so.15) or the part that "
+                       "--bind-to names; install it, or bind to something else",
+                       host);
+    else if (job.options.binding > BIND_CORE)
+        bind_in_blocks(units, rank_count);
+    else if (!bind_exclusively(units, rank_count, job.options.cores_per_rank))
+        report("another job has bound its ranks to cores that this one needs on %s, so these ranks "
+               "run unbound; wait for it, or run fewer ranks",
+               host);
+    free(units.items);
+    return units.count > 0;
+}
+
+static bool cores_have_several_threads(void)
+{
+    FILE *file = fopen("/sys/devices/system/cpu/smt/active", "re");
+    if (!file)
+        return false;
+    bool active = getc(file) == '1';
+    fclose(file);
+    return active;
+}
+
+static struct units single_cpus(void)
+{
+    struct units units = {allocate(CPU_COUNT(&allowed), sizeof *units.items), CPU_COUNT(&allowed)};
+    for (int i = 0; i < units.count; i++)
+        CPU_SET(cpus_at(&allowed, i), &units.items[i]);
+    return units;
+}
+
+/* Most jobs are settled by counting, with no topology. */
+static void bind_if_it_helps(int rank_count)
+{
+    int cpus = CPU_COUNT(&allowed);
+    if (rank_count == 1 || crowded || cpus > rank_count * MOST_THREADS_IN_A_CORE)
+        return;
+    struct units units = {0};
+    if (cores_have_several_threads()) {
+        if (cpus % rank_count == 0)
+            units = topology_units(cpus == rank_count ? BIND_THREAD : BIND_CORE, &allowed);
+    } else if (cpus == rank_count) {
+        units = single_cpus();
+    }
+    if (units.count == rank_count)
+        bind_exclusively(units, rank_count, 1);
+    free(units.items);
+}
+
+/* The kernel has just found this process an idle CPU, and would find another job a different one.
+ */
+static int own_position(void)
+{
+    int position = 0;
+    for (int cpu = sched_getcpu() - 1; cpu >= 0; cpu--)
+        position += CPU_ISSET(cpu, &allowed) != 0;
+    return position;
+}
 
 bool binding_choose(int rank_count)
 {
     allowed = cpus_allowed(0);
     crowded = cpus_crowded(&allowed, rank_count);
+    if (job.options.binding == BIND_AUTO)
+        bind_if_it_helps(rank_count);
+    else if (job.options.binding != BIND_NONE && !bind_as_asked(rank_count))
+        return false;
+    if (!bound && !crowded && rank_count > 1)
+        spread_from = own_position();
     return true;
 }
 
 const cpu_set_t *binding_of(int local_rank)
 {
-    (void)local_rank;
-    return NULL;
+    return bound ? &bound[local_rank] : NULL;
 }
 
 int binding_first_cpu(int local_rank)
 {
-    return crowded ? -1 : cpus_at(&allowed, local_rank);
+    return spread_from < 0 ? -1 : cpus_at(&allowed, spread_from + local_rank);
 }
 
 bool binding_is_crowded(void)
@@ -30,6 +167,12 @@ bool binding_is_crowded(void)
 
 const char *binding_describe(int local_rank)
 {
-    (void)local_rank;
-    return "unbound";
+    static char text[32 + CPU_SETSIZE * sizeof "1023,"];
+    if (!bound)
+        return "unbound";
+    const cpu_set_t *cpus = &bound[local_rank];
+    char *end = text + sprintf(text, "bound to CPU%s", CPU_COUNT(cpus) > 1 ? "s" : "");
+    for (int i = 0; i < CPU_COUNT(cpus); i++)
+        end += sprintf(end, "%c%d", i > 0 ? ',' : ' ', cpus_at(cpus, i));
+    return text;
 }

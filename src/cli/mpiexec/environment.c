@@ -1,6 +1,9 @@
 #include "cli/mpiexec/environment.h"
 
+#include "base/error.h"
 #include "boot/hex.h"
+#include "cli/loader/loader.h"
+#include "cli/mpiexec/route.h"
 #include "cli/mpiexec/service.h"
 
 #include <stdio.h>
@@ -52,22 +55,29 @@ struct strings environment_of(const struct application *application)
     for (int i = environment.count - 1; i >= 0; i--)
         if (is_among(environment.items[i], of_other_launchers))
             strings_remove(&environment, i);
-    if (strings_find_variable(&environment, "PWD") >= 0)
-        set_text(&environment, "PWD", application->directory);
+    set_text(&environment, "PWD", application->directory);
     for (int i = 0; i < application->settings.count; i++)
         strings_set_variable(&environment, application->settings.items[i]);
     return environment;
 }
 
-const char *environment_search_path(const struct strings *environment)
-{
-    int position = strings_find_variable(environment, "PATH");
-    return position < 0 ? NULL : environment->items[position] + strlen("PATH=");
-}
-
 bool environment_load_weft(struct strings *environment, const char *program)
 {
-    return environment && program;
+    char **adjusted = environment->items;
+    int error = loader_prepare(program, &adjusted);
+    if (error) {
+        char detail[ERROR_DETAIL_SIZE];
+        error_detail(error, detail);
+        report_failure(EXIT_FAILURE, "on %s: %s", job.hosts.items[job.host], detail);
+        return false;
+    }
+    struct strings copy = {0};
+    for (char **setting = adjusted; *setting; setting++)
+        strings_add(&copy, *setting);
+    free(adjusted);
+    strings_clear(environment);
+    *environment = copy;
+    return true;
 }
 
 /* Wrapper scripts know a number by the name that their own MPI gives it. */

@@ -6,9 +6,6 @@
 /* For the application's ranks on this host. */
 struct strings environment_of(const struct application *application);
 
-/* The value of PATH, or NULL. */
-const char *environment_search_path(const struct strings *environment);
-
 /* Makes a program that was built for another MPI load Weft. Reports a failure, and returns false.
  */
 bool environment_load_weft(struct strings *environment, const char *program);

@@ -19,6 +19,8 @@ struct job_options {
     struct secret secret;
     int32_t size, universe_size;
     int32_t binding, cores_per_rank;
+    int32_t scatter; /* bound ranks are spaced out, not packed */
+    int32_t redirect_libraries;
     int32_t fan_out, host_timeout;
     int32_t terminal; /* the launcher's standard output is one */
     int32_t verbose;

@@ -1,5 +1,6 @@
 #include "cli/mpiexec/ranks.h"
 
+#include "cli/loader/environment.h"
 #include "cli/mpiexec/binding.h"
 #include "cli/mpiexec/environment.h"
 #include "cli/mpiexec/input.h"
@@ -119,8 +120,8 @@ static bool program_prepare(struct program *program, const struct application *a
         return false;
     }
     program->environment = environment_of(application);
-    program->path =
-        process_find(name, environment_search_path(&program->environment), application->directory);
+    const char *search_path = environment_get(program->environment.items, "PATH");
+    program->path = process_find(name, search_path, application->directory);
     if (!program->path) {
         report_failure(
             STATUS_NOT_FOUND,

@@ -1,6 +1,7 @@
 #include "cli/mpiexec/support.h"
 
 #include "base/log.h"
+#include "cli/common/command.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -30,6 +31,12 @@ void die(const char *format, ...)
     va_list values;
     va_start(values, format);
     leave(EXIT_FAILURE, format, values);
+}
+
+void refuse_on(int error)
+{
+    if (command_status(error))
+        _exit(STATUS_USAGE);
 }
 
 static void *checked(void *memory)

@@ -11,6 +11,9 @@ enum { STATUS_SIGNAL_BASE = 128 };
 _Noreturn PRINTF_LIKE(1, 2) void refuse(const char *format, ...);
 _Noreturn PRINTF_LIKE(1, 2) void die(const char *format, ...);
 
+/* Refuses with the sentence of an error from fail(), unless it is 0. */
+void refuse_on(int error);
+
 /* Zeroed. */
 void *allocate(size_t count, size_t size);
 void *resize(void *items, size_t count, size_t size);

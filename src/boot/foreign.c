@@ -1,0 +1,130 @@
+#include "boot/foreign.h"
+
+#include "base/error.h"
+#include "boot/contact.h"
+#include "boot/cpus.h"
+#include "boot/protocol.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct foreign_store *store;
+static pid_t finalized_process;
+
+const char *foreign_variable(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? text : "";
+}
+
+int foreign_make_host_table(void)
+{
+    if (boot_job.rank < 0 || boot_job.rank >= boot_job.size || boot_job.size > PROTOCOL_RANK_LIMIT)
+        return fail(WEFT_ERR_OTHER,
+                    "the launcher makes this rank %d of %d; a job can have %d ranks", boot_job.rank,
+                    boot_job.size, PROTOCOL_RANK_LIMIT);
+    if (!(boot_state.host_of = calloc(boot_job.size, sizeof *boot_state.host_of)))
+        return fail_no_memory("the table of hosts");
+    return 0;
+}
+
+/* Numbers the hosts in the order of their first ranks, with no gaps. */
+static int renumber_hosts(void)
+{
+    int32_t *host_of = boot_state.host_of, highest = 0;
+    for (int rank = 0; rank < boot_job.size; rank++)
+        highest = MAX(highest, host_of[rank]);
+    int32_t *place = calloc(highest + 1, sizeof *place); /* counted from 1 */
+    if (!place)
+        return fail_no_memory("the table of hosts");
+    for (int rank = 0; rank < boot_job.size; rank++) {
+        if (place[host_of[rank]] == 0)
+            place[host_of[rank]] = ++boot_job.host_count;
+        host_of[rank] = place[host_of[rank]] - 1;
+    }
+    free(place);
+    return 0;
+}
+
+static void count_neighbours(void)
+{
+    for (int rank = 0; rank < boot_job.size; rank++) {
+        bool local = boot_host_of(rank) == boot_host_of(boot_job.rank);
+        boot_job.local_size += local;
+        boot_job.local_rank += local && rank < boot_job.rank;
+    }
+    /* A rank may be bound, but the launcher's daemon has the CPUs of them all. */
+    cpu_set_t cpus = cpus_allowed(0), daemon = cpus_allowed(getppid());
+    CPU_OR(&cpus, &cpus, &daemon);
+    boot_job.crowded = cpus_crowded(&cpus, boot_job.local_size);
+}
+
+static int agree_on_identity(void)
+{
+    struct {
+        uint64_t id;
+        struct secret secret;
+    } identity;
+    size_t size = sizeof identity;
+    if (boot_job.rank == 0) {
+        TRY(random_fill(&identity, size));
+        TRY(store->put("job", &identity, size));
+    }
+    TRY(store->fence());
+    if (boot_job.rank != 0)
+        TRY(store->get(0, "job", &identity, sizeof identity, &size));
+    if (size != sizeof identity)
+        return fail(WEFT_ERR_OTHER, "rank 0 runs another version of Weft; use one on all hosts");
+    boot_job.id = identity.id;
+    boot_job.secret = identity.secret;
+    return 0;
+}
+
+/* The claim lasts until this process ends. */
+static bool slot_is_taken(const char *slot)
+{
+    struct proof digest = proof_make(&(struct secret){0}, slot, strlen(slot));
+    uint64_t number;
+    memcpy(&number, digest.bytes, sizeof number);
+    return contact_claim(SOCKET_RANK, number, 0) < 0 && errno == EADDRINUSE;
+}
+
+int foreign_start(const struct foreign_store *chosen, const char *slot, bool *taken)
+{
+    static bool claimed;
+    if ((*taken = !claimed && slot_is_taken(slot)))
+        return 0;
+    claimed = true;
+    store = chosen;
+    boot_job = (struct boot_job){0};
+    TRY(store->open());
+    boot_job.universe_size = MAX(boot_job.universe_size, boot_job.size);
+    TRY(renumber_hosts());
+    count_neighbours();
+    return agree_on_identity();
+}
+
+int foreign_publish(const void *card, size_t size)
+{
+    TRY(store->put("card", card, size));
+    return store->fence();
+}
+
+int foreign_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size)
+{
+    return store->get(rank, "card", card, BOOT_CARD_LIMIT, size);
+}
+
+void foreign_set_finalized(bool finalized)
+{
+    finalized_process = finalized ? getpid() : 0;
+}
+
+/* Later than the program's atexit functions, which may finalize. Not for a forked child. */
+__attribute__((destructor)) static void close_store(void)
+{
+    if (finalized_process && finalized_process == getpid())
+        store->close();
+}

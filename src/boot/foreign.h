@@ -1,0 +1,26 @@
+/* What is common to other people's launchers, each of which offers a key-value store. */
+#pragma once
+
+#include "boot/method.h"
+
+struct foreign_store {
+    /* Fills boot_job's rank, size, application and universe size, and boot_state. Hosts are
+     * numbered as the launcher likes, below the rank limit. */
+    int (*open)(void);
+    int (*put)(const char *key, const void *bytes, size_t size);
+    int (*fence)(void); /* a barrier, after which all that was put can be got */
+    int (*get)(int rank, const char *key, void *bytes, size_t limit, size_t *size);
+    void (*close)(void); /* cannot be undone, and so waits for the process's exit */
+};
+
+/* `slot` tells this rank from all others on the host, and is the same in the rank's children. */
+int foreign_start(const struct foreign_store *store, const char *slot, bool *taken);
+int foreign_publish(const void *card, size_t size);
+int foreign_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size);
+void foreign_set_finalized(bool finalized);
+
+/* Allocates boot_state.host_of, after checking boot_job's rank and size. */
+int foreign_make_host_table(void);
+
+/* A variable's text, or "" if it is not set. */
+const char *foreign_variable(const char *name);

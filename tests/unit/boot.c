@@ -1,0 +1,116 @@
+/* The boot interface. Alone this is a job of one; the launcher's tests run it under every launcher.
+ * With an argument, the last rank misbehaves in the way named while the others wait for it. */
+#include "boot/boot.h"
+#include "base/error.h"
+#include "check.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { CARDS_CHECKED = 8 };
+
+/* Every rank can work out every card. Sizes fall on and around the pieces that PMI sends. */
+static size_t make_card(int rank, uint8_t card[BOOT_CARD_LIMIT])
+{
+    static const size_t sizes[] = {BOOT_CARD_LIMIT, 0, 256, 257, 1, 255};
+    size_t size = sizes[rank % COUNT_OF(sizes)];
+    uint64_t seed[] = {boot_job.id, rank};
+    struct proof pattern = proof_make(&boot_job.secret, seed, sizeof seed);
+    for (size_t i = 0; i < size; i++)
+        card[i] = pattern.bytes[i % PROOF_SIZE] + i / PROOF_SIZE;
+    return size;
+}
+
+static void check_card(int rank)
+{
+    uint8_t expected[BOOT_CARD_LIMIT], card[BOOT_CARD_LIMIT];
+    size_t size;
+    CHECK_EQUAL(boot_fetch(rank, card, &size), 0);
+    CHECK_EQUAL(size, make_card(rank, expected));
+    CHECK(memcmp(card, expected, size) == 0);
+}
+
+static void check_hosts(void)
+{
+    int before = 0, local = 0, highest = 0;
+    for (int rank = 0; rank < boot_job.size; rank++) {
+        bool same = boot_host_of(rank) == boot_host_of(boot_job.rank);
+        local += same;
+        before += same && rank < boot_job.rank;
+        highest = MAX(highest, boot_host_of(rank));
+    }
+    CHECK_EQUAL(boot_job.local_size, local);
+    CHECK_EQUAL(boot_job.local_rank, before);
+    CHECK_EQUAL(boot_job.host_count, highest + 1);
+}
+
+/* The core fetches cards while it waits. */
+static void barrier(void)
+{
+    CHECK_EQUAL(boot_barrier_enter(), 0);
+    check_card(0);
+    while (!boot_barrier_passed())
+        poll(&(struct pollfd){.fd = boot_descriptor(), .events = POLLIN}, 1, -1);
+}
+
+static void run_child(char **command)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(execvp(command[0], command));
+    int status;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK_EQUAL(status, 0);
+}
+
+static void misbehave(char **words)
+{
+    int number = words[1] ? (int)strtol(words[1], NULL, 10) : 0;
+    if (strcmp(words[0], "abort") == 0) {
+        printf("last words");
+        boot_abort(number);
+    } else if (strcmp(words[0], "exit") == 0) {
+        exit(number);
+    } else if (strcmp(words[0], "signal") == 0) {
+        signal(number, SIG_DFL);
+        raise(number);
+    } else if (strcmp(words[0], "run") == 0) {
+        run_child(words + 1);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    uint8_t card[BOOT_CARD_LIMIT];
+    int error = boot_start();
+    if (error) {
+        char detail[ERROR_DETAIL_SIZE];
+        error_detail(error, detail);
+        fprintf(stderr, "%s\n", detail);
+        return EXIT_FAILURE;
+    }
+    check_hosts();
+    CHECK(boot_publish(card, BOOT_CARD_LIMIT + 1) != 0);
+    CHECK_EQUAL(boot_publish(card, make_card(boot_job.rank, card)), 0);
+    for (int i = 0; i < MIN(boot_job.size, CARDS_CHECKED); i++)
+        check_card((boot_job.rank + i * MAX(boot_job.size / CARDS_CHECKED, 1)) % boot_job.size);
+
+    char host[256];
+    CHECK_EQUAL(gethostname(host, sizeof host), 0);
+    printf("rank=%d size=%d application=%d universe=%d hosts=%d local=%d crowded=%d host=%s "
+           "pid=%d\n",
+           boot_job.rank, boot_job.size, boot_job.application, boot_job.universe_size,
+           boot_job.host_count, boot_job.local_size, boot_job.crowded, host, getpid());
+    fflush(stdout);
+    barrier();
+    while (argc > 1 && strcmp(argv[1], "stay") == 0)
+        pause();
+    if (argc > 1 && boot_job.rank == boot_job.size - 1)
+        misbehave(argv + 1);
+    barrier();
+    boot_set_finalized(true);
+    return 0;
+}
