@@ -1,5 +1,7 @@
 #include "api/arrays.h"
 
+#include "core/topology.h"
+
 #include <stdlib.h>
 
 struct scratch_block {
@@ -29,8 +31,6 @@ void scratch_free_blocks(struct scratch *scratch)
         free(block);
     }
 }
-
-void topology_degrees(const struct comm *comm, int *sources, int *destinations);
 
 int sources_of(const struct comm *comm)
 {

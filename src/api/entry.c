@@ -1,8 +1,7 @@
 #include "api/entry.h"
 
+#include "core/errhandler.h"
 #include "core/request.h"
-
-int errhandler_raise(enum object_kind kind, struct object *owner, const char *call, int error);
 
 int refuse_not_running(void)
 {
