@@ -1,6 +1,7 @@
 /* Alltoalls, and the exchanges with neighbours in a topology. */
 #include "base/parameter.h"
 #include "coll/algorithms.h"
+#include "core/topology.h"
 
 enum { SHORT_BLOCK = 256, FEWEST_FOR_BRUCK = 16 };
 
@@ -111,4 +112,23 @@ void plan_alltoall(struct plan *plan, const struct team *team, const struct bloc
         pairwise(plan, team, send, receive);
     else
         plan_exchange(plan, team, team, send, receive);
+}
+
+void plan_neighbors(struct plan *plan, const struct topology *topology,
+                    const struct collective *call)
+{
+    struct team sources = {.size = topology->source_count, .ranks = topology->sources};
+    struct team destinations = {.size = topology->destination_count,
+                                .ranks = topology->destinations};
+    for (int turn = 0; turn < sources.size; turn++) {
+        /* Both neighbours in a dimension may be one rank. What it sends first, which is downwards,
+         * arrives from above. */
+        int index = topology->kind == WEFT_CART ? turn ^ 1 : turn;
+        if (sources.ranks[index] != WEFT_PROC_NULL)
+            plan_receive_block(plan, &sources, index, block_at(&call->receive, index));
+    }
+    for (int index = 0; index < destinations.size; index++)
+        if (destinations.ranks[index] != WEFT_PROC_NULL)
+            plan_send_block(plan, &destinations, index, block_at(&call->send, index));
+    plan_wait(plan);
 }

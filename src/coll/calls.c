@@ -115,3 +115,18 @@ THREE_FORMS(scan, REDUCTION(COLL_SCAN, 0), const void *sendbuf, void *recvbuf, i
 
 THREE_FORMS(exscan, REDUCTION(COLL_EXSCAN, 0), const void *sendbuf, void *recvbuf, int64_t count,
             struct datatype *datatype, struct op *op, struct comm *comm)
+
+THREE_FORMS(neighbor_allgather, MOVE(COLL_NEIGHBOR, 0, ONE_BLOCK(send), EQUAL_BLOCKS(recv)),
+            const void *sendbuf, EQUAL(send), void *recvbuf, EQUAL(recv), struct comm *comm)
+
+THREE_FORMS(neighbor_allgatherv, MOVE(COLL_NEIGHBOR, 0, ONE_BLOCK(send), VARIED_BLOCKS(recv)),
+            const void *sendbuf, EQUAL(send), void *recvbuf, VARIED(recv), struct comm *comm)
+
+THREE_FORMS(neighbor_alltoall, MOVE(COLL_NEIGHBOR, 0, EQUAL_BLOCKS(send), EQUAL_BLOCKS(recv)),
+            const void *sendbuf, EQUAL(send), void *recvbuf, EQUAL(recv), struct comm *comm)
+
+THREE_FORMS(neighbor_alltoallv, MOVE(COLL_NEIGHBOR, 0, VARIED_BLOCKS(send), VARIED_BLOCKS(recv)),
+            const void *sendbuf, VARIED(send), void *recvbuf, VARIED(recv), struct comm *comm)
+
+THREE_FORMS(neighbor_alltoallw, MOVE(COLL_NEIGHBOR, 0, MIXED_BLOCKS(send), MIXED_BLOCKS(recv)),
+            const void *sendbuf, MIXED(send), void *recvbuf, MIXED(recv), struct comm *comm)

@@ -1,9 +1,10 @@
-/* From a described call to its schedule. */
+/* From a described call to the board or the schedule that runs it. */
 #include "coll/collective.h"
 
 #include "base/error.h"
 #include "coll/algorithms.h"
 #include "coll/schedule.h"
+#include "coll/shared.h"
 #include "coll/state.h"
 
 /* A tag holds the kind, a digest of the root and the op, and the collective's number on its
@@ -24,7 +25,16 @@ static int take_tag(struct comm *comm, const struct collective *call, bool persi
                  number % (1u << NUMBER_BITS));
 }
 
-static int check(const struct collective *call, const struct comm *comm)
+int collective_refuse_own_block(int64_t sent, int64_t room)
+{
+    return fail(
+        WEFT_ERR_TRUNCATE,
+        "this rank sends itself %lld bytes but has room for %lld; make the send and the receive "
+        "arguments describe the same data",
+        (long long)sent, (long long)room);
+}
+
+static inline int check(const struct collective *call, const struct comm *comm)
 {
     if (call->kind == COLL_NEIGHBOR && !comm->topology)
         return fail(WEFT_ERR_TOPOLOGY,
@@ -39,7 +49,6 @@ static int check(const struct collective *call, const struct comm *comm)
 static int make_schedule(const struct collective *call, struct comm *comm, bool persistent,
                          struct schedule **made)
 {
-    TRY(check(call, comm));
     struct collective_state *state;
     TRY(collective_state_get(comm, &state));
     struct schedule *schedule = *made = schedule_create(comm, call->op);
@@ -54,14 +63,34 @@ static int make_schedule(const struct collective *call, struct comm *comm, bool 
         struct team remote = team_of_all(0, comm->remote_size);
         schedule->local_tag = take_tag(comm->local, call, persistent, true);
         plan_inter(&schedule->plan, &team, &remote, call);
+    } else if (call->kind == COLL_NEIGHBOR) {
+        plan_neighbors(&schedule->plan, comm->topology, call);
     } else {
         plan_intra(&schedule->plan, &team, call);
     }
     return 0;
 }
 
+static inline struct board *board_with(const struct comm *comm, int64_t capacity)
+{
+    struct board *board = comm->collectives ? comm->collectives->board : NULL;
+    return board && capacity != NOT_SHARED && capacity <= board->capacity ? board : NULL;
+}
+
+static inline int64_t capacity_for(const struct collective *call, const struct comm *comm)
+{
+    return comm->inter ? NOT_SHARED : shared_need(call, comm->size);
+}
+
 int collective_run(const struct collective *call, struct comm *comm)
 {
+    TRY(check(call, comm));
+    int64_t capacity = capacity_for(call, comm);
+    if (UNLIKELY(!board_with(comm, capacity)) && capacity != NOT_SHARED)
+        TRY(collective_state_want_board(comm, capacity));
+    struct board *board = board_with(comm, capacity);
+    if (board)
+        return shared_run(board, call);
     struct schedule *schedule;
     TRY(make_schedule(call, comm, false, &schedule));
     return schedule_run(schedule);
@@ -69,13 +98,19 @@ int collective_run(const struct collective *call, struct comm *comm)
 
 int collective_start(const struct collective *call, struct comm *comm, struct request **request)
 {
+    TRY(check(call, comm));
+    struct board *board = board_with(comm, capacity_for(call, comm));
+    if (board && shared_can_start(board, call))
+        return shared_start(board, call, comm, request);
     struct schedule *schedule;
     TRY(make_schedule(call, comm, false, &schedule));
     return schedule_request(schedule, false, request);
 }
 
+/* Members may start persistent collectives in different orders, so these never use a board. */
 int collective_prepare(const struct collective *call, struct comm *comm, struct request **request)
 {
+    TRY(check(call, comm));
     struct schedule *schedule;
     TRY(make_schedule(call, comm, true, &schedule));
     return schedule_request(schedule, true, request);

@@ -2,6 +2,7 @@
 
 #include "base/copy.h"
 #include "base/error.h"
+#include "coll/collective.h"
 #include "p2p/p2p.h"
 
 /* An idle schedule keeps this much of each kind of memory, so short collectives allocate none. */
@@ -137,12 +138,7 @@ static int copy(const struct schedule *schedule, const struct step *step)
     int64_t size = span_bytes(step->from), room = span_bytes(step->to);
     datatype_copy(step->from.type, address_of(schedule, step->from), step->to.type,
                   address_of(schedule, step->to), 0, MIN(size, room));
-    if (size > room)
-        return fail(WEFT_ERR_TRUNCATE,
-                    "this rank sends itself %lld bytes but has room for %lld; make the send and "
-                    "the receive arguments describe the same data",
-                    (long long)size, (long long)room);
-    return 0;
+    return size > room ? collective_refuse_own_block(size, room) : 0;
 }
 
 static void shuffle(const struct schedule *schedule, const struct step *step)

@@ -3,8 +3,12 @@
 #include "base/parameter.h"
 #include "boot/boot.h"
 #include "coll/coll.h"
+#include "coll/shared.h"
 
 #include <stdlib.h>
+
+/* Many communicators never carry long data, so their first board takes little memory. */
+enum { SMALL_CAPACITY = KIB };
 
 static int real_host(const void *group, int rank)
 {
@@ -25,15 +29,27 @@ static bool is_of_one_job(const struct group *group)
     return true;
 }
 
+static bool is_on_one_host(const struct group *group, host_finder *host_of)
+{
+    for (int rank = 1; rank < group->size; rank++)
+        if (host_of(group, rank) != host_of(group, 0))
+            return false;
+    return true;
+}
+
 static int survey(const struct comm *comm, struct collective_state *state)
 {
     bool declared = parameters.coll_host_ranks > 0;
     int hosts =
         declared ? (boot_job.size - 1) / (int)parameters.coll_host_ranks + 1 : boot_job.host_count;
-    if (hosts == 1 || !is_of_one_job(comm->group))
+    host_finder *host_of = declared ? declared_host : real_host;
+    if (!is_of_one_job(comm->group))
         return 0;
-    return placement_create(comm->rank, comm->size, hosts, declared ? declared_host : real_host,
-                            comm->group, &state->placement);
+    if (!is_on_one_host(comm->group, host_of))
+        return placement_create(comm->rank, comm->size, hosts, host_of, comm->group,
+                                &state->placement);
+    state->may_share = !comm->inter && comm->size > 1 && comm->size <= BOARD_RANK_LIMIT;
+    return 0;
 }
 
 int collective_state_get(struct comm *comm, struct collective_state **state)
@@ -52,11 +68,33 @@ int collective_state_get(struct comm *comm, struct collective_state **state)
     return 0;
 }
 
+int collective_state_want_board(struct comm *comm, int64_t capacity)
+{
+    struct collective_state *state;
+    TRY(collective_state_get(comm, &state));
+    if (!state->may_share || state->unshared_calls++ < parameters.coll_shared_after)
+        return 0;
+    if (state->board)
+        shared_drain(state->board);
+    int64_t large = (int64_t)round_up(parameters.coll_shared_piece_size, CACHE_LINE);
+    struct board *board;
+    int error = board_create(comm, capacity <= SMALL_CAPACITY ? SMALL_CAPACITY : large, &board);
+    state->unshared_calls = 0;
+    state->may_share = board != NULL;
+    if (board && state->board)
+        board_leave(state->board);
+    if (board)
+        state->board = board;
+    return error;
+}
+
 void coll_forget(struct comm *comm)
 {
     struct collective_state *state = comm->collectives;
     if (!state)
         return;
+    if (state->board)
+        board_leave(state->board);
     free(state->placement);
     free(state);
     comm->collectives = NULL;

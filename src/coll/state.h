@@ -6,7 +6,14 @@
 
 struct collective_state {
     struct placement *placement; /* NULL if there is nothing to gain from it */
+    struct board *board;         /* NULL until the communicator has shown enough use */
+    bool may_share;              /* all members are on one host, and no board has been refused */
+    int64_t unshared_calls;      /* that a board, or a larger one, would have taken */
 };
 
 /* Makes the state on first use. */
 int collective_state_get(struct comm *comm, struct collective_state **state);
+
+/* Counts a blocking call that needs a board of this capacity and has none, and makes one if that is
+ * due. Collective. */
+int collective_state_want_board(struct comm *comm, int64_t capacity);

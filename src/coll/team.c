@@ -33,8 +33,6 @@ int placement_create(int rank, int size, int host_limit, host_finder *host_of, c
     int own_host = host_of(context, rank), mate_count = 0;
     for (int other = 0; other < size; other++)
         mate_count += host_of(context, other) == own_host;
-    if (mate_count == size)
-        return 0;
 
     size_t numbers = 2 * (size_t)host_limit + 1 + mate_count;
     struct placement *made = malloc(sizeof *made + numbers * sizeof(int));

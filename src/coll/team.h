@@ -18,8 +18,8 @@ struct placement {
     int subtree;      /* the largest power of two such that no host ends inside a run of so many */
 };
 
-/* Gives NULL if there is nothing to gain: one host, or one rank on each. Hosts are numbered below
- * `host_limit`. The result is for free(). */
+/* For ranks on several hosts, which are numbered below `host_limit`. Gives NULL if each has only
+ * one. The result is for free(). */
 int placement_create(int rank, int size, int host_limit, host_finder *host_of, const void *context,
                      struct placement **placement);
 

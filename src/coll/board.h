@@ -1,0 +1,155 @@
+/* A board is memory that all members of a communicator on one host map. A collective on it takes
+ * one or more rounds. In each, every member posts one notice, perhaps with data, and reads those
+ * that it needs.
+ *
+ * A member posts a round only when it has finished reading all earlier ones. So its slots, which it
+ * uses in turn, are free again once all others have posted a later round. */
+#pragma once
+
+#include "core/comm.h"
+#include "core/peer.h"
+#include "core/progress.h"
+
+#include <string.h>
+
+enum {
+    BOARD_RANK_LIMIT = 128,
+    NOTICE_SLOTS = 16,
+    DATA_SLOTS = 4,
+    NOTICE_DATA = 48, /* bytes that fit in the notice's own cache line */
+};
+
+/* What a member believes that the collective is. */
+struct claim {
+    uint8_t kind, op;
+    uint16_t root;
+};
+
+struct notice {
+    /* Two lines apart, as CPUs fetch lines in pairs. */
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t round;
+    struct claim claim;
+    int64_t size; /* of the whole collective's data, or of one block */
+    char data[NOTICE_DATA];
+};
+
+struct board {
+    int rank, size;
+    uint32_t round;      /* the latest that this member has posted */
+    uint32_t all_posted; /* a round that all are known to have posted */
+    struct notice *notices;
+    char *data;
+    int64_t capacity;  /* bytes in one data slot */
+    struct list queue; /* nonblocking collectives, which take their rounds in order */
+    struct task task;
+
+    /* Kept by board_setup.c. */
+    const struct weft_transport *transport;
+    struct board_header *header;
+    size_t mapped;
+    uint64_t token;
+    struct list link;
+
+    struct weft_peer *peers[]; /* by rank; NULL for this member */
+};
+
+/* Collective. Gives all members a board, or all NULL if one of them cannot have it. */
+int board_create(struct comm *comm, int64_t capacity, struct board **board);
+
+/* Others may go on reading. The queue must be empty. */
+void board_leave(struct board *board);
+
+static inline bool round_reached(uint32_t round, uint32_t goal)
+{
+    return (int32_t)(round - goal) >= 0;
+}
+
+static inline struct notice *board_notice(const struct board *board, int member, uint32_t round)
+{
+    return &board->notices[member * NOTICE_SLOTS + round % NOTICE_SLOTS];
+}
+
+/* Where a member has the `size` bytes of a round. */
+static inline char *board_data(const struct board *board, int member, uint32_t round, int64_t size)
+{
+    if (size <= NOTICE_DATA)
+        return board_notice(board, member, round)->data;
+    return board->data + (member * DATA_SLOTS + round % DATA_SLOTS) * board->capacity;
+}
+
+static inline bool board_has_posted(const struct board *board, int member, uint32_t round)
+{
+    /* Acquire: the member's data is written, and its reading of earlier rounds is over. */
+    return round_reached(
+        atomic_load_explicit(&board_notice(board, member, round)->round, memory_order_acquire),
+        round);
+}
+
+/* The round that all must have posted before this member writes `size` bytes for its next. If it
+ * has to look, it asks for more than it needs, so that it need not look again at once. */
+static inline uint32_t board_room_round(const struct board *board, int64_t size)
+{
+    uint32_t slots = size <= NOTICE_DATA ? NOTICE_SLOTS : DATA_SLOTS;
+    bool is_free = round_reached(board->all_posted, board->round + 2 - slots);
+    return is_free ? board->all_posted : board->round + 1 - slots / 2;
+}
+
+static inline void board_post(struct board *board, struct claim claim, int64_t size)
+{
+    struct notice *notice = board_notice(board, board->rank, ++board->round);
+    notice->claim = claim;
+    notice->size = size;
+    atomic_store_explicit(&notice->round, board->round, memory_order_release);
+    for (int member = 0; member < board->size; member++)
+        if (member != board->rank)
+            peer_wake(board->peers[member]);
+}
+
+/* A wait for the members from `next` up to `end` to post a round. */
+struct board_wait {
+    struct board *board;
+    uint32_t round;
+    int next, end;
+    int error; /* of a member that has failed and will never post it */
+};
+
+static inline struct board_wait board_wait_for_all(struct board *board, uint32_t round)
+{
+    return (struct board_wait){.board = board, .round = round, .end = board->size};
+}
+
+/* A progress_condition. */
+bool board_wait_is_over(void *wait);
+
+int board_await_all(struct board *board, uint32_t round);
+
+/* For the round that this member has just posted. */
+int board_await_one(struct board *board, int member);
+
+/* Where to write the `size` bytes of the next round, once that is allowed. */
+static inline int board_reserve(struct board *board, int64_t size, char **data)
+{
+    uint32_t needed = board_room_round(board, size);
+    *data = board_data(board, board->rank, board->round + 1, size);
+    return LIKELY(needed == board->all_posted) ? 0 : board_await_all(board, needed);
+}
+
+/* The error for a notice of the latest round that differs from this member's own. */
+COLD int board_disagreement(const struct board *board, int member);
+
+static inline bool claims_are_equal(struct claim one, struct claim other)
+{
+    return memcmp(&one, &other, sizeof one) == 0;
+}
+
+/* Compares the notices of the latest round, which all have posted, with this member's. */
+static inline int board_check_all(const struct board *board, struct claim claim, int64_t size)
+{
+    for (int member = 0; member < board->size; member++) {
+        const struct notice *notice = board_notice(board, member, board->round);
+        if (member != board->rank &&
+            UNLIKELY(!claims_are_equal(notice->claim, claim) || notice->size != size))
+            return board_disagreement(board, member);
+    }
+    return 0;
+}

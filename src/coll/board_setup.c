@@ -1,0 +1,150 @@
+/* Making and leaving boards. The memory is rank 0's, and goes back when the last member has left.
+ */
+#include "base/counter.h"
+#include "base/parameter.h"
+#include "coll/board.h"
+#include "coll/collective.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define NO_TOKEN UINT64_MAX
+
+struct board_header {
+    _Alignas(struct notice) _Atomic int guests; /* members other than rank 0 that have not left */
+};
+
+static struct list abandoned = LIST_EMPTY(abandoned); /* by rank 0, and perhaps not yet by others */
+static int board_count;
+
+static struct weft_endpoint *some_endpoint(const struct board *board)
+{
+    return board->peers[board->rank == 0]->rails[0];
+}
+
+static void destroy(struct board *board)
+{
+    if (board->header && board->rank == 0)
+        board->transport->unshare(board->header, board->mapped, board->token);
+    else if (board->header)
+        munmap(board->header, board->mapped);
+    board_count--;
+    free(board);
+}
+
+static void destroy_abandoned(void)
+{
+    LIST_FOR_EACH_SAFE (link, &abandoned) {
+        struct board *board = CONTAINER_OF(link, struct board, link);
+        /* Acquire: the guests have finished reading. */
+        if (atomic_load_explicit(&board->header->guests, memory_order_acquire) == 0) {
+            list_remove(link);
+            destroy(board);
+        }
+    }
+}
+
+void board_leave(struct board *board)
+{
+    if (board->rank == 0) {
+        list_append(&abandoned, &board->link);
+    } else {
+        atomic_fetch_sub_explicit(&board->header->guests, 1, memory_order_release);
+        destroy(board);
+    }
+    destroy_abandoned();
+}
+
+/* A board without its memory, or NULL if this member cannot have one. */
+static struct board *prepare(const struct comm *comm, int64_t capacity)
+{
+    destroy_abandoned();
+    if (board_count >= parameters.coll_shared_limit)
+        return NULL;
+    struct board *board = calloc(1, sizeof *board + comm->size * sizeof(struct weft_peer *));
+    if (!board)
+        return NULL;
+    board_count++;
+    board->rank = comm->rank;
+    board->size = comm->size;
+    board->capacity = capacity;
+    board->mapped = sizeof(struct board_header) +
+                    comm->size * (NOTICE_SLOTS * sizeof(struct notice) + DATA_SLOTS * capacity);
+    list_init(&board->queue);
+    for (int member = 0; member < comm->size; member++) {
+        struct weft_peer **peer = &board->peers[member];
+        if (member != comm->rank && (peer_get(group_process(comm->group, member), peer) != 0 ||
+                                     (*peer)->error || !peer_shares_memory(*peer))) {
+            destroy(board);
+            return NULL;
+        }
+    }
+    board->transport = some_endpoint(board)->transport;
+    return board;
+}
+
+static uint64_t share(struct board *board)
+{
+    board->header = board->transport->share(board->mapped, &board->token);
+    if (!board->header)
+        return NO_TOKEN;
+    atomic_store_explicit(&board->header->guests, board->size - 1, memory_order_relaxed);
+    return board->token;
+}
+
+/* Rank 0 has sent this member a message, so there is no need to try again. */
+static void attach(struct board *board, uint64_t token)
+{
+    void *memory;
+    if (!board->peers[0]->error &&
+        board->transport->attach(some_endpoint(board), token, board->mapped, &memory) == WEFT_DONE)
+        board->header = memory;
+}
+
+/* Every member sends every other a word. After that any of them can wake any other. */
+static int tell_all(struct comm *comm, uint64_t word, uint64_t words[BOARD_RANK_LIMIT])
+{
+    int64_t ones[BOARD_RANK_LIMIT], places[BOARD_RANK_LIMIT];
+    for (int member = 0; member < comm->size; member++) {
+        ones[member] = 1;
+        places[member] = member;
+    }
+    struct datatype *type = datatype_predefined(WEFT_UINT64_T);
+    struct collective call = {
+        .kind = COLL_ALLTOALLV,
+        .send = {.first = span_of(&word, 1, type), .repeated = true},
+        .receive = {.first = span_of(words, 0, type), .counts = ones, .displacements = places}};
+    return collective_run(&call, comm);
+}
+
+static int agree(struct comm *comm, struct board *board, bool *all_have_it)
+{
+    uint64_t words[BOARD_RANK_LIMIT];
+    TRY(tell_all(comm, board && comm->rank == 0 ? share(board) : NO_TOKEN, words));
+    if (words[0] == NO_TOKEN)
+        return 0;
+    if (board && comm->rank != 0)
+        attach(board, words[0]);
+    TRY(tell_all(comm, board && board->header, words));
+    *all_have_it = true;
+    for (int member = 0; member < comm->size; member++)
+        *all_have_it &= words[member];
+    return 0;
+}
+
+int board_create(struct comm *comm, int64_t capacity, struct board **made)
+{
+    struct board *board = prepare(comm, capacity);
+    bool all_have_it = false;
+    int error = agree(comm, board, &all_have_it);
+    *made = NULL;
+    if (board && all_have_it) {
+        board->notices = (struct notice *)(board->header + 1);
+        board->data = (char *)(board->notices + board->size * NOTICE_SLOTS);
+        counters.coll_shared_areas++;
+        *made = board;
+    } else if (board) {
+        destroy(board);
+    }
+    return error;
+}

@@ -1,0 +1,47 @@
+/* Reductions on a board: of contiguous data, with predefined ops. The size of every
+ * contiguous basic type is a power of two, and at most a cache line. A barrier reduces no data. */
+#pragma once
+
+#include "coll/board.h"
+#include "coll/collective.h"
+
+struct reduction {
+    struct claim claim;
+    const char *input;
+    char *output;
+    int64_t size;
+    const struct op *op;
+    struct datatype *basic;
+};
+
+static inline struct claim claim_of(const struct collective *call)
+{
+    return (struct claim){call->kind, collective_op_index(call), call->root};
+}
+
+static inline struct reduction reduction_of(const struct collective *call)
+{
+    if (call->kind == COLL_BARRIER)
+        return (struct reduction){.claim.kind = COLL_BARRIER};
+    struct span input = collective_operand(call);
+    return (struct reduction){.claim = claim_of(call),
+                              .input = datatype_start(input.type, (void *)input.address),
+                              .output =
+                                  datatype_start(input.type, (void *)call->receive.first.address),
+                              .size = span_bytes(input),
+                              .op = call->op,
+                              .basic = input.type->basic};
+}
+
+/* A short reduction takes one round, in which each member reads the data of all. */
+static inline bool reduction_is_short(int64_t size, int members)
+{
+    enum { MOST_READ = 16 * KIB, MOST_WRITTEN = 8 * KIB };
+    return size * (members - 1) <= MOST_READ && size <= MOST_WRITTEN;
+}
+
+/* The two halves of a short one: when there is room, and when all have posted. */
+void reduction_post(struct board *board, const struct reduction *reduction);
+int reduction_finish(const struct board *board, const struct reduction *reduction);
+
+int reduction_run(struct board *board, const struct reduction *reduction);
