@@ -1,7 +1,7 @@
-/* A memcpy that makes no call for the few bytes of a short message. */
+/* Copying where memcpy is not the quickest: a few bytes, or many into memory that is far away. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/choice.h"
 
 #include <string.h>
 
@@ -22,3 +22,9 @@ static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t size)
     else if (size > 0)
         memcpy(to, from, size);
 }
+
+enum { SHORTEST_ADAPTIVE_COPY = 4 * KIB };
+
+/* Stores either through the caches or past them, whichever has lately been quicker for this kind of
+ * destination. Past them wins where a distant CPU holds the lines, or none does. */
+void copy_adaptively(struct choice *choice, void *to, const void *from, size_t size);

@@ -2,6 +2,7 @@
  * rank, and others follow as they become known. The record of a peer is made on first contact. */
 #pragma once
 
+#include "base/choice.h"
 #include "base/error.h"
 #include "base/list.h"
 #include "base/proof.h"
@@ -23,6 +24,7 @@ struct weft_peer {
     struct list streams; /* parts of long messages that are still to be moved */
     struct task pump;    /* works both off; queued while either has something */
     int next_rail;
+    struct choice single_copy;  /* or frames, for its long messages */
     struct list early;          /* frames that overtook others, by rising sequence number */
     struct transfer *following; /* the eager message whose pieces are arriving */
 };

@@ -5,6 +5,9 @@
 #include "p2p/self.h"
 #include "p2p/stream.h"
 
+/* A shorter message is likely to be read while a core's own cache still holds it. */
+enum { OUTGROWS_CACHE = 2 * MIB };
+
 uint64_t rendezvous_address(const struct transfer *transfer)
 {
     bool possible = transfer->type->contiguous && transfer->peer->rails[0]->remote_limit > 0;
@@ -32,11 +35,13 @@ static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t se
     const struct weft_endpoint *rail = transfer->peer->rails[0];
     bool direct = send_address && rendezvous_address(transfer) &&
                   (size_t)transfer->room >= MAX(rail->remote_threshold, 2);
-    if (!direct)
-        return rendezvous_clear(transfer, send_id, 0, transfer->room, 0);
-    if (rail->traits & WEFT_NEEDS_REGISTRATION)
+    if (direct && rail->traits & WEFT_NEEDS_REGISTRATION)
         return registered_pull(transfer, send_id);
-    return copy_in_halves(transfer, send_id, send_address);
+    if (direct)
+        transfer->way = choice_begin(&transfer->peer->single_copy);
+    if (transfer->way.special)
+        return copy_in_halves(transfer, send_id, send_address);
+    return rendezvous_clear(transfer, send_id, 0, transfer->room, 0);
 }
 
 void rendezvous_pull(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
@@ -90,7 +95,13 @@ static int handle_data(struct weft_peer *peer, const void *header, const void *d
     if (!transfer)
         return wire_bad_frame(peer, "data that was not asked for");
     int64_t offset = ((const struct data_header *)header)->offset;
-    datatype_unpack(transfer->type, transfer->buffer, offset, data, (int64_t)size);
+    static struct choice storing;
+    if (transfer->type->contiguous && transfer->room >= OUTGROWS_CACHE &&
+        size >= SHORTEST_ADAPTIVE_COPY)
+        copy_adaptively(&storing, datatype_start(transfer->type, transfer->buffer) + offset, data,
+                        size);
+    else
+        datatype_unpack(transfer->type, transfer->buffer, offset, data, (int64_t)size);
     transfer_account(transfer, (int64_t)size);
     return 0;
 }

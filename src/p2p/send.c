@@ -35,7 +35,7 @@ static ALWAYS_INLINE bool send_at_once(const struct send *send)
     struct envelope *envelope = frame.header;
     *envelope = send->envelope;
     envelope->sequence = peer->next_sequence++;
-    payload_pack(&send->payload, frame.data);
+    wire_fill(rail, &send->payload, frame.data);
     wire_commit(rail, FRAME_EAGER, hints_of(send->flags));
     peer->credit -= credit_price((int64_t)size);
     return true;

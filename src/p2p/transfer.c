@@ -74,6 +74,7 @@ void transfer_finish(struct transfer *transfer)
     struct request *request = transfer->request;
     struct message *message = transfer->message;
     int error = transfer->error;
+    choice_end(&transfer->peer->single_copy, transfer->way, (size_t)transfer->room, 100);
     transfer_abandon(transfer);
     if (request)
         request_complete(request, error);

@@ -15,10 +15,11 @@ struct transfer {
     struct message *message; /* unexpected, and being filled */
     const struct datatype *type;
     void *buffer;
-    int64_t size;      /* of the whole message */
-    int64_t room;      /* how much of that the buffer holds */
-    int64_t remaining; /* bytes not yet accounted for */
-    int error;         /* to complete the request with */
+    int64_t size;          /* of the whole message */
+    int64_t room;          /* how much of that the buffer holds */
+    int64_t remaining;     /* bytes not yet accounted for */
+    int error;             /* to complete the request with */
+    struct choice_use way; /* of the peer's `single_copy` */
     void *next_free;
 };
 

@@ -19,7 +19,7 @@ bool wire_try_send(struct weft_endpoint *rail, uint8_t kind, const void *header,
     if (rail->transport->reserve(rail, header_size, payload->size, &frame) != WEFT_DONE)
         return false;
     copy_bytes(frame.header, header, header_size);
-    payload_pack(payload, frame.data);
+    wire_fill(rail, payload, frame.data);
     wire_commit(rail, kind, hints);
     return true;
 }

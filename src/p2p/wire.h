@@ -60,6 +60,19 @@ static ALWAYS_INLINE void payload_pack(const struct payload *payload, void *to)
         datatype_pack(payload->type, payload->buffer, payload->offset, to, (int64_t)payload->size);
 }
 
+/* As payload_pack, into a reserved frame. */
+static ALWAYS_INLINE void wire_fill(struct weft_endpoint *rail, const struct payload *payload,
+                                    void *to)
+{
+    const struct datatype *type = payload->type;
+    if (UNLIKELY(payload->size >= SHORTEST_ADAPTIVE_COPY) && rail->transport->fill && type &&
+        type->contiguous)
+        rail->transport->fill(rail, to, datatype_start(type, payload->buffer) + payload->offset,
+                              payload->size);
+    else
+        payload_pack(payload, to);
+}
+
 /* Sends a frame with at most the first rail's frame_limit of data. `payload` may be NULL, and
  * `hints` are of enum weft_commit_hint. Fails only if the peer has, or memory has run out. */
 int wire_send(struct weft_peer *peer, uint8_t kind, void *header, const struct payload *payload,

@@ -63,7 +63,7 @@ struct weft_endpoint {
     size_t eager_limit;      /* longer messages wait for their receive */
     size_t bulk_limit;       /* the most data in one `send`; 0 if there is no `send` */
     size_t remote_limit;     /* the most data in one `get` or `put`; 0 if there are none */
-    size_t remote_threshold; /* from this size on, `get` and `put` beat frames */
+    size_t remote_threshold; /* below this size, frames beat `get` and `put` */
 };
 
 /* Where a reserved frame is to be written. */
@@ -154,6 +154,8 @@ struct weft_transport {
      * done or again; a peer that is lost is reported from `poll`. */
     enum weft_result (*reserve)(struct weft_endpoint *endpoint, size_t header_size, size_t size,
                                 struct weft_frame *frame);
+    /* Copies kilobytes into a reserved frame, if the transport can beat memcpy there. Optional. */
+    void (*fill)(struct weft_endpoint *endpoint, void *to, const void *from, size_t size);
     /* Sends the reserved frame. Answers done, or pending if it will not leave without a poll. */
     enum weft_result (*commit)(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints);
     /* Sends a frame whose data is not copied, and stays untouched until the completion. Answers

@@ -2,6 +2,8 @@
  * read-modify-write while the other one is polling. */
 #include "transport/shm/shm.h"
 
+#include "base/copy.h"
+
 #include <sys/eventfd.h>
 
 /* With more rings than this to poll, the idle ones are dropped from the mailbox's bitmap. */
@@ -91,6 +93,11 @@ enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, siz
     cell->size = (uint8_t)size;
     frame->data = cell->bytes + header_size;
     return WEFT_DONE;
+}
+
+void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t size)
+{
+    copy_adaptively(&((struct shm_endpoint *)base)->filling, to, from, size);
 }
 
 enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints)

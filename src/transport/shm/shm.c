@@ -214,6 +214,7 @@ const struct weft_transport shm_transport = {
     .connect = shm_connect,
     .disconnect = shm_disconnect,
     .reserve = shm_reserve,
+    .fill = shm_fill,
     .commit = shm_commit,
     .poll = shm_poll,
     .arm = shm_arm,

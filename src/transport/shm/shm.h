@@ -6,7 +6,7 @@
  * each other their segment over a Unix socket (contact.c). */
 #pragma once
 
-#include "base/list.h"
+#include "base/choice.h"
 #include "transport/transport.h"
 
 #include <stdatomic.h>
@@ -83,6 +83,7 @@ struct shm_endpoint {
     int segment, doorbell;
     pid_t pid; /* 0 if it is not visible from here */
 
+    struct choice filling;
     struct fragment spare;
     bool spare_in_flight, spare_backed;
     bool greeted;      /* our greeting has left */
@@ -136,6 +137,7 @@ PRINTF_LIKE(2, 3) void endpoint_fail(struct shm_endpoint *endpoint, const char *
 /* ring.c */
 enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, size_t size,
                              struct weft_frame *frame);
+void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t size);
 enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints);
 void shm_wake(struct weft_endpoint *base);
 void ring_notify(struct shm_endpoint *endpoint);

@@ -1,0 +1,37 @@
+#include "base/choice.h"
+
+#include "base/clock.h"
+
+enum { SAMPLES_PER_WAY = 3, SHORTEST_REST = 48, LONGEST_REST = 1024, REST_PER_LOST_USE = 100 };
+
+struct choice_use choice_begin(struct choice *choice)
+{
+    if (choice->rest > 0) {
+        choice->rest--;
+        return (struct choice_use){choice->special, 0};
+    }
+    return (struct choice_use){choice->special != (choice->samples >= SAMPLES_PER_WAY),
+                               clock_now()};
+}
+
+static void decide(struct choice *choice, int percent)
+{
+    choice->special = 100 * choice->least[true] <= percent * choice->least[false];
+    int64_t kept = choice->least[choice->special], other = choice->least[!choice->special];
+    int64_t rest = (other - kept) * SAMPLES_PER_WAY * REST_PER_LOST_USE / kept;
+    *choice = (struct choice){choice->special,
+                              .rest = (uint32_t)MIN(MAX(rest, SHORTEST_REST), LONGEST_REST)};
+}
+
+void choice_end(struct choice *choice, struct choice_use use, size_t bytes, int percent)
+{
+    /* Uses may overlap, and one that was begun in an earlier stage of the round is not counted. */
+    bool due = choice->special != (choice->samples >= SAMPLES_PER_WAY);
+    if (use.began == 0 || choice->rest > 0 || use.special != due)
+        return;
+    int64_t cost = MIN(clock_now() - use.began, SECOND) * MIB / (int64_t)bytes + 1;
+    int64_t *least = &choice->least[use.special];
+    *least = *least == 0 ? cost : MIN(*least, cost);
+    if (++choice->samples == 2 * SAMPLES_PER_WAY)
+        decide(choice, percent);
+}

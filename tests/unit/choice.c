@@ -1,0 +1,46 @@
+/* A choice tries both ways, keeps the quicker, and notices when that changes. Copies that bypass
+ * the caches are right at every alignment. */
+#include "base/copy.h"
+#include "check.h"
+
+enum { USES = 5000, LONGEST = 3 * SHORTEST_ADAPTIVE_COPY };
+
+/* Costs are put on the clock's record, so that no real delay can match them. */
+static int count_special(struct choice *choice, int64_t usual_cost, int64_t special_cost)
+{
+    int special = 0;
+    for (int i = 0; i < USES; i++) {
+        struct choice_use use = choice_begin(choice);
+        special += use.special;
+        if (use.began)
+            use.began -= use.special ? special_cost : usual_cost;
+        choice_end(choice, use, MIB, 75);
+    }
+    return special;
+}
+
+static void copy_at_random(struct choice *choice)
+{
+    static unsigned char from[LONGEST + CACHE_LINE], to[LONGEST + 2 * CACHE_LINE];
+    size_t size = (size_t)random_between(1, LONGEST), skew = (size_t)random_below(CACHE_LINE);
+    const unsigned char *start = from + random_below(CACHE_LINE);
+    for (size_t i = 0; i < sizeof from; i++)
+        from[i] = (unsigned char)(random_next() | 1);
+    memset(to, 0, sizeof to);
+    copy_adaptively(choice, to + skew, start, size);
+    for (size_t i = 0; i < sizeof to; i++)
+        CHECK_EQUAL(to[i], i >= skew && i < skew + size ? start[i - skew] : 0);
+}
+
+int main(void)
+{
+    enum { QUICK = 300 * 1000 * 1000, SLOW = 2 * QUICK };
+    struct choice choice = {0};
+    int special = count_special(&choice, QUICK, SLOW);
+    CHECK(special > 0 && special < USES / 20);
+    CHECK(count_special(&choice, SLOW, QUICK) > USES * 3 / 4);
+    CHECK(count_special(&choice, SLOW, SLOW / 10 * 9) < USES / 4);
+    for (int i = 0; i < 200; i++)
+        copy_at_random(&(struct choice){.special = i % 2, .rest = 1});
+    return 0;
+}
