@@ -56,7 +56,12 @@ static pmix_status_t get_value(pmix_rank_t rank, const char *name, pmix_value_t 
     process.rank = rank;
     pmix_key_t key;
     snprintf(key, sizeof key, "%s", name);
-    return pmix.get(&process, key, NULL, 0, value);
+    pmix_status_t status = pmix.get(&process, key, NULL, 0, value);
+    if (status != PMIX_ERR_NOT_FOUND || rank != 0)
+        return status;
+    /* Asking rank 0 for the job's identity has left a copy of its values from before its card. */
+    pmix_info_t refresh = {.key = PMIX_GET_REFRESH_CACHE, .value = {PMIX_BOOL, .data.flag = true}};
+    return pmix.get(&process, key, &refresh, 1, value);
 }
 
 /* -1 if the server does not say. */

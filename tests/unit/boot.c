@@ -12,6 +12,14 @@
 
 enum { CARDS_CHECKED = 8 };
 
+static void require(int error)
+{
+    char detail[ERROR_DETAIL_SIZE];
+    error_detail(error, detail);
+    if (error)
+        CHECK_FAIL("%s", detail);
+}
+
 /* Every rank can work out every card. Sizes fall on and around the pieces that PMI sends. */
 static size_t make_card(int rank, uint8_t card[BOOT_CARD_LIMIT])
 {
@@ -28,7 +36,7 @@ static void check_card(int rank)
 {
     uint8_t expected[BOOT_CARD_LIMIT], card[BOOT_CARD_LIMIT];
     size_t size;
-    CHECK_EQUAL(boot_fetch(rank, card, &size), 0);
+    require(boot_fetch(rank, card, &size));
     CHECK_EQUAL(size, make_card(rank, expected));
     CHECK(memcmp(card, expected, size) == 0);
 }
@@ -50,7 +58,7 @@ static void check_hosts(void)
 /* The core fetches cards while it waits. */
 static void barrier(void)
 {
-    CHECK_EQUAL(boot_barrier_enter(), 0);
+    require(boot_barrier_enter());
     check_card(0);
     while (!boot_barrier_passed())
         poll(&(struct pollfd){.fd = boot_descriptor(), .events = POLLIN}, 1, -1);
@@ -85,16 +93,13 @@ static void misbehave(char **words)
 int main(int argc, char **argv)
 {
     uint8_t card[BOOT_CARD_LIMIT];
-    int error = boot_start();
-    if (error) {
-        char detail[ERROR_DETAIL_SIZE];
-        error_detail(error, detail);
-        fprintf(stderr, "%s\n", detail);
-        return EXIT_FAILURE;
-    }
+    require(boot_start());
     check_hosts();
+    /* Lets other hosts cache what rank 0 has published so far, which lacks its card. */
+    if (boot_job.rank == 0 && boot_job.host_count > 1)
+        poll(NULL, 0, 50);
     CHECK(boot_publish(card, BOOT_CARD_LIMIT + 1) != 0);
-    CHECK_EQUAL(boot_publish(card, make_card(boot_job.rank, card)), 0);
+    require(boot_publish(card, make_card(boot_job.rank, card)));
     for (int i = 0; i < MIN(boot_job.size, CARDS_CHECKED); i++)
         check_card((boot_job.rank + i * MAX(boot_job.size / CARDS_CHECKED, 1)) % boot_job.size);
 
