@@ -100,7 +100,7 @@ static void test_filters(void)
 {
     struct tcp_card card = card_of("0=10.1.2.3/24 0=fd00:1::3/64");
     const struct tcp_address *v4 = &card.addresses[0], *v6 = &card.addresses[1];
-    static const char *const matching[] = {"eth0", "ETH0",        " ib0 ,\teth0\r", "eth*",
+    static const char *const matching[] = {"eth0",     "ETH0",        " ib0 ,\teth0\r", "eth*",
                                            "10.1.2.3", "10.0.0.0/15", "0.0.0.0/0"};
     static const char *const others[] = {"", "eth", "eth01", "10.1.2.4", "10.0.0.0/16", "::/0"};
     static const char *const bad[] = {"10.1.2", "10.0.0.0/33", "10.0.0.0/", "eth0/24", "::/-1"};

@@ -271,7 +271,8 @@ static void bad_frame_ends_the_link(void)
     exchange_a_frame();
     struct tcp_prefix prefix = {.type = TCP_COPIED, .size = TCP_FRAME_LIMIT + 1};
     if (rank == 1)
-        CHECK(write(tcp_rail_of(peers[0].rail)->link->watch.descriptor, &prefix, sizeof prefix) > 0);
+        CHECK(write(tcp_rail_of(peers[0].rail)->link->watch.descriptor, &prefix, sizeof prefix) >
+              0);
     AWAIT(*peers[1 - rank].failure);
     CHECK_CONTAINS(peers[1 - rank].failure, rank == 0 ? "bad frame" : "broke");
 }

@@ -30,7 +30,7 @@ struct piece {
 static struct stage {
     struct tcp_card cards[RIG_RANKS];
     _Atomic int arrivals;
-} *stage;
+} * stage;
 
 static const struct weft_transport *const transport = &tcp_transport;
 static struct weft_peer peers[RIG_RANKS];

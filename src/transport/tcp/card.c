@@ -50,8 +50,9 @@ static void add_address(struct tcp_card *card, struct tcp_interface_names *names
 static void refuse_include(const struct tcp_card *card, const struct ifaddrs *entries,
                            char reason[WEFT_REASON_SIZE])
 {
-    int used = snprintf(reason, WEFT_REASON_SIZE, "tcp_include (%.60s) matches nothing on %s, which has",
-                        parameters.tcp_include, card->host);
+    int used =
+        snprintf(reason, WEFT_REASON_SIZE, "tcp_include (%.60s) matches nothing on %s, which has",
+                 parameters.tcp_include, card->host);
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
         if (!is_live(entry) || used >= WEFT_REASON_SIZE)
             continue;
