@@ -112,6 +112,16 @@ static inline void datatype_release(struct datatype *type)
         datatype_destroy(type);
 }
 
+/* Gives the program another handle, which it must free unless the type is predefined. */
+static inline struct datatype *datatype_hand_out(struct datatype *type)
+{
+    if (!type->permanent) {
+        type->handles++;
+        datatype_retain(type);
+    }
+    return type;
+}
+
 /* Where the data of a contiguous type begins. Integer arithmetic, as MPI_BOTTOM is a null pointer.
  */
 static inline char *datatype_start(const struct datatype *type, const void *buffer)
@@ -139,3 +149,15 @@ bool datatype_span(const struct datatype *type, int64_t count, int64_t *low, int
 
 /* The packed size of `count` elements. Refuses one that is beyond 64 bits. */
 int datatype_packed_size(const struct datatype *type, int64_t count, int64_t *size);
+
+/* How many of the type at `index` in its recipe one element of a derived or pair type holds; 0 if
+ * they have no data. */
+static inline int64_t datatype_copies_of(const struct datatype *type, int64_t index)
+{
+    const struct recipe *recipe = &type->recipe;
+    if (recipe->types[index]->size == 0)
+        return 0;
+    if (recipe->combiner == WEFT_COMBINER_STRUCT)
+        return recipe->numbers[1 + index];
+    return type->family == FAMILY_PAIR ? 1 : type->size / recipe->types[index]->size;
+}

@@ -7,6 +7,7 @@
 struct op {
     struct object object; /* a predefined op is known by its index, such as WEFT_SUM */
     bool commutative;
+    bool freed;                  /* by the program; pending operations may still hold it */
     struct reduce_callback user; /* no function in a predefined op */
 };
 

@@ -18,8 +18,5 @@ static inline int64_t pair_index_offset(const struct datatype *pair)
 }
 
 /* The predefined type without a name that a recipe of an F90 or VALUE_INDEX combiner stands for:
- * the same one each time. */
+ * the same one each time, with a new reference. */
 int unnamed_type_find(const struct recipe *recipe, struct datatype **type);
-
-/* Whether two types can be the value and the index of a pair. */
-bool pair_is_possible(const struct datatype *value, const struct datatype *index);

@@ -1,5 +1,5 @@
 /* Reading and setting what a status holds besides its public fields. */
-#include "datatype/datatype.h"
+#include "datatype/signature.h"
 #include "p2p/calls.h"
 
 int weft_get_count(const struct status *status, struct datatype *datatype, int64_t *count)
@@ -9,6 +9,17 @@ int weft_get_count(const struct status *status, struct datatype *datatype, int64
     else
         *count = status->bytes % datatype->size ? WEFT_UNDEFINED : status->bytes / datatype->size;
     return 0;
+}
+
+int weft_get_elements(const struct status *status, struct datatype *datatype, int64_t *count)
+{
+    *count = signature_elements(datatype, status->bytes);
+    return 0;
+}
+
+int weft_status_set_elements(struct status *status, struct datatype *datatype, int64_t count)
+{
+    return signature_bytes(datatype, count, &status->bytes);
 }
 
 int weft_test_cancelled(const struct status *status, bool *flag)

@@ -1,0 +1,150 @@
+#include "datatype/external.h"
+
+#include "base/error.h"
+#include "datatype/number.h"
+#include "datatype/recipe.h"
+#include "datatype/signature.h"
+
+#include <stdlib.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "conversions reverse the bytes");
+
+enum { PIECE_SIZE = 2 * KIB };
+
+static void reverse(char *to, const char *from, int64_t size)
+{
+    if (size == 8)
+        store_uint64(to, __builtin_bswap64(load_uint64(from)));
+    else if (size == 4)
+        store_uint32(to, __builtin_bswap32(load_uint32(from)));
+    else
+        for (int64_t at = 0; at < size; at++)
+            to[at] = from[size - 1 - at];
+}
+
+static void encode(enum number_format format, const char *native, char *external, int64_t size)
+{
+    char widened[sizeof(quad)];
+    if (format == NUMBER_LONG_DOUBLE) {
+        store_quad(widened, load_long_double(native));
+        native = widened;
+    }
+    reverse(external, native, size);
+}
+
+static void decode(enum number_format format, const char *external, int64_t size, char *native)
+{
+    reverse(native, external, size);
+    if (format == NUMBER_LONG_DOUBLE)
+        store_long_double(native, (long double)load_quad(native));
+    else if (format == NUMBER_INT64 && size == 4)
+        store_int64(native, load_int32(native));
+    else if (format == NUMBER_UINT64 && size == 4)
+        store_uint64(native, load_uint32(native));
+    else if (format == NUMBER_UINT32 && size == 2)
+        store_uint32(native, load_uint16(native));
+}
+
+struct conversion {
+    const struct datatype *type;
+    void *buffer;
+    int64_t offset; /* in the buffer's packed stream */
+    char *external;
+    int64_t room; /* bytes left at `external` */
+    bool outward;
+};
+
+static bool convert_stretch(void *context, struct datatype *basic, int64_t count)
+{
+    struct conversion *job = context;
+    int64_t numbers = basic->family == FAMILY_COMPLEX ? 2 : 1;
+    int64_t native_size = basic->size / numbers, external_size = basic->external_size / numbers;
+    int64_t possible = MIN(count, job->room / basic->external_size);
+    job->room -= possible * basic->external_size;
+
+    char native[PIECE_SIZE];
+    for (int64_t end = job->offset + possible * basic->size; job->offset < end;) {
+        int64_t piece = MIN(end - job->offset, PIECE_SIZE);
+        if (job->outward)
+            datatype_pack(job->type, job->buffer, job->offset, native, piece);
+        for (int64_t at = 0; at < piece; at += native_size, job->external += external_size) {
+            if (job->outward)
+                encode(basic->format, native + at, job->external, external_size);
+            else
+                decode(basic->format, job->external, external_size, native + at);
+        }
+        if (!job->outward)
+            datatype_unpack(job->type, job->buffer, job->offset, native, piece);
+        job->offset += piece;
+    }
+    return possible == count;
+}
+
+void external_pack(const struct datatype *type, const void *buffer, int64_t count, void *external)
+{
+    struct conversion job = {type, (void *)buffer, 0, external, INT64_MAX, true};
+    signature_walk(type, count, convert_stretch, &job);
+}
+
+int64_t external_unpack(const struct datatype *type, void *buffer, int64_t count,
+                        const void *external, int64_t size)
+{
+    struct conversion job = {type, buffer, 0, (char *)external, size, false};
+    signature_walk(type, count, convert_stretch, &job);
+    return job.offset;
+}
+
+static int rescale_predefined(struct datatype *type, basic_size_function *size_of, void *context,
+                              struct datatype **scaled)
+{
+    int64_t size, index_size = 0;
+    if (type->family == FAMILY_PAIR)
+        TRY(size_of(context, type->recipe.types[1], &index_size));
+    TRY(size_of(context, type->family == FAMILY_PAIR ? type->recipe.types[0] : type, &size));
+    struct datatype *draft = datatype_draft(WEFT_COMBINER_CONTIGUOUS, 1, 1);
+    if (!draft)
+        return fail_no_memory("a datatype");
+    draft->recipe.numbers[0] = size + index_size;
+    draft->recipe.types[0] = datatype_predefined(WEFT_BYTE);
+    return datatype_finish(draft, scaled);
+}
+
+static int rescale_derived(const struct recipe *recipe, basic_size_function *size_of, void *context,
+                           struct datatype **constituents, struct datatype **scaled)
+{
+    for (int64_t index = 0; index < recipe->type_count; index++) {
+        if (index > 0 && recipe->types[index] == recipe->types[index - 1]) {
+            constituents[index] = constituents[index - 1];
+            datatype_retain(constituents[index]);
+        } else {
+            TRY(datatype_rescale(recipe->types[index], size_of, context, &constituents[index]));
+        }
+    }
+    struct datatype *draft =
+        datatype_draft(recipe->combiner, recipe->number_count, recipe->type_count);
+    if (!draft)
+        return fail_no_memory("a datatype");
+    memcpy(draft->recipe.numbers, recipe->numbers, recipe->number_count * sizeof(int64_t));
+    memcpy(draft->recipe.types, constituents, recipe->type_count * sizeof *constituents);
+    return datatype_finish(draft, scaled);
+}
+
+int datatype_rescale(struct datatype *type, basic_size_function *size_of, void *context,
+                     struct datatype **scaled)
+{
+    if (type->permanent && type->size > 0)
+        return rescale_predefined(type, size_of, context, scaled);
+    if (type->permanent) {
+        datatype_retain(type);
+        *scaled = type;
+        return 0;
+    }
+    struct datatype **constituents = calloc(type->recipe.type_count + 1, sizeof *constituents);
+    if (!constituents)
+        return fail_no_memory("a datatype");
+    int error = rescale_derived(&type->recipe, size_of, context, constituents, scaled);
+    for (struct datatype **constituent = constituents; *constituent; constituent++)
+        datatype_release(*constituent);
+    free(constituents);
+    return error;
+}

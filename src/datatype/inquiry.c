@@ -1,0 +1,128 @@
+/* The MPI calls that tell a type's size, bounds, name and recipe. */
+#include "datatype/calls.h"
+#include "datatype/recipe.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int weft_type_size(struct datatype *datatype, int64_t *size)
+{
+    *size = datatype->size;
+    return 0;
+}
+
+int weft_type_get_extent(struct datatype *datatype, int64_t *lb, int64_t *extent)
+{
+    *lb = datatype->lower_bound;
+    *extent = datatype->extent;
+    return 0;
+}
+
+int weft_type_get_true_extent(struct datatype *datatype, int64_t *true_lb, int64_t *true_extent)
+{
+    *true_lb = datatype->true_lower_bound;
+    *true_extent = datatype->true_extent;
+    return 0;
+}
+
+int weft_type_set_name(struct datatype *datatype, const char *type_name)
+{
+    size_t length = strnlen(type_name, WEFT_MAX_OBJECT_NAME - 1);
+    while (length > 0 && type_name[length - 1] == ' ')
+        length--;
+    char *name = strndup(type_name, length);
+    if (!name)
+        return fail_no_memory("a datatype's name");
+    free(datatype->given_name);
+    datatype->name = datatype->given_name = name;
+    return 0;
+}
+
+int weft_type_get_name(struct datatype *datatype, char *type_name, int *resultlen)
+{
+    const char *name = datatype ? datatype->name : "MPI_DATATYPE_NULL";
+    *resultlen = snprintf(type_name, WEFT_MAX_OBJECT_NAME, "%s", name ? name : "");
+    return 0;
+}
+
+/* The three arrays over which decoding spreads a recipe's numbers. */
+enum shelf { INTEGERS, ADDRESSES, LARGE_COUNTS, SHELVES };
+
+static enum shelf shelf_of(const struct recipe *recipe, char argument)
+{
+    if (tolower(argument) == 'i')
+        return INTEGERS;
+    if (recipe->large)
+        return LARGE_COUNTS;
+    return tolower(argument) == 'a' ? ADDRESSES : INTEGERS;
+}
+
+static int64_t length_of(const struct recipe *recipe, char argument)
+{
+    return isupper(argument) ? recipe_length(recipe) : 1;
+}
+
+static int count_shelves(const struct recipe *recipe, bool large, int64_t counts[SHELVES])
+{
+    if (recipe->large && !large)
+        return fail(WEFT_ERR_TYPE, "the datatype was made by a large-count constructor; decode it "
+                                   "with MPI_Type_get_envelope_c and MPI_Type_get_contents_c");
+    for (const char *argument = recipe_arguments(recipe->combiner); *argument; argument++)
+        counts[shelf_of(recipe, *argument)] += length_of(recipe, *argument);
+    return 0;
+}
+
+int weft_type_get_envelope(struct datatype *datatype, int64_t *num_integers, int64_t *num_addresses,
+                           int64_t *num_large_counts, int64_t *num_datatypes, int *combiner,
+                           bool large)
+{
+    int64_t counts[SHELVES] = {0};
+    TRY(count_shelves(&datatype->recipe, large, counts));
+    *num_integers = counts[INTEGERS];
+    *num_addresses = counts[ADDRESSES];
+    *num_large_counts = counts[LARGE_COUNTS];
+    *num_datatypes = datatype->recipe.type_count;
+    *combiner = datatype->recipe.combiner;
+    return 0;
+}
+
+int weft_type_get_contents(struct datatype *datatype, int64_t max_integers, int64_t max_addresses,
+                           int64_t max_large_counts, int64_t max_datatypes, int *array_of_integers,
+                           int64_t *array_of_addresses, int64_t *array_of_large_counts,
+                           struct datatype **array_of_datatypes, bool large)
+{
+    const struct recipe *recipe = &datatype->recipe;
+    if (recipe->combiner == WEFT_COMBINER_NAMED)
+        return fail(
+            WEFT_ERR_TYPE,
+            "%s has no contents; decode only a datatype whose combiner is not MPI_COMBINER_NAMED",
+            datatype_label(datatype));
+    int64_t counts[SHELVES] = {0};
+    TRY(count_shelves(recipe, large, counts));
+    if (max_integers < counts[INTEGERS] || max_addresses < counts[ADDRESSES] ||
+        max_large_counts < counts[LARGE_COUNTS] || max_datatypes < recipe->type_count)
+        return fail(WEFT_ERR_ARG,
+                    "the arrays are too short for %" PRId64 " integers, %" PRId64
+                    " addresses, %" PRId64 " large counts and %" PRId64
+                    " datatypes; size them with MPI_Type_get_envelope",
+                    counts[INTEGERS], counts[ADDRESSES], counts[LARGE_COUNTS], recipe->type_count);
+
+    const int64_t *number = recipe->numbers;
+    for (const char *argument = recipe_arguments(recipe->combiner); *argument; argument++) {
+        enum shelf shelf = shelf_of(recipe, *argument);
+        for (int64_t left = length_of(recipe, *argument); left > 0; left--) {
+            if (shelf == INTEGERS)
+                *array_of_integers++ = (int)*number++;
+            else if (shelf == ADDRESSES)
+                *array_of_addresses++ = *number++;
+            else
+                *array_of_large_counts++ = *number++;
+        }
+    }
+    for (int64_t index = 0; index < recipe->type_count; index++)
+        array_of_datatypes[index] = datatype_hand_out(recipe->types[index]);
+    return 0;
+}

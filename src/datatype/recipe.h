@@ -1,0 +1,28 @@
+/* Making a type from a recipe. All types are made this way, whether the recipe comes from a
+ * constructor's arguments or from a peer, so every one passes the same checks. */
+#pragma once
+
+#include "datatype/datatype.h"
+
+/* The kinds of a combiner's numbers, a letter for each argument: i for an integer, c for a count,
+ * a for an address, and a capital for an array of them. NULL for an unknown combiner. */
+const char *recipe_arguments(int combiner);
+
+/* The length of each of its arrays. */
+static inline int64_t recipe_length(const struct recipe *recipe)
+{
+    int64_t position = recipe->combiner == WEFT_COMBINER_DARRAY ? 2 : 0;
+    return position < recipe->number_count ? recipe->numbers[position] : 0;
+}
+
+/* A type that has only room for its recipe, which the caller fills. NULL without memory. */
+struct datatype *datatype_draft(int combiner, int64_t number_count, int64_t type_count);
+
+/* Takes the draft, also if it fails, and gives a reference to the type that its recipe means. */
+int datatype_finish(struct datatype *draft, struct datatype **type);
+
+/* The two array constructors. They turn the outline of one element into that of the array. */
+struct outline;
+struct workshop;
+int subarray_outline(struct workshop *shop, const struct recipe *recipe, struct outline *outline);
+int darray_outline(struct workshop *shop, const struct recipe *recipe, struct outline *outline);

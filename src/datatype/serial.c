@@ -1,0 +1,156 @@
+/* The form is 64-bit words: a record for each type that has no name, constituents first, and then
+ * a reference to the whole. A record is its combiner, how many numbers and types it has, the
+ * numbers, and references to the types. A reference is the index of a named type, or
+ * OBJECT_FIRST_DYNAMIC plus the position of an earlier record. */
+#include "datatype/serial.h"
+
+#include "base/error.h"
+#include "datatype/number.h"
+#include "datatype/recipe.h"
+
+#include <stdlib.h>
+
+enum { WORD = sizeof(int64_t), HEADER_WORDS = 3 };
+
+static bool is_named(const struct datatype *type)
+{
+    return type->recipe.combiner == WEFT_COMBINER_NAMED;
+}
+
+/* Marks each type with its reference, and returns how many words the new records take. */
+static int64_t number_records(struct datatype *type, int64_t *next_reference)
+{
+    if (is_named(type) || type->walk_mark)
+        return 0;
+    int64_t words = HEADER_WORDS + type->recipe.number_count + type->recipe.type_count;
+    for (int64_t index = 0; index < type->recipe.type_count; index++)
+        words += number_records(type->recipe.types[index], next_reference);
+    type->walk_mark = (*next_reference)++;
+    return words;
+}
+
+static int64_t reference_to(const struct datatype *type)
+{
+    return is_named(type) ? type->object.index : type->walk_mark;
+}
+
+/* Visits the types in the order in which they were numbered. */
+static int64_t *write_records(const struct datatype *type, int64_t *next_reference, int64_t *word)
+{
+    const struct recipe *recipe = &type->recipe;
+    if (reference_to(type) < *next_reference)
+        return word;
+    for (int64_t index = 0; index < recipe->type_count; index++)
+        word = write_records(recipe->types[index], next_reference, word);
+    *word++ = recipe->combiner;
+    *word++ = recipe->number_count;
+    *word++ = recipe->type_count;
+    word = mempcpy(word, recipe->numbers, recipe->number_count * WORD);
+    for (int64_t index = 0; index < recipe->type_count; index++)
+        *word++ = reference_to(recipe->types[index]);
+    ++*next_reference;
+    return word;
+}
+
+static void clear_marks(struct datatype *type)
+{
+    if (!type->walk_mark)
+        return;
+    type->walk_mark = 0;
+    for (int64_t index = 0; index < type->recipe.type_count; index++)
+        clear_marks(type->recipe.types[index]);
+}
+
+int datatype_serialise(struct datatype *type, void **bytes, int64_t *size)
+{
+    int64_t numbered = OBJECT_FIRST_DYNAMIC, written = OBJECT_FIRST_DYNAMIC;
+    *size = (number_records(type, &numbered) + 1) * WORD;
+    *bytes = malloc(*size);
+    if (*bytes)
+        *write_records(type, &written, *bytes) = reference_to(type);
+    clear_marks(type);
+    return *bytes ? 0 : fail_no_memory("a datatype's description");
+}
+
+struct reader {
+    const char *next;
+    int64_t words; /* that are left */
+    struct datatype **records;
+    int64_t record_count;
+};
+
+static int damaged(void)
+{
+    return fail(WEFT_ERR_TYPE, "a peer sent a damaged datatype; run the same Weft on all hosts");
+}
+
+static int64_t read_word(struct reader *reader)
+{
+    reader->words--;
+    reader->next += WORD;
+    return load_int64(reader->next - WORD);
+}
+
+/* NULL if it refers to nothing. */
+static struct datatype *read_reference(struct reader *reader)
+{
+    int64_t reference = read_word(reader);
+    if (reference < 0 || reference >= OBJECT_FIRST_DYNAMIC + reader->record_count)
+        return NULL;
+    if (reference < OBJECT_FIRST_DYNAMIC)
+        return object_find(OBJECT_DATATYPE, reference);
+    return reader->records[reference - OBJECT_FIRST_DYNAMIC];
+}
+
+static int read_record(struct reader *reader)
+{
+    if (reader->words <= HEADER_WORDS)
+        return damaged();
+    int64_t combiner = read_word(reader), numbers = read_word(reader), types = read_word(reader);
+    if (combiner != (int)combiner || numbers < 0 || numbers >= reader->words || types < 0 ||
+        types >= reader->words - numbers)
+        return damaged();
+    struct datatype *draft = datatype_draft((int)combiner, numbers, types);
+    if (!draft)
+        return fail_no_memory("a peer's datatype");
+    for (int64_t index = 0; index < numbers; index++)
+        draft->recipe.numbers[index] = read_word(reader);
+    for (int64_t index = 0; index < types; index++) {
+        draft->recipe.types[index] = read_reference(reader);
+        if (!draft->recipe.types[index]) {
+            free(draft);
+            return damaged();
+        }
+    }
+    TRY(datatype_finish(draft, &reader->records[reader->record_count]));
+    reader->record_count++;
+    return 0;
+}
+
+static int read_type(struct reader *reader, struct datatype **type)
+{
+    while (reader->words > 1)
+        TRY(read_record(reader));
+    struct datatype *whole = read_reference(reader);
+    if (!whole)
+        return damaged();
+    whole->committed = true;
+    datatype_retain(whole);
+    *type = whole;
+    return 0;
+}
+
+int datatype_deserialise(const void *bytes, int64_t size, struct datatype **type)
+{
+    if (size < WORD || size % WORD)
+        return damaged();
+    struct reader reader = {.next = bytes, .words = size / WORD};
+    reader.records = malloc((reader.words / HEADER_WORDS + 1) * sizeof *reader.records);
+    if (!reader.records)
+        return fail_no_memory("a peer's datatype");
+    int error = read_type(&reader, type);
+    while (reader.record_count > 0)
+        datatype_release(reader.records[--reader.record_count]);
+    free(reader.records);
+    return error;
+}

@@ -1,0 +1,165 @@
+/* Predefined types that are found by their properties: by size, by Fortran's precision and range,
+ * or as a pair of value and index. Those that have no name are made when first asked for. */
+#include "datatype/calls.h"
+#include "datatype/predefined.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct unnamed {
+    struct datatype type;
+    int64_t numbers[2];
+    struct datatype *types[2];
+    struct pair_room room;
+    struct unnamed *next;
+};
+
+static struct unnamed *all_unnamed;
+
+/* gfortran's kinds, smallest first, with their decimal precision and range. */
+static const struct real_kind {
+    int precision, range;
+    uint8_t real, complex;
+} real_kinds[] = {
+    {6, 37, WEFT_REAL4, WEFT_COMPLEX8},
+    {15, 307, WEFT_REAL8, WEFT_COMPLEX16},
+    {LDBL_DIG, 4931, WEFT_LONG_DOUBLE, WEFT_C_LONG_DOUBLE_COMPLEX},
+    {33, 4931, WEFT_REAL16, WEFT_COMPLEX32},
+};
+
+static const struct integer_kind {
+    int range;
+    uint8_t type;
+} integer_kinds[] = {
+    {2, WEFT_INTEGER1},  {4, WEFT_INTEGER2},   {9, WEFT_INTEGER4},
+    {18, WEFT_INTEGER8}, {38, WEFT_INTEGER16},
+};
+
+/* WEFT_UNDEFINED is negative, so it asks for no precision or range at all. */
+static int find_kind(const struct recipe *recipe, struct datatype **named)
+{
+    int64_t range = recipe->numbers[recipe->number_count - 1], precision = recipe->numbers[0];
+    if (precision == WEFT_UNDEFINED && range == WEFT_UNDEFINED)
+        return fail(WEFT_ERR_ARG,
+                    "neither precision nor range is given; at least one must not be MPI_UNDEFINED");
+    if (recipe->combiner == WEFT_COMBINER_F90_INTEGER) {
+        for (size_t kind = 0; kind < COUNT_OF(integer_kinds); kind++) {
+            *named = datatype_predefined(integer_kinds[kind].type);
+            if (range <= integer_kinds[kind].range)
+                return 0;
+        }
+        return fail(WEFT_ERR_ARG, "no integer has the range %" PRId64 "; the limit is 38", range);
+    }
+    for (const struct real_kind *kind = real_kinds; kind < real_kinds + COUNT_OF(real_kinds);
+         kind++) {
+        *named = datatype_predefined(recipe->combiner == WEFT_COMBINER_F90_REAL ? kind->real
+                                                                                : kind->complex);
+        if (precision <= kind->precision && range <= kind->range)
+            return 0;
+    }
+    return fail(WEFT_ERR_ARG,
+                "no real has the precision %" PRId64 " and the range %" PRId64
+                "; the limits are 33 and 4931",
+                precision, range);
+}
+
+static bool pair_is_possible(const struct datatype *value, const struct datatype *index)
+{
+    return value->permanent && index->permanent && index->family == FAMILY_INTEGER &&
+           (value->family == FAMILY_INTEGER || value->family == FAMILY_REAL);
+}
+
+static int describe(struct unnamed *new, const struct recipe *recipe)
+{
+    if (recipe->combiner != WEFT_COMBINER_VALUE_INDEX) {
+        struct datatype *named;
+        TRY(find_kind(recipe, &named));
+        new->type = *named;
+        new->type.attributes = NULL;
+        new->type.name = new->type.given_name = NULL;
+    } else if (!pair_is_possible(recipe->types[0], recipe->types[1])) {
+        return fail(WEFT_ERR_TYPE, "%s and %s do not make a pair", datatype_label(recipe->types[0]),
+                    datatype_label(recipe->types[1]));
+    }
+    new->type.recipe = *recipe;
+    new->type.recipe.numbers = new->numbers;
+    new->type.recipe.types = new->types;
+    new->type.committed = new->type.permanent = true;
+    if (recipe->combiner == WEFT_COMBINER_VALUE_INDEX)
+        pair_lay_out(&new->type, &new->room);
+    return object_register(OBJECT_DATATYPE, &new->type.object);
+}
+
+int unnamed_type_find(const struct recipe *recipe, struct datatype **type)
+{
+    struct unnamed wanted = {.next = all_unnamed};
+    for (int64_t index = 0; index < recipe->number_count; index++)
+        wanted.numbers[index] = recipe->numbers[index];
+    for (int64_t index = 0; index < recipe->type_count; index++)
+        wanted.types[index] = recipe->types[index];
+
+    struct unnamed *found = all_unnamed;
+    while (found && (found->type.recipe.combiner != recipe->combiner ||
+                     memcmp(found->numbers, wanted.numbers, sizeof wanted.numbers) != 0 ||
+                     memcmp(found->types, wanted.types, sizeof wanted.types) != 0))
+        found = found->next;
+    if (!found) {
+        found = malloc(sizeof *found);
+        if (!found)
+            return fail_no_memory("a datatype");
+        *found = wanted;
+        int error = describe(found, recipe);
+        if (error) {
+            free(found);
+            return error;
+        }
+        all_unnamed = found;
+    }
+    *type = &found->type;
+    datatype_retain(*type);
+    return 0;
+}
+
+int weft_type_get_value_index(struct datatype *value_type, struct datatype *index_type,
+                              struct datatype **pair_type)
+{
+    *pair_type = NULL;
+    if (!pair_is_possible(value_type, index_type))
+        return 0;
+    for (uint32_t index = 1; index < OBJECT_FIRST_DYNAMIC; index++) {
+        struct datatype *pair = datatype_predefined(index);
+        if (pair->family == FAMILY_PAIR && pair->recipe.types[0] == value_type &&
+            pair->recipe.types[1] == index_type) {
+            *pair_type = pair;
+            return 0;
+        }
+    }
+    struct datatype *members[] = {value_type, index_type};
+    struct recipe recipe = {
+        .combiner = WEFT_COMBINER_VALUE_INDEX, .type_count = 2, .types = members};
+    return unnamed_type_find(&recipe, pair_type);
+}
+
+int weft_type_match_size(int typeclass, int size, struct datatype **datatype)
+{
+    static const uint8_t sized[] = {WEFT_INTEGER1,  WEFT_INTEGER2, WEFT_INTEGER4, WEFT_INTEGER8,
+                                    WEFT_INTEGER16, WEFT_REAL2,    WEFT_REAL4,    WEFT_REAL8,
+                                    WEFT_REAL16,    WEFT_COMPLEX4, WEFT_COMPLEX8, WEFT_COMPLEX16,
+                                    WEFT_COMPLEX32};
+    enum type_family family = FAMILY_COMPLEX;
+    if (typeclass != WEFT_TYPECLASS_COMPLEX)
+        family = typeclass == WEFT_TYPECLASS_REAL ? FAMILY_REAL : FAMILY_INTEGER;
+    for (size_t at = 0; at < COUNT_OF(sized); at++) {
+        struct datatype *type = datatype_predefined(sized[at]);
+        if (type->family == family && type->size == size) {
+            *datatype = type;
+            return 0;
+        }
+    }
+    return fail(WEFT_ERR_ARG,
+                "no type of this class has %d bytes; integers have 1, 2, 4, 8 or 16, reals 2, 4, 8 "
+                "or 16, and complex numbers twice that",
+                size);
+}
