@@ -2,6 +2,11 @@
 
 #include "coll/collective.h"
 
+bool board_is_drained(void *board)
+{
+    return list_is_empty(&((struct board *)board)->queue);
+}
+
 static COLD int failure_among_absent(const struct board *board, uint32_t round)
 {
     for (int member = 0; member < board->size; member++)
@@ -29,23 +34,24 @@ bool board_wait_is_over(void *argument)
     return true;
 }
 
-static inline int await(struct board_wait wait)
+static inline int await(struct board_wait *wait)
 {
-    if (!board_wait_is_over(&wait))
-        progress_wait(board_wait_is_over, &wait);
-    return wait.error;
+    if (!board_wait_is_over(wait))
+        progress_wait(board_wait_is_over, wait);
+    return wait->error;
 }
 
 int board_await_all(struct board *board, uint32_t round)
 {
-    TRY(await(board_wait_for_all(board, round)));
-    board->all_posted = round;
+    struct board_wait wait = board_wait_for_all(board, round);
+    TRY(await(&wait));
+    board_note_all_posted(board, round);
     return 0;
 }
 
 int board_await_one(struct board *board, int member)
 {
-    return await((struct board_wait){board, board->round, member, member + 1, 0});
+    return await(&(struct board_wait){board, board->round, member, member + 1, 0});
 }
 
 static const char *kind_name(int kind)

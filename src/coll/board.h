@@ -56,6 +56,15 @@ struct board {
 /* Collective. Gives all members a board, or all NULL if one of them cannot have it. */
 int board_create(struct comm *comm, int64_t capacity, struct board **board);
 
+bool board_is_drained(void *board);
+
+/* Waits for the nonblocking collectives. */
+static inline void board_drain(struct board *board)
+{
+    if (UNLIKELY(!list_is_empty(&board->queue)))
+        progress_wait(board_is_drained, board);
+}
+
 /* Others may go on reading. The queue must be empty. */
 void board_leave(struct board *board);
 
@@ -103,6 +112,18 @@ static inline void board_post(struct board *board, struct claim claim, int64_t s
     for (int member = 0; member < board->size; member++)
         if (member != board->rank)
             peer_wake(board->peers[member]);
+}
+
+static inline void board_note_all_posted(struct board *board, uint32_t round)
+{
+    board->all_posted = round;
+    /* Taking the next notice's line from its readers overlaps with what runs until it is posted. */
+    struct notice *next = board_notice(board, board->rank, board->round + 1);
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw %0" : : "m"(next->claim)); /* the builtin needs a -m flag for it */
+#else
+    __builtin_prefetch(next, 1);
+#endif
 }
 
 /* A wait for the members from `next` up to `end` to post a round. */

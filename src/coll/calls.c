@@ -1,17 +1,20 @@
 /* Every collective describes its arguments once, and gets its three forms from that. */
 #include "coll/calls.h"
 
-#include "coll/collective.h"
+#include "coll/shared.h"
 
 /* `description` makes a struct collective of the parameters that follow it. */
 #define THREE_FORMS(name, description, ...)                                                        \
     int weft_##name(__VA_ARGS__)                                                                   \
     {                                                                                              \
-        return collective_run(description, comm);                                                  \
+        struct board *board = shortcut_board(description, comm);                                   \
+        return board ? shortcut_run(board, description) : collective_run(description, comm);       \
     }                                                                                              \
     int weft_i##name(__VA_ARGS__, struct request **request)                                        \
     {                                                                                              \
-        return collective_start(description, comm, request);                                       \
+        struct board *board = shortcut_board(description, comm);                                   \
+        return board ? shortcut_start(board, description, comm, request)                           \
+                     : collective_start(description, comm, request);                               \
     }                                                                                              \
     int weft_##name##_init(__VA_ARGS__, struct request **request)                                  \
     {                                                                                              \

@@ -71,24 +71,13 @@ static int make_schedule(const struct collective *call, struct comm *comm, bool 
     return 0;
 }
 
-static inline struct board *board_with(const struct comm *comm, int64_t capacity)
-{
-    struct board *board = comm->collectives ? comm->collectives->board : NULL;
-    return board && capacity != NOT_SHARED && capacity <= board->capacity ? board : NULL;
-}
-
-static inline int64_t capacity_for(const struct collective *call, const struct comm *comm)
-{
-    return comm->inter ? NOT_SHARED : shared_need(call, comm->size);
-}
-
 int collective_run(const struct collective *call, struct comm *comm)
 {
     TRY(check(call, comm));
-    int64_t capacity = capacity_for(call, comm);
-    if (UNLIKELY(!board_with(comm, capacity)) && capacity != NOT_SHARED)
+    int64_t capacity = comm->inter ? NOT_SHARED : shared_need(call, comm->size);
+    if (UNLIKELY(!shared_board(comm, capacity)) && capacity != NOT_SHARED)
         TRY(collective_state_want_board(comm, capacity));
-    struct board *board = board_with(comm, capacity);
+    struct board *board = shared_board(comm, capacity);
     if (board)
         return shared_run(board, call);
     struct schedule *schedule;
@@ -99,9 +88,6 @@ int collective_run(const struct collective *call, struct comm *comm)
 int collective_start(const struct collective *call, struct comm *comm, struct request **request)
 {
     TRY(check(call, comm));
-    struct board *board = board_with(comm, capacity_for(call, comm));
-    if (board && shared_can_start(board, call))
-        return shared_start(board, call, comm, request);
     struct schedule *schedule;
     TRY(make_schedule(call, comm, false, &schedule));
     return schedule_request(schedule, false, request);

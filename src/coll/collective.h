@@ -37,7 +37,10 @@ struct collective {
 /* What a rank contributes to a reduction whose result is as long. */
 static inline struct span collective_operand(const struct collective *call)
 {
-    return span_is_in_place(call->send.first) ? call->receive.first : call->send.first;
+    struct span operand = call->send.first;
+    if (span_is_in_place(operand))
+        operand.address = call->receive.first.address;
+    return operand;
 }
 
 /* Equal on all ranks: 0 for no op, and for any of the program's own. */

@@ -1,9 +1,5 @@
 #include "coll/shared.h"
 
-#include "base/parameter.h"
-#include "coll/algorithms.h"
-#include "coll/shared_reduce.h"
-
 /* Readers of a broadcast start while the root still writes, so short pieces pay. */
 enum { BCAST_PIECE = 32 * KIB };
 
@@ -107,49 +103,14 @@ static int exchange_blocks(struct board *board, const struct collective *call)
     return sent > size ? collective_refuse_own_block(sent, size) : 0;
 }
 
-static inline int64_t need_of_size(int64_t forced, int64_t size)
-{
-    return forced != ALGORITHM_AUTO || size == 0 ? NOT_SHARED : MIN(size, ANY_CAPACITY);
-}
-
-static inline int64_t need_of_reduction(int64_t forced, const struct collective *call, int members)
-{
-    const struct datatype *type = call->receive.first.type;
-    if (call->op->user.function || !type->contiguous || !type->basic || !type->basic->contiguous)
-        return NOT_SHARED;
-    int64_t size = span_bytes(call->receive.first);
-    if (reduction_is_short(size, members))
-        return need_of_size(forced, size);
-    return call->kind == COLL_REDUCE ? NOT_SHARED : need_of_size(forced, ANY_CAPACITY);
-}
-
-int64_t shared_need(const struct collective *call, int members)
-{
-    switch (call->kind) {
-    case COLL_BARRIER:
-        return need_of_size(parameters.coll_barrier, 1);
-    case COLL_BCAST:
-        return need_of_size(parameters.coll_bcast, span_bytes(call->receive.first));
-    case COLL_ALLGATHER:
-        return need_of_size(parameters.coll_allgather, span_bytes(call->receive.first));
-    case COLL_ALLTOALL:
-        return need_of_size(parameters.coll_alltoall, members * span_bytes(call->receive.first));
-    case COLL_REDUCE:
-        return need_of_reduction(parameters.coll_reduce, call, members);
-    case COLL_ALLREDUCE:
-        return need_of_reduction(parameters.coll_allreduce, call, members);
-    default:
-        return NOT_SHARED;
-    }
-}
-
 int shared_run(struct board *board, const struct collective *call)
 {
-    shared_drain(board);
+    board_drain(board);
     if (call->kind == COLL_BCAST)
         return bcast(board, call);
     if (call->kind == COLL_ALLGATHER || call->kind == COLL_ALLTOALL)
         return exchange_blocks(board, call);
     struct reduction reduction = reduction_of(call);
-    return reduction_run(board, &reduction);
+    return reduction_is_short(reduction.size, board->size) ? reduction_run_short(board, &reduction)
+                                                           : reduction_run_long(board, &reduction);
 }

@@ -1,21 +1,90 @@
 /* The collectives that can run on a board (coll/board.h), with no messages and no plan. */
 #pragma once
 
-#include "coll/board.h"
-#include "coll/collective.h"
+#include "base/parameter.h"
+#include "coll/algorithms.h"
+#include "coll/shared_reduce.h"
+#include "coll/state.h"
 
 enum { NOT_SHARED = -1, ANY_CAPACITY = 8 * KIB };
 
+static inline int64_t need_of_size(int64_t forced, int64_t size)
+{
+    return forced != ALGORITHM_AUTO || size == 0 ? NOT_SHARED : MIN(size, ANY_CAPACITY);
+}
+
+static ALWAYS_INLINE int64_t need_of_reduction(int64_t forced, const struct collective *call,
+                                               int members)
+{
+    const struct datatype *type = call->receive.first.type;
+    if (call->op->user.function || !type->contiguous || !type->basic || !type->basic->contiguous)
+        return NOT_SHARED;
+    int64_t size = span_bytes(call->receive.first);
+    if (reduction_is_short(size, members))
+        return need_of_size(forced, size);
+    return call->kind == COLL_REDUCE ? NOT_SHARED : need_of_size(forced, ANY_CAPACITY);
+}
+
 /* The capacity that a board needs for the call, or NOT_SHARED. It is equal on all members, and at
  * most ANY_CAPACITY, with which longer data goes through in pieces. */
-int64_t shared_need(const struct collective *call, int members);
+static ALWAYS_INLINE int64_t shared_need(const struct collective *call, int members)
+{
+    switch (call->kind) {
+    case COLL_BARRIER:
+        return need_of_size(parameters.coll_barrier, 1);
+    case COLL_BCAST:
+        return need_of_size(parameters.coll_bcast, span_bytes(call->receive.first));
+    case COLL_ALLGATHER:
+        return need_of_size(parameters.coll_allgather, span_bytes(call->receive.first));
+    case COLL_ALLTOALL:
+        return need_of_size(parameters.coll_alltoall, members * span_bytes(call->receive.first));
+    case COLL_REDUCE:
+        return need_of_reduction(parameters.coll_reduce, call, members);
+    case COLL_ALLREDUCE:
+        return need_of_reduction(parameters.coll_allreduce, call, members);
+    default:
+        return NOT_SHARED;
+    }
+}
 
+/* The communicator's board, if it has one that is large enough. */
+static inline struct board *shared_board(const struct comm *comm, int64_t need)
+{
+    struct board *board = comm->collectives ? comm->collectives->board : NULL;
+    return board && need != NOT_SHARED && need <= board->capacity ? board : NULL;
+}
+
+/* For a call that has been checked. */
 int shared_run(struct board *board, const struct collective *call);
 
-/* Whether a call that the board has the capacity for can also run in the background. */
-bool shared_can_start(const struct board *board, const struct collective *call);
-int shared_start(struct board *board, const struct collective *call, struct comm *comm,
-                 struct request **request);
+/* Barriers and short allreduces take tens of nanoseconds, so they have a shortcut on which their
+ * description never reaches memory. Only these run on a board in the background. Gives NULL for any
+ * other call, or a wrong one. */
+static ALWAYS_INLINE struct board *shortcut_board(const struct collective *call,
+                                                  const struct comm *comm)
+{
+    if (call->kind != COLL_BARRIER && call->kind != COLL_ALLREDUCE)
+        return NULL;
+    struct board *board = shared_board(comm, shared_need(call, comm->size));
+    if (!board || call->kind == COLL_BARRIER)
+        return board;
+    bool is_short = reduction_is_short(span_bytes(call->receive.first), comm->size);
+    return is_short && op_check(call->op, call->receive.first.type) == 0 ? board : NULL;
+}
 
-/* Waits for the collectives that were started. */
-void shared_drain(struct board *board);
+static ALWAYS_INLINE int shortcut_run(struct board *board, const struct collective *call)
+{
+    board_drain(board);
+    struct reduction reduction = reduction_of(call);
+    return reduction_run_short(board, &reduction);
+}
+
+static ALWAYS_INLINE int shortcut_start(struct board *board, const struct collective *call,
+                                        struct comm *comm, struct request **request)
+{
+    struct queued_reduction *queued = reduction_take_record();
+    if (UNLIKELY(!queued))
+        return fail_no_memory("a collective");
+    queued->reduction = reduction_of(call); /* whose op and basic type are predefined */
+    return reduction_start(board, queued, comm, request);
+}

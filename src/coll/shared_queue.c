@@ -1,32 +1,24 @@
 /* Nonblocking barriers and short allreduces on a board. Only the first in the queue is under way.
  */
 #include "base/pool.h"
-#include "coll/shared.h"
 #include "coll/shared_reduce.h"
 
-struct queued {
-    struct list link;
-    struct reduction reduction;
-    struct request *request;
-    struct board_wait wait; /* for room, and once it is posted for the others */
-    bool posted;
-};
+static struct pool pool = {
+    .item_size = sizeof(struct queued_reduction), .initial = 16, .increment = 64};
 
-static struct pool pool = {.item_size = sizeof(struct queued), .initial = 16, .increment = 64};
-
-static struct queued *first_in_queue(const struct board *board)
+static struct queued_reduction *first_in_queue(const struct board *board)
 {
-    return CONTAINER_OF(board->queue.next, struct queued, link);
+    return CONTAINER_OF(board->queue.next, struct queued_reduction, link);
 }
 
-static void post(struct board *board, struct queued *queued)
+static void post(struct board *board, struct queued_reduction *queued)
 {
     reduction_post(board, &queued->reduction);
     queued->wait = board_wait_for_all(board, board->round);
     queued->posted = true;
 }
 
-static void begin(struct board *board, struct queued *queued)
+static void begin(struct board *board, struct queued_reduction *queued)
 {
     uint32_t needed = board_room_round(board, queued->reduction.size);
     queued->posted = false;
@@ -39,12 +31,12 @@ static void begin(struct board *board, struct queued *queued)
 static enum task_outcome advance(struct task *task)
 {
     struct board *board = CONTAINER_OF(task, struct board, task);
-    struct queued *queued = first_in_queue(board);
+    struct queued_reduction *queued = first_in_queue(board);
     if (!board_wait_is_over(&queued->wait))
         return TASK_STUCK;
     int error = queued->wait.error;
     if (!error) {
-        board->all_posted = queued->wait.round;
+        board_note_all_posted(board, queued->wait.round);
         if (!queued->posted) {
             post(board, queued);
             return TASK_ADVANCED;
@@ -69,44 +61,28 @@ static void release(struct request *request)
 
 static const struct request_class queued_class = {.release = release};
 
-bool shared_can_start(const struct board *board, const struct collective *call)
+struct queued_reduction *reduction_take_record(void)
 {
-    return call->kind == COLL_BARRIER ||
-           (call->kind == COLL_ALLREDUCE &&
-            reduction_is_short(span_bytes(call->receive.first), board->size));
+    return pool_take(&pool);
 }
 
-int shared_start(struct board *board, const struct collective *call, struct comm *comm,
-                 struct request **request)
+int reduction_start(struct board *board, struct queued_reduction *queued, struct comm *comm,
+                    struct request **request)
 {
-    struct queued *queued = pool_take(&pool);
-    if (!queued)
-        return fail_no_memory("a collective");
-    queued->request = *request = request_create(&queued_class, OBJECT_COMM, &comm->object);
-    if (!*request) {
+    struct request *made = request_create(&queued_class, OBJECT_COMM, &comm->object);
+    if (!made) {
         pool_give(&pool, queued);
         return fail_no_memory("a request");
     }
-    queued->reduction = reduction_of(call); /* whose op and basic type are predefined */
     if (list_is_empty(&board->queue)) {
         begin(board, queued);
         board->task.run = advance;
         progress_defer(&board->task);
     }
     list_append(&board->queue, &queued->link);
-    (*request)->comm = comm;
+    *request = queued->request = made;
+    made->comm = comm;
     comm_retain(comm);
-    request_detach(*request);
+    request_detach(made);
     return 0;
-}
-
-static bool is_drained(void *board)
-{
-    return list_is_empty(&((struct board *)board)->queue);
-}
-
-void shared_drain(struct board *board)
-{
-    if (UNLIKELY(!is_drained(board)))
-        progress_wait(is_drained, board);
 }

@@ -17,8 +17,8 @@ struct operands {
     int rank;
 };
 
-static struct operands operands_on(const struct board *board, const struct reduction *reduction,
-                                   int64_t posted_size)
+static inline struct operands operands_on(const struct board *board,
+                                          const struct reduction *reduction, int64_t posted_size)
 {
     const char *first = board_data(board, 0, board->round, posted_size);
     return (struct operands){.reduction = reduction,
@@ -49,17 +49,17 @@ static const char *fold(const struct operands *operands, int first, int count, c
 }
 
 /* `copy` may be NULL. */
-static inline void fold_in_strips(struct operands operands, int members, int64_t size, char *result,
-                                  char *copy)
+static inline void fold_in_strips(struct operands *operands, int members, int64_t size,
+                                  char *result, char *copy)
 {
     for (int64_t done = 0; done < size; done += STRIP) {
         int64_t strip = MIN(STRIP, size - done);
-        operands.count = strip >> __builtin_ctzll(operands.reduction->basic->size);
-        fold(&operands, 0, members, result + done, 0);
+        operands->count = strip >> __builtin_ctzll(operands->reduction->basic->size);
+        fold(operands, 0, members, result + done, 0);
         if (copy)
             memcpy(copy + done, result + done, strip);
-        operands.own += strip;
-        operands.first += strip;
+        operands->own += strip;
+        operands->first += strip;
     }
 }
 
@@ -75,7 +75,7 @@ int reduction_finish(const struct board *board, const struct reduction *reductio
     TRY(board_check_all(board, reduction->claim, reduction->size));
     struct operands operands = operands_on(board, reduction, reduction->size);
     operands.own = reduction->input;
-    fold_in_strips(operands, board->size, reduction->size, reduction->output, NULL);
+    fold_in_strips(&operands, board->size, reduction->size, reduction->output, NULL);
     return 0;
 }
 
@@ -113,7 +113,7 @@ static void reduce_own_part(const struct chunks *chunks, int64_t chunk, char *sl
     struct operands operands = operands_on(board, chunks->reduction, board->capacity);
     operands.first += place;
     operands.own = chunks->reduction->input + start;
-    fold_in_strips(operands, board->size, part_size(chunks, chunk, board->rank),
+    fold_in_strips(&operands, board->size, part_size(chunks, chunk, board->rank),
                    chunks->reduction->output + start, slot + place);
 }
 
@@ -127,7 +127,7 @@ static void fetch_results(const struct chunks *chunks, int64_t chunk)
                    part_size(chunks, chunk, member));
 }
 
-static NOINLINE int run_long(struct board *board, const struct reduction *reduction)
+int reduction_run_long(struct board *board, const struct reduction *reduction)
 {
     int64_t fair = (int64_t)round_up((reduction->size + board->size - 1) / board->size, CACHE_LINE);
     struct chunks chunks = {board, reduction,
@@ -147,10 +147,8 @@ static NOINLINE int run_long(struct board *board, const struct reduction *reduct
     return 0;
 }
 
-int reduction_run(struct board *board, const struct reduction *reduction)
+int reduction_run_short(struct board *board, const struct reduction *reduction)
 {
-    if (!reduction_is_short(reduction->size, board->size))
-        return run_long(board, reduction);
     char *slot;
     TRY(board_reserve(board, reduction->size, &slot));
     reduction_post(board, reduction);

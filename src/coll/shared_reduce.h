@@ -19,7 +19,7 @@ static inline struct claim claim_of(const struct collective *call)
     return (struct claim){call->kind, collective_op_index(call), call->root};
 }
 
-static inline struct reduction reduction_of(const struct collective *call)
+static ALWAYS_INLINE struct reduction reduction_of(const struct collective *call)
 {
     if (call->kind == COLL_BARRIER)
         return (struct reduction){.claim.kind = COLL_BARRIER};
@@ -44,4 +44,19 @@ static inline bool reduction_is_short(int64_t size, int members)
 void reduction_post(struct board *board, const struct reduction *reduction);
 int reduction_finish(const struct board *board, const struct reduction *reduction);
 
-int reduction_run(struct board *board, const struct reduction *reduction);
+int reduction_run_short(struct board *board, const struct reduction *reduction);
+int reduction_run_long(struct board *board, const struct reduction *reduction);
+
+/* A short one in the background. */
+struct queued_reduction {
+    struct list link;
+    struct reduction reduction;
+    struct request *request;
+    struct board_wait wait; /* for room, and once it is posted for the others */
+    bool posted;
+};
+
+/* NULL when memory has run out. The caller fills in `reduction`, and starts it. */
+struct queued_reduction *reduction_take_record(void);
+int reduction_start(struct board *board, struct queued_reduction *queued, struct comm *comm,
+                    struct request **request);

@@ -2,8 +2,8 @@
 
 #include "base/parameter.h"
 #include "boot/boot.h"
+#include "coll/board.h"
 #include "coll/coll.h"
-#include "coll/shared.h"
 
 #include <stdlib.h>
 
@@ -75,7 +75,7 @@ int collective_state_want_board(struct comm *comm, int64_t capacity)
     if (!state->may_share || state->unshared_calls++ < parameters.coll_shared_after)
         return 0;
     if (state->board)
-        shared_drain(state->board);
+        board_drain(state->board);
     int64_t large = (int64_t)round_up(parameters.coll_shared_piece_size, CACHE_LINE);
     struct board *board;
     int error = board_create(comm, capacity <= SMALL_CAPACITY ? SMALL_CAPACITY : large, &board);
