@@ -3,6 +3,7 @@
 #include "boot/boot.h"
 #include "coll/coll.h"
 #include "core/name.h"
+#include "core/peer.h"
 #include "core/topology.h"
 
 #include <stdlib.h>
@@ -68,7 +69,7 @@ void comm_set_groups(struct comm *comm, struct group *group, struct group *remot
     comm->size = group->size;
     comm->remote_size = remote_group->size;
     comm->session = group->session;
-    if (comm->local)
+    if (comm->local && !comm->local->group)
         comm_set_groups(comm->local, group, group);
 }
 
@@ -134,4 +135,27 @@ int comm_require_inter(const struct comm *comm)
         return 0;
     return fail(WEFT_ERR_COMM, "this call takes only an intercommunicator; MPI_Comm_test_inter "
                                "tells which sort a communicator is");
+}
+
+int comm_require_subgroup(const struct comm *comm, const struct group *group)
+{
+    if (group->size > 0 && group->session != comm->session)
+        return fail(WEFT_ERR_GROUP, "the group and the communicator derive from different "
+                                    "sessions; take the group from MPI_Comm_group");
+    int *ranks, error = 0;
+    TRY(group_translate(group, comm->group, &ranks));
+    for (int rank = 0; rank < group->size && !error; rank++)
+        if (ranks[rank] == WEFT_UNDEFINED)
+            error = fail(WEFT_ERR_GROUP,
+                         "rank %d of the group is not in the communicator; give a subset of the "
+                         "group that MPI_Comm_group returns",
+                         rank);
+    free(ranks);
+    return error;
+}
+
+bool process_precedes(int one, int other)
+{
+    struct weft_name a = process_name(one), b = process_name(other);
+    return a.job != b.job ? a.job < b.job : a.rank < b.rank;
 }

@@ -10,7 +10,8 @@
 /* With `inter`, this opens comm->local as well, which needs the local group and its own ids. */
 int comm_open(struct errhandler *errhandler, bool inter, struct comm **comm);
 
-/* Takes references of its own. For an intracommunicator, both groups are the same. */
+/* Takes references of its own. For an intracommunicator, both groups are the same. Also gives
+ * comm->local its group, if that has none yet. */
 void comm_set_groups(struct comm *comm, struct group *group, struct group *remote_group);
 
 /* Copies the ids of the remote group's contexts, which lie `spacing` bytes apart. */
@@ -26,3 +27,9 @@ int comm_predefine(uint32_t index, struct comm **comm);
 /* Refuses the other sort of communicator. */
 int comm_require_intra(const struct comm *comm);
 int comm_require_inter(const struct comm *comm);
+
+/* Refuses a group with a process that is not in the communicator's local group. */
+int comm_require_subgroup(const struct comm *comm, const struct group *group);
+
+/* An order on which all processes agree, unlike that of their numbers. */
+bool process_precedes(int one, int other);

@@ -1,0 +1,136 @@
+/* MPI_Comm_split_type. Every kind starts with one split of the whole communicator, as that is all
+ * that a process which says MPI_UNDEFINED knows to do. */
+#include "base/proof.h"
+#include "boot/boot.h"
+#include "comm/calls.h"
+#include "comm/hardware.h"
+#include "comm/properties.h"
+#include "comm/record.h"
+#include "comm/session.h"
+#include "comm/split.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+static const char resource_key[] = "mpi_hw_resource_type", pset_key[] = "mpi_pset_name";
+static const char whole_host[] = "mpi_shared_memory";
+
+static bool is_of_this_job(const struct group *group)
+{
+    for (int rank = 0; rank < group->size; rank++)
+        if (group_process(group, rank) >= boot_job.size)
+            return false;
+    return true;
+}
+
+/* Jobs number their hosts differently, so between jobs a host is its name and network namespace. */
+static int64_t host_color(const struct comm *comm)
+{
+    if (is_of_this_job(comm->group) && is_of_this_job(comm->remote_group))
+        return boot_host_of(boot_job.rank);
+    struct utsname system;
+    uname(&system);
+    struct secret key = {{0}};
+    struct stat network;
+    if (stat("/proc/self/ns/net", &network) == 0)
+        memcpy(key.bytes, &network.st_ino, sizeof network.st_ino);
+    struct proof hash = proof_make(&key, system.nodename, strlen(system.nodename));
+    int64_t color;
+    memcpy(&color, hash.bytes, sizeof color);
+    return color & INT64_MAX;
+}
+
+static int64_t pset_color(const struct comm *comm, const struct info *info)
+{
+    if (comm->session && info_is(info, pset_key, PSET_WORLD))
+        return (int64_t)(boot_job.id & INT64_MAX);
+    return comm->session && info_is(info, pset_key, PSET_SELF) ? comm->rank : WEFT_UNDEFINED;
+}
+
+/* Replaces a communicator by this process's part of it, or by NULL. */
+static int narrow(struct comm **comm, int64_t color)
+{
+    struct comm *whole = *comm;
+    int error = comm_split(whole, color, 0, comm);
+    comm_release(whole);
+    return error;
+}
+
+/* Levels are known by their names with or without "hwloc://". */
+static int requested_level(const struct info *info)
+{
+    for (int level = 0; level < HARDWARE_LEVELS; level++) {
+        const char *name = hardware_level_name(level);
+        if (info_is(info, resource_key, name) ||
+            info_is(info, resource_key, strrchr(name, '/') + 1))
+            return level;
+    }
+    return -1;
+}
+
+static int narrow_to_request(struct comm **part, const struct info *info)
+{
+    int places[HARDWARE_LEVELS], level = requested_level(info), error = 0;
+    int64_t color = WEFT_UNDEFINED;
+    if (info_is(info, resource_key, whole_host) || info_is(info, resource_key, "hwloc://Machine"))
+        color = INT64_MAX;
+    if (level >= 0)
+        error = hardware_locate(places);
+    if (level >= 0 && !error && places[level] >= 0)
+        color = (int64_t)places[level] * HARDWARE_LEVELS + level;
+    TRY(narrow(part, color));
+    return error;
+}
+
+static bool is_all_of(const struct comm *part, const struct comm *whole)
+{
+    return part && part->size == whole->size && part->remote_size == whole->remote_size;
+}
+
+/* Goes down the levels until one divides the processes, and names it in `info`. */
+static int narrow_to_first_division(struct comm **part, const struct comm *whole, struct info *info)
+{
+    const char *resource = whole_host;
+    int places[HARDWARE_LEVELS];
+    if (is_all_of(*part, whole))
+        TRY(hardware_locate(places));
+    for (int level = 0; is_all_of(*part, whole); level++) {
+        if (level == HARDWARE_LEVELS)
+            return narrow(part, WEFT_UNDEFINED);
+        if (places[level] != HARDWARE_ABSENT)
+            TRY(narrow(part, places[level]));
+        resource = hardware_level_name(level);
+    }
+    return *part && info ? info_set(info, resource_key, resource) : 0;
+}
+
+static int split_by_type(struct comm *comm, int type, int key, struct info *info,
+                         struct comm **part)
+{
+    if (type == WEFT_UNDEFINED)
+        return comm_split(comm, WEFT_UNDEFINED, key, part);
+    if (type == WEFT_COMM_TYPE_RESOURCE_GUIDED && info_get(info, pset_key)) {
+        if (info_get(info, resource_key))
+            return fail(WEFT_ERR_INFO_KEY, "the info has both %s and %s; give one of them",
+                        resource_key, pset_key);
+        return comm_split(comm, pset_color(comm, info), key, part);
+    }
+    TRY(comm_split(comm, host_color(comm), key, part));
+    if (type == WEFT_COMM_TYPE_SHARED || !*part)
+        return 0;
+    if (type == WEFT_COMM_TYPE_HW_UNGUIDED)
+        return narrow_to_first_division(part, comm, info);
+    return narrow_to_request(part, info);
+}
+
+int weft_comm_split_type(struct comm *comm, int split_type, int key, struct info *info,
+                         struct comm **newcomm)
+{
+    struct comm *part = NULL;
+    int error = split_by_type(comm, split_type, key, info, &part);
+    if (!part)
+        return error;
+    comm_take_hints(part, info);
+    return comm_finish(part, error, newcomm);
+}
