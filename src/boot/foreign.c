@@ -106,15 +106,9 @@ int foreign_start(const struct foreign_store *chosen, const char *slot, bool *ta
     return agree_on_identity();
 }
 
-int foreign_publish(const void *card, size_t size)
-{
-    TRY(store->put("card", card, size));
-    return store->fence();
-}
-
 int foreign_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size)
 {
-    return store->get(rank, "card", card, BOOT_CARD_LIMIT, size);
+    return store->get(rank, FOREIGN_CARD_KEY, card, BOOT_CARD_LIMIT, size);
 }
 
 void foreign_set_finalized(bool finalized)

@@ -3,6 +3,8 @@
 
 #include "boot/method.h"
 
+#define FOREIGN_CARD_KEY "card"
+
 struct foreign_store {
     /* Fills boot_job's rank, size, application and universe size, and boot_state. Hosts are
      * numbered as the launcher likes, below the rank limit. */
@@ -15,7 +17,6 @@ struct foreign_store {
 
 /* `slot` tells this rank from all others on the host, and is the same in the rank's children. */
 int foreign_start(const struct foreign_store *store, const char *slot, bool *taken);
-int foreign_publish(const void *card, size_t size);
 int foreign_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size);
 void foreign_set_finalized(bool finalized);
 

@@ -136,6 +136,12 @@ static int fence(void)
     return 0;
 }
 
+static int publish(const void *card, size_t size)
+{
+    TRY(put(FOREIGN_CARD_KEY, card, size));
+    return fence();
+}
+
 static int number_in(const char *variable)
 {
     char *end;
@@ -210,6 +216,6 @@ static void abort_job(int status)
     tell(request);
 }
 
-const struct boot_method boot_pmi = {start,         foreign_publish, foreign_fetch,
+const struct boot_method boot_pmi = {start,         publish, foreign_fetch,
                                      barrier_enter, poll_server,     foreign_set_finalized,
                                      abort_job};

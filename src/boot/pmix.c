@@ -56,12 +56,7 @@ static pmix_status_t get_value(pmix_rank_t rank, const char *name, pmix_value_t 
     process.rank = rank;
     pmix_key_t key;
     snprintf(key, sizeof key, "%s", name);
-    pmix_status_t status = pmix.get(&process, key, NULL, 0, value);
-    if (status != PMIX_ERR_NOT_FOUND || rank != 0)
-        return status;
-    /* Asking rank 0 for the job's identity has left a copy of its values from before its card. */
-    pmix_info_t refresh = {.key = PMIX_GET_REFRESH_CACHE, .value = {PMIX_BOOL, .data.flag = true}};
-    return pmix.get(&process, key, &refresh, 1, value);
+    return pmix.get(&process, key, NULL, 0, value);
 }
 
 /* -1 if the server does not say. */
@@ -102,9 +97,22 @@ static int get(int rank, const char *name, void *bytes, size_t limit, size_t *si
     return check(fits ? PMIX_SUCCESS : PMIX_ERR_TYPE_MISMATCH, "PMIx_Get");
 }
 
-/* Collects nothing: a value travels when somebody asks for it. */
+/* Brings everything that has been put so far to every host. */
 static int fence(void)
 {
+    pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, .data.flag = true}};
+    return check(pmix.fence(NULL, 0, &collect, 1), "PMIx_Fence");
+}
+
+/* A card travels when somebody asks for it, except rank 0's. A server asks for a rank's values only
+ * if it has none, and every server has the job's identity from rank 0. */
+static int publish(const void *card, size_t size)
+{
+    if (boot_job.rank == 0)
+        TRY(put(FOREIGN_CARD_KEY, card, size));
+    TRY(fence());
+    if (boot_job.rank != 0)
+        TRY(put(FOREIGN_CARD_KEY, card, size));
     return check(pmix.fence(NULL, 0, NULL, 0), "PMIx_Fence");
 }
 
@@ -216,7 +224,7 @@ static void abort_job(int status)
     pmix.abort(status, "MPI_Abort", NULL, 0);
 }
 
-const struct boot_method boot_pmix = {start,         foreign_publish, foreign_fetch,
+const struct boot_method boot_pmix = {start,         publish, foreign_fetch,
                                       barrier_enter, poll_server,     foreign_set_finalized,
                                       abort_job};
 

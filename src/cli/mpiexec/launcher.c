@@ -24,7 +24,9 @@ static bool failed;        /* the exit status is settled, and its reason has bee
 static bool ending;        /* the ranks have been told to stop */
 static bool impatient;     /* the user wants an end, even if output is lost */
 static bool grace_is_over; /* the ranks have been killed */
+static int interruption; /* the signal that ends the job, if one does */
 static int64_t interrupted_at;
+static int ended_well;
 static int in_barrier;
 static int first_to_end = NOBODY;
 static bool first_to_end_used_mpi;
@@ -56,7 +58,8 @@ static bool settle(int status)
     if (failed)
         return false;
     failed = true;
-    exit_status = status;
+    if (exit_status == 0)
+        exit_status = status;
     return true;
 }
 
@@ -99,6 +102,7 @@ static void rank_ended(int rank, struct ending how)
 {
     const char *host = job_host_name_of(rank);
     int status = process_exit_status(how.wait_status);
+    ended_well += status == 0 && how.phase != PHASE_ACTIVE;
     if (ending) {
         if (status != 0)
             settle(status);
@@ -187,6 +191,7 @@ static void interrupt(int number)
 {
     impatient = true;
     if (!ending) {
+        interruption = number;
         interrupted_at = clock_now();
         report("got SIG%s, and passed it on; ranks that still run in %d s will be killed",
                sigabbrev_np(number), grace);
@@ -229,5 +234,7 @@ int launcher_run(int time_limit_seconds, int grace_seconds)
     agent_finish();
     while (!console_flush() && !(impatient && grace_is_over))
         loop_turn();
+    if (interruption && ended_well < job.options.size)
+        settle(STATUS_SIGNAL_BASE + interruption);
     return exit_status;
 }

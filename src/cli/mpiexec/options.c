@@ -197,6 +197,18 @@ static void take_tagging(const struct use *use)
     use->options->tag_output = true;
 }
 
+static void take_output(const struct use *use)
+{
+    if (strcasecmp(use->values[0], "tag") != 0)
+        refuse("%s cannot be '%s'; give tag", use->name, use->values[0]);
+    take_tagging(use);
+}
+
+static void take_interface(const struct use *use)
+{
+    options_set_parameter(use->options, "tcp_include", use->values[0], use->name);
+}
+
 static void take_verbose(const struct use *use)
 {
     options_set_parameter(use->options, "verbose", "on", use->name);
@@ -247,6 +259,8 @@ static const struct option {
     {{"set"}, 1, take_parameter},
     {{"mca", "gmca", "prtemca", "pmixmca"}, 2, take_mca},
     {{"tag-output", "l", "prepend-rank"}, 0, take_tagging},
+    {{"output"}, 1, take_output},
+    {{"iface"}, 1, take_interface},
     {{"timeout"}, 1, take_time_limit},
     {{"verbose", "v"}, 0, take_verbose},
     {{"report-bindings", "display-map"}, 0, take_report},
@@ -254,6 +268,7 @@ static const struct option {
     {{"version", "V"}, 0, take_version},
     {{"oversubscribe", "allow-run-as-root", "use-hwthread-cpus"}, 0, NULL},
     {{"genvall", "envall"}, 0, NULL},
+    {{"genvlist", "envlist"}, 1, NULL},
 };
 
 static const struct option *find_option(const char *typed)

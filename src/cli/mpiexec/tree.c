@@ -57,8 +57,10 @@ static void cut(struct branch *branch)
 {
     branch->done = branch->cut = true;
     hang_up(branch);
-    if (branch->shell > 0)
+    if (branch->shell > 0) {
         kill(-branch->shell, SIGTERM);
+        kill(-branch->shell, SIGCONT); /* one that tried to prompt has been stopped */
+    }
 }
 
 static void link_lost(struct link *link)

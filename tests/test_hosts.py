@@ -1,0 +1,200 @@
+"""Jobs on several hosts. A script stands in for ssh, and starts every agent on this machine."""
+
+import os
+import random
+import re
+import shutil
+import signal
+
+import pytest
+
+from jobs import column, read_lines, script, wait_for_state
+
+AWKWARD = "a 'b' \"c\" $(echo d) `e` ;&| \\ * é\n"
+WHERE = ["-l", "sh", "-c", 'echo "${SSH_HOST:-here}"']
+
+
+@pytest.fixture(autouse=True)
+def ssh(weft):
+    """Like ssh, it brings neither variables nor a directory. Takes further lines for the script."""
+
+    def write(lines=""):
+        login = 'cd /; exec env -i SSH_HOST="$1" SSH_VIA="$SSH_HOST" SSH_AGENT_PID=$$ sh -c "$2"'
+        weft.environment["WEFT_SSH"] = script(weft.scratch / "ssh", f"{lines}\n{login}")
+
+    write()
+    return write
+
+
+def placement(weft, *words, **options):
+    lines = weft.mpiexec(*words, *WHERE, **options).stdout.splitlines()
+    hosts = {int(line.split()[0].strip("[]")): line.split()[1] for line in lines}
+    return " ".join(hosts[rank] for rank in range(len(hosts)))
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("--host a,b", "a b"),
+        ("--host a,b -n 5", "a a a b b"),
+        ("--host a,b,c -n 2", "a b"),
+        ("-H a,b,A", "a b a"),
+        ("-hosts a:2,b:1", "a a b"),
+        ("--host a:2,b:1 -n 5", "a a b a a"),
+        ("--host a:0,b", "b"),
+        ("--host a --host localhost,127.0.0.1", "a here here"),
+        ("--host a:3,b:1 --map-by node", "a b a a"),
+        ("--host a,b -n 3 --map-by node", "a b a"),
+        ("--host a:9,b -ppn 2", "a a b b"),
+        ("--host a,b -N 2 -n 3", "a a b"),
+        ("--host a,b --map-by ppr:2:node", "a a b b"),
+        ("--host n[08-10,3]:1,me@m", "n08 n09 n10 n3 me@m"),
+        ("--host [2001:db8::1]:2,2001:db8::2", "2001:db8::1 2001:db8::1 2001:db8::2"),
+    ],
+)
+def test_ranks_go_where_they_are_sent(weft, words, expected):
+    assert placement(weft, *words.split()) == expected
+
+
+def test_random_lists_fill_as_a_model_does(weft):
+    generator = random.Random(os.environ.get("TEST_SEED", "1"))
+    for _ in range(8):
+        slots = {name: generator.randint(1, 3) for name in "abcd"[: generator.randint(1, 4)]}
+        count, way = generator.randint(1, 12), generator.choice(["core", "node"])
+        places = [(turn, name) for name in slots for turn in range(slots[name])]
+        one_round = [name for _, name in (sorted(places) if way == "node" else places)]
+        hosts = ",".join(f"{name}:{slots[name]}" for name in slots)
+        found = placement(weft, "--host", hosts, "-n", count, "--map-by", way)
+        assert found.split() == (one_round * count)[:count]
+
+
+def test_sections_share_a_list_or_name_their_own(weft):
+    assert placement(weft, "--host", "a:2,b", "-n", 1, *WHERE, ":", "-n", 2) == "a a b"
+    assert placement(weft, "-host", "b", *WHERE, ":", "-host", "a:2") == "b a a"
+
+
+def test_the_default_hosts_come_from_a_parameter(weft):
+    assert placement(weft, "-n", 2, env={"WEFT_HOSTS": "a, b"}) == "a b"
+    assert placement(weft, "--host", "c", env={"WEFT_HOSTS": "a,b"}) == "c"
+
+
+def test_an_allocation_gives_hosts_and_count(weft):
+    script(weft.scratch / "srun", 'while [ $# -gt 3 ]; do shift; done; SSH_HOST=$1 exec "$2" "$3"')
+    slurm = {"SLURM_JOB_ID": 1, "SLURM_JOB_NODELIST": "r[1-2]n[1-2],x"}
+    slurm |= {"SLURM_TASKS_PER_NODE": "2(x2),1(x3)", "PATH": f"{weft.scratch}:/usr/bin:/bin"}
+    assert placement(weft, env=slurm) == "r1n1 r1n1 r1n2 r1n2 r2n1 r2n2 x"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a:2\nb:1\n",
+        "\ufeff# two hosts\r\n\r\n  a\tslots=2  # first\r\nb",
+        "a SLOTS = 2 max_slots=8\nb : 1\n",
+        "a\na\nb\n",
+        "a max-slots=2\nb cpu=1\n",
+    ],
+)
+def test_hostfiles_in_every_style(weft, text):
+    (weft.scratch / "hosts").write_bytes(text.encode())
+    assert placement(weft, "-f", "hosts") == "a a b"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("b:two", "'two' is not a number of slots"),
+        ("b slots=-1", "'-1' is not a number of slots"),
+        ("b:2 slots=3", "the host has both 2 and 3 slots"),
+        ("b c", "'c' is not understood"),
+        ("-oProxyCommand", "'-oProxyCommand' is not a host"),
+        ("b;true", "'b;true' is not a host"),
+        ("b[3-1]", "'b[3-1]' is not a host"),
+        ("b[1-999999999]", "a host list can have 65536 entries"),
+    ],
+)
+def test_a_bad_line_is_reported_with_its_number(weft, line, message):
+    (weft.scratch / "hosts").write_text(f"a\n\n{line}\n")
+    assert f"hosts:3: {message}" in weft.mpiexec("-machinefile", "hosts", "true", status=2).stderr
+
+
+def test_a_tree_of_agents_serves_one_job(weft):
+    hosts = ["--set", "fan_out=2", "--host", "h[1-7]:2"]
+    result = weft.mpiexec(*hosts, "--map-by", "node", weft.program("unit_boot"))
+    assert column(result.stdout, "hosts") == ["7"] * 14
+    starters = weft.mpiexec(*hosts, "sh", "-c", "echo $SSH_VIA-$SSH_HOST").stdout.split()
+    assert set(starters) == {"-h1", "h1-h2", "h1-h3", "-h4", "h4-h5", "h4-h6", "h6-h7"}
+
+
+def test_words_arrive_as_given_through_an_awkward_path(weft):
+    prefix = weft.scratch / "it's $here"
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "lib").symlink_to(weft.build / "lib")
+    shutil.copy(weft.command("mpiexec"), prefix / "bin")
+    show = ["sh", "-c", 'printf "%s|" "$A" "$B" "$(pwd)" "$@"', "sh", AWKWARD, ""]
+    words = ["--host", "a", "-x", f"B={AWKWARD}", "--set", "redirect_libraries=off", *show]
+    result = weft.run(prefix / "bin/mpiexec", *words, env={"A": AWKWARD}, cwd=prefix)
+    assert result.stdout == f"{AWKWARD}|{AWKWARD}|{prefix}|{AWKWARD}||"
+
+
+def test_input_and_output_cross_the_tree(weft):
+    text = "".join(f"{number}\n" for number in range(1_000_000))
+    words = ["--set", "fan_out=1", "--host", "a,b", "cat"]
+    assert weft.mpiexec(*words, input=text).stdout == text
+
+
+def test_what_a_login_script_prints_does_no_harm(weft, ssh):
+    ssh("printf 'welcome\\nno newline'")
+    result = weft.mpiexec("--host", "a", "echo", "ran")
+    assert (result.stdout, "a: welcome" in result.stderr) == ("ran\n", True)
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "message"),
+    [
+        ("echo no route >&2; exit 255", r"(?s)b: no route.*cannot start the agent on b: .* 255"),
+        ("echo weft-agent 0.0.1/1; exec cat", r"b has Weft version 0\.0\.1"),
+    ],
+)
+def test_a_host_that_cannot_start_is_named(weft, ssh, behaviour, message):
+    ssh(f'if [ "$1" = b ]; then {behaviour}; fi')
+    result = weft.mpiexec("--set", "fan_out=1", "--host", "a,b", "sleep", 99, status=1)
+    assert re.search(message, result.stderr)
+
+
+def test_a_missing_ssh_is_named(weft):
+    result = weft.mpiexec("--host", "a,b", "true", env={"WEFT_SSH": "absent"}, status=1)
+    assert "cannot run absent to reach a" in result.stderr
+
+
+def test_a_remote_failure_names_rank_and_host(weft):
+    result = weft.mpiexec("--host", "localhost,a,b", weft.program("unit_boot"), "exit", 9, status=9)
+    assert "rank 2 on b exited with status 9" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("victim", "number", "message"),
+    [
+        ("launcher", signal.SIGKILL, ""),
+        ("b", signal.SIGKILL, "lost the agent on b"),
+        ("b", signal.SIGSTOP, "b has not answered for 2 s"),
+    ],
+)
+def test_losing_any_part_ends_the_job_everywhere(weft, victim, number, message):
+    rank = ["sh", "-c", "echo $SSH_HOST $PPID $$; exec sleep 99"]
+    patience = ["--set", "host_timeout=2"] if number == signal.SIGSTOP else []
+    with weft.start(weft.command("mpiexec"), *patience, "--host", "a,b", *rank) as job:
+        lines = [line.split() for line in read_lines(job, 2).splitlines()]
+        agents = {"launcher": job.pid} | {host: int(agent) for host, agent, _ in lines}
+        os.kill(agents[victim], number)
+        assert message in job.stderr.read()
+        assert job.wait() != 0
+        wait_for_state([pid for _, *pids in lines for pid in pids], "Z")
+
+
+def test_a_job_interrupted_before_it_starts_has_failed(weft, ssh):
+    ssh("echo connecting >&2; exec sleep 99")
+    with weft.start(weft.command("mpiexec"), "--host", "a", "true") as job:
+        assert "a: connecting" in job.stderr.readline()
+        job.terminate()
+        assert job.wait() == 128 + signal.SIGTERM
