@@ -21,7 +21,9 @@ def masks(weft):
     }
 
     def run(command):
-        result = weft.run("unshare", "-rn", "taskset", "-c", both, "sh", "-c", command, env=environment)
+        result = weft.run(
+            "unshare", "-rn", "taskset", "-c", both, "sh", "-c", command, env=environment
+        )
         lines = sorted(result.stdout.splitlines())
         numbers = [int(line.split()[-1].replace(",", ""), 16) for line in lines]
         return [{i for i, cpu in enumerate(CPUS) if number >> cpu & 1} for number in numbers]
@@ -56,5 +58,7 @@ def test_ranks_are_bound_when_they_fill_the_cpus_or_on_request(masks, options, e
 )
 def test_a_second_job_keeps_off_the_cores_of_the_first(masks, first, second, expected):
     holder = "echo started; until test -e done; do sleep 0.01; done"
-    command = f"mpiexec {first} sh -c '{holder}' | (read a; mpiexec {second} ./show; touch done; cat >&2)"
+    command = (
+        f"mpiexec {first} sh -c '{holder}' | (read a; mpiexec {second} ./show; touch done; cat >&2)"
+    )
     assert masks(command) == expected

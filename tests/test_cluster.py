@@ -20,7 +20,10 @@ def cluster(weft):
         pytest.skip("needs root")
 
     def run(rig, *commands):
-        paths = {"PATH": f"{weft.build}/bin:{os.environ['PATH']}", "BOOT": weft.program("unit_boot")}
+        paths = {
+            "PATH": f"{weft.build}/bin:{os.environ['PATH']}",
+            "BOOT": weft.program("unit_boot"),
+        }
         text = "; echo ======; ".join(commands)
         words = [ROOT / "tests/cluster/cluster", *rig.split(), "--", "sh", "-ec", text]
         return weft.run(*words, env=paths, seconds=180).stdout.split("======\n")

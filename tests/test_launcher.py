@@ -36,7 +36,9 @@ def test_sections_make_one_job(weft, boot):
 @pytest.mark.plain
 def test_a_thousand_ranks_start_under_a_low_soft_limit(weft, boot):
     command = 'ulimit -Sn 256; [ "$(ulimit -Hn)" -gt 4000 ] || exit 77; exec "$@"'
-    result = weft.run("sh", "-c", command, "sh", weft.command("mpiexec"), "-n", 1000, boot, status=None)
+    result = weft.run(
+        "sh", "-c", command, "sh", weft.command("mpiexec"), "-n", 1000, boot, status=None
+    )
     if result.returncode == 77:
         pytest.skip("the hard limit on open files is too low")
     assert (result.returncode, column(result.stdout, "crowded")) == (0, ["1"] * 1000)
@@ -168,8 +170,11 @@ def test_the_time_limit_ends_ranks_that_ignore_signals(weft):
 
 
 def test_signals_are_passed_on(weft):
-    rank = "trap 'echo usr1' USR1; trap 'echo term; exit 7' TERM; echo $$; while :; do sleep 0.02; done"
-    with weft.start(weft.command("mpiexec"), "--set=kill_grace=60", "-n", 2, "sh", "-c", rank) as job:
+    rank = "trap 'echo usr1' USR1; trap 'echo term; exit 7' TERM; echo $$"
+    rank += "; while :; do sleep 0.02; done"
+    with weft.start(
+        weft.command("mpiexec"), "--set=kill_grace=60", "-n", 2, "sh", "-c", rank
+    ) as job:
         read_lines(job, 2)
         job.send_signal(signal.SIGUSR1)
         assert read_lines(job, 2) == "usr1\n" * 2
@@ -223,13 +228,17 @@ def test_lines_stay_whole_when_both_streams_share_a_pipe(weft):
 
 
 def test_output_larger_than_any_buffer_arrives_unchanged(weft):
-    command = '"$0" head -c 20000000 /dev/zero | (sleep 0.2; cksum); head -c 20000000 /dev/zero | cksum'
+    command = (
+        '"$0" head -c 20000000 /dev/zero | (sleep 0.2; cksum); head -c 20000000 /dev/zero | cksum'
+    )
     through, direct = weft.run("sh", "-c", command, weft.command("mpiexec")).stdout.splitlines()
     assert through == direct
 
 
 def test_a_prompt_appears_before_its_line_ends(weft):
-    with weft.start(weft.command("mpiexec"), "-l", "sh", "-c", "printf 'n? '; read n; echo $n") as job:
+    with weft.start(
+        weft.command("mpiexec"), "-l", "sh", "-c", "printf 'n? '; read n; echo $n"
+    ) as job:
         assert job.stdout.read(7) == "[0] n? "
         assert job.communicate("5\n")[0] == "5\n"
 

@@ -66,7 +66,7 @@ static int agree_on_identity(void)
     struct {
         uint64_t id;
         struct secret secret;
-    } identity;
+    } identity = {0};
     size_t size = sizeof identity;
     if (boot_job.rank == 0) {
         TRY(random_fill(&identity, size));

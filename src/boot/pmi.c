@@ -216,6 +216,5 @@ static void abort_job(int status)
     tell(request);
 }
 
-const struct boot_method boot_pmi = {start,         publish, foreign_fetch,
-                                     barrier_enter, poll_server,     foreign_set_finalized,
-                                     abort_job};
+const struct boot_method boot_pmi = {
+    start, publish, foreign_fetch, barrier_enter, poll_server, foreign_set_finalized, abort_job};

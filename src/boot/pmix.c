@@ -224,9 +224,8 @@ static void abort_job(int status)
     pmix.abort(status, "MPI_Abort", NULL, 0);
 }
 
-const struct boot_method boot_pmix = {start,         publish, foreign_fetch,
-                                      barrier_enter, poll_server,     foreign_set_finalized,
-                                      abort_job};
+const struct boot_method boot_pmix = {
+    start, publish, foreign_fetch, barrier_enter, poll_server, foreign_set_finalized, abort_job};
 
 #else
 

@@ -85,7 +85,7 @@ static void misbehave(char **words)
     } else if (strcmp(words[0], "signal") == 0) {
         signal(number, SIG_DFL);
         raise(number);
-    } else if (strcmp(words[0], "run") == 0) {
+    } else if (strcmp(words[0], "run") == 0 && words[1]) {
         run_child(words + 1);
     }
 }

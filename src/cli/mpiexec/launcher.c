@@ -24,7 +24,7 @@ static bool failed;        /* the exit status is settled, and its reason has bee
 static bool ending;        /* the ranks have been told to stop */
 static bool impatient;     /* the user wants an end, even if output is lost */
 static bool grace_is_over; /* the ranks have been killed */
-static int interruption; /* the signal that ends the job, if one does */
+static int interruption;   /* the signal that ends the job, if one does */
 static int64_t interrupted_at;
 static int ended_well;
 static int in_barrier;

@@ -9,7 +9,7 @@
 
 /* --unbuffered lets the agent's messages through, which are not lines. */
 #define SRUN                                                                                       \
-    "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --mpi=none "  \
+    "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --mpi=none "                  \
     "--unbuffered --quiet --export=ALL --job-name=weft --nodelist"
 
 static int position_among(const struct strings *names, const char *name)
