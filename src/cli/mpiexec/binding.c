@@ -46,7 +46,7 @@ static bool bind_exclusively(struct units units, int rank_count, int share)
 {
     int64_t asked = (int64_t)rank_count * share;
     int wanted = (int)MIN(asked, units.count), held = 0;
-    int stride = job.options.scatter && share == 1 ? MAX(units.count / rank_count, 1) : 1;
+    int stride = job.options.scatter && share == 1 && wanted > 0 ? units.count / wanted : 1;
     cpu_set_t *mine = allocate(wanted, sizeof *mine);
     for (int offset = 0; offset < stride; offset++)
         for (int i = offset; i < units.count && held < wanted; i += stride)
