@@ -4,17 +4,18 @@
 #include "base/parameter.h"
 #include "p2p/pinned.h"
 #include "p2p/protocol.h"
-#include "p2p/stream.h"
+#include "p2p/rendezvous.h"
 
 #include <stdlib.h>
 
-enum { FRAME_BORROW = FRAME_FIRST_REGISTERED, FRAME_LEND, FRAME_RETURN };
+enum { FRAME_LEND = FRAME_FIRST_REGISTERED, FRAME_RETURN };
 
-/* How much may be out on one rail to one peer. */
-enum { PIECES_PER_RAIL = 3, LOANS_PER_RAIL = 16 };
+/* Limits for one rail to one peer. A RETURN queues behind the puts under way, so the receiver has
+ * to lend further ahead than the sender puts. */
+enum { PIECES_LENT = 8, PIECES_PUT = 3, SHORT_PIECES = 16 };
 
 struct lend_header {
-    uint64_t receive_id;
+    uint64_t send_id;
     int64_t offset;
     uint64_t address;
     uint8_t key[WEFT_REMOTE_KEY_SIZE];
@@ -22,12 +23,12 @@ struct lend_header {
 };
 
 struct return_header {
-    uint64_t receive_id;
+    uint64_t send_id;
     int64_t offset;
-    uint64_t taken; /* 0 asks for the piece in frames */
+    uint64_t filled;
 };
 
-/* A range of an outbound transfer: still to be lent, or one piece that is. */
+/* A range of an inbound transfer: still to be lent, or one piece that is. */
 struct loan {
     struct list link;
     uint64_t send_id, receive_id;
@@ -36,24 +37,27 @@ struct loan {
     struct registration *registration;
 };
 
-/* A piece that we have been lent. */
-struct fetch {
+/* A piece that we have been lent, to fill from an outbound transfer. */
+struct delivery {
     struct list link;
     struct ledger *ledger;
-    uint64_t receive_id;
+    uint64_t send_id;
     int64_t offset;
+    int rail;
     struct pinned_access access;
+};
+
+struct load {
+    int64_t bytes, pieces;
 };
 
 /* All that is under way with one peer. */
 struct ledger {
     struct weft_peer *peer;
     struct task task;
-    struct list asked, lent;       /* of struct loan */
-    struct list waiting, fetching; /* of struct fetch */
-    struct {
-        int64_t bytes, count;
-    } out[WEFT_RAIL_LIMIT];
+    struct list unlent, lent;                      /* of struct loan */
+    struct list waiting[WEFT_RAIL_LIMIT], putting; /* of struct delivery */
+    struct load on_loan[WEFT_RAIL_LIMIT], being_put[WEFT_RAIL_LIMIT];
 };
 
 static struct ledger **ledgers; /* by process number */
@@ -61,9 +65,9 @@ static int ledger_count;
 
 static enum task_outcome advance(struct task *task);
 
-static struct ledger *find_ledger(const struct weft_peer *peer)
+static struct ledger *find_ledger(int process)
 {
-    return peer->process < ledger_count ? ledgers[peer->process] : NULL;
+    return process < ledger_count ? ledgers[process] : NULL;
 }
 
 /* NULL when memory has run out. */
@@ -80,10 +84,11 @@ static struct ledger *open_ledger(struct weft_peer *peer)
     if (!ledger && (ledger = malloc(sizeof *ledger))) {
         *ledger = (struct ledger){.peer = peer,
                                   .task.run = advance,
-                                  .asked = LIST_EMPTY(ledger->asked),
+                                  .unlent = LIST_EMPTY(ledger->unlent),
                                   .lent = LIST_EMPTY(ledger->lent),
-                                  .waiting = LIST_EMPTY(ledger->waiting),
-                                  .fetching = LIST_EMPTY(ledger->fetching)};
+                                  .putting = LIST_EMPTY(ledger->putting)};
+        for (int rail = 0; rail < WEFT_RAIL_LIMIT; rail++)
+            list_init(&ledger->waiting[rail]);
         ledgers[peer->process] = ledger;
     }
     return ledger;
@@ -94,37 +99,34 @@ static char *bytes_at(const struct transfer *transfer, int64_t offset)
     return datatype_start(transfer->type, transfer->buffer) + offset;
 }
 
-static bool can_pin(const struct transfer *transfer, int64_t offset, int64_t size)
-{
-    return transfer && transfer != transfer->peer->following && size > 0 &&
-           transfer_covers(transfer, offset, size) && transfer->type->contiguous &&
-           (transfer->peer->rails[0]->traits & WEFT_NEEDS_REGISTRATION);
-}
-
-/* The sender's side. */
-
-static int handle_borrow(struct weft_peer *peer, const void *header, const void *data, size_t size)
-{
-    (void)data, (void)size;
-    const struct clearance *wanted = header;
-    if (!can_pin(transfer_find(peer, wanted->send_id, true), wanted->offset, wanted->size))
-        return wire_bad_frame(peer, "a request for memory that was not announced");
-    struct ledger *ledger = open_ledger(peer);
-    struct loan *loan = ledger ? malloc(sizeof *loan) : NULL;
-    if (!loan)
-        return fail_no_memory("a message in transit");
-    *loan = (struct loan){.send_id = wanted->send_id,
-                          .receive_id = wanted->receive_id,
-                          .offset = wanted->offset,
-                          .size = wanted->size};
-    list_append(&ledger->asked, &loan->link);
-    progress_defer(&ledger->task);
-    return 0;
-}
-
 static int64_t piece_limit(const struct weft_endpoint *rail)
 {
     return (int64_t)MIN((size_t)parameters.registration_piece, rail->remote_limit);
+}
+
+static bool has_room(const struct load *load, const struct weft_endpoint *rail, int full_pieces)
+{
+    return load->pieces < SHORT_PIECES && load->bytes < full_pieces * piece_limit(rail);
+}
+
+static void add_load(struct load *load, int pieces, int64_t size)
+{
+    load->pieces += pieces;
+    load->bytes += pieces * size;
+}
+
+/* The receiver's side. */
+
+int registered_pull(struct transfer *transfer, uint64_t send_id)
+{
+    struct ledger *ledger = open_ledger(transfer->peer);
+    struct loan *all = ledger ? malloc(sizeof *all) : NULL;
+    if (!all)
+        return fail_no_memory("a message in transit");
+    *all = (struct loan){.send_id = send_id, .receive_id = transfer->id, .size = transfer->room};
+    list_append(&ledger->unlent, &all->link);
+    progress_defer(&ledger->task);
+    return 0;
 }
 
 /* -1 if all are full. Among equals a piece keeps to one rail, where it may be pinned already. */
@@ -134,19 +136,17 @@ static int choose_rail(const struct ledger *ledger, int64_t offset)
     int best = -1;
     for (int i = 0; i < peer->rail_count; i++) {
         int rail = (int)((offset / piece_limit(peer->rails[0]) + i) % peer->rail_count);
-        if (ledger->out[rail].count < LOANS_PER_RAIL &&
-            ledger->out[rail].bytes < PIECES_PER_RAIL * piece_limit(peer->rails[rail]) &&
-            (best < 0 || ledger->out[rail].bytes < ledger->out[best].bytes))
+        if (has_room(&ledger->on_loan[rail], peer->rails[rail], PIECES_LENT) &&
+            (best < 0 || ledger->on_loan[rail].bytes < ledger->on_loan[best].bytes))
             best = rail;
     }
     return best;
 }
 
-static int send_in_frames(struct transfer *transfer, const struct loan *piece)
+static int ask_for_frames(struct transfer *transfer, const struct loan *piece)
 {
     counters.unpinned_bytes += (uint64_t)piece->size;
-    return stream_start(transfer, &(struct stream_range){BY_FRAMES, piece->receive_id, 0,
-                                                         piece->offset, piece->size});
+    return rendezvous_clear(transfer, piece->send_id, piece->offset, piece->size, 0);
 }
 
 static int lend(struct ledger *ledger, struct transfer *transfer, const struct loan *piece)
@@ -154,18 +154,17 @@ static int lend(struct ledger *ledger, struct transfer *transfer, const struct l
     const char *start = bytes_at(transfer, piece->offset);
     struct loan *loan = malloc(sizeof *loan);
     struct registration *registration =
-        loan ? pinned_acquire(ledger->peer->rails[piece->rail], start, piece->size, false) : NULL;
+        loan ? pinned_acquire(ledger->peer->rails[piece->rail], start, piece->size, true) : NULL;
     if (!registration) {
         free(loan);
-        return send_in_frames(transfer, piece);
+        return ask_for_frames(transfer, piece);
     }
     *loan = *piece;
     loan->registration = registration;
     list_append(&ledger->lent, &loan->link);
-    ledger->out[loan->rail].bytes += loan->size;
-    ledger->out[loan->rail].count++;
+    add_load(&ledger->on_loan[loan->rail], 1, loan->size);
 
-    struct lend_header header = {.receive_id = loan->receive_id,
+    struct lend_header header = {.send_id = loan->send_id,
                                  .offset = loan->offset,
                                  .address = (uintptr_t)start,
                                  .size = (uint32_t)loan->size,
@@ -177,9 +176,9 @@ static int lend(struct ledger *ledger, struct transfer *transfer, const struct l
 /* Says whether there was a piece to lend, and room for it. */
 static bool lend_next_piece(struct ledger *ledger)
 {
-    if (list_is_empty(&ledger->asked))
+    if (list_is_empty(&ledger->unlent))
         return false;
-    struct loan *rest = CONTAINER_OF(ledger->asked.next, struct loan, link);
+    struct loan *rest = CONTAINER_OF(ledger->unlent.next, struct loan, link);
     struct loan piece = *rest;
     piece.rail = choose_rail(ledger, piece.offset);
     if (piece.rail < 0)
@@ -188,9 +187,9 @@ static bool lend_next_piece(struct ledger *ledger)
     rest->offset += piece.size;
     rest->size -= piece.size;
     if (rest->size == 0)
-        free(CONTAINER_OF(list_pop(&ledger->asked), struct loan, link));
+        free(CONTAINER_OF(list_pop(&ledger->unlent), struct loan, link));
 
-    struct transfer *transfer = transfer_find(ledger->peer, piece.send_id, true);
+    struct transfer *transfer = transfer_find(ledger->peer, piece.receive_id, false);
     int error = transfer ? lend(ledger, transfer, &piece) : 0;
     if (error)
         wire_fail_peer(ledger->peer, error);
@@ -203,8 +202,7 @@ static struct loan end_loan(struct ledger *ledger, struct loan *loan)
     list_remove(&loan->link);
     free(loan);
     registration_release(ended.registration);
-    ledger->out[ended.rail].bytes -= ended.size;
-    ledger->out[ended.rail].count--;
+    add_load(&ledger->on_loan[ended.rail], -1, ended.size);
     return ended;
 }
 
@@ -212,7 +210,7 @@ static struct loan *find_loan(struct ledger *ledger, const struct return_header 
 {
     LIST_FOR_EACH (link, &ledger->lent) {
         struct loan *loan = CONTAINER_OF(link, struct loan, link);
-        if (loan->receive_id == returned->receive_id && loan->offset == returned->offset)
+        if (loan->send_id == returned->send_id && loan->offset == returned->offset)
             return loan;
     }
     return NULL;
@@ -222,41 +220,36 @@ static int handle_return(struct weft_peer *peer, const void *header, const void 
 {
     (void)data, (void)size;
     const struct return_header *returned = header;
-    struct ledger *ledger = find_ledger(peer);
+    struct ledger *ledger = find_ledger(peer->process);
     struct loan *loan = ledger ? find_loan(ledger, returned) : NULL;
-    struct transfer *transfer = loan ? transfer_find(peer, loan->send_id, true) : NULL;
+    struct transfer *transfer = loan ? transfer_find(peer, loan->receive_id, false) : NULL;
     if (!transfer || !transfer_covers(transfer, loan->offset, loan->size))
         return wire_bad_frame(peer, "back memory that it was not lent");
     struct loan piece = end_loan(ledger, loan);
-    if (!list_is_empty(&ledger->asked))
+    if (!list_is_empty(&ledger->unlent))
         progress_defer(&ledger->task);
-    if (!returned->taken)
-        return send_in_frames(transfer, &piece);
+    if (!returned->filled)
+        return ask_for_frames(transfer, &piece);
     transfer_account(transfer, piece.size);
     return 0;
 }
 
-/* The receiver's side. */
+/* The sender's side. */
 
-int registered_pull(struct transfer *transfer, uint64_t send_id)
+static void delivery_ended(struct pinned_access *access, bool succeeded)
 {
-    struct clearance wanted = {send_id, transfer->id, 0, transfer->room, 0};
-    return wire_send(transfer->peer, FRAME_BORROW, &wanted, NULL, 0);
-}
-
-static void fetch_ended(struct pinned_access *access, bool succeeded)
-{
-    struct fetch *fetch = CONTAINER_OF(access, struct fetch, access);
-    struct weft_peer *peer = fetch->ledger->peer;
-    struct return_header header = {fetch->receive_id, fetch->offset, succeeded};
+    struct delivery *delivery = CONTAINER_OF(access, struct delivery, access);
+    struct ledger *ledger = delivery->ledger;
+    struct return_header header = {delivery->send_id, delivery->offset, succeeded};
     int64_t size = (int64_t)access->size;
-    list_remove(&fetch->link);
-    free(fetch);
+    add_load(&ledger->being_put[delivery->rail], -1, size);
+    list_remove(&delivery->link);
+    free(delivery);
 
-    struct transfer *transfer = transfer_find(peer, header.receive_id, false);
-    int error = wire_send(peer, FRAME_RETURN, &header, NULL, 0);
+    struct transfer *transfer = transfer_find(ledger->peer, header.send_id, true);
+    int error = wire_send(ledger->peer, FRAME_RETURN, &header, NULL, 0);
     if (error) {
-        wire_fail_peer(peer, error);
+        wire_fail_peer(ledger->peer, error);
     } else if (succeeded && transfer) {
         counters.single_copy_bytes += (uint64_t)size;
         transfer_account(transfer, size);
@@ -267,39 +260,45 @@ static int handle_lend(struct weft_peer *peer, const void *header, const void *d
 {
     (void)data, (void)size;
     const struct lend_header *lent = header;
-    struct transfer *transfer = transfer_find(peer, lent->receive_id, false);
-    if (!can_pin(transfer, lent->offset, lent->size) || lent->rail >= (uint32_t)peer->rail_count)
-        return wire_bad_frame(peer, "memory that was not asked for");
+    struct transfer *transfer = transfer_find(peer, lent->send_id, true);
+    if (!transfer || lent->size == 0 || !transfer_covers(transfer, lent->offset, lent->size) ||
+        !rendezvous_address(transfer) || lent->rail >= (uint32_t)peer->rail_count ||
+        !(peer->rails[lent->rail]->traits & WEFT_NEEDS_REGISTRATION))
+        return wire_bad_frame(peer, "a place for data that was not announced");
     struct ledger *ledger = open_ledger(peer);
-    struct fetch *fetch = ledger ? malloc(sizeof *fetch) : NULL;
-    if (!fetch)
+    struct delivery *delivery = ledger ? malloc(sizeof *delivery) : NULL;
+    if (!delivery)
         return fail_no_memory("a message in transit");
-    *fetch = (struct fetch){.ledger = ledger,
-                            .receive_id = lent->receive_id,
-                            .offset = lent->offset,
-                            .access = {.rail = peer->rails[lent->rail],
-                                       .local = bytes_at(transfer, lent->offset),
-                                       .remote = lent->address,
-                                       .size = lent->size,
-                                       .ended = fetch_ended}};
-    memcpy(fetch->access.key, lent->key, sizeof lent->key);
-    list_append(&ledger->waiting, &fetch->link);
+    *delivery = (struct delivery){.ledger = ledger,
+                                  .send_id = lent->send_id,
+                                  .offset = lent->offset,
+                                  .rail = (int)lent->rail,
+                                  .access = {.rail = peer->rails[lent->rail],
+                                             .put = true,
+                                             .local = bytes_at(transfer, lent->offset),
+                                             .remote = lent->address,
+                                             .size = lent->size,
+                                             .ended = delivery_ended}};
+    memcpy(delivery->access.key, lent->key, sizeof lent->key);
+    list_append(&ledger->waiting[lent->rail], &delivery->link);
     progress_defer(&ledger->task);
     return 0;
 }
 
-/* Says whether a rail took a piece. One that is busy does not hold the others up. */
-static bool fetch_next_piece(struct ledger *ledger)
+/* Says whether the rail took its first waiting piece. */
+static bool put_next_piece(struct ledger *ledger, int rail)
 {
-    LIST_FOR_EACH_SAFE (link, &ledger->waiting) {
-        struct list *after = link->next;
-        list_remove(link);
-        list_append(&ledger->fetching, link);
-        if (pinned_access_start(&CONTAINER_OF(link, struct fetch, link)->access))
-            return true;
-        list_remove(link);
-        list_append(after, link);
-    }
+    struct load *load = &ledger->being_put[rail];
+    if (!has_room(load, ledger->peer->rails[rail], PIECES_PUT))
+        return false;
+    struct delivery *next = CONTAINER_OF(list_pop(&ledger->waiting[rail]), struct delivery, link);
+    list_append(&ledger->putting, &next->link);
+    add_load(load, 1, (int64_t)next->access.size);
+    if (pinned_access_start(&next->access))
+        return true;
+    add_load(load, -1, (int64_t)next->access.size);
+    list_remove(&next->link);
+    list_append(ledger->waiting[rail].next, &next->link);
     return false;
 }
 
@@ -311,33 +310,38 @@ static enum task_outcome advance(struct task *task)
     struct ledger *ledger = CONTAINER_OF(task, struct ledger, task);
     if (ledger->peer->error)
         return TASK_FINISHED;
-    bool lent = lend_next_piece(ledger);
-    if (fetch_next_piece(ledger) || lent)
-        return TASK_ADVANCED;
-    return list_is_empty(&ledger->waiting) ? TASK_FINISHED : TASK_STUCK;
+    bool moved = lend_next_piece(ledger), waiting = false;
+    for (int rail = 0; rail < ledger->peer->rail_count; rail++) {
+        if (!list_is_empty(&ledger->waiting[rail])) {
+            moved |= put_next_piece(ledger, rail);
+            waiting = true;
+        }
+    }
+    return moved ? TASK_ADVANCED : waiting ? TASK_STUCK : TASK_FINISHED;
 }
 
-static void abandon_fetches(struct list *fetches)
+static void abandon_deliveries(struct list *deliveries)
 {
-    while (!list_is_empty(fetches)) {
-        struct fetch *fetch = CONTAINER_OF(list_pop(fetches), struct fetch, link);
-        pinned_access_abandon(&fetch->access);
-        free(fetch);
+    while (!list_is_empty(deliveries)) {
+        struct delivery *delivery = CONTAINER_OF(list_pop(deliveries), struct delivery, link);
+        pinned_access_abandon(&delivery->access);
+        free(delivery);
     }
 }
 
 static void close_ledger(int process)
 {
-    struct ledger *ledger = process < ledger_count ? ledgers[process] : NULL;
+    struct ledger *ledger = find_ledger(process);
     if (!ledger)
         return;
     progress_withdraw(&ledger->task);
-    while (!list_is_empty(&ledger->asked))
-        free(CONTAINER_OF(list_pop(&ledger->asked), struct loan, link));
+    while (!list_is_empty(&ledger->unlent))
+        free(CONTAINER_OF(list_pop(&ledger->unlent), struct loan, link));
     LIST_FOR_EACH_SAFE (link, &ledger->lent)
         end_loan(ledger, CONTAINER_OF(link, struct loan, link));
-    abandon_fetches(&ledger->waiting);
-    abandon_fetches(&ledger->fetching);
+    for (int rail = 0; rail < WEFT_RAIL_LIMIT; rail++)
+        abandon_deliveries(&ledger->waiting[rail]);
+    abandon_deliveries(&ledger->putting);
     free(ledger);
     ledgers[process] = NULL;
 }
@@ -351,8 +355,6 @@ void registered_start(void)
 {
     static struct failure_listener listener = {.peer_failed = peer_failed};
     wire_listen_for_failures(&listener);
-    frame_handlers[FRAME_BORROW] =
-        (struct frame_handler){.header_size = sizeof(struct clearance), .handle = handle_borrow};
     frame_handlers[FRAME_LEND] =
         (struct frame_handler){.header_size = sizeof(struct lend_header), .handle = handle_lend};
     frame_handlers[FRAME_RETURN] = (struct frame_handler){

@@ -1,9 +1,9 @@
 /* Long messages on rails with WEFT_NEEDS_REGISTRATION, as a pipeline of pieces.
  *
- * The receiver says BORROW. The sender pins one piece after another and LENDs each on the rail that
- * has the least out on loan, so a rail's share fits its speed. The receiver pins its own side, gets
- * the piece and RETURNs it. Both pin the next piece while the last one moves. A piece that either
- * side cannot pin, or whose get fails, goes by frames. */
+ * The receiver pins one piece of its buffer after another and LENDs each on the rail that has the
+ * least on loan, so a rail's share fits its speed. The sender pins its own side, puts the data and
+ * RETURNs the piece. Both pin the next piece while the last one moves. A piece that either side
+ * cannot pin, or whose put fails, goes by frames. */
 #pragma once
 
 #include "p2p/transfer.h"

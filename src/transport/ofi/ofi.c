@@ -88,7 +88,7 @@ static enum weft_result ofi_arm(int *descriptor)
     for (int i = 0; i < ofi.rail_count; i++) {
         struct rail *rail = &ofi.rails[i];
         /* Nothing tells when a provider will take what it has refused. */
-        if (rail->stalled || rail->refused || rail->needs_polls || rail->wait_descriptor < 0)
+        if (rail->stalled || rail->refused || rail->wait_descriptor < 0)
             result = WEFT_PENDING;
         if (rail->wait_descriptor < 0)
             continue;

@@ -73,7 +73,7 @@ struct rail {
     struct fid_cq *queue;
     struct fid_ep *endpoint;
     int wait_descriptor; /* -1 if the provider has none */
-    bool needs_polls;    /* nothing moves or wakes us unless the queue is read */
+
     size_t inject_limit;
     char description[96];
 

@@ -82,9 +82,14 @@ static int open_queue(struct rail *rail)
 {
     struct fi_cq_attr shape = {
         .size = SLAB_LIMIT * SLAB_BUFFERS, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-    if (fi_cq_open(rail->domain, &shape, &rail->queue, NULL) == 0)
-        return fi_control(&rail->queue->fid, FI_GETWAIT, &rail->wait_descriptor);
-    /* Some providers, such as efa, have nothing to sleep on. */
+    if (fi_cq_open(rail->domain, &shape, &rail->queue, NULL) == 0) {
+        if (fi_control(&rail->queue->fid, FI_GETWAIT, &rail->wait_descriptor) == 0)
+            return 0;
+        fi_close(&rail->queue->fid);
+    }
+    /* Some providers, such as efa and sockets, have nothing to sleep on. */
+    rail->queue = NULL;
+    rail->wait_descriptor = -1;
     shape.wait_obj = FI_WAIT_NONE;
     return fi_cq_open(rail->domain, &shape, &rail->queue, NULL);
 }
@@ -92,13 +97,11 @@ static int open_queue(struct rail *rail)
 int rail_open(struct rail *rail)
 {
     struct fi_info *info = rail->info;
-    const char *provider = info->fabric_attr->prov_name;
-    snprintf(rail->description, sizeof rail->description, "%s on %s", provider,
+
+    snprintf(rail->description, sizeof rail->description, "%s on %s", info->fabric_attr->prov_name,
              info->domain_attr->name);
     size_t inject_size = info->tx_attr->inject_size;
     rail->inject_limit = inject_size < INJECT_LIMIT ? inject_size : INJECT_LIMIT;
-    rail->needs_polls = strcmp(provider, "sockets") == 0;
-    rail->wait_descriptor = -1;
 
     struct fi_av_attr table = {.type = info->domain_attr->av_type,
                                .count = (size_t)ofi.host->job_size};
