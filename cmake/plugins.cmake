@@ -20,6 +20,12 @@ if(WEFT_LIBFABRIC_INCLUDE)
     target_include_directories(weft_ofi SYSTEM PRIVATE ${WEFT_LIBFABRIC_INCLUDE})
     set_target_properties(weft_ofi PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${WEFT_LTO})
     install(TARGETS weft_ofi DESTINATION lib/weft/transports)
+
+    weft_add_plugin(weft_strict_fabric strict_fabric tests EXCLUDE_FROM_ALL
+        tests/transport/strict_fabric.c)
+    target_include_directories(weft_strict_fabric PRIVATE tests ${WEFT_LIBFABRIC_INCLUDE})
+    target_link_options(weft_strict_fabric PRIVATE LINKER:-Bsymbolic)
+    add_dependencies(tests weft_strict_fabric)
 endif()
 
 weft_add_plugin(weft_test_transport test tests/transports EXCLUDE_FROM_ALL

@@ -1,0 +1,261 @@
+/* Usage: stale_pins WAY [blind]
+ *
+ * Moves a message, replaces the pages under its buffer in the named way, and moves another through
+ * the same address: first on the sender, then on the receiver. Rank 1 prints what each second
+ * message held. `blind` keeps the kernel from reporting to Weft, which switches invalidation off.
+ */
+#include "check.h"
+
+#include <linux/userfaultfd.h>
+#include <malloc.h>
+#include <mpi.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { SIZE = 512 * 1024, PART = 64 * 1024, HUGE_SIZE = 16 << 20 };
+
+static bool blind;
+static int file;
+
+/* Takes the place of libc's. */
+int ioctl(int fd, unsigned long request, ...)
+{
+    va_list arguments;
+    va_start(arguments, request);
+    void *argument = va_arg(arguments, void *);
+    va_end(arguments);
+    return blind && request == UFFDIO_REGISTER ? 0 : (int)syscall(SYS_ioctl, fd, request, argument);
+}
+
+static char *map(char *place, size_t size, int flags, int descriptor)
+{
+    char *memory =
+        mmap(place, size, PROT_READ | PROT_WRITE, flags | (place ? MAP_FIXED : 0), descriptor, 0);
+    CHECK(memory != MAP_FAILED);
+    return memory;
+}
+
+static char *map_fresh(char *place, size_t size)
+{
+    return map(place, size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+static char *anonymous(void)
+{
+    return map_fresh(NULL, SIZE);
+}
+
+static char *by_munmap(char *buffer)
+{
+    CHECK_EQUAL(munmap(buffer, SIZE), 0);
+    return map_fresh(buffer, SIZE);
+}
+
+static char *by_munmap_of_part(char *buffer)
+{
+    CHECK_EQUAL(munmap(buffer + PART, PART), 0);
+    return map_fresh(buffer + PART, PART) - PART;
+}
+
+static char *by_mapping_over(char *buffer)
+{
+    return map_fresh(buffer, SIZE);
+}
+
+static char *by_shrinking(char *buffer)
+{
+    return mremap(mremap(buffer, SIZE, PART, 0), PART, SIZE, 0);
+}
+
+static char *by_moving_away(char *buffer)
+{
+    CHECK(mremap(buffer, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, anonymous()) != MAP_FAILED);
+    return map_fresh(buffer, SIZE);
+}
+
+static char *by_moving_pages_away(char *buffer)
+{
+    CHECK(mremap(buffer, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL) != MAP_FAILED);
+    return buffer;
+}
+
+static char *by_moving_over(char *buffer)
+{
+    return mremap(anonymous(), SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, buffer);
+}
+
+static char *by_dontneed(char *buffer)
+{
+    CHECK_EQUAL(madvise(buffer, SIZE, MADV_DONTNEED), 0);
+    return buffer;
+}
+
+static char *by_lazy_free(char *buffer)
+{
+    CHECK_EQUAL(madvise(buffer, SIZE, MADV_FREE), 0);
+    CHECK_EQUAL(madvise(buffer, SIZE, MADV_PAGEOUT), 0);
+    return buffer;
+}
+
+static char *by_fork(char *buffer)
+{
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) {
+        memset(buffer, 0, SIZE);
+        exit(munmap(buffer, SIZE));
+    }
+    int status;
+    memset(buffer, 0, SIZE);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    return buffer;
+}
+
+static char *large_block(void)
+{
+    mallopt(M_MMAP_THRESHOLD, PART);
+    return malloc(HUGE_SIZE);
+}
+
+static char *by_free(char *buffer)
+{
+    free(buffer);
+    return large_block();
+}
+
+static char *heap_block(void)
+{
+    mallopt(M_MMAP_THRESHOLD, HUGE_SIZE);
+    return malloc(SIZE);
+}
+
+static char *by_trimming(char *buffer)
+{
+    free(buffer);
+    malloc_trim(0);
+    return heap_block();
+}
+
+/* With room to spare in the heap, malloc leaves the break alone meanwhile. */
+static char *past_the_heap(void)
+{
+    mallopt(M_TRIM_THRESHOLD, HUGE_SIZE);
+    void *volatile spare = heap_block();
+    free(spare);
+    return sbrk(SIZE);
+}
+
+static char *by_brk(char *buffer)
+{
+    CHECK(sbrk(-SIZE) == buffer + SIZE);
+    return sbrk(SIZE);
+}
+
+static char *attach_segment(char *place)
+{
+    int segment = shmget(IPC_PRIVATE, SIZE, 0600);
+    char *memory = shmat(segment, place, 0);
+    CHECK_EQUAL(shmctl(segment, IPC_RMID, NULL), 0);
+    return memory;
+}
+
+static char *segment(void)
+{
+    return attach_segment(NULL);
+}
+
+static char *by_shmdt(char *buffer)
+{
+    CHECK_EQUAL(shmdt(buffer), 0);
+    return attach_segment(buffer);
+}
+
+static char *map_file(int sharing)
+{
+    file = memfd_create("test", 0);
+    CHECK_EQUAL(ftruncate(file, SIZE), 0);
+    return map(NULL, SIZE, sharing, file);
+}
+
+static char *shared_file(void)
+{
+    return map_file(MAP_SHARED);
+}
+
+static char *private_file(void)
+{
+    return map_file(MAP_PRIVATE);
+}
+
+static char *by_truncating(char *buffer)
+{
+    CHECK(ftruncate(file, 0) == 0 && ftruncate(file, SIZE) == 0);
+    return buffer;
+}
+
+static const struct way {
+    const char *name;
+    char *(*obtain)(void);
+    char *(*replace)(char *buffer);
+} ways[] = {
+    {"munmap", anonymous, by_munmap},
+    {"munmap_part", anonymous, by_munmap_of_part},
+    {"mmap_over", anonymous, by_mapping_over},
+    {"mremap_shrink", anonymous, by_shrinking},
+    {"mremap_away", anonymous, by_moving_away},
+    {"mremap_pages_away", anonymous, by_moving_pages_away},
+    {"mremap_over", anonymous, by_moving_over},
+    {"madvise_dontneed", anonymous, by_dontneed},
+    {"madvise_free", anonymous, by_lazy_free},
+    {"fork", anonymous, by_fork},
+    {"free", large_block, by_free},
+    {"malloc_trim", heap_block, by_trimming},
+    {"brk", past_the_heap, by_brk},
+    {"shmdt", segment, by_shmdt},
+    {"truncate_shared", shared_file, by_truncating},
+    {"truncate_private", private_file, by_truncating},
+};
+
+/* Says whether the message arrived as it was sent. */
+static bool move(int rank, char *buffer, char value)
+{
+    memset(buffer, rank == 0 ? value : 0, SIZE);
+    if (rank == 0)
+        MPI_Send(buffer, SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+    else
+        MPI_Recv(buffer, SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return buffer[0] == value && memcmp(buffer, buffer + 1, SIZE - 1) == 0;
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc > 1);
+    blind = argc > 2;
+    const struct way *way = ways;
+    while (strcmp(way->name, argv[1]) != 0)
+        CHECK(++way < ways + sizeof ways / sizeof *ways);
+
+    int rank;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    char *steady = anonymous();
+    CHECK(move(rank, steady, 1));
+    for (int side = 0; side < 2; side++) {
+        char *buffer = rank == side ? way->obtain() : steady;
+        CHECK(move(rank, buffer, 2));
+        uintptr_t address = (uintptr_t)buffer;
+        if (rank == side)
+            buffer = way->replace(buffer);
+        CHECK_EQUAL(buffer, address);
+        bool current = move(rank, buffer, 3);
+        if (rank == 1)
+            puts(current ? "current" : "stale");
+    }
+    MPI_Finalize();
+    return 0;
+}

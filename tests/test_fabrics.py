@@ -1,0 +1,155 @@
+"""The ofi transport, pinned memory, and transports that are plug-ins."""
+
+import shutil
+
+import pytest
+
+from harness import ROOT
+
+PROGRAMS = ROOT / "tests/programs"
+STALE_WHEN_BLIND = [
+    *["munmap", "munmap_part", "mmap_over", "madvise_dontneed", "free", "malloc_trim", "brk"],
+    *["mremap_shrink", "mremap_away", "mremap_pages_away", "mremap_over"],
+]
+OTHER_WAYS = ["madvise_free", "fork", "shmdt", "truncate_shared", "truncate_private"]
+PROVIDERS = ["tcp;ofi_rxm", "sockets"]
+LOOPBACK = {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}
+
+
+@pytest.fixture(scope="module")
+def mixed(module_weft):
+    return module_weft.compile(PROGRAMS / "mixed_messages.c", "-O1")
+
+
+@pytest.fixture(scope="module")
+def stale_pins(module_weft):
+    return module_weft.compile(PROGRAMS / "stale_pins.c")
+
+
+@pytest.fixture(scope="module")
+def alone(module_weft):
+    return module_weft.compile(PROGRAMS / "transport_alone.c")
+
+
+@pytest.fixture
+def pinning(weft):
+    return {"WEFT_TRANSPORTS": "self,test"}
+
+
+@pytest.fixture
+def ofi(weft):
+    if not (weft.build / "lib/weft/transports/libweft_ofi.so").exists():
+        pytest.skip("libfabric's headers were missing when Weft was built")
+    return {**LOOPBACK, "WEFT_TRANSPORTS": "self,ofi", "FI_PROVIDER": PROVIDERS[0]}
+
+
+@pytest.fixture
+def strict(weft, ofi):
+    return {**ofi, "WEFT_OFI_LIBRARY": weft.program("libweft_strict_fabric.so")}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"WEFT_REGISTRATION_CACHE": "off"},
+        {"WEFT_REGISTRATION_BYTES": "100K", "WEFT_REGISTRATION_PIECE": "30000"},
+        {"WEFT_REGISTRATION_ENTRIES": 1, "TEST_TRANSPORT": "calm"},
+    ],
+    ids=["default", "no_cache", "few_bytes", "one_entry"],
+)
+def test_messages_arrive_whatever_fails(weft, mixed, pinning, settings):
+    assert weft.mpiexec("-n", 3, mixed, env={**pinning, **settings}).stderr == ""
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("way", STALE_WHEN_BLIND + OTHER_WAYS)
+def test_replaced_pages_are_pinned_anew(weft, stale_pins, pinning, way):
+    result = weft.mpiexec("-n", 2, stale_pins, way, env={**pinning, "TEST_TRANSPORT": "calm"})
+    assert result.stdout.split() == ["current", "current"]
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("way", STALE_WHEN_BLIND)
+def test_without_invalidation_the_old_pages_are_moved(weft, stale_pins, pinning, way):
+    env = {**pinning, "TEST_TRANSPORT": "calm"}
+    assert weft.mpiexec("-n", 2, stale_pins, way, "blind", env=env).stdout.split() == ["stale"] * 2
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("limit", [{"WEFT_REGISTRATION_CACHE": 0}, {"WEFT_REGISTRATION_BYTES": 1}])
+def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_pins, pinning, limit):
+    env = {**pinning, "TEST_TRANSPORT": "calm", **limit}
+    result = weft.mpiexec("-n", 2, stale_pins, "munmap", "blind", env=env)
+    assert result.stdout.split() == ["current", "current"]
+
+
+def test_the_pinning_backend_refuses_what_a_card_would(weft, alone):
+    plugin, env = weft.program("transports/libweft_test.so"), {"TEST_TRANSPORT": "calm"}
+    assert "wrong key" in weft.run(alone, plugin, "get_and_put", "wrong_key", env=env).stdout
+    assert "lacks its region" in weft.run(alone, plugin, "no_region", env=env, status=1).stderr
+
+
+@pytest.mark.parametrize("registration", ["native", "Basic"])
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_ofi_moves_messages(weft, mixed, ofi, provider, registration):
+    env = {**ofi, "FI_PROVIDER": provider, "WEFT_OFI_REGISTRATION": registration, "WEFT_VERBOSE": 1}
+    assert f"through ofi, {provider} on lo" in weft.mpiexec("-n", 3, mixed, env=env).stderr
+
+
+@pytest.mark.parametrize("card", ["verbs", "cxi"])
+def test_ofi_keeps_the_rules_of_hardware(weft, mixed, strict, card):
+    result = weft.mpiexec("-n", 3, mixed, env={**strict, "STRICT_FABRIC": card, "WEFT_VERBOSE": 1})
+    assert "on card0" in result.stderr
+    assert "on card1" in result.stderr
+
+
+def test_ofi_uses_only_the_named_cards(weft, mixed, strict):
+    env = {**strict, "WEFT_OFI_CARDS": " other, CARD1 ", "WEFT_VERBOSE": 1}
+    result = weft.mpiexec("-n", 2, mixed, env=env)
+    assert "on card0" not in result.stderr
+    assert "on card1" in result.stderr
+
+
+def test_a_failed_send_is_reported(weft, stale_pins, strict):
+    env = {**strict, "STRICT_FABRIC_CUT": 1}
+    result = weft.mpiexec("-n", 2, stale_pins, "munmap", env=env, status=None)
+    assert result.returncode != 0
+    assert "sending by verbs;ofi_rxm on card0 failed: Input/output error" in result.stderr
+
+
+@pytest.mark.parametrize("registration", ["native", "basic"])
+def test_ofi_admits_only_the_secret_and_the_key(weft, alone, ofi, registration):
+    plugin = weft.build / "lib/weft/transports/libweft_ofi.so"
+    env = {**ofi, "FI_PROVIDER": "sockets", "ofi_library": "libfabric.so.1"}
+    cases = ["strangers", "get_and_put", "wrong_key"]
+    weft.run(alone, plugin, *cases, env={**env, "ofi_registration": registration})
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"WEFT_OFI_LIBRARY": "libnothing.so"}, "install libfabric"),
+        ({"FI_PROVIDER": "nothing"}, "check FI_PROVIDER"),
+        ({"WEFT_OFI_CARDS": "nothing"}, "no card that ofi_cards names"),
+    ],
+)
+def test_ofi_says_why_it_cannot_start(weft, mixed, ofi, settings, advice):
+    result = weft.mpiexec("-n", 2, mixed, env={**ofi, **settings}, status=None)
+    assert result.returncode != 0
+    assert advice in result.stderr
+
+
+def test_libfabric_is_not_loaded_unless_it_is_needed(weft, mixed, ofi):
+    env = {**ofi, "WEFT_TRANSPORTS": None, "LD_DEBUG": "files"}
+    loaded = weft.mpiexec("-n", 2, mixed, env=env).stderr
+    assert "libweft_ofi.so" in loaded
+    assert "libfabric" not in loaded
+
+
+def test_the_example_transport_builds_out_of_tree(weft, mixed, tmp_path):
+    shutil.copytree(weft.build / "include/weft", tmp_path / "include/weft")
+    source = ROOT / "examples/transport/unix.c"
+    weft.compile(source, "-shared", "-fPIC", "-Iinclude", name="libweft_unix.so", mpi=False)
+    env = {"WEFT_TRANSPORT_PATH": tmp_path, "WEFT_TRANSPORTS": "self,unix", "WEFT_VERBOSE": 1}
+    assert "through unix" in weft.mpiexec("-n", 3, mixed, env=env).stderr
