@@ -1,0 +1,148 @@
+/* Long puts and gets, whose data is an ordinary message, and so is striped over rails, copied once
+ * between processes, or moved by a fabric's remote reads and writes. The target acknowledges a put
+ * with an empty message. Those to the target have an even tag, and those from it the next one. */
+#include "p2p/p2p.h"
+#include "rma/protocol.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+struct bulk {
+    struct window *window;
+    struct member *member;
+    struct datatype *type;
+    struct request data, acknowledgement;
+    int tag;
+    int unfinished; /* requests, and one more while they are being started */
+    int error;
+
+    /* At the origin. */
+    struct list link; /* next is NULL at the target */
+    uint64_t number;
+    int64_t size;
+    struct request *request;
+};
+
+int bulk_tag(const struct member *member)
+{
+    return (int)(member->out.bulks_started % (INT_MAX / 2)) * 2;
+}
+
+bool bulks_have_finished(const struct member *member, uint64_t count)
+{
+    const struct list *bulks = &member->out.bulks;
+    return list_is_empty(bulks) || CONTAINER_OF(bulks->next, struct bulk, link)->number >= count;
+}
+
+static void finish_part(struct bulk *bulk)
+{
+    if (--bulk->unfinished > 0)
+        return;
+    if (!bulk->link.next) {
+        bulk->window->bulks_served--;
+    } else {
+        list_remove(&bulk->link);
+        if (bulk->request)
+            request_complete(bulk->request, bulk->error);
+        else if (bulk->error)
+            bulk->member->out.error = bulk->error;
+    }
+    datatype_release(bulk->type);
+    free(bulk);
+}
+
+static void note_completion(struct request *request)
+{
+    struct bulk *bulk = request->state;
+    if (request->status.error)
+        bulk->error = request->status.error;
+    finish_part(bulk);
+}
+
+static void note_fetched(struct request *request)
+{
+    struct bulk *bulk = request->state;
+    if (!request->status.error && request->status.bytes < bulk->size)
+        bulk->error = refuse_unattached(bulk->member);
+    note_completion(request);
+}
+
+/* Starts the data's message, or with no buffer the acknowledgement's. */
+static int start_message(struct bulk *bulk, const struct typed_buffer *buffer, int64_t size,
+                         bool sending, void (*on_complete)(struct request *request))
+{
+    struct request *request = buffer ? &bulk->data : &bulk->acknowledgement;
+    struct comm *comm = bulk->window->comm;
+    void *start = buffer ? buffer->start : NULL;
+    int64_t count = size > 0 ? size / bulk->type->size : 0;
+    bool at_origin = bulk->link.next != NULL;
+    int rank = bulk->member->rank, tag = bulk->tag + (sending != at_origin);
+    request_prepare(request);
+    request->on_complete = on_complete;
+    request->state = bulk;
+    bulk->unfinished++;
+    int error =
+        sending
+            ? p2p_start_send(start, count, bulk->type, rank, tag, comm, CHANNEL_USER, 0, request)
+            : p2p_start_receive(start, count, bulk->type, rank, tag, comm, CHANNEL_USER, request);
+    bulk->unfinished -= error != 0;
+    return error;
+}
+
+/* Nobody else could tell the origin that it waits in vain. */
+static void acknowledge(struct request *request)
+{
+    struct bulk *bulk = request->state;
+    struct weft_peer *peer = processes.peers[member_process(bulk->window, bulk->member)];
+    int error = start_message(bulk, NULL, 0, true, note_completion);
+    if (error)
+        wire_fail_peer(peer, error);
+    finish_part(bulk);
+}
+
+static struct bulk *bulk_create(struct window *window, struct member *member, struct datatype *type,
+                                int tag)
+{
+    struct bulk *bulk = malloc(sizeof *bulk);
+    if (!bulk)
+        return NULL;
+    *bulk = (struct bulk){
+        .window = window, .member = member, .type = type, .tag = tag, .unfinished = 1};
+    datatype_retain(type);
+    return bulk;
+}
+
+int bulk_start(struct window *window, const struct access *access, struct request *request)
+{
+    struct outbound *out = &access->member->out;
+    bool putting = access->source.type != NULL;
+    const struct typed_buffer *buffer = putting ? &access->source : &access->result;
+    struct bulk *bulk = bulk_create(window, access->member, buffer->type, bulk_tag(access->member));
+    if (!bulk)
+        return fail_no_memory("a one-sided operation");
+    bulk->number = out->bulks_started++;
+    bulk->size = access->size;
+    list_append(&out->bulks, &bulk->link);
+    int64_t room = (int64_t)round_up((size_t)access->size, (size_t)buffer->type->size);
+    int error =
+        start_message(bulk, buffer, room, putting, putting ? note_completion : note_fetched);
+    if (!error && putting)
+        error = start_message(bulk, NULL, 0, false, note_completion);
+    if (!error)
+        bulk->request = request;
+    finish_part(bulk);
+    return error;
+}
+
+int bulk_serve(struct window *window, struct member *member, struct typed_buffer buffer,
+               int64_t size, bool fetches, int tag)
+{
+    struct bulk *bulk = bulk_create(window, member, buffer.type, tag);
+    if (!bulk)
+        return fail_no_memory("a one-sided operation");
+    window->bulks_served++;
+    int error =
+        start_message(bulk, &buffer, size, fetches, fetches ? note_completion : acknowledge);
+    finish_part(bulk);
+    return error;
+}

@@ -1,0 +1,123 @@
+#include "rma/direct.h"
+
+#include <sched.h>
+
+enum { SPINS_BEFORE_YIELDING = 200, PIECE_SIZE = 4 * KIB };
+
+/* Runs a statement with `Word` as the unsigned type of `size` bytes. */
+#define WITH_WORD(size, statement)                                                                 \
+    do {                                                                                           \
+        if (LIKELY((size) == 8)) {                                                                 \
+            typedef uint64_t Word;                                                                 \
+            statement;                                                                             \
+        } else if ((size) == 4) {                                                                  \
+            typedef uint32_t Word;                                                                 \
+            statement;                                                                             \
+        } else if ((size) == 2) {                                                                  \
+            typedef uint16_t Word;                                                                 \
+            statement;                                                                             \
+        } else {                                                                                   \
+            typedef uint8_t Word;                                                                  \
+            statement;                                                                             \
+        }                                                                                          \
+    } while (0)
+
+uint64_t word_swap_if(void *word, int64_t size, uint64_t expected, uint64_t desired)
+{
+    WITH_WORD(size, {
+        Word found = (Word)expected;
+        atomic_compare_exchange_strong((_Atomic Word *)word, &found, (Word)desired);
+        return found;
+    });
+}
+
+static NOINLINE uint64_t update_by_swapping(void *word, const struct datatype *type, uint32_t op,
+                                            uint64_t operand)
+{
+    uint64_t found, expected;
+    WITH_WORD(type->size, found = atomic_load((_Atomic Word *)word));
+    if (op == WEFT_NO_OP)
+        return found;
+    do {
+        uint64_t desired = expected = found;
+        op_accumulate(op_predefined(op), type, &desired, 0, &operand, type->size);
+        found = word_swap_if(word, type->size, expected, desired);
+    } while (found != expected);
+    return found;
+}
+
+uint64_t word_update(void *word, const struct datatype *type, uint32_t op, uint64_t operand)
+{
+    if (LIKELY(op == WEFT_SUM && type->family == FAMILY_INTEGER))
+        WITH_WORD(type->size, return atomic_fetch_add((_Atomic Word *)word, (Word)operand));
+    if (op == WEFT_REPLACE)
+        WITH_WORD(type->size, return atomic_exchange((_Atomic Word *)word, (Word)operand));
+    return update_by_swapping(word, type, op, operand);
+}
+
+/* Whoever we wait for is inside an update, and needs nothing from us but perhaps the CPU. */
+static void linger(unsigned *spins)
+{
+    if (++*spins < SPINS_BEFORE_YIELDING)
+        cpu_relax();
+    else
+        sched_yield();
+}
+
+static void guard(struct window *window, int target)
+{
+    unsigned spins = 0;
+    _Atomic bool *guarded = &window->control[target].guarded;
+    while (atomic_load_explicit(guarded, memory_order_relaxed) || atomic_exchange(guarded, true))
+        linger(&spins);
+    for (int rank = 0; rank < window->size; rank++)
+        while (atomic_load(&window->control[rank].updating) == target + 1)
+            linger(&spins);
+}
+
+static void accumulate(const struct access *access, void *target)
+{
+    const struct op *op = op_predefined(access->op);
+    struct typed_buffer source = access->source;
+    if (source.type->contiguous) {
+        op_accumulate(op, access->type, target, 0, datatype_start(source.type, source.start),
+                      access->size);
+        return;
+    }
+    char piece[PIECE_SIZE];
+    int64_t step = whole_elements(access->type, sizeof piece);
+    for (int64_t done = 0; done < access->size; done += step) {
+        int64_t size = MIN(step, access->size - done);
+        datatype_pack(source.type, source.start, done, piece, size);
+        op_accumulate(op, access->type, target, done, piece, size);
+    }
+}
+
+static void update(const struct access *access)
+{
+    struct typed_buffer target = {member_address(access->member, access->offset), access->type};
+    if (access->comparand) {
+        /* The result may share its buffer with either operand. */
+        char before[COMPARAND_LIMIT];
+        memcpy(before, target.start, (size_t)access->size);
+        if (memcmp(before, access->comparand, (size_t)access->size) == 0)
+            direct_copy(access->source, target, access->size);
+        memcpy(access->result.start, before, (size_t)access->size);
+        return;
+    }
+    if (access->result.type)
+        direct_copy(target, access->result, access->size);
+    if (access->source.type)
+        accumulate(access, target.start);
+}
+
+void direct_update(struct window *window, const struct access *access)
+{
+    int target = access->member->rank;
+    if (window->control)
+        guard(window, target);
+    update(access);
+    if (window->control)
+        atomic_store_explicit(&window->control[target].guarded, false, memory_order_release);
+    window->stores_unfenced = true;
+}

@@ -1,0 +1,132 @@
+/* A mapped window is one piece of rank 0's shared memory: the members' controls, then their parts.
+ */
+#include "rma/memory.h"
+
+#include "base/parameter.h"
+#include "coll/coll.h"
+#include "datatype/op.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int agree(struct comm *comm, bool *truth)
+{
+    int mine = *truth, all = 0;
+    TRY(weft_allreduce(&mine, &all, 1, datatype_predefined(WEFT_INT), op_predefined(WEFT_MIN),
+                       comm));
+    *truth = all;
+    return 0;
+}
+
+/* Rank 0 makes the mapping with the transport that reaches rank 1. NULL if they share no memory. */
+static struct weft_peer *mapping_partner(const struct window *window)
+{
+    struct weft_peer *peer;
+    if (window->size == 1 || member_peer(window, &window->members[window->rank == 0], &peer) != 0)
+        return NULL;
+    return peer_shares_memory(peer) ? peer : NULL;
+}
+
+void memory_offer(const struct window *window, const struct info *info, struct offer *offer)
+{
+    int64_t page = getpagesize(), asked = info_get_number(info, "mpi_minimum_memory_alignment", 1);
+    bool shared = window->flavor == WEFT_WIN_FLAVOR_SHARED;
+    if (asked < 1 || (asked & (asked - 1)) != 0)
+        asked = 1;
+    offer->alignment = MAX(asked, offer->size >= page ? page : CACHE_LINE);
+    if (shared && window->rank > 0 && !info_get_flag(info, "alloc_shared_noncontig", false))
+        offer->alignment = 1;
+    bool wanted = shared || (parameters.rma_shared_memory && offer->alignment <= page);
+    offer->can_map = wanted && mapping_partner(window);
+}
+
+/* Gives the size of the mapping, or 0 if it is beyond all memory. Sets the members' bases if there
+ * is a mapping. */
+static size_t lay_out(struct window *window, const struct offer *offers, char *mapping)
+{
+    size_t end = (size_t)window->size * sizeof(struct control);
+    for (int rank = 0; rank < window->size; rank++) {
+        size_t start = round_up(end, (size_t)MIN(offers[rank].alignment, getpagesize()));
+        end = start + (size_t)offers[rank].size;
+        if (end > INT64_MAX / 2)
+            return 0;
+        if (mapping) {
+            window->members[rank].base = mapping + start;
+            window->members[rank].reachable = true;
+        }
+    }
+    return end;
+}
+
+static void *attach(struct weft_peer *owner, uint64_t token, size_t size)
+{
+    void *mapping = NULL;
+    while (!owner->error &&
+           owner->rails[0]->transport->attach(owner->rails[0], token, size, &mapping) == WEFT_AGAIN)
+        window_poll();
+    return mapping;
+}
+
+static void unmap(struct window *window)
+{
+    if (window->control && window->mapping_owner)
+        window->mapping_owner->unshare(window->control, window->mapping_size,
+                                       window->mapping_token);
+    else if (window->control)
+        munmap(window->control, window->mapping_size);
+    window->control = NULL;
+}
+
+/* Leaves `control` NULL on all members unless all succeed. */
+static int map(struct window *window, const struct offer *offers, struct comm *comm)
+{
+    struct weft_peer *partner = mapping_partner(window);
+    window->mapping_size = lay_out(window, offers, NULL);
+    if (window->rank == 0 && partner && window->mapping_size > 0) {
+        window->mapping_owner = partner->rails[0]->transport;
+        window->control =
+            window->mapping_owner->share(window->mapping_size, &window->mapping_token);
+    }
+    uint64_t news[2] = {window->control != NULL, window->mapping_token};
+    TRY(weft_bcast(news, sizeof news, datatype_predefined(WEFT_BYTE), 0, comm));
+    if (window->rank > 0 && partner && news[0])
+        window->control = attach(partner, news[1], window->mapping_size);
+    bool mapped = window->control != NULL;
+    TRY(agree(comm, &mapped));
+    if (mapped)
+        lay_out(window, offers, (char *)window->control);
+    else
+        unmap(window);
+    return 0;
+}
+
+int memory_provide(struct window *window, const struct offer *offers, struct comm *comm)
+{
+    const struct offer *own = &offers[window->rank];
+    bool possible = true;
+    for (int rank = 0; rank < window->size; rank++)
+        possible &= offers[rank].can_map;
+    if (possible)
+        TRY(map(window, offers, comm));
+    if (window->control)
+        return 0;
+    if (window->flavor == WEFT_WIN_FLAVOR_SHARED && window->size > 1)
+        return possible ? fail_no_memory("a shared window")
+                        : fail(WEFT_ERR_RMA_SHARED,
+                               "not all ranks of the communicator share memory; make it with "
+                               "MPI_Comm_split_type(MPI_COMM_TYPE_SHARED), and keep shm among "
+                               "WEFT_TRANSPORTS");
+    if (posix_memalign(&window->allocation, (size_t)own->alignment, (size_t)MAX(own->size, 1)) != 0)
+        return fail(WEFT_ERR_NO_MEM,
+                    "out of memory for a window of %" PRId64 " bytes; ask for less", own->size);
+    window->members[window->rank].base = window->allocation;
+    return 0;
+}
+
+void memory_free(struct window *window)
+{
+    unmap(window);
+    free(window->allocation);
+}

@@ -1,0 +1,125 @@
+/* Finds the window and the member that a frame concerns, and hands it on. */
+#include "rma/protocol.h"
+
+#include "rma/lock.h"
+
+#include <stdlib.h>
+
+int refuse_unattached(const struct member *member)
+{
+    return fail(WEFT_ERR_RMA_RANGE,
+                "an access went to memory that rank %d has not attached to the window; use an "
+                "address from MPI_Get_address on that rank, between its attach and detach",
+                member->rank);
+}
+
+int signal_send(struct window *window, struct member *member, enum signal signal)
+{
+    struct weft_peer *peer;
+    struct signal_header header = {header_for(window, member), signal};
+    TRY(member_peer(window, member, &peer));
+    return wire_send(peer, FRAME_RMA_SIGNAL, &header, NULL, 0);
+}
+
+static int identify(const struct weft_peer *peer, const struct window_header *header,
+                    struct window **window, struct member **member)
+{
+    struct window *found = object_find(OBJECT_WINDOW, header->window_index);
+    if (UNLIKELY(!found || !found->link.next || header->rank < 0 || header->rank >= found->size ||
+                 member_process(found, &found->members[header->rank]) != peer->process))
+        return error_nonzero(wire_bad_frame(peer, "a frame for a window that it does not share"));
+    *window = found;
+    *member = &found->members[header->rank];
+    return 0;
+}
+
+static int handle_operation(struct weft_peer *peer, const void *header, const void *data,
+                            size_t size)
+{
+    struct window *window;
+    struct member *member;
+    TRY(identify(peer, header, &window, &member));
+    return target_operate(window, member, peer, header, data, size);
+}
+
+static int handle_bulk(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    struct window *window;
+    struct member *member;
+    TRY(identify(peer, header, &window, &member));
+    return target_serve_bulk(window, member, peer, header);
+}
+
+static int handle_type(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    struct window *window;
+    struct member *member;
+    TRY(identify(peer, header, &window, &member));
+    return target_learn_type(member, peer, header, data, size);
+}
+
+static int handle_answer(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    struct window *window;
+    struct member *member;
+    TRY(identify(peer, header, &window, &member));
+    bool refused = ((const struct signal_header *)header)->value;
+    if (UNLIKELY(!origin_take_answer(member, refused, data, size)))
+        return wire_bad_frame(peer, "an answer that fits no one-sided operation");
+    return 0;
+}
+
+static int handle_signal(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    struct window *window;
+    struct member *member;
+    TRY(identify(peer, header, &window, &member));
+    uint32_t signal = ((const struct signal_header *)header)->value;
+    if (signal <= SIGNAL_LOCK_EXCLUSIVE && !member->in.has_ticket)
+        return lock_serve_request(window, member, signal == SIGNAL_LOCK_EXCLUSIVE);
+    if (signal == SIGNAL_UNLOCK && member->in.has_ticket && !member->in.lock_link.next)
+        return lock_serve_release(window, member);
+    if (signal == SIGNAL_GRANT && member->epoch == EPOCH_LOCK_REQUESTED)
+        member->epoch = EPOCH_LOCK_HELD;
+    else if (signal == SIGNAL_POST)
+        member->posts++;
+    else if (signal == SIGNAL_COMPLETE)
+        window->completions_due--;
+    else
+        return wire_bad_frame(peer, "a window's signal out of turn");
+    return 0;
+}
+
+static int handle_wake(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)peer, (void)header, (void)data, (void)size;
+    return 0;
+}
+
+static void install(uint8_t kind, uint8_t header_size,
+                    int (*handle)(struct weft_peer *, const void *, const void *, size_t))
+{
+    frame_handlers[kind] = (struct frame_handler){
+        .header_size = header_size, .ordered = kind != FRAME_RMA_WAKE, .handle = handle};
+}
+
+void protocol_start(void)
+{
+    install(FRAME_RMA_OPERATION, sizeof(struct operation_header), handle_operation);
+    install(FRAME_RMA_BULK, sizeof(struct operation_header), handle_bulk);
+    install(FRAME_RMA_TYPE, sizeof(struct type_header), handle_type);
+    install(FRAME_RMA_ANSWER, sizeof(struct signal_header), handle_answer);
+    install(FRAME_RMA_SIGNAL, sizeof(struct signal_header), handle_signal);
+    install(FRAME_RMA_WAKE, sizeof(struct window_header), handle_wake);
+}
+
+void protocol_forget(struct member *member)
+{
+    if (member->out.described)
+        datatype_release(member->out.described);
+    if (member->in.described)
+        datatype_release(member->in.described);
+    free(member->in.description);
+}
