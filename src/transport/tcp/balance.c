@@ -12,18 +12,19 @@ enum {
     BEST_PIECE_LOWEST = 128 * KIB,
     BEST_PIECE_HIGHEST = 512 * KIB,
     PIECE_TIME = MILLISECOND,
-    WORTHWHILE_SHARE = 16, /* the inverse of the least share of the best link's rate */
-    MEMORY = SECOND,       /* for which a rate is believed */
+    WORTHWHILE_SHARE = 16,        /* the inverse of the least share of the best link's rate */
+    IDLE_GAP = 500 * MICROSECOND, /* after a piece, from which on the link may have run dry */
+    SHORTEST_MEASUREMENT = 10 * MILLISECOND,
+    FADING_TIME = 100 * MILLISECOND,
+    MEMORY = SECOND, /* for which a rate is believed */
 };
-
-static const double fading = 0.875;
 
 /* Bytes in a nanosecond, or 0 if the link has not been seen at its limit lately. */
 static double rate_of(const struct tcp_link *link, int64_t now)
 {
     const struct tcp_meter *meter = &link->meter;
-    return meter->nanoseconds > 0 && now - meter->since < MEMORY ? meter->bytes / meter->nanoseconds
-                                                                 : 0;
+    bool known = meter->nanoseconds >= SHORTEST_MEASUREMENT && now - meter->full_at < MEMORY;
+    return known ? meter->bytes / meter->nanoseconds : 0;
 }
 
 /* Sizes are powers of two, so that they seldom change. */
@@ -56,7 +57,10 @@ void tcp_balance(struct tcp_peer *peer)
     double best_piece = MIN(MAX(best_rate * PIECE_TIME, BEST_PIECE_LOWEST), BEST_PIECE_HIGHEST);
     for (int i = 0; i < own_count; i++) {
         double rate = rate_of(peer->links[i], now);
-        set_piece_size(peer->links[i], rate > 0 ? best_piece * rate / best_rate : best_piece);
+        if (rate > 0)
+            set_piece_size(peer->links[i], best_piece * rate / best_rate);
+        else if (peer->links[i]->meter.piece_size == 0)
+            set_piece_size(peer->links[i], best_piece);
     }
     for (int i = 0; i < peer->rail_count; i++) {
         double rate = i < own_count ? rate_of(peer->links[i], now) : 0;
@@ -69,17 +73,21 @@ void tcp_meter_start(struct tcp_link *link)
 {
     struct tcp_meter *meter = &link->meter;
     int64_t now = clock_now();
-    if (rate_of(link, now) == 0)
+    if (now - meter->full_at >= MEMORY) {
         meter->bytes = meter->nanoseconds = 0;
-    meter->since = now;
-    meter->waiting = link->out.piece.iov_len;
+    } else if (now - meter->free_at < IDLE_GAP) {
+        double duration = (double)(now - meter->full_at),
+               kept = FADING_TIME / (FADING_TIME + duration);
+        meter->bytes = meter->bytes * kept + (double)meter->written;
+        meter->nanoseconds = meter->nanoseconds * kept + duration;
+    }
+    meter->full_at = now;
+    meter->written = 0;
 }
 
 void tcp_meter_stop(struct tcp_link *link)
 {
-    struct tcp_meter *meter = &link->meter;
-    meter->bytes = meter->bytes * fading + (double)meter->waiting;
-    meter->nanoseconds = meter->nanoseconds * fading + (double)(clock_now() - meter->since);
+    link->meter.free_at = clock_now();
     if (link->peer->link_count > 1)
         tcp_balance(link->peer);
 }

@@ -79,7 +79,9 @@ static bool write_out(struct tcp_link *link)
         note_write_error(link);
         return false;
     }
-    consume(out, (size_t)MAX(size, 0));
+    size = MAX(size, 0);
+    link->meter.written += (size_t)size;
+    consume(out, (size_t)size);
     if (LIKELY(out->start == out->end && out->piece.iov_len == 0)) {
         tcp_output_drop(link);
     } else {

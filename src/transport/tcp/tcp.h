@@ -46,11 +46,13 @@ struct tcp_input {
     char *buffer;
 };
 
-/* How fast pieces leave a link, from the times that they had to wait for it. */
+/* How fast a link is. Between two moments at which its socket is full, as much leaves as is
+ * written. */
 struct tcp_meter {
     double bytes, nanoseconds; /* sums in which the past fades */
-    int64_t since;             /* when the latest piece began to wait */
-    size_t waiting;            /* its unwritten bytes then */
+    int64_t full_at;           /* when the latest piece that had to wait began to */
+    int64_t free_at;           /* when it had been written */
+    size_t written;            /* since `full_at` */
     size_t piece_size;
 };
 
