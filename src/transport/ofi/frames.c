@@ -144,8 +144,7 @@ enum weft_result frames_commit(struct weft_endpoint *endpoint, uint8_t kind,
     link->dirty = true;
     post_or_stall(link->rail, reserved);
     update_hold();
-    /* A provider that cannot wake us may not even inject without a poll. */
-    return link->sends > 0 || link->rail->wait_descriptor < 0 ? WEFT_PENDING : WEFT_DONE;
+    return link->sends > 0 ? WEFT_PENDING : WEFT_DONE;
 }
 
 /* An injected packet has no completion, but has arrived once a later packet has. */

@@ -100,7 +100,9 @@ int rail_open(struct rail *rail)
 
     snprintf(rail->description, sizeof rail->description, "%s on %s", info->fabric_attr->prov_name,
              info->domain_attr->name);
-    size_t inject_size = info->tx_attr->inject_size;
+    /* The provider `sockets` keeps an injected packet for some later poll, and never says which. */
+    size_t inject_size =
+        strcmp(info->fabric_attr->prov_name, "sockets") == 0 ? 0 : info->tx_attr->inject_size;
     rail->inject_limit = inject_size < INJECT_LIMIT ? inject_size : INJECT_LIMIT;
 
     struct fi_av_attr table = {.type = info->domain_attr->av_type,
