@@ -3,9 +3,15 @@
  * that it needs.
  *
  * A member posts a round only when it has finished reading all earlier ones. So its slots, which it
- * uses in turn, are free again once all others have posted a later round. */
+ * uses in turn, are free again once all others have posted a later round.
+ *
+ * A large board has two more areas, for long data. The stream has a piece for each notice slot,
+ * which a broadcast's root fills. And each pair of members has two cells, one in the hands of each,
+ * which they swap after a round that both have awaited. A member thus writes to the lines that it
+ * has just read, which saves taking them from another CPU's cache. */
 #pragma once
 
+#include "coll/handoff.h"
 #include "core/comm.h"
 #include "core/peer.h"
 #include "core/progress.h"
@@ -16,7 +22,9 @@ enum {
     BOARD_RANK_LIMIT = 128,
     NOTICE_SLOTS = 16,
     DATA_SLOTS = 4,
-    NOTICE_DATA = 48, /* bytes that fit in the notice's own cache line */
+    NOTICE_DATA = 48,     /* bytes that fit in the notice's own cache line */
+    SMALL_CAPACITY = KIB, /* bytes in a data slot of a small board */
+    LARGE_CAPACITY = 8 * KIB,
 };
 
 /* What a member believes that the collective is. */
@@ -39,7 +47,11 @@ struct board {
     uint32_t all_posted; /* a round that all are known to have posted */
     struct notice *notices;
     char *data;
-    int64_t capacity;  /* bytes in one data slot */
+    int64_t capacity; /* bytes in one data slot */
+    char *stream, *cells;
+    int64_t stream_piece, cell_size; /* 0 on a small board */
+    bool cells_swapped;
+    struct handoff handoff;
     struct list queue; /* nonblocking collectives, which take their rounds in order */
     struct task task;
 
@@ -54,7 +66,7 @@ struct board {
 };
 
 /* Collective. Gives all members a board, or all NULL if one of them cannot have it. */
-int board_create(struct comm *comm, int64_t capacity, struct board **board);
+int board_create(struct comm *comm, bool large, struct board **board);
 
 bool board_is_drained(void *board);
 
@@ -84,6 +96,23 @@ static inline char *board_data(const struct board *board, int member, uint32_t r
     if (size <= NOTICE_DATA)
         return board_notice(board, member, round)->data;
     return board->data + (member * DATA_SLOTS + round % DATA_SLOTS) * board->capacity;
+}
+
+static inline char *board_stream(const struct board *board, uint32_t round)
+{
+    return board->stream + round % NOTICE_SLOTS * board->stream_piece;
+}
+
+/* The cell that this member holds, of the two that it shares with another. */
+static inline char *board_cell(const struct board *board, int other)
+{
+    int row = board->cells_swapped ? other : board->rank, column = board->rank + other - row;
+    return board->cells + (row * (board->size - 1) + column - (column > row)) * board->cell_size;
+}
+
+static inline void board_swap_cells(struct board *board)
+{
+    board->cells_swapped = !board->cells_swapped;
 }
 
 static inline bool board_has_posted(const struct board *board, int member, uint32_t round)
@@ -147,11 +176,10 @@ int board_await_all(struct board *board, uint32_t round);
 /* For the round that this member has just posted. */
 int board_await_one(struct board *board, int member);
 
-/* Where to write the `size` bytes of the next round, once that is allowed. */
-static inline int board_reserve(struct board *board, int64_t size, char **data)
+/* Waits until the next round, with `size` bytes in its slot, may be written. */
+static inline int board_reserve(struct board *board, int64_t size)
 {
     uint32_t needed = board_room_round(board, size);
-    *data = board_data(board, board->rank, board->round + 1, size);
     return LIKELY(needed == board->all_posted) ? 0 : board_await_all(board, needed);
 }
 

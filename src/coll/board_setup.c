@@ -55,8 +55,33 @@ void board_leave(struct board *board)
     destroy_abandoned();
 }
 
+static size_t slots_size(const struct board *board)
+{
+    return board->size * DATA_SLOTS * board->capacity;
+}
+
+static void measure(struct board *board, bool large)
+{
+    int64_t piece = large ? parameters.coll_shared_piece_size : 0;
+    int others = board->size - 1;
+    board->capacity = large ? LARGE_CAPACITY : SMALL_CAPACITY;
+    board->stream_piece = piece / 4 & -CACHE_LINE;
+    board->cell_size = piece / others & -CACHE_LINE;
+    board->mapped = sizeof(struct board_header) +
+                    board->size * NOTICE_SLOTS * sizeof(struct notice) + slots_size(board) +
+                    NOTICE_SLOTS * board->stream_piece + board->size * others * board->cell_size;
+}
+
+static void lay_out(struct board *board)
+{
+    board->notices = (struct notice *)(board->header + 1);
+    board->data = (char *)(board->notices + board->size * NOTICE_SLOTS);
+    board->stream = board->data + slots_size(board);
+    board->cells = board->stream + NOTICE_SLOTS * board->stream_piece;
+}
+
 /* A board without its memory, or NULL if this member cannot have one. */
-static struct board *prepare(const struct comm *comm, int64_t capacity)
+static struct board *prepare(const struct comm *comm, bool large)
 {
     destroy_abandoned();
     if (board_count >= parameters.coll_shared_limit)
@@ -67,9 +92,7 @@ static struct board *prepare(const struct comm *comm, int64_t capacity)
     board_count++;
     board->rank = comm->rank;
     board->size = comm->size;
-    board->capacity = capacity;
-    board->mapped = sizeof(struct board_header) +
-                    comm->size * (NOTICE_SLOTS * sizeof(struct notice) + DATA_SLOTS * capacity);
+    measure(board, large);
     list_init(&board->queue);
     for (int member = 0; member < comm->size; member++) {
         struct weft_peer **peer = &board->peers[member];
@@ -132,15 +155,14 @@ static int agree(struct comm *comm, struct board *board, bool *all_have_it)
     return 0;
 }
 
-int board_create(struct comm *comm, int64_t capacity, struct board **made)
+int board_create(struct comm *comm, bool large, struct board **made)
 {
-    struct board *board = prepare(comm, capacity);
+    struct board *board = prepare(comm, large);
     bool all_have_it = false;
     int error = agree(comm, board, &all_have_it);
     *made = NULL;
     if (board && all_have_it) {
-        board->notices = (struct notice *)(board->header + 1);
-        board->data = (char *)(board->notices + board->size * NOTICE_SLOTS);
+        lay_out(board);
         counters.coll_shared_areas++;
         *made = board;
     } else if (board) {

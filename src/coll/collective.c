@@ -71,6 +71,18 @@ static int make_schedule(const struct collective *call, struct comm *comm, bool 
     return 0;
 }
 
+static int run_on_board(struct board *board, const struct collective *call)
+{
+    board_drain(board);
+    if (call->kind == COLL_BCAST)
+        return shared_bcast(board, call);
+    if (call->kind == COLL_ALLGATHER || call->kind == COLL_ALLTOALL)
+        return shared_exchange(board, call);
+    struct reduction reduction = reduction_of(call);
+    return reduction_is_short(reduction.size, board->size) ? reduction_run_short(board, &reduction)
+                                                           : reduction_run_long(board, &reduction);
+}
+
 int collective_run(const struct collective *call, struct comm *comm)
 {
     TRY(check(call, comm));
@@ -79,7 +91,7 @@ int collective_run(const struct collective *call, struct comm *comm)
         TRY(collective_state_want_board(comm, capacity));
     struct board *board = shared_board(comm, capacity);
     if (board)
-        return shared_run(board, call);
+        return run_on_board(board, call);
     struct schedule *schedule;
     TRY(make_schedule(call, comm, false, &schedule));
     return schedule_run(schedule);

@@ -6,11 +6,11 @@
 #include "coll/shared_reduce.h"
 #include "coll/state.h"
 
-enum { NOT_SHARED = -1, ANY_CAPACITY = 8 * KIB };
+enum { NOT_SHARED = -1 };
 
 static inline int64_t need_of_size(int64_t forced, int64_t size)
 {
-    return forced != ALGORITHM_AUTO || size == 0 ? NOT_SHARED : MIN(size, ANY_CAPACITY);
+    return forced != ALGORITHM_AUTO || size == 0 ? NOT_SHARED : MIN(size, LARGE_CAPACITY);
 }
 
 static ALWAYS_INLINE int64_t need_of_reduction(int64_t forced, const struct collective *call,
@@ -20,13 +20,11 @@ static ALWAYS_INLINE int64_t need_of_reduction(int64_t forced, const struct coll
     if (call->op->user.function || !type->contiguous || !type->basic || !type->basic->contiguous)
         return NOT_SHARED;
     int64_t size = span_bytes(call->receive.first);
-    if (reduction_is_short(size, members))
-        return need_of_size(forced, size);
-    return call->kind == COLL_REDUCE ? NOT_SHARED : need_of_size(forced, ANY_CAPACITY);
+    return need_of_size(forced, reduction_is_short(size, members) ? size : LARGE_CAPACITY);
 }
 
 /* The capacity that a board needs for the call, or NOT_SHARED. It is equal on all members, and at
- * most ANY_CAPACITY, with which longer data goes through in pieces. */
+ * most LARGE_CAPACITY, with which longer data goes through in pieces. */
 static ALWAYS_INLINE int64_t shared_need(const struct collective *call, int members)
 {
     switch (call->kind) {
@@ -54,8 +52,9 @@ static inline struct board *shared_board(const struct comm *comm, int64_t need)
     return board && need != NOT_SHARED && need <= board->capacity ? board : NULL;
 }
 
-/* For a call that has been checked. */
-int shared_run(struct board *board, const struct collective *call);
+/* For calls that have been checked, on a drained board. */
+int shared_bcast(struct board *board, const struct collective *call);
+int shared_exchange(struct board *board, const struct collective *call);
 
 /* Barriers and short allreduces take tens of nanoseconds, so they have a shortcut on which their
  * description never reaches memory. Only these run on a board in the background. Gives NULL for any

@@ -36,8 +36,8 @@ static ALWAYS_INLINE struct reduction reduction_of(const struct collective *call
 /* A short reduction takes one round, in which each member reads the data of all. */
 static inline bool reduction_is_short(int64_t size, int members)
 {
-    enum { MOST_READ = 16 * KIB, MOST_WRITTEN = 8 * KIB };
-    return size * (members - 1) <= MOST_READ && size <= MOST_WRITTEN;
+    enum { MOST_READ = 16 * KIB };
+    return size * (members - 1) <= MOST_READ && size <= LARGE_CAPACITY;
 }
 
 /* The two halves of a short one: when there is room, and when all have posted. */

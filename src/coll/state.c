@@ -7,9 +7,6 @@
 
 #include <stdlib.h>
 
-/* Many communicators never carry long data, so their first board takes little memory. */
-enum { SMALL_CAPACITY = KIB };
-
 static int real_host(const void *group, int rank)
 {
     return boot_host_of(group_process(group, rank));
@@ -76,9 +73,9 @@ int collective_state_want_board(struct comm *comm, int64_t capacity)
         return 0;
     if (state->board)
         board_drain(state->board);
-    int64_t large = (int64_t)round_up(parameters.coll_shared_piece_size, CACHE_LINE);
+    /* Many communicators never carry long data, so a small board may have to do at first. */
     struct board *board;
-    int error = board_create(comm, capacity <= SMALL_CAPACITY ? SMALL_CAPACITY : large, &board);
+    int error = board_create(comm, capacity > SMALL_CAPACITY, &board);
     state->unshared_calls = 0;
     state->may_share = board != NULL;
     if (board && state->board)
