@@ -81,10 +81,27 @@ static void reclaim(struct shm_endpoint *endpoint)
                           atomic_load_explicit(&endpoint->out->consumed, memory_order_acquire));
 }
 
-static struct fragment *take_pooled(struct shm_endpoint *endpoint, struct fragment_pool *pool)
+static void replenish(struct fragment_pool *pool)
 {
     for (uint32_t i = 0; !pool->free && i < shm.endpoint_count; i++)
         reclaim(shm.endpoints[i]);
+}
+
+/* The next message is likely to be like the last. While that is on its way, get the lines of the
+ * next fragment back from the CPU that read them. */
+void fragment_prepare_next(size_t size)
+{
+    struct fragment_pool *pool = &pools[EAGER];
+    if (size > pool->size)
+        return;
+    replenish(pool);
+    for (size_t at = 0; pool->free && at < size; at += CACHE_LINE)
+        prefetch_to_write((char *)shm.mailbox + pool->free->offset + at);
+}
+
+static struct fragment *take_pooled(struct shm_endpoint *endpoint, struct fragment_pool *pool)
+{
+    replenish(pool);
     if (!pool->free)
         grow(pool);
     struct fragment *fragment = pool->free;

@@ -9,6 +9,12 @@
 /* With more rings than this to poll, the idle ones are dropped from the mailbox's bitmap. */
 enum { RINGS_WORTH_POLLING = 8 };
 
+/* Frames in a row, with none coming back, that make a burst; and how far to prefetch in one. */
+enum { BURST = 2, CELLS_AHEAD = 4 };
+
+/* The cell of a reserved frame whose data is in a fragment. */
+static _Alignas(CACHE_LINE) struct cell draft;
+
 static struct cell *cell_at(struct ring *ring, const struct layout *layout, uint64_t position)
 {
     return &ring->cells[position & ((1u << layout->cell_shift) - 1)];
@@ -65,16 +71,19 @@ static NOINLINE bool find_room(struct shm_endpoint *endpoint)
     return !endpoint->starved;
 }
 
-static NOINLINE enum weft_result reserve_fragment(struct shm_endpoint *endpoint, struct cell *cell,
+/* The receiver is polling the real cell, so a store to it now would hold up those of the data. */
+static NOINLINE enum weft_result reserve_fragment(struct shm_endpoint *endpoint, size_t header_size,
                                                   size_t size, struct weft_frame *frame)
 {
     const struct fragment *fragment = fragment_take(endpoint, size);
     set_starved(endpoint, !fragment);
     if (!fragment)
         return WEFT_AGAIN;
-    cell->size = IN_FRAGMENT;
-    cell->fragment_offset = fragment->offset;
-    cell->fragment_size = (uint32_t)size;
+    draft.header_size = (uint8_t)header_size;
+    draft.size = IN_FRAGMENT;
+    draft.fragment_offset = fragment->offset;
+    draft.fragment_size = (uint32_t)size;
+    frame->header = draft.header;
     frame->data = fragment_data(shm.mailbox, endpoint->out, &shm.layout, fragment->offset);
     return WEFT_DONE;
 }
@@ -85,13 +94,12 @@ enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, siz
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     if (UNLIKELY(endpoint->produced == endpoint->room_until) && !find_room(endpoint))
         return WEFT_AGAIN;
+    if (UNLIKELY(header_size + size > CELL_BYTES))
+        return reserve_fragment(endpoint, header_size, size, frame);
     struct cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
     cell->header_size = (uint8_t)header_size;
-    frame->header = cell->header;
-    if (UNLIKELY(header_size + size > CELL_BYTES))
-        return reserve_fragment(endpoint, cell, size, frame);
     cell->size = (uint8_t)size;
-    frame->data = cell->bytes + header_size;
+    *frame = (struct weft_frame){cell->header, cell->bytes + header_size};
     return WEFT_DONE;
 }
 
@@ -100,16 +108,36 @@ void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t siz
     copy_adaptively(&((struct shm_endpoint *)base)->filling, to, from, size);
 }
 
-enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints)
+static ALWAYS_INLINE void publish(struct shm_endpoint *endpoint, uint8_t kind)
 {
-    (void)hints;
-    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     uint64_t position = endpoint->produced++;
     struct cell *cell = cell_at(endpoint->out, &shm.layout, position);
     cell->kind = kind;
     /* Release: whoever sees the stamp sees the frame. */
     atomic_store_explicit(&cell->stamp, stamp_at(&shm.layout, position), memory_order_release);
+    /* In a burst, fetch lines ahead of their stores, which would wait for them one by one. */
+    if (position - endpoint->produced_at_drain >= BURST)
+        prefetch_to_write(cell_at(endpoint->out, &shm.layout, position + CELLS_AHEAD));
     ring_notify(endpoint);
+}
+
+static NOINLINE void publish_draft(struct shm_endpoint *endpoint, uint8_t kind)
+{
+    size_t size = draft.fragment_size;
+    memcpy(cell_at(endpoint->out, &shm.layout, endpoint->produced), &draft,
+           offsetof(struct cell, stamp));
+    draft.size = 0;
+    publish(endpoint, kind);
+    fragment_prepare_next(size);
+}
+
+enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints)
+{
+    (void)hints;
+    if (UNLIKELY(draft.size == IN_FRAGMENT))
+        publish_draft((struct shm_endpoint *)base, kind);
+    else
+        publish((struct shm_endpoint *)base, kind);
     return WEFT_DONE;
 }
 
@@ -132,6 +160,8 @@ static bool deliver(struct shm_endpoint *endpoint, const struct cell *cell)
         if (offset + size > (offset ? layout->base_size : layout->spare_size))
             return false;
         data = fragment_data(endpoint->mailbox, endpoint->in, layout, offset);
+        for (size_t at = 0; at < MIN(size, KIB); at += CACHE_LINE)
+            __builtin_prefetch(data + at);
     }
     shm.host->deliver(endpoint->base.peer, cell->kind, cell->header, cell->header_size, data, size);
     return true;
@@ -140,6 +170,10 @@ static bool deliver(struct shm_endpoint *endpoint, const struct cell *cell)
 /* Takes at most one lap, so that one busy peer cannot keep us from the others. */
 static NOINLINE void drain(struct shm_endpoint *endpoint, const struct cell *cell)
 {
+    /* A peer that was answered last time will be again: win that cell's line in the meantime. */
+    if (cell->size != IN_FRAGMENT && endpoint->produced != endpoint->produced_at_drain)
+        prefetch_to_write(cell_at(endpoint->out, &shm.layout, endpoint->produced));
+    endpoint->produced_at_drain = endpoint->produced;
     uint64_t end = endpoint->consumed + (1u << endpoint->layout.cell_shift);
     do {
         if (UNLIKELY(!deliver(endpoint, cell))) {

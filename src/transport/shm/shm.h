@@ -69,6 +69,7 @@ struct shm_endpoint {
     /* Sending, in our segment. */
     struct ring *out;
     uint64_t produced, room_until;
+    uint64_t produced_at_drain;       /* when frames last came from the peer */
     struct fragment *oldest, *newest; /* in flight */
     uint32_t fragments_held;
     bool starved;
@@ -123,6 +124,7 @@ enum weft_result shm_attach(struct weft_endpoint *base, uint64_t token, size_t s
 size_t fragments_lay_out(size_t offset);
 void fragments_stop(void);
 struct fragment *fragment_take(struct shm_endpoint *endpoint, size_t size);
+void fragment_prepare_next(size_t size);
 void fragments_reclaim(struct shm_endpoint *endpoint, uint64_t consumed);
 
 /* contact.c */
