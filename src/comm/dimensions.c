@@ -1,5 +1,6 @@
 /* MPI_Dims_create: of all ways to write a number as a product, finds the one whose largest and
- * smallest factors are closest, and among those the one that starts with the smallest factors. */
+ * smallest factors are closest. Of equally close ones it takes that with the largest smallest
+ * factor, and then that which starts with the smallest factors. */
 #include "comm/calls.h"
 
 #include <limits.h>
@@ -41,7 +42,7 @@ static int64_t power(int base, int exponent)
 static int largest_prime_factor(const struct search *search, int number)
 {
     int prime = 1;
-    for (int i = 1; number > 1; i++)
+    for (int i = 1; i < search->divisor_count && number > 1; i++)
         for (prime = search->divisors[i]; number % prime == 0;)
             number /= prime;
     return prime;
@@ -62,7 +63,8 @@ static void extend(struct search *search, int position, int rest, int limit)
         if (factor < lowest || rest % factor != 0 || power(factor, slots) < rest)
             continue;
         /* To beat the best so far, no factor may be smaller than this. */
-        int needed = MAX(search->trial[0] - search->best_spread + 1, 1);
+        int largest = search->trial[0];
+        int needed = MAX(largest - search->best_spread + (largest == search->best[0]), 1);
         if (factor >= needed && power(needed, slots - 1) <= rest / factor)
             extend(search, position + 1, rest / factor, factor);
     }

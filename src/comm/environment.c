@@ -19,9 +19,6 @@
 
 enum { MPI_MAJOR = 5, MPI_MINOR = 0 };
 
-static bool published;
-static int published_thread_level;
-
 int weft_get_version(int *version, int *subversion)
 {
     *version = MPI_MAJOR;
@@ -116,19 +113,18 @@ static int describe_start(struct info *info, const char *command, struct argumen
     TRY(info_set(info, "arch", system.machine));
     if (getcwd(directory, sizeof directory))
         TRY(info_set(info, "wdir", directory));
-    TRY(info_set(info, MEMORY_KINDS_KEY, MEMORY_KINDS));
-    if (!published)
-        return 0;
-    TRY(info_set_number(info, "maxprocs", boot_job.size));
-    TRY(info_set(info, "mpi_initial_errhandler", parameter_find("initial_errhandler")->text));
-    return info_set(info, "thread_level", thread_level_name(published_thread_level));
+    return info_set(info, MEMORY_KINDS_KEY, MEMORY_KINDS);
 }
 
+/* MPI_Info_create_env lacks the last three, since it must answer alike before and after MPI_Init.
+ */
 int environment_publish(int thread_level)
 {
-    published = true;
-    published_thread_level = thread_level;
-    return describe_start(&environment_info, program_invocation_name, own_arguments());
+    struct info *info = &environment_info;
+    TRY(describe_start(info, program_invocation_name, own_arguments()));
+    TRY(info_set_number(info, "maxprocs", boot_job.size));
+    TRY(info_set(info, "mpi_initial_errhandler", parameter_find("initial_errhandler")->text));
+    return info_set(info, "thread_level", thread_level_name(thread_level));
 }
 
 int weft_info_create_env(int argc, char **argv, struct info **info)

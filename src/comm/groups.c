@@ -119,8 +119,14 @@ static int selection_add(struct selection *selection, int64_t rank)
     return 0;
 }
 
-static int selection_add_range(struct selection *selection, const int range[3])
+static int add_rank(struct selection *selection, const void *ranks, int position)
 {
+    return selection_add(selection, ((const int *)ranks)[position]);
+}
+
+static int add_range(struct selection *selection, const void *ranges, int position)
+{
+    const int *range = ((const int(*)[3])ranges)[position];
     int first = range[0], last = range[1], stride = range[2];
     if (stride == 0 || (stride > 0 ? first > last : first < last))
         return fail(WEFT_ERR_ARG, "a stride of %d does not lead from rank %d to rank %d", stride,
@@ -138,8 +144,8 @@ static void selection_invert(struct selection *selection)
             selection->processes[selection->count++] = group_process(selection->group, rank);
 }
 
-/* Takes `n` ranges, or else `n` ranks. */
-static int select_members(const struct group *group, int n, const int *ranks, int ranges[][3],
+static int select_members(const struct group *group, int n, const void *items,
+                          int (*add)(struct selection *, const void *items, int position),
                           bool include, struct group **result)
 {
     size_t room = (size_t)group->size + 1;
@@ -148,8 +154,7 @@ static int select_members(const struct group *group, int n, const int *ranks, in
                                   .chosen = calloc(room, sizeof(bool))};
     int error = selection.processes && selection.chosen ? 0 : fail_no_memory("a group");
     for (int i = 0; i < n && !error; i++)
-        error = ranks ? selection_add(&selection, ranks[i])
-                      : selection_add_range(&selection, ranges[i]);
+        error = add(&selection, items, i);
     if (!error && !include)
         selection_invert(&selection);
     if (!error)
@@ -161,20 +166,20 @@ static int select_members(const struct group *group, int n, const int *ranks, in
 
 int weft_group_incl(struct group *group, int n, const int *ranks, struct group **newgroup)
 {
-    return select_members(group, n, ranks, NULL, true, newgroup);
+    return select_members(group, n, ranks, add_rank, true, newgroup);
 }
 
 int weft_group_excl(struct group *group, int n, const int *ranks, struct group **newgroup)
 {
-    return select_members(group, n, ranks, NULL, false, newgroup);
+    return select_members(group, n, ranks, add_rank, false, newgroup);
 }
 
 int weft_group_range_incl(struct group *group, int n, int ranges[][3], struct group **newgroup)
 {
-    return select_members(group, n, NULL, ranges, true, newgroup);
+    return select_members(group, n, ranges, add_range, true, newgroup);
 }
 
 int weft_group_range_excl(struct group *group, int n, int ranges[][3], struct group **newgroup)
 {
-    return select_members(group, n, NULL, ranges, false, newgroup);
+    return select_members(group, n, ranges, add_range, false, newgroup);
 }

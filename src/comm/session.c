@@ -12,13 +12,20 @@
 
 static const char *const psets[] = {PSET_WORLD, PSET_SELF};
 
-static int requested_thread_level(const struct info *info)
+static int find_thread_level(const struct info *info, int *level)
 {
-    static const int lower[] = {WEFT_THREAD_SINGLE, WEFT_THREAD_FUNNELED, WEFT_THREAD_SERIALIZED};
-    for (size_t i = 0; i < COUNT_OF(lower); i++)
-        if (info_is(info, "thread_level", thread_level_name(lower[i])))
-            return lower[i];
-    return WEFT_THREAD_MULTIPLE;
+    static const int levels[] = {WEFT_THREAD_MULTIPLE, WEFT_THREAD_SERIALIZED, WEFT_THREAD_FUNNELED,
+                                 WEFT_THREAD_SINGLE};
+    const char *requested = info_get(info, "thread_level");
+    for (size_t i = 0; i < COUNT_OF(levels); i++) {
+        *level = levels[i];
+        if (!requested || info_is(info, "thread_level", thread_level_name(*level)))
+            return 0;
+    }
+    return fail(WEFT_ERR_INFO_VALUE,
+                "thread_level is \"%.100s\"; use MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, "
+                "MPI_THREAD_SERIALIZED or MPI_THREAD_MULTIPLE",
+                requested);
 }
 
 static void retire(struct session *session)
@@ -31,6 +38,8 @@ static void retire(struct session *session)
 int weft_session_init(struct info *info, struct errhandler *errhandler, struct session **session)
 {
     TRY(errhandler_check(errhandler, OBJECT_SESSION));
+    int thread_level;
+    TRY(find_thread_level(info, &thread_level));
     struct session *made = malloc(sizeof *made);
     if (!made)
         return fail_no_memory("a session");
@@ -40,7 +49,7 @@ int weft_session_init(struct info *info, struct errhandler *errhandler, struct s
         return error;
     }
     made->errhandler = errhandler_retain(errhandler);
-    made->thread_level = requested_thread_level(info);
+    made->thread_level = thread_level;
     /* The engine starts only once, and a later session may ask for more than this one. */
     error = runtime_acquire(WEFT_THREAD_MULTIPLE);
     if (error)

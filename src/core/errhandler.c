@@ -59,7 +59,8 @@ int errhandler_raise(enum object_kind kind, struct object *owner, const char *ca
 {
     if (!owner && kind != OBJECT_FILE) {
         kind = OBJECT_COMM;
-        owner = object_find(OBJECT_COMM, WEFT_COMM_SELF);
+        owner =
+            object_find(OBJECT_COMM, parameters.errors_to_world ? WEFT_COMM_WORLD : WEFT_COMM_SELF);
     }
     const struct errhandler *handler = handler_of(kind, owner);
     error_code_remember(call, error);
