@@ -42,6 +42,9 @@ enum type_family {
     FAMILY_PAIR /* a value and an index, whose types are in the recipe */
 };
 
+/* How the blocks of a type follow each other in memory, from best to worst. */
+enum block_order { BLOCKS_ASCEND, BLOCKS_OVERLAP, BLOCKS_GO_BACK };
+
 /* The call that made a type. */
 struct recipe {
     int combiner;
@@ -61,6 +64,7 @@ struct datatype {
     bool committed;
     bool permanent; /* predefined, with or without a name */
     bool has_lower_marker, has_upper_marker;
+    enum block_order order;    /* within one element */
     enum number_format format; /* this and `family` are set in the types that `basic` points to */
     enum type_family family;
     /* The one predefined type, perhaps a pair, that all the data has. NULL if there is none. */

@@ -111,6 +111,7 @@ struct outline outline_of(const struct datatype *type)
     return (struct outline){.loop = type->element,
                             .size = type->size,
                             .runs = type->runs,
+                            .order = type->order,
                             .low = type->true_lower_bound,
                             .high = type->true_lower_bound + type->true_extent,
                             .lower_marker = type->lower_bound,
@@ -145,6 +146,8 @@ void outline_repeat(struct workshop *shop, struct outline *outline, int64_t coun
         *outline = (struct outline){0};
         return;
     }
+    if (count > 1 && outline->size && stride < distance(outline->low, outline->high))
+        outline->order = MAX(outline->order, stride < 0 ? BLOCKS_GO_BACK : BLOCKS_OVERLAP);
     int64_t last = checked_multiply(shop, count - 1, stride);
     move_bounds(shop, outline, MIN(last, 0), MAX(last, 0));
     outline->size = checked_multiply(shop, outline->size, count);
@@ -197,6 +200,7 @@ void outline_apply(struct workshop *shop, const struct outline *outline, struct 
         return;
     type->size = outline->size;
     type->runs = outline->runs;
+    type->order = outline->order;
     type->element = outline->loop;
     type->stream = continued(shop, outline->loop, type->extent);
     type->contiguous =
@@ -229,6 +233,16 @@ static void widen_bounds(struct outline *whole, const struct outline *part)
     whole->has_upper_marker |= part->has_upper_marker;
 }
 
+static void note_order(struct chain *chain, const struct outline *part)
+{
+    struct outline *whole = &chain->whole;
+    whole->order = MAX(whole->order, part->order);
+    if (whole->size && part->low < whole->high)
+        whole->order =
+            MAX(whole->order, part->low < chain->last_low ? BLOCKS_GO_BACK : BLOCKS_OVERLAP);
+    chain->last_low = part->low;
+}
+
 static bool extends_last_run(const struct sequence *parts, const struct loop *loop)
 {
     if (parts->count == 0 || !loop_is_run(loop))
@@ -241,6 +255,8 @@ void chain_append(struct chain *chain, const struct outline *part)
 {
     struct workshop *shop = chain->shop;
     struct sequence *parts = chain->parts;
+    if (part->size)
+        note_order(chain, part);
     widen_bounds(&chain->whole, part);
     chain->whole.size = checked_add(shop, chain->whole.size, part->size);
     if (part->size == 0 || has_failed(shop))

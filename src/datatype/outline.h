@@ -7,6 +7,7 @@
 struct outline {
     struct loop loop;
     int64_t size, runs;
+    enum block_order order;
     int64_t low, high;                  /* the bounds of the data, if `size` is not 0 */
     int64_t lower_marker, upper_marker; /* bounds that were set explicitly, which stick */
     bool has_lower_marker, has_upper_marker;
@@ -43,6 +44,7 @@ struct chain {
     struct outline whole;
     struct sequence *parts;
     int64_t capacity;
+    int64_t last_low; /* of the part before */
 };
 
 struct chain chain_begin(struct workshop *shop, int64_t capacity);

@@ -1,0 +1,167 @@
+#include "io/disk.h"
+
+#include "comm/runtime.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    PIECE_SIZE = MIB, /* of the buffers for scattered data */
+    RUN_BATCH = 128,
+    SIEVE_PERIOD = 8 * KIB /* reading this much too much costs about as much as one more call */
+};
+
+int disk_write(const struct file *file, const void *data, int64_t size, int64_t offset)
+{
+    for (int64_t done = 0; done < size;) {
+        ssize_t written =
+            pwrite(file->descriptor, (const char *)data + done, size - done, offset + done);
+        if (written > 0)
+            done += written;
+        else if (written == 0 || errno != EINTR)
+            return file_fail(file->name, "write to", written ? errno : ENOSPC);
+    }
+    return 0;
+}
+
+int disk_read(const struct file *file, void *data, int64_t size, int64_t offset, int64_t *done)
+{
+    for (*done = 0; *done < size;) {
+        ssize_t got = pread(file->descriptor, (char *)data + *done, size - *done, offset + *done);
+        if (got == 0)
+            break;
+        if (got > 0)
+            *done += got;
+        else if (errno != EINTR)
+            return file_fail(file->name, "read", errno);
+    }
+    return 0;
+}
+
+int disk_size(const struct file *file, int64_t *size)
+{
+    /* Unlike fstat, this knows the size of a device, and asks an NFS server anew. */
+    *size = lseek(file->descriptor, 0, SEEK_END);
+    return *size < 0 ? file_fail(file->name, "get the size of", errno) : 0;
+}
+
+/* Moves `size` packed bytes with one call for each run of the file. */
+static int move_runs(const struct access *access, int64_t position, char *data, int64_t size,
+                     int64_t *done)
+{
+    const struct view *view = &access->file->view;
+    for (*done = 0; *done < size;) {
+        struct iovec runs[RUN_BATCH];
+        int count = RUN_BATCH;
+        datatype_list(view->layout, (void *)view->displacement, position + *done, size - *done,
+                      runs, &count);
+        for (const struct iovec *run = runs; run < runs + count; run++) {
+            int64_t length = (int64_t)run->iov_len, offset = (int64_t)run->iov_base, moved = length;
+            TRY(access->writes ? disk_write(access->file, data + *done, length, offset)
+                               : disk_read(access->file, data + *done, length, offset, &moved));
+            *done += moved;
+            if (moved < length)
+                return 0;
+        }
+    }
+    return 0;
+}
+
+/* Reads whole stretches of the file, holes and all, and picks the view's bytes out of them. */
+static int sieve(const struct access *access, int64_t position, char *data, int64_t size,
+                 int64_t *done)
+{
+    const struct view *view = &access->file->view;
+    int64_t end = view_offset(view, position + size - 1) + 1;
+    char *window = malloc(MIN(end - view_offset(view, position), PIECE_SIZE));
+    if (!window)
+        return fail_no_memory("reading a file");
+    int error = 0;
+    bool more = true;
+    for (*done = 0; more && *done < size;) {
+        int64_t offset = view_offset(view, position + *done), got;
+        int64_t wanted = MIN(end - offset, PIECE_SIZE);
+        error = disk_read(access->file, window, wanted, offset, &got);
+        int64_t piece = view_bytes_before(view, position + *done, size - *done, offset + got);
+        datatype_pack(view->layout, view_buffer(view, window, offset), position + *done,
+                      data + *done, piece);
+        *done += piece;
+        more = got == wanted;
+    }
+    free(window);
+    return error;
+}
+
+static int move_packed(const struct access *access, int64_t position, char *data, int64_t size,
+                       int64_t *done)
+{
+    const struct view *view = &access->file->view;
+    int64_t runs = view_runs(view, size);
+    if (!access->writes && runs > 2 && view_ascends(view, position, size) &&
+        (view_offset(view, position + size - 1) - view_offset(view, position)) / runs <=
+            SIEVE_PERIOD)
+        return sieve(access, position, data, size, done);
+    return move_runs(access, position, data, size, done);
+}
+
+static int move(const struct access *access, int64_t *done)
+{
+    if (access->type->contiguous)
+        return move_packed(access, access->position, datatype_start(access->type, access->buffer),
+                           access->size, done);
+    char *packed = malloc(MIN(access->size, PIECE_SIZE));
+    if (!packed)
+        return fail_no_memory("packing a file's data");
+    int error = 0;
+    for (bool more = true; more && *done < access->size;) {
+        int64_t piece = MIN(access->size - *done, PIECE_SIZE), moved = 0;
+        if (access->writes)
+            datatype_pack(access->type, access->buffer, *done, packed, piece);
+        error = move_packed(access, access->position + *done, packed, piece, &moved);
+        if (!access->writes)
+            datatype_unpack(access->type, access->buffer, *done, packed, moved);
+        *done += moved;
+        more = !error && moved == piece;
+    }
+    free(packed);
+    return error;
+}
+
+/* These locks belong to the open file, so closing another descriptor does not drop them. */
+static int set_lock(const struct file *file, struct flock *lock)
+{
+    while (fcntl(file->descriptor, F_OFD_SETLKW, lock) != 0)
+        if (errno != EINTR)
+            return file_fail(file->name, "lock, for atomic mode,", errno);
+    return 0;
+}
+
+static int move_locked(const struct access *access, int64_t *done)
+{
+    const struct view *view = &access->file->view;
+    struct flock lock = {.l_type = access->writes ? F_WRLCK : F_RDLCK, .l_whence = SEEK_SET};
+    if (view_ascends(view, access->position, access->size)) {
+        lock.l_start = view_offset(view, access->position);
+        lock.l_len = view_offset(view, access->position + access->size - 1) + 1 - lock.l_start;
+    }
+    TRY(set_lock(access->file, &lock));
+    int error = move(access, done);
+    lock.l_type = F_UNLCK;
+    KEEP_FIRST(error, set_lock(access->file, &lock));
+    return error;
+}
+
+int disk_access(const struct access *access, int64_t *done)
+{
+    *done = 0;
+    if (access->size == 0)
+        return 0;
+    if (!access->file->atomic)
+        return move(access, done);
+    pthread_mutex_lock(&access->file->atomic_lock);
+    int error = move_locked(access, done);
+    pthread_mutex_unlock(&access->file->atomic_lock);
+    return error;
+}

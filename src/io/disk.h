@@ -1,0 +1,23 @@
+/* Moving data between memory and a file with no help from other ranks. These calls block, so all
+ * of them are made without the lane's lock, and they touch nothing that it guards. */
+#pragma once
+
+#include "io/file.h"
+
+/* A part of the view's stream, and the buffer whose packed bytes it is. */
+struct access {
+    struct file *file;
+    bool writes;
+    int64_t position, size;
+    void *buffer;
+    struct datatype *type;
+};
+
+/* Both go on after a short transfer. A read stops at the end of the file. */
+int disk_write(const struct file *file, const void *data, int64_t size, int64_t offset);
+int disk_read(const struct file *file, void *data, int64_t size, int64_t offset, int64_t *done);
+
+int disk_size(const struct file *file, int64_t *size);
+
+/* Does the whole access, atomically if the file says so. Writes nothing outside the view. */
+int disk_access(const struct access *access, int64_t *done);

@@ -1,0 +1,70 @@
+/* The record of an open file. */
+#pragma once
+
+#include "base/list.h"
+#include "core/comm.h"
+#include "core/info.h"
+#include "io/view.h"
+
+#include <pthread.h>
+
+/* Equal on all ranks. */
+struct file_hints {
+    bool aggregate;
+    int64_t window_size; /* bytes that one aggregator handles in one round */
+    int aggregators;
+};
+
+/* Where in the view a call reads or writes. */
+enum placement {
+    AT_OFFSET,
+    AT_OWN_POINTER,
+    AT_SHARED_POINTER,
+    IN_RANK_ORDER /* at the shared pointer; collective */
+};
+
+/* The split collective call that has begun, if any. */
+struct split {
+    bool begun, writes;
+    enum placement placement;
+    int64_t bytes;
+};
+
+struct file {
+    struct object object;
+    struct errhandler *errhandler;
+    struct comm *comm; /* the file's own */
+    char *name;        /* as the program gave it */
+    int descriptor;
+    int amode;
+    bool atomic;
+    pthread_mutex_t atomic_lock; /* keeps threads apart, which locks on the file cannot do */
+    struct file_hints hints;
+    struct view view;
+    int64_t position; /* the individual pointer, in bytes of the view's stream */
+    struct pointer_server *pointer_server; /* on rank 0 */
+    struct split split;
+    char *path_to_delete; /* on closing; absolute, as the program may change its directory */
+    struct list link;     /* among the open files */
+};
+HOLDS_ERRHANDLER(struct file);
+
+/* Makes the error for a failed system call. `action` completes "cannot ... the file". */
+COLD int file_fail(const char *name, const char *action, int system_error);
+
+/* Collective. Gives a rank its own error or, if it has none, that of the first rank that has one.
+ */
+int file_agree(struct comm *comm, int error);
+
+/* Collective. Refuses a value that differs between the ranks. */
+int file_require_same(struct comm *comm, int64_t value, const char *what);
+
+int file_require_writable(const struct file *file);
+
+/* Refuses a file that was opened with MPI_MODE_SEQUENTIAL. */
+int file_require_random_access(const struct file *file);
+
+int file_require_no_split(const struct file *file);
+
+/* Collective. Takes rank 0's values for the hints that `info`, which may be NULL, has. */
+int file_take_hints(struct file *file, const struct info *info);

@@ -1,0 +1,134 @@
+/* The MPI calls on an open file as a whole: its size, hints, modes and flushing. */
+#include "coll/coll.h"
+#include "core/info.h"
+#include "core/lane.h"
+#include "io/calls.h"
+#include "io/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { WINDOW_LIMIT = 1024 * MIB };
+
+int file_take_hints(struct file *file, const struct info *info)
+{
+    struct file_hints *hints = &file->hints;
+    hints->aggregate = info_get_flag(info, "collective_buffering", hints->aggregate);
+    int64_t window_size = info_get_number(info, "cb_buffer_size", 0);
+    if (window_size > 0)
+        hints->window_size = MIN(window_size, WINDOW_LIMIT);
+    int64_t aggregators = info_get_number(info, "cb_nodes", 0);
+    if (aggregators > 0)
+        hints->aggregators = (int)MIN(aggregators, file->comm->size);
+    return weft_bcast(hints, sizeof *hints, datatype_predefined(WEFT_BYTE), 0, file->comm);
+}
+
+int weft_file_set_info(struct file *fh, struct info *info)
+{
+    return file_take_hints(fh, info);
+}
+
+static int describe(const struct file *file, struct info *info)
+{
+    TRY(info_set_flag(info, "collective_buffering", file->hints.aggregate));
+    TRY(info_set_number(info, "cb_buffer_size", file->hints.window_size));
+    TRY(info_set_number(info, "cb_nodes", file->hints.aggregators));
+    TRY(info_set(info, "mpi_memory_alloc_kinds", "mpi,system"));
+    /* The shortest limit that any ABI has for a value. */
+    enum { VALUE_LIMIT = 255 };
+    return strlen(file->name) <= VALUE_LIMIT ? info_set(info, "filename", file->name) : 0;
+}
+
+int weft_file_get_info(struct file *fh, struct info **info_used)
+{
+    TRY(info_create(info_used));
+    return info_finish(info_used, describe(fh, *info_used));
+}
+
+int weft_file_get_group(struct file *fh, struct group **group)
+{
+    *group = group_retain(fh->comm->group);
+    return 0;
+}
+
+int weft_file_get_amode(struct file *fh, int *amode)
+{
+    *amode = fh->amode;
+    return 0;
+}
+
+int weft_file_set_atomicity(struct file *fh, bool flag)
+{
+    TRY(file_require_same(fh->comm, flag, "flag"));
+    fh->atomic = flag;
+    return 0;
+}
+
+int weft_file_get_atomicity(struct file *fh, bool *flag)
+{
+    *flag = fh->atomic;
+    return 0;
+}
+
+int weft_file_get_size(struct file *fh, int64_t *size)
+{
+    lane_leave();
+    int error = disk_size(fh, size);
+    lane_enter();
+    return error;
+}
+
+/* `change` returns 0 or the system's error number. */
+static int change_size(struct file *file, int64_t size, int (*change)(int descriptor, int64_t size),
+                       const char *action)
+{
+    /* This also waits for every rank's earlier accesses. */
+    TRY(file_require_same(file->comm, size, "size"));
+    if (size < 0)
+        return fail(WEFT_ERR_ARG, "size is %" PRId64 "; it must not be negative", size);
+    TRY(file_require_writable(file));
+    TRY(file_require_random_access(file));
+    int failure = 0;
+    if (file->comm->rank == 0) {
+        lane_leave();
+        do
+            failure = change(file->descriptor, size);
+        while (failure == EINTR);
+        lane_enter();
+    }
+    return file_agree(file->comm, failure ? file_fail(file->name, action, failure) : 0);
+}
+
+static int truncate_to(int descriptor, int64_t size)
+{
+    return ftruncate(descriptor, size) == 0 ? 0 : errno;
+}
+
+static int allocate_to(int descriptor, int64_t size)
+{
+    return size > 0 ? posix_fallocate(descriptor, 0, size) : 0;
+}
+
+int weft_file_set_size(struct file *fh, int64_t size)
+{
+    return change_size(fh, size, truncate_to, "resize");
+}
+
+int weft_file_preallocate(struct file *fh, int64_t size)
+{
+    return change_size(fh, size, allocate_to, "reserve room for");
+}
+
+int weft_file_sync(struct file *fh)
+{
+    int error = file_require_no_split(fh);
+    lane_leave();
+    /* EINVAL is from a device that has nothing to flush. */
+    if (!error && fsync(fh->descriptor) != 0 && errno != EINVAL)
+        error = file_fail(fh->name, "flush", errno);
+    lane_enter();
+    return file_agree(fh->comm, error);
+}

@@ -1,0 +1,225 @@
+/* The MPI calls that read and write. A nonblocking one moves the data before it returns, and never
+ * waits for other ranks; a split collective one does its work when it begins. */
+#include "core/request.h"
+#include "io/calls.h"
+#include "io/transfer.h"
+
+enum { READ = 0, WRITE = 1 << 0, TOGETHER = 1 << 1 };
+
+#define CALL(how, where, offset_in_etypes)                                                         \
+    (&(struct transfer_call){.file = fh,                                                           \
+                             .writes = (how)&WRITE,                                                \
+                             .collective = (how)&TOGETHER,                                         \
+                             .placement = (where),                                                 \
+                             .offset = (offset_in_etypes),                                         \
+                             .buffer = (void *)buf,                                                \
+                             .count = count,                                                       \
+                             .type = datatype})
+
+static int start(const struct transfer_call *call, struct request **request)
+{
+    static const struct request_class file_request_class;
+    struct request *new = request_create(&file_request_class, OBJECT_FILE, NULL);
+    if (!new)
+        return fail_no_memory("a request");
+    int error = file_transfer(call, &new->status.bytes);
+    request_complete(new, 0);
+    if (error)
+        request_destroy(new);
+    else
+        *request = new;
+    return error;
+}
+
+static int begin(const struct transfer_call *call)
+{
+    int64_t bytes;
+    TRY(file_transfer(call, &bytes));
+    call->file->split = (struct split){true, call->writes, call->placement, bytes};
+    return 0;
+}
+
+static int end(struct file *file, bool writes, enum placement placement, struct status *status)
+{
+    if (!file->split.begun || file->split.writes != writes || file->split.placement != placement)
+        return fail(WEFT_ERR_IO,
+                    "no such split collective call has begun on \"%s\"; pair each _begin with the "
+                    "_end of the same name",
+                    file->name);
+    status->bytes = file->split.bytes;
+    file->split.begun = false;
+    return 0;
+}
+
+int weft_file_read(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
+                   struct status *status)
+{
+    return file_transfer(CALL(READ, AT_OWN_POINTER, 0), &status->bytes);
+}
+
+int weft_file_read_at(struct file *fh, int64_t offset, void *buf, int64_t count,
+                      struct datatype *datatype, struct status *status)
+{
+    return file_transfer(CALL(READ, AT_OFFSET, offset), &status->bytes);
+}
+
+int weft_file_read_shared(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
+                          struct status *status)
+{
+    return file_transfer(CALL(READ, AT_SHARED_POINTER, 0), &status->bytes);
+}
+
+int weft_file_read_all(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
+                       struct status *status)
+{
+    return file_transfer(CALL(READ | TOGETHER, AT_OWN_POINTER, 0), &status->bytes);
+}
+
+int weft_file_read_at_all(struct file *fh, int64_t offset, void *buf, int64_t count,
+                          struct datatype *datatype, struct status *status)
+{
+    return file_transfer(CALL(READ | TOGETHER, AT_OFFSET, offset), &status->bytes);
+}
+
+int weft_file_read_ordered(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
+                           struct status *status)
+{
+    return file_transfer(CALL(READ | TOGETHER, IN_RANK_ORDER, 0), &status->bytes);
+}
+
+int weft_file_iread(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
+                    struct request **request)
+{
+    return start(CALL(READ, AT_OWN_POINTER, 0), request);
+}
+
+int weft_file_iread_at(struct file *fh, int64_t offset, void *buf, int64_t count,
+                       struct datatype *datatype, struct request **request)
+{
+    return start(CALL(READ, AT_OFFSET, offset), request);
+}
+
+int weft_file_iread_shared(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
+                           struct request **request)
+{
+    return start(CALL(READ, AT_SHARED_POINTER, 0), request);
+}
+
+int weft_file_read_all_begin(struct file *fh, void *buf, int64_t count, struct datatype *datatype)
+{
+    return begin(CALL(READ | TOGETHER, AT_OWN_POINTER, 0));
+}
+
+int weft_file_read_all_end(struct file *fh, struct status *status)
+{
+    return end(fh, READ, AT_OWN_POINTER, status);
+}
+
+int weft_file_read_at_all_begin(struct file *fh, int64_t offset, void *buf, int64_t count,
+                                struct datatype *datatype)
+{
+    return begin(CALL(READ | TOGETHER, AT_OFFSET, offset));
+}
+
+int weft_file_read_at_all_end(struct file *fh, struct status *status)
+{
+    return end(fh, READ, AT_OFFSET, status);
+}
+
+int weft_file_read_ordered_begin(struct file *fh, void *buf, int64_t count,
+                                 struct datatype *datatype)
+{
+    return begin(CALL(READ | TOGETHER, IN_RANK_ORDER, 0));
+}
+
+int weft_file_read_ordered_end(struct file *fh, struct status *status)
+{
+    return end(fh, READ, IN_RANK_ORDER, status);
+}
+
+int weft_file_write(struct file *fh, const void *buf, int64_t count, struct datatype *datatype,
+                    struct status *status)
+{
+    return file_transfer(CALL(WRITE, AT_OWN_POINTER, 0), &status->bytes);
+}
+
+int weft_file_write_at(struct file *fh, int64_t offset, const void *buf, int64_t count,
+                       struct datatype *datatype, struct status *status)
+{
+    return file_transfer(CALL(WRITE, AT_OFFSET, offset), &status->bytes);
+}
+
+int weft_file_write_shared(struct file *fh, const void *buf, int64_t count,
+                           struct datatype *datatype, struct status *status)
+{
+    return file_transfer(CALL(WRITE, AT_SHARED_POINTER, 0), &status->bytes);
+}
+
+int weft_file_write_all(struct file *fh, const void *buf, int64_t count, struct datatype *datatype,
+                        struct status *status)
+{
+    return file_transfer(CALL(WRITE | TOGETHER, AT_OWN_POINTER, 0), &status->bytes);
+}
+
+int weft_file_write_at_all(struct file *fh, int64_t offset, const void *buf, int64_t count,
+                           struct datatype *datatype, struct status *status)
+{
+    return file_transfer(CALL(WRITE | TOGETHER, AT_OFFSET, offset), &status->bytes);
+}
+
+int weft_file_write_ordered(struct file *fh, const void *buf, int64_t count,
+                            struct datatype *datatype, struct status *status)
+{
+    return file_transfer(CALL(WRITE | TOGETHER, IN_RANK_ORDER, 0), &status->bytes);
+}
+
+int weft_file_iwrite(struct file *fh, const void *buf, int64_t count, struct datatype *datatype,
+                     struct request **request)
+{
+    return start(CALL(WRITE, AT_OWN_POINTER, 0), request);
+}
+
+int weft_file_iwrite_at(struct file *fh, int64_t offset, const void *buf, int64_t count,
+                        struct datatype *datatype, struct request **request)
+{
+    return start(CALL(WRITE, AT_OFFSET, offset), request);
+}
+
+int weft_file_iwrite_shared(struct file *fh, const void *buf, int64_t count,
+                            struct datatype *datatype, struct request **request)
+{
+    return start(CALL(WRITE, AT_SHARED_POINTER, 0), request);
+}
+
+int weft_file_write_all_begin(struct file *fh, const void *buf, int64_t count,
+                              struct datatype *datatype)
+{
+    return begin(CALL(WRITE | TOGETHER, AT_OWN_POINTER, 0));
+}
+
+int weft_file_write_all_end(struct file *fh, struct status *status)
+{
+    return end(fh, WRITE, AT_OWN_POINTER, status);
+}
+
+int weft_file_write_at_all_begin(struct file *fh, int64_t offset, const void *buf, int64_t count,
+                                 struct datatype *datatype)
+{
+    return begin(CALL(WRITE | TOGETHER, AT_OFFSET, offset));
+}
+
+int weft_file_write_at_all_end(struct file *fh, struct status *status)
+{
+    return end(fh, WRITE, AT_OFFSET, status);
+}
+
+int weft_file_write_ordered_begin(struct file *fh, const void *buf, int64_t count,
+                                  struct datatype *datatype)
+{
+    return begin(CALL(WRITE | TOGETHER, IN_RANK_ORDER, 0));
+}
+
+int weft_file_write_ordered_end(struct file *fh, struct status *status)
+{
+    return end(fh, WRITE, IN_RANK_ORDER, status);
+}

@@ -1,0 +1,118 @@
+/* The MPI calls that set and tell a file's view. */
+#include "io/calls.h"
+#include "io/file.h"
+#include "io/representation.h"
+#include "io/shared_pointer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static int check_order(const struct file *file, const struct datatype *type, const char *what)
+{
+    if (type->true_lower_bound < 0 || type->order == BLOCKS_GO_BACK)
+        return fail(WEFT_ERR_IO,
+                    "the %s's displacements are negative or decrease; sort them, and reorder the "
+                    "data with the buffer's datatype",
+                    what);
+    if (type->order == BLOCKS_OVERLAP && !(file->amode & WEFT_MODE_RDONLY))
+        return fail(
+            WEFT_ERR_IO,
+            "the %s's blocks overlap, which only a file that is open with MPI_MODE_RDONLY allows",
+            what);
+    return 0;
+}
+
+/* Fills in the rest of a view that has its two types and its representation. */
+static int lay_out(const struct file *file, struct view *view)
+{
+    const struct datatype *etype = view->etype, *filetype = view->filetype;
+    TRY(check_order(file, etype, "etype"));
+    TRY(check_order(file, filetype, "filetype"));
+    if (filetype->size > 0 && (etype->size == 0 || filetype->size % etype->size))
+        return fail(WEFT_ERR_TYPE,
+                    "the filetype has %" PRId64 " bytes and the etype %" PRId64
+                    "; build the filetype from whole etypes",
+                    filetype->size, etype->size);
+    TRY(representation_size(view->representation, view->etype, 1, &view->etype_size));
+    view->etype_size = MAX(view->etype_size, 1);
+    struct datatype *layout;
+    TRY(representation_type(view->representation, view->filetype, &layout));
+    datatype_release(view->layout);
+    view->layout = layout;
+    return 0;
+}
+
+static int current_displacement(struct file *file, int64_t *displacement)
+{
+    int64_t position;
+    TRY(shared_pointer_advance(file, 0, &position));
+    TRY(view_check_range(&file->view, position, 1));
+    *displacement = view_offset(&file->view, position);
+    return 0;
+}
+
+static int make_view(struct file *file, struct view *view, const char *datarep)
+{
+    TRY(file_require_no_split(file));
+    if (view->displacement == WEFT_DISPLACEMENT_CURRENT) {
+        if (!(file->amode & WEFT_MODE_SEQUENTIAL))
+            return fail(WEFT_ERR_ARG, "MPI_DISPLACEMENT_CURRENT is for a file that is open with "
+                                      "MPI_MODE_SEQUENTIAL; give the displacement in bytes");
+        TRY(current_displacement(file, &view->displacement));
+    }
+    TRY(representation_find(datarep, &view->representation));
+    return lay_out(file, view);
+}
+
+int weft_file_set_view(struct file *fh, int64_t disp, struct datatype *etype,
+                       struct datatype *filetype, const char *datarep, struct info *info)
+{
+    /* After this, every rank's earlier use of the shared pointer has counted. */
+    TRY(file_agree(fh->comm, 0));
+    struct view view = {
+        .displacement = disp, .layout = filetype, .etype = etype, .filetype = filetype};
+    datatype_retain(view.layout);
+    datatype_retain(view.etype);
+    datatype_retain(view.filetype);
+    int error = file_agree(fh->comm, make_view(fh, &view, datarep));
+    view_release(error ? &view : &fh->view);
+    if (error)
+        return error;
+    fh->view = view;
+    fh->position = 0;
+    shared_pointer_set(fh, 0);
+    /* No rank gets past the hints before rank 0 has set the pointer. */
+    return file_take_hints(fh, info);
+}
+
+int weft_file_get_view(struct file *fh, int64_t *disp, struct datatype **etype,
+                       struct datatype **filetype, char *datarep)
+{
+    *disp = fh->view.displacement;
+    *etype = datatype_hand_out(fh->view.etype);
+    *filetype = datatype_hand_out(fh->view.filetype);
+    (*etype)->committed = (*filetype)->committed = true;
+    snprintf(datarep, WEFT_MAX_DATAREP_STRING, "%s", fh->view.representation->name);
+    return 0;
+}
+
+int weft_file_get_type_extent(struct file *fh, struct datatype *datatype, int64_t *extent)
+{
+    struct datatype *in_file;
+    TRY(representation_type(fh->view.representation, datatype, &in_file));
+    *extent = in_file->extent;
+    datatype_release(in_file);
+    return 0;
+}
+
+int weft_file_get_byte_offset(struct file *fh, int64_t offset, int64_t *disp)
+{
+    int64_t position;
+    TRY(view_position(&fh->view, offset, &position));
+    *disp = fh->view.displacement;
+    if (fh->view.layout->size == 0)
+        return 0;
+    TRY(view_check_range(&fh->view, position, 1));
+    *disp = view_offset(&fh->view, position);
+    return 0;
+}
