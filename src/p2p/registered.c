@@ -58,6 +58,7 @@ struct ledger {
     struct list unlent, lent;                      /* of struct loan */
     struct list waiting[WEFT_RAIL_LIMIT], putting; /* of struct delivery */
     struct load on_loan[WEFT_RAIL_LIMIT], being_put[WEFT_RAIL_LIMIT];
+    bool short_of_pins; /* lending waits until a piece comes back and frees some */
 };
 
 static struct ledger **ledgers; /* by process number */
@@ -101,7 +102,11 @@ static char *bytes_at(const struct transfer *transfer, int64_t offset)
 
 static int64_t piece_limit(const struct weft_endpoint *rail)
 {
-    return (int64_t)MIN((size_t)parameters.registration_piece, rail->remote_limit);
+    /* Each piece costs two frames, which pays only if there is pinning to hide or rails to share.
+     */
+    bool whole = (rail->traits & WEFT_REGISTERS_FREELY) && rail->peer->rail_count == 1;
+    size_t automatic = whole ? 64 * MIB : MIB, chosen = (size_t)parameters.registration_piece;
+    return (int64_t)MIN(chosen ? round_up(chosen, KIB) : automatic, rail->remote_limit);
 }
 
 static bool has_room(const struct load *load, const struct weft_endpoint *rail, int full_pieces)
@@ -149,48 +154,54 @@ static int ask_for_frames(struct transfer *transfer, const struct loan *piece)
     return rendezvous_clear(transfer, piece->send_id, piece->offset, piece->size, 0);
 }
 
-static int lend(struct ledger *ledger, struct transfer *transfer, const struct loan *piece)
+static int lend(struct ledger *ledger, const struct transfer *transfer, const struct loan *piece)
 {
-    const char *start = bytes_at(transfer, piece->offset);
     struct loan *loan = malloc(sizeof *loan);
-    struct registration *registration =
-        loan ? pinned_acquire(ledger->peer->rails[piece->rail], start, piece->size, true) : NULL;
-    if (!registration) {
-        free(loan);
-        return ask_for_frames(transfer, piece);
+    if (!loan) {
+        registration_release(piece->registration);
+        return fail_no_memory("a message in transit");
     }
     *loan = *piece;
-    loan->registration = registration;
     list_append(&ledger->lent, &loan->link);
     add_load(&ledger->on_loan[loan->rail], 1, loan->size);
 
     struct lend_header header = {.send_id = loan->send_id,
                                  .offset = loan->offset,
-                                 .address = (uintptr_t)start,
+                                 .address = (uintptr_t)bytes_at(transfer, loan->offset),
                                  .size = (uint32_t)loan->size,
                                  .rail = (uint32_t)loan->rail};
-    memcpy(header.key, pinned_key(registration), sizeof header.key);
+    memcpy(header.key, pinned_key(loan->registration), sizeof header.key);
     return wire_send(ledger->peer, FRAME_LEND, &header, NULL, 0);
 }
 
 /* Says whether there was a piece to lend, and room for it. */
 static bool lend_next_piece(struct ledger *ledger)
 {
-    if (list_is_empty(&ledger->unlent))
+    if (list_is_empty(&ledger->unlent) || ledger->short_of_pins)
         return false;
     struct loan *rest = CONTAINER_OF(ledger->unlent.next, struct loan, link);
     struct loan piece = *rest;
     piece.rail = choose_rail(ledger, piece.offset);
     if (piece.rail < 0)
         return false;
-    piece.size = MIN(piece.size, piece_limit(ledger->peer->rails[piece.rail]));
+    const struct weft_endpoint *rail = ledger->peer->rails[piece.rail];
+    struct transfer *transfer = transfer_find(ledger->peer, piece.receive_id, false);
+    if (!transfer) {
+        wire_fail_peer(ledger->peer, wire_bad_frame(ledger->peer, "data that was not asked for"));
+        return false;
+    }
+    piece.size = MIN(piece.size, piece_limit(rail));
+    piece.registration = pinned_acquire(rail, bytes_at(transfer, piece.offset), piece.size, true);
+    ledger->short_of_pins = !piece.registration && !list_is_empty(&ledger->lent);
+    if (ledger->short_of_pins)
+        return false;
+
     rest->offset += piece.size;
     rest->size -= piece.size;
     if (rest->size == 0)
         free(CONTAINER_OF(list_pop(&ledger->unlent), struct loan, link));
-
-    struct transfer *transfer = transfer_find(ledger->peer, piece.receive_id, false);
-    int error = transfer ? lend(ledger, transfer, &piece) : 0;
+    int error =
+        piece.registration ? lend(ledger, transfer, &piece) : ask_for_frames(transfer, &piece);
     if (error)
         wire_fail_peer(ledger->peer, error);
     return true;
@@ -226,6 +237,7 @@ static int handle_return(struct weft_peer *peer, const void *header, const void 
     if (!transfer || !transfer_covers(transfer, loan->offset, loan->size))
         return wire_bad_frame(peer, "back memory that it was not lent");
     struct loan piece = end_loan(ledger, loan);
+    ledger->short_of_pins = false;
     if (!list_is_empty(&ledger->unlent))
         progress_defer(&ledger->task);
     if (!returned->filled)

@@ -49,6 +49,8 @@ struct weft_completion {
 enum weft_trait {
     WEFT_SAME_PROCESS = 1 << 0,
     WEFT_NEEDS_REGISTRATION = 1 << 1, /* get and put work on registered memory only */
+    WEFT_REGISTERS_FREELY =
+        1 << 2, /* registering pins nothing, so long messages need no pipeline */
 };
 
 /* One rail to one peer. The transport owns it, usually as the first member of a larger record, and
