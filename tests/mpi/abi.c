@@ -139,9 +139,8 @@ static void test_topologies(void)
     int kind, sources, destinations, weighted;
     MPI_Topo_test(MPI_COMM_WORLD, &kind);
     CHECK_EQUAL(kind, MPI_UNDEFINED);
-    int *volatile unweighted = MPI_UNWEIGHTED; /* hidden from warnings about such addresses */
-    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &rank, unweighted, 1, &rank, unweighted,
-                                   MPI_INFO_NULL, 0, &comm);
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &rank, MPI_UNWEIGHTED, 1, &rank,
+                                   MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &comm);
     MPI_Topo_test(comm, &kind);
     CHECK_EQUAL(kind, MPI_DIST_GRAPH);
     MPI_Dist_graph_neighbors_count(comm, &sources, &destinations, &weighted);
@@ -225,6 +224,28 @@ static void test_errors(void)
     MPI_Errhandler_free(&handler);
 }
 
+static void test_windows(void)
+{
+    int *base, *flavor, *model, flag, old = -1;
+    MPI_Aint *bytes;
+    MPI_Win window;
+    MPI_Win_allocate(sizeof *base, sizeof *base, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &window);
+    MPI_Win_get_attr(window, MPI_WIN_CREATE_FLAVOR, &flavor, &flag);
+    MPI_Win_get_attr(window, MPI_WIN_MODEL, &model, &flag);
+    MPI_Win_get_attr(window, MPI_WIN_SIZE, &bytes, &flag);
+    CHECK(*flavor == MPI_WIN_FLAVOR_ALLOCATE && *model == MPI_WIN_UNIFIED);
+    CHECK_EQUAL(*bytes, sizeof *base);
+    *base = rank;
+    MPI_Win_fence(MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED, window);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_lock(MPI_LOCK_SHARED, size - 1, MPI_MODE_NOCHECK, window);
+    MPI_Fetch_and_op(NULL, &old, MPI_INT, size - 1, 0, MPI_NO_OP, window);
+    MPI_Put(&rank, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, window);
+    MPI_Win_unlock(size - 1, window);
+    CHECK_EQUAL(old, size - 1);
+    MPI_Win_free(&window);
+}
+
 static void test_string_limit(void)
 {
     char name[200] = "", *result = check_allocate(MPI_MAX_OBJECT_NAME);
@@ -271,6 +292,7 @@ int main(void)
     test_collectives();
     test_constants_in_arrays();
     test_topologies();
+    test_windows();
     test_string_limit();
     test_fortran_handles();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);

@@ -60,7 +60,9 @@ class Parameter:
         if self.kind_name == "range":
             return f"int {self.name}[][3]"
         if self.is_array:
-            return f"{'' if self.is_output else 'const '}{base} {self.name}[]"
+            # GCC warns of an array at an address such as MPI_UNWEIGHTED, but not of a pointer.
+            declarator = f"*{self.name}" if self.kind_name == "weight" else f"{self.name}[]"
+            return f"{'' if self.is_output else 'const '}{base} {declarator}"
         if base == "void *" and self.is_output:
             return f"void *{self.name}"  # in truth a void **
         return declare(self.passed(base), self.name)
