@@ -1,6 +1,5 @@
 /* MPI_Dims_create: of all ways to write a number as a product, finds the one whose largest and
- * smallest factors are closest. Of equally close ones it takes that with the largest smallest
- * factor, and then that which starts with the smallest factors. */
+ * smallest factors are closest. Among equals, it prefers the one whose small factors are larger. */
 #include "comm/calls.h"
 
 #include <limits.h>
@@ -48,13 +47,24 @@ static int largest_prime_factor(const struct search *search, int number)
     return prime;
 }
 
+static void keep_if_better(struct search *search)
+{
+    int last = search->factor_count - 1, spread = search->trial[0] - search->trial[last];
+    while (last > 0 && search->trial[last] == search->best[last])
+        last--;
+    if (spread < search->best_spread ||
+        (spread == search->best_spread && search->trial[last] > search->best[last])) {
+        search->best_spread = spread;
+        memcpy(search->best, search->trial, sizeof search->best);
+    }
+}
+
 /* Tries all ways to make `rest` from the factors at `position` and after, none above `limit`. */
 static void extend(struct search *search, int position, int rest, int limit)
 {
     int slots = search->factor_count - position;
     if (slots == 0) {
-        search->best_spread = search->trial[0] - search->trial[position - 1];
-        memcpy(search->best, search->trial, sizeof search->best);
+        keep_if_better(search);
         return;
     }
     int lowest = largest_prime_factor(search, rest);
@@ -62,9 +72,8 @@ static void extend(struct search *search, int position, int rest, int limit)
         int factor = search->trial[position] = search->divisors[i];
         if (factor < lowest || rest % factor != 0 || power(factor, slots) < rest)
             continue;
-        /* To beat the best so far, no factor may be smaller than this. */
-        int largest = search->trial[0];
-        int needed = MAX(largest - search->best_spread + (largest == search->best[0]), 1);
+        /* To equal the best so far, no factor may be smaller than this. */
+        int needed = MAX(search->trial[0] - search->best_spread, 1);
         if (factor >= needed && power(needed, slots - 1) <= rest / factor)
             extend(search, position + 1, rest / factor, factor);
     }
