@@ -1,11 +1,11 @@
 /* Every way of making a communicator, chained at random, against lists of world ranks. Ranks hold
  * different numbers of communicators, so their contexts differ.
- * ranks: 1 2 5 */
+ * ranks: 1 2 5 33 */
 #include "check.h"
 
 #include <mpi.h>
 
-enum { MOST = 40, ROUNDS = 25, DEPTH = 5 };
+enum { MOST = 40, RANK_ROUNDS = 200, DEPTH = 5 };
 
 struct side {
     int size, members[MOST];
@@ -223,7 +223,7 @@ int main(void)
     struct model all = {.comm = MPI_COMM_WORLD, .local.size = size};
     for (int i = 0; i < size; i++)
         all.local.members[i] = i;
-    for (int round = 0; round < ROUNDS; round++)
+    for (int round = 0; round < RANK_ROUNDS / size; round++)
         descend(&all, round, 0);
     test_comparison();
     test_freeing_while_in_use();

@@ -70,6 +70,19 @@ static void test_handlers(void)
     CHECK_TEXT(string_of(MPI_ERR_ROOT), "MPI_ERR_ROOT: the root is not valid");
 }
 
+static void test_removed_forms(void)
+{
+    MPI_Errhandler handler, held;
+    MPI_Errhandler_create(record, &handler);
+    MPI_Errhandler_set(MPI_COMM_WORLD, handler);
+    MPI_Errhandler_get(MPI_COMM_WORLD, &held);
+    CHECK(held == handler);
+    MPI_Errhandler_free(&held);
+    MPI_Errhandler_free(&handler);
+    MPI_Comm_call_errhandler(MPI_COMM_WORLD, MPI_ERR_OP);
+    CHECK(last_comm == MPI_COMM_WORLD && last_code == MPI_ERR_OP);
+}
+
 static void test_added_codes(void)
 {
     int class, code, under_predefined, again;
@@ -108,6 +121,7 @@ int main(void)
     }
     MPI_Init(NULL, NULL);
     test_handlers();
+    test_removed_forms();
     test_added_codes();
     MPI_Finalize();
 }
