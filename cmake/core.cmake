@@ -14,6 +14,8 @@ add_library(weft_headers INTERFACE)
 target_include_directories(weft_headers INTERFACE src ${WEFT_GENERATED})
 add_dependencies(weft_headers weft_generated_headers)
 
+target_link_libraries(weft_headers INTERFACE m)
+
 set(below weft_headers)
 foreach(layer base boot mem transport datatype core p2p coll comm io rma)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.c)
@@ -28,4 +30,4 @@ foreach(layer base boot mem transport datatype core p2p coll comm io rma)
 endforeach()
 
 add_library(weft_core INTERFACE)
-target_link_libraries(weft_core INTERFACE ${below} m)
+target_link_libraries(weft_core INTERFACE ${below})

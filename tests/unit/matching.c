@@ -130,6 +130,7 @@ int main(int argc, char **argv)
     CHECK_EQUAL(engine_acquire(WEFT_THREAD_SINGLE), 0);
     CHECK_EQUAL(context_open(&comm.context), 0);
     CHECK_EQUAL(peer_get(0, &peer), 0);
+    CHECK(comm.context && peer);
     comm.common_context = comm.context->id;
     for (int round = 0; round < ROUNDS; round++)
         play_round();
