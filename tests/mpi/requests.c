@@ -188,7 +188,7 @@ int main(void)
     all();
     error_in_status();
     generalized();
-    for (int bytes = 3; bytes <= LONG; bytes *= LONG / 3) {
+    for (int bytes = 3; bytes <= LONG; bytes += LONG - 3) {
         persistent(MPI_Send_init, bytes);
         persistent(MPI_Ssend_init, bytes);
         persistent(MPI_Rsend_init, bytes);
