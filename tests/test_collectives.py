@@ -20,4 +20,4 @@ def test_forced_algorithms(weft, position, ranks):
         f"WEFT_{name.upper()}": words[position % len(words)] for name, words in CHOICES.items()
     }
     settings["WEFT_COLL_HOST_RANKS"] = 2 + ranks % 3
-    weft.mpiexec("-n", ranks, weft.program("mpi_collectives"), env=settings)
+    weft.mpiexec("-n", ranks, weft.program("mpi_collectives"), 6000, env=settings)

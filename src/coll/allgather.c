@@ -110,7 +110,10 @@ void plan_allgather(struct plan *plan, const struct team *team, struct span own,
     if (bytes == 0)
         return;
     if (takes_linear(team, bytes)) {
-        plan_exchange(plan, team, team, &(struct blocks){.first = own, .repeated = true}, all);
+        /* Sending from the copy also serves a program whose buffers overlap. */
+        plan_copy(plan, own, block_at(all, rank));
+        plan_exchange(plan, team, team,
+                      &(struct blocks){.first = block_at(all, rank), .repeated = true}, all);
     } else if (are_consecutive(all, size)) {
         struct cuts cuts = all->counts ? plan_cuts(plan, all->counts, size, 1)
                                        : (struct cuts){.each = all->first.count};

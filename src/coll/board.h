@@ -11,7 +11,7 @@
  * has just read, which saves taking them from another CPU's cache. */
 #pragma once
 
-#include "coll/handoff.h"
+#include "base/choice.h"
 #include "core/comm.h"
 #include "core/peer.h"
 #include "core/progress.h"
@@ -51,8 +51,8 @@ struct board {
     char *stream, *cells;
     int64_t stream_piece, cell_size; /* 0 on a small board */
     bool cells_swapped;
-    struct handoff handoff;
-    struct list queue; /* nonblocking collectives, which take their rounds in order */
+    struct choice stores; /* into the stream */
+    struct list queue;    /* nonblocking collectives, which take their rounds in order */
     struct task task;
 
     /* Kept by board_setup.c. */

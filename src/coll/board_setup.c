@@ -17,11 +17,6 @@ struct board_header {
 static struct list abandoned = LIST_EMPTY(abandoned); /* by rank 0, and perhaps not yet by others */
 static int board_count;
 
-static struct weft_endpoint *some_endpoint(const struct board *board)
-{
-    return board->peers[board->rank == 0]->rails[0];
-}
-
 static void destroy(struct board *board)
 {
     if (board->header && board->rank == 0)
@@ -80,6 +75,21 @@ static void lay_out(struct board *board)
     board->cells = board->stream + NOTICE_SLOTS * board->stream_piece;
 }
 
+static bool find_peers(struct board *board, const struct group *group)
+{
+    for (int member = 0; member < board->size; member++) {
+        if (member == board->rank)
+            continue;
+        struct weft_peer *peer;
+        if (peer_get(group_process(group, member), &peer) != 0 || peer->error ||
+            !peer_shares_memory(peer))
+            return false;
+        board->peers[member] = peer;
+        board->transport = peer->rails[0]->transport;
+    }
+    return true;
+}
+
 /* A board without its memory, or NULL if this member cannot have one. */
 static struct board *prepare(const struct comm *comm, bool large)
 {
@@ -94,16 +104,10 @@ static struct board *prepare(const struct comm *comm, bool large)
     board->size = comm->size;
     measure(board, large);
     list_init(&board->queue);
-    for (int member = 0; member < comm->size; member++) {
-        struct weft_peer **peer = &board->peers[member];
-        if (member != comm->rank && (peer_get(group_process(comm->group, member), peer) != 0 ||
-                                     (*peer)->error || !peer_shares_memory(*peer))) {
-            destroy(board);
-            return NULL;
-        }
-    }
-    board->transport = some_endpoint(board)->transport;
-    return board;
+    if (find_peers(board, comm->group))
+        return board;
+    destroy(board);
+    return NULL;
 }
 
 static uint64_t share(struct board *board)
@@ -119,8 +123,8 @@ static uint64_t share(struct board *board)
 static void attach(struct board *board, uint64_t token)
 {
     void *memory;
-    if (!board->peers[0]->error &&
-        board->transport->attach(some_endpoint(board), token, board->mapped, &memory) == WEFT_DONE)
+    if (!board->peers[0]->error && board->transport->attach(board->peers[0]->rails[0], token,
+                                                            board->mapped, &memory) == WEFT_DONE)
         board->header = memory;
 }
 

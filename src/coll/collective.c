@@ -34,6 +34,34 @@ int collective_refuse_own_block(int64_t sent, int64_t room)
         (long long)sent, (long long)room);
 }
 
+static bool has_root(enum collective_kind kind)
+{
+    return kind == COLL_GATHER || kind == COLL_GATHERV || kind == COLL_SCATTER ||
+           kind == COLL_SCATTERV || kind == COLL_REDUCE;
+}
+
+/* Whether what a rank sends itself begins where it receives that. */
+static bool is_aliased(const struct collective *call, int rank)
+{
+    const struct blocks *send = &call->send, *receive = &call->receive;
+    if (call->kind == COLL_BARRIER || call->kind == COLL_BCAST || call->kind == COLL_NEIGHBOR ||
+        span_is_in_place(send->first) || span_is_in_place(receive->first))
+        return false;
+    if (has_root(call->kind) && rank != call->root)
+        return false;
+    if (!call->op)
+        return spans_collide(block_at(send, rank), block_at(receive, rank));
+    int64_t count = receive->counts ? receive->counts[rank] : receive->first.count;
+    return spans_collide(span_slice(send->first, 0, count), span_slice(receive->first, 0, count));
+}
+
+/* All but alltoalls can take that as meaning MPI_IN_PLACE. */
+static bool allows_aliasing(const struct collective *call)
+{
+    return parameters.coll_allow_aliasing && call->kind != COLL_ALLTOALL &&
+           call->kind != COLL_ALLTOALLV;
+}
+
 static inline int check(const struct collective *call, const struct comm *comm)
 {
     if (call->kind == COLL_NEIGHBOR && !comm->topology)
@@ -43,6 +71,10 @@ static inline int check(const struct collective *call, const struct comm *comm)
     if ((call->kind == COLL_SCAN || call->kind == COLL_EXSCAN) && comm->inter)
         return fail(WEFT_ERR_COMM, "scans are not defined on an intercommunicator; merge it first "
                                    "with MPI_Intercomm_merge");
+    if (!comm->inter && is_aliased(call, comm->rank) && !allows_aliasing(call))
+        return fail(WEFT_ERR_BUFFER,
+                    "sendbuf and recvbuf overlap, which MPI forbids; pass MPI_IN_PLACE for one of "
+                    "them, or set WEFT_COLL_ALLOW_ALIASING=on (which does not cover alltoalls)");
     return call->op ? op_check(call->op, call->receive.first.type) : 0;
 }
 

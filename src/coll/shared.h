@@ -67,6 +67,8 @@ static ALWAYS_INLINE struct board *shortcut_board(const struct collective *call,
     struct board *board = shared_board(comm, shared_need(call, comm->size));
     if (!board || call->kind == COLL_BARRIER)
         return board;
+    if (call->send.first.address == call->receive.first.address && !parameters.coll_allow_aliasing)
+        return NULL;
     bool is_short = reduction_is_short(span_bytes(call->receive.first), comm->size);
     return is_short && op_check(call->op, call->receive.first.type) == 0 ? board : NULL;
 }

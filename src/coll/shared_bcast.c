@@ -1,4 +1,5 @@
 /* Broadcasts on a board: short ones through the root's slot, and long ones through the stream. */
+#include "base/copy.h"
 #include "coll/shared.h"
 
 /* Readers start while the root still writes, so even a fairly short broadcast has several pieces.
@@ -25,9 +26,9 @@ static int as_root(struct board *board, struct span data, struct claim claim)
     for (int64_t done = 0; done < size; done += piece) {
         TRY(board_reserve(board, streams ? 0 : size));
         char *place = piece_at(board, board->rank, board->round + 1, size);
-        if (streams && data.type->contiguous)
-            handoff_copy(&board->handoff, place, datatype_start(data.type, buffer) + done,
-                         MIN(piece, size - done));
+        if (streams && size - done >= LARGE_CAPACITY && data.type->contiguous)
+            copy_adaptively(&board->stores, place, datatype_start(data.type, buffer) + done,
+                            MIN(piece, size - done));
         else
             datatype_pack(data.type, buffer, done, place, MIN(piece, size - done));
         board_post(board, claim, size);

@@ -43,6 +43,14 @@ static inline bool span_is_in_place(struct span span)
     return !span.scratch && span.address == (uintptr_t)WEFT_IN_PLACE;
 }
 
+/* Whether the data of their first elements begins at the same byte. */
+static inline bool spans_collide(struct span one, struct span other)
+{
+    return span_bytes(one) > 0 && span_bytes(other) > 0 &&
+           datatype_start(one.type, (void *)one.address) ==
+               datatype_start(other.type, (void *)other.address);
+}
+
 /* One block for each peer, as the program gives them. */
 struct blocks {
     struct span first;

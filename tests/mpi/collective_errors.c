@@ -1,7 +1,9 @@
 /* Wrong arguments give errors in every form, write nothing outside a buffer, and leave the
  * communicator usable.
  * ranks: 2 4
- * with: WEFT_COLL_SHARED_AFTER=0 2 4 */
+ * with: WEFT_COLL_SHARED_AFTER=0 2 4
+ * with: WEFT_COLL_SHARED_AFTER=0 WEFT_COLL_ALLOW_ALIASING=on 3
+ * with: WEFT_COLL_ALLOW_ALIASING=on 3 4 */
 #include "check.h"
 
 #include <mpi.h>
@@ -54,6 +56,31 @@ static void own_block_too_long(void)
     still_works();
 }
 
+static void with_one_buffer(void)
+{
+    bool allowed = getenv("WEFT_COLL_ALLOW_ALIASING");
+    int expected = allowed ? MPI_SUCCESS : MPI_ERR_BUFFER, words[WORDS] = {1};
+    CHECK_EQUAL(class_of(MPI_Allreduce(words, words, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD)),
+                expected);
+    CHECK_EQUAL(words[0], allowed ? size : 1);
+
+    words[rank] = rank;
+    CHECK_EQUAL(
+        class_of(MPI_Allgather(&words[rank], 1, MPI_INT, words, 1, MPI_INT, MPI_COMM_WORLD)),
+        expected);
+    for (int other = 0; allowed && other < size; other++)
+        CHECK_EQUAL(words[other], other);
+
+    /* A call that is refused at the root alone leaves no trace. */
+    if (rank == 0 && !allowed)
+        CHECK_EQUAL(class_of(MPI_Reduce(words, words, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD)),
+                    expected);
+    CHECK_EQUAL(class_of(MPI_Alltoall(words, 1, MPI_INT, words, 1, MPI_INT, MPI_COMM_WORLD)),
+                MPI_ERR_BUFFER);
+    CHECK_EQUAL(MPI_Allreduce(words, words, 0, MPI_INT, MPI_SUM, MPI_COMM_WORLD), MPI_SUCCESS);
+    still_works();
+}
+
 static void refused_at_once(void)
 {
     double real = 1, result;
@@ -83,6 +110,7 @@ int main(int argc, char **argv)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     refused_at_once();
     own_block_too_long();
+    with_one_buffer();
     for (int variant = 0; variant < 8; variant++)
         broadcast_of_another_size(variant & 4 ? LONG_WORDS : WORDS, variant & 2 ? 1 : -1,
                                   variant & 1);

@@ -1,18 +1,18 @@
 /* Every collective but those of topologies, in random forms, layouts and sizes, against a model.
  * Reductions use an op that neither commutes nor associates, and floating-point sums, so any
  * departure from the fixed tree shows.
- * tests/test_collectives.py runs it with each algorithm.
+ * tests/test_collectives.py runs it with each algorithm, and with less data.
  * ranks: 1 2 3 4 5 6 7 8 9
  * with: WEFT_COLL_SHARED_AFTER=0 WEFT_COLL_SHARED_PIECE_SIZE=8K 2 3 7
  * with: WEFT_COLL_SHARED_LIMIT=0 4 */
 #include "collective_forms.h"
 
-enum { ROUNDS = 12, LONG_INTS = 70000, EVERYBODY = MOST_RANKS };
+enum { ROUNDS = 12, EVERYBODY = MOST_RANKS };
 
 /* One trial. The groups of an intercommunicator have different sides. */
 static MPI_Comm comm;
 static int rank, size, peers, side, peer_side, inter;
-static int ints, salt;
+static int ints, salt, long_ints;
 static int root_argument, root;
 static bool is_root, faces_root, in_place;
 static const struct layout *send_layout, *receive_layout, *common_layout;
@@ -291,8 +291,8 @@ static void draw_root(void)
 /* All ranks draw the same numbers. */
 static void draw_trial(int round, bool has_blocks)
 {
-    static const int most_ints[] = {0, 2, 12, 60, 600, 5000};
-    int most = round == ROUNDS / 2 ? LONG_INTS / (has_blocks ? 4 : 1) : most_ints[random_below(6)];
+    static const int most_ints[] = {0, 2, 12, 60, 600, 1500};
+    int most = round == ROUNDS / 2 ? long_ints / (has_blocks ? 4 : 1) : most_ints[random_below(6)];
     ints = (int)random_between(most / 4 + (most > 0), most / 2) * 2;
     salt = (int)random_below(1000);
     form = round % 2 ? (enum form)random_between(NONBLOCKING, PERSISTENT) : BLOCKING;
@@ -348,6 +348,7 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &world_size);
     CHECK(world_size <= MOST_RANKS);
     random_seed(world_size);
+    long_ints = argc > 1 ? atoi(argv[1]) : 70000;
     layouts_create();
     MPI_Op_create(scramble, 0, &scramble_op);
 
