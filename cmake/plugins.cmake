@@ -6,7 +6,9 @@ install(FILES src/transport/transport.h DESTINATION include/weft)
 function(weft_add_plugin target name folder)
     add_library(${target} MODULE ${ARGN})
     target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include)
-    target_link_options(${target} PRIVATE $<$<NOT:$<BOOL:${WEFT_SANITIZE}>>:LINKER:--no-undefined>)
+    if(NOT WEFT_SANITIZE)
+        target_link_options(${target} PRIVATE LINKER:--no-undefined)
+    endif()
     set_target_properties(${target} PROPERTIES
         OUTPUT_NAME weft_${name}
         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
