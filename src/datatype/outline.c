@@ -259,7 +259,7 @@ void chain_append(struct chain *chain, const struct outline *part)
         note_order(chain, part);
     widen_bounds(&chain->whole, part);
     chain->whole.size = checked_add(shop, chain->whole.size, part->size);
-    if (part->size == 0 || has_failed(shop))
+    if (part->size == 0 || !parts || has_failed(shop))
         return;
     if (!loop_is_run(&part->loop)) {
         if (!parts->loops)

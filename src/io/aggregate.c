@@ -1,5 +1,6 @@
 #include "io/aggregate.h"
 
+#include "base/counter.h"
 #include "coll/coll.h"
 #include "core/lane.h"
 #include "datatype/op.h"
@@ -306,6 +307,7 @@ static int run_rounds(struct rounds *rounds, int own_error)
         TRY(file_agree(rounds->comm, own_error ? own_error : make_room(rounds)));
         TRY(exchange(rounds->comm, &rounds->descriptions, &rounds->others_descriptions));
         TRY(move_data(rounds, size, &own_error));
+        counters.io_rounds++;
     }
 }
 

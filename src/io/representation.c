@@ -58,7 +58,7 @@ int weft_register_datarep(const char *datarep, struct conversion_callback read_c
                                    .extent = dtype_file_extent_fn,
                                    .extra_state = extra_state,
                                    .next = registered};
-    memcpy(new->name, datarep, length);
+    memcpy(new->name, datarep, length + 1);
     registered = new;
     return 0;
 }

@@ -16,7 +16,7 @@ struct share_header {
 
 int bytes_resize(struct bytes *bytes, int64_t size)
 {
-    if (size > bytes->capacity || !bytes->data) {
+    if (!bytes->data || size > bytes->capacity) {
         int64_t capacity = MAX(size + size / 4, KIB);
         char *data = realloc(bytes->data, capacity);
         if (!data)
@@ -31,8 +31,9 @@ int bytes_resize(struct bytes *bytes, int64_t size)
 
 static int append(struct bytes *bytes, const void *data, int64_t size)
 {
-    TRY(bytes_resize(bytes, bytes->size + size));
-    memcpy(bytes->data + bytes->size - size, data, size);
+    int64_t end = bytes->size;
+    TRY(bytes_resize(bytes, end + size));
+    memcpy(bytes->data + end, data, size);
     return 0;
 }
 

@@ -208,6 +208,37 @@ static void check_reduction(const struct sample *sample)
     free(packed);
 }
 
+/* Not commutative: inout = in - inout, on every byte of the data. */
+static void subtract_bytes(user_function function, const void *in, void *inout, int64_t count, struct datatype *type)
+{
+    CHECK(function == (user_function)subtract_bytes);
+    int64_t size = count * type->size;
+    char *left = check_allocate(size), *right = check_allocate(size);
+    datatype_pack(type, in, 0, left, size);
+    datatype_pack(type, inout, 0, right, size);
+    for (int64_t at = 0; at < size; at++)
+        right[at] = (char)(left[at] - right[at]);
+    datatype_unpack(type, inout, 0, right, size);
+    free(left);
+    free(right);
+}
+
+static void check_user_op(const struct sample *sample)
+{
+    struct op *op;
+    CHECK_EQUAL(weft_op_create((struct reduce_callback){(user_function)subtract_bytes, subtract_bytes}, false, &op), 0);
+    char *memory[] = {random_bytes(sample->span), random_bytes(sample->span), random_bytes(sample->span)};
+    char *result = memory[random_below(3)], *expected = copy_of(result, sample->span);
+    for (const int64_t *place = sample->places; place < sample->places + sample->size; place++)
+        expected[*place] = (char)(memory[0][*place] - memory[1][*place]);
+    CHECK_EQUAL(op_apply(op, sample->model->type, buffer_in(sample, memory[0]), buffer_in(sample, memory[1]), buffer_in(sample, result), sample->count), 0);
+    CHECK(memcmp(result, expected, sample->span) == 0);
+    for (size_t side = 0; side < COUNT_OF(memory); side++)
+        free(memory[side]);
+    free(expected);
+    CHECK_EQUAL(weft_op_free(&op), 0);
+}
+
 /* Whatever a damaged description is taken for, its data stays within its bounds. */
 static void check_damaged(int64_t *words, int64_t count)
 {
@@ -282,6 +313,7 @@ static void check_sample(const struct sample *sample)
         return;
     check_external(sample);
     check_reduction(sample);
+    check_user_op(sample);
     struct model other = random_model((int)random_below(3));
     if (other.size > 0) {
         struct sample source = random_sample(&other);
