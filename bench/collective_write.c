@@ -41,7 +41,8 @@ static double time_write(const char *name, MPI_Datatype filetype, const double *
     MPI_File file;
     MPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
-    MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    MPI_File_open(MPI_COMM_WORLD, name, MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_WRONLY,
+                  MPI_INFO_NULL, &file);
     MPI_File_set_view(file, 0, MPI_DOUBLE, filetype, "native", MPI_INFO_NULL);
     MPI_File_write_all(file, cells, count, MPI_DOUBLE, MPI_STATUS_IGNORE);
     MPI_File_close(&file);
@@ -68,7 +69,9 @@ int main(int argc, char **argv)
 
     MPI_Datatype filetype;
     MPI_Dims_create(size, 2, grid);
-    MPI_Type_create_darray(size, rank, 2, (int[]){SIDE, SIDE}, (int[]){MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_CYCLIC}, (int[]){block, block}, grid, MPI_ORDER_C, MPI_DOUBLE, &filetype);
+    MPI_Type_create_darray(size, rank, 2, (int[]){SIDE, SIDE},
+                           (int[]){MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_CYCLIC},
+                           (int[]){block, block}, grid, MPI_ORDER_C, MPI_DOUBLE, &filetype);
     MPI_Type_commit(&filetype);
     double *cells = malloc(sizeof *cells * SIDE * SIDE), seconds[ROUNDS];
     require(cells != NULL, "out of memory");

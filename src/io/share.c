@@ -14,26 +14,38 @@ struct share_header {
     int64_t displacement, position;
 };
 
-int bytes_resize(struct bytes *bytes, int64_t size)
+/* NULL without memory. */
+static char *grow(struct bytes *bytes, int64_t size)
 {
     if (!bytes->data || size > bytes->capacity) {
         int64_t capacity = MAX(size + size / 4, KIB);
         char *data = realloc(bytes->data, capacity);
         if (!data)
-            return fail_no_memory(
-                "a collective file access (a lower hint cb_buffer_size needs less)");
+            return NULL;
         bytes->data = data;
         bytes->capacity = capacity;
     }
     bytes->size = size;
-    return 0;
+    return bytes->data;
+}
+
+static int no_room(void)
+{
+    return fail_no_memory("a collective file access (a lower hint cb_buffer_size needs less)");
+}
+
+int bytes_resize(struct bytes *bytes, int64_t size)
+{
+    return grow(bytes, size) ? 0 : no_room();
 }
 
 static int append(struct bytes *bytes, const void *data, int64_t size)
 {
     int64_t end = bytes->size;
-    TRY(bytes_resize(bytes, end + size));
-    memcpy(bytes->data + end, data, size);
+    char *start = grow(bytes, end + size);
+    if (!start)
+        return no_room();
+    memcpy(start + end, data, size);
     return 0;
 }
 

@@ -209,7 +209,8 @@ static void check_reduction(const struct sample *sample)
 }
 
 /* Not commutative: inout = in - inout, on every byte of the data. */
-static void subtract_bytes(user_function function, const void *in, void *inout, int64_t count, struct datatype *type)
+static void subtract_bytes(user_function function, const void *in, void *inout, int64_t count,
+                           struct datatype *type)
 {
     CHECK(function == (user_function)subtract_bytes);
     int64_t size = count * type->size;
@@ -226,12 +227,18 @@ static void subtract_bytes(user_function function, const void *in, void *inout, 
 static void check_user_op(const struct sample *sample)
 {
     struct op *op;
-    CHECK_EQUAL(weft_op_create((struct reduce_callback){(user_function)subtract_bytes, subtract_bytes}, false, &op), 0);
-    char *memory[] = {random_bytes(sample->span), random_bytes(sample->span), random_bytes(sample->span)};
+    CHECK_EQUAL(
+        weft_op_create((struct reduce_callback){(user_function)subtract_bytes, subtract_bytes},
+                       false, &op),
+        0);
+    char *memory[] = {random_bytes(sample->span), random_bytes(sample->span),
+                      random_bytes(sample->span)};
     char *result = memory[random_below(3)], *expected = copy_of(result, sample->span);
     for (const int64_t *place = sample->places; place < sample->places + sample->size; place++)
         expected[*place] = (char)(memory[0][*place] - memory[1][*place]);
-    CHECK_EQUAL(op_apply(op, sample->model->type, buffer_in(sample, memory[0]), buffer_in(sample, memory[1]), buffer_in(sample, result), sample->count), 0);
+    CHECK_EQUAL(op_apply(op, sample->model->type, buffer_in(sample, memory[0]),
+                         buffer_in(sample, memory[1]), buffer_in(sample, result), sample->count),
+                0);
     CHECK(memcmp(result, expected, sample->span) == 0);
     for (size_t side = 0; side < COUNT_OF(memory); side++)
         free(memory[side]);

@@ -143,7 +143,7 @@ static void check_halves(void)
     CHECK_EQUAL(half_bits(65520), HALF_INFINITY);
     CHECK_EQUAL(half_bits(NAN), HALF_NAN);
     for (int next = 1; next < HALF_INFINITY; next++) {
-int bits = next - 1;
+        int bits = next - 1;
         float value = load_half((char *)&bits), above = load_half((char *)&next);
         CHECK_EQUAL(half_bits(value), bits);
         CHECK_EQUAL(half_bits((value + above) / 2), bits % 2 ? next : bits);
