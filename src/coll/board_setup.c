@@ -87,7 +87,7 @@ static bool find_peers(struct board *board, const struct group *group)
         board->peers[member] = peer;
         board->transport = peer->rails[0]->transport;
     }
-    return true;
+    return board->transport != NULL;
 }
 
 /* A board without its memory, or NULL if this member cannot have one. */
@@ -119,12 +119,13 @@ static uint64_t share(struct board *board)
     return board->token;
 }
 
-/* Rank 0 has sent this member a message, so there is no need to try again. */
+/* Does nothing at rank 0. That has sent the others a message, so they need not try twice. */
 static void attach(struct board *board, uint64_t token)
 {
+    const struct weft_peer *owner = board->peers[0];
     void *memory;
-    if (!board->peers[0]->error && board->transport->attach(board->peers[0]->rails[0], token,
-                                                            board->mapped, &memory) == WEFT_DONE)
+    if (owner && !owner->error &&
+        board->transport->attach(owner->rails[0], token, board->mapped, &memory) == WEFT_DONE)
         board->header = memory;
 }
 
@@ -150,7 +151,7 @@ static int agree(struct comm *comm, struct board *board, bool *all_have_it)
     TRY(tell_all(comm, board && comm->rank == 0 ? share(board) : NO_TOKEN, words));
     if (words[0] == NO_TOKEN)
         return 0;
-    if (board && comm->rank != 0)
+    if (board)
         attach(board, words[0]);
     TRY(tell_all(comm, board && board->header, words));
     *all_have_it = true;

@@ -10,6 +10,7 @@
 
 #include "coll/calls.h"
 #include "core/comm.h"
+#include "core/request.h"
 
 /* Frees what collectives keep for a communicator that is being destroyed. Never waits. */
 void coll_forget(struct comm *comm);

@@ -21,16 +21,16 @@ static inline struct claim claim_of(const struct collective *call)
 
 static ALWAYS_INLINE struct reduction reduction_of(const struct collective *call)
 {
-    if (call->kind == COLL_BARRIER)
+    if (!call->op)
         return (struct reduction){.claim.kind = COLL_BARRIER};
-    struct span input = collective_operand(call);
-    return (struct reduction){.claim = claim_of(call),
-                              .input = datatype_start(input.type, (void *)input.address),
-                              .output =
-                                  datatype_start(input.type, (void *)call->receive.first.address),
-                              .size = span_bytes(input),
-                              .op = call->op,
-                              .basic = input.type->basic};
+    struct span output = call->receive.first;
+    return (struct reduction){
+        .claim = claim_of(call),
+        .input = datatype_start(output.type, (void *)collective_operand(call).address),
+        .output = datatype_start(output.type, (void *)output.address),
+        .size = span_bytes(output),
+        .op = call->op,
+        .basic = output.type->basic};
 }
 
 /* A short reduction takes one round, in which each member reads the data of all. */

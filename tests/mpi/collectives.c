@@ -259,14 +259,14 @@ static void scan(bool inclusive)
 /* Both groups of an intercommunicator have the same total. */
 static void reduce_scatter(bool varied)
 {
-    int each = inter ? ints / 8 * 2 * peers : ints, shares[MOST_RANKS], first = 0;
+    int each = inter ? ints / 8 * 2 * peers : ints, shares[MOST_RANKS] = {0}, first = 0;
     for (int member = 0; member < size; member++)
         shares[member] = each;
     for (int member = salt % 2; varied && member + 1 < size; member += 3) {
         shares[member] = 0;
         shares[member + 1] = 2 * each;
     }
-    struct numbers counts;
+    struct numbers counts = {0};
     for (int member = 0; member < size; member++) {
         numbers_set(&counts, member, shares[member] / common_layout->width);
         first += member < rank ? shares[member] : 0;
