@@ -12,6 +12,7 @@ enum {
     BEST_PIECE_LOWEST = 128 * KIB,
     BEST_PIECE_HIGHEST = 512 * KIB,
     PIECE_TIME = MILLISECOND,
+    QUEUED_PIECES = 4, /* keep a link of known rate busy while this process lacks a CPU */
     WORTHWHILE_SHARE = 16,        /* the inverse of the least share of the best link's rate */
     IDLE_GAP = 500 * MICROSECOND, /* after a piece, from which on the link may have run dry */
     SHORTEST_MEASUREMENT = 10 * MILLISECOND,
@@ -28,13 +29,15 @@ static double rate_of(const struct tcp_link *link, int64_t now)
 }
 
 /* Sizes are powers of two, so that they seldom change. */
-static void set_piece_size(struct tcp_link *link, double ideal)
+static void set_sizes(struct tcp_link *link, double ideal, int queued_pieces)
 {
     int size = SHORTEST_PIECE;
     while (size * 1.5 < ideal)
         size *= 2;
-    if (link->meter.piece_size != (size_t)size)
-        setsockopt(link->watch.descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &size, sizeof size);
+    int queue = size > SHORTEST_PIECE ? size * queued_pieces : size;
+    if (link->meter.queue_size != queue)
+        setsockopt(link->watch.descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &queue, sizeof queue);
+    link->meter.queue_size = queue;
     link->meter.piece_size = (size_t)size;
 }
 
@@ -58,9 +61,9 @@ void tcp_balance(struct tcp_peer *peer)
     for (int i = 0; i < own_count; i++) {
         double rate = rate_of(peer->links[i], now);
         if (rate > 0)
-            set_piece_size(peer->links[i], best_piece * rate / best_rate);
+            set_sizes(peer->links[i], best_piece * rate / best_rate, QUEUED_PIECES);
         else if (peer->links[i]->meter.piece_size == 0)
-            set_piece_size(peer->links[i], best_piece);
+            set_sizes(peer->links[i], best_piece, 1);
     }
     for (int i = 0; i < peer->rail_count; i++) {
         double rate = i < own_count ? rate_of(peer->links[i], now) : 0;

@@ -54,6 +54,7 @@ struct tcp_meter {
     int64_t free_at;           /* when it had been written */
     size_t written;            /* since `full_at` */
     size_t piece_size;
+    int queue_size; /* the unsent bytes that the kernel may hold */
 };
 
 struct tcp_link {
