@@ -117,6 +117,8 @@ int weft_win_shared_query(struct window *win, int rank, int64_t *size, int64_t *
     TRY(window_member(win, rank == WEFT_PROC_NULL ? first_with_memory(win) : rank, &member));
     *size = member->reachable ? member->size : 0;
     *disp_unit = member->unit;
-    *baseptr = member->base;
+    /* Where parts follow each other, even an empty one has a place. */
+    bool nowhere = *size == 0 && info_get_flag(win->hints, "alloc_shared_noncontig", false);
+    *baseptr = nowhere ? NULL : member->base;
     return 0;
 }

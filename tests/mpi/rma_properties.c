@@ -133,7 +133,9 @@ static void test_shared_memory(void)
     MPI_Info info;
     MPI_Info_create(&info);
     MPI_Info_set(info, "alloc_shared_noncontig", "true");
-    MPI_Win_allocate_shared_c(3, 1, info, host, &own, &win);
+    MPI_Win_allocate_shared_c(3 * local_rank, 1, info, host, &own, &win);
+    MPI_Win_shared_query_c(win, 0, &bytes, &unit, &part);
+    CHECK(bytes == 0 && !part);
     CHECK_EQUAL((uintptr_t)own % 64, 0);
     check_hint(win, "alloc_shared_noncontig", "true");
     MPI_Win_free(&win);
