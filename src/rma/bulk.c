@@ -1,7 +1,10 @@
-/* Long puts and gets, whose data is an ordinary message, and so is striped over rails, copied once
- * between processes, or moved by a fabric's remote reads and writes. The target acknowledges a put
- * with an empty message. Those to the target have an even tag, and those from it the next one. */
+/* Puts and gets that are not copied into frames. On a fabric, one may be a remote write or read.
+ * Otherwise its data is an ordinary message, and so is striped over rails or copied once between
+ * processes, and the target acknowledges a put with an empty message. Messages to the target have an
+ * even tag, and those from it the next one. */
+#include "base/counter.h"
 #include "p2p/p2p.h"
+#include "p2p/pinned.h"
 #include "rma/protocol.h"
 
 #include <limits.h>
@@ -19,14 +22,11 @@ struct bulk {
     /* At the origin. */
     struct list link; /* next is NULL at the target */
     uint64_t number;
-    int64_t size;
+    struct operation_header header;
+    void *start;
+    struct pinned_access remote;
     struct request *request;
 };
-
-int bulk_tag(const struct member *member)
-{
-    return (int)(member->out.bulks_started % (INT_MAX / 2)) * 2;
-}
 
 bool bulks_have_finished(const struct member *member, uint64_t count)
 {
@@ -62,7 +62,7 @@ static void note_completion(struct request *request)
 static void note_fetched(struct request *request)
 {
     struct bulk *bulk = request->state;
-    if (!request->status.error && request->status.bytes < bulk->size)
+    if (!request->status.error && request->status.bytes < bulk->header.whole)
         bulk->error = refuse_unattached(bulk->member);
     note_completion(request);
 }
@@ -112,22 +112,70 @@ static struct bulk *bulk_create(struct window *window, struct member *member, st
     return bulk;
 }
 
-int bulk_start(struct window *window, const struct access *access, struct request *request)
+static int send_as_message(struct bulk *bulk)
+{
+    struct weft_peer *peer = processes.peers[member_process(bulk->window, bulk->member)];
+    struct typed_buffer buffer = {bulk->start, bulk->type};
+    bool putting = !bulk->header.fetches;
+    bulk->header.from = bulk->tag;
+    TRY(wire_send(peer, FRAME_RMA_BULK, &bulk->header, NULL, WEFT_MORE));
+    counters.rma_bulk_transfers++;
+    /* Only an answer would tell of a refusal. */
+    bulk->member->out.unconfirmed |= bulk->window->flavor == WEFT_WIN_FLAVOR_DYNAMIC;
+    int64_t room = (int64_t)round_up((size_t)bulk->header.whole, (size_t)bulk->type->size);
+    int error = start_message(bulk, &buffer, room, putting, putting ? note_completion : note_fetched);
+    if (!error && putting)
+        error = start_message(bulk, NULL, 0, false, note_completion);
+    if (error)
+        wire_fail_peer(peer, error); /* it would wait for ever */
+    return error;
+}
+
+static void end_remote_access(struct pinned_access *remote, bool succeeded)
+{
+    struct bulk *bulk = CONTAINER_OF(remote, struct bulk, remote);
+    counters.rma_remote_accesses += succeeded;
+    if (!succeeded)
+        bulk->error = send_as_message(bulk);
+    finish_part(bulk);
+}
+
+static void start_remote_access(struct bulk *bulk, struct weft_endpoint *rail)
+{
+    const struct outbound *out = &bulk->member->out;
+    bulk->remote = (struct pinned_access){.rail = rail,
+                                          .put = !bulk->header.fetches,
+                                          .local = datatype_start(bulk->type, bulk->start),
+                                          .remote = out->remote_base + (uint64_t)bulk->header.offset,
+                                          .size = (size_t)bulk->header.whole,
+                                          .ended = end_remote_access};
+    memcpy(bulk->remote.key, out->key, sizeof out->key);
+    bulk->unfinished++;
+    if (pinned_access_start(&bulk->remote))
+        return;
+    pinned_access_abandon(&bulk->remote); /* the rail is busy, and a message can wait for it */
+    end_remote_access(&bulk->remote, false);
+}
+
+int bulk_start(struct window *window, const struct access *access,
+               const struct operation_header *header, struct weft_endpoint *fabric,
+               struct request *request)
 {
     struct outbound *out = &access->member->out;
-    bool putting = access->source.type != NULL;
-    const struct typed_buffer *buffer = putting ? &access->source : &access->result;
-    struct bulk *bulk = bulk_create(window, access->member, buffer->type, bulk_tag(access->member));
+    struct typed_buffer buffer = header->fetches ? access->result : access->source;
+    int tag = (int)(out->bulks_started % (INT_MAX / 2)) * 2;
+    struct bulk *bulk = bulk_create(window, access->member, buffer.type, tag);
     if (!bulk)
         return fail_no_memory("a one-sided operation");
     bulk->number = out->bulks_started++;
-    bulk->size = access->size;
+    bulk->header = *header;
+    bulk->start = buffer.start;
     list_append(&out->bulks, &bulk->link);
-    int64_t room = (int64_t)round_up((size_t)access->size, (size_t)buffer->type->size);
-    int error =
-        start_message(bulk, buffer, room, putting, putting ? note_completion : note_fetched);
-    if (!error && putting)
-        error = start_message(bulk, NULL, 0, false, note_completion);
+    int error = 0;
+    if (fabric)
+        start_remote_access(bulk, fabric);
+    else
+        error = send_as_message(bulk);
     if (!error)
         bulk->request = request;
     finish_part(bulk);

@@ -231,20 +231,11 @@ static int send_comparison(struct window *window, const struct access *access,
                       NULL);
 }
 
-static NOINLINE int send_bulk(struct window *window, const struct access *access,
-                              struct weft_peer *peer, struct operation_header *header,
-                              struct request *request)
+/* A message has whole elements, which a put into a larger target buffer may not fill. */
+static bool suits_message(const struct access *access)
 {
-    header->from = bulk_tag(access->member);
-    TRY(address(window, access, peer, header));
-    TRY(wire_send(peer, FRAME_RMA_BULK, header, NULL, WEFT_MORE));
-    counters.rma_bulk_transfers++;
-    /* Only an answer would tell of a refusal. */
-    access->member->out.unconfirmed |= window->flavor == WEFT_WIN_FLAVOR_DYNAMIC;
-    int error = bulk_start(window, access, request);
-    if (error)
-        wire_fail_peer(peer, error); /* it would wait for ever */
-    return error;
+    return !access->atomic && access->size >= parameters.rma_bulk_threshold &&
+           access->size % access->type->size == 0;
 }
 
 int origin_send(struct window *window, const struct access *access, struct request *request)
@@ -256,9 +247,9 @@ int origin_send(struct window *window, const struct access *access, struct reque
                                       .whole = access->size};
     if (access->comparand)
         return send_comparison(window, access, peer, &header);
-    /* A message has whole elements, which a put into a larger target buffer may not fill. */
-    if (!access->atomic && access->size >= parameters.rma_bulk_threshold &&
-        access->size % access->type->size == 0)
-        return send_bulk(window, access, peer, &header, request);
-    return send_pieces(window, access, peer, &header, request);
+    bool remote = remote_is_possible(window, access, peer);
+    if (LIKELY(!remote && !suits_message(access)))
+        return send_pieces(window, access, peer, &header, request);
+    TRY(address(window, access, peer, &header));
+    return bulk_start(window, access, &header, remote ? peer->rails[0] : NULL, request);
 }

@@ -1,6 +1,7 @@
 /* Finds the window and the member that a frame concerns, and hands it on. */
 #include "rma/protocol.h"
 
+#include "mem/registration.h"
 #include "rma/lock.h"
 
 #include <stdlib.h>
@@ -81,6 +82,8 @@ static int handle_signal(struct weft_peer *peer, const void *header, const void 
         return lock_serve_request(window, member, signal == SIGNAL_LOCK_EXCLUSIVE);
     if (signal == SIGNAL_UNLOCK && member->in.has_ticket && !member->in.lock_link.next)
         return lock_serve_release(window, member);
+    if (signal == SIGNAL_WANT_KEY)
+        return remote_serve_key(window, member, peer);
     if (signal == SIGNAL_GRANT && member->epoch == EPOCH_LOCK_REQUESTED)
         member->epoch = EPOCH_LOCK_HELD;
     else if (signal == SIGNAL_POST)
@@ -89,6 +92,18 @@ static int handle_signal(struct weft_peer *peer, const void *header, const void 
         window->completions_due--;
     else
         return wire_bad_frame(peer, "a window's signal out of turn");
+    return 0;
+}
+
+static int handle_key(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    struct window *window;
+    struct member *member;
+    TRY(identify(peer, header, &window, &member));
+    const struct key_header *news = header;
+    member->out.remote_base = news->base;
+    memcpy(member->out.key, news->key, sizeof news->key);
     return 0;
 }
 
@@ -112,6 +127,7 @@ void protocol_start(void)
     install(FRAME_RMA_TYPE, sizeof(struct type_header), handle_type);
     install(FRAME_RMA_ANSWER, sizeof(struct signal_header), handle_answer);
     install(FRAME_RMA_SIGNAL, sizeof(struct signal_header), handle_signal);
+    install(FRAME_RMA_KEY, sizeof(struct key_header), handle_key);
     install(FRAME_RMA_WAKE, sizeof(struct window_header), handle_wake);
 }
 
@@ -121,5 +137,7 @@ void protocol_forget(struct member *member)
         datatype_release(member->out.described);
     if (member->in.described)
         datatype_release(member->in.described);
+    if (member->in.pin)
+        registration_release(member->in.pin);
     free(member->in.description);
 }

@@ -15,6 +15,7 @@ enum {
     FRAME_RMA_TYPE,
     FRAME_RMA_ANSWER,
     FRAME_RMA_SIGNAL,
+    FRAME_RMA_KEY,
     FRAME_RMA_WAKE, /* ends a sleep, and nothing else */
 };
 
@@ -43,6 +44,13 @@ struct type_header {
     int64_t size; /* of the whole description */
 };
 
+struct key_header {
+    struct window_header window;
+    uint32_t unused;
+    uint64_t base;
+    uint8_t key[WEFT_REMOTE_KEY_SIZE];
+};
+
 enum signal {
     SIGNAL_LOCK_SHARED,
     SIGNAL_LOCK_EXCLUSIVE,
@@ -50,6 +58,7 @@ enum signal {
     SIGNAL_UNLOCK,
     SIGNAL_POST,
     SIGNAL_COMPLETE,
+    SIGNAL_WANT_KEY,
 };
 
 /* Also an ANSWER's, where the value says whether an access has been refused since the last one. */
@@ -93,9 +102,15 @@ int target_serve_bulk(struct window *window, struct member *member, struct weft_
 int target_learn_type(struct member *member, const struct weft_peer *peer,
                       const struct type_header *header, const void *data, size_t size);
 
-/* bulk.c. Both sides of a long put or get, whose tag the origin chooses. */
-int bulk_tag(const struct member *member);
-int bulk_start(struct window *window, const struct access *access, struct request *request);
+/* remote.c. Whether the access can be a remote read or write now. */
+bool remote_is_possible(struct window *window, const struct access *access, struct weft_peer *peer);
+int remote_serve_key(struct window *window, struct member *member, struct weft_peer *peer);
+
+/* bulk.c. Both sides of a put or get that is not copied into frames. With a `fabric`, the origin
+ * first tries to do it alone on that rail. */
+int bulk_start(struct window *window, const struct access *access,
+               const struct operation_header *header, struct weft_endpoint *fabric,
+               struct request *request);
 int bulk_serve(struct window *window, struct member *member, struct typed_buffer buffer,
                int64_t size, bool fetches, int tag);
 

@@ -39,7 +39,10 @@ struct outbound {
     struct list bulks;        /* unfinished, oldest first */
     uint64_t bulks_started;
     struct datatype *described; /* the type that the member last got from us */
-    int error;                  /* for the next call that completes operations */
+    bool asked_for_key;
+    uint64_t remote_base; /* of its memory, once it has sent the key */
+    uint8_t key[WEFT_REMOTE_KEY_SIZE];
+    int error; /* for the next call that completes operations */
 };
 
 /* This process as the target of a member. */
@@ -48,6 +51,7 @@ struct inbound {
     char *description; /* while it arrives */
     int64_t description_size, description_arrived;
     bool refused; /* an access was out of range, and the member has yet to hear of it */
+    struct registration *pin; /* of our memory, for its remote reads and writes */
     bool has_ticket;
     struct ticket ticket;
     struct list lock_link; /* while it waits for the lock */
