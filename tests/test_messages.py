@@ -76,3 +76,48 @@ def test_strangers_get_nothing_and_the_job_goes_on(weft, program):
                     socket.send_fds(stranger, [text], [stranger.fileno()] * 3)
         assert job.communicate("\n", timeout=60)[1] == ""
         assert job.returncode == 0
+
+
+SHORT_OF_DESCRIPTORS = """
+#include "messages.h"
+#include <sys/resource.h>
+#include <unistd.h>
+int main(int argc, char **argv)
+{
+    join_ring(MPI_THREAD_SINGLE);
+    if (rank == 0)
+        MPI_Ssend(NULL, 0, MPI_INT, 1, 0, WORLD);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 100});
+    while (dup(2) >= 0)
+        continue;
+    for (int spare = atoi(argv[argc - 1]); spare > 0; spare--)
+        close(100 - spare);
+    MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+    return MPI_Finalize();
+}"""
+
+FREED_AND_TRUNCATED = """
+#include "messages.h"
+int main(void)
+{
+    int words[2] = {0};
+    MPI_Request request;
+    join_ring(MPI_THREAD_SINGLE);
+    MPI_Irecv(&size, 1, MPI_INT, 0, 0, WORLD, &request);
+    MPI_Request_free(&request);
+    MPI_Send(words, 2, MPI_INT, 0, 0, WORLD);
+    return MPI_Finalize();
+}"""
+
+
+def test_running_out_of_descriptors_is_no_hang(weft):
+    program = weft.compile(SHORT_OF_DESCRIPTORS)
+    for spare in range(3):
+        said = failure(weft, program, spare, env={"WEFT_TRANSPORTS": "self,shm"})
+        assert "Too many open files" in said
+        assert "ulimit -n" in said
+
+
+def test_error_of_a_freed_request_ends_the_job(weft):
+    result = weft.mpiexec("-n", 1, weft.compile(FREED_AND_TRUNCATED), status=1)
+    assert "has 8 bytes" in result.stderr

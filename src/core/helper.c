@@ -7,6 +7,7 @@
 #include "core/lane.h"
 #include "core/sleep.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -22,6 +23,12 @@ static pthread_t thread;
 static bool running;
 static _Atomic bool stopping;
 static sem_t alarm_clock;
+static femode_t float_mode;
+
+void helper_note_float_mode(void)
+{
+    fegetmode(&float_mode);
+}
 
 static void nap(int64_t duration)
 {
@@ -48,6 +55,7 @@ static void stand_in(void)
     uint64_t visits = sleep_state.visits;
     uint32_t polls = progress.polls;
     while (!turn_is_over(&visits) && progress.polls == polls) {
+        fesetmode(&float_mode);
         if (!progress_poll(true))
             sleep_for_news(turn_is_over, &visits);
         lane_give_way();
@@ -116,6 +124,7 @@ void helper_rouse(void)
 void helper_start(void)
 {
     stopping = false;
+    helper_note_float_mode();
     progress.helper_parked = parameters.progress_thread;
 }
 

@@ -10,5 +10,8 @@ extern THREAD_LOCAL bool on_helper_thread;
 /* Allows the thread, if the parameters do. */
 void helper_start(void);
 
+/* Call when starting an operation that computes, so that the thread rounds as the caller would. */
+void helper_note_float_mode(void);
+
 /* Ends the thread. Lets go of the lock meanwhile. */
 void helper_stop(void);

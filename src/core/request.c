@@ -1,7 +1,9 @@
 #include "core/request.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/parameter.h"
+#include "boot/boot.h"
 
 static int give_index(void *item)
 {
@@ -17,6 +19,7 @@ struct pool request_pool = {
     .prepare = give_index,
 };
 
+uint64_t failed_requests;
 static struct list freed = LIST_EMPTY(freed);
 
 static struct {
@@ -36,6 +39,18 @@ bool request_is_complete(void *request)
     return ((struct request *)request)->complete;
 }
 
+void request_check_unwatched(const struct request *request)
+{
+    if (!request->status.error)
+        return;
+    char detail[ERROR_DETAIL_SIZE];
+    error_detail(request->status.error, detail);
+    log_line(
+        "a freed or buffered operation failed, and no call can return that, so the job ends: %s",
+        detail);
+    boot_abort(1);
+}
+
 static enum task_outcome destroy_freed(struct task *task)
 {
     (void)task;
@@ -51,6 +66,7 @@ static struct task destroyer = {.run = destroy_freed, .calls_program = true};
 
 void request_destroy_later(struct request *request)
 {
+    request_check_unwatched(request);
     list_append(&freed, &request->key_link);
     progress_defer(&destroyer);
 }

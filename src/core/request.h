@@ -54,6 +54,7 @@ struct request {
 };
 
 extern struct pool request_pool;
+extern uint64_t failed_requests; /* so far */
 
 /* Readies a request that the caller has on its stack or inside its own record. */
 static inline void request_prepare(struct request *request)
@@ -97,6 +98,9 @@ static inline void request_detach(struct request *request)
     }
 }
 
+/* Ends the job if a request that nobody will wait for has failed. */
+void request_check_unwatched(const struct request *request);
+
 /* Destroys a request that the program freed, in a later poll by one of the program's threads. */
 void request_destroy_later(struct request *request);
 
@@ -104,6 +108,8 @@ static inline void request_complete(struct request *request, int error)
 {
     request->status.error = error;
     request->complete = true;
+    if (UNLIKELY(error))
+        failed_requests++;
     if (request->held) {
         request->held = false;
         progress_release();

@@ -108,7 +108,7 @@ static bool doze(struct descriptors *set, bool deep)
     watcher_is_deep = false;
     if (ready != 0)
         settled = false;
-    if (watcher->roused) {
+    if (watcher->roused || set->entries[0].revents) {
         eventfd_t count;
         eventfd_read(watcher_alarm, &count);
         watcher->roused = false;
@@ -125,8 +125,8 @@ static void watch(struct sleeper *self)
     for (bool news = false; !news;) {
         struct descriptors set = {.count = 0};
         enum weft_result armed = arm_transports(&set);
-        if (armed >= WEFT_AGAIN || progress_run_tasks() || progress.poll_owed ||
-            self->condition(self->argument))
+        if (armed >= WEFT_AGAIN || self->condition(self->argument) || progress_run_tasks() ||
+            progress.poll_owed)
             break;
         news = doze(&set, settled && armed == WEFT_DONE) || armed == WEFT_PENDING;
     }
@@ -154,7 +154,7 @@ void sleep_for_news(progress_condition *condition, void *argument)
             sleep_until_roused(&self);
         else
             watch(&self);
-    } while (!progress_poll(true) && !condition(argument));
+    } while (!condition(argument) && !progress_poll(true) && !condition(argument));
     sleep_state.sleepers -= !on_helper_thread;
     list_remove(&self.link);
     sem_destroy(&self.alarm);

@@ -67,6 +67,7 @@ static void send_completed(struct request *request)
 {
     struct buffered_send *send = request->state;
     struct request *starter = send->starter;
+    request_check_unwatched(request);
     send->attachment->used -= send->size;
     list_remove(&send->link);
     list_append(&finished, &send->link);
@@ -125,7 +126,7 @@ static int send_copy(struct request *starter)
                        starter->tag, starter->comm, CHANNEL_USER, 0, &send->request);
     if (error) {
         buffered_forget(starter);
-        request_complete(&send->request, error);
+        request_complete(&send->request, 0); /* the caller gets the error */
     }
     request_detach(&send->request);
     return error;

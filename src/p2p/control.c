@@ -58,7 +58,8 @@ int weft_request_free(struct request **handle)
             request->object.references = 0;
         return 0;
     }
-    int error = blame_if(request->class->dispose ? request->class->dispose(request) : 0, request);
+    int error = request->inactive ? 0 : request->status.error;
+    error = blame_if(request->class->dispose ? request->class->dispose(request) : error, request);
     request_retire(request);
     return error;
 }

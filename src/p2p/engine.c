@@ -98,9 +98,15 @@ int engine_acquire(int thread_level)
         boot_set_finalized(false);
     }
     TRY(start_error);
+    messages_refuse(false);
     if (uses++ == 0)
         helper_start();
     return 0;
+}
+
+void engine_wind_down(void)
+{
+    messages_refuse(uses == 1);
 }
 
 static bool is_drained(void *unused)

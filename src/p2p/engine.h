@@ -6,6 +6,10 @@
  * begin at any time. `thread_level` is a WEFT_THREAD_ constant. Each call is one use. */
 int engine_acquire(int thread_level);
 
+/* Begins to end a use. If it is the last, the program will receive no more, so the senders of
+ * messages that nobody has asked for are let go. */
+void engine_wind_down(void);
+
 /* Waits until all that this process has sent will arrive without its help, freed sends included. */
 void engine_drain(void);
 

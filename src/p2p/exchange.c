@@ -135,5 +135,8 @@ int weft_sendrecv_replace(void *buf, int64_t count, struct datatype *datatype, i
     struct request *request;
     TRY(weft_isendrecv_replace(buf, count, datatype, dest, sendtag, source, recvtag, comm,
                                &request));
-    return weft_wait(&request, status);
+    int error = weft_wait(&request, status);
+    if (error)
+        request_blame(NULL); /* this call's handler is found through `comm` */
+    return error;
 }

@@ -11,6 +11,8 @@
 static struct pool pool = {.item_size = sizeof(struct message), .initial = 32, .increment = 256};
 static int64_t stored_bytes; /* in unexpected messages, with their overhead */
 
+static bool refusing; /* the program will post no more receives */
+
 int truncation_error(const struct request *request, int64_t size)
 {
     const char *advice = request->channel == CHANNEL_USER
@@ -177,7 +179,7 @@ static int handle_follow(struct weft_peer *peer, const void *header, const void 
     return 0;
 }
 
-/* `request` is NULL if the message's communicator is gone. */
+/* `request` is NULL if nobody will receive the message. */
 static int accept_announced(struct weft_peer *peer, const struct announcement *announcement,
                             struct request *request)
 {
@@ -236,7 +238,7 @@ int message_announced(struct weft_peer *peer, const struct announcement *announc
     struct match_queues *queues = envelope_queues(envelope);
     struct request *request =
         queues ? match_take_posted(queues, envelope->source, envelope->tag) : NULL;
-    if (queues && !request)
+    if (queues && !request && !(refusing && envelope_channel(envelope) == CHANNEL_USER))
         return keep_announced(peer, announcement, queues);
     return accept_announced(peer, announcement, request);
 }
@@ -304,16 +306,26 @@ void message_filled(struct message *message, int error)
         message_drop(message);
 }
 
+static void drop_queue(struct match_queues *queues)
+{
+    for (struct arrival *arrival;
+         (arrival = match_find_unexpected(queues, WEFT_ANY_SOURCE, WEFT_ANY_TAG));) {
+        match_remove_unexpected(queues, arrival);
+        message_drop(message_of(arrival));
+    }
+}
+
 static void drop_unexpected(struct context *context)
 {
-    for (struct match_queues *queues = context->queues; queues < context->queues + CHANNELS;
-         queues++) {
-        for (struct arrival *arrival;
-             (arrival = match_find_unexpected(queues, WEFT_ANY_SOURCE, WEFT_ANY_TAG));) {
-            match_remove_unexpected(queues, arrival);
-            message_drop(message_of(arrival));
-        }
-    }
+    for (int channel = 0; channel < CHANNELS; channel++)
+        drop_queue(&context->queues[channel]);
+}
+
+void messages_refuse(bool refuse_them)
+{
+    refusing = refuse_them;
+    for (uint32_t slot = 0; refusing && slot < contexts.count; slot++)
+        drop_queue(&contexts.slots[slot]->queues[CHANNEL_USER]);
 }
 
 void messages_start(void)

@@ -58,5 +58,8 @@ void message_filled(struct message *message, int error);
 /* Fails the posted receives that only this peer could satisfy. */
 void receives_fail(const struct weft_peer *peer);
 
+/* While this is on, the program's messages that match no posted receive are dropped. */
+void messages_refuse(bool refuse_them);
+
 void messages_start(void);
 void messages_stop(void);

@@ -65,13 +65,17 @@ static inline struct envelope envelope_for(const struct comm *comm, enum channel
     return (struct envelope){0, id.slot << CHANNEL_BITS | channel, id.generation, comm->rank, tag};
 }
 
+static inline enum channel envelope_channel(const struct envelope *envelope)
+{
+    return envelope->slot_and_channel % (1 << CHANNEL_BITS);
+}
+
 /* NULL if the communicator has been freed. */
 static inline struct match_queues *envelope_queues(const struct envelope *envelope)
 {
     struct context *context = context_find(
         (struct context_id){envelope->slot_and_channel >> CHANNEL_BITS, envelope->generation});
-    return LIKELY(context) ? &context->queues[envelope->slot_and_channel % (1 << CHANNEL_BITS)]
-                           : NULL;
+    return LIKELY(context) ? &context->queues[envelope_channel(envelope)] : NULL;
 }
 
 static inline int send_receipt(struct weft_peer *peer, uint8_t kind, uint64_t id, int64_t size)

@@ -206,6 +206,7 @@ static NOINLINE int send_and_wait(struct send send, struct datatype *type, struc
             progress_spin(has_no_backlog, send.peer);
         else
             progress_poll(false);
+        return request_wait(&request);
     }
     return wait_holding(&request, type, comm);
 }

@@ -6,6 +6,8 @@ struct request_set {
     int count;
     struct request **requests;
     int first_unfinished;
+    uint64_t failures_seen;
+    bool has_failure;
 };
 
 static const struct status empty_status = {.source = WEFT_ANY_SOURCE, .tag = WEFT_ANY_TAG};
@@ -26,6 +28,18 @@ static bool all_finished(void *argument)
     while (set->first_unfinished < set->count && is_finished(set->requests[set->first_unfinished]))
         set->first_unfinished++;
     return set->first_unfinished == set->count;
+}
+
+static bool all_finished_or_one_failed(void *argument)
+{
+    struct request_set *set = argument;
+    if (UNLIKELY(set->failures_seen != failed_requests)) {
+        set->failures_seen = failed_requests;
+        for (int i = 0; i < set->count; i++)
+            set->has_failure |= is_active(set->requests[i]) && set->requests[i]->complete &&
+                                set->requests[i]->status.error;
+    }
+    return set->has_failure || all_finished(set);
 }
 
 /* The index of the first complete request; else WEFT_UNDEFINED if none is active; else `count`. */
@@ -120,11 +134,28 @@ static ALWAYS_INLINE int finish_one(enum manner manner, struct request **request
     return *flag ? conclude(manner, request, status, true) : 0;
 }
 
+/* What is left may never finish, and waiting for it would hide the error behind a hang. */
+static COLD int finish_after_failure(struct request_set *set, struct status *statuses)
+{
+    int result = 0;
+    progress_spin(all_finished, set);
+    for (int i = 0; i < set->count; i++) {
+        if (is_finished(set->requests[i]))
+            conclude_member(WAIT, set->requests, i, statuses ? &statuses[i] : NULL, &result);
+        else if (statuses)
+            statuses[i] = (struct status){WEFT_ANY_SOURCE, WEFT_ANY_TAG, .error = WEFT_ERR_PENDING};
+    }
+    return result;
+}
+
 static ALWAYS_INLINE int finish_all(enum manner manner, int count, struct request **requests,
                                     bool *flag, struct status *statuses)
 {
     int result = 0;
-    *flag = await(manner, all_finished, &(struct request_set){count, requests, 0});
+    struct request_set set = {.count = count, .requests = requests};
+    *flag = await(manner, manner == WAIT ? all_finished_or_one_failed : all_finished, &set);
+    if (UNLIKELY(set.has_failure))
+        return finish_after_failure(&set, statuses);
     for (int i = 0; *flag && i < count; i++)
         conclude_member(manner, requests, i, statuses ? &statuses[i] : NULL, &result);
     return result;
@@ -133,7 +164,7 @@ static ALWAYS_INLINE int finish_all(enum manner manner, int count, struct reques
 static int finish_any(enum manner manner, int count, struct request **requests, int *index,
                       bool *flag, struct status *status)
 {
-    struct request_set set = {count, requests, 0};
+    struct request_set set = {.count = count, .requests = requests};
     *flag = await(manner, any_finished, &set);
     *index = *flag ? first_complete(&set) : WEFT_UNDEFINED;
     if (*index != WEFT_UNDEFINED)
@@ -147,7 +178,7 @@ static int finish_some(enum manner manner, int count, struct request **requests,
                        int *indices, struct status *statuses)
 {
     int result = 0;
-    struct request_set set = {count, requests, 0};
+    struct request_set set = {.count = count, .requests = requests};
     if (manner == WAIT)
         progress_wait(any_finished, &set);
     else

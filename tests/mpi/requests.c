@@ -87,21 +87,27 @@ static void all(void)
     check_status(&statuses[2], rank, 2, sizeof(int));
 }
 
-/* The handler that applies is the communicator's, even though that has been freed. */
+/* The handler that applies is the communicator's, even though that has been freed. The error is not
+ * hidden behind an earlier request that cannot finish. */
 static void error_in_status(void)
 {
     MPI_Comm comm;
     MPI_Comm_dup(WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     int two[2] = {1, 2};
-    for (int i = 0; i < 2; i++) {
-        MPI_Irecv(&words[i], 1, MPI_INT, left, i, comm, &requests[i]);
-        MPI_Isend(two, 1 + i, MPI_INT, right, i, comm, &requests[2 + i]);
-    }
+    MPI_Irecv(&words[2], 1, MPI_INT, left, 77, WORLD, &requests[0]);
+    for (int i = 0; i < 2; i++)
+        MPI_Irecv(&words[i], 1, MPI_INT, left, i, comm, &requests[1 + i]);
+    for (int i = 0; i < 2; i++)
+        MPI_Send(two, 1 + i, MPI_INT, right, i, comm);
     MPI_Comm_free(&comm);
-    CHECK_EQUAL(MPI_Waitall(N, requests, statuses), MPI_ERR_IN_STATUS);
-    for (int i = 0; i < N; i++)
-        CHECK_EQUAL(statuses[i].MPI_ERROR, i == 1 ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+    CHECK_EQUAL(MPI_Waitall(3, requests, statuses), MPI_ERR_IN_STATUS);
+    CHECK_EQUAL(statuses[0].MPI_ERROR, MPI_ERR_PENDING);
+    CHECK_EQUAL(statuses[1].MPI_ERROR, MPI_SUCCESS);
+    CHECK_EQUAL(statuses[2].MPI_ERROR, MPI_ERR_TRUNCATE);
+    MPI_Cancel(requests);
+    MPI_Wait(requests, statuses);
+    CHECK(was_cancelled(statuses));
 }
 
 typedef int send_init(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *);

@@ -1,12 +1,13 @@
 /* First contact. Each side connects once to the other's abstract Unix socket, leaves a greeting
  * with its segment and its doorbell, and hangs up; the kernel keeps all that until it is accepted.
  */
+#include "base/log.h"
 #include "base/proof.h"
+#include "boot/boot.h"
 #include "transport/shm/shm.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -43,13 +44,16 @@ static int listener = -1, events = -1;
 static uint64_t own_socket_id;
 static uint32_t greetings_seen;
 
-void endpoint_fail(struct shm_endpoint *endpoint, const char *format, ...)
+void endpoint_fail(struct shm_endpoint *endpoint, const char *reason)
 {
-    va_list values;
-    va_start(values, format);
-    vsnprintf(endpoint->trouble, sizeof endpoint->trouble, format, values);
-    va_end(values);
+    endpoint->trouble = reason;
     shm.needs_care = true;
+}
+
+void shm_give_up(const char *task)
+{
+    log_line("cannot %s (%m), so the job ends; raise `ulimit -n`, or free some memory", task);
+    boot_abort(1);
 }
 
 static struct sockaddr_un socket_name(uint64_t id)
@@ -139,7 +143,7 @@ void contact_greet(struct shm_endpoint *endpoint)
     else if (errno == ECONNREFUSED || errno == EPIPE)
         endpoint_fail(endpoint, "it has exited");
     else
-        endpoint_fail(endpoint, "cannot connect to it (%m)");
+        shm_give_up("connect to a rank of this host");
     close(connection);
 }
 
@@ -169,12 +173,8 @@ static bool welcome(const struct greeting *greeting, struct descriptors theirs, 
     struct mailbox *mailbox = segment_map(theirs.segment, 0, layout->base_size);
     endpoint->in =
         mailbox ? segment_map(theirs.segment, layout->ring_offset, layout->ring_size) : NULL;
-    if (!endpoint->in) {
-        endpoint_fail(endpoint, "cannot map its shared memory (%m)");
-        if (mailbox)
-            munmap(mailbox, layout->base_size);
-        return false;
-    }
+    if (!endpoint->in)
+        shm_give_up("map the memory of a rank of this host");
     endpoint->layout = *layout;
     endpoint->mailbox = mailbox;
     endpoint->segment = theirs.segment;
@@ -203,8 +203,12 @@ static bool read_greeting(int connection)
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&letter.header);
     if (rights && rights->cmsg_type == SCM_RIGHTS)
         memcpy(&theirs, CMSG_DATA(rights), MIN(sizeof theirs, rights->cmsg_len - CMSG_LEN(0)));
-    if (size != sizeof letter.greeting || !is_genuine(&letter.greeting) ||
-        !welcome(&letter.greeting, theirs, pid)) {
+    bool genuine = size == sizeof letter.greeting && is_genuine(&letter.greeting);
+    if (genuine && letter.header.msg_flags & MSG_CTRUNC) {
+        errno = EMFILE;
+        shm_give_up("take the memory of a rank of this host");
+    }
+    if (!genuine || !welcome(&letter.greeting, theirs, pid)) {
         close(theirs.segment);
         close(theirs.doorbell);
     }
@@ -216,10 +220,14 @@ static bool accept_callers(void)
     bool any = false;
     for (int connection;
          (connection = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
-        if (read_greeting(connection) || !watch(connection))
+        if (read_greeting(connection))
             close(connection);
+        else if (!watch(connection))
+            shm_give_up("wait for a rank of this host");
         any = true;
     }
+    if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)
+        shm_give_up("accept a rank of this host");
     return any;
 }
 

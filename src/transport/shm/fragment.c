@@ -114,19 +114,15 @@ static struct fragment *take_pooled(struct shm_endpoint *endpoint, struct fragme
 
 static struct fragment *take_spare(struct shm_endpoint *endpoint)
 {
-    if (!endpoint->spare_backed) {
-        endpoint->spare_backed =
-            segment_back(endpoint->ring_offset + spare_offset(&shm.layout), shm.layout.spare_size);
-        if (!endpoint->spare_backed) {
-            endpoint_fail(endpoint, "no shared memory is left (%m)");
-            return NULL;
-        }
-    }
+    if (!endpoint->spare_backed &&
+        !segment_back(endpoint->ring_offset + spare_offset(&shm.layout), shm.layout.spare_size))
+        shm_give_up("make a fragment in shared memory");
+    endpoint->spare_backed = true;
     endpoint->spare_in_flight = true;
     return &endpoint->spare;
 }
 
-/* For the cell at `produced`. NULL only while the peer has cells to consume, or after a failure. */
+/* For the cell at `produced`. NULL only while the peer has cells to consume. */
 struct fragment *fragment_take(struct shm_endpoint *endpoint, size_t size)
 {
     uint32_t share = (uint32_t)(parameters.shm_fragments_max + 3) / 4;

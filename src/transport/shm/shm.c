@@ -129,10 +129,9 @@ static void shm_connect(struct weft_endpoint *base)
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     endpoint->out =
         segment_extend(shm.layout.ring_size, spare_offset(&shm.layout), &endpoint->ring_offset);
-    if (endpoint->out)
-        contact_greet(endpoint);
-    else
-        endpoint_fail(endpoint, "no shared memory is left (%m)");
+    if (!endpoint->out)
+        shm_give_up("make a ring in shared memory");
+    contact_greet(endpoint);
 }
 
 /* The ring's pages stay in the segment, as the peer may still have to read them. */
@@ -140,8 +139,7 @@ static void shm_disconnect(struct weft_endpoint *base)
 {
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     fragments_reclaim(endpoint, UINT64_MAX);
-    if (endpoint->out)
-        munmap(endpoint->out, shm.layout.ring_size);
+    munmap(endpoint->out, shm.layout.ring_size);
     if (endpoint->mailbox) {
         munmap(endpoint->in, endpoint->layout.ring_size);
         munmap(endpoint->mailbox, endpoint->layout.base_size);
@@ -160,7 +158,7 @@ static COLD bool take_care(void)
     shm.needs_care = false;
     for (uint32_t i = 0; i < shm.endpoint_count; i++) {
         struct shm_endpoint *endpoint = shm.endpoints[i];
-        if (endpoint && *endpoint->trouble) {
+        if (endpoint && endpoint->trouble) {
             shm.host->peer_failed(endpoint->base.peer, endpoint->trouble);
             happened = true;
         } else if (endpoint && !endpoint->greeted) {

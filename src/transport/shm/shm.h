@@ -92,7 +92,7 @@ struct shm_endpoint {
     uint32_t number;
     uint64_t ring_offset, socket_id;
     struct weft_name name;
-    char trouble[WEFT_REASON_SIZE]; /* to report from the next poll */
+    const char *trouble; /* to report from the next poll */
 };
 
 extern struct shm_state {
@@ -134,7 +134,9 @@ int contact_descriptor(void);
 void contact_greet(struct shm_endpoint *endpoint);
 bool contact_listen(void);
 void contact_listen_if_greeted(void);
-PRINTF_LIKE(2, 3) void endpoint_fail(struct shm_endpoint *endpoint, const char *format, ...);
+void endpoint_fail(struct shm_endpoint *endpoint, const char *reason);
+/* For a shortage of our own, of which the peer cannot be told: it would wait for ever. */
+COLD _Noreturn void shm_give_up(const char *task);
 
 /* ring.c */
 enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, size_t size,
