@@ -67,14 +67,8 @@ int integers_in(struct scratch *scratch, const int *array, int64_t length, const
 int block_types_in(const MPI_Datatype *array, const int64_t *counts, int64_t length,
                    const char *name, struct datatype **types)
 {
-    for (int64_t i = 0; i < length; i++) {
-        bool absent = counts[i] == 0 && array[i] == MPI_DATATYPE_NULL;
-        uintptr_t handle = (uintptr_t)(absent ? MPI_BYTE : array[i]);
-        struct object *object = handle_find(OBJECT_DATATYPE, handle);
-        if (!handle_obeys(OBJECT_DATATYPE, handle, HANDLE_COMMITTED, object))
-            return refuse_handle(OBJECT_DATATYPE, handle, name, i);
-        types[i] = (struct datatype *)object;
-    }
+    for (int64_t i = 0; i < length; i++)
+        TRY(element_type_in(array[i], counts[i], name, i, &types[i]));
     return 0;
 }
 

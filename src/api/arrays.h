@@ -76,7 +76,7 @@ ARGUMENT_CHECK int handles_in(enum object_kind kind, const void *array, int64_t 
     return 0;
 }
 
-/* The types of a `w` collective. One that is null where the count is 0 becomes MPI_BYTE. */
+/* The types of a `w` collective. */
 int block_types_in(const MPI_Datatype *array, const int64_t *counts, int64_t length,
                    const char *name, struct datatype **types);
 
@@ -88,6 +88,6 @@ ARGUMENT_CHECK void requests_out(struct request *const *requests, int64_t length
                                  MPI_Request *array)
 {
     for (int64_t i = 0; i < length; i++)
-        if (!requests[i])
+        if (LIKELY(!requests[i]))
             array[i] = MPI_REQUEST_NULL;
 }

@@ -20,6 +20,13 @@ __attribute__((constructor)) static void hash_predefined_handles(void)
     }
 }
 
+/* 0 for the null handle, and for what cannot be a handle of this kind. */
+static uint32_t handle_index(enum object_kind kind, uintptr_t handle)
+{
+    return handle_is_dynamic(kind, handle) ? (uint32_t)(handle - handle_base(kind))
+                                           : predefined_index(kind, handle);
+}
+
 static const struct {
     const char *noun, *null_name;
     int error_class;

@@ -35,9 +35,16 @@ extern const uint8_t predefined_fortran_indices[OBJECT_KINDS][OBJECT_FIRST_DYNAM
  * load time, since only the loader knows where Open MPI's predefined objects are. */
 extern uint8_t predefined_slots[OBJECT_KINDS][UINT8_MAX + 1];
 
+/* The first two give the common handles a slot each. */
 static inline uint8_t handle_hash(uintptr_t handle)
 {
-    return (uint8_t)(handle * UINT64_C(0x9e3779b97f4a7c15) >> 56);
+#if defined(ABI_STANDARD)
+    return (uint8_t)handle;
+#elif defined(ABI_MPICH)
+    return (uint8_t)(handle ^ handle >> 24);
+#else
+    return (uint8_t)(handle >> 9); /* a datatype is 512 bytes */
+#endif
 }
 
 static inline uintptr_t handle_base(enum object_kind kind)
@@ -45,12 +52,15 @@ static inline uintptr_t handle_base(enum object_kind kind)
     return FIRST_HANDLE + (uintptr_t)kind * OBJECT_INDEX_LIMIT;
 }
 
-/* 0 for the null handle, and for what cannot be a handle of this kind. */
-static ALWAYS_INLINE uint32_t handle_index(enum object_kind kind, uintptr_t handle)
+static ALWAYS_INLINE bool handle_is_dynamic(enum object_kind kind, uintptr_t handle)
 {
-    uintptr_t dynamic = handle - handle_base(kind);
-    if (dynamic >= OBJECT_FIRST_DYNAMIC && dynamic < OBJECT_INDEX_LIMIT)
-        return (uint32_t)dynamic;
+    return handle - (handle_base(kind) + OBJECT_FIRST_DYNAMIC) <
+           OBJECT_INDEX_LIMIT - OBJECT_FIRST_DYNAMIC;
+}
+
+/* 0 for the null handle, and for any that is not predefined. */
+static ALWAYS_INLINE uint8_t predefined_index(enum object_kind kind, uintptr_t handle)
+{
     for (uint8_t slot = handle_hash(handle);; slot++) {
         uint8_t index = predefined_slots[kind][slot];
         if (LIKELY(predefined_handles[kind][index] == handle) || index == 0)
@@ -58,12 +68,25 @@ static ALWAYS_INLINE uint32_t handle_index(enum object_kind kind, uintptr_t hand
     }
 }
 
+/* Every table has room for these, so there is no capacity to check. */
+static ALWAYS_INLINE struct object *predefined_object(enum object_kind kind, uint8_t index)
+{
+    return atomic_load_explicit(
+        &atomic_load_explicit(&object_tables[kind].slots, memory_order_acquire)[index],
+        memory_order_relaxed);
+}
+
 /* NULL unless the handle names a live object. */
 static ALWAYS_INLINE struct object *handle_find(enum object_kind kind, uintptr_t handle)
 {
-    struct object *object = object_find(kind, handle_index(kind, handle));
+    if (kind == OBJECT_COMM && handle == (uintptr_t)MPI_COMM_WORLD)
+        return predefined_object(kind, WEFT_COMM_WORLD);
+    if (!handle_is_dynamic(kind, handle))
+        return kind == OBJECT_REQUEST ? NULL
+                                      : predefined_object(kind, predefined_index(kind, handle));
+    struct object *object = object_find(kind, (uint32_t)(handle - handle_base(kind)));
     /* Requests keep their indices while they rest in the pool. */
-    if (kind == OBJECT_REQUEST && object && UNLIKELY(object->references == 0))
+    if (kind == OBJECT_REQUEST && LIKELY(object) && UNLIKELY(object->references == 0))
         return NULL;
     return object;
 }
@@ -77,7 +100,10 @@ static inline uintptr_t handle_at(enum object_kind kind, uint32_t index)
 /* `object` is any struct that starts with a struct object, or NULL. */
 static inline uintptr_t handle_out(enum object_kind kind, const void *object)
 {
-    return handle_at(kind, object ? ((const struct object *)object)->index : 0);
+    const struct object *named = object;
+    if (kind == OBJECT_REQUEST) /* none is predefined */
+        return named ? handle_base(kind) + named->index : (uintptr_t)MPI_REQUEST_NULL;
+    return handle_at(kind, named ? named->index : 0);
 }
 
 enum handle_rule { HANDLE_REQUIRED, HANDLE_OPTIONAL, HANDLE_COMMITTED };
@@ -103,6 +129,21 @@ ARGUMENT_CHECK int handle_in(enum object_kind kind, uintptr_t handle, enum handl
     if (UNLIKELY(!handle_obeys(kind, handle, rule, object)))
         return error_nonzero(refuse_handle(kind, handle, name, NOT_IN_ARRAY));
     memcpy(result, &object, sizeof object);
+    return 0;
+}
+
+/* As handle_in, for the committed type of `count` elements. Where there are none it may be null,
+ * and the core gets MPI_BYTE. */
+ARGUMENT_CHECK int element_type_in(MPI_Datatype handle, int64_t count, const char *name,
+                                   int64_t position, struct datatype **result)
+{
+    struct object *type = handle_find(OBJECT_DATATYPE, (uintptr_t)handle);
+    if (UNLIKELY(!handle_obeys(OBJECT_DATATYPE, (uintptr_t)handle, HANDLE_COMMITTED, type))) {
+        if (count != 0 || handle != MPI_DATATYPE_NULL)
+            return error_nonzero(refuse_handle(OBJECT_DATATYPE, (uintptr_t)handle, name, position));
+        type = predefined_object(OBJECT_DATATYPE, WEFT_BYTE);
+    }
+    *result = (struct datatype *)type;
     return 0;
 }
 

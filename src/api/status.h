@@ -68,8 +68,7 @@ ARGUMENT_CHECK void statuses_out(const struct status *statuses, int length, int 
         return;
     for (int i = 0; i < length; i++) {
         status_out(&statuses[i], &results[i]);
-        if (UNLIKELY(error))
-            results[i].MPI_ERROR = errorcode_out(statuses[i].error);
+        results[i].MPI_ERROR = UNLIKELY(error) ? errorcode_out(statuses[i].error) : MPI_SUCCESS;
     }
 }
 

@@ -65,7 +65,7 @@ static void test_arrays_of_requests(void)
         CHECK(requests[i] == MPI_REQUEST_NULL && requests[PAIRS + i] == MPI_REQUEST_NULL);
         CHECK_EQUAL(received[i], 7 * i);
         CHECK_EQUAL(statuses[i].MPI_TAG, i);
-        CHECK_EQUAL(statuses[i].MPI_ERROR, 77);
+        CHECK_EQUAL(statuses[i].MPI_ERROR, MPI_SUCCESS);
     }
     MPI_Waitall(2 * PAIRS, requests, MPI_STATUSES_IGNORE);
 

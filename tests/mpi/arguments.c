@@ -49,7 +49,7 @@ static void test_buffers_and_arrays(int rank)
     REFUSED(MPI_Bcast(MPI_IN_PLACE, 1, MPI_INT, 0, WORLD), MPI_ERR_BUFFER, WORLD);
     REFUSED(MPI_Reduce(MPI_IN_PLACE, data, 1, MPI_INT, MPI_SUM, 1 - rank, WORLD), MPI_ERR_BUFFER,
             WORLD);
-    CHECK_EQUAL(MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD), MPI_SUCCESS);
+    CHECK_EQUAL(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, WORLD), MPI_SUCCESS);
 
     int counts[] = {1, -1}, places[] = {0, 1};
     REFUSED(MPI_Allgatherv(&rank, 1, MPI_INT, data, counts, places, MPI_INT, WORLD), MPI_ERR_COUNT,
@@ -65,6 +65,7 @@ static void test_buffers_and_arrays(int rank)
 
 static void test_handles(void)
 {
+    REFUSED(MPI_Send(data, 1, MPI_DATATYPE_NULL, 0, 0, WORLD), MPI_ERR_TYPE, WORLD);
     REFUSED(MPI_Barrier(MPI_COMM_NULL), MPI_ERR_COMM, MPI_COMM_SELF);
     REFUSED(MPI_Barrier((MPI_Comm)MPI_INT), MPI_ERR_COMM, MPI_COMM_SELF);
 

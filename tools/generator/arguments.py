@@ -92,6 +92,11 @@ class Argument:
         later = parameters[parameters.index(self.parameter) + 1 :]
         return next((each for each in later if each.kind_name in kinds), None)
 
+    def own_count(self) -> str:
+        """The name of the single count that comes just before this argument, if there is one."""
+        before = self.function.parameters[self.function.parameters.index(self.parameter) - 1]
+        return before.name * (before.kind_name in ("count", "large_count") and not before.is_array)
+
     def condition(self) -> str:
         condition = CONDITIONS.get(self.parameter.condition, "")
         if self.parameter.condition in ("sends", "receives") and self.other("root"):
@@ -172,7 +177,11 @@ class Argument:
             self.define_output(store, always=True)
         else:
             self.define(self.kind.core)
-        if self.parameter.is_input:
+        if self.parameter.kind_name == "datatype" and (count := self.own_count()):
+            self.step(
+                f"element_type_in({value}, {count}, {self.label}, NOT_IN_ARRAY, &{self.local})"
+            )
+        elif self.parameter.is_input:
             rule = self.handle_rule()
             self.step(f"handle_in({kind}, (uintptr_t){value}, {rule}, {self.label}, &{self.local})")
 

@@ -90,9 +90,10 @@ def checked_body(function: Function, large: bool) -> list[str]:
 
 def entry_point(function: Function, large: bool) -> str:
     body = value_body(function) if function.result else checked_body(function, large)
+    attributes = "EXPORT" + " __attribute__((flatten))" * ("flat" in function.flags and not large)
     return "\n".join(
         [
-            f"EXPORT {function.c_prototype(large, 'P')}",
+            f"{attributes} {function.c_prototype(large, 'P')}",
             "{",
             *(f"    {line}" for line in body),
             "}",

@@ -8,7 +8,7 @@ from .constants import lines_of
 from .kinds import BY_ADDRESS, DEFAULT_NAMES, KINDS, Kind, Role
 
 MODIFIERS = {"out", "inout", "const", "optional", "unused", "hidden", "large_only"}
-FLAGS = {"hot", "anytime", "unlocked", "tool", "removed", "own", "adapted", "variadic"}
+FLAGS = {"hot", "flat", "anytime", "unlocked", "tool", "removed", "own", "adapted", "variadic"}
 OPTIONS = {"as", "returns"}
 
 

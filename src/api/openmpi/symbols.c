@@ -1,6 +1,14 @@
-/* The functions that Open MPI's mpi.h gives as its predefined attribute callbacks. */
+/* What programs built for Open MPI expect besides the MPI functions. */
 #include "api/abi.h"
+#include "base/parameter.h"
 
+/* Open MPI lets a collective send from its receive buffer, so programs built for it may. */
+__attribute__((constructor)) static void allow_aliasing(void)
+{
+    parameter_find("coll_allow_aliasing")->default_text = "on";
+}
+
+/* Its predefined attribute callbacks are functions. */
 #define PREDEFINED_CALLBACKS(prefix, Handle)                                                       \
     int prefix##NULL_COPY_FN(Handle handle, int keyval, void *extra_state, void *value_in,         \
                              void *value_out, int *flag)                                           \
