@@ -140,6 +140,22 @@ def test_ofi_says_why_it_cannot_start(weft, mixed, ofi, settings, advice):
     assert advice in result.stderr
 
 
+@pytest.mark.heavy
+def test_ofi_is_chosen_for_a_card_and_not_for_software(weft, alone, strict):
+    with_card = "mount -t tmpfs none /sys/class && mkdir -p /sys/class/infiniband/mlx5_0 && $@"
+    command = ["unshare", "--mount", "sh", "-c", with_card, "sh", alone]
+    command.append(weft.build / "lib/weft/transports/libweft_ofi.so")
+    weft.run(*command, env={**strict, "ofi_library": strict["WEFT_OFI_LIBRARY"]})
+    result = weft.run(*command, env={**strict, "ofi_library": "libfabric.so.1"}, status=1)
+    assert "only software providers" in result.stderr
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_ofi_does_not_wait_for_a_peer_that_has_left(weft, ofi, provider):
+    program = weft.compile(PROGRAMS / "leave_early.c")
+    weft.mpiexec("-n", 2, program, env={**ofi, "FI_PROVIDER": provider})
+
+
 def test_libfabric_is_not_loaded_unless_it_is_needed(weft, mixed, ofi):
     env = {**ofi, "WEFT_TRANSPORTS": None, "LD_DEBUG": "files"}
     loaded = weft.mpiexec("-n", 2, mixed, env=env).stderr

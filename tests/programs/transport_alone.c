@@ -1,6 +1,7 @@
-/* Usage: transport_alone PLUGIN CASE...
+/* Usage: transport_alone PLUGIN [CASE...]
  *
- * Stands in for Weft, and has a plug-in talk to itself in ways that no MPI program can. */
+ * Stands in for Weft, and has a plug-in talk to itself in ways that no MPI program can.
+ * Without a case, the plug-in is not asked for by name, and the job has two hosts. */
 #include "check.h"
 
 #include <dlfcn.h>
@@ -159,7 +160,7 @@ int main(int argc, char **argv)
     CHECK(library && (transport = dlsym(library, "weft_transport")));
     host = (struct weft_host){.name = {5, 0},
                               .job_size = 1,
-                              .host_count = 1,
+                              .host_count = argc > 2 ? 1 : 2,
                               .local_size = 1,
                               .deliver = deliver,
                               .peer_named = peer_named,
@@ -168,7 +169,7 @@ int main(int argc, char **argv)
                               .warn = warn,
                               .hold = hold};
     char reason[WEFT_REASON_SIZE];
-    if (!transport->open(&host, true, reason) || !transport->init(reason))
+    if (!transport->open(&host, argc > 2, reason) || !transport->init(reason))
         CHECK_FAIL("%s", reason);
     struct weft_endpoint *rail = reach(0);
     for (int i = 2; i < argc; i++) {

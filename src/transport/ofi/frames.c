@@ -255,9 +255,15 @@ static void read_failure(struct rail *rail)
     struct fi_cq_err_entry failure = {0};
     if (fi_cq_readerr(rail->queue, &failure, 0) != 1)
         return;
-    /* An injected packet has no context, so its peer is not known. */
-    if (failure.op_context)
+    static bool warned;
+    if (failure.op_context) {
         finish(rail, failure.op_context, failure.err, 0);
+    } else if (!warned) {
+        /* An injected packet has no context, so there is no peer to give up. */
+        warned = true;
+        ofi.host->warn("a packet was lost by %s: %s; if the job hangs, check the fabric",
+                       rail->description, libfabric.strerror(failure.err));
+    }
 }
 
 bool frames_poll(struct rail *rail)
