@@ -177,6 +177,34 @@ static void test_bounds(void)
     MPI_Type_free(&type);
 }
 
+/* Frees the type. */
+static void check_old_bounds(MPI_Datatype type, MPI_Aint lower, MPI_Aint upper)
+{
+    MPI_Aint values[3];
+    MPI_Type_lb(type, &values[0]);
+    MPI_Type_ub(type, &values[1]);
+    MPI_Type_extent(type, &values[2]);
+    CHECK(values[0] == lower && values[1] == upper && values[2] == upper - lower);
+    MPI_Type_free(&type);
+}
+
+static void test_removed_calls(void)
+{
+    MPI_Datatype marked, type, members[] = {MPI_LB, MPI_INT, MPI_UB};
+    int ones[] = {1, 1, 1};
+    MPI_Aint places[] = {-3, 0, 6};
+    MPI_Type_struct(3, ones, places, members, &marked);
+    MPI_Type_hvector(2, 2, 100, marked, &type);
+    check_old_bounds(type, -3, 115);
+    MPI_Type_hindexed(2, ones, places, marked, &type);
+    check_old_bounds(type, -6, 6);
+    check_old_bounds(marked, -3, 6);
+    MPI_Type_struct(2, ones, places, members, &type);
+    check_old_bounds(type, -3, 5);
+    MPI_Type_struct(2, ones, places + 1, members + 1, &type);
+    check_old_bounds(type, 0, 6);
+}
+
 static void test_limits(void)
 {
     MPI_Datatype plane, space, beyond;
@@ -354,6 +382,7 @@ int main(void)
     test_decoding();
     test_large_decoding();
     test_bounds();
+    test_removed_calls();
     test_limits();
     test_elements();
     test_packing();
