@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -151,6 +152,21 @@ static void test_large_offsets(void)
     CHECK_FAILS(MPI_File_write_at_all(file, rank ? 0 : -1, values, 1, MPI_INT, IGNORE),
                 rank ? MPI_SUCCESS : MPI_ERR_ARG);
     MPI_File_close(&file);
+}
+
+/* More than one system call can take. The device never looks at the memory. */
+static void test_large_count(void)
+{
+    MPI_Count bytes = 3LL << 30, count;
+    void *memory = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(memory != MAP_FAILED);
+    MPI_File file = open_file("/dev/null", MPI_MODE_WRONLY);
+    MPI_Status status;
+    CHECK_WORKS(MPI_File_write_all_c(file, memory, bytes, MPI_BYTE, &status));
+    MPI_Get_count_c(&status, MPI_BYTE, &count);
+    CHECK_EQUAL(count, bytes);
+    MPI_File_close(&file);
+    munmap(memory, bytes);
 }
 
 static void test_shared_pointer(void)
@@ -369,6 +385,7 @@ int main(void)
     test_modes();
     test_properties();
     test_large_offsets();
+    test_large_count();
     test_shared_pointer();
     test_rank_order();
     test_atomic_mode();
