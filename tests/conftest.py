@@ -3,6 +3,7 @@
 import itertools
 import re
 import shlex
+import signal
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,11 @@ def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", help="the build folder to test")
     parser.addoption("--transports", help="WEFT_TRANSPORTS for every job, such as self,tcp")
     parser.addoption("--set", action="append", default=[], help="NAME=VALUE for every job")
+
+
+def pytest_configure():
+    # Unwind when told to end, so that the running job is stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def make_weft(config, scratch):
@@ -55,8 +61,8 @@ class ProgramFile(pytest.File):
         return list(itertools.chain(*self.directives(key)))
 
     def runs(self):
-        """Pairs of a rank count (None for a unit test) and the settings to run with."""
-        counts = [None] if self.path.parent.name == "unit" else self.words("ranks")
+        """Pairs of a rank count (None to run alone) and the settings to run with."""
+        counts = self.words("ranks") or ([None] if self.path.parent.name == "unit" else [])
         if not counts:
             raise self.CollectError(f"{self.path}: the first comment needs a line `ranks: 1 2 4`")
         for words in [[], *self.directives("with")]:
