@@ -37,6 +37,10 @@ struct tcp_plan {
 bool tcp_card_survey(struct tcp_card *card, struct tcp_interface_names *names,
                      char reason[WEFT_REASON_SIZE]);
 
+/* Gives a nonblocking socket that listens at the card's addresses, on one of tcp_ports, and puts
+ * that port in the card; or gives -1. */
+int tcp_card_listen(struct tcp_card *card, char reason[WEFT_REASON_SIZE]);
+
 size_t tcp_card_size(const struct tcp_card *card);
 
 /* False if the bytes are not a card. */

@@ -221,58 +221,72 @@ static bool parse_ports(const char *text, struct port_range *range)
 }
 
 /* One socket serves both families. With no address to publish, it stays on loopback. */
-static struct tcp_address listening_address(void)
+static struct tcp_address listening_address(const struct tcp_card *card)
 {
     struct tcp_address any = tcp_loopback;
-    for (int i = 0; i < tcp.card.count; i++) {
-        if (!tcp_address_is_v4(&tcp.card.addresses[i]))
+    for (int i = 0; i < card->count; i++) {
+        if (!tcp_address_is_v4(&card->addresses[i]))
             return (struct tcp_address){.prefix = 0};
         memset(any.bytes + sizeof any.bytes - sizeof(struct in_addr), 0, sizeof(struct in_addr));
     }
     return any;
 }
 
-static bool listen_on(const struct tcp_address *address, uint16_t port)
+static int listen_on(const struct tcp_address *address, uint16_t port, uint16_t *bound)
 {
     static const int yes = 1, no = 0;
     union tcp_socket_address local;
     socklen_t size = tcp_address_to(address, port, &local);
-    tcp_watch_close(&listener);
     int descriptor = socket(local.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (descriptor < 0)
-        return false;
-    listener.descriptor = descriptor;
+        return -1;
     if (local.any.sa_family == AF_INET6)
         setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
     if (port != 0) /* the connections of an earlier job may linger on it */
         setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
     if (bind(descriptor, &local.any, size) != 0 || listen(descriptor, SOMAXCONN) != 0 ||
-        getsockname(descriptor, &local.any, &size) != 0)
-        return false;
-    tcp.card.port = ntohs(local.v4.sin_port); /* in the same place for both families */
-    return tcp_watch_for(&listener, EPOLLIN);
+        getsockname(descriptor, &local.any, &size) != 0) {
+        int cause = errno;
+        close(descriptor);
+        errno = cause;
+        return -1;
+    }
+    *bound = ntohs(local.v4.sin_port); /* in the same place for both families */
+    return descriptor;
 }
 
-bool tcp_listener_open(char reason[WEFT_REASON_SIZE])
+int tcp_card_listen(struct tcp_card *card, char reason[WEFT_REASON_SIZE])
 {
     struct port_range range;
     if (!parse_ports(parameters.tcp_ports, &range)) {
         snprintf(reason, WEFT_REASON_SIZE,
                  "tcp_ports is \"%.60s\", not a range of ports such as 40000-40127",
                  parameters.tcp_ports);
-        return false;
+        return -1;
     }
-    listener.ready = accept_strangers;
-    pause_timer.expire = resume_listening;
-    struct tcp_address address = listening_address();
+    struct tcp_address address = listening_address(card);
     for (long port = range.first; port <= range.last; port++) {
-        if (listen_on(&address, (uint16_t)port))
-            return true;
+        int descriptor = listen_on(&address, (uint16_t)port, &card->port);
+        if (descriptor >= 0)
+            return descriptor;
         if (errno != EADDRINUSE && errno != EACCES)
             break;
     }
-    snprintf(reason, WEFT_REASON_SIZE, "cannot listen on a TCP port of %s (%m)%s", tcp.card.host,
+    snprintf(reason, WEFT_REASON_SIZE, "cannot listen on a TCP port of %s (%m)%s", card->host,
              range.first ? ": tcp_ports needs a free one for each rank of the host" : "");
+    return -1;
+}
+
+bool tcp_listener_open(char reason[WEFT_REASON_SIZE])
+{
+    listener.ready = accept_strangers;
+    pause_timer.expire = resume_listening;
+    listener.descriptor = tcp_card_listen(&tcp.card, reason);
+    if (listener.descriptor < 0)
+        return false;
+    if (tcp_watch_for(&listener, EPOLLIN))
+        return true;
+    snprintf(reason, WEFT_REASON_SIZE, "cannot watch sockets (%m)");
     return false;
 }
 
