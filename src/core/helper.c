@@ -112,7 +112,7 @@ static void create_thread(void)
                  strerror(error));
 }
 
-void helper_rouse(void)
+NOINLINE void helper_rouse(void)
 {
     progress.helper_parked = false;
     if (running)

@@ -42,7 +42,7 @@ static void end_favour(struct lane_thread *favourite)
     counters.bias_revocations++;
 }
 
-void lane_enter_slowly(void)
+NOINLINE void lane_enter_slowly(void)
 {
     atomic_store_explicit(&lane_self.inside, false, memory_order_release);
     if (pthread_mutex_trylock(&mutex) != 0) {
@@ -59,7 +59,7 @@ void lane_enter_slowly(void)
     }
 }
 
-void lane_leave_slowly(void)
+NOINLINE void lane_leave_slowly(void)
 {
     bool contended = atomic_load_explicit(&contenders, memory_order_relaxed) > 0;
     /* Nobody is favoured while threads sleep, so that whoever leaves looks after them. */

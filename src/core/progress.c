@@ -43,7 +43,7 @@ void progress_withdraw(struct task *task)
 }
 
 /* Tasks are taken one at a time, as others may poll while one of them calls the program. */
-bool progress_run_tasks(void)
+NOINLINE bool progress_run_tasks(void)
 {
     bool happened = false;
     for (size_t left = task_count; left > 0 && task_count > 0; left--) {
@@ -82,7 +82,7 @@ static uint32_t count_poll(void)
     return polls;
 }
 
-bool progress_poll(bool thorough)
+NOINLINE bool progress_poll(bool thorough)
 {
     if (!on_helper_thread)
         count_poll();
@@ -156,12 +156,12 @@ static NOINLINE bool spin_politely(progress_condition *condition, void *argument
     return holds;
 }
 
-bool progress_spin(progress_condition *condition, void *argument)
+NOINLINE bool progress_spin(progress_condition *condition, void *argument)
 {
     return spin(condition, argument) || spin_politely(condition, argument);
 }
 
-void progress_wait(progress_condition *condition, void *argument)
+NOINLINE void progress_wait(progress_condition *condition, void *argument)
 {
     while (!progress_spin(condition, argument)) {
         sleep_for_news(condition, argument);
@@ -170,7 +170,7 @@ void progress_wait(progress_condition *condition, void *argument)
     }
 }
 
-bool progress_test(progress_condition *condition, void *argument)
+NOINLINE bool progress_test(progress_condition *condition, void *argument)
 {
     static unsigned vain_tests;
     bool lingering = vain_tests >= POLLS_BEFORE_YIELDING;

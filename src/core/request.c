@@ -64,7 +64,7 @@ static enum task_outcome destroy_freed(struct task *task)
 
 static struct task destroyer = {.run = destroy_freed, .calls_program = true};
 
-void request_destroy_later(struct request *request)
+NOINLINE void request_destroy_later(struct request *request)
 {
     request_check_unwatched(request);
     list_append(&freed, &request->key_link);

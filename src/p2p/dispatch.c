@@ -1,6 +1,7 @@
 /* Frames on their way in: checked, put back in order, and handed to the handler of their kind. */
 #include "base/counter.h"
 #include "p2p/failure.h"
+#include "p2p/message.h"
 #include "p2p/stored_frame.h"
 
 #include <stdlib.h>
@@ -70,8 +71,8 @@ static ALWAYS_INLINE int dispatch(struct weft_peer *peer, uint8_t kind, const vo
     return UNLIKELY(!list_is_empty(&peer->early)) ? handle_early(peer) : 0;
 }
 
-static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,
-                    const void *data, size_t size)
+static NOINLINE void deliver_any(struct weft_peer *peer, uint8_t kind, const void *header,
+                                 size_t header_size, const void *data, size_t size)
 {
     if (UNLIKELY(peer->error))
         return;
@@ -80,6 +81,22 @@ static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, si
                     : wire_bad_frame(peer, "an unknown kind of frame");
     if (UNLIKELY(error))
         wire_fail_peer(peer, error);
+}
+
+/* Most frames are eager messages that come in order and find their receive first in line. */
+static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,
+                    const void *data, size_t size)
+{
+    if (LIKELY(kind == FRAME_EAGER && header_size == sizeof(struct envelope) && !peer->error &&
+               lead_of(peer, header) == 0 && list_is_empty(&peer->early))) {
+        struct request *request = receive_first_in_line(header, size);
+        if (LIKELY(request)) {
+            peer->expected_sequence++;
+            receive_short(peer, request, header, data, size);
+            return;
+        }
+    }
+    deliver_any(peer, kind, header, header_size, data, size);
 }
 
 static void *place(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,

@@ -59,7 +59,7 @@ static bool posted_is_indexed(const struct match_queues *queues)
     return queues->index && queues->index->posted.slots;
 }
 
-void match_index_posted(struct match_queues *queues, struct request *request)
+NOINLINE void match_index_posted(struct match_queues *queues, struct request *request)
 {
     if (!posted_is_indexed(queues))
         return;
@@ -126,7 +126,7 @@ static struct request *walk_posted(struct match_queues *queues, int source, int 
     return NULL;
 }
 
-struct request *match_search_posted(struct match_queues *queues, int source, int tag)
+NOINLINE struct request *match_search_posted(struct match_queues *queues, int source, int tag)
 {
     struct request *request = walk_posted(queues, source, tag);
     if (request)
@@ -169,7 +169,7 @@ void match_add_unexpected(struct match_queues *queues, struct arrival *arrival)
 }
 
 /* A receive with both wildcards takes the first message, so it needs no index. */
-struct arrival *match_search_unexpected(struct match_queues *queues, int source, int tag)
+NOINLINE struct arrival *match_search_unexpected(struct match_queues *queues, int source, int tag)
 {
     enum wildcards wildcards = wildcards_of(source, tag);
     size_t steps = 0;
@@ -188,7 +188,7 @@ struct arrival *match_search_unexpected(struct match_queues *queues, int source,
     return NULL;
 }
 
-void match_remove_unexpected(struct match_queues *queues, struct arrival *arrival)
+NOINLINE void match_remove_unexpected(struct match_queues *queues, struct arrival *arrival)
 {
     list_remove(&arrival->link);
     for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++) {

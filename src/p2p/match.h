@@ -37,15 +37,27 @@ static inline void match_post(struct match_queues *queues, struct request *reque
 
 void match_withdraw_posted(struct match_queues *queues, struct request *request);
 
+/* The oldest receive, if it matches and no index has to be kept up; else NULL. */
+static inline struct request *match_first_posted(struct match_queues *queues, int source, int tag)
+{
+    if (list_is_empty(&queues->posted) || UNLIKELY(queues->index))
+        return NULL;
+    struct request *first = CONTAINER_OF(queues->posted.next, struct request, link);
+    return LIKELY(matches(first->rank, first->tag, source, tag)) ? first : NULL;
+}
+
+static inline void match_take_first_posted(struct match_queues *queues)
+{
+    list_pop(&queues->posted)->next = NULL;
+}
+
 /* Removes and returns the receive that a message belongs to, or NULL. */
 static inline struct request *match_take_posted(struct match_queues *queues, int source, int tag)
 {
-    if (list_is_empty(&queues->posted))
-        return NULL;
-    struct request *first = CONTAINER_OF(queues->posted.next, struct request, link);
-    if (UNLIKELY(queues->index || !matches(first->rank, first->tag, source, tag)))
-        return match_search_posted(queues, source, tag);
-    list_pop(&queues->posted)->next = NULL;
+    struct request *first = match_first_posted(queues, source, tag);
+    if (UNLIKELY(!first))
+        return list_is_empty(&queues->posted) ? NULL : match_search_posted(queues, source, tag);
+    match_take_first_posted(queues);
     return first;
 }
 

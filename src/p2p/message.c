@@ -268,7 +268,7 @@ static NOINLINE void pull(struct message *message, struct request *request)
         rendezvous_pull(transfer, copy.send_id, copy.address);
 }
 
-void message_receive(struct message *message, struct request *request)
+NOINLINE void message_receive(struct message *message, struct request *request)
 {
     if (UNLIKELY(!message->data)) {
         pull(message, request);

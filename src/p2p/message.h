@@ -1,6 +1,7 @@
 /* The receiving side: what happens when a message arrives, and when it meets its receive. */
 #pragma once
 
+#include "p2p/credit.h"
 #include "p2p/match.h"
 #include "p2p/protocol.h"
 
@@ -38,6 +39,32 @@ static inline int receive_accept(struct request *request, int source, int tag, i
     request->status.tag = tag;
     request->status.bytes = MIN(size, request->size);
     return UNLIKELY(size > request->size) ? truncation_error(request, size) : 0;
+}
+
+/* Takes the receive for an eager message, if it is the first that is posted and has room in one
+ * piece. NULL leaves the message to its handler. */
+static ALWAYS_INLINE struct request *receive_first_in_line(const struct envelope *envelope,
+                                                           size_t size)
+{
+    struct match_queues *queues = envelope_queues(envelope);
+    struct request *first =
+        queues ? match_first_posted(queues, envelope->source, envelope->tag) : NULL;
+    if (UNLIKELY(!first || (int64_t)size > first->size || !first->type->contiguous))
+        return NULL;
+    match_take_first_posted(queues);
+    return first;
+}
+
+static ALWAYS_INLINE void receive_short(struct weft_peer *peer, struct request *request,
+                                        const struct envelope *envelope, const void *data,
+                                        size_t size)
+{
+    request->status.source = envelope->source;
+    request->status.tag = envelope->tag;
+    request->status.bytes = (int64_t)size;
+    copy_bytes(datatype_start(request->type, request->buffer), data, size);
+    credit_repay(peer, credit_price((int64_t)size));
+    request_complete(request, 0);
 }
 
 /* Queues a message whose data is all at hand. `credit` is repaid when it is consumed. */

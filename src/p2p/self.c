@@ -1,7 +1,7 @@
 #include "p2p/self.h"
 
-void self_copy(const struct weft_peer *peer, const struct datatype *from_type, const void *from,
-               const struct datatype *to_type, void *to, int64_t size)
+NOINLINE void self_copy(const struct weft_peer *peer, const struct datatype *from_type,
+                        const void *from, const struct datatype *to_type, void *to, int64_t size)
 {
     int64_t segment = (int64_t)peer->rails[0]->frame_limit;
     for (int64_t offset = 0; offset < size; offset += segment)
