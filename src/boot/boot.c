@@ -24,12 +24,11 @@ static void forget_launcher(void)
     boot_state = (struct boot_state){.descriptor = -1};
 }
 
-/* A rank holds a few descriptors for each peer that it talks to. */
-static void make_room_for_peers(void)
+void boot_make_room_for_peers(int count)
 {
     struct rlimit limit;
-    rlim_t wanted = 512 + 4 * (rlim_t)boot_job.size;
-    if (boot_job.size > 1 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < wanted) {
+    rlim_t wanted = 512 + 4 * (rlim_t)count;
+    if (count > 1 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < wanted) {
         limit.rlim_cur = MIN(wanted + limit.rlim_cur, limit.rlim_max);
         setrlimit(RLIMIT_NOFILE, &limit);
     }
@@ -86,7 +85,7 @@ int boot_start(void)
     TRY(join_launcher());
     if (!method)
         TRY(start_with(&boot_single));
-    make_room_for_peers();
+    boot_make_room_for_peers(boot_job.size);
     return 0;
 }
 

@@ -22,6 +22,9 @@ extern struct boot_job {
 /* Finds the launcher, or makes this process a job of one. */
 int boot_start(void);
 
+/* Raises the limit on open files, as a rank holds a few for each peer that it talks to. */
+void boot_make_room_for_peers(int count);
+
 /* Which host a rank of this job runs on, from 0 to host_count - 1. Needs no communication. */
 int boot_host_of(int rank);
 

@@ -9,6 +9,9 @@
 /* Holds a struct contact in hexadecimal. */
 #define CONTACT_VARIABLE "_WEFT_CONTACT"
 
+/* In a spawned job and its launcher: the name of the port at which the parents wait. */
+#define PARENT_VARIABLE "_WEFT_PARENT"
+
 struct contact {
     uint64_t agent; /* random; names the agent's sockets */
     uint64_t job;
@@ -21,6 +24,7 @@ enum socket_name {
     SOCKET_TETHER, /* see contact_tether */
     SOCKET_CPU,    /* held by the job that has bound a rank to this CPU */
     SOCKET_RANK,   /* held by the process that is this rank of another launcher */
+    SOCKET_PORT,   /* from MPI_Open_port */
 };
 
 /* What a rank shows its agent in place of the secret. */

@@ -1,6 +1,8 @@
 #include "comm/bridge.h"
 
+#include "boot/boot.h"
 #include "coll/coll.h"
+#include "comm/introduction.h"
 #include "comm/record.h"
 #include "core/peer.h"
 #include "datatype/datatype.h"
@@ -8,7 +10,31 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { MEMBER_SIZE = sizeof(struct bridge_member) };
+struct member {
+    struct weft_name name;
+    struct context_id context;
+    struct context_id local_context; /* for the intercommunicator's `local` */
+};
+
+enum {
+    MEMBER_SIZE = sizeof(struct member),
+    MOST_INTRODUCED = 2 * BOOT_CARD_LIMIT /* per member */
+};
+
+struct bridge {
+    struct comm *local, *inter;
+    int leader;
+    struct leader_line *line; /* NULL except at the leader */
+    struct member *members, *remote_members;
+    int remote_size;
+    struct introduction introduction; /* of the remote group; empty within one job */
+};
+
+static int refuse_other_side(void)
+{
+    return fail(WEFT_ERR_OTHER, "the remote leader sent no valid group; check that both leaders "
+                                "are in the same call, with the same tag and version of Weft");
+}
 
 static int gather_members(struct bridge *bridge)
 {
@@ -17,51 +43,119 @@ static int gather_members(struct bridge *bridge)
     bridge->members = calloc(local->size, MEMBER_SIZE);
     if (!bridge->members)
         return fail_no_memory("a communicator");
-    struct bridge_member own = {process_name(group_process(local->group, local->rank)),
-                                inter->context->id, inter->local->context->id};
+    struct member own = {process_name(group_process(local->group, local->rank)), inter->context->id,
+                         inter->local->context->id};
     TRY(weft_allgather(&own, MEMBER_SIZE, bytes, bridge->members, MEMBER_SIZE, bytes, local));
     comm_set_groups(inter->local, local->group, local->group);
     return comm_set_contexts(inter->local, &bridge->members->local_context, MEMBER_SIZE);
 }
 
-int bridge_begin(struct bridge *bridge, struct comm *local, struct errhandler *errhandler)
+static int expect_members(struct bridge *bridge, int64_t count)
 {
-    *bridge = (struct bridge){.local = local};
-    TRY(comm_open(errhandler, true, &bridge->inter));
-    int error = gather_members(bridge);
-    if (error) {
-        free(bridge->members);
-        comm_release(bridge->inter);
-    }
-    return error;
-}
-
-int bridge_expect(struct bridge *bridge, int64_t remote_size)
-{
-    if (remote_size < 1 || remote_size > INT_MAX - bridge->local->size)
-        return fail(WEFT_ERR_OTHER, "the remote leader sent no valid group; check that both "
-                                    "leaders are in the same call, with the same tag");
-    bridge->remote_size = (int)remote_size;
-    bridge->remote_members = calloc(remote_size, MEMBER_SIZE);
+    if (count < 1 || count > INT_MAX - bridge->local->size)
+        return refuse_other_side();
+    bridge->remote_size = (int)count;
+    bridge->remote_members = calloc(count, MEMBER_SIZE);
     return bridge->remote_members ? 0 : fail_no_memory("a communicator");
 }
 
-static int share_remote_members(struct bridge *bridge, int leader, int leader_error)
+static int expect_introduction(struct bridge *bridge, uint64_t size)
 {
-    struct datatype *bytes = datatype_predefined(WEFT_BYTE);
+    if (size == 0 || size > (uint64_t)bridge->remote_size * MOST_INTRODUCED)
+        return refuse_other_side();
+    bridge->introduction = (struct introduction){malloc(size), size};
+    return bridge->introduction.bytes ? 0 : fail_no_memory("the addresses of a group");
+}
+
+static bool are_of_this_job(const struct member *members, int count)
+{
+    for (int rank = 0; rank < count; rank++)
+        if (members[rank].name.job != boot_job.id)
+            return false;
+    return true;
+}
+
+static int swap_introductions(struct bridge *bridge, const struct introduction *own)
+{
+    struct leader_line *line = bridge->line;
+    uint64_t own_size = own->size, size;
+    TRY(line->swap(line, &own_size, sizeof own_size, &size, sizeof size));
+    TRY(expect_introduction(bridge, size));
+    return line->swap(line, own->bytes, own->size, bridge->introduction.bytes, size);
+}
+
+static int swap_groups(struct bridge *bridge)
+{
+    struct leader_line *line = bridge->line;
     struct {
-        int class_of_error, remote_size;
-    } news = {error_class(leader_error), bridge->remote_size};
-    TRY(weft_bcast(&news, sizeof news, bytes, leader, bridge->local));
-    TRY(leader_error);
-    if (news.class_of_error)
-        return fail(news.class_of_error,
-                    "rank %d, the local leader, could not join the other group; see its error",
-                    leader);
-    if (bridge->local->rank != leader)
-        TRY(bridge_expect(bridge, news.remote_size));
-    return weft_bcast(bridge->remote_members, (int64_t)bridge->remote_size * MEMBER_SIZE, bytes,
-                      leader, bridge->local);
+        int64_t size;
+        uint64_t check;
+    } own = {bridge->local->size, line->check}, theirs;
+    TRY(line->swap(line, &own, sizeof own, &theirs, sizeof theirs));
+    if (theirs.check != own.check)
+        return refuse_other_side();
+    TRY(expect_members(bridge, theirs.size));
+    TRY(line->swap(line, bridge->members, own.size * MEMBER_SIZE, bridge->remote_members,
+                   theirs.size * MEMBER_SIZE));
+    if (are_of_this_job(bridge->members, bridge->local->size) &&
+        are_of_this_job(bridge->remote_members, bridge->remote_size))
+        return 0;
+    struct introduction introduction;
+    int error = introduction_write(bridge->local->group, &introduction);
+    if (!error)
+        error = swap_introductions(bridge, &introduction);
+    free(introduction.bytes);
+    return error;
+}
+
+static int broadcast(const struct bridge *bridge, void *data, size_t size)
+{
+    return weft_bcast(data, (int64_t)size, datatype_predefined(WEFT_BYTE), bridge->leader,
+                      bridge->local);
+}
+
+/* Tells the group whether its leader has failed. */
+static int share_outcome(const struct bridge *bridge, int leader_error)
+{
+    int class_of_error = error_class(leader_error);
+    TRY(broadcast(bridge, &class_of_error, sizeof class_of_error));
+    if (leader_error || !class_of_error)
+        return leader_error;
+    return fail(class_of_error,
+                "rank %d, the root or leader, could not join the other group; see its error",
+                bridge->leader);
+}
+
+static int share_remote_group(struct bridge *bridge)
+{
+    int64_t sizes[] = {bridge->remote_size, (int64_t)bridge->introduction.size};
+    TRY(broadcast(bridge, sizes, sizeof sizes));
+    if (!bridge->line)
+        TRY(expect_members(bridge, sizes[0]));
+    TRY(broadcast(bridge, bridge->remote_members, sizes[0] * MEMBER_SIZE));
+    if (sizes[1] == 0)
+        return 0;
+    if (!bridge->line)
+        TRY(expect_introduction(bridge, sizes[1]));
+    return broadcast(bridge, bridge->introduction.bytes, sizes[1]);
+}
+
+/* Transports turn strangers away, so nobody goes on until everybody knows everybody. */
+static int take_introduction(const struct bridge *bridge)
+{
+    int error = introduction_read(&bridge->introduction);
+    int own = error_class(error), local = 0, remote = 0, leader_error = 0;
+    TRY(weft_reduce(&own, &local, 1, datatype_predefined(WEFT_INT),
+                    object_find(OBJECT_OP, WEFT_MAX), bridge->leader, bridge->local));
+    if (bridge->line)
+        leader_error =
+            bridge->line->swap(bridge->line, &local, sizeof local, &remote, sizeof remote);
+    if (!leader_error && (local || remote))
+        leader_error =
+            fail(WEFT_ERR_OTHER,
+                 "a process could not take in the other group's addresses; see its error");
+    int shared = share_outcome(bridge, leader_error);
+    return error ? error : shared;
 }
 
 static int find_remote_processes(const struct bridge *bridge, int *numbers)
@@ -109,12 +203,25 @@ static int take_remote_members(const struct bridge *bridge)
     return comm_set_contexts(bridge->inter, &bridge->remote_members->context, MEMBER_SIZE);
 }
 
-int bridge_finish(struct bridge *bridge, int leader, int leader_error, struct comm **inter)
+static int build(struct bridge *bridge, int leader_error)
 {
-    int error = share_remote_members(bridge, leader, leader_error);
-    if (!error)
-        error = take_remote_members(bridge);
-    free(bridge->members);
-    free(bridge->remote_members);
-    return comm_finish(bridge->inter, error, inter);
+    TRY(gather_members(bridge));
+    TRY(share_outcome(bridge, bridge->line ? swap_groups(bridge) : leader_error));
+    TRY(share_remote_group(bridge));
+    if (bridge->introduction.size > 0)
+        TRY(take_introduction(bridge));
+    return take_remote_members(bridge);
+}
+
+int comm_bridge(struct comm *local, int leader, struct leader_line *line, int leader_error,
+                struct comm **inter)
+{
+    bool has_line = local->rank == leader && !leader_error;
+    struct bridge bridge = {.local = local, .leader = leader, .line = has_line ? line : NULL};
+    TRY(comm_open(local->errhandler, true, &bridge.inter));
+    int error = build(&bridge, leader_error);
+    free(bridge.members);
+    free(bridge.remote_members);
+    free(bridge.introduction.bytes);
+    return comm_finish(bridge.inter, error, inter);
 }

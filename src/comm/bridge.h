@@ -1,30 +1,18 @@
-/* Making an intercommunicator from two groups. Each group calls bridge_begin, the two leaders swap
- * their lists of members by whatever means they have, and each group calls bridge_finish. */
+/* Making an intercommunicator from two groups whose leaders have a line to each other. Where more
+ * than one job takes part, this also makes the processes known to each other. */
 #pragma once
 
 #include "core/comm.h"
-#include "transport/transport.h"
 
-/* Means the same in every process, so it can be sent as it is. */
-struct bridge_member {
-    struct weft_name name;
-    struct context_id context;
-    struct context_id local_context; /* for the intercommunicator's `local` */
+/* Usually the first member of a larger record. */
+struct leader_line {
+    /* Sends one block to the other leader, and receives one of exactly `in_size` bytes. */
+    int (*swap)(struct leader_line *line, const void *out, size_t out_size, void *in,
+                size_t in_size);
+    uint64_t check; /* the other leader's must be the same */
 };
 
-struct bridge {
-    struct comm *local, *inter;
-    struct bridge_member *members;        /* of the local group */
-    struct bridge_member *remote_members; /* the leader fills these; see bridge_expect */
-    int remote_size;
-};
-
-/* Collective over `local`. After success, bridge_finish must follow. */
-int bridge_begin(struct bridge *bridge, struct comm *local, struct errhandler *errhandler);
-
-/* Checks a size that the other side has sent, and makes room for its members. */
-int bridge_expect(struct bridge *bridge, int64_t remote_size);
-
-/* Collective over the local group. Shares the leader's remote members, or its error, which then
- * becomes everybody's. By now each process must know the remote ones (see process_add). */
-int bridge_finish(struct bridge *bridge, int leader, int leader_error, struct comm **inter);
+/* Collective over both groups. Only the leader needs a line; or it brings the error that left it
+ * without one, which then is its whole group's. The result has the local group's error handler. */
+int comm_bridge(struct comm *local, int leader, struct leader_line *line, int leader_error,
+                struct comm **inter);

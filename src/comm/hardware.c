@@ -1,5 +1,6 @@
 #include "comm/hardware.h"
 
+#include "boot/library.h"
 #include "comm/calls.h"
 #include "core/info.h"
 
@@ -18,33 +19,37 @@ static const struct {
     {"hwloc://Core", HWLOC_OBJ_CORE},         {"hwloc://PU", HWLOC_OBJ_PU},
 };
 
-#define EACH_FUNCTION(X)                                                                           \
-    X(topology_init)                                                                               \
-    X(topology_set_flags)                                                                          \
-    X(topology_load)                                                                               \
-    X(topology_destroy)                                                                            \
-    X(get_cpubind)                                                                                 \
-    X(get_type_depth)                                                                              \
-    X(get_obj_by_depth) X(bitmap_alloc) X(bitmap_free) X(bitmap_isincluded)
-
 static struct {
-#define MEMBER(name) __typeof__(&hwloc_##name) name;
-    EACH_FUNCTION(MEMBER)
-#undef MEMBER
+    __typeof__(hwloc_topology_init) *topology_init;
+    __typeof__(hwloc_topology_set_flags) *topology_set_flags;
+    __typeof__(hwloc_topology_load) *topology_load;
+    __typeof__(hwloc_topology_destroy) *topology_destroy;
+    __typeof__(hwloc_get_cpubind) *get_cpubind;
+    __typeof__(hwloc_get_type_depth) *get_type_depth;
+    __typeof__(hwloc_get_obj_by_depth) *get_obj_by_depth;
+    __typeof__(hwloc_bitmap_alloc) *bitmap_alloc;
+    __typeof__(hwloc_bitmap_free) *bitmap_free;
+    __typeof__(hwloc_bitmap_isincluded) *bitmap_isincluded;
 } hwloc;
 
 /* Loading it takes longer than all of MPI_Init, so only the calls that need it do. */
 static int load_hwloc(void)
 {
-    static void *library;
-    if (!library)
-        library = dlopen("libhwloc.so.15", RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return fail(WEFT_ERR_OTHER, "%s; install hwloc 2 (libhwloc15 on Debian)", dlerror());
-#define RESOLVE(name) hwloc.name = (__typeof__(hwloc.name))dlsym(library, "hwloc_" #name);
-    EACH_FUNCTION(RESOLVE)
-#undef RESOLVE
-    return 0;
+    static const struct library_symbol symbols[] = {
+        {"hwloc_topology_init", &hwloc.topology_init},
+        {"hwloc_topology_set_flags", &hwloc.topology_set_flags},
+        {"hwloc_topology_load", &hwloc.topology_load},
+        {"hwloc_topology_destroy", &hwloc.topology_destroy},
+        {"hwloc_get_cpubind", &hwloc.get_cpubind},
+        {"hwloc_get_type_depth", &hwloc.get_type_depth},
+        {"hwloc_get_obj_by_depth", &hwloc.get_obj_by_depth},
+        {"hwloc_bitmap_alloc", &hwloc.bitmap_alloc},
+        {"hwloc_bitmap_free", &hwloc.bitmap_free},
+        {"hwloc_bitmap_isincluded", &hwloc.bitmap_isincluded},
+    };
+    if (library_load("libhwloc.so.15", symbols, COUNT_OF(symbols)))
+        return 0;
+    return fail(WEFT_ERR_OTHER, "%s; install hwloc 2 (libhwloc15 on Debian)", dlerror());
 }
 
 const char *hardware_level_name(int level)

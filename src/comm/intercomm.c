@@ -12,25 +12,17 @@ static int check_leader(const char *argument, int leader, int size)
     return fail(WEFT_ERR_RANK, "%s is %d, but must be from 0 to %d", argument, leader, size - 1);
 }
 
-static int swap_members(struct bridge *bridge, struct meeting *meeting, int other)
-{
-    struct {
-        int64_t size;
-        uint64_t check;
-    } own = {bridge->local->size, meeting->check}, theirs;
-    TRY(meeting_exchange(meeting, &own, sizeof own, other, &theirs, sizeof theirs, other));
-    TRY(meeting_verify(meeting, theirs.check));
-    TRY(bridge_expect(bridge, theirs.size));
-    return meeting_exchange(meeting, bridge->members, own.size * sizeof *bridge->members, other,
-                            bridge->remote_members, theirs.size * sizeof *bridge->members, other);
-}
-
-static int swap_over_peer(struct bridge *bridge, struct comm *peer, int remote_leader, int tag)
-{
-    TRY(check_leader("remote_leader", remote_leader, peer->remote_size));
+struct message_line {
+    struct leader_line base;
     struct meeting meeting;
-    meeting_on(&meeting, peer, tag);
-    return swap_members(bridge, &meeting, remote_leader);
+    int other; /* the remote leader's rank in the meeting */
+};
+
+static int swap_messages(struct leader_line *base, const void *out, size_t out_size, void *in,
+                         size_t in_size)
+{
+    struct message_line *line = (struct message_line *)base;
+    return meeting_exchange(&line->meeting, out, out_size, line->other, in, in_size, line->other);
 }
 
 int weft_intercomm_create(struct comm *local_comm, int local_leader, struct comm *peer_comm,
@@ -38,35 +30,29 @@ int weft_intercomm_create(struct comm *local_comm, int local_leader, struct comm
 {
     TRY(comm_require_intra(local_comm));
     TRY(check_leader("local_leader", local_leader, local_comm->size));
-    struct bridge bridge;
-    TRY(bridge_begin(&bridge, local_comm, local_comm->errhandler));
+    struct message_line line = {.base.swap = swap_messages, .other = remote_leader};
+    meeting_on(&line.meeting, peer_comm, tag);
     bool leads = local_comm->rank == local_leader;
-    int error = leads ? swap_over_peer(&bridge, peer_comm, remote_leader, tag) : 0;
-    return bridge_finish(&bridge, local_leader, error, newintercomm);
+    int error = leads ? check_leader("remote_leader", remote_leader, peer_comm->remote_size) : 0;
+    return comm_bridge(local_comm, local_leader, &line.base, error, newintercomm);
 }
 
 /* The leaders meet as a group of two, which both must list in the same order. */
-static int swap_without_parent(struct bridge *bridge, int own, int other, const char *stringtag)
+static int lead_without_parent(struct comm *local, int other, const char *stringtag,
+                               struct comm **inter)
 {
+    int own = group_process(local->group, local->rank);
     bool first = process_precedes(own, other);
     struct group *pair;
-    TRY(group_from_list((int[]){first ? own : other, first ? other : own}, 2, NULL, &pair));
-    struct meeting meeting;
-    meeting_without_parent(&meeting, pair, stringtag);
-    int error = swap_members(bridge, &meeting, first ? 1 : 0);
+    int error = group_from_list((int[]){first ? own : other, first ? other : own}, 2, NULL, &pair);
+    if (error)
+        return comm_bridge(local, local->rank, NULL, error, inter);
+    struct message_line line = {.base.swap = swap_messages, .other = first ? 1 : 0};
+    meeting_without_parent(&line.meeting, pair, stringtag);
+    line.base.check = line.meeting.check;
+    error = comm_bridge(local, local->rank, &line.base, 0, inter);
     group_release(pair);
     return error;
-}
-
-static int bridge_groups(struct comm *local, int local_leader, int other, const char *stringtag,
-                         struct comm **inter)
-{
-    struct bridge bridge;
-    TRY(bridge_begin(&bridge, local, local->errhandler));
-    int own = group_process(local->group, local_leader);
-    bool leads = local->rank == local_leader;
-    int error = leads ? swap_without_parent(&bridge, own, other, stringtag) : 0;
-    return bridge_finish(&bridge, local_leader, error, inter);
 }
 
 int weft_intercomm_create_from_groups(struct group *local_group, int local_leader,
@@ -91,7 +77,8 @@ int weft_intercomm_create_from_groups(struct group *local_group, int local_leade
     meeting_without_parent(&meeting, local_group, stringtag);
     struct comm *local;
     TRY(meeting_make_comm(&meeting, local_group, errhandler, &local));
-    int error = bridge_groups(local, local_leader, other, stringtag, newintercomm);
+    int error = leads ? lead_without_parent(local, other, stringtag, newintercomm)
+                      : comm_bridge(local, local_leader, NULL, 0, newintercomm);
     comm_release(local);
     if (!error)
         comm_take_hints(*newintercomm, info);

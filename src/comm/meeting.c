@@ -52,11 +52,6 @@ static int refuse_stranger(void)
                                 "each one that is made at the same time a different tag");
 }
 
-int meeting_verify(const struct meeting *meeting, uint64_t check)
-{
-    return check == meeting->check ? 0 : refuse_stranger();
-}
-
 int meeting_exchange(struct meeting *meeting, const void *out, size_t out_size, int destination,
                      void *in, size_t in_size, int source)
 {
@@ -100,7 +95,8 @@ static int gather_greetings(struct meeting *meeting, const struct group *group,
     }
     memcpy(ring, ring + group->size, group->rank * sizeof *ring);
     for (int rank = 0; rank < group->size; rank++)
-        TRY(meeting_verify(meeting, ring[rank].check));
+        if (ring[rank].check != meeting->check)
+            return refuse_stranger();
     return 0;
 }
 

@@ -22,9 +22,6 @@ void meeting_without_parent(struct meeting *meeting, struct group *group, const 
 int meeting_exchange(struct meeting *meeting, const void *out, size_t out_size, int destination,
                      void *in, size_t in_size, int source);
 
-/* Refuses another process's `check` unless it is our own. */
-int meeting_verify(const struct meeting *meeting, uint64_t check);
-
 /* Makes a communicator for a group, all of whose members, and only they, come to the meeting. */
 int meeting_make_comm(struct meeting *meeting, struct group *group, struct errhandler *errhandler,
                       struct comm **comm);

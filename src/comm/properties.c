@@ -105,7 +105,7 @@ int weft_comm_get_info(struct comm *comm, struct info **info_used)
     return info_finish(info_used, error);
 }
 
-int weft_comm_free(struct comm **comm)
+int comm_free(struct comm **comm, int (*last_use)(struct comm *comm))
 {
     struct comm *freed = *comm;
     if (object_is_predefined(&freed->object))
@@ -116,8 +116,15 @@ int weft_comm_free(struct comm **comm)
                     "the communicator was freed before, through a copy of its handle");
     TRY(attributes_delete(ATTRIBUTES_OF(OBJECT_COMM, freed)));
     buffered_detach(freed);
+    if (last_use)
+        TRY(last_use(freed));
     freed->freed = true;
     comm_release(freed);
     *comm = NULL;
     return 0;
+}
+
+int weft_comm_free(struct comm **comm)
+{
+    return comm_free(comm, NULL);
 }

@@ -6,3 +6,6 @@
 
 /* Takes the hints that `info`, which may be NULL, has for a communicator. */
 void comm_take_hints(struct comm *comm, const struct info *info);
+
+/* MPI_Comm_free. `last_use`, if there is one, runs after the delete callbacks. */
+int comm_free(struct comm **comm, int (*last_use)(struct comm *comm));

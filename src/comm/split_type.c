@@ -8,6 +8,7 @@
 #include "comm/record.h"
 #include "comm/session.h"
 #include "comm/split.h"
+#include "transport/registry.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -39,6 +40,15 @@ static int64_t host_color(const struct comm *comm)
     int64_t color;
     memcpy(&color, hash.bytes, sizeof color);
     return color & INT64_MAX;
+}
+
+/* Shared windows need a transport that shares memory, even on one host. */
+static bool can_share_memory(void)
+{
+    for (int i = 0; i < transports.active_count; i++)
+        if (transports.active[i]->share)
+            return true;
+    return false;
 }
 
 static int64_t pset_color(const struct comm *comm, const struct info *info)
@@ -116,7 +126,8 @@ static int split_by_type(struct comm *comm, int type, int key, struct info *info
                         resource_key, pset_key);
         return comm_split(comm, pset_color(comm, info), key, part);
     }
-    TRY(comm_split(comm, host_color(comm), key, part));
+    bool for_memory = type == WEFT_COMM_TYPE_SHARED || (type != WEFT_COMM_TYPE_HW_UNGUIDED && info_is(info, resource_key, whole_host));
+    TRY(comm_split(comm, for_memory && !can_share_memory() ? comm->rank : host_color(comm), key, part));
     if (type == WEFT_COMM_TYPE_SHARED || !*part)
         return 0;
     if (type == WEFT_COMM_TYPE_HW_UNGUIDED)

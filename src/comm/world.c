@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "boot/boot.h"
 #include "comm/calls.h"
+#include "comm/dynamic/spawn.h"
 #include "comm/environment.h"
 #include "comm/record.h"
 #include "comm/runtime.h"
@@ -29,7 +30,8 @@ static int create_world(int required)
 {
     TRY(comm_predefine(WEFT_COMM_WORLD, &world));
     TRY(comm_predefine(WEFT_COMM_SELF, &self));
-    return environment_publish(required);
+    TRY(environment_publish(required));
+    return parent_connect(world);
 }
 
 int weft_init_thread(int required, int *provided)
@@ -69,6 +71,7 @@ int weft_finalize(void)
     stage = FINALIZING;
     int error = attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, self));
     KEEP_FIRST(error, attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, world)));
+    KEEP_FIRST(error, parent_forget());
     buffered_detach(self);
     buffered_detach(world);
     KEEP_FIRST(error, runtime_finish(NULL));

@@ -1,5 +1,6 @@
 /* Splitting by hardware, with ranks pinned to the first two CPUs in turn.
- * ranks: 1 4 */
+ * ranks: 1 4
+ * with: WEFT_TRANSPORTS=self,tcp 2 */
 #include "check.h"
 
 #include <mpi.h>
@@ -65,10 +66,12 @@ int main(void)
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    CHECK_EQUAL(part_size(MPI_COMM_TYPE_SHARED, MPI_INFO_NULL), size);
+    const char *transports = getenv("WEFT_TRANSPORTS");
+    int sharing = !transports || strstr(transports, "shm") ? size : 1;
+    CHECK_EQUAL(part_size(MPI_COMM_TYPE_SHARED, MPI_INFO_NULL), sharing);
     CHECK_EQUAL(part_size(rank == 1 ? MPI_UNDEFINED : MPI_COMM_TYPE_SHARED, MPI_INFO_NULL),
-                rank == 1 ? 0 : size - (size > 1));
-    CHECK_EQUAL(guided_size(MPI_COMM_TYPE_HW_GUIDED, "mpi_shared_memory"), size);
+                rank == 1 ? 0 : sharing - (sharing > 1));
+    CHECK_EQUAL(guided_size(MPI_COMM_TYPE_HW_GUIDED, "mpi_shared_memory"), sharing);
     CHECK_EQUAL(guided_size(MPI_COMM_TYPE_HW_GUIDED, "abacus"), 0);
     CHECK_EQUAL(part_size(MPI_COMM_TYPE_HW_GUIDED, MPI_INFO_NULL), 0);
 

@@ -1,5 +1,6 @@
 #include "cli/mpiexec/launcher.h"
 
+#include "boot/contact.h"
 #include "cli/mpiexec/agent.h"
 #include "cli/mpiexec/console.h"
 #include "cli/mpiexec/input.h"
@@ -11,6 +12,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 enum { NOBODY = -1 };
@@ -224,6 +226,9 @@ static void time_is_up(struct timer *timer)
 int launcher_run(int time_limit_seconds, int grace_seconds)
 {
     static struct timer time_limit_timer = {.expired = time_is_up};
+    bool spawned = getenv(PARENT_VARIABLE);
+    if (spawned)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
     time_limit = time_limit_seconds;
     grace = grace_seconds;
     if (time_limit > 0)
@@ -236,5 +241,6 @@ int launcher_run(int time_limit_seconds, int grace_seconds)
         loop_turn();
     if (interruption && ended_well < job.options.size)
         settle(STATUS_SIGNAL_BASE + interruption);
-    return exit_status;
+    /* Parents take any other status for a failure that must end their own job. */
+    return spawned && !failed ? EXIT_SUCCESS : exit_status;
 }

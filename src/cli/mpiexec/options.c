@@ -52,6 +52,11 @@ static void take_size(const struct use *use)
     use->section->size = count_from(use->values[0], use->name);
 }
 
+static void take_argument_count(const struct use *use)
+{
+    use->section->argument_count = count_from(use->values[0], use->name);
+}
+
 static void take_ranks_per_host(const struct use *use)
 {
     use->options->ranks_per_host = count_from(use->values[0], use->name);
@@ -256,6 +261,7 @@ static const struct option {
     {{"genv"}, NAME_AND_VALUE, take_variable},
     {{"env"}, NAME_AND_VALUE, take_section_variable},
     {{"wdir", "wd"}, 1, take_directory},
+    {{"argc"}, 1, take_argument_count},
     {{"set"}, 1, take_parameter},
     {{"mca", "gmca", "prtemca", "pmixmca"}, 2, take_mca},
     {{"tag-output", "l", "prepend-rank"}, 0, take_tagging},
@@ -323,7 +329,9 @@ static char **parse_section(struct options *options, char **words)
         words = parse_option(options, section, words);
     if (*words && strcmp(*words, "--") == 0)
         words++;
-    for (; *words && strcmp(*words, ":") != 0; words++)
+    for (;
+         *words && (strcmp(*words, ":") != 0 || section->arguments.count < section->argument_count);
+         words++)
         strings_add(&section->arguments, *words);
     if (section->arguments.count == 0)
         refuse("no program is named; write mpiexec -n 4 ./program, or see mpiexec --help");

@@ -6,7 +6,8 @@
 
 /* What stands between two colons. */
 struct section {
-    int size; /* 0 if not given */
+    int size;           /* 0 if not given */
+    int argument_count; /* this many words are the program and its arguments, even colons */
     struct strings arguments, settings;
     const char *directory;
     struct host_list hosts;

@@ -1,0 +1,97 @@
+#include "comm/dynamic/connect.h"
+
+#include "base/parameter.h"
+#include "coll/coll.h"
+#include "comm/calls.h"
+#include "comm/dynamic/port.h"
+#include "comm/dynamic/socket_line.h"
+#include "comm/properties.h"
+#include "comm/record.h"
+#include "core/request.h"
+
+#include <unistd.h>
+
+int weft_open_port(char *port_name)
+{
+    return port_open(port_name);
+}
+
+int weft_close_port(const char *port_name)
+{
+    return port_close(port_name);
+}
+
+int comm_bridge_over_socket(struct comm *local, int root, int descriptor, int root_error,
+                            struct comm **inter)
+{
+    struct socket_line line = socket_line_over(descriptor, NO_DEADLINE);
+    int error = comm_bridge(local, root, &line.base, root_error, inter);
+    if (local->rank == root && !root_error)
+        close(descriptor);
+    return error;
+}
+
+static int64_t deadline_from(const struct info *info, int64_t usual_seconds)
+{
+    return port_deadline(info_get_number(info, "timeout", usual_seconds));
+}
+
+int weft_comm_accept(const char *port_name, struct info *info, int root, struct comm *comm,
+                     struct comm **newcomm)
+{
+    TRY(comm_require_intra(comm));
+    int descriptor = -1, error = 0;
+    if (comm->rank == root)
+        error = port_accept(port_name, deadline_from(info, 0), NULL, &descriptor);
+    return comm_bridge_over_socket(comm, root, descriptor, error, newcomm);
+}
+
+int weft_comm_connect(const char *port_name, struct info *info, int root, struct comm *comm,
+                      struct comm **newcomm)
+{
+    TRY(comm_require_intra(comm));
+    int descriptor = -1, error = 0;
+    if (comm->rank == root)
+        error =
+            port_connect(port_name, deadline_from(info, parameters.connect_timeout), &descriptor);
+    return comm_bridge_over_socket(comm, root, descriptor, error, newcomm);
+}
+
+int weft_comm_join(int fd, struct comm **intercomm)
+{
+    struct comm *self = object_find(OBJECT_COMM, WEFT_COMM_SELF);
+    if (!self)
+        return fail(WEFT_ERR_OTHER, "this call belongs to no session; call MPI_Init first");
+    struct socket_line line = socket_line_over(fd, NO_DEADLINE);
+    return comm_bridge(self, 0, &line.base, 0, intercomm);
+}
+
+struct pending {
+    const struct request *request;
+    const struct comm *comm;
+};
+
+/* The request's record may be given to another operation meanwhile. */
+static bool is_over(void *argument)
+{
+    const struct pending *pending = argument;
+    const struct request *request = pending->request;
+    bool exists = request->object.references > 0 || request->freed;
+    return !exists || request->owner != &pending->comm->object || request->complete ||
+           request->inactive;
+}
+
+static int finish_operations(struct comm *comm)
+{
+    for (uint32_t index = 0; index < object_tables[OBJECT_REQUEST].capacity; index++) {
+        struct pending pending = {object_find(OBJECT_REQUEST, index), comm};
+        if (pending.request && !is_over(&pending))
+            progress_wait(is_over, &pending);
+    }
+    return weft_barrier(comm);
+}
+
+int weft_comm_disconnect(struct comm **comm)
+{
+    return comm_free(comm, finish_operations);
+}

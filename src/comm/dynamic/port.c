@@ -1,0 +1,305 @@
+#include "comm/dynamic/port.h"
+
+#include "base/clock.h"
+#include "boot/contact.h"
+#include "boot/hex.h"
+#include "comm/dynamic/socket_line.h"
+#include "core/hooks.h"
+#include "transport/registry.h"
+#include "transport/tcp/card.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { MOST_ADDRESSES = 5, HANDSHAKE_SECONDS = 10 };
+enum { LOCAL, NETWORK, LISTENERS };
+static const char prefix[] = "weft:";
+
+/* A port's name is the prefix and this, in hexadecimal, up to its last address. */
+struct ticket {
+    struct secret secret;
+    uint16_t tcp_port;
+    struct tcp_address addresses[MOST_ADDRESSES];
+};
+_Static_assert(sizeof prefix + 2 * sizeof(struct ticket) <= PORT_NAME_SIZE, "a name fits");
+
+struct port {
+    struct list link;
+    struct secret secret;
+    int listeners[LISTENERS];
+};
+
+/* The server's greeting vouches for itself, so that a client can tell it from whatever else answers
+ * at one of the addresses. Then each side signs the other's nonce. */
+enum step { STEP_SOCKET_NAME, STEP_GREETING, STEP_ANSWER, STEP_CONFIRMATION };
+
+struct utterance {
+    struct secret nonce;
+    struct proof proof;
+};
+
+static struct list ports = LIST_EMPTY(ports);
+
+static struct proof sign(const struct secret *secret, enum step step, struct secret nonce)
+{
+    uint8_t text[sizeof nonce + 1] = {[sizeof nonce] = step};
+    memcpy(text, &nonce, sizeof nonce);
+    return proof_make(secret, text, sizeof text);
+}
+
+static bool is_signed(const struct proof *proof, const struct secret *secret, enum step step,
+                      struct secret nonce)
+{
+    struct proof expected = sign(secret, step, nonce);
+    return proof_equal(proof, &expected);
+}
+
+/* Anybody on the host can read a socket's name. */
+static uint64_t socket_number(const struct secret *secret)
+{
+    uint64_t number;
+    memcpy(&number, sign(secret, STEP_SOCKET_NAME, (struct secret){{0}}).bytes, sizeof number);
+    return number;
+}
+
+/* Names pass through files and terminals, so blanks around them and letter case do not matter. */
+static int read_name(const char *name, struct ticket *ticket, int *address_count)
+{
+    static const char blanks[] = " \t\r\n", byte_order_mark[] = "\xef\xbb\xbf";
+    const char *text = name + (strncmp(name, byte_order_mark, 3) == 0 ? 3 : 0);
+    text += strspn(text, blanks);
+    size_t length = strcspn(text, blanks), fixed = offsetof(struct ticket, addresses);
+    size_t size = (length - strlen(prefix)) / 2;
+    bool valid = strncasecmp(text, prefix, strlen(prefix)) == 0 && size >= fixed &&
+                 size <= sizeof *ticket && (size - fixed) % sizeof(struct tcp_address) == 0 &&
+                 !text[length + strspn(text + length, blanks)];
+    char digits[PORT_NAME_SIZE] = "";
+    for (size_t i = strlen(prefix); valid && i < length; i++)
+        digits[i - strlen(prefix)] = (char)tolower((unsigned char)text[i]);
+    if (!valid || !hex_decode(ticket, size, digits))
+        return fail(WEFT_ERR_PORT,
+                    "\"%.24s\" is not a port's name; pass on the whole text that "
+                    "MPI_Open_port gave",
+                    text);
+    *address_count = (int)((size - fixed) / sizeof(struct tcp_address));
+    return 0;
+}
+
+static int find_port(const char *name, struct port **port)
+{
+    struct ticket ticket;
+    int address_count;
+    TRY(read_name(name, &ticket, &address_count));
+    LIST_FOR_EACH (link, &ports) {
+        *port = CONTAINER_OF(link, struct port, link);
+        if (memcmp(&(*port)->secret, &ticket.secret, sizeof ticket.secret) == 0)
+            return 0;
+    }
+    return fail(WEFT_ERR_PORT, "this process has no such port open; use a port only in the process "
+                               "that opened it, and before MPI_Close_port");
+}
+
+static void destroy(struct port *port)
+{
+    for (int i = 0; i < LISTENERS; i++)
+        if (port->listeners[i] >= 0)
+            close(port->listeners[i]);
+    list_remove(&port->link);
+    free(port);
+}
+
+static void close_all(void)
+{
+    LIST_FOR_EACH_SAFE (link, &ports)
+        destroy(CONTAINER_OF(link, struct port, link));
+}
+
+__attribute__((constructor)) static void close_ports_at_the_end(void)
+{
+    static struct hooks hooks = {.stop = close_all};
+    hooks_register(&hooks);
+}
+
+static bool uses_tcp(void)
+{
+    for (int i = 0; i < transports.active_count; i++)
+        if (strcmp(transports.active[i]->name, "tcp") == 0)
+            return true;
+    return false;
+}
+
+static int start_listening(struct port *port, char name[PORT_NAME_SIZE])
+{
+    TRY(random_fill(&port->secret, sizeof port->secret));
+    port->listeners[LOCAL] =
+        contact_claim(SOCKET_PORT, socket_number(&port->secret), SOCK_NONBLOCK);
+    if (port->listeners[LOCAL] < 0 || listen(port->listeners[LOCAL], SOMAXCONN) != 0)
+        return fail(WEFT_ERR_OTHER, "cannot listen on a Unix socket (%m); raise `ulimit -n`");
+    struct tcp_card card = {0};
+    char reason[WEFT_REASON_SIZE];
+    if (uses_tcp() && !tcp_card_survey(&card, &(struct tcp_interface_names){0}, reason))
+        return fail(WEFT_ERR_OTHER, "%s", reason);
+    if (card.count > 0 && (port->listeners[NETWORK] = tcp_card_listen(&card, reason)) < 0)
+        return fail(WEFT_ERR_OTHER, "%s, and one for each open port", reason);
+
+    struct ticket ticket = {.secret = port->secret, .tcp_port = card.port};
+    size_t list_size = MIN(card.count, MOST_ADDRESSES) * sizeof(struct tcp_address);
+    memcpy(ticket.addresses, card.addresses, list_size);
+    hex_encode(stpcpy(name, prefix), &ticket, offsetof(struct ticket, addresses) + list_size);
+    return 0;
+}
+
+int port_open(char name[PORT_NAME_SIZE])
+{
+    struct port *port = malloc(sizeof *port);
+    if (!port)
+        return fail_no_memory("a port");
+    *port = (struct port){.listeners = {-1, -1}};
+    list_append(&ports, &port->link);
+    int error = start_listening(port, name);
+    if (error)
+        destroy(port);
+    return error;
+}
+
+int port_close(const char *name)
+{
+    struct port *port;
+    TRY(find_port(name, &port));
+    destroy(port);
+    return 0;
+}
+
+int64_t port_deadline(int64_t seconds)
+{
+    return seconds > 0 && seconds <= INT32_MAX ? clock_now() + seconds * SECOND : NO_DEADLINE;
+}
+
+static struct socket_line handshake_line(int descriptor)
+{
+    setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return socket_line_over(descriptor, port_deadline(HANDSHAKE_SECONDS));
+}
+
+static bool welcome(int descriptor, struct secret secret)
+{
+    struct socket_line line = handshake_line(descriptor);
+    struct utterance greeting, answer;
+    if (random_fill(&greeting.nonce, sizeof greeting.nonce))
+        return false;
+    greeting.proof = sign(&secret, STEP_GREETING, greeting.nonce);
+    if (line.base.swap(&line.base, &greeting, sizeof greeting, &answer, sizeof answer) ||
+        !is_signed(&answer.proof, &secret, STEP_ANSWER, greeting.nonce))
+        return false;
+    struct proof confirmation = sign(&secret, STEP_CONFIRMATION, answer.nonce);
+    return !line.base.swap(&line.base, &confirmation, sizeof confirmation, NULL, 0);
+}
+
+/* Gives -1 if nobody is calling. */
+static int take_caller(const struct port *port, int *descriptor)
+{
+    *descriptor = -1;
+    for (int i = 0; i < LISTENERS && *descriptor < 0 && port->listeners[i] >= 0; i++) {
+        *descriptor = accept4(port->listeners[i], NULL, NULL, SOCK_CLOEXEC);
+        if (*descriptor < 0 && (errno == EMFILE || errno == ENFILE))
+            return fail(WEFT_ERR_OTHER, "cannot accept a connection (%m); raise `ulimit -n`");
+    }
+    return 0;
+}
+
+int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandoned, int *descriptor)
+{
+    for (bool in_time = true; in_time && !(abandoned && *abandoned);) {
+        struct port *port; /* another thread may close it whenever this one waits */
+        TRY(find_port(name, &port));
+        TRY(take_caller(port, descriptor));
+        if (*descriptor < 0) {
+            struct pollfd sockets[] = {{port->listeners[LOCAL], POLLIN, 0},
+                                       {port->listeners[NETWORK], POLLIN, 0}};
+            in_time = sockets_wait(sockets, LISTENERS, deadline);
+        } else if (welcome(*descriptor, port->secret)) {
+            return 0;
+        } else {
+            close(*descriptor);
+        }
+    }
+    return fail(WEFT_ERR_PORT, "nobody connected in time; allow more with the info key `timeout`");
+}
+
+static bool answer_greeting(int descriptor, const struct secret *secret)
+{
+    struct socket_line line = handshake_line(descriptor);
+    struct utterance greeting, answer;
+    struct proof confirmation;
+    if (line.base.swap(&line.base, NULL, 0, &greeting, sizeof greeting) ||
+        !is_signed(&greeting.proof, secret, STEP_GREETING, greeting.nonce) ||
+        random_fill(&answer.nonce, sizeof answer.nonce))
+        return false;
+    answer.proof = sign(secret, STEP_ANSWER, greeting.nonce);
+    return !line.base.swap(&line.base, &answer, sizeof answer, &confirmation,
+                           sizeof confirmation) &&
+           is_signed(&confirmation, secret, STEP_CONFIRMATION, answer.nonce);
+}
+
+static int dial(const struct tcp_address *address, uint16_t tcp_port)
+{
+    union tcp_socket_address remote;
+    socklen_t size = tcp_address_to(address, tcp_port, &remote);
+    int descriptor = socket(remote.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (descriptor < 0 || connect(descriptor, &remote.any, size) == 0 || errno == EINPROGRESS)
+        return descriptor;
+    close(descriptor);
+    return -1;
+}
+
+/* Takes the first of the calls that the port answers out of the list, and ends those that fail. */
+static int await_answer(struct pollfd *calls, int count, const struct secret *secret,
+                        int64_t deadline, int *descriptor)
+{
+    for (bool any = true; any;) {
+        if (!sockets_wait(calls, count, deadline))
+            return fail(WEFT_ERR_PORT,
+                        "the port did not accept in time; check that its owner calls "
+                        "MPI_Comm_accept and can be reached, or raise WEFT_CONNECT_TIMEOUT");
+        any = false;
+        for (struct pollfd *call = calls; call < calls + count; call++) {
+            any |= call->fd >= 0;
+            if (!call->revents)
+                continue;
+            *descriptor = call->fd;
+            call->fd = -1;
+            if (answer_greeting(*descriptor, secret))
+                return 0;
+            close(*descriptor);
+        }
+    }
+    return fail(WEFT_ERR_PORT,
+                "the port is closed, or cannot be reached from this host; check that "
+                "its owner still runs, and uses the tcp transport if it is elsewhere");
+}
+
+int port_connect(const char *name, int64_t deadline, int *descriptor)
+{
+    struct ticket ticket;
+    int count;
+    TRY(read_name(name, &ticket, &count));
+    struct pollfd calls[MOST_ADDRESSES];
+    calls[0] = (struct pollfd){
+        contact_connect(SOCKET_PORT, socket_number(&ticket.secret), SOCK_NONBLOCK), POLLIN, 0};
+    if (calls[0].fd >= 0)
+        count = 1;
+    else
+        for (int i = 0; i < count; i++)
+            calls[i] = (struct pollfd){dial(&ticket.addresses[i], ticket.tcp_port), POLLIN, 0};
+    int error = await_answer(calls, count, &ticket.secret, deadline, descriptor);
+    for (int i = 0; i < count; i++)
+        if (calls[i].fd >= 0)
+            close(calls[i].fd);
+    return error;
+}
