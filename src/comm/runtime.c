@@ -44,6 +44,7 @@ int runtime_finish(struct session *session)
     for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
         if (hooks->finalize)
             KEEP_FIRST(error, hooks->finalize(session));
+    engine_wind_down();
     buffered_detach(session);
     engine_drain();
     return error;

@@ -126,8 +126,10 @@ static int split_by_type(struct comm *comm, int type, int key, struct info *info
                         resource_key, pset_key);
         return comm_split(comm, pset_color(comm, info), key, part);
     }
-    bool for_memory = type == WEFT_COMM_TYPE_SHARED || (type != WEFT_COMM_TYPE_HW_UNGUIDED && info_is(info, resource_key, whole_host));
-    TRY(comm_split(comm, for_memory && !can_share_memory() ? comm->rank : host_color(comm), key, part));
+    bool for_memory = type == WEFT_COMM_TYPE_SHARED || (type != WEFT_COMM_TYPE_HW_UNGUIDED &&
+                                                        info_is(info, resource_key, whole_host));
+    TRY(comm_split(comm, for_memory && !can_share_memory() ? comm->rank : host_color(comm), key,
+                   part));
     if (type == WEFT_COMM_TYPE_SHARED || !*part)
         return 0;
     if (type == WEFT_COMM_TYPE_HW_UNGUIDED)

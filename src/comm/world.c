@@ -72,9 +72,9 @@ int weft_finalize(void)
     int error = attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, self));
     KEEP_FIRST(error, attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, world)));
     KEEP_FIRST(error, parent_forget());
+    KEEP_FIRST(error, runtime_finish(NULL));
     buffered_detach(self);
     buffered_detach(world);
-    KEEP_FIRST(error, runtime_finish(NULL));
     KEEP_FIRST(error, engine_barrier());
     release_predefined(&self);
     release_predefined(&world);

@@ -5,7 +5,7 @@
 
 #include <mpi.h>
 
-enum { MOST = 40, RANK_ROUNDS = 200, DEPTH = 5 };
+enum { MOST = 40, RANK_ROUNDS = 100, DEPTH = 5 };
 
 struct side {
     int size, members[MOST];

@@ -93,7 +93,8 @@ static MPI_Comm spawn_two_programs(char *program)
     MPI_Info_set(infos[1], "wdir", "/");
     MPI_Comm children;
     MPI_Comm_spawn_multiple(2, commands, (char **[]){(char *[]){"plain", NULL}, (char *[]){NULL}},
-                            (int[]){1, 2}, infos, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE);
+                            (int[]){1, 2}, infos, 0, MPI_COMM_WORLD, &children,
+                            MPI_ERRCODES_IGNORE);
     MPI_Info_free(&infos[1]);
     free(folder);
     return children;
@@ -119,10 +120,14 @@ static void be_parent(char *program)
     const char *useless[] = {"./absent", "true"};
     for (int i = 0; i < 2; i++) {
         codes[1] = MPI_SUCCESS;
-        CHECK_EQUAL(MPI_Comm_spawn(useless[i], MPI_ARGV_NULL, CHILDREN, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &first, codes), MPI_ERR_SPAWN);
+        CHECK_EQUAL(MPI_Comm_spawn(useless[i], MPI_ARGV_NULL, CHILDREN, MPI_INFO_NULL, 0,
+                                   MPI_COMM_WORLD, &first, codes),
+                    MPI_ERR_SPAWN);
         CHECK(first == MPI_COMM_NULL && codes[1] == MPI_ERR_SPAWN);
     }
-    CHECK_EQUAL(MPI_Comm_spawn(program, MPI_ARGV_NULL, -1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &first, codes), MPI_ERR_ARG);
+    CHECK_EQUAL(
+        MPI_Comm_spawn(program, MPI_ARGV_NULL, -1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &first, codes),
+        MPI_ERR_ARG);
 }
 
 int main(int argc, char **argv)

@@ -1,0 +1,100 @@
+/* Plays one part in a story of several jobs; see test_dynamic.py.
+ *
+ *     dynamic spawn FATE [HOST]   spawns two children, greets them, and prints "parent done"
+ *     dynamic serve COUNT         publishes a port as "service", prints it, and accepts COUNT jobs
+ *     dynamic call [PORT]         connects to the port, or to the one that is published */
+#include "check.h"
+
+#include <mpi.h>
+#include <signal.h>
+#include <unistd.h>
+
+static int rank;
+
+static void greet(MPI_Comm inter)
+{
+    int one = 1, sum, remote_size;
+    MPI_Comm_remote_size(inter, &remote_size);
+    MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, inter);
+    CHECK_EQUAL(sum, remote_size);
+}
+
+static int be_child(MPI_Comm parent, const char *fate)
+{
+    char host[MPI_MAX_PROCESSOR_NAME];
+    int length;
+    MPI_Get_processor_name(host, &length);
+    printf("child %d on %s\n", getpid(), host);
+    greet(parent);
+    if (strcmp(fate, "crash") == 0 && rank == 1)
+        raise(SIGKILL);
+    if (strcmp(fate, "hang") == 0)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, parent, MPI_STATUS_IGNORE);
+    MPI_Comm_disconnect(&parent);
+    MPI_Finalize();
+    if (strcmp(fate, "linger") == 0)
+        usleep(200000);
+    puts("child done");
+    return strcmp(fate, "complain") == 0 ? 3 : 0;
+}
+
+static void spawn(char *program, char *fate, const char *host)
+{
+    MPI_Comm children;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    if (host)
+        MPI_Info_set(info, "host", host);
+    MPI_Comm_spawn(program, (char *[]){fate, NULL}, 2, info, 0, MPI_COMM_WORLD, &children,
+                   MPI_ERRCODES_IGNORE);
+    MPI_Info_free(&info);
+    greet(children);
+    MPI_Comm_disconnect(&children);
+    puts("parent done");
+}
+
+static void serve(int count)
+{
+    char port[MPI_MAX_PORT_NAME];
+    if (rank == 0) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        MPI_Publish_name("service", MPI_INFO_NULL, port);
+        puts(port);
+    }
+    for (int i = 0; i < count; i++) {
+        MPI_Comm client;
+        MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &client);
+        greet(client);
+        MPI_Comm_disconnect(&client);
+    }
+}
+
+static void call(const char *port)
+{
+    char published[MPI_MAX_PORT_NAME];
+    MPI_Comm server;
+    if (!port)
+        MPI_Lookup_name("service", MPI_INFO_NULL, published);
+    MPI_Comm_connect(port ? port : published, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &server);
+    greet(server);
+    MPI_Comm_disconnect(&server);
+    puts("served");
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Comm parent;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL)
+        return be_child(parent, argv[1]);
+    if (strcmp(argv[1], "spawn") == 0)
+        spawn(argv[0], argv[2], argv[3]);
+    else if (strcmp(argv[1], "serve") == 0)
+        serve(atoi(argv[2]));
+    else
+        call(argv[2]);
+    MPI_Finalize();
+}

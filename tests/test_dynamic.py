@@ -1,0 +1,108 @@
+"""Spawned jobs and separate jobs that connect: how they meet, and how they end."""
+
+import os
+import re
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT
+from jobs import read_lines, wait_for_state
+
+SCOPE = {"WEFT_NAME_SCOPE": "harbour"}
+
+
+@pytest.fixture(scope="module")
+def program(module_weft):
+    return module_weft.compile(ROOT / "tests/programs/dynamic.c")
+
+
+@pytest.fixture(params=["alone", "launched"])
+def parent(request, weft, program):
+    launcher = [weft.command("mpiexec"), "-n", 2] if request.param == "launched" else []
+    return [*launcher, program, "spawn"]
+
+
+def test_children_may_outlast_their_parents(weft, parent):
+    assert weft.run(*parent, "linger").stdout.count("child done") == 2
+
+
+def test_a_child_that_dies_ends_its_parents(weft, parent):
+    result = weft.run(*parent, "crash", status=None)
+    assert result.returncode != 0
+    assert "parent done" not in result.stdout
+
+
+def test_a_status_after_finalize_is_only_reported(weft, parent):
+    result = weft.run(*parent, "complain")
+    assert "parent done" in result.stdout
+    assert "exited with status 3" in result.stderr
+
+
+def test_children_die_with_their_parents(weft, parent):
+    with weft.start(*parent, "hang") as process:
+        children = re.findall(r"child (\d+)", read_lines(process, 2))
+        assert len(children) == 2
+        process.send_signal(signal.SIGKILL)
+        wait_for_state(children, "Z")
+
+
+def test_separate_jobs_connect(weft, program):
+    with weft.start(weft.command("mpiexec"), "-n", 2, program, "serve", 3, env=SCOPE) as server:
+        port = server.stdout.readline()
+        assert len(port) < 256
+        assert weft.mpiexec("-n", 3, program, "call", port).stdout == "served\n" * 3
+        assert weft.run(program, "call", env=SCOPE).stdout == "served\n"
+        assert "(MPI_ERR_NAME)" in weft.run(program, "call", status=38).stderr
+        weft.run(program, "call", port, env={"WEFT_TRANSPORTS": "self,tcp"})
+        assert server.wait(30) == 0
+    assert not list(weft.scratch.glob(".weft-name-*"))
+
+
+def test_a_port_turns_strangers_away(weft, program):
+    local = {"WEFT_TRANSPORTS": "self,shm"}
+    with weft.start(program, "serve", 1, env=local) as server:
+        port = server.stdout.readline().strip()
+        own = {os.readlink(path) for path in Path(f"/proc/{server.pid}/fd").iterdir()}
+        listed = re.findall(r"(\d+) @(weft-port-\w+)", Path("/proc/net/unix").read_text())
+        (name,) = [name for inode, name in listed if f"socket:[{inode}]" in own]
+        with socket.socket(socket.AF_UNIX) as stranger:
+            stranger.connect("\0" + name)
+            greeting = stranger.recv(32, socket.MSG_WAITALL)
+            stranger.sendall(greeting)
+            assert stranger.recv(1) == b""
+        wrong = port[:5] + ("1" if port[5] == "0" else "0") + port[6:]
+        assert "(MPI_ERR_PORT)" in weft.run(program, "call", wrong, status=43, env=local).stderr
+        assert weft.run(program, "call", port, env=local).stdout == "served\n"
+        assert server.wait(30) == 0
+
+
+def test_a_killed_publisher_leaves_its_name_free(weft, program):
+    with weft.start(program, "serve", 1, env=SCOPE) as server:
+        server.stdout.readline()
+        server.kill()
+        server.wait()
+    assert "(MPI_ERR_NAME)" in weft.run(program, "call", status=38, env=SCOPE).stderr
+    weft.run(program, "serve", 0, env=SCOPE)
+    assert not list(weft.scratch.glob(".weft-name-*"))
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_spawning_onto_other_hosts(weft, program):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    job = [
+        weft.command("mpiexec"),
+        "--host",
+        "node1,node2",
+        program,
+        "spawn",
+        "live",
+        "node2,node3",
+    ]
+    result = weft.run(ROOT / "tests/cluster/cluster", "--nodes", 3, "--", *job, seconds=180)
+    assert sorted(re.findall(r"child \d+ on (\w+)", result.stdout)) == ["node2", "node3"]
+    assert result.stdout.count("parent done") == 2
