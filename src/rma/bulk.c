@@ -1,7 +1,7 @@
 /* Puts and gets that are not copied into frames. On a fabric, one may be a remote write or read.
  * Otherwise its data is an ordinary message, and so is striped over rails or copied once between
- * processes, and the target acknowledges a put with an empty message. Messages to the target have an
- * even tag, and those from it the next one. */
+ * processes, and the target acknowledges a put with an empty message. Messages to the target have
+ * an even tag, and those from it the next one. */
 #include "base/counter.h"
 #include "p2p/p2p.h"
 #include "p2p/pinned.h"
@@ -123,7 +123,8 @@ static int send_as_message(struct bulk *bulk)
     /* Only an answer would tell of a refusal. */
     bulk->member->out.unconfirmed |= bulk->window->flavor == WEFT_WIN_FLAVOR_DYNAMIC;
     int64_t room = (int64_t)round_up((size_t)bulk->header.whole, (size_t)bulk->type->size);
-    int error = start_message(bulk, &buffer, room, putting, putting ? note_completion : note_fetched);
+    int error =
+        start_message(bulk, &buffer, room, putting, putting ? note_completion : note_fetched);
     if (!error && putting)
         error = start_message(bulk, NULL, 0, false, note_completion);
     if (error)
@@ -140,21 +141,24 @@ static void end_remote_access(struct pinned_access *remote, bool succeeded)
     finish_part(bulk);
 }
 
-static void start_remote_access(struct bulk *bulk, struct weft_endpoint *rail)
+/* False if the rail is busy, for which a message can wait. */
+static bool start_remote_access(struct bulk *bulk, struct weft_endpoint *rail)
 {
     const struct outbound *out = &bulk->member->out;
-    bulk->remote = (struct pinned_access){.rail = rail,
-                                          .put = !bulk->header.fetches,
-                                          .local = datatype_start(bulk->type, bulk->start),
-                                          .remote = out->remote_base + (uint64_t)bulk->header.offset,
-                                          .size = (size_t)bulk->header.whole,
-                                          .ended = end_remote_access};
+    bulk->remote =
+        (struct pinned_access){.rail = rail,
+                               .put = !bulk->header.fetches,
+                               .local = datatype_start(bulk->type, bulk->start),
+                               .remote = out->remote_base + (uint64_t)bulk->header.offset,
+                               .size = (size_t)bulk->header.whole,
+                               .ended = end_remote_access};
     memcpy(bulk->remote.key, out->key, sizeof out->key);
     bulk->unfinished++;
     if (pinned_access_start(&bulk->remote))
-        return;
-    pinned_access_abandon(&bulk->remote); /* the rail is busy, and a message can wait for it */
-    end_remote_access(&bulk->remote, false);
+        return true;
+    pinned_access_abandon(&bulk->remote);
+    bulk->unfinished--;
+    return false;
 }
 
 int bulk_start(struct window *window, const struct access *access,
@@ -171,11 +175,7 @@ int bulk_start(struct window *window, const struct access *access,
     bulk->header = *header;
     bulk->start = buffer.start;
     list_append(&out->bulks, &bulk->link);
-    int error = 0;
-    if (fabric)
-        start_remote_access(bulk, fabric);
-    else
-        error = send_as_message(bulk);
+    int error = fabric && start_remote_access(bulk, fabric) ? 0 : send_as_message(bulk);
     if (!error)
         bulk->request = request;
     finish_part(bulk);

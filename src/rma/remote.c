@@ -9,8 +9,8 @@ static bool suits_fabric(const struct window *window, const struct access *acces
 {
     const struct datatype *own = access->source.type ? access->source.type : access->result.type;
     return rail->traits & WEFT_NEEDS_REGISTRATION && !access->atomic &&
-           window->flavor != WEFT_WIN_FLAVOR_DYNAMIC && access->type->contiguous && own->contiguous &&
-           access->size >= parameters.rma_remote_threshold &&
+           window->flavor != WEFT_WIN_FLAVOR_DYNAMIC && access->type->contiguous &&
+           own->contiguous && access->size >= parameters.rma_remote_threshold &&
            (size_t)access->size <= rail->remote_limit;
 }
 

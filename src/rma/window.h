@@ -50,7 +50,7 @@ struct inbound {
     struct datatype *described;
     char *description; /* while it arrives */
     int64_t description_size, description_arrived;
-    bool refused; /* an access was out of range, and the member has yet to hear of it */
+    bool refused;             /* an access was out of range, and the member has yet to hear of it */
     struct registration *pin; /* of our memory, for its remote reads and writes */
     bool has_ticket;
     struct ticket ticket;

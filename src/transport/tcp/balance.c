@@ -12,8 +12,8 @@ enum {
     BEST_PIECE_LOWEST = 128 * KIB,
     BEST_PIECE_HIGHEST = 512 * KIB,
     PIECE_TIME = MILLISECOND,
-    QUEUED_PIECES = 4, /* keep a link of known rate busy while this process lacks a CPU */
-    WORTHWHILE_SHARE = 16,        /* the inverse of the least share of the best link's rate */
+    QUEUED_PIECES = 4,     /* keep a link of known rate busy while this process lacks a CPU */
+    WORTHWHILE_SHARE = 16, /* the inverse of the least share of the best link's rate */
     IDLE_GAP = 500 * MICROSECOND, /* after a piece, from which on the link may have run dry */
     SHORTEST_MEASUREMENT = 10 * MILLISECOND,
     FADING_TIME = 100 * MILLISECOND,
