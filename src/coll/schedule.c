@@ -3,6 +3,7 @@
 #include "base/copy.h"
 #include "base/error.h"
 #include "coll/collective.h"
+#include "core/helper.h"
 #include "p2p/p2p.h"
 
 /* An idle schedule keeps this much of each kind of memory, so short collectives allocate none. */
@@ -235,6 +236,8 @@ static int start(struct request *request)
     struct schedule *schedule = request->state;
     rewind_steps(schedule);
     resume(&schedule->task);
+    if (schedule->plan.op && !request->complete)
+        helper_note_float_mode();
     request_detach(request);
     return 0;
 }

@@ -2,6 +2,7 @@
  */
 #include "base/pool.h"
 #include "coll/shared_reduce.h"
+#include "core/helper.h"
 
 static struct pool pool = {
     .item_size = sizeof(struct queued_reduction), .initial = 16, .increment = 64};
@@ -83,6 +84,8 @@ int reduction_start(struct board *board, struct queued_reduction *queued, struct
     *request = queued->request = made;
     made->comm = comm;
     comm_retain(comm);
+    if (queued->reduction.op)
+        helper_note_float_mode();
     request_detach(made);
     return 0;
 }

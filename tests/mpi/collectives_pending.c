@@ -5,6 +5,7 @@
  * labels: threads */
 #include "check.h"
 
+#include <fenv.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -103,17 +104,20 @@ static void persistent_in_any_order(void)
     MPI_Request_free(&requests[1]);
 }
 
-/* Rank 0 makes no MPI call until rank 1 has finished, and has said so through a file. */
+/* Rank 0 makes no MPI call until rank 1 has finished, and has said so through a file. Its sums
+ * are rounded as the program asked all the same. */
 static void while_a_rank_computes(void)
 {
-    int *words = check_allocate(sizeof(int) * LONG_COUNT), ones[2] = {1, 1};
+    int *words = check_allocate(sizeof(int) * LONG_COUNT);
+    double sums[2] = {rank ? 1e-30 : 1, 1};
+    fesetround(FE_UPWARD);
     MPI_Request requests[3];
     words[LONG_COUNT - 1] = rank;
     if (rank != 0)
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Iallreduce(MPI_IN_PLACE, words, LONG_COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD, requests);
     for (int index = 0; index < 2; index++)
-        MPI_Iallreduce(MPI_IN_PLACE, &ones[index], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD,
+        MPI_Iallreduce(MPI_IN_PLACE, &sums[index], 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD,
                        &requests[1 + index]);
     for (int other = 1; rank == 0 && other < size; other++)
         MPI_Send(NULL, 0, MPI_INT, other, 0, MPI_COMM_WORLD);
@@ -123,7 +127,8 @@ static void while_a_rank_computes(void)
     if (rank == 1)
         CHECK_EQUAL(fclose(fopen("finished", "w")), 0);
     CHECK_EQUAL(words[LONG_COUNT - 1], sum_of_ranks_plus(0));
-    CHECK(ones[0] == size && ones[1] == size);
+    CHECK(sums[0] > 1 && sums[1] == size);
+    fesetround(FE_TONEAREST);
     free(words);
 }
 
