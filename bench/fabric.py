@@ -81,7 +81,7 @@ def main() -> int:
     parser.add_argument("part", nargs="?", choices=["pinning", "mpich"])
     parser.add_argument("--weft", type=Path, default=Path("build"), help="holds bin/ and lib/")
     parser.add_argument("--provider", action="append", help=f"in place of {PROVIDERS}")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_args()
     CACHE.mkdir(parents=True, exist_ok=True)
     if args.part != "pinning":

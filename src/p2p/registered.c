@@ -102,10 +102,9 @@ static char *bytes_at(const struct transfer *transfer, int64_t offset)
 
 static int64_t piece_limit(const struct weft_endpoint *rail)
 {
-    /* Each piece costs two frames, which pays only if there is pinning to hide or rails to share.
-     */
-    bool whole = (rail->traits & WEFT_REGISTERS_FREELY) && rail->peer->rail_count == 1;
-    size_t automatic = whole ? 64 * MIB : MIB, chosen = (size_t)parameters.registration_piece;
+    /* Each piece costs two frames. With no pinning to hide, larger ones are measured to win. */
+    size_t automatic = rail->traits & WEFT_REGISTERS_FREELY ? 2 * MIB : MIB;
+    size_t chosen = (size_t)parameters.registration_piece;
     return (int64_t)MIN(chosen ? round_up(chosen, KIB) : automatic, rail->remote_limit);
 }
 
