@@ -4,7 +4,7 @@
 #include <emmintrin.h>
 
 /* Whoever reads the data next pays for its not being cached, so it must be clearly quicker. */
-enum { BYPASS_PERCENT = 75 };
+enum { BYPASS_PERCENT = 55 };
 
 static void copy_past_caches(char *to, const char *from, size_t size)
 {
