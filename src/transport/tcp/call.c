@@ -1,6 +1,6 @@
 /* Connecting to a peer by all promising routes at once, and the caller's side of the handshake.
  *
- * Only the kernel's connection has a time limit. The callee answers when it next calls MPI, which
+ * Only the callee's kernel is held to time limits. The callee answers when it next calls MPI, which
  * may be hours away. */
 #include "base/proof.h"
 #include "transport/tcp/tcp.h"
@@ -17,6 +17,7 @@ enum {
     SHORTEST_PAUSE = MILLISECOND,
     LONGEST_PAUSE = 250 * MILLISECOND,
     LATENESS = 200 * MILLISECOND,
+    EXCUSE_LIMIT = 100,
 };
 
 static bool is_ringing(const struct tcp_call *call)
@@ -44,6 +45,18 @@ static void end_call(struct tcp_call *call, const char *outcome)
         tcp_peer_doubt(call->peer);
 }
 
+/* The source address that we chose may be what the peer has no route to. */
+static void note_no_connection(struct tcp_call *call, const char *outcome)
+{
+    if (!call->route.local || call->peer->link_count > 0) {
+        end_call(call, outcome);
+        return;
+    }
+    call->route.local = NULL;
+    enter(call, TCP_CALL_WAITING);
+    tcp_timer_set(&call->timer, 0);
+}
+
 /* Patience is spent by the pauses alone, so time that either side computes does not count. */
 static void call_again(struct tcp_call *call, const char *outcome)
 {
@@ -60,7 +73,7 @@ static void call_again(struct tcp_call *call, const char *outcome)
 static void note_hang_up(struct tcp_call *call)
 {
     /* A callee hangs up on a slow caller, and when it is crowded by strangers. */
-    if (call->late || call->state == TCP_CALL_RESPONDED)
+    if ((call->late || call->state == TCP_CALL_RESPONDED) && call->excuses++ < EXCUSE_LIMIT)
         call->paused = 0;
     call_again(call, "hangs up");
 }
@@ -81,13 +94,15 @@ static void greet(struct tcp_call *call)
     getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
     if (error != 0 && error != ECONNRESET && error != EPIPE) {
         errno = error;
-        end_call(call, NULL);
+        note_no_connection(call, NULL);
         return;
     }
     enter(call, TCP_CALL_GREETED);
     call->late = clock_now() - call->began > LATENESS;
     call->handshake =
         (struct tcp_handshake){.terms = {.caller = tcp.host->name, .callee = call->peer->name}};
+    memcpy(call->handshake.terms.address, call->route.remote.bytes, sizeof call->route.remote.bytes);
+    tcp_probe_when_idle(descriptor);
     if (random_fill(call->handshake.terms.caller_nonce, TCP_NONCE_SIZE) != 0)
         end_call(call, "no random numbers here");
     else if (!tcp_handshake_say(&call->handshake, descriptor, TCP_HELLO, NULL))
@@ -197,16 +212,32 @@ static bool has_connected(const struct tcp_call *call)
     return poll(&(struct pollfd){.fd = call->watch.descriptor, .events = POLLOUT}, 1, 0) == 1;
 }
 
+static bool interface_is_greeted(const struct tcp_peer *peer, int interface)
+{
+    for (int i = 0; i < peer->call_count; i++)
+        if (peer->calls[i].state == TCP_CALL_GREETED &&
+            peer->calls[i].route.remote.interface == interface)
+            return true;
+    return false;
+}
+
 static void dial(struct tcp_call *call)
 {
     if (call->peer->link_count == call->peer->rail_count || call->peer->lost) {
         end_call(call, "not needed");
         return;
     }
+    /* The callee probably computes, and its queue of calls has only so much room. */
+    if (call->route.reserve && !call->postponed &&
+        interface_is_greeted(call->peer, call->route.remote.interface)) {
+        call->postponed = true;
+        tcp_timer_set(&call->timer, tcp_timeout());
+        return;
+    }
     enter(call, TCP_CALL_CONNECTING);
     call->began = clock_now();
     if (!begin_connecting(call))
-        end_call(call, NULL);
+        note_no_connection(call, NULL);
     else if (has_connected(call))
         greet(call);
     else
@@ -221,7 +252,7 @@ static void expire(struct tcp_timer *timer)
     else if (has_connected(call))
         greet(call);
     else
-        end_call(call, "no answer");
+        note_no_connection(call, "no answer");
 }
 
 void tcp_calls_start(struct tcp_peer *peer)

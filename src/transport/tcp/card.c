@@ -140,17 +140,19 @@ static int count_distinct_interfaces(const struct tcp_card *card, const struct t
     return __builtin_popcount(interfaces);
 }
 
-/* One of our addresses on the subnet of `remote`, on an interface that is not among `taken`. */
+/* Our address on the narrowest subnet of `remote`, which is the one that the kernel routes by, on an
+ * interface that is not among `taken`. */
 static const struct tcp_address *find_neighbour(const struct tcp_card *own,
                                                 const struct tcp_card *peer,
                                                 const struct tcp_address *remote, uint32_t taken)
 {
+    const struct tcp_address *best = NULL;
     for (const struct tcp_address *local = own->addresses; local < own->addresses + own->count;
          local++)
         if (!(taken & bit_of(local)) && !is_shared(local, peer) &&
-            tcp_subnet_contains(local, remote))
-            return local;
-    return NULL;
+            tcp_subnet_contains(local, remote) && (!best || local->prefix > best->prefix))
+            best = local;
+    return best;
 }
 
 void tcp_plan_routes(const struct tcp_card *own, const struct tcp_card *peer, struct tcp_plan *plan)

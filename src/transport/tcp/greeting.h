@@ -31,6 +31,7 @@ struct tcp_greeting {
     char magic[4];
     uint16_t version, step;
     struct weft_name caller, callee;
+    uint8_t address[16]; /* that was called, so that whoever answers at another cannot relay */
     uint8_t caller_nonce[TCP_NONCE_SIZE], callee_nonce[TCP_NONCE_SIZE];
     uint8_t proof[WEFT_PROOF_SIZE]; /* of all that comes before it */
 };

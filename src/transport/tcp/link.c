@@ -9,26 +9,31 @@
 
 enum { KEEPALIVE_PROBES = 4 };
 
-static void set_option(const struct tcp_link *link, int level, int option, int value)
+static void set_option(int descriptor, int level, int option, int value)
 {
-    setsockopt(link->watch.descriptor, level, option, &value, sizeof value);
+    setsockopt(descriptor, level, option, &value, sizeof value);
+}
+
+/* The peer's kernel answers the probes, however long its process computes. */
+void tcp_probe_when_idle(int descriptor)
+{
+    int seconds = (int)parameters.tcp_timeout;
+    set_option(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    set_option(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
+    set_option(descriptor, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+    set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
 static void configure(const struct tcp_link *link)
 {
     static const char plainest[] = "reno";
-    set_option(link, IPPROTO_TCP, TCP_NODELAY, 1);
-    if (link->ends.local == TCP_NO_INTERFACE && link->ends.remote == TCP_NO_INTERFACE) {
-        /* Loopback has no congestion, and pacing only slows it. */
-        setsockopt(link->watch.descriptor, IPPROTO_TCP, TCP_CONGESTION, plainest, sizeof plainest);
-        return;
-    }
-    /* The peer's kernel answers the probes, however long its process computes. */
-    int seconds = (int)parameters.tcp_timeout;
-    set_option(link, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
-    set_option(link, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
-    set_option(link, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
-    set_option(link, SOL_SOCKET, SO_KEEPALIVE, 1);
+    int descriptor = link->watch.descriptor;
+    set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+    /* Loopback has no congestion, and pacing only slows it. */
+    if (link->ends.local == TCP_NO_INTERFACE && link->ends.remote == TCP_NO_INTERFACE)
+        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, plainest, sizeof plainest);
+    else
+        tcp_probe_when_idle(descriptor);
 }
 
 /* In Mbit/s; 0 if the interface does not say. */
@@ -106,7 +111,8 @@ bool tcp_links_have_arrived(void)
     LIST_FOR_EACH (item, &tcp.links) {
         const struct tcp_link *link = CONTAINER_OF(item, struct tcp_link, link);
         int unacknowledged = 0;
-        set_option(link, IPPROTO_TCP, TCP_QUICKACK, 1); /* the peer may be waiting likewise */
+        /* The peer may be waiting likewise. */
+        set_option(link->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, 1);
         ioctl(link->watch.descriptor, SIOCOUTQ, &unacknowledged);
         if (link->out.blocked || unacknowledged > 0)
             arrived = false;

@@ -61,7 +61,9 @@ static void challenge(struct stranger *stranger)
     struct tcp_greeting *terms = &handshake->terms;
     *terms = handshake->heard;
     stranger->challenged = true;
-    if (memcmp(&terms->callee, &tcp.host->name, sizeof terms->callee) != 0)
+    struct tcp_address local = tcp_address_of_end(stranger->watch.descriptor, true);
+    if (memcmp(&terms->callee, &tcp.host->name, sizeof terms->callee) != 0 ||
+        memcmp(terms->address, local.bytes, sizeof local.bytes) != 0)
         refuse(stranger, TCP_WRONG_PROCESS);
     else if (!tcp_knows(&terms->caller))
         refuse(stranger, TCP_NOT_KNOWN);

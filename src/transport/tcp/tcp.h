@@ -95,6 +95,8 @@ struct tcp_call {
     int64_t began;       /* this attempt */
     bool late;           /* we kept the callee waiting in it */
     int64_t paused;      /* in all, between attempts */
+    int excuses; /* times that a hang-up has renewed our patience */
+    bool postponed; /* once, in favour of another call to the same interface */
     const char *outcome; /* for people; NULL if `error` tells it */
     int error;
 };
@@ -171,6 +173,7 @@ struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct tcp_watch *watch,
 void tcp_link_destroy(struct tcp_link *link);
 bool tcp_link_poll(struct tcp_link *link);
 bool tcp_links_have_arrived(void);
+void tcp_probe_when_idle(int descriptor);
 
 /* output.c */
 enum weft_result tcp_reserve(struct weft_endpoint *endpoint, size_t header_size, size_t size,
