@@ -182,6 +182,18 @@ int bulk_start(struct window *window, const struct access *access,
     return error;
 }
 
+void bulks_abandon(struct member *member, int error)
+{
+    LIST_FOR_EACH_SAFE (link, &member->out.bulks) {
+        struct bulk *bulk = CONTAINER_OF(link, struct bulk, link);
+        if (!bulk->remote.registration)
+            continue;
+        pinned_access_abandon(&bulk->remote);
+        bulk->error = error;
+        finish_part(bulk);
+    }
+}
+
 int bulk_serve(struct window *window, struct member *member, struct typed_buffer buffer,
                int64_t size, bool fetches, int tag)
 {

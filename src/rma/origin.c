@@ -67,6 +67,7 @@ void origin_abandon(struct member *member, int error)
 {
     while (!list_is_empty(&member->out.fetches))
         settle_oldest_fetch(&member->out, error);
+    bulks_abandon(member, error);
 }
 
 /* Sends an OPERATION frame, and takes note of the answer that is due. */

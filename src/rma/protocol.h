@@ -114,5 +114,8 @@ int bulk_start(struct window *window, const struct access *access,
 int bulk_serve(struct window *window, struct member *member, struct typed_buffer buffer,
                int64_t size, bool fetches, int tag);
 
+/* Fails the remote accesses to a member that has failed. Messages fail by themselves. */
+void bulks_abandon(struct member *member, int error);
+
 /* Whether the first `count` long transfers to the member have finished. */
 bool bulks_have_finished(const struct member *member, uint64_t count);
