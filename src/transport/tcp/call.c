@@ -101,7 +101,8 @@ static void greet(struct tcp_call *call)
     call->late = clock_now() - call->began > LATENESS;
     call->handshake =
         (struct tcp_handshake){.terms = {.caller = tcp.host->name, .callee = call->peer->name}};
-    memcpy(call->handshake.terms.address, call->route.remote.bytes, sizeof call->route.remote.bytes);
+    memcpy(call->handshake.terms.address, call->route.remote.bytes,
+           sizeof call->route.remote.bytes);
     tcp_probe_when_idle(descriptor);
     if (random_fill(call->handshake.terms.caller_nonce, TCP_NONCE_SIZE) != 0)
         end_call(call, "no random numbers here");

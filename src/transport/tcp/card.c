@@ -140,8 +140,8 @@ static int count_distinct_interfaces(const struct tcp_card *card, const struct t
     return __builtin_popcount(interfaces);
 }
 
-/* Our address on the narrowest subnet of `remote`, which is the one that the kernel routes by, on an
- * interface that is not among `taken`. */
+/* Our address on the narrowest subnet of `remote`, which is the one that the kernel routes by, on
+ * an interface that is not among `taken`. */
 static const struct tcp_address *find_neighbour(const struct tcp_card *own,
                                                 const struct tcp_card *peer,
                                                 const struct tcp_address *remote, uint32_t taken)

@@ -95,8 +95,8 @@ struct tcp_call {
     int64_t began;       /* this attempt */
     bool late;           /* we kept the callee waiting in it */
     int64_t paused;      /* in all, between attempts */
-    int excuses; /* times that a hang-up has renewed our patience */
-    bool postponed; /* once, in favour of another call to the same interface */
+    int excuses;         /* times that a hang-up has renewed our patience */
+    bool postponed;      /* once, in favour of another call to the same interface */
     const char *outcome; /* for people; NULL if `error` tells it */
     int error;
 };
