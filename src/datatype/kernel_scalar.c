@@ -76,34 +76,18 @@ enum order { LESS = -1, SAME = 0, GREATER = 1, UNORDERED = 2 };
 static ALWAYS_INLINE enum order compare(enum number_format format, const char *a, const char *b)
 {
     switch (format) {
-    case NUMBER_INT8:
-        return ORDER(load_int8);
     case NUMBER_INT16:
         return ORDER(load_int16);
     case NUMBER_INT32:
         return ORDER(load_int32);
     case NUMBER_INT64:
         return ORDER(load_int64);
-    case NUMBER_INT128:
-        return ORDER(load_int128);
-    case NUMBER_UINT8:
-        return ORDER(load_uint8);
-    case NUMBER_UINT16:
-        return ORDER(load_uint16);
-    case NUMBER_UINT32:
-        return ORDER(load_uint32);
-    case NUMBER_UINT64:
-        return ORDER(load_uint64);
-    case NUMBER_HALF:
-        return ORDER(load_half);
     case NUMBER_FLOAT:
         return ORDER(load_float);
     case NUMBER_DOUBLE:
         return ORDER(load_double);
-    case NUMBER_LONG_DOUBLE:
-        return ORDER(load_long_double);
     default:
-        return ORDER(load_quad);
+        return ORDER(load_long_double);
     }
 }
 

@@ -32,12 +32,10 @@ enum { LONG_DOUBLE_BYTES = 10 };
         memset(to + (significant_bytes), 0, sizeof value - (significant_bytes));                   \
     }
 
-NUMBER_ACCESSORS(int8, int8_t, 1)
 NUMBER_ACCESSORS(int16, int16_t, 2)
 NUMBER_ACCESSORS(int32, int32_t, 4)
 NUMBER_ACCESSORS(int64, int64_t, 8)
 NUMBER_ACCESSORS(int128, int128, 16)
-NUMBER_ACCESSORS(uint8, uint8_t, 1)
 NUMBER_ACCESSORS(uint16, uint16_t, 2)
 NUMBER_ACCESSORS(uint32, uint32_t, 4)
 NUMBER_ACCESSORS(uint64, uint64_t, 8)

@@ -105,7 +105,14 @@ static const struct pair_row {
     {WEFT_2INTEGER, WEFT_INTEGER, WEFT_INTEGER, "MPI_2INTEGER"},
 };
 
-void pair_lay_out(struct datatype *pair, struct pair_room *room)
+/* For the loop tree of a pair that has a hole. */
+struct pair_room {
+    struct sequence sequence;
+    int64_t displacements[2], starts[3];
+};
+
+/* Makes a pair, whose recipe holds the types of a value and an index, the C struct of the two. */
+static void pair_lay_out(struct datatype *pair, struct pair_room *room)
 {
     const struct datatype *value = pair->recipe.types[0], *index = pair->recipe.types[1];
     int64_t index_offset = (int64_t)round_up(value->size, index->alignment);

@@ -3,20 +3,12 @@
 
 #include "datatype/datatype.h"
 
-/* Makes `pair`, whose recipe holds the types of a value and an index, the C struct of the two.
- * `room` must last as long as the pair. */
-struct pair_room {
-    struct sequence sequence;
-    int64_t displacements[2], starts[3];
-};
-void pair_lay_out(struct datatype *pair, struct pair_room *room);
-
 /* Where the index lies in a pair's memory. */
 static inline int64_t pair_index_offset(const struct datatype *pair)
 {
     return pair->true_extent - pair->recipe.types[1]->size;
 }
 
-/* The predefined type without a name that a recipe of an F90 or VALUE_INDEX combiner stands for:
+/* The predefined type without a name that a recipe of an F90 combiner stands for:
  * the same one each time, with a new reference. */
 int unnamed_type_find(const struct recipe *recipe, struct datatype **type);

@@ -13,7 +13,6 @@ const char *recipe_arguments(int combiner)
     switch (combiner) {
     case WEFT_COMBINER_NAMED:
     case WEFT_COMBINER_DUP:
-    case WEFT_COMBINER_VALUE_INDEX:
         return "";
     case WEFT_COMBINER_CONTIGUOUS:
         return "c";
@@ -67,8 +66,6 @@ static bool is_well_formed(const struct recipe *recipe)
     int64_t types = is_f90(recipe->combiner) ? 0 : 1;
     if (recipe->combiner == WEFT_COMBINER_STRUCT)
         types = length;
-    if (recipe->combiner == WEFT_COMBINER_VALUE_INDEX)
-        types = 2;
     return recipe->number_count == numbers && recipe->type_count == types;
 }
 
@@ -214,7 +211,7 @@ int datatype_finish(struct datatype *draft, struct datatype **type)
         free(draft);
         return fail(WEFT_ERR_TYPE, "a datatype's description is damaged");
     }
-    if (is_f90(recipe->combiner) || recipe->combiner == WEFT_COMBINER_VALUE_INDEX) {
+    if (is_f90(recipe->combiner)) {
         int error = unnamed_type_find(recipe, type);
         free(draft);
         return error;

@@ -1,5 +1,6 @@
 /* Predefined types that are found by their properties: by size, by Fortran's precision and range,
- * or as a pair of value and index. Those that have no name are made when first asked for. */
+ * or as a pair of value and index. Those for Fortran have no name, and are made when first asked
+ * for. */
 #include "datatype/calls.h"
 #include "datatype/predefined.h"
 
@@ -11,8 +12,6 @@
 struct unnamed {
     struct datatype type;
     int64_t numbers[2];
-    struct datatype *types[2];
-    struct pair_room room;
     struct unnamed *next;
 };
 
@@ -65,81 +64,57 @@ static int find_kind(const struct recipe *recipe, struct datatype **named)
                 precision, range);
 }
 
-static bool pair_is_possible(const struct datatype *value, const struct datatype *index)
+static int add_unnamed(const struct recipe *recipe, struct datatype **type)
 {
-    return value->permanent && index->permanent && index->family == FAMILY_INTEGER &&
-           (value->family == FAMILY_INTEGER || value->family == FAMILY_REAL);
-}
-
-static int describe(struct unnamed *new, const struct recipe *recipe)
-{
-    if (recipe->combiner != WEFT_COMBINER_VALUE_INDEX) {
-        struct datatype *named;
-        TRY(find_kind(recipe, &named));
-        new->type = *named;
-        new->type.attributes = NULL;
-        new->type.name = new->type.given_name = NULL;
-    } else if (!pair_is_possible(recipe->types[0], recipe->types[1])) {
-        return fail(WEFT_ERR_TYPE, "%s and %s do not make a pair", datatype_label(recipe->types[0]),
-                    datatype_label(recipe->types[1]));
+    struct datatype *named;
+    TRY(find_kind(recipe, &named));
+    struct unnamed *new = malloc(sizeof *new);
+    if (!new)
+        return fail_no_memory("a datatype");
+    *new = (struct unnamed){.type = *named, .next = all_unnamed};
+    new->type.attributes = NULL;
+    new->type.name = new->type.given_name = NULL;
+    new->type.recipe = (struct recipe){.combiner = recipe->combiner,
+                                       .number_count = recipe->number_count,
+                                       .numbers = new->numbers};
+    memcpy(new->numbers, recipe->numbers, recipe->number_count * sizeof *new->numbers);
+    int error = object_register(OBJECT_DATATYPE, &new->type.object);
+    if (error) {
+        free(new);
+        return error;
     }
-    new->type.recipe = *recipe;
-    new->type.recipe.numbers = new->numbers;
-    new->type.recipe.types = new->types;
-    new->type.committed = new->type.permanent = true;
-    if (recipe->combiner == WEFT_COMBINER_VALUE_INDEX)
-        pair_lay_out(&new->type, &new->room);
-    return object_register(OBJECT_DATATYPE, &new->type.object);
+    all_unnamed = new;
+    *type = &new->type;
+    return 0;
 }
 
 int unnamed_type_find(const struct recipe *recipe, struct datatype **type)
 {
-    struct unnamed wanted = {.next = all_unnamed};
-    for (int64_t index = 0; index < recipe->number_count; index++)
-        wanted.numbers[index] = recipe->numbers[index];
-    for (int64_t index = 0; index < recipe->type_count; index++)
-        wanted.types[index] = recipe->types[index];
-
     struct unnamed *found = all_unnamed;
     while (found && (found->type.recipe.combiner != recipe->combiner ||
-                     memcmp(found->numbers, wanted.numbers, sizeof wanted.numbers) != 0 ||
-                     memcmp(found->types, wanted.types, sizeof wanted.types) != 0))
+                     memcmp(found->numbers, recipe->numbers,
+                            recipe->number_count * sizeof *found->numbers) != 0))
         found = found->next;
-    if (!found) {
-        found = malloc(sizeof *found);
-        if (!found)
-            return fail_no_memory("a datatype");
-        *found = wanted;
-        int error = describe(found, recipe);
-        if (error) {
-            free(found);
-            return error;
-        }
-        all_unnamed = found;
-    }
-    *type = &found->type;
+    if (found)
+        *type = &found->type;
+    else
+        TRY(add_unnamed(recipe, type));
     datatype_retain(*type);
     return 0;
 }
 
+/* The standard allows pairs without a name too, but mpi4py cannot handle them. */
 int weft_type_get_value_index(struct datatype *value_type, struct datatype *index_type,
                               struct datatype **pair_type)
 {
     *pair_type = NULL;
-    if (!pair_is_possible(value_type, index_type))
-        return 0;
     for (uint32_t index = 1; index < OBJECT_FIRST_DYNAMIC; index++) {
         struct datatype *pair = datatype_predefined(index);
-        if (pair->family == FAMILY_PAIR && pair->recipe.types[0] == value_type &&
-            pair->recipe.types[1] == index_type) {
+        if (pair->family == FAMILY_PAIR && index_type->family == FAMILY_INTEGER &&
+            pair->recipe.types[0] == value_type && pair->recipe.types[1] == index_type)
             *pair_type = pair;
-            return 0;
-        }
     }
-    struct datatype *members[] = {value_type, index_type};
-    struct recipe recipe = {
-        .combiner = WEFT_COMBINER_VALUE_INDEX, .type_count = 2, .types = members};
-    return unnamed_type_find(&recipe, pair_type);
+    return 0;
 }
 
 int weft_type_match_size(int typeclass, int size, struct datatype **datatype)

@@ -52,8 +52,6 @@ static void test_predefined(void)
     MPI_Type_get_value_index(MPI_DOUBLE, MPI_INT, &type);
     CHECK(type == MPI_DOUBLE_INT);
     MPI_Type_get_value_index(MPI_FLOAT, MPI_INT64_T, &type);
-    check_shape(type, 12, 0, 16);
-    MPI_Type_get_value_index(MPI_BYTE, MPI_INT, &type);
     CHECK(type == MPI_DATATYPE_NULL);
 }
 

@@ -1,7 +1,6 @@
 /* Every reduction kernel that this CPU can run, against plain arithmetic on one element at a time,
  * with odd lengths and alignments, results in place, NaNs and signed zeros. */
 #include "check.h"
-#include "datatype/calls.h"
 #include "datatype/kernel.h"
 #include "datatype/number.h"
 #include "datatype/op.h"
@@ -150,13 +149,10 @@ static void check_halves(void)
     }
 }
 
-/* Pairs of every ordered type and every integer, with few values so that ties are common. */
-static void check_locations(struct datatype *value, struct datatype *index)
+/* With few values, so that ties are common. */
+static void check_locations(struct datatype *pair)
 {
-    struct datatype *pair;
-    CHECK_EQUAL(weft_type_get_value_index(value, index, &pair), 0);
-    if (!pair)
-        return;
+    const struct datatype *value = pair->recipe.types[0], *index = pair->recipe.types[1];
     enum { COUNT = 8 };
     char packed[3][COUNT * 32] = {0}, laid_out[2][COUNT * 32];
     bool minimum = random_below(2);
@@ -173,6 +169,8 @@ static void check_locations(struct datatype *value, struct datatype *index)
             if (value->family == FAMILY_REAL)
                 store_real(value->format, element, (double)values[side]);
             memcpy(element + value->size, &indices[side], index->size);
+            if (index->family == FAMILY_REAL)
+                store_real(index->format, element + value->size, (double)indices[side]);
         }
     }
     const struct op *op = op_predefined(minimum ? WEFT_MINLOC : WEFT_MAXLOC);
@@ -192,8 +190,9 @@ int main(void)
         for (int arithmetic = 0; arithmetic < ARITHMETICS; arithmetic++)
             check_kernels(arithmetic, format);
     check_halves();
-    for (uint32_t value = 1; value < OBJECT_FIRST_DYNAMIC; value++)
-        for (uint32_t index = 1; index < OBJECT_FIRST_DYNAMIC; index++)
-            check_locations(datatype_predefined(value), datatype_predefined(index));
+    for (uint32_t index = 1; index < OBJECT_FIRST_DYNAMIC; index++)
+        for (int round = 0; datatype_predefined(index)->family == FAMILY_PAIR && round < ROUNDS;
+             round++)
+            check_locations(datatype_predefined(index));
     return 0;
 }
