@@ -246,6 +246,40 @@ static void test_windows(void)
     MPI_Win_free(&window);
 }
 
+static void test_files(void)
+{
+    int wanted = MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_DELETE_ON_CLOSE, mode;
+    MPI_Offset position;
+    MPI_File file;
+    CHECK_EQUAL(MPI_File_open(MPI_COMM_WORLD, "abi.data", wanted, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    CHECK(MPI_File_f2c(MPI_File_c2f(file)) == file);
+    MPI_File_get_amode(file, &mode);
+    CHECK_EQUAL(mode, wanted);
+    MPI_File_set_size(file, 10);
+    MPI_File_seek(file, -3, MPI_SEEK_END);
+    MPI_File_seek(file, 1, MPI_SEEK_CUR);
+    MPI_File_get_position(file, &position);
+    CHECK_EQUAL(position, 8);
+    MPI_File_close(&file);
+    CHECK(file == MPI_FILE_NULL);
+    CHECK_EQUAL(class_of(MPI_File_open(MPI_COMM_SELF, "absent", MPI_MODE_RDONLY, MPI_INFO_NULL, &file)),
+                MPI_ERR_NO_SUCH_FILE);
+}
+
+static void test_tool_constants(void)
+{
+    int provided, count, verbosity, binding, scope;
+    CHECK_EQUAL(MPI_T_cvar_get_num(&count), MPI_T_ERR_NOT_INITIALIZED);
+    MPI_T_init_thread(MPI_THREAD_FUNNELED, &provided);
+    MPI_T_cvar_get_info(0, NULL, NULL, &verbosity, NULL, NULL, NULL, NULL, &binding, &scope);
+    CHECK(verbosity == MPI_T_VERBOSITY_USER_BASIC && binding == MPI_T_BIND_NO_OBJECT);
+    CHECK_EQUAL(scope, MPI_T_SCOPE_ALL_EQ);
+    MPI_T_pvar_session session;
+    MPI_T_pvar_session_create(&session);
+    CHECK_EQUAL(MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES), MPI_SUCCESS);
+    MPI_T_finalize();
+}
+
 static void test_string_limit(void)
 {
     char name[200] = "", *result = check_allocate(MPI_MAX_OBJECT_NAME);
@@ -293,6 +327,8 @@ int main(void)
     test_constants_in_arrays();
     test_topologies();
     test_windows();
+    test_files();
+    test_tool_constants();
     test_string_limit();
     test_fortran_handles();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
