@@ -1,4 +1,4 @@
-option(WEFT_FORTRAN "Build the Fortran bindings" OFF)
+option(WEFT_FORTRAN "Build the Fortran bindings" ON)
 if(WEFT_FORTRAN)
     set(fortran_abis ${WEFT_ABIS})
 endif()

@@ -251,7 +251,8 @@ static void test_files(void)
     int wanted = MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_DELETE_ON_CLOSE, mode;
     MPI_Offset position;
     MPI_File file;
-    CHECK_EQUAL(MPI_File_open(MPI_COMM_WORLD, "abi.data", wanted, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    CHECK_EQUAL(MPI_File_open(MPI_COMM_WORLD, "abi.data", wanted, MPI_INFO_NULL, &file),
+                MPI_SUCCESS);
     CHECK(MPI_File_f2c(MPI_File_c2f(file)) == file);
     MPI_File_get_amode(file, &mode);
     CHECK_EQUAL(mode, wanted);
@@ -262,8 +263,9 @@ static void test_files(void)
     CHECK_EQUAL(position, 8);
     MPI_File_close(&file);
     CHECK(file == MPI_FILE_NULL);
-    CHECK_EQUAL(class_of(MPI_File_open(MPI_COMM_SELF, "absent", MPI_MODE_RDONLY, MPI_INFO_NULL, &file)),
-                MPI_ERR_NO_SUCH_FILE);
+    CHECK_EQUAL(
+        class_of(MPI_File_open(MPI_COMM_SELF, "absent", MPI_MODE_RDONLY, MPI_INFO_NULL, &file)),
+        MPI_ERR_NO_SUCH_FILE);
 }
 
 static void test_tool_constants(void)

@@ -101,8 +101,8 @@ int main(void)
 {
     MPI_Init(NULL, NULL);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
-    MPI_File_open(MPI_COMM_SELF, "forms", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
-                  MPI_INFO_NULL, &file);
+    MPI_File_open(MPI_COMM_SELF, "forms",
+                  MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
     test_transfers();
     test_representation();
     MPI_File_close(&file);

@@ -1,4 +1,5 @@
-/* Control variables. A handle, and the enumeration of a flag or a choice, point at the parameter. */
+/* Control variables. A handle, and the enumeration of a flag or a choice, point at the parameter.
+ */
 #include "comm/tool/tool.h"
 
 #include "base/parameter.h"
@@ -109,7 +110,8 @@ int weft_t_cvar_handle_alloc(int cvar_index, struct cvar_handle **handle, int *c
     struct parameter *parameter = &parameter_table[cvar_index];
     *handle = (struct cvar_handle *)parameter;
     /* What is written later fits in TEXT_SIZE; what the environment gave need not. */
-    *count = parameter->type == PARAMETER_TEXT ? (int)MAX(TEXT_SIZE, strlen(parameter->text) + 1) : 1;
+    *count =
+        parameter->type == PARAMETER_TEXT ? (int)MAX(TEXT_SIZE, strlen(parameter->text) + 1) : 1;
     return 0;
 }
 

@@ -49,7 +49,7 @@ static THREAD_LOCAL struct event_instance *current_instance;
 static int check_registration(const struct event_registration *registration)
 {
     TRY(tool_check());
-    LIST_FOR_EACH(link, &registrations)
+    LIST_FOR_EACH (link, &registrations)
         if (link == (const void *)registration)
             return 0;
     return WEFT_T_ERR_INVALID_HANDLE;
@@ -145,7 +145,7 @@ static void unregister(struct event_registration *registration)
 
 void event_registrations_clear(void)
 {
-    LIST_FOR_EACH_SAFE(link, &registrations) {
+    LIST_FOR_EACH_SAFE (link, &registrations) {
         struct event_registration *registration = (struct event_registration *)link;
         /* The tool has finalized, so none of its functions may run. */
         memset(registration->listeners, 0, sizeof registration->listeners);

@@ -26,7 +26,7 @@ static struct list sessions = LIST_EMPTY(sessions);
 /* Sessions and handles both start with their links. */
 static bool contains(const struct list *list, const void *item)
 {
-    LIST_FOR_EACH(link, list)
+    LIST_FOR_EACH (link, list)
         if (link == item)
             return true;
     return false;
@@ -89,7 +89,7 @@ int weft_t_pvar_session_create(struct pvar_session **session)
 
 static void destroy_session(struct pvar_session *session)
 {
-    LIST_FOR_EACH_SAFE(link, &session->handles)
+    LIST_FOR_EACH_SAFE (link, &session->handles)
         free(link);
     list_remove(&session->link);
     free(session);
@@ -105,7 +105,7 @@ int weft_t_pvar_session_free(struct pvar_session **session)
 
 void pvar_sessions_clear(void)
 {
-    LIST_FOR_EACH_SAFE(link, &sessions)
+    LIST_FOR_EACH_SAFE (link, &sessions)
         destroy_session((struct pvar_session *)link);
 }
 
@@ -145,7 +145,7 @@ static int act(struct pvar_session *session, const struct pvar_handle *chosen, e
 {
     bool all = chosen == WEFT_T_PVAR_ALL_HANDLES;
     TRY(all ? check_session(session) : check_handle(session, chosen));
-    LIST_FOR_EACH(link, &session->handles) {
+    LIST_FOR_EACH (link, &session->handles) {
         struct pvar_handle *handle = (struct pvar_handle *)link;
         if (!all && handle != chosen)
             continue;
