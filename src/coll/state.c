@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+enum { RANKS_PER_WAIT = 8 };
+
 static int real_host(const void *group, int rank)
 {
     return boot_host_of(group_process(group, rank));
@@ -69,7 +71,10 @@ int collective_state_want_board(struct comm *comm, int64_t capacity)
 {
     struct collective_state *state;
     TRY(collective_state_get(comm, &state));
-    if (!state->may_share || state->unshared_calls++ < parameters.coll_shared_after)
+    /* A board connects every pair of members, so a larger one takes longer to pay off. */
+    int64_t due =
+        parameters.coll_shared_after * ((comm->size + RANKS_PER_WAIT - 1) / RANKS_PER_WAIT);
+    if (!state->may_share || state->unshared_calls++ < due)
         return 0;
     if (state->board)
         board_drain(state->board);
