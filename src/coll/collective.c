@@ -119,8 +119,10 @@ int collective_run(const struct collective *call, struct comm *comm)
 {
     TRY(check(call, comm));
     int64_t capacity = comm->inter ? NOT_SHARED : shared_need(call, comm->size);
-    if (UNLIKELY(!shared_board(comm, capacity)) && capacity != NOT_SHARED)
-        TRY(collective_state_want_board(comm, capacity));
+    if (UNLIKELY(!shared_board(comm, capacity)) && capacity != NOT_SHARED) {
+        int64_t bytes = call->kind == COLL_BARRIER ? 0 : span_bytes(call->receive.first);
+        TRY(collective_state_want_board(comm, capacity, bytes));
+    }
     struct board *board = shared_board(comm, capacity);
     if (board)
         return run_on_board(board, call);

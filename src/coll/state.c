@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { RANKS_PER_WAIT = 8 };
+enum { RANKS_PER_WAIT = 8, BYTES_PER_CALL = 128 * KIB };
 
 static int real_host(const void *group, int rank)
 {
@@ -67,14 +67,15 @@ int collective_state_get(struct comm *comm, struct collective_state **state)
     return 0;
 }
 
-int collective_state_want_board(struct comm *comm, int64_t capacity)
+int collective_state_want_board(struct comm *comm, int64_t capacity, int64_t bytes)
 {
     struct collective_state *state;
     TRY(collective_state_get(comm, &state));
     /* A board connects every pair of members, so a larger one takes longer to pay off. */
     int64_t due =
         parameters.coll_shared_after * ((comm->size + RANKS_PER_WAIT - 1) / RANKS_PER_WAIT);
-    if (!state->may_share || state->unshared_calls++ < due)
+    state->unshared_calls += 1 + bytes / BYTES_PER_CALL;
+    if (!state->may_share || state->unshared_calls <= due)
         return 0;
     if (state->board)
         board_drain(state->board);

@@ -15,5 +15,5 @@ struct collective_state {
 int collective_state_get(struct comm *comm, struct collective_state **state);
 
 /* Counts a blocking call that needs a board of this capacity and has none, and makes one if that is
- * due. Collective. */
-int collective_state_want_board(struct comm *comm, int64_t capacity);
+ * due. A long call counts as several, by the bytes of its data or of one block. Collective. */
+int collective_state_want_board(struct comm *comm, int64_t capacity, int64_t bytes);
