@@ -6,6 +6,12 @@ PROGRAM = r"""
 #include <mpi.h>
 #include <string.h>
 
+static int refuse(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)key, (void)value, (void)state;
+    return MPI_ERR_QUOTA;
+}
+
 int main(int argc, char **argv)
 {
     int rank, code;
@@ -26,6 +32,12 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "ownerless") == 0) {
         MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
         MPI_Group_size(MPI_GROUP_EMPTY, NULL);
+    }
+    if (strcmp(argv[1], "late") == 0) {
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, refuse, &code, NULL);
+        MPI_Comm_set_attr(MPI_COMM_SELF, code, NULL);
+        return MPI_Finalize() == MPI_ERR_QUOTA ? 0 : 99;
     }
     MPI_Finalize();
     if (rank == 1 && strcmp(argv[1], "again") == 0)
@@ -68,3 +80,7 @@ def test_the_initial_handler_can_be_chosen(weft, program, case):
 def test_errors_without_an_owner_can_go_to_the_world(weft, program):
     result = weft.mpiexec("-n", 2, program, "ownerless", env={"WEFT_ERRORS_TO_WORLD": "on"})
     assert result.stderr == ""
+
+
+def test_an_error_in_finalize_goes_to_the_handler_of_self(weft, program):
+    assert weft.mpiexec("-n", 2, program, "late").stderr == ""

@@ -76,7 +76,8 @@ int weft_finalize(void)
     buffered_detach(self);
     buffered_detach(world);
     KEEP_FIRST(error, engine_barrier());
-    release_predefined(&self);
+    if (!error) /* otherwise its handler has yet to hear of that */
+        release_predefined(&self);
     release_predefined(&world);
     KEEP_FIRST(error, runtime_release());
     stage = FINALIZED;
