@@ -21,6 +21,7 @@ struct duplication {
     struct comm *parent;
     struct request *request, *gathers[2];
     int unfinished;
+    bool abandoned; /* the call has returned an error, so the request has nothing to report */
 
     struct context_id ids[]; /* the remote group's, and then those for copy->local */
 };
@@ -123,7 +124,7 @@ static void count_down(struct duplication *duplication, int error)
 {
     duplication->error = duplication->error ? duplication->error : error;
     if (--duplication->unfinished == 0)
-        request_complete(duplication->request, take_ids(duplication));
+        request_complete(duplication->request, duplication->abandoned ? 0 : take_ids(duplication));
 }
 
 static void gather_has_ended(struct request *request)
@@ -165,6 +166,7 @@ int weft_comm_idup_with_info(struct comm *comm, struct info *info, struct comm *
     if (!error)
         error = inherit(duplication->copy, comm, info);
     if (error) {
+        duplication->abandoned = true;
         made->freed = true; /* it goes away when what has started is over */
         made->object.references = 0;
     } else {
@@ -172,7 +174,7 @@ int weft_comm_idup_with_info(struct comm *comm, struct info *info, struct comm *
         *newcomm = duplication->copy;
         *request = made;
     }
-    count_down(duplication, error);
+    count_down(duplication, 0);
     return error;
 }
 

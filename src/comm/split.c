@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Up to this many processes, a split needs no memory from the heap for its own work. */
-enum { FEW_PROCESSES = 32 };
+enum { FEW_PROCESSES = 8 };
 
 /* What each process tells all the others. */
 struct vote {

@@ -1,11 +1,11 @@
 /* Every way of making a communicator, chained at random, against lists of world ranks. Ranks hold
  * different numbers of communicators, so their contexts differ.
- * ranks: 1 2 5 33 */
+ * ranks: 1 2 5 9 */
 #include "check.h"
 
 #include <mpi.h>
 
-enum { MOST = 40, RANK_ROUNDS = 100, DEPTH = 5 };
+enum { MOST = 9, RANK_ROUNDS = 100, DEPTH = 5 };
 
 struct side {
     int size, members[MOST];
