@@ -139,7 +139,8 @@ def test_an_unreachable_peer_is_named_with_the_addresses(cluster):
 @pytest.mark.heavy
 def test_a_source_address_without_a_way_back_is_replaced(cluster):
     """Each host has the other in a subnet of rail 2, but only their routes over rail 1 work."""
-    script = f"""both 'ip address add 10.9.$n.1/24 dev rail1; ip address add 10.9.$((3 - n)).9/24 dev rail2
+    script = f"""both 'ip address add 10.9.$n.1/24 dev rail1
+            ip address add 10.9.$((3 - n)).9/24 dev rail2
             ip route add 10.9.$((3 - n)).1 dev rail1 src 10.9.$n.1
             ip route add blackhole 10.9.$n.9'
         WEFT_TCP_INCLUDE=10.9.0.0/16 WEFT_TCP_TIMEOUT=1 {PAIR} 4"""
