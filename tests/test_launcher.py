@@ -288,3 +288,34 @@ def test_callers_without_the_secret_are_shut_out(weft, boot):
         assert job.returncode == 0
         for caller in callers:
             caller.close()
+
+
+def test_exported_variable_after_a_colon_is_for_that_program(weft):
+    show = ("sh", "-c", "echo $PMI_RANK$A")
+    result = weft.mpiexec("-x", "A=a", *show, ":", "-x", "A=b", *show, ":", *show)
+    assert sorted(result.stdout.split()) == ["0a", "1b", "2a"]
+
+
+def test_differing_ranks_per_host_are_refused(weft):
+    result = weft.mpiexec("-N", 1, "true", ":", "-N", 3, "true", status=2)
+    assert "applies to all programs" in result.stderr
+
+
+def test_a_slurm_step_may_have_fewer_hosts_than_its_job(weft):
+    slurm = {"SLURM_JOB_ID": 1, "SLURM_JOB_NODELIST": "localhost,other"}
+    slurm |= {"SLURM_STEP_NODELIST": "localhost", "SLURM_TASKS_PER_NODE": 2}
+    assert weft.mpiexec("echo", "x", env=slurm).stdout == "x\nx\n"
+
+
+@pytest.mark.parametrize("make_pair", [pty.openpty, os.pipe])
+def test_a_stuck_reader_hides_neither_the_timeout_nor_its_reason(weft, make_pair):
+    unread, outlet = make_pair()
+    result = weft.mpiexec("--timeout", 1, "--set", "kill_grace=0", "yes", stdout=outlet, status=124)
+    os.close(unread)
+    os.close(outlet)
+    assert "timed out" in result.stderr
+
+
+def test_a_rank_that_is_stopped_by_the_terminal_ends_the_job(weft):
+    stopped = ("env", "--default-signal=TTIN", "sh", "-c", "kill -TTIN $$")
+    assert "uses the terminal" in weft.mpiexec(*stopped, status=128 + signal.SIGTTIN).stderr

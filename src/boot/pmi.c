@@ -195,9 +195,13 @@ static int start(bool *taken)
 {
     static const struct foreign_store store = {open_store, put, fence, get, close_store};
     char slot[128];
-    /* Hydra names no job, but gives each rank a session of its own. */
-    snprintf(slot, sizeof slot, "%d %s %s %s", getsid(0), foreign_variable("PMI_RANK"),
-             foreign_variable("SLURM_JOB_ID"), foreign_variable("SLURM_STEP_ID"));
+    /* Hydra names no job, but gives each rank a session of its own. Its number means something only
+     * within a container's namespace. */
+    struct stat pids = {0};
+    stat("/proc/self/ns/pid", &pids);
+    snprintf(slot, sizeof slot, "%lu %d %s %s %s", (unsigned long)pids.st_ino, getsid(0),
+             foreign_variable("PMI_RANK"), foreign_variable("SLURM_JOB_ID"),
+             foreign_variable("SLURM_STEP_ID"));
     return foreign_start(&store, slot, taken);
 }
 

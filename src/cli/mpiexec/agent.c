@@ -27,9 +27,12 @@ static bool has_job;
 static void reap_children(void)
 {
     int wait_status;
-    for (pid_t child; (child = waitpid(-1, &wait_status, WNOHANG)) > 0;)
-        if (!ranks_reaped(child, wait_status))
+    for (pid_t child; (child = waitpid(-1, &wait_status, WNOHANG | WUNTRACED)) > 0;) {
+        if (WIFSTOPPED(wait_status))
+            ranks_stopped(child, WSTOPSIG(wait_status));
+        else if (!ranks_reaped(child, wait_status))
             tree_reaped(child, wait_status);
+    }
 }
 
 static void signal_arrived(struct watch *watch)

@@ -4,6 +4,7 @@
 #include "cli/mpiexec/route.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,6 +35,18 @@ struct run {
 bool console_tags_lines;
 static struct buffer queue, runs;
 static bool holding;
+
+/* A terminal that is ready may take only a few bytes, and then block. A description of our own can
+ * be made nonblocking without troubling the others who use the terminal. */
+void console_start(void)
+{
+    for (struct outlet *outlet = outlets; outlet < outlets + COUNT_OF(outlets); outlet++) {
+        const char *terminal = ttyname(outlet->watch.descriptor);
+        int own = terminal ? open(terminal, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+        if (own >= 0)
+            outlet->watch.descriptor = own;
+    }
+}
 
 static void enqueue(struct outlet *outlet, const char *bytes, size_t size)
 {
@@ -117,4 +130,10 @@ bool console_flush(void)
         route_to_agents(MESSAGE_HOLD, holding);
     }
     return queue.size == 0;
+}
+
+void console_abandon(void)
+{
+    while (!console_flush())
+        ((struct run *)buffer_front(&runs))->outlet->broken = true;
 }

@@ -7,8 +7,14 @@
 /* Whether each line of a rank is led by its number. */
 extern bool console_tags_lines;
 
+void console_start(void);
+
 /* Takes a MESSAGE_STDOUT or MESSAGE_STDERR. */
 void console_write(const struct message *message);
 
 /* Writes what can be written now, and holds or releases the ranks' output. True if none is left. */
 bool console_flush(void);
+
+/* Drops what a stuck reader has not taken, so that the other stream still gets what is behind it.
+ */
+void console_abandon(void);

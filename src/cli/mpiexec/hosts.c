@@ -234,11 +234,19 @@ int hosts_from_slurm(struct host_list *list)
 {
     const char *names = getenv("SLURM_JOB_NODELIST"), *tasks = getenv("SLURM_TASKS_PER_NODE");
     TRY(hosts_parse(list, names ? names : "", "SLURM_JOB_NODELIST"));
-    if (tasks && !assign_slurm_slots(list, tasks))
+    if (!tasks || assign_slurm_slots(list, tasks))
+        return 0;
+    /* In a step on fewer hosts than the job has, the counts are the step's. */
+    const char *step = getenv("SLURM_STEP_NODELIST");
+    int count = list->names.count;
+    strings_clear(&list->names);
+    if (step)
+        TRY(hosts_parse(list, step, "SLURM_STEP_NODELIST"));
+    if (!step || !assign_slurm_slots(list, tasks))
         return fail(WEFT_ERR_ARG,
                     "SLURM_TASKS_PER_NODE is '%.80s', which does not fit the %d hosts of "
                     "SLURM_JOB_NODELIST; name the hosts with --host",
-                    tasks, list->names.count);
+                    tasks, count);
     return 0;
 }
 

@@ -233,13 +233,16 @@ int launcher_run(int time_limit_seconds, int grace_seconds)
     grace = grace_seconds;
     if (time_limit > 0)
         timer_start(&time_limit_timer, (int64_t)time_limit * SECOND);
+    console_start();
     agent_start(signalled);
     for (console_flush(); !agent_done(); console_flush())
         loop_turn();
     agent_finish();
     while (!console_flush() && !(impatient && grace_is_over))
         loop_turn();
-    if (interruption && ended_well < job.options.size)
+    bool output_lost = !console_flush();
+    console_abandon();
+    if (interruption && (output_lost || ended_well < job.options.size))
         settle(STATUS_SIGNAL_BASE + interruption);
     /* Parents take any other status for a failure that must end their own job. */
     return spawned && !failed ? EXIT_SUCCESS : exit_status;

@@ -34,6 +34,11 @@ struct use {
     const char *values[2];
 };
 
+static bool is_after_colon(const struct use *use)
+{
+    return use->section != use->options->sections;
+}
+
 static int number_from(const char *text, const char *name, int lowest, int highest)
 {
     int number;
@@ -59,7 +64,12 @@ static void take_argument_count(const struct use *use)
 
 static void take_ranks_per_host(const struct use *use)
 {
-    use->options->ranks_per_host = count_from(use->values[0], use->name);
+    int count = count_from(use->values[0], use->name), earlier = use->options->ranks_per_host;
+    if (is_after_colon(use) && count != earlier)
+        refuse("%s applies to all programs, so give it before the first; or give each program its "
+               "own slots, as in --host a:2",
+               use->name);
+    use->options->ranks_per_host = count;
 }
 
 static void take_universe_size(const struct use *use)
@@ -84,7 +94,8 @@ static void take_hosts(const struct use *use)
 
 static void take_hostfile(const struct use *use)
 {
-    refuse_on(hosts_read_file(&use->options->hosts, use->values[0]));
+    struct host_list *list = is_after_colon(use) ? &use->section->hosts : &use->options->hosts;
+    refuse_on(hosts_read_file(list, use->values[0]));
 }
 
 static void take_directory(const struct use *use)
@@ -113,6 +124,11 @@ static void take_variable(const struct use *use)
 static void take_section_variable(const struct use *use)
 {
     add_setting(&use->section->settings, use);
+}
+
+static void take_exported_variable(const struct use *use)
+{
+    add_setting(is_after_colon(use) ? &use->section->settings : &use->options->settings, use);
 }
 
 void options_set_parameter(struct options *options, const char *name, const char *value,
@@ -257,7 +273,7 @@ static const struct option {
     {{"map-by"}, 1, take_mapping},
     {{"bind-to"}, 1, take_binding},
     {{"usize"}, 1, take_universe_size},
-    {{"x"}, 1, take_variable},
+    {{"x"}, 1, take_exported_variable},
     {{"genv"}, NAME_AND_VALUE, take_variable},
     {{"env"}, NAME_AND_VALUE, take_section_variable},
     {{"wdir", "wd"}, 1, take_directory},

@@ -224,6 +224,17 @@ static void close_output(struct timer *timer)
     }
 }
 
+/* Ranks are in the background, so one that was stopped for using the terminal would stay so. */
+void ranks_stopped(pid_t process, int number)
+{
+    for (const struct rank *rank = ranks.items; rank < ranks.items + ranks.count; rank++)
+        if (rank->process == process && (number == SIGTTIN || number == SIGTTOU))
+            report_failure(STATUS_SIGNAL_BASE + number,
+                           "rank %d on %s is stopped because it uses the terminal; give it input "
+                           "through a file, or through rank 0's standard input",
+                           rank->number, job.hosts.items[job.host]);
+}
+
 bool ranks_reaped(pid_t process, int wait_status)
 {
     for (struct rank *rank = ranks.items; rank < ranks.items + ranks.count; rank++) {

@@ -33,6 +33,9 @@ void ranks_signal(int number);
 /* As ranks_signal, when the job is ending. */
 void ranks_stop(int number);
 
+/* A child has stopped with this signal. */
+void ranks_stopped(pid_t process, int number);
+
 /* False if the process was not a rank. */
 bool ranks_reaped(pid_t process, int wait_status);
 
