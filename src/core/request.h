@@ -80,12 +80,17 @@ static inline struct request *request_create(const struct request_class *class,
     return request;
 }
 
+static inline void request_recycle(struct request *request)
+{
+    request->object.references = 0;
+    pool_give(&request_pool, request);
+}
+
 static inline void request_destroy(struct request *request)
 {
     if (request->class->release)
         request->class->release(request);
-    request->object.references = 0;
-    pool_give(&request_pool, request);
+    request_recycle(request);
 }
 
 /* Call when a started operation outlives its MPI call, so that it goes on while the rank computes.

@@ -6,6 +6,7 @@
 #include "p2p/operation.h"
 #include "p2p/rendezvous.h"
 #include "p2p/self.h"
+#include "transport/shm/ring.h"
 
 /* A send on its way through this file. */
 struct send {
@@ -20,24 +21,53 @@ static unsigned hints_of(unsigned flags)
     return flags & SEND_MORE ? WEFT_MORE : 0;
 }
 
-/* The fast path: the whole message goes straight into the transport. */
+static ALWAYS_INLINE void write_envelope(const struct send *send, struct envelope *envelope)
+{
+    *envelope = send->envelope;
+    envelope->sequence = send->peer->next_sequence++;
+}
+
+/* A message that fits one cell of a shared-memory ring is written there without a call. */
+static ALWAYS_INLINE bool write_to_ring(const struct send *send, struct weft_endpoint *rail)
+{
+    const struct payload *payload = &send->payload;
+    if (UNLIKELY(rail->transport != &shm_transport || !payload->type->contiguous))
+        return false;
+    struct cell *cell = ring_reserve_cell(rail, sizeof(struct envelope), payload->size);
+    if (UNLIKELY(!cell))
+        return false;
+    write_envelope(send, (struct envelope *)cell->header);
+    copy_bytes(cell->bytes + sizeof(struct envelope),
+               datatype_start(payload->type, payload->buffer), payload->size);
+    ring_publish(rail, cell, FRAME_EAGER);
+    return true;
+}
+
+static NOINLINE bool write_to_transport(struct send send, struct weft_endpoint *rail)
+{
+    struct weft_frame frame;
+    size_t size = send.payload.size;
+    if (size > rail->frame_limit ||
+        rail->transport->reserve(rail, sizeof(struct envelope), size, &frame) != WEFT_DONE)
+        return false;
+    write_envelope(&send, frame.header);
+    wire_fill(rail, &send.payload, frame.data);
+    wire_commit(rail, FRAME_EAGER, hints_of(send.flags));
+    return true;
+}
+
+/* The fast path: the whole message leaves in one frame, now. */
 static ALWAYS_INLINE bool send_at_once(const struct send *send)
 {
     struct weft_peer *peer = send->peer;
     struct weft_endpoint *rail = peer->rails[0];
-    struct weft_frame frame;
-    size_t size = send->payload.size;
-    if (UNLIKELY(
-            send->flags & SEND_SYNCHRONOUS || size > MIN(rail->frame_limit, rail->eager_limit) ||
-            peer->credit < credit_price((int64_t)size) || wire_has_backlog(peer) ||
-            rail->transport->reserve(rail, sizeof(struct envelope), size, &frame) != WEFT_DONE))
+    int64_t price = credit_price((int64_t)send->payload.size);
+    if (UNLIKELY(send->flags & SEND_SYNCHRONOUS || send->payload.size > rail->eager_limit ||
+                 peer->credit < price || wire_has_backlog(peer)))
         return false;
-    struct envelope *envelope = frame.header;
-    *envelope = send->envelope;
-    envelope->sequence = peer->next_sequence++;
-    wire_fill(rail, &send->payload, frame.data);
-    wire_commit(rail, FRAME_EAGER, hints_of(send->flags));
-    peer->credit -= credit_price((int64_t)size);
+    if (UNLIKELY(!write_to_ring(send, rail)) && !write_to_transport(*send, rail))
+        return false;
+    peer->credit -= price;
     return true;
 }
 

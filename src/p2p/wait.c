@@ -1,6 +1,6 @@
 /* Waiting for requests and testing them. */
-#include "core/request.h"
 #include "p2p/calls.h"
+#include "p2p/operation.h"
 
 struct request_set {
     int count;
@@ -19,15 +19,17 @@ static bool is_active(const struct request *request)
 
 static bool is_finished(void *request)
 {
-    return !is_active(request) || ((struct request *)request)->complete;
+    return !request || LIKELY(((struct request *)request)->complete) || !is_active(request);
 }
 
 static bool all_finished(void *argument)
 {
     struct request_set *set = argument;
-    while (set->first_unfinished < set->count && is_finished(set->requests[set->first_unfinished]))
-        set->first_unfinished++;
-    return set->first_unfinished == set->count;
+    int first = set->first_unfinished;
+    while (first < set->count && is_finished(set->requests[first]))
+        first++;
+    set->first_unfinished = first;
+    return first == set->count;
 }
 
 static bool all_finished_or_one_failed(void *argument)
@@ -79,8 +81,8 @@ static ALWAYS_INLINE bool await(enum manner manner, progress_condition *conditio
 
 /* Reports a finished request, and unless it is only inspected, is done with it. `status` may be
  * NULL. `blame` is whether an error would be the call's first. */
-static ALWAYS_INLINE int conclude(enum manner manner, struct request **handle,
-                                  struct status *status, bool blame)
+static NOINLINE int conclude_any(enum manner manner, struct request **handle, struct status *status,
+                                 bool blame)
 {
     struct request *request = *handle;
     if (!is_active(request)) {
@@ -109,6 +111,27 @@ static ALWAYS_INLINE int conclude(enum manner manner, struct request **handle,
         request_retire(request);
     }
     return error;
+}
+
+/* A send or receive that has only to be released. */
+static bool is_plain(const struct request_class *class)
+{
+    return class->release == operation_release && !class->start;
+}
+
+static ALWAYS_INLINE int conclude(enum manner manner, struct request **handle,
+                                  struct status *status, bool blame)
+{
+    struct request *request = *handle;
+    if (UNLIKELY(manner == INSPECT || !request || !is_plain(request->class) ||
+                 request->status.error))
+        return conclude_any(manner, handle, status, blame);
+    if (status)
+        *status = request->status;
+    *handle = NULL;
+    operation_release(request);
+    request_recycle(request);
+    return 0;
 }
 
 static COLD int error_in_status(int index, int error)

@@ -1,6 +1,6 @@
 /* Writing and reading the single-writer rings. Neither side uses a fence or an atomic
  * read-modify-write while the other one is polling. */
-#include "transport/shm/shm.h"
+#include "transport/shm/ring.h"
 
 #include "base/copy.h"
 
@@ -9,22 +9,8 @@
 /* With more rings than this to poll, the idle ones are dropped from the mailbox's bitmap. */
 enum { RINGS_WORTH_POLLING = 8 };
 
-/* Frames in a row, with none coming back, that make a burst; and how far to prefetch in one. */
-enum { BURST = 2, CELLS_AHEAD = 4 };
-
 /* The cell of a reserved frame whose data is in a fragment. */
 static _Alignas(CACHE_LINE) struct cell draft;
-
-static struct cell *cell_at(struct ring *ring, const struct layout *layout, uint64_t position)
-{
-    return &ring->cells[position & ((1u << layout->cell_shift) - 1)];
-}
-
-/* A new ring is zeroed, so laps count from 1. */
-static uint8_t stamp_at(const struct layout *layout, uint64_t position)
-{
-    return (uint8_t)((position >> layout->cell_shift) + 1);
-}
 
 static char *fragment_data(struct mailbox *segment, struct ring *ring, const struct layout *layout,
                            uint32_t offset)
@@ -44,7 +30,7 @@ void shm_wake(struct weft_endpoint *base)
 }
 
 /* Sees to it that the peer will look at our ring. */
-void ring_notify(struct shm_endpoint *endpoint)
+NOINLINE void ring_notify(struct shm_endpoint *endpoint)
 {
     if (LIKELY(endpoint->mailbox) &&
         UNLIKELY(!(atomic_load_explicit(endpoint->busy_word, memory_order_relaxed) &
@@ -94,11 +80,9 @@ enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, siz
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     if (UNLIKELY(endpoint->produced == endpoint->room_until) && !find_room(endpoint))
         return WEFT_AGAIN;
-    if (UNLIKELY(header_size + size > CELL_BYTES))
+    struct cell *cell = ring_reserve_cell(base, header_size, size);
+    if (!cell)
         return reserve_fragment(endpoint, header_size, size, frame);
-    struct cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
-    cell->header_size = (uint8_t)header_size;
-    cell->size = (uint8_t)size;
     *frame = (struct weft_frame){cell->header, cell->bytes + header_size};
     return WEFT_DONE;
 }
@@ -108,36 +92,19 @@ void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t siz
     copy_adaptively(&((struct shm_endpoint *)base)->filling, to, from, size);
 }
 
-static ALWAYS_INLINE void publish(struct shm_endpoint *endpoint, uint8_t kind)
-{
-    uint64_t position = endpoint->produced++;
-    struct cell *cell = cell_at(endpoint->out, &shm.layout, position);
-    cell->kind = kind;
-    /* Release: whoever sees the stamp sees the frame. */
-    atomic_store_explicit(&cell->stamp, stamp_at(&shm.layout, position), memory_order_release);
-    /* In a burst, fetch lines ahead of their stores, which would wait for them one by one. */
-    if (position - endpoint->produced_at_drain >= BURST)
-        prefetch_to_write(cell_at(endpoint->out, &shm.layout, position + CELLS_AHEAD));
-    ring_notify(endpoint);
-}
-
-static NOINLINE void publish_draft(struct shm_endpoint *endpoint, uint8_t kind)
-{
-    size_t size = draft.fragment_size;
-    memcpy(cell_at(endpoint->out, &shm.layout, endpoint->produced), &draft,
-           offsetof(struct cell, stamp));
-    draft.size = 0;
-    publish(endpoint, kind);
-    fragment_prepare_next(size);
-}
-
 enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints)
 {
     (void)hints;
-    if (UNLIKELY(draft.size == IN_FRAGMENT))
-        publish_draft((struct shm_endpoint *)base, kind);
-    else
-        publish((struct shm_endpoint *)base, kind);
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    struct cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
+    if (draft.size != IN_FRAGMENT) {
+        ring_publish(base, cell, kind);
+        return WEFT_DONE;
+    }
+    memcpy(cell, &draft, offsetof(struct cell, stamp));
+    draft.size = 0;
+    ring_publish(base, cell, kind);
+    fragment_prepare_next(draft.fragment_size);
     return WEFT_DONE;
 }
 

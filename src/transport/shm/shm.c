@@ -27,8 +27,6 @@ struct address {
     uint64_t socket_id;
 };
 
-extern const struct weft_transport shm_transport;
-
 struct shm_state shm;
 static struct address own;
 

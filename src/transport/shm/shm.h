@@ -95,6 +95,8 @@ struct shm_endpoint {
     const char *trouble; /* to report from the next poll */
 };
 
+extern const struct weft_transport shm_transport;
+
 extern struct shm_state {
     const struct weft_host *host;
     struct mailbox *mailbox; /* at the start of our segment */

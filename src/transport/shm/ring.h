@@ -1,0 +1,51 @@
+/* Writing one cell of a ring. This is inline, and p2p/send.c calls it directly, because for a short
+ * message two calls through the transport's table are a tenth of all the work. */
+#pragma once
+
+#include "transport/shm/shm.h"
+
+/* Frames in a row, with none coming back, that make a burst; and how far to prefetch in one. */
+enum { BURST = 2, CELLS_AHEAD = 4 };
+
+static inline struct cell *cell_at(struct ring *ring, const struct layout *layout,
+                                   uint64_t position)
+{
+    return &ring->cells[position & ((1u << layout->cell_shift) - 1)];
+}
+
+/* A new ring is zeroed, so laps count from 1. */
+static inline uint8_t stamp_at(const struct layout *layout, uint64_t position)
+{
+    return (uint8_t)((position >> layout->cell_shift) + 1);
+}
+
+/* The next cell, if it is free and the frame fits in it; else NULL. */
+static ALWAYS_INLINE struct cell *ring_reserve_cell(struct weft_endpoint *base, size_t header_size,
+                                                    size_t size)
+{
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    if (UNLIKELY(size > CELL_BYTES - header_size || endpoint->produced == endpoint->room_until))
+        return NULL;
+    struct cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
+    cell->header_size = (uint8_t)header_size;
+    cell->size = (uint8_t)size;
+    return cell;
+}
+
+static ALWAYS_INLINE void ring_publish(struct weft_endpoint *base, struct cell *cell, uint8_t kind)
+{
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    uint64_t position = endpoint->produced++;
+    cell->kind = kind;
+    /* Release: whoever sees the stamp sees the frame. */
+    atomic_store_explicit(&cell->stamp, stamp_at(&shm.layout, position), memory_order_release);
+    /* In a burst, fetch lines ahead of their stores, which would wait for them one by one. */
+    if (position - endpoint->produced_at_drain >= BURST)
+        prefetch_to_write(cell_at(endpoint->out, &shm.layout, position + CELLS_AHEAD));
+    const struct mailbox *mailbox = endpoint->mailbox;
+    bool watching =
+        mailbox && !atomic_load_explicit(&mailbox->asleep, memory_order_relaxed) &&
+        atomic_load_explicit(endpoint->busy_word, memory_order_relaxed) & endpoint->busy_bit;
+    if (UNLIKELY(!watching))
+        ring_notify(endpoint);
+}
