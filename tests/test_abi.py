@@ -183,6 +183,33 @@ def test_program_built_with_a_peers_header(weft, peer, linking):
     weft.mpiexec("-n", 3, build_for(weft, abi, ROOT / "tests/mpi/abi.c", *flags, name="abi"))
 
 
+@pytest.mark.heavy
+@pytest.mark.plain
+@pytest.mark.parametrize("wrapper", ["mpicxx.mpich", "mpicxx.openmpi"])
+def test_cxx_program_of_a_peer(weft, wrapper):
+    source = weft.scratch / "hello.cc"
+    source.write_text("""#include <mpi.h>
+        #include <cstdio>
+        int main() {
+            char version[MPI_MAX_LIBRARY_VERSION_STRING];
+            int length;
+            MPI_Get_library_version(version, &length);
+            std::puts(version);
+        }""")
+    weft.run(wrapper, source, "-o", "hello")
+    assert "Weft" in weft.mpiexec("-n", 1, "./hello", env={"LD_BIND_NOW": 1}).stdout
+
+
+def test_every_function_is_called_by_a_test(weft):
+    called = set()
+    for source in (ROOT / "tests/mpi").glob("*.c"):
+        called |= symbols(weft, weft.program(f"mpi_{source.stem}"), "--undefined-only")
+    for source in [*(ROOT / "tests/programs").rglob("*.c"), *(ROOT / "tests").glob("test_*.py")]:
+        called |= set(re.findall(r"\b(MPI_\w+)\(", source.read_text()))
+    missing = [each.c_name(large) for each, large in EXPORTED if each.c_name(large) not in called]
+    assert not missing, f"no test calls {' '.join(missing)}"
+
+
 @pytest.mark.parametrize(
     ("entry", "complaint"),
     [

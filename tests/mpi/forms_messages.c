@@ -100,6 +100,10 @@ int main(void)
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     TEST_BUFFERS(, int);
     TEST_BUFFERS(_c, MPI_Count);
+    MPI_Session_attach_buffer(session, room, sizeof room);
+    CHECK_EQUAL(MPI_Session_flush_buffer(session), MPI_SUCCESS);
+    MPI_Session_iflush_buffer(session, &requests[0]);
+    CHECK_EQUAL(MPI_Wait(&requests[0], MPI_STATUS_IGNORE), MPI_SUCCESS);
     MPI_Session_finalize(&session);
 
     MPI_Buffer_attach(room, sizeof room);
