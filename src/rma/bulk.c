@@ -144,7 +144,9 @@ static void end_remote_access(struct pinned_access *remote, bool succeeded)
 /* False if the rail is busy, for which a message can wait. */
 static bool start_remote_access(struct bulk *bulk, struct weft_endpoint *rail)
 {
-    const struct outbound *out = &bulk->member->out;
+    struct outbound *out = &bulk->member->out;
+    /* Some cards complete a write before it is visible, but keep a later frame behind it. */
+    out->unconfirmed |= !bulk->header.fetches;
     bulk->remote =
         (struct pinned_access){.rail = rail,
                                .put = !bulk->header.fetches,
