@@ -1,5 +1,6 @@
 /* Learns from the kernel, through userfaultfd, when the pages behind an address may have changed:
- * by munmap, brk, mremap, madvise, a mapping on top, or fork. Nothing in libc is patched. */
+ * by munmap, brk, mremap, madvise, a mapping on top, or fork. Nothing in libc is patched.
+ * The kernel tells nothing of shmat with SHM_REMAP, or of madvise with MADV_GUARD_INSTALL. */
 #pragma once
 
 #include "base/compiler.h"

@@ -2,6 +2,8 @@
 
 #include "base/counter.h"
 #include "base/parameter.h"
+#include "boot/boot.h"
+#include "mem/mappings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +35,8 @@ static size_t byte_limit(void)
         struct rlimit locked = {0, 0};
         getrlimit(RLIMIT_MEMLOCK, &locked);
         size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize();
-        cache.default_byte_limit = MIN(locked.rlim_cur / 4 * 3, memory / 8);
+        size_t share = memory / 8 / (size_t)MAX(boot_job.local_size, 1);
+        cache.default_byte_limit = MIN(locked.rlim_cur / 4 * 3, share);
     }
     return cache.default_byte_limit;
 }
@@ -139,8 +142,15 @@ static void insert(struct registration *added)
     added->cached = true;
 }
 
+/* The monitor is not told of mprotect. */
+static bool is_still_writable(struct address_range range)
+{
+    return mappings_widen_anonymous(&range);
+}
+
+/* What is kept is registered for writing, so that it serves any later use. */
 static struct registration *create(struct registrar *registrar, struct address_range range,
-                                   bool writable)
+                                   bool writable, bool keep)
 {
     struct registration *registration = malloc(sizeof *registration);
     if (!registration)
@@ -148,17 +158,22 @@ static struct registration *create(struct registrar *registrar, struct address_r
     size_t size = size_of(range);
     evict_down_to(less(byte_limit(), size), (size_t)parameters.registration_entries - 1);
     void *region;
-    while (!(region = registrar->reg(registrar, (void *)range.start, size, writable))) {
-        if (list_is_empty(&cache.idle)) {
+    while (!(region = registrar->reg(registrar, (void *)range.start, size, writable || keep))) {
+        if (keep && !writable && !is_still_writable(range)) {
+            keep = false;
+        } else if (!list_is_empty(&cache.idle)) {
+            evict_down_to(less(cache.pinned_bytes, size), SIZE_MAX);
+        } else {
             free(registration);
             return NULL;
         }
-        evict_down_to(less(cache.pinned_bytes, size), SIZE_MAX);
     }
     *registration =
         (struct registration){.region = region, .registrar = registrar, .range = range, .uses = 1};
     cache.pinned_bytes += size;
     cache.pinned_count++;
+    if (keep)
+        insert(registration);
     return registration;
 }
 
@@ -183,12 +198,7 @@ struct registration *registration_acquire(struct registrar *registrar, const voi
     }
 
     counters.registration_misses++;
-    /* What is kept is registered for writing, so that it serves any later use. */
-    bool keep = trusted && monitor_watch(range);
-    registration = create(registrar, range, writable || keep);
-    if (registration && keep)
-        insert(registration);
-    return registration;
+    return create(registrar, range, writable, trusted && monitor_watch(range));
 }
 
 void registration_release(struct registration *registration)

@@ -2,6 +2,7 @@
 
 #include "base/counter.h"
 #include "base/parameter.h"
+#include "core/hooks.h"
 #include "p2p/pinned.h"
 #include "p2p/protocol.h"
 #include "p2p/rendezvous.h"
@@ -44,6 +45,7 @@ struct delivery {
     uint64_t send_id;
     int64_t offset;
     int rail;
+    bool filled;
     struct pinned_access access;
 };
 
@@ -57,6 +59,7 @@ struct ledger {
     struct task task;
     struct list unlent, lent;                      /* of struct loan */
     struct list waiting[WEFT_RAIL_LIMIT], putting; /* of struct delivery */
+    struct list returning[WEFT_RAIL_LIMIT];        /* of struct delivery */
     struct load on_loan[WEFT_RAIL_LIMIT], being_put[WEFT_RAIL_LIMIT];
     bool short_of_pins; /* lending waits until a piece comes back and frees some */
 };
@@ -88,8 +91,10 @@ static struct ledger *open_ledger(struct weft_peer *peer)
                                   .unlent = LIST_EMPTY(ledger->unlent),
                                   .lent = LIST_EMPTY(ledger->lent),
                                   .putting = LIST_EMPTY(ledger->putting)};
-        for (int rail = 0; rail < WEFT_RAIL_LIMIT; rail++)
+        for (int rail = 0; rail < WEFT_RAIL_LIMIT; rail++) {
             list_init(&ledger->waiting[rail]);
+            list_init(&ledger->returning[rail]);
+        }
         ledgers[peer->process] = ledger;
     }
     return ledger;
@@ -247,24 +252,33 @@ static int handle_return(struct weft_peer *peer, const void *header, const void 
 
 /* The sender's side. */
 
+/* Says whether the rail took the RETURN of its first ended piece. On any other rail that could
+ * overtake the data, as verbs ends a put before the peer can see it. */
+static bool return_next_piece(struct ledger *ledger, int rail)
+{
+    struct delivery *next = CONTAINER_OF(ledger->returning[rail].next, struct delivery, link);
+    struct return_header header = {next->send_id, next->offset, next->filled};
+    if (!wire_try_send(next->access.rail, FRAME_RETURN, &header, NULL, 0))
+        return false;
+    int64_t size = (int64_t)next->access.size;
+    free(CONTAINER_OF(list_pop(&ledger->returning[rail]), struct delivery, link));
+    struct transfer *transfer = transfer_find(ledger->peer, header.send_id, true);
+    if (header.filled && transfer) {
+        counters.single_copy_bytes += (uint64_t)size;
+        transfer_account(transfer, size);
+    }
+    return true;
+}
+
 static void delivery_ended(struct pinned_access *access, bool succeeded)
 {
     struct delivery *delivery = CONTAINER_OF(access, struct delivery, access);
     struct ledger *ledger = delivery->ledger;
-    struct return_header header = {delivery->send_id, delivery->offset, succeeded};
-    int64_t size = (int64_t)access->size;
-    add_load(&ledger->being_put[delivery->rail], -1, size);
+    delivery->filled = succeeded;
+    add_load(&ledger->being_put[delivery->rail], -1, (int64_t)access->size);
     list_remove(&delivery->link);
-    free(delivery);
-
-    struct transfer *transfer = transfer_find(ledger->peer, header.send_id, true);
-    int error = wire_send(ledger->peer, FRAME_RETURN, &header, NULL, 0);
-    if (error) {
-        wire_fail_peer(ledger->peer, error);
-    } else if (succeeded && transfer) {
-        counters.single_copy_bytes += (uint64_t)size;
-        transfer_account(transfer, size);
-    }
+    list_append(&ledger->returning[delivery->rail], &delivery->link);
+    progress_defer(&ledger->task);
 }
 
 static int handle_lend(struct weft_peer *peer, const void *header, const void *data, size_t size)
@@ -323,6 +337,9 @@ static enum task_outcome advance(struct task *task)
         return TASK_FINISHED;
     bool moved = lend_next_piece(ledger), waiting = false;
     for (int rail = 0; rail < ledger->peer->rail_count; rail++) {
+        while (!list_is_empty(&ledger->returning[rail]) && return_next_piece(ledger, rail))
+            moved = true;
+        waiting |= !list_is_empty(&ledger->returning[rail]);
         if (!list_is_empty(&ledger->waiting[rail])) {
             moved |= put_next_piece(ledger, rail);
             waiting = true;
@@ -340,6 +357,14 @@ static void abandon_deliveries(struct list *deliveries)
     }
 }
 
+/* A peer that was given up may still be writing, so the key must not live on in the cache. */
+static void revoke_loan(struct ledger *ledger, struct loan *loan)
+{
+    struct address_range range = loan->registration->range;
+    registrations_clear_range((void *)range.start, range.end - range.start);
+    end_loan(ledger, loan);
+}
+
 static void close_ledger(int process)
 {
     struct ledger *ledger = find_ledger(process);
@@ -349,9 +374,11 @@ static void close_ledger(int process)
     while (!list_is_empty(&ledger->unlent))
         free(CONTAINER_OF(list_pop(&ledger->unlent), struct loan, link));
     LIST_FOR_EACH_SAFE (link, &ledger->lent)
-        end_loan(ledger, CONTAINER_OF(link, struct loan, link));
-    for (int rail = 0; rail < WEFT_RAIL_LIMIT; rail++)
+        revoke_loan(ledger, CONTAINER_OF(link, struct loan, link));
+    for (int rail = 0; rail < WEFT_RAIL_LIMIT; rail++) {
         abandon_deliveries(&ledger->waiting[rail]);
+        abandon_deliveries(&ledger->returning[rail]);
+    }
     abandon_deliveries(&ledger->putting);
     free(ledger);
     ledgers[process] = NULL;
@@ -365,7 +392,9 @@ static void peer_failed(struct weft_peer *peer)
 void registered_start(void)
 {
     static struct failure_listener listener = {.peer_failed = peer_failed};
+    static struct hooks hooks = {.stop = registrations_clear};
     wire_listen_for_failures(&listener);
+    hooks_register(&hooks);
     frame_handlers[FRAME_LEND] =
         (struct frame_handler){.header_size = sizeof(struct lend_header), .handle = handle_lend};
     frame_handlers[FRAME_RETURN] = (struct frame_handler){

@@ -2,8 +2,8 @@
  *
  * The receiver pins one piece of its buffer after another and LENDs each on the rail that has the
  * least on loan, so a rail's share fits its speed. The sender pins its own side, puts the data and
- * RETURNs the piece. Both pin the next piece while the last one moves. A piece that either side
- * cannot pin, or whose put fails, goes by frames. */
+ * RETURNs the piece on the same rail. Both pin the next piece while the last one moves. A piece
+ * that either side cannot pin, or whose put fails, goes by frames. */
 #pragma once
 
 #include "p2p/transfer.h"

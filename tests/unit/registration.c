@@ -23,7 +23,7 @@ struct region {
     int versions[PAGES];
 };
 
-static char *arena;
+static char *arena, *read_only;
 static size_t page;
 static int versions[PAGES]; /* of each page's contents */
 static struct registrar cards[CARDS];
@@ -37,7 +37,9 @@ static int released_count;
 
 static void *card_register(struct registrar *card, void *start, size_t size, bool writable)
 {
-    CHECK(writable || !parameters.registration_cache);
+    if (writable && start == read_only)
+        return NULL;
+    CHECK(writable || start == read_only || !parameters.registration_cache);
     CHECK(((char *)start - arena) % page == 0 && size % page == 0);
     int first = (int)(((char *)start - arena) / page), pages = (int)(size / page);
     if (pinned_pages + pages > card_page_limit)
@@ -253,6 +255,19 @@ static void run(bool caching, int pages, int entries, int card_pages)
     CHECK_EQUAL(pinned_count, 0);
 }
 
+static void test_memory_that_became_read_only(void)
+{
+    parameters.registration_cache = true;
+    registration_release(registration_acquire(&cards[0], arena, page, true));
+    read_only = arena + 2 * page;
+    CHECK_EQUAL(mprotect(read_only, page, PROT_READ), 0);
+    struct registration *registration = registration_acquire(&cards[0], read_only, page, false);
+    CHECK(registration && !registration->cached);
+    registration_release(registration);
+    CHECK_EQUAL(pinned_count, 1);
+    registrations_clear();
+}
+
 int main(void)
 {
     page = (size_t)getpagesize();
@@ -270,5 +285,6 @@ int main(void)
     run(false, 1000, 50, 20);
     CHECK(counters.registration_hits && counters.registration_evictions &&
           counters.registration_invalidations);
+    test_memory_that_became_read_only();
     return 0;
 }

@@ -1,20 +1,31 @@
 #include "ofi.h"
 
 #include <stdio.h>
+#include <time.h>
 
 enum {
     LINK_SEND_LIMIT = 16, /* so that a peer that is not receiving cannot take every buffer */
     COMPLETION_BATCH = 16,
+    FLUSH_MILLISECONDS = 100,
+    PATIENCE_SECONDS = 20,
 };
 
 static struct operation *reserved;
 static int unfinished_sends;
+static bool unflushed_injects; /* the provider may still have them, and will not say */
+
+static int64_t milliseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
 
 /* A provider may move a packet only while it is polled. */
 static void update_hold(void)
 {
     static bool held;
-    if (held != (unfinished_sends > 0)) {
+    if (held != (unfinished_sends > 0 || unflushed_injects)) {
         held = !held;
         ofi.host->hold(held);
     }
@@ -35,6 +46,7 @@ static ssize_t post_send(struct rail *rail, struct operation *send, bool *inject
         return fi_sendmsg(rail->endpoint, &message, FI_COMPLETION | FI_TRANSMIT_COMPLETE);
     }
     *injected = send->size <= rail->inject_limit;
+    unflushed_injects |= *injected;
     return *injected
                ? fi_inject(rail->endpoint, send->buffer, send->size, address)
                : fi_send(rail->endpoint, send->buffer, send->size, send->descriptor, address, send);
@@ -57,8 +69,11 @@ static ssize_t post(struct rail *rail, struct operation *operation)
     struct link *link = operation->link;
     bool over = !link || link->ended;
     ssize_t error = over ? 0 : post_send(rail, operation, &over);
-    if (link)
+    if (link) {
         link->stalled = error != 0;
+        if (!error)
+            link->refused_since = 0;
+    }
     if (over && !error)
         end_send(rail, operation);
     return error;
@@ -141,7 +156,7 @@ enum weft_result frames_commit(struct weft_endpoint *endpoint, uint8_t kind,
 {
     struct link *link = (struct link *)endpoint;
     reserved->buffer->kind = kind;
-    link->dirty = true;
+    link->used = link->dirty = true;
     post_or_stall(link->rail, reserved);
     update_hold();
     return link->sends > 0 ? WEFT_PENDING : WEFT_DONE;
@@ -155,7 +170,7 @@ static bool flush_link(struct link *link)
         link->dirty = false;
         post_or_stall(link->rail, mark);
     }
-    return link->ended || (!link->dirty && link->sends == 0);
+    return link->ended || !link->used || (!link->dirty && link->sends == 0);
 }
 
 bool frames_flush(void)
@@ -165,6 +180,16 @@ bool frames_flush(void)
         for (struct link *link = ofi.buckets[bucket]; link; link = link->next)
             flushed &= flush_link(link);
     return flushed;
+}
+
+/* Now and then, so that the hold for injected packets ends. */
+void frames_flush_injected(void)
+{
+    static int64_t due;
+    if (unflushed_injects && milliseconds() >= due) {
+        due = milliseconds() + FLUSH_MILLISECONDS;
+        unflushed_injects = !frames_flush();
+    }
 }
 
 /* Without it, a peer with a last word for us would try to connect again for ever. */
@@ -189,7 +214,7 @@ static void hand_over(const struct rail *rail, const struct packet_head *head, s
         ofi.host->deliver(link->endpoint.peer, head->kind, header, head->header_size,
                           header + head->header_size, size - sizeof *head - head->header_size);
     else if (head->type == PACKET_GOODBYE)
-        link->ended = true;
+        link_end_all(link);
 }
 
 static void lose_peer(struct link *link, int error)
@@ -201,6 +226,16 @@ static void lose_peer(struct link *link, int error)
     ofi.host->peer_failed(link->endpoint.peer, reason);
 }
 
+/* For a failure that is no reason to give a peer up, or that names none. */
+static void warn_of_loss(const struct rail *rail, int error)
+{
+    static bool warned;
+    if (!warned)
+        ofi.host->warn("a packet may have been lost by %s: %s; if the job hangs, check the fabric",
+                       rail->description, libfabric.strerror(error));
+    warned = true;
+}
+
 /* `error` is positive, and `size` is what a receive got. */
 static void finish(struct rail *rail, struct operation *operation, int error, size_t size)
 {
@@ -209,6 +244,8 @@ static void finish(struct rail *rail, struct operation *operation, int error, si
     case OPERATION_RECEIVE:
         if (!error)
             hand_over(rail, operation->buffer, size);
+        else if (error != FI_ETRUNC && error != FI_ECANCELED) /* no packet of ours is too long */
+            warn_of_loss(rail, error);
         post_or_stall(rail, operation);
         break;
     case OPERATION_ACCESS:
@@ -217,8 +254,10 @@ static void finish(struct rail *rail, struct operation *operation, int error, si
             operation->completion->complete(operation->completion, !error);
         break;
     case OPERATION_FLUSH:
-        /* It fails if the peer has taken what it wanted and exited. */
+        /* It also fails if the peer has taken what it wanted and exited. */
         end_send(rail, operation);
+        if (error && link && !link->ended)
+            warn_of_loss(rail, error);
         break;
     case OPERATION_SEND:
         end_send(rail, operation);
@@ -226,6 +265,21 @@ static void finish(struct rail *rail, struct operation *operation, int error, si
             lose_peer(link, error);
         break;
     }
+}
+
+/* Providers try to connect for ever. A peer that computes looks the same, so this only warns. */
+static void warn_of_silence(struct link *link)
+{
+    static bool warned;
+    if (warned || link->heard)
+        return;
+    if (!link->refused_since)
+        link->refused_since = milliseconds();
+    warned = (milliseconds() - link->refused_since) / 1000 >= PATIENCE_SECONDS;
+    if (warned)
+        ofi.host->warn("rank %d has not answered by %s for %d s; unless it is computing, name the "
+                       "working cards in WEFT_OFI_CARDS, or set WEFT_TRANSPORTS=self,shm,tcp",
+                       (int)link->name.rank, link->rail->description, PATIENCE_SECONDS);
 }
 
 static bool post_stalled(struct rail *rail)
@@ -239,6 +293,8 @@ static bool post_stalled(struct rail *rail)
         ssize_t error = post(rail, operation);
         if (error == -FI_EAGAIN || (error && operation->type == OPERATION_RECEIVE)) {
             stall(rail, operation);
+            if (operation->link)
+                warn_of_silence(operation->link);
             continue;
         }
         moved = true;
@@ -255,15 +311,11 @@ static void read_failure(struct rail *rail)
     struct fi_cq_err_entry failure = {0};
     if (fi_cq_readerr(rail->queue, &failure, 0) != 1)
         return;
-    static bool warned;
-    if (failure.op_context) {
+    /* An injected packet has no context. */
+    if (failure.op_context)
         finish(rail, failure.op_context, failure.err, 0);
-    } else if (!warned) {
-        /* An injected packet has no context, so there is no peer to give up. */
-        warned = true;
-        ofi.host->warn("a packet was lost by %s: %s; if the job hangs, check the fabric",
-                       rail->description, libfabric.strerror(failure.err));
-    }
+    else
+        warn_of_loss(rail, failure.err);
 }
 
 bool frames_poll(struct rail *rail)

@@ -181,6 +181,15 @@ static struct link *find_link(const struct rail *rail, const struct weft_name *n
     return link;
 }
 
+void link_end_all(const struct link *link)
+{
+    for (int i = 0; i < ofi.rail_count; i++) {
+        struct link *sibling = find_link(&ofi.rails[i], &link->name);
+        if (sibling)
+            sibling->ended = true;
+    }
+}
+
 struct link *link_of_sender(const struct rail *rail, const struct packet_head *head)
 {
     struct weft_name name = {head->job, head->rank};

@@ -73,8 +73,10 @@ static void ofi_close(void)
     ofi = (struct ofi){0};
 }
 
-static bool ofi_poll(__attribute__((unused)) bool thorough)
+static bool ofi_poll(bool thorough)
 {
+    if (thorough)
+        frames_flush_injected();
     bool happened = false;
     for (int i = 0; i < ofi.rail_count; i++)
         happened |= frames_poll(&ofi.rails[i]);

@@ -36,12 +36,14 @@ struct link {
     struct link *next; /* in its bucket */
 
     char remote_name[FI_NAME_MAX + 1];
-    fi_addr_t address; /* FI_ADDR_NOTAVAIL until first use */
-    int sends;         /* that hold a buffer */
-    bool stalled;      /* the provider has refused one of them, so no other may be reserved */
-    bool dirty;        /* frames were sent since the last flush */
-    bool heard;        /* a packet has come from the peer */
-    bool ended;        /* the peer has said goodbye or is lost, so frames for it are dropped */
+    fi_addr_t address;     /* FI_ADDR_NOTAVAIL until first use */
+    int sends;             /* that hold a buffer */
+    bool stalled;          /* the provider has refused one of them, so no other may be reserved */
+    int64_t refused_since; /* in milliseconds, if it is stalled and was never heard; else 0 */
+    bool used;             /* it has carried a frame */
+    bool dirty;            /* frames were sent since the last flush */
+    bool heard;            /* a packet has come from the peer */
+    bool ended;            /* the peer has said goodbye or is lost, so frames for it are dropped */
 };
 
 enum operation_type { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_FLUSH, OPERATION_ACCESS };
@@ -128,6 +130,9 @@ int links_reach(struct weft_peer *peer, const struct weft_name *name, const void
                 size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT]);
 void link_destroy(struct weft_endpoint *endpoint);
 
+/* Ends the links to this one's peer, on every rail. */
+void link_end_all(const struct link *link);
+
 /* Enters the peer in the rail's address vector, unless it is there. */
 int link_resolve(struct link *link);
 
@@ -142,6 +147,7 @@ enum weft_result frames_reserve(struct weft_endpoint *endpoint, size_t header_si
                                 struct weft_frame *frame);
 enum weft_result frames_commit(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints);
 bool frames_flush(void);
+void frames_flush_injected(void);
 bool frames_poll(struct rail *rail);
 void frames_say_goodbye(struct link *link);
 
