@@ -156,6 +156,22 @@ def test_ofi_does_not_wait_for_a_peer_that_has_left(weft, ofi, provider):
     weft.mpiexec("-n", 2, program, env={**ofi, "FI_PROVIDER": provider})
 
 
+def test_ofi_does_not_wait_on_any_rail_for_a_peer_that_has_left(weft, strict):
+    weft.mpiexec("-n", 2, weft.compile(PROGRAMS / "leave_early.c"), env=strict)
+
+
+def test_an_injected_message_leaves_while_the_sender_computes(weft, strict, tmp_path):
+    program = weft.compile(PROGRAMS / "send_and_stay_away.c")
+    env = {**strict, "STRICT_FABRIC": "cxi", "STRICT_FABRIC_LAZY": 1, "WEFT_OFI_CARDS": "card0"}
+    weft.mpiexec("-n", 2, program, tmp_path / "received", env=env)
+    assert (tmp_path / "received").exists()
+
+
+def test_a_failed_flush_is_reported(weft, mixed, strict):
+    result = weft.mpiexec("-n", 2, mixed, env={**strict, "STRICT_FABRIC_NO_FLUSH": 1})
+    assert "a packet may have been lost by verbs;ofi_rxm" in result.stderr
+
+
 def test_libfabric_is_not_loaded_unless_it_is_needed(weft, mixed, ofi):
     env = {**ofi, "WEFT_TRANSPORTS": None, "LD_DEBUG": "files"}
     loaded = weft.mpiexec("-n", 2, mixed, env=env).stderr

@@ -5,7 +5,9 @@
  *   cxi    offsets, the caller's 4-byte keys, regions bound to the endpoint, nothing to sleep on
  *
  * Both have two cards and small limits, want descriptors and contexts, refuse calls at random, and
- * now and then fail a registration or an access. STRICT_FABRIC_CUT=N fails the Nth send. */
+ * now and then fail a registration or an access. STRICT_FABRIC_CUT=N fails the Nth send,
+ * STRICT_FABRIC_NO_FLUSH fails every flush, and STRICT_FABRIC_LAZY keeps an injected packet until
+ * the next poll. */
 #include "check.h"
 
 #include <dlfcn.h>
@@ -43,6 +45,12 @@ static struct {
     struct fid_cq *queue;
     void *context;
 } failure;
+static struct {
+    struct fid_ep *endpoint; /* NULL if no packet is kept */
+    fi_addr_t destination;
+    size_t size;
+    char bytes[INJECT_SIZE];
+} kept;
 
 /* The provider's own tables, and ours in their place. */
 static struct fi_ops_fabric *real_fabric, fabric_table;
@@ -168,7 +176,7 @@ static bool admit(struct fid_ep *endpoint, const struct iovec *data, const struc
     CHECK((uintptr_t)data->iov_base + data->iov_len <= region->end);
     CHECK(data->iov_len <= MESSAGE_SIZE);
     CHECK(context && !find_operation(context));
-    return !now_and_then(8);
+    return !kept.endpoint && !now_and_then(8);
 }
 
 static ssize_t track(ssize_t result, struct operation operation)
@@ -222,15 +230,24 @@ static ssize_t post_message(struct fid_ep *endpoint, const struct fi_msg *messag
         return -FI_EAGAIN;
     struct fi_msg plain = *message;
     plain.desc = NULL;
+    bool doomed = getenv("STRICT_FABRIC_NO_FLUSH") != NULL;
     return track(real_msg->sendmsg(endpoint, &plain, flags),
-                 (struct operation){message->context, message->desc[0], false});
+                 (struct operation){message->context, message->desc[0], doomed});
 }
 
 static ssize_t inject(struct fid_ep *endpoint, const void *buffer, size_t size,
                       fi_addr_t destination)
 {
     CHECK(size <= INJECT_SIZE);
-    return now_and_then(8) ? -FI_EAGAIN : real_msg->inject(endpoint, buffer, size, destination);
+    if (kept.endpoint || now_and_then(8))
+        return -FI_EAGAIN;
+    if (!getenv("STRICT_FABRIC_LAZY"))
+        return real_msg->inject(endpoint, buffer, size, destination);
+    kept.endpoint = endpoint;
+    kept.destination = destination;
+    kept.size = size;
+    memcpy(kept.bytes, buffer, size);
+    return 0;
 }
 
 static ssize_t post_access(struct fid_ep *endpoint, const struct fi_msg_rma *message,
@@ -266,6 +283,8 @@ static ssize_t post_write(struct fid_ep *endpoint, const struct fi_msg_rma *mess
 
 static ssize_t read_queue(struct fid_cq *queue, void *entries, size_t count)
 {
+    if (kept.endpoint && !real_msg->inject(kept.endpoint, kept.bytes, kept.size, kept.destination))
+        kept.endpoint = NULL;
     if (failure.context)
         return failure.queue == queue ? -FI_EAVAIL : -FI_EAGAIN;
     ssize_t result = real_cq->read(queue, entries, count > 0);
