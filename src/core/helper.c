@@ -20,7 +20,7 @@ enum {
 
 THREAD_LOCAL bool on_helper_thread;
 static pthread_t thread;
-static bool running;
+static bool running, joining, allowed;
 static _Atomic bool stopping;
 static sem_t alarm_clock;
 static femode_t float_mode;
@@ -121,23 +121,36 @@ NOINLINE void helper_rouse(void)
         create_thread();
 }
 
-void helper_start(void)
+static void apply_allowance(void)
 {
-    stopping = false;
-    helper_note_float_mode();
-    progress.helper_parked = parameters.progress_thread;
+    stopping = !allowed;
+    progress.helper_parked = allowed;
 }
 
+void helper_start(void)
+{
+    helper_note_float_mode();
+    allowed = parameters.progress_thread;
+    if (!joining)
+        apply_allowance();
+}
+
+/* Another thread may begin a session, and even end it, while this one waits for the helper. */
 void helper_stop(void)
 {
+    allowed = false;
     stopping = true;
+    if (joining)
+        return;
     if (running) {
         running = false;
+        joining = true;
         sem_post(&alarm_clock);
         lane_leave();
         pthread_join(thread, NULL);
         lane_enter();
+        joining = false;
         sem_destroy(&alarm_clock);
     }
-    progress.helper_parked = false;
+    apply_allowance();
 }

@@ -51,6 +51,12 @@ static void hold(bool held)
         progress_release();
 }
 
+static int ordinal_of(int level)
+{
+    return (level >= WEFT_THREAD_FUNNELED) + (level >= WEFT_THREAD_SERIALIZED) +
+           (level >= WEFT_THREAD_MULTIPLE);
+}
+
 static int open_transports(int thread_level)
 {
     host = (struct weft_host){
@@ -58,7 +64,7 @@ static int open_transports(int thread_level)
         .job_size = boot_job.size,
         .host_count = boot_job.host_count,
         .local_size = boot_job.local_size,
-        .threads = thread_level >= WEFT_THREAD_SERIALIZED,
+        .thread_level = ordinal_of(thread_level),
         .progress_thread = parameters.progress_thread,
         .hold = hold,
     };
@@ -98,6 +104,7 @@ int engine_acquire(int thread_level)
         boot_set_finalized(false);
     }
     TRY(start_error);
+    host.thread_level = MAX(host.thread_level, ordinal_of(thread_level));
     messages_refuse(false);
     if (uses++ == 0)
         helper_start();
@@ -147,6 +154,6 @@ void engine_release(void)
 {
     if (--uses > 0)
         return;
-    helper_stop();
     boot_set_finalized(true);
+    helper_stop();
 }

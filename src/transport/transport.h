@@ -95,7 +95,7 @@ struct weft_access {
 struct weft_host {
     struct weft_name name;
     int job_size, host_count, local_size;
-    bool threads;         /* the program may call MPI from several threads */
+    int thread_level; /* 0 to 3: single, funneled, serialized, multiple; a session may raise it */
     bool progress_thread; /* a thread of Weft's polls while the program computes */
 
     /* A frame has arrived. It needs to stay valid only during the call. */
