@@ -3,10 +3,14 @@
 #include "comm/attributes.h"
 #include "core/call.h"
 #include "core/hooks.h"
+#include "core/lane.h"
 #include "p2p/buffered.h"
 #include "p2p/engine.h"
 
+#include <sched.h>
+
 static int uses;
+static bool is_releasing; /* which lets go of the lock while the helper thread ends */
 
 static void stop(void)
 {
@@ -14,6 +18,13 @@ static void stop(void)
     for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
         if (hooks->stop)
             hooks->stop();
+}
+
+static void release_engine(void)
+{
+    is_releasing = true;
+    engine_release();
+    is_releasing = false;
 }
 
 static int start(void)
@@ -27,11 +38,16 @@ static int start(void)
 
 int runtime_acquire(int thread_level)
 {
+    while (is_releasing) {
+        lane_leave();
+        sched_yield();
+        lane_enter();
+    }
     TRY(engine_acquire(thread_level));
     int error = uses == 0 ? start() : 0;
     if (error) {
         stop();
-        engine_release();
+        release_engine();
         return error;
     }
     uses++;
@@ -44,6 +60,8 @@ int runtime_finish(struct session *session)
     for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
         if (hooks->finalize)
             KEEP_FIRST(error, hooks->finalize(session));
+    if (error && session)
+        return error;
     engine_wind_down();
     buffered_detach(session);
     engine_drain();
@@ -55,7 +73,7 @@ int runtime_release(void)
     int error = uses == 1 ? discard_attributes_of_predefined_types() : 0;
     if (--uses == 0)
         stop();
-    engine_release();
+    release_engine();
     return error;
 }
 

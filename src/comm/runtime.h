@@ -5,7 +5,8 @@
 
 int runtime_acquire(int thread_level);
 
-/* Finishes what a session (NULL for MPI_Init) has under way. */
+/* Finishes what a session (NULL for MPI_Init) has under way. After an error a session goes on as
+ * it was, so that its handler can hear of that. */
 int runtime_finish(struct session *session);
 
 int runtime_release(void);

@@ -51,11 +51,18 @@ static bool can_share_memory(void)
     return false;
 }
 
+/* A process that is to be alone has no partner for an intercommunicator. */
+static int64_t solitary_color(const struct comm *comm)
+{
+    return comm->inter ? WEFT_UNDEFINED : comm->rank;
+}
+
 static int64_t pset_color(const struct comm *comm, const struct info *info)
 {
     if (comm->session && info_is(info, pset_key, PSET_WORLD))
         return (int64_t)(boot_job.id & INT64_MAX);
-    return comm->session && info_is(info, pset_key, PSET_SELF) ? comm->rank : WEFT_UNDEFINED;
+    return comm->session && info_is(info, pset_key, PSET_SELF) ? solitary_color(comm)
+                                                               : WEFT_UNDEFINED;
 }
 
 /* Replaces a communicator by this process's part of it, or by NULL. */
@@ -128,7 +135,8 @@ static int split_by_type(struct comm *comm, int type, int key, struct info *info
     }
     bool for_memory = type == WEFT_COMM_TYPE_SHARED || (type != WEFT_COMM_TYPE_HW_UNGUIDED &&
                                                         info_is(info, resource_key, whole_host));
-    TRY(comm_split(comm, for_memory && !can_share_memory() ? comm->rank : host_color(comm), key,
+    TRY(comm_split(comm,
+                   for_memory && !can_share_memory() ? solitary_color(comm) : host_color(comm), key,
                    part));
     if (type == WEFT_COMM_TYPE_SHARED || !*part)
         return 0;

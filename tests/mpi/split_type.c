@@ -61,6 +61,17 @@ static int pin(const cpu_set_t *allowed)
     return sharers;
 }
 
+static void test_intercommunicator(bool shares_memory)
+{
+    MPI_Comm inter, part;
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, rank ^ 1, 0, &inter);
+    MPI_Comm_split_type(inter, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &part);
+    CHECK_EQUAL(part != MPI_COMM_NULL, shares_memory);
+    if (shares_memory)
+        MPI_Comm_free(&part);
+    MPI_Comm_free(&inter);
+}
+
 int main(void)
 {
     MPI_Init(NULL, NULL);
@@ -74,6 +85,8 @@ int main(void)
     CHECK_EQUAL(guided_size(MPI_COMM_TYPE_HW_GUIDED, "mpi_shared_memory"), sharing);
     CHECK_EQUAL(guided_size(MPI_COMM_TYPE_HW_GUIDED, "abacus"), 0);
     CHECK_EQUAL(part_size(MPI_COMM_TYPE_HW_GUIDED, MPI_INFO_NULL), 0);
+    if (size > 1)
+        test_intercommunicator(sharing > 1);
 
     cpu_set_t allowed;
     CHECK_EQUAL(sched_getaffinity(0, sizeof allowed, &allowed), 0);
