@@ -122,13 +122,19 @@ struct span plan_bytes(struct plan *plan, int64_t size)
 
 struct span plan_like(struct plan *plan, struct span model)
 {
-    /* The origin is aligned as the program's would be, wherever the data lies from there. A user's
-     * op may also write the padding that ends a struct. */
-    enum { PADDING = 16 };
+    enum { PADDING = 16 }; /* that ends a struct whose type was not resized */
     const struct datatype *type = model.type;
+    int64_t low = type->true_lower_bound, high = low + type->true_extent;
+    /* A user's op may assign whole structs, of which the type covers only some fields. */
+    if (plan->op->user.function) {
+        int64_t reach = labs(type->extent);
+        low = MAX(MIN(low, type->lower_bound), low - reach);
+        high = MIN(MAX(high, type->lower_bound + type->extent), high + reach);
+    }
+    /* The origin is aligned as the program's would be, wherever the data lies from there. */
     int64_t last = MAX(model.count - 1, 0) * type->extent;
-    int64_t lowest = (type->true_lower_bound + MIN(last, 0)) & -(int64_t)CACHE_LINE;
-    int64_t end = type->true_lower_bound + type->true_extent + MAX(last, 0) + PADDING;
+    int64_t lowest = (low + MIN(last, 0)) & -(int64_t)CACHE_LINE,
+            end = high + MAX(last, 0) + PADDING;
     model.address = plan_bytes(plan, end - lowest).address - (uintptr_t)lowest;
     model.scratch = true;
     return model;

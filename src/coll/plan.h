@@ -75,7 +75,7 @@ void plan_copy(struct plan *plan, struct span from, struct span to);
 void plan_shuffle(struct plan *plan, struct span from, struct span to, struct shuffle shuffle);
 void plan_reduce(struct plan *plan, struct span left, struct span right, struct span result);
 
-/* Scratch memory, as plain bytes or laid out like other data. */
+/* Scratch memory, as plain bytes or laid out like an operand of the op. */
 struct span plan_bytes(struct plan *plan, int64_t size);
 struct span plan_like(struct plan *plan, struct span model);
 

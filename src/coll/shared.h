@@ -17,7 +17,7 @@ static ALWAYS_INLINE int64_t need_of_reduction(int64_t forced, const struct coll
                                                int members)
 {
     const struct datatype *type = call->receive.first.type;
-    if (call->op->user.function || !type->contiguous || !type->basic || !type->basic->contiguous)
+    if (call->op->user.function || type->basic != type || !type->contiguous)
         return NOT_SHARED;
     int64_t size = span_bytes(call->receive.first);
     return need_of_size(forced, reduction_is_short(size, members) ? size : LARGE_CAPACITY);

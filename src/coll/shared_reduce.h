@@ -1,4 +1,4 @@
-/* Reductions on a board: of contiguous data, with predefined ops. The size of every
+/* Reductions on a board: of contiguous basic types, with predefined ops. The size of every
  * contiguous basic type is a power of two, and at most a cache line. A barrier reduces no data. */
 #pragma once
 
@@ -30,7 +30,7 @@ static ALWAYS_INLINE struct reduction reduction_of(const struct collective *call
         .output = datatype_start(output.type, (void *)output.address),
         .size = span_bytes(output),
         .op = call->op,
-        .basic = output.type->basic};
+        .basic = output.type};
 }
 
 /* A short reduction takes one round, in which each member reads the data of all. */
