@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from harness import ROOT
+
 
 def info(weft, **options):
     return weft.run(weft.command("weft"), "info", **options)
@@ -81,3 +83,8 @@ def test_transports_are_listed_with_a_reason(weft):
 
 def test_a_misspelt_subcommand_gets_a_suggestion(weft):
     assert "did you mean `weft info`?" in weft.run(weft.command("weft"), "ifno", status=2).stderr
+
+
+def test_the_manual_page_is_current(weft):
+    page = weft.run(weft.command("weft"), "info", "--markdown").stdout
+    assert (ROOT / "docs/parameters.md").read_text() == page, "run `make parameters-page`"
