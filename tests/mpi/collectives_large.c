@@ -1,6 +1,6 @@
 /* Counts and displacements beyond 2^31, over messages and over shared memory.
  * ranks: 2
- * with: WEFT_COLL_SHARED_AFTER=0
+ * with: WEFT_COLL_SHARED_LIMIT=0
  * labels: heavy plain
  * seconds: 180 */
 #include "check.h"
