@@ -179,14 +179,22 @@ static NOINLINE void apply_scattered(const struct op *op, const struct datatype 
     }
 }
 
+/* How far a function that assigns whole structs may reach beyond an element's data, at either end.
+ * The limit is more than any allocation gets, and keeps sums from overflowing. */
+static size_t padding_of(const struct datatype *type)
+{
+    uint64_t extent = type->extent < 0 ? -(uint64_t)type->extent : (uint64_t)type->extent;
+    uint64_t padding = extent - MIN(extent, (uint64_t)type->true_extent);
+    return MIN(MAX(padding, (uint64_t)type->alignment), UINT64_C(1) << 60);
+}
+
 /* A user's function overwrites its right operand, so here it gets a copy of that. */
 static int apply_user_onto_left(const struct op *op, struct datatype *type, void *left,
                                 const void *right, int64_t count)
 {
-    /* The copy is aligned as the original is, and has room for the padding at both ends, which a
-     * function that assigns whole structs touches. */
+    /* The extra cache line lets the copy be aligned as the original is. */
     int64_t low, span;
-    size_t margin = MIN(labs(type->extent), STACK_COPY_SIZE / 4) + CACHE_LINE;
+    size_t margin = padding_of(type) + CACHE_LINE;
     char nearby[STACK_COPY_SIZE], *memory = NULL;
     if (datatype_span(type, count, &low, &span))
         memory = span + 2 * margin <= sizeof nearby ? nearby : malloc(span + 2 * margin);

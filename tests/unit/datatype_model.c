@@ -358,6 +358,44 @@ static void check_long_runs(void)
     }
 }
 
+struct padded {
+    char before[3000];
+    int64_t value;
+    char after[3000];
+};
+
+static void add_whole_structs(user_function function, const void *in, void *inout, int64_t count,
+                              struct datatype *type)
+{
+    CHECK(function && type->extent == sizeof(struct padded));
+    for (int64_t at = 0; at < count; at++) {
+        struct padded sum = {.value = ((const struct padded *)in)[at].value +
+                                      ((struct padded *)inout)[at].value};
+        ((struct padded *)inout)[at] = sum;
+    }
+}
+
+/* The copy that a user's op gets has room for the padding, however large. */
+static void check_padded_user_op(void)
+{
+    struct datatype *value, *type;
+    struct op *op;
+    CHECK_EQUAL(weft_type_create_hindexed_block(1, 1, &(int64_t){offsetof(struct padded, value)},
+                                                datatype_predefined(WEFT_INT64_T), &value, false),
+                0);
+    CHECK_EQUAL(weft_type_create_resized(value, 0, sizeof(struct padded), &type, false), 0);
+    CHECK_EQUAL(weft_op_create(
+                    (struct reduce_callback){(user_function)add_whole_structs, add_whole_structs},
+                    true, &op),
+                0);
+    static struct padded left[2] = {{.value = 1}, {.value = 2}},
+                         right[2] = {{.value = 10}, {.value = 20}};
+    for (int count = 1; count <= 2; count++)
+        CHECK_EQUAL(op_apply(op, type, left, right, left, count), 0);
+    CHECK(left[0].value == 21 && left[1].value == 22);
+    CHECK(weft_op_free(&op) == 0 && weft_type_free(&type) == 0 && weft_type_free(&value) == 0);
+}
+
 int main(void)
 {
     for (int round = 0; round < ROUNDS; round++) {
@@ -373,6 +411,7 @@ int main(void)
         model_free(&model);
     }
     check_long_runs();
+    check_padded_user_op();
     for (uint32_t index = OBJECT_FIRST_DYNAMIC; index < object_tables[OBJECT_DATATYPE].capacity;
          index++) {
         const struct datatype *left_over = object_find(OBJECT_DATATYPE, index);
