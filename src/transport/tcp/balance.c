@@ -17,6 +17,7 @@ enum {
     IDLE_GAP = 500 * MICROSECOND, /* after a piece, from which on the link may have run dry */
     SHORTEST_MEASUREMENT = 10 * MILLISECOND,
     FADING_TIME = 100 * MILLISECOND,
+    FAIR_TRIAL = 8,  /* pieces */
     MEMORY = SECOND, /* for which a rate is believed */
 };
 
@@ -39,6 +40,13 @@ static void set_sizes(struct tcp_link *link, double ideal, int queued_pieces)
         setsockopt(link->watch.descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &queue, sizeof queue);
     link->meter.queue_size = queue;
     link->meter.piece_size = (size_t)size;
+}
+
+/* One slow piece may only mean that a process lacked a CPU. */
+static bool deserves_rest(const struct tcp_link *link, double best_rate, int64_t now)
+{
+    double rate = rate_of(link, now);
+    return rate > 0 && rate * WORTHWHILE_SHARE < best_rate && link->meter.samples >= FAIR_TRIAL;
 }
 
 static void assign(struct tcp_rail *rail, struct tcp_link *link)
@@ -66,8 +74,7 @@ void tcp_balance(struct tcp_peer *peer)
             set_sizes(peer->links[i], best_piece, 1);
     }
     for (int i = 0; i < peer->rail_count; i++) {
-        double rate = i < own_count ? rate_of(peer->links[i], now) : 0;
-        bool worthwhile = i < own_count && (rate == 0 || rate * WORTHWHILE_SHARE >= best_rate);
+        bool worthwhile = i < own_count && !deserves_rest(peer->links[i], best_rate, now);
         assign(&peer->rails[i], worthwhile ? peer->links[i] : best);
     }
 }
@@ -78,11 +85,13 @@ void tcp_meter_start(struct tcp_link *link)
     int64_t now = clock_now();
     if (now - meter->full_at >= MEMORY) {
         meter->bytes = meter->nanoseconds = 0;
+        meter->samples = 0;
     } else if (now - meter->free_at < IDLE_GAP) {
         double duration = (double)(now - meter->full_at),
                kept = FADING_TIME / (FADING_TIME + duration);
         meter->bytes = meter->bytes * kept + (double)meter->written;
         meter->nanoseconds = meter->nanoseconds * kept + duration;
+        meter->samples++;
     }
     meter->full_at = now;
     meter->written = 0;

@@ -53,6 +53,7 @@ struct tcp_meter {
     int64_t full_at;           /* when the latest piece that had to wait began to */
     int64_t free_at;           /* when it had been written */
     size_t written;            /* since `full_at` */
+    uint64_t samples;
     size_t piece_size;
     int queue_size; /* the unsent bytes that the kernel may hold */
 };
