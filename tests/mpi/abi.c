@@ -68,6 +68,10 @@ static void test_arrays_of_requests(void)
         CHECK_EQUAL(statuses[i].MPI_ERROR, MPI_SUCCESS);
     }
     MPI_Waitall(2 * PAIRS, requests, MPI_STATUSES_IGNORE);
+    int position;
+    statuses[0].MPI_ERROR = 77;
+    MPI_Waitany(2, requests, &position, &statuses[0]);
+    CHECK(position == MPI_UNDEFINED && statuses[0].MPI_ERROR == MPI_SUCCESS);
 
     MPI_Irecv(&received[0], 1, MPI_INT, 0, 0, MPI_COMM_SELF, &requests[0]);
     MPI_Irecv(&received[1], 1, MPI_INT, 0, 1, MPI_COMM_SELF, &requests[1]);
