@@ -363,6 +363,11 @@ static void test_ops(void)
     CHECK(inout[0] == 14 && inout[1] == 25 && inout[2] == 108);
     MPI_Type_free(&ends);
 
+    unsigned char bytes[] = {200, 1};
+    CHECK_WORKS(MPI_Reduce_local((unsigned char[]){100, 2}, bytes, 2, MPI_BYTE, MPI_SUM));
+    CHECK_WORKS(MPI_Reduce_local((unsigned char[]){1, 200}, bytes, 2, MPI_BYTE, MPI_MAX));
+    CHECK(bytes[0] == 44 && bytes[1] == 200);
+
     float product[] = {3, 4};
     MPI_Reduce_local((float[]){1, 2}, product, 1, MPI_COMPLEX, MPI_PROD);
     CHECK(product[0] == -5 && product[1] == 10);
