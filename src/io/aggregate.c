@@ -2,6 +2,7 @@
 
 #include "base/counter.h"
 #include "coll/coll.h"
+#include "comm/runtime.h"
 #include "core/lane.h"
 #include "datatype/op.h"
 #include "io/share.h"
@@ -237,12 +238,24 @@ static int read_window(struct rounds *rounds)
     return 0;
 }
 
+static int move_window(struct rounds *rounds)
+{
+    const struct access *access = &rounds->access;
+    if (rounds->window.size == 0)
+        return 0;
+    TRY(disk_lock(access->file, access->writes, rounds->window_offset,
+                  (int64_t)rounds->window.size));
+    int error = access->writes ? write_window(rounds) : read_window(rounds);
+    KEEP_FIRST(error, disk_unlock(access->file));
+    return error;
+}
+
 static int serve_window(struct rounds *rounds)
 {
     int error = read_shares(rounds);
     if (!error) {
         lane_leave();
-        error = rounds->access.writes ? write_window(rounds) : read_window(rounds);
+        error = move_window(rounds);
         lane_enter();
     }
     for (struct share *share = rounds->shares; share < rounds->shares + rounds->comm->size;

@@ -134,22 +134,37 @@ static int set_lock(const struct file *file, struct flock *lock)
 {
     while (fcntl(file->descriptor, F_OFD_SETLKW, lock) != 0)
         if (errno != EINTR)
-            return file_fail(file->name, "lock, for atomic mode,", errno);
+            return file_fail(file->name, "lock, as atomic mode and NFS need,", errno);
     return 0;
 }
 
-static int move_locked(const struct access *access, int64_t *done)
+/* Without a lock, an NFS client reads from a stale cache, and widens a write to whole pages, over
+ * the bytes of other hosts. */
+static bool needs_locks(const struct file *file)
 {
-    const struct view *view = &access->file->view;
-    struct flock lock = {.l_type = access->writes ? F_WRLCK : F_RDLCK, .l_whence = SEEK_SET};
-    if (view_ascends(view, access->position, access->size)) {
-        lock.l_start = view_offset(view, access->position);
-        lock.l_len = view_offset(view, access->position + access->size - 1) + 1 - lock.l_start;
-    }
-    TRY(set_lock(access->file, &lock));
-    int error = move(access, done);
-    lock.l_type = F_UNLCK;
-    KEEP_FIRST(error, set_lock(access->file, &lock));
+    return file->atomic || file->on_nfs;
+}
+
+int disk_lock(struct file *file, bool writes, int64_t offset, int64_t size)
+{
+    if (!needs_locks(file))
+        return 0;
+    pthread_mutex_lock(&file->atomic_lock);
+    int error = set_lock(file, &(struct flock){.l_type = writes ? F_WRLCK : F_RDLCK,
+                                               .l_whence = SEEK_SET,
+                                               .l_start = offset,
+                                               .l_len = size});
+    if (error)
+        pthread_mutex_unlock(&file->atomic_lock);
+    return error;
+}
+
+int disk_unlock(struct file *file)
+{
+    if (!needs_locks(file))
+        return 0;
+    int error = set_lock(file, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
+    pthread_mutex_unlock(&file->atomic_lock);
     return error;
 }
 
@@ -158,10 +173,16 @@ int disk_access(const struct access *access, int64_t *done)
     *done = 0;
     if (access->size == 0)
         return 0;
-    if (!access->file->atomic)
+    if (!needs_locks(access->file))
         return move(access, done);
-    pthread_mutex_lock(&access->file->atomic_lock);
-    int error = move_locked(access, done);
-    pthread_mutex_unlock(&access->file->atomic_lock);
+    const struct view *view = &access->file->view;
+    int64_t start = 0, end = 0;
+    if (view_ascends(view, access->position, access->size)) {
+        start = view_offset(view, access->position);
+        end = view_offset(view, access->position + access->size - 1) + 1;
+    }
+    TRY(disk_lock(access->file, access->writes, start, end - start));
+    int error = move(access, done);
+    KEEP_FIRST(error, disk_unlock(access->file));
     return error;
 }

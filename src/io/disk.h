@@ -19,5 +19,10 @@ int disk_read(const struct file *file, void *data, int64_t size, int64_t offset,
 
 int disk_size(const struct file *file, int64_t *size);
 
+/* Bracket reads or writes of a range, in atomic mode and on NFS; elsewhere they do nothing. A size
+ * of 0 reaches beyond the end of the file. */
+int disk_lock(struct file *file, bool writes, int64_t offset, int64_t size);
+int disk_unlock(struct file *file);
+
 /* Does the whole access, atomically if the file says so. Writes nothing outside the view. */
 int disk_access(const struct access *access, int64_t *done);

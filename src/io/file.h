@@ -37,6 +37,8 @@ struct file {
     char *name;        /* as the program gave it */
     int descriptor;
     int amode;
+    bool created; /* by this rank, on opening it */
+    bool on_nfs;
     bool atomic;
     pthread_mutex_t atomic_lock; /* keeps threads apart, which locks on the file cannot do */
     struct file_hints hints;

@@ -11,10 +11,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 static struct list open_files = LIST_EMPTY(open_files);
@@ -45,18 +47,27 @@ static int check_amode(int amode)
     return 0;
 }
 
+static bool open_with(struct file *file, int flags)
+{
+    file->descriptor = (int)TEMP_FAILURE_RETRY(open(path_of(file->name), flags, 0666));
+    return file->descriptor >= 0;
+}
+
 /* Returns 0 or the system's error number. */
 static int open_descriptor(struct file *file, bool first)
 {
     int amode = file->amode, flags = O_CLOEXEC | (amode & WEFT_MODE_RDWR ? O_RDWR : O_RDONLY);
     if (amode & WEFT_MODE_WRONLY)
         flags |= O_WRONLY;
-    if (first && amode & WEFT_MODE_CREATE)
-        flags |= O_CREAT | (amode & WEFT_MODE_EXCL ? O_EXCL : 0);
+    bool creates = first && amode & WEFT_MODE_CREATE;
+    file->created = creates && open_with(file, flags | O_CREAT | O_EXCL);
+    if (!creates || (!file->created && !(amode & WEFT_MODE_EXCL)))
+        open_with(file, flags | (creates ? O_CREAT : 0));
     struct stat facts;
-    file->descriptor = (int)TEMP_FAILURE_RETRY(open(path_of(file->name), flags, 0666));
     if (file->descriptor < 0 || fstat(file->descriptor, &facts) != 0)
         return errno;
+    struct statfs system;
+    file->on_nfs = fstatfs(file->descriptor, &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
     if (amode & WEFT_MODE_APPEND)
         file->position = facts.st_size;
     return S_ISDIR(facts.st_mode) ? EISDIR : 0;
@@ -150,6 +161,8 @@ int weft_file_open(struct comm *comm, const char *filename, int amode, struct in
         return error;
     if (!error)
         error = open_together(file, info);
+    if (error && file->created)
+        unlink(path_of(filename));
     if (error)
         destroy(file);
     else

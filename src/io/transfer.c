@@ -110,6 +110,7 @@ static int transfer(const struct transfer_call *call, int64_t *bytes)
     if (error && !call->collective)
         return error;
     KEEP_FIRST(error, place(call, error ? 0 : access.size, &access.position));
+    int64_t advance = !error && call->placement == AT_OWN_POINTER ? access.size : 0;
     void *staged = NULL;
     if (!error && access.size > 0 && representation_converts(representation, call->writes))
         error = stage(call, &access, &staged);
@@ -124,6 +125,9 @@ static int transfer(const struct transfer_call *call, int64_t *bytes)
         error = representation_decode(representation, call->buffer, call->count, call->type, staged,
                                       *bytes, bytes);
     free(staged);
+    /* So that a second try leaves no hole, unless another thread has moved the pointer on. */
+    if (error && call->file->position - advance == access.position)
+        call->file->position -= advance;
     return error;
 }
 

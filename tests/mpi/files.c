@@ -332,6 +332,10 @@ static void test_full_disk(void)
     check_message(MPI_File_write_all(file, values, 8, MPI_INT, IGNORE), MPI_ERR_NO_SPACE,
                   "/dev/full");
     CHECK_EQUAL(handled, MPI_ERR_NO_SPACE);
+    CHECK_FAILS(MPI_File_write(file, values, 2, MPI_INT, IGNORE), MPI_ERR_NO_SPACE);
+    MPI_Offset position;
+    MPI_File_get_position(file, &position);
+    CHECK_EQUAL(position, 0);
     MPI_File_close(&file);
 }
 
@@ -365,6 +369,19 @@ static void test_permission(void)
     rmdir("closed");
 }
 
+/* Only rank 0 sees the directory. A file that was there before must stay. */
+static void test_open_that_fails_elsewhere(void)
+{
+    if (size == 1)
+        return;
+    const char *name = rank == 0 ? "local" : "absent/local";
+    CHECK_FAILS(try_open(name, SCRATCH), MPI_ERR_NO_SUCH_FILE);
+    CHECK(access(name, F_OK) != 0);
+    CHECK(rank != 0 || mknod(name, S_IFREG | 0600, 0) == 0);
+    CHECK_FAILS(try_open(name, SCRATCH), MPI_ERR_NO_SUCH_FILE);
+    CHECK(rank != 0 || unlink(name) == 0);
+}
+
 static int entries_here(void)
 {
     DIR *directory = opendir(".");
@@ -393,6 +410,7 @@ int main(void)
     test_full_disk();
     test_short_write();
     test_permission();
+    test_open_that_fails_elsewhere();
     /* Finalizing closes this one. */
     open_file("forgotten", SCRATCH);
     CHECK_WORKS(MPI_Finalize());
