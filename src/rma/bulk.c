@@ -18,6 +18,7 @@ struct bulk {
     int tag;
     int unfinished; /* requests, and one more while they are being started */
     int error;
+    int64_t expected; /* bytes of a put, at the target; 0 if it is refused */
 
     /* At the origin. */
     struct list link; /* next is NULL at the target */
@@ -89,12 +90,25 @@ static int start_message(struct bulk *bulk, const struct typed_buffer *buffer, i
     return error;
 }
 
+/* A refused put is truncated on purpose, and the origin hears of that by a frame. */
+static int check_arrival(const struct bulk *bulk, const struct status *status)
+{
+    if (bulk->expected == 0)
+        return 0;
+    if (status->error || status->bytes >= bulk->expected)
+        return status->error;
+    return fail(WEFT_ERR_INTERN, "only a part of a long put from rank %d arrived; report this",
+                bulk->member->rank);
+}
+
 /* Nobody else could tell the origin that it waits in vain. */
 static void acknowledge(struct request *request)
 {
     struct bulk *bulk = request->state;
     struct weft_peer *peer = processes.peers[member_process(bulk->window, bulk->member)];
-    int error = start_message(bulk, NULL, 0, true, note_completion);
+    int error = check_arrival(bulk, &request->status);
+    if (!error)
+        error = start_message(bulk, NULL, 0, true, note_completion);
     if (error)
         wire_fail_peer(peer, error);
     finish_part(bulk);
@@ -203,6 +217,7 @@ int bulk_serve(struct window *window, struct member *member, struct typed_buffer
     if (!bulk)
         return fail_no_memory("a one-sided operation");
     window->bulks_served++;
+    bulk->expected = size;
     int error =
         start_message(bulk, &buffer, size, fetches, fetches ? note_completion : acknowledge);
     finish_part(bulk);

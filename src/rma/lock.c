@@ -1,7 +1,5 @@
 #include "rma/lock.h"
 
-#include "rma/protocol.h"
-
 struct wait {
     const struct window *window;
     const struct member *member;
@@ -45,11 +43,20 @@ static int wake_sleepers(struct window *window)
     return 0;
 }
 
+/* MPI_Win_lock_all takes its postponed locks in no common order, while it holds others. If those
+ * queued behind exclusive requests, which wait for such holders, the waits could form a cycle. */
+static enum signal signal_for(const struct member *member)
+{
+    if (member->epoch == EPOCH_LOCK_POSTPONED && !member->reachable)
+        return SIGNAL_LOCK_PASSING;
+    return member->exclusive ? SIGNAL_LOCK_EXCLUSIVE : SIGNAL_LOCK_SHARED;
+}
+
 int lock_request(struct window *window, struct member *member, bool exclusive)
 {
     member->exclusive = exclusive;
     if (!window->control)
-        TRY(signal_send(window, member, exclusive ? SIGNAL_LOCK_EXCLUSIVE : SIGNAL_LOCK_SHARED));
+        TRY(signal_send(window, member, signal_for(member)));
     member->epoch = EPOCH_LOCK_REQUESTED;
     if (!window->control)
         return 0;
@@ -79,31 +86,42 @@ int lock_release(struct window *window, struct member *member)
     return ticket_lock_is_wanted(lock) ? wake_sleepers(window) : 0;
 }
 
-/* A waiter that has failed is no fault of the member whose frame is being handled. */
+/* In the order of arrival, but for passing requests. A waiter that has failed is no fault of the
+ * member whose frame is being handled. */
 static int grant_what_is_due(struct window *window)
 {
-    while (!list_is_empty(&window->lock_queue)) {
-        struct member *member = CONTAINER_OF(window->lock_queue.next, struct member, in.lock_link);
-        if (!ticket_is_due(&window->lock, member->in.ticket))
+    bool behind_a_waiter = false;
+    LIST_FOR_EACH_SAFE (link, &window->lock_queue) {
+        if (window->held_exclusively)
             break;
-        list_pop(&window->lock_queue)->next = NULL;
+        struct member *member = CONTAINER_OF(link, struct member, in.lock_link);
+        bool exclusive = member->in.claim == CLAIM_EXCLUSIVE;
+        behind_a_waiter |= exclusive && window->holders > 0;
+        if (behind_a_waiter && member->in.claim != CLAIM_PASSING)
+            continue;
+        list_remove(link);
+        link->next = NULL;
+        window->holders++;
+        window->held_exclusively = exclusive;
         if (!member_failure(window, member))
             TRY(signal_send(window, member, SIGNAL_GRANT));
     }
     return 0;
 }
 
-int lock_serve_request(struct window *window, struct member *member, bool exclusive)
+int lock_serve_request(struct window *window, struct member *member, enum signal signal)
 {
-    member->in.has_ticket = true;
-    member->in.ticket = ticket_take(&window->lock, exclusive);
+    member->in.claim = signal == SIGNAL_LOCK_EXCLUSIVE ? CLAIM_EXCLUSIVE
+                       : signal == SIGNAL_LOCK_PASSING ? CLAIM_PASSING
+                                                       : CLAIM_SHARED;
     list_append(&window->lock_queue, &member->in.lock_link);
     return grant_what_is_due(window);
 }
 
 int lock_serve_release(struct window *window, struct member *member)
 {
-    member->in.has_ticket = false;
-    ticket_return(&window->lock, member->in.ticket.exclusive);
+    member->in.claim = CLAIM_NONE;
+    window->holders--;
+    window->held_exclusively = false;
     return grant_what_is_due(window);
 }

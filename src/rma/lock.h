@@ -2,7 +2,7 @@
  * its owner keeps it, and grants it by a signal. */
 #pragma once
 
-#include "rma/window.h"
+#include "rma/protocol.h"
 
 /* Asks for the lock, and in a mapped window waits for it. */
 int lock_request(struct window *window, struct member *member, bool exclusive);
@@ -13,5 +13,5 @@ int lock_await(struct window *window, struct member *member);
 /* For a held lock. The member has yet to confirm it. */
 int lock_release(struct window *window, struct member *member);
 
-int lock_serve_request(struct window *window, struct member *member, bool exclusive);
+int lock_serve_request(struct window *window, struct member *member, enum signal signal);
 int lock_serve_release(struct window *window, struct member *member);

@@ -78,9 +78,9 @@ static int handle_signal(struct weft_peer *peer, const void *header, const void 
     struct member *member;
     TRY(identify(peer, header, &window, &member));
     uint32_t signal = ((const struct signal_header *)header)->value;
-    if (signal <= SIGNAL_LOCK_EXCLUSIVE && !member->in.has_ticket)
-        return lock_serve_request(window, member, signal == SIGNAL_LOCK_EXCLUSIVE);
-    if (signal == SIGNAL_UNLOCK && member->in.has_ticket && !member->in.lock_link.next)
+    if (signal <= SIGNAL_LOCK_EXCLUSIVE && member->in.claim == CLAIM_NONE)
+        return lock_serve_request(window, member, signal);
+    if (signal == SIGNAL_UNLOCK && member->in.claim != CLAIM_NONE && !member->in.lock_link.next)
         return lock_serve_release(window, member);
     if (signal == SIGNAL_WANT_KEY)
         return remote_serve_key(window, member, peer);

@@ -53,6 +53,7 @@ struct key_header {
 
 enum signal {
     SIGNAL_LOCK_SHARED,
+    SIGNAL_LOCK_PASSING,
     SIGNAL_LOCK_EXCLUSIVE,
     SIGNAL_GRANT,
     SIGNAL_UNLOCK,

@@ -11,7 +11,8 @@ static bool suits_fabric(const struct window *window, const struct access *acces
     return rail->traits & WEFT_NEEDS_REGISTRATION && !access->atomic &&
            window->flavor != WEFT_WIN_FLAVOR_DYNAMIC && access->type->contiguous &&
            own->contiguous && access->size >= parameters.rma_remote_threshold &&
-           (size_t)access->size <= rail->remote_limit;
+           (size_t)access->size <= rail->remote_limit &&
+           access->size % access->type->size == 0; /* it may fall back to a message */
 }
 
 bool remote_is_possible(struct window *window, const struct access *access, struct weft_peer *peer)

@@ -243,7 +243,12 @@ int weft_win_free(struct window **win)
     if (window->posted)
         return fail(WEFT_ERR_RMA_SYNC, "the window is still exposed; call MPI_Win_wait first");
     TRY(attributes_delete(ATTRIBUTES_OF(OBJECT_WINDOW, window)));
-    TRY(weft_win_fence(WEFT_MODE_NOSUCCEED, window));
+    if (!window->abandoned) {
+        /* A refused access is this rank's error alone: the others go on to free their windows. */
+        int error = weft_win_fence(WEFT_MODE_NOSUCCEED, window);
+        window->abandoned = error_class(error) == WEFT_ERR_RMA_RANGE && !window->failure;
+        TRY(error);
+    }
     if (!serves_nobody(window))
         progress_wait(serves_nobody, window);
     dismantle(window);

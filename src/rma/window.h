@@ -45,6 +45,14 @@ struct outbound {
     int error; /* for the next call that completes operations */
 };
 
+/* How a member holds, or waits for, the lock on our memory. */
+enum claim {
+    CLAIM_NONE,
+    CLAIM_SHARED,
+    CLAIM_PASSING, /* shared, and waits only for an exclusive holder, not for other waiters */
+    CLAIM_EXCLUSIVE,
+};
+
 /* This process as the target of a member. */
 struct inbound {
     struct datatype *described;
@@ -52,8 +60,7 @@ struct inbound {
     int64_t description_size, description_arrived;
     bool refused;             /* an access was out of range, and the member has yet to hear of it */
     struct registration *pin; /* of our memory, for its remote reads and writes */
-    bool has_ticket;
-    struct ticket ticket;
+    enum claim claim;
     struct list lock_link; /* while it waits for the lock */
 };
 
@@ -90,13 +97,15 @@ struct window {
     int locks;
     int *started, started_count; /* the ranks of MPI_Win_start; NULL outside its epoch */
     bool posted;
+    bool abandoned; /* MPI_Win_free has failed here, but only after it met the others */
     int completions_due;
     bool stores_unfenced;  /* a put or an accumulate may not be visible to others yet */
     unsigned idle_flushes; /* since one made progress */
     int64_t backlogged;    /* bytes of frames, since we last waited for a backlog */
     int failure;           /* of some member */
 
-    struct ticket_lock lock; /* on our memory, unless the window is mapped */
+    int holders; /* of the lock on our memory, unless the window is mapped */
+    bool held_exclusively;
     struct list lock_queue;
     int bulks_served;       /* now */
     struct region *regions; /* by rising address */

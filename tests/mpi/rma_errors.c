@@ -143,6 +143,20 @@ static void test_window(enum flavor flavor)
     REFUSED(MPI_Win_free(&win), MPI_SUCCESS);
 }
 
+static void test_free_after_refusal(void)
+{
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_fence(0, win);
+    int error = rank == 0 ? MPI_Put(values, 1, MPI_INT, right, 64, 1, MPI_INT, win) : 0;
+    int later = MPI_Win_free(&win);
+    REFUSED(error ? error : later, rank == 0 ? MPI_ERR_RMA_RANGE : MPI_SUCCESS);
+    if (later)
+        REFUSED(MPI_Win_free(&win), MPI_SUCCESS);
+    CHECK(win == MPI_WIN_NULL);
+}
+
 static void test_creation(void)
 {
     MPI_Win win;
@@ -170,6 +184,7 @@ int main(int argc, char **argv)
     right = (rank + 1) % size;
     for (enum flavor flavor = CREATED; flavor < FLAVORS; flavor++)
         test_window(flavor);
+    test_free_after_refusal();
     test_creation();
     return MPI_Finalize();
 }
