@@ -227,6 +227,7 @@ int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandone
             return 0;
         } else {
             close(*descriptor);
+            in_time = clock_now() < deadline;
         }
     }
     return fail(WEFT_ERR_PORT, "nobody connected in time; allow more with the info key `timeout`");
@@ -284,14 +285,26 @@ static int await_answer(struct pollfd *calls, int count, const struct secret *se
                 "its owner still runs, and uses the tcp transport if it is elsewhere");
 }
 
+/* If the port is on another host, any user here could take its name and relay the handshake. */
+static int dial_locally(const struct ticket *ticket, bool has_addresses)
+{
+    struct ucred owner;
+    int descriptor = contact_connect(SOCKET_PORT, socket_number(&ticket->secret), SOCK_NONBLOCK);
+    if (descriptor < 0 || !has_addresses ||
+        (getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof owner}) == 0 &&
+         owner.uid == geteuid()))
+        return descriptor;
+    close(descriptor);
+    return -1;
+}
+
 int port_connect(const char *name, int64_t deadline, int *descriptor)
 {
     struct ticket ticket;
     int count;
     TRY(read_name(name, &ticket, &count));
     struct pollfd calls[MOST_ADDRESSES];
-    calls[0] = (struct pollfd){
-        contact_connect(SOCKET_PORT, socket_number(&ticket.secret), SOCK_NONBLOCK), POLLIN, 0};
+    calls[0] = (struct pollfd){dial_locally(&ticket, count > 0), POLLIN, 0};
     if (calls[0].fd >= 0)
         count = 1;
     else
