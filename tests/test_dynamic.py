@@ -56,7 +56,8 @@ def test_separate_jobs_connect(weft, program):
         assert weft.mpiexec("-n", 3, program, "call", port).stdout == "served\n" * 3
         assert weft.run(program, "call", env=SCOPE).stdout == "served\n"
         assert "(MPI_ERR_NAME)" in weft.run(program, "call", status=38).stderr
-        weft.run(program, "call", port, env={"WEFT_TRANSPORTS": "self,tcp"})
+        remote = weft.environment.get("WEFT_TRANSPORTS", "self,tcp")
+        weft.run(program, "call", port, env={"WEFT_TRANSPORTS": remote})
         assert server.wait(30) == 0
     assert not list(weft.scratch.glob(".weft-name-*"))
 
