@@ -45,7 +45,8 @@ def ofi(weft):
 
 @pytest.fixture
 def strict(weft, ofi):
-    return {**ofi, "WEFT_OFI_LIBRARY": weft.program("libweft_strict_fabric.so")}
+    library = weft.program("libweft_strict_fabric.so")
+    return {**ofi, "WEFT_OFI_LIBRARY": library, "WEFT_OFI_REGISTRATION": "native"}
 
 
 @pytest.mark.parametrize(
@@ -185,3 +186,7 @@ def test_the_example_transport_builds_out_of_tree(weft, mixed, tmp_path):
     weft.compile(source, "-shared", "-fPIC", "-Iinclude", name="libweft_unix.so", mpi=False)
     env = {"WEFT_TRANSPORT_PATH": tmp_path, "WEFT_TRANSPORTS": "self,unix", "WEFT_VERBOSE": 1}
     assert "through unix" in weft.mpiexec("-n", 3, mixed, env=env).stderr
+
+
+def test_info_starts_ofi_outside_a_job(weft, ofi):
+    assert "ofi    usable" in weft.run(weft.command("weft"), "info", env=ofi).stdout

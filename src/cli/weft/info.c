@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parameter_value.h"
+#include "base/proof.h"
 #include "cli/common/command.h"
 #include "cli/weft/commands.h"
 #include "transport/registry.h"
@@ -22,10 +23,19 @@ static void print_parameters(void)
     }
 }
 
+/* A transport may derive keys from the secret as it starts. Nobody will connect to this one. */
+static bool prove(const struct weft_name *other, const void *text, size_t size,
+                  uint8_t proof[WEFT_PROOF_SIZE])
+{
+    (void)other, (void)text, (void)size;
+    return random_fill(proof, WEFT_PROOF_SIZE) == 0;
+}
+
 static int print_transports(void)
 {
     /* A job in which every transport would have something to do. */
-    static struct weft_host host = {.job_size = 4, .host_count = 2, .local_size = 2};
+    static struct weft_host host = {
+        .job_size = 4, .host_count = 2, .local_size = 2, .prove = prove};
     TRY(transports_open(&host));
     puts("\nTransports (for a job on several hosts like this one)");
     for (int i = 0; i < transports.entry_count; i++) {
