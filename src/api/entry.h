@@ -39,7 +39,8 @@ int entry_end_tool(int error);
 
 static ALWAYS_INLINE void entry_begin(const char *name, const void *caller)
 {
-    current_call = (struct call){name, caller};
+    current_call.name = name;
+    current_call.caller = caller;
     lane_enter();
 }
 

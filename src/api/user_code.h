@@ -18,6 +18,7 @@ extern THREAD_LOCAL enum language caller_language;
         struct call outer_call_ = current_call;                                                    \
         enum language outer_language_ = caller_language;                                           \
         caller_language = LANGUAGE_C;                                                              \
+        current_call.fortran_caller = NULL;                                                        \
         lane_leave();                                                                              \
         statement;                                                                                 \
         lane_enter();                                                                              \

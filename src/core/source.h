@@ -12,7 +12,7 @@ struct code_address {
     uint64_t offset;    /* the address as that file has it */
 };
 
-/* Takes a return address, such as current_call.caller. Reads no file, and `object` stays valid for
+/* Takes a return address, such as that of call_site. Reads no file, and `object` stays valid for
  * as long as it is loaded. */
 struct code_address source_address(const void *return_address);
 

@@ -217,7 +217,14 @@ class Procedure:
             old = "OLD_" * (self.function.name in OLD_ATTRIBUTE_CALLS)
             before.append(f"caller_language = LANGUAGE_{old}FORTRAN;")
             after.insert(0, "caller_language = LANGUAGE_C;")
-        return [*before, f"int code = {call};", *after, "if (ierror) *ierror = code;"]
+        return [
+            "current_call.fortran_caller = __builtin_return_address(0);",
+            *before,
+            f"int code = {call};",
+            *after,
+            "current_call.fortran_caller = NULL;",
+            "if (ierror) *ierror = code;",
+        ]
 
     def source(self, prefix: str, symbols: list[str]) -> list[str]:
         result = self.function.result.c if self.function.result else "void"
