@@ -17,12 +17,23 @@
 #include "api/values.h"
 #include "core/call.h"
 #include "core/lane.h"
+#include "core/observers.h"
 
 #define STEP(step)                                                                                 \
     do {                                                                                           \
         error = (step);                                                                            \
         if (UNLIKELY(error))                                                                       \
             goto done;                                                                             \
+    } while (0)
+
+/* How a hot entry point begins. Its twin is an ordinary one, which refuses the call if MPI is not
+ * running and shows it to the observers, so both cost the hot one this single test. */
+#define LEAVE_TO_TWIN(call)                                                                        \
+    do {                                                                                           \
+        if (UNLIKELY(!atomic_load_explicit(&calls_are_plain, memory_order_relaxed))) {             \
+            current_call.caller = __builtin_return_address(0);                                     \
+            return (call);                                                                         \
+        }                                                                                          \
     } while (0)
 
 /* A profiling library replaces MPI_x, and reaches Weft through PMPI_x. */

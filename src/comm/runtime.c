@@ -4,6 +4,7 @@
 #include "core/call.h"
 #include "core/hooks.h"
 #include "core/lane.h"
+#include "core/observers.h"
 #include "p2p/buffered.h"
 #include "p2p/engine.h"
 
@@ -14,7 +15,7 @@ static bool is_releasing; /* which lets go of the lock while the helper thread e
 
 static void stop(void)
 {
-    mpi_is_running = false;
+    mpi_is_running = calls_are_plain = false;
     for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
         if (hooks->stop)
             hooks->stop();
@@ -33,6 +34,7 @@ static int start(void)
         if (hooks->start)
             TRY(hooks->start());
     mpi_is_running = true;
+    calls_are_plain = !observers;
     return 0;
 }
 

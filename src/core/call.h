@@ -18,3 +18,6 @@ static inline const void *call_site(const struct call *call)
 
 /* True from MPI_Init or the first MPI_Session_init until the last of them is finalized. */
 extern _Atomic bool mpi_is_running;
+
+/* True while MPI is running and nothing observes its calls (core/observers.h). */
+extern _Atomic bool calls_are_plain;

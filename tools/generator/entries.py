@@ -1,10 +1,21 @@
 """The C entry points. Their source is the same for every ABI."""
 
+from enum import Enum, auto
+
 from .arguments import Argument
 from .functions import Function
 from .kinds import Role
+from .observers import observed_call
 
 OWNERS = ("comm", "window", "file", "session")
+
+
+class Form(Enum):
+    """A hot entry point leaves all that is unusual to its twin, with one test."""
+
+    WHOLE = auto()
+    HOT = auto()  # knows that MPI is running and that calls are not observed
+    TWIN = auto()
 
 
 def order_of_checks(argument: Argument) -> int:
@@ -63,12 +74,24 @@ def value_body(function: Function) -> list[str]:
     return [f"return handle_to_integer(OBJECT_{table.upper()}, (uintptr_t){names});"]
 
 
-def checked_body(function: Function, large: bool) -> list[str]:
+def core_call(function: Function, arguments: list[Argument], form: Form) -> list[str]:
+    passed = [each.passed for each in arguments if "unused" not in each.parameter.modifiers]
+    call = f"error = {function.callee}({', '.join(passed)});"
+    observed = observed_call(function, arguments, call)
+    if form is Form.HOT or function.flags & {"unlocked", "tool"} or observed == [call]:
+        return [call]
+    if form is Form.TWIN:
+        return observed
+    indented = [f"    {line}" for line in observed]
+    return ["if (UNLIKELY(observers)) {", *indented, "} else {", f"    {call}", "}"]
+
+
+def checked_body(function: Function, large: bool, form: Form) -> list[str]:
     arguments = [Argument(function, parameter, large) for parameter in function.parameters]
     name = f'"{function.c_name(large)}"'
     owner_kind, owner = owner_of_errors(function)
-    passed = [each.passed for each in arguments if "unused" not in each.parameter.modifiers]
-    steps = ["STEP(check_running());"] * ("anytime" not in function.flags) + checks(arguments)
+    may_be_stopped = "anytime" not in function.flags and form is not Form.HOT
+    steps = ["STEP(check_running());"] * may_be_stopped + checks(arguments)
     uses_scratch = any("&scratch" in step for step in steps)
 
     lines = [line for argument in arguments for line in argument.variables]
@@ -77,8 +100,9 @@ def checked_body(function: Function, large: bool) -> list[str]:
     lines += [f"uintptr_t owner = {owner};"] * ("tool" not in function.flags)
     lines.append("int error;")
     if "unlocked" not in function.flags:
-        lines.append(f"entry_begin({name}, __builtin_return_address(0));")
-    lines += [*steps, f"error = {function.callee}({', '.join(passed)});"]
+        caller = "current_call.caller" if form is Form.TWIN else "__builtin_return_address(0)"
+        lines.append(f"entry_begin({name}, {caller});")
+    lines += [*steps, *core_call(function, arguments, form)]
     lines += [line for argument in arguments for line in argument.after]
     lines += ["done:"] * any("STEP" in step for step in steps)
     lines += ["scratch_end(&scratch);"] * uses_scratch
@@ -88,18 +112,32 @@ def checked_body(function: Function, large: bool) -> list[str]:
     return [*lines, f"return {end}(error, {name}, {owner_kind}, owner);"]
 
 
+def definition(head: str, body: list[str]) -> str:
+    return "\n".join([head, "{", *(f"    {line}" for line in body), "}"])
+
+
 def entry_point(function: Function, large: bool) -> str:
-    body = value_body(function) if function.result else checked_body(function, large)
-    attributes = "EXPORT" + " __attribute__((flatten))" * ("flat" in function.flags and not large)
-    return "\n".join(
-        [
-            f"{attributes} {function.c_prototype(large, 'P')}",
-            "{",
-            *(f"    {line}" for line in body),
-            "}",
-            f"PROFILED({function.c_name(large)});",
+    name = function.c_name(large)
+    flatten = " __attribute__((flatten))" * ("flat" in function.flags and not large)
+    parts = []
+    if function.result:
+        body = value_body(function)
+    elif is_hot(function, large):
+        head = f"static NOINLINE{flatten} {function.c_prototype(large, 'twin_of_')}"
+        parts.append(definition(head, checked_body(function, large, Form.TWIN)))
+        names = ", ".join(parameter.name for parameter in function.c_parameters(large))
+        body = [
+            f"LEAVE_TO_TWIN(twin_of_{name}({names}));",
+            *checked_body(function, large, Form.HOT),
         ]
-    )
+    else:
+        body = checked_body(function, large, Form.WHOLE)
+    parts.append(definition(f"EXPORT{flatten} {function.c_prototype(large, 'P')}", body))
+    return "\n".join([*parts, f"PROFILED({name});"])
+
+
+def is_hot(function: Function, large: bool) -> bool:
+    return "hot" in function.flags and not large
 
 
 def entry_sources(functions: list[Function]) -> dict[str, str]:
@@ -107,7 +145,7 @@ def entry_sources(functions: list[Function]) -> dict[str, str]:
     files: dict[str, list[tuple[Function, bool]]] = {}
     for function in functions:
         for large in function.forms():
-            name = "hot" if "hot" in function.flags and not large else function.chapter
+            name = "hot" if is_hot(function, large) else function.chapter
             files.setdefault(name, []).append((function, large))
     sources = {}
     for name, entries in files.items():

@@ -1,0 +1,12 @@
+"""What an entry point does in place of plainly calling the core, while calls are observed.
+
+See src/core/observers.h. The arguments have been checked and converted, and the lock is held.
+"""
+
+from .arguments import Argument
+from .functions import Function
+
+
+def observed_call(function: Function, arguments: list[Argument], call: str) -> list[str]:
+    """`call` is the statement that calls the core function and sets `error`."""
+    return [call]
