@@ -9,6 +9,7 @@ struct outline {
     int64_t size, runs;
     enum block_order order;
     int64_t low, high;                  /* the bounds of the data, if `size` is not 0 */
+    int64_t padded_high;                /* `high`, counting the padding of nested types */
     int64_t lower_marker, upper_marker; /* bounds that were set explicitly, which stick */
     bool has_lower_marker, has_upper_marker;
 };

@@ -377,10 +377,24 @@ static void test_ops(void)
     CHECK_FAILS(MPI_Reduce_local(in, inout, 1, MPI_INT, MPI_REPLACE), MPI_ERR_OP);
 }
 
+/* 66 bytes of data, padded to 68, three times from byte 273 on. */
+static void test_misaligned_nesting(void)
+{
+    MPI_Datatype inner, outer;
+    MPI_Aint lower, extent;
+    MPI_Type_create_hvector(3, 4, 25, MPI_INT, &inner);
+    MPI_Type_create_hvector(2, 3, 273, inner, &outer);
+    MPI_Type_get_extent(outer, &lower, &extent);
+    CHECK_EQUAL(extent, 480);
+    MPI_Type_free(&inner);
+    MPI_Type_free(&outer);
+}
+
 int main(void)
 {
     MPI_Init(NULL, NULL);
     MPI_Comm_set_errhandler(SELF, MPI_ERRORS_RETURN);
+    test_misaligned_nesting();
     test_predefined();
     test_decoding();
     test_large_decoding();
