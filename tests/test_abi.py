@@ -103,6 +103,21 @@ def test_foreign_library_does_not_pass_for_another(weft, abi):
     assert weft.run(shutil.which("python3"), "-c", script).stdout == f"-1 {abi == 'openmpi'}\n"
 
 
+@pytest.mark.parametrize(("chooses", "status"), [(0, 0), (1, 13)])
+def test_old_programs_get_ownerless_errors_on_the_world(weft, peer, chooses, status):
+    abi, header = peer
+    source = f"""#include <mpi.h>
+        int main(void) {{
+            MPI_Init(0, 0);
+            MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+            if ({chooses})
+                MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+            return MPI_Group_size(MPI_GROUP_EMPTY, 0) != MPI_ERR_ARG || MPI_Finalize();
+        }}"""
+    program = build_for(weft, abi, source, f"-I{header.parent}", name="old")
+    weft.run(program, status=13 if abi == "standard" else status)
+
+
 def test_constants_and_layouts_match(weft, peer):
     abi, header = peer
     tables = [

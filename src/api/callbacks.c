@@ -64,16 +64,18 @@ struct reduce_callback reduce_callback_of(user_function function, bool large)
 /* Error handlers. */
 
 #define ERROR_INVOKERS(Name, kind)                                                                 \
-    static void invoke_##Name(user_function function, struct object *object, int error)            \
+    static int invoke_##Name(user_function function, struct object *object, int error)             \
     {                                                                                              \
         MPI_##Name handle = (MPI_##Name)handle_out(kind, object);                                  \
         int code = errorcode_out(error);                                                           \
         RUN_USER_CODE(((MPI_##Name##_errhandler_function *)function)(&handle, &code));             \
+        return errorcode_in(code);                                                                 \
     }                                                                                              \
-    static void invoke_##Name##_fortran(user_function function, struct object *object, int error)  \
+    static int invoke_##Name##_fortran(user_function function, struct object *object, int error)   \
     {                                                                                              \
         MPI_Fint handle = integer_out(kind, object), code = errorcode_out(error);                  \
         RUN_USER_CODE(((void (*)(MPI_Fint *, MPI_Fint *))function)(&handle, &code));               \
+        return errorcode_in(code);                                                                 \
     }
 
 ERROR_INVOKERS(Comm, OBJECT_COMM)

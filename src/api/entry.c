@@ -16,6 +16,11 @@ int entry_fail(int error, const char *name, enum object_kind kind, uintptr_t own
     /* Only files have a handler for errors without an object. */
     if (!object && kind != OBJECT_FILE)
         kind = OBJECT_COMM;
+#ifndef ABI_STANDARD
+    /* Programs that were built for these ABIs count on MPI-3's rule, unless they show otherwise. */
+    if (!object && kind == OBJECT_COMM && !self_errhandler_is_chosen)
+        object = object_find(OBJECT_COMM, WEFT_COMM_WORLD);
+#endif
     int code = errhandler_raise(kind, object, name, error);
     lane_leave();
     return errorcode_out(code);

@@ -19,7 +19,8 @@ struct reduce_callback {
 /* `object` is NULL for a file that failed to open. `error` is as the core made it. */
 struct error_callback {
     user_function function;
-    void (*invoke)(user_function function, struct object *object, int error);
+    /* Gives the code as the function has left it. */
+    int (*invoke)(user_function function, struct object *object, int error);
 };
 
 /* How an attribute's value was stored, which decides what another language reads. */

@@ -13,6 +13,7 @@ int weft_comm_create_errhandler(struct error_callback comm_errhandler_fn,
 
 int weft_comm_set_errhandler(struct comm *comm, struct errhandler *errhandler)
 {
+    self_errhandler_is_chosen |= comm->object.index == WEFT_COMM_SELF;
     return errhandler_set(OBJECT_COMM, &comm->errhandler, errhandler);
 }
 

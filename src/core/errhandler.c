@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 static struct errhandler predefined[WEFT_PREDEFINED_ERRHANDLER_COUNT];
+bool self_errhandler_is_chosen;
 struct errhandler *default_file_errhandler = &predefined[WEFT_ERRORS_RETURN];
 
 __attribute__((constructor)) static void predefine_errhandlers(void)
@@ -55,8 +56,15 @@ static struct errhandler *handler_of(enum object_kind kind, struct object *owner
     return *(struct errhandler **)(owner + 1); /* see HOLDS_ERRHANDLER */
 }
 
+/* See errhandler_raise_early. */
+static THREAD_LOCAL int raised_error, raised_code;
+
 int errhandler_raise(enum object_kind kind, struct object *owner, const char *call, int error)
 {
+    if (error < 0 && error == raised_error) {
+        raised_error = 0;
+        return raised_code;
+    }
     if (!owner && kind != OBJECT_FILE) {
         kind = OBJECT_COMM;
         owner =
@@ -65,11 +73,17 @@ int errhandler_raise(enum object_kind kind, struct object *owner, const char *ca
     const struct errhandler *handler = handler_of(kind, owner);
     error_code_remember(call, error);
     if (handler->callback.invoke)
-        handler->callback.invoke(handler->callback.function,
-                                 kind == OBJECT_ERRHANDLER ? NULL : owner, error);
-    else if (handler != &predefined[WEFT_ERRORS_RETURN])
+        return handler->callback.invoke(handler->callback.function,
+                                        kind == OBJECT_ERRHANDLER ? NULL : owner, error);
+    if (handler != &predefined[WEFT_ERRORS_RETURN])
         abort_job(call, error);
     return error_class(error);
+}
+
+void errhandler_raise_early(enum object_kind kind, struct object *owner, int error)
+{
+    raised_code = errhandler_raise(kind, owner, current_call.name, error);
+    raised_error = error;
 }
 
 int errhandler_call(enum object_kind kind, struct object *owner, int code)

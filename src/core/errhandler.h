@@ -21,11 +21,17 @@ struct errhandler {
 /* The handler of MPI_FILE_NULL, which new files inherit. */
 extern struct errhandler *default_file_errhandler;
 
+/* Whether the program has ever set the handler of MPI_COMM_SELF. */
+extern bool self_errhandler_is_chosen;
+
 /* Applies the owner's handler to an error of the named MPI call, and returns what that call should:
- * the error's class, or the program's own code. An owner of OBJECT_ERRHANDLER is itself the
- * handler. With no owner, files use the default for files, and everything else the handler of
- * MPI_COMM_SELF or, when that does not exist, the initial one. */
+ * the error's class, or the code that the program or its handler gave. An owner of
+ * OBJECT_ERRHANDLER is itself the handler. With no owner, files use the default for files, and
+ * everything else the handler of MPI_COMM_SELF or, when that does not exist, the initial one. */
 COLD int errhandler_raise(enum object_kind kind, struct object *owner, const char *call, int error);
+
+/* For a call that frees the owner although it fails. Returning the error raises it no more. */
+COLD void errhandler_raise_early(enum object_kind kind, struct object *owner, int error);
 
 /* MPI_*_call_errhandler. */
 int errhandler_call(enum object_kind kind, struct object *owner, int code);

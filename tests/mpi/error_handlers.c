@@ -70,6 +70,25 @@ static void test_handlers(void)
     CHECK_TEXT(string_of(MPI_ERR_ROOT), "MPI_ERR_ROOT: the root is not valid");
 }
 
+static void forgive(MPI_Comm *comm, int *code, ...)
+{
+    CHECK(*comm == MPI_COMM_SELF);
+    *code = *code == MPI_ERR_RANK ? MPI_SUCCESS : MPI_ERR_QUOTA;
+}
+
+static void test_handler_that_changes_the_code(void)
+{
+    MPI_Errhandler handler, before;
+    MPI_Comm_get_errhandler(MPI_COMM_SELF, &before);
+    MPI_Comm_create_errhandler(forgive, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+    CHECK_EQUAL(MPI_Send(NULL, 0, MPI_INT, 99, 0, MPI_COMM_SELF), MPI_SUCCESS);
+    CHECK_EQUAL(MPI_Send(NULL, -1, MPI_INT, 0, 0, MPI_COMM_SELF), MPI_ERR_QUOTA);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, before);
+    MPI_Errhandler_free(&handler);
+    MPI_Errhandler_free(&before);
+}
+
 static void test_removed_forms(void)
 {
     MPI_Errhandler handler, held;
@@ -121,6 +140,7 @@ int main(void)
     }
     MPI_Init(NULL, NULL);
     test_handlers();
+    test_handler_that_changes_the_code();
     test_removed_forms();
     test_added_codes();
     MPI_Finalize();
