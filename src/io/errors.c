@@ -43,6 +43,19 @@ int file_fail(const char *name, const char *action, int system_error)
                 hidden ? "..." : "", name + hidden, strerror(system_error), cause->advice);
 }
 
+struct file_news file_news_of(int error)
+{
+    struct file_news news = {error < 0 ? error_class(error) : WEFT_ERR_IO, ""};
+    error_detail(error, news.detail);
+    return news;
+}
+
+int file_fail_by_news(const struct file_news *news, int rank)
+{
+    return fail(news->error_class, "on the file's rank %d: %.*s", rank, ERROR_DETAIL_SIZE - 1,
+                news->detail);
+}
+
 int file_agree(struct comm *comm, int error)
 {
     int mine = error ? comm->rank : comm->size, first;
@@ -50,16 +63,9 @@ int file_agree(struct comm *comm, int error)
                        comm));
     if (first == comm->size)
         return error;
-    struct {
-        int error_class;
-        char detail[ERROR_DETAIL_SIZE];
-    } news = {error < 0 ? error_class(error) : WEFT_ERR_IO, ""};
-    if (comm->rank == first)
-        error_detail(error, news.detail);
+    struct file_news news = file_news_of(error);
     TRY(weft_bcast(&news, sizeof news, datatype_predefined(WEFT_BYTE), first, comm));
-    return error ? error
-                 : fail(news.error_class, "on the file's rank %d: %.*s", first,
-                        ERROR_DETAIL_SIZE - 1, news.detail);
+    return error ? error : file_fail_by_news(&news, first);
 }
 
 int file_require_same(struct comm *comm, int64_t value, const char *what)

@@ -46,13 +46,26 @@ struct file {
     int64_t position; /* the individual pointer, in bytes of the view's stream */
     struct pointer_server *pointer_server; /* on rank 0 */
     struct split split;
+    struct list queue;    /* nonblocking collective accesses; see io/queue.h */
     char *path_to_delete; /* on closing; absolute, as the program may change its directory */
     struct list link;     /* among the open files */
 };
 HOLDS_ERRHANDLER(struct file);
 
+/* A request keeps the record of a closed file, for the sake of its error handler. */
+void file_release(struct file *file);
+
 /* Makes the error for a failed system call. `action` completes "cannot ... the file". */
 COLD int file_fail(const char *name, const char *action, int system_error);
+
+/* An error as it is told to other ranks. */
+struct file_news {
+    int error_class;
+    char detail[ERROR_DETAIL_SIZE];
+};
+
+struct file_news file_news_of(int error);
+int file_fail_by_news(const struct file_news *news, int rank);
 
 /* Collective. Gives a rank its own error or, if it has none, that of the first rank that has one.
  */

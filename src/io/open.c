@@ -3,10 +3,10 @@
 #include "comm/calls.h"
 #include "comm/record.h"
 #include "comm/runtime.h"
-#include "core/call.h"
 #include "core/hooks.h"
 #include "core/lane.h"
 #include "io/calls.h"
+#include "io/queue.h"
 #include "io/shared_pointer.h"
 
 #include <errno.h>
@@ -110,6 +110,14 @@ static int open_together(struct file *file, const struct info *info)
     return file_take_hints(file, info);
 }
 
+void file_release(struct file *file)
+{
+    if (--file->object.references > 0)
+        return;
+    errhandler_release(file->errhandler);
+    free(file);
+}
+
 static void destroy(struct file *file)
 {
     shared_pointer_close(file);
@@ -118,11 +126,10 @@ static void destroy(struct file *file)
     if (file->object.index)
         object_unregister(OBJECT_FILE, &file->object);
     list_remove(&file->link);
-    errhandler_release(file->errhandler);
     view_release(&file->view);
     comm_release(file->comm);
     free(file->path_to_delete);
-    free(file);
+    file_release(file);
 }
 
 /* Gives a file to destroy also if it fails, unless there is no memory at all. */
@@ -132,6 +139,8 @@ static int create(struct comm *comm, const char *name, int amode, struct file **
     if (!file)
         return fail_no_memory("a file");
     *file = (struct file){
+        .object.references = 1,
+        .queue = LIST_EMPTY(file->queue),
         .errhandler = errhandler_retain(default_file_errhandler),
         .comm = comm,
         .name = memcpy(file + 1, name, strlen(name) + 1),
@@ -186,6 +195,7 @@ int weft_file_delete(const char *filename)
 /* Closing hands the data to the file system, where any later open finds it. */
 static int close_together(struct file *file)
 {
+    queue_drain(file);
     lane_leave();
     int error = close(file->descriptor) == 0 ? 0 : file_fail(file->name, "close", errno);
     lane_enter();
@@ -202,9 +212,8 @@ int weft_file_close(struct file **fh)
 {
     struct file *file = *fh;
     int error = close_together(file);
-    /* The entry point will find no file, and so apply the default handler. */
-    if (error && file->errhandler != default_file_errhandler)
-        errhandler_raise(OBJECT_FILE, &file->object, current_call.name, error);
+    if (error)
+        errhandler_raise_early(OBJECT_FILE, &file->object, error);
     destroy(file);
     *fh = NULL;
     return error;

@@ -4,6 +4,7 @@
 #include "core/lane.h"
 #include "io/calls.h"
 #include "io/disk.h"
+#include "io/queue.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,6 +29,7 @@ int file_take_hints(struct file *file, const struct info *info)
 
 int weft_file_set_info(struct file *fh, struct info *info)
 {
+    queue_drain(fh);
     return file_take_hints(fh, info);
 }
 
@@ -62,6 +64,7 @@ int weft_file_get_amode(struct file *fh, int *amode)
 
 int weft_file_set_atomicity(struct file *fh, bool flag)
 {
+    queue_drain(fh);
     TRY(file_require_same(fh->comm, flag, "flag"));
     fh->atomic = flag;
     return 0;
@@ -85,6 +88,7 @@ int weft_file_get_size(struct file *fh, int64_t *size)
 static int change_size(struct file *file, int64_t size, int (*change)(int descriptor, int64_t size),
                        const char *action)
 {
+    queue_drain(file);
     /* This also waits for every rank's earlier accesses. */
     TRY(file_require_same(file->comm, size, "size"));
     if (size < 0)
@@ -124,6 +128,7 @@ int weft_file_preallocate(struct file *fh, int64_t size)
 
 int weft_file_sync(struct file *fh)
 {
+    queue_drain(fh);
     int error = file_require_no_split(fh);
     lane_leave();
     /* EINVAL is from a device that has nothing to flush. */

@@ -5,6 +5,7 @@
 #include "core/lane.h"
 #include "datatype/op.h"
 #include "io/aggregate.h"
+#include "io/queue.h"
 #include "io/representation.h"
 #include "io/shared_pointer.h"
 
@@ -89,54 +90,68 @@ static int stage(const struct transfer_call *call, struct access *access, void *
                         : 0;
 }
 
-static int move(const struct access *access, bool collective, int64_t *done)
+static int place_and_stage(struct placed_call *placed)
 {
-    bool together = false;
-    if (collective)
-        TRY(aggregation_pays(access, &together));
-    if (together)
-        return aggregate(access, done);
-    lane_leave();
-    int error = disk_access(access, done);
-    lane_enter();
+    const struct transfer_call *call = &placed->call;
+    struct access *access = &placed->access;
+    int error = check_call(call, &access->size);
+    if (error && !call->collective)
+        return error;
+    KEEP_FIRST(error, place(call, error ? 0 : access->size, &access->position));
+    TRY(error);
+    placed->advance = call->placement == AT_OWN_POINTER ? access->size : 0;
+    if (access->size > 0 && representation_converts(call->file->view.representation, call->writes))
+        return stage(call, access, &placed->staged);
+    return 0;
+}
+
+int transfer_prepare(const struct transfer_call *call, struct placed_call *placed)
+{
+    *placed = (struct placed_call){
+        .call = *call,
+        .access = {call->file, call->writes, .buffer = call->buffer, .type = call->type}};
+    datatype_retain(call->type); /* the program may free it meanwhile */
+    int error = place_and_stage(placed);
+    if (error)
+        placed->access.size = 0;
     return error;
 }
 
-static int transfer(const struct transfer_call *call, int64_t *bytes)
+int transfer_conclude(struct placed_call *placed, int error, int64_t *bytes)
 {
-    const struct representation *representation = call->file->view.representation;
-    struct access access = {call->file, call->writes, .buffer = call->buffer, .type = call->type};
-    int error = check_call(call, &access.size);
-    if (error && !call->collective)
-        return error;
-    KEEP_FIRST(error, place(call, error ? 0 : access.size, &access.position));
-    int64_t advance = !error && call->placement == AT_OWN_POINTER ? access.size : 0;
-    void *staged = NULL;
-    if (!error && access.size > 0 && representation_converts(representation, call->writes))
-        error = stage(call, &access, &staged);
-    if (error)
-        access.size = 0;
-
-    /* Accesses in rank order do not interleave. */
-    KEEP_FIRST(error, move(&access, call->collective && call->placement != IN_RANK_ORDER, bytes));
-    if (staged && call->writes)
+    const struct transfer_call *call = &placed->call;
+    struct file *file = call->file;
+    if (placed->staged && call->writes)
         *bytes = error ? 0 : call->count * call->type->size;
-    else if (staged && !error)
-        error = representation_decode(representation, call->buffer, call->count, call->type, staged,
-                                      *bytes, bytes);
-    free(staged);
-    /* So that a second try leaves no hole, unless another thread has moved the pointer on. */
-    if (error && call->file->position - advance == access.position)
-        call->file->position -= advance;
+    else if (placed->staged && !error)
+        error = representation_decode(file->view.representation, call->buffer, call->count,
+                                      call->type, placed->staged, *bytes, bytes);
+    free(placed->staged);
+    datatype_release(call->type);
+    /* So that a second try leaves no hole, unless a later call has moved the pointer on. */
+    if (error && file->position - placed->advance == placed->access.position)
+        file->position -= placed->advance;
+    return error;
+}
+
+static int move(const struct placed_call *placed, int64_t *done)
+{
+    const struct transfer_call *call = &placed->call;
+    /* Accesses in rank order do not interleave. */
+    if (call->collective && call->placement != IN_RANK_ORDER && aggregation_is_possible(call->file))
+        return aggregate(&placed->access, done);
+    lane_leave();
+    int error = disk_access(&placed->access, done);
+    lane_enter();
     return error;
 }
 
 int file_transfer(const struct transfer_call *call, int64_t *bytes)
 {
-    *bytes = 0;
-    /* Another thread may free the type while this one is outside the lane. */
-    datatype_retain(call->type);
-    int error = transfer(call, bytes);
-    datatype_release(call->type);
-    return error;
+    if (call->collective)
+        queue_drain(call->file);
+    struct placed_call placed;
+    int error = transfer_prepare(call, &placed);
+    KEEP_FIRST(error, move(&placed, bytes));
+    return transfer_conclude(&placed, error, bytes);
 }

@@ -1,8 +1,9 @@
-/* The MPI calls that read and write. A nonblocking one moves the data before it returns, and never
- * waits for other ranks; a split collective one does its work when it begins. */
+/* The MPI calls that read and write. A nonblocking one moves the data before it returns, unless it
+ * may aggregate with other ranks; a split collective one does its work when it begins. */
 #include "core/request.h"
+#include "io/aggregate.h"
 #include "io/calls.h"
-#include "io/transfer.h"
+#include "io/queue.h"
 
 enum { READ = 0, WRITE = 1 << 0, TOGETHER = 1 << 1 };
 
@@ -19,6 +20,8 @@ enum { READ = 0, WRITE = 1 << 0, TOGETHER = 1 << 1 };
 static int start(const struct transfer_call *call, struct request **request)
 {
     static const struct request_class file_request_class;
+    if (call->collective && aggregation_is_possible(call->file))
+        return queue_add(call, request);
     struct request *new = request_create(&file_request_class, OBJECT_FILE, NULL);
     if (!new)
         return fail_no_memory("a request");
@@ -105,6 +108,18 @@ int weft_file_iread_shared(struct file *fh, void *buf, int64_t count, struct dat
     return start(CALL(READ, AT_SHARED_POINTER, 0), request);
 }
 
+int weft_file_iread_all(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
+                        struct request **request)
+{
+    return start(CALL(READ | TOGETHER, AT_OWN_POINTER, 0), request);
+}
+
+int weft_file_iread_at_all(struct file *fh, int64_t offset, void *buf, int64_t count,
+                           struct datatype *datatype, struct request **request)
+{
+    return start(CALL(READ | TOGETHER, AT_OFFSET, offset), request);
+}
+
 int weft_file_read_all_begin(struct file *fh, void *buf, int64_t count, struct datatype *datatype)
 {
     return begin(CALL(READ | TOGETHER, AT_OWN_POINTER, 0));
@@ -189,6 +204,18 @@ int weft_file_iwrite_shared(struct file *fh, const void *buf, int64_t count,
                             struct datatype *datatype, struct request **request)
 {
     return start(CALL(WRITE, AT_SHARED_POINTER, 0), request);
+}
+
+int weft_file_iwrite_all(struct file *fh, const void *buf, int64_t count, struct datatype *datatype,
+                         struct request **request)
+{
+    return start(CALL(WRITE | TOGETHER, AT_OWN_POINTER, 0), request);
+}
+
+int weft_file_iwrite_at_all(struct file *fh, int64_t offset, const void *buf, int64_t count,
+                            struct datatype *datatype, struct request **request)
+{
+    return start(CALL(WRITE | TOGETHER, AT_OFFSET, offset), request);
 }
 
 int weft_file_write_all_begin(struct file *fh, const void *buf, int64_t count,

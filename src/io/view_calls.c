@@ -1,6 +1,7 @@
 /* The MPI calls that set and tell a file's view. */
 #include "io/calls.h"
 #include "io/file.h"
+#include "io/queue.h"
 #include "io/representation.h"
 #include "io/shared_pointer.h"
 
@@ -67,6 +68,7 @@ static int make_view(struct file *file, struct view *view, const char *datarep)
 int weft_file_set_view(struct file *fh, int64_t disp, struct datatype *etype,
                        struct datatype *filetype, const char *datarep, struct info *info)
 {
+    queue_drain(fh);
     /* After this, every rank's earlier use of the shared pointer has counted. */
     TRY(file_agree(fh->comm, 0));
     struct view view = {

@@ -302,12 +302,13 @@ static void test_registered_representation(void)
     MPI_File_close(&file);
 }
 
-static int handled;
+static int handled, handler_calls;
 
 static void note_error(MPI_File *file, int *code, ...)
 {
     CHECK(*file != MPI_FILE_NULL);
     handled = class_of(*code);
+    handler_calls++;
 }
 
 static void test_full_disk(void)
@@ -332,11 +333,32 @@ static void test_full_disk(void)
     check_message(MPI_File_write_all(file, values, 8, MPI_INT, IGNORE), MPI_ERR_NO_SPACE,
                   "/dev/full");
     CHECK_EQUAL(handled, MPI_ERR_NO_SPACE);
+    MPI_Request request;
+    handled = 0;
+    int code = MPI_File_iwrite_all(file, values, 8, MPI_INT, &request);
+    check_message(code ? code : MPI_Wait(&request, IGNORE), MPI_ERR_NO_SPACE, "/dev/full");
+    CHECK_EQUAL(handled, MPI_ERR_NO_SPACE);
     CHECK_FAILS(MPI_File_write(file, values, 2, MPI_INT, IGNORE), MPI_ERR_NO_SPACE);
     MPI_Offset position;
     MPI_File_get_position(file, &position);
     CHECK_EQUAL(position, 0);
     MPI_File_close(&file);
+}
+
+static void test_failed_close(void)
+{
+    MPI_File file = open_file("data", SCRATCH);
+    MPI_Errhandler handler;
+    MPI_File_create_errhandler(note_error, &handler);
+    MPI_File_set_errhandler(file, handler);
+    MPI_Errhandler_free(&handler);
+    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+    if (rank == 0)
+        unlink("data");
+    handler_calls = 0;
+    CHECK_FAILS(MPI_File_close(&file), MPI_ERR_NO_SUCH_FILE);
+    CHECK(file == MPI_FILE_NULL && handler_calls == 1);
+    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_RETURN);
 }
 
 /* The first system call writes half, and only the second says why. */
@@ -408,6 +430,7 @@ int main(void)
     test_atomic_mode();
     test_registered_representation();
     test_full_disk();
+    test_failed_close();
     test_short_write();
     test_permission();
     test_open_that_fails_elsewhere();
