@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 PYTEST = /usr/bin/python3 -m pytest -q
 export PREFIX
 
-.PHONY: all install package demo test test-heavy test-all bench lint parameters-page clean
+.PHONY: all install package demo test test-heavy test-all fuzz bench lint parameters-page clean
 .NOTPARALLEL:
 
 all:
@@ -33,6 +33,9 @@ test-heavy: setup-build setup-test setup-test-all all
 	$(PYTEST) -m "transports and not heavy" --transports=self,test
 
 test-all: setup-test-all test test-heavy
+
+fuzz: setup-build setup-fuzz
+	tools/fuzz.sh $(TARGETS)
 
 bench: setup-build all
 	bench/yardstick.py $(CASES)

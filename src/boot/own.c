@@ -92,13 +92,21 @@ static int receive_hosts(size_t size)
     return 0;
 }
 
+static bool is_sound(const struct welcome *welcome)
+{
+    return welcome->size > boot_job.rank && welcome->size <= PROTOCOL_RANK_LIMIT &&
+           welcome->host_count >= 1 && welcome->host_count <= welcome->size &&
+           welcome->local_rank >= 0 && welcome->local_rank < welcome->local_size &&
+           welcome->local_size <= welcome->size;
+}
+
 static int receive_welcome(const struct contact *contact, size_t size)
 {
     struct welcome welcome;
     if (size < sizeof welcome)
         return fail_on_answer();
     receive(&welcome, sizeof welcome);
-    if (welcome.size <= boot_job.rank || welcome.size > PROTOCOL_RANK_LIMIT)
+    if (!is_sound(&welcome))
         return fail_on_answer();
     boot_job.size = welcome.size;
     boot_job.application = welcome.application;

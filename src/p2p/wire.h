@@ -51,11 +51,12 @@ struct payload {
 
 static ALWAYS_INLINE void payload_pack(const struct payload *payload, void *to)
 {
+    /* As integers, since an empty buffer may be a null pointer. */
+    const void *shifted = (const void *)((uintptr_t)payload->buffer + payload->offset);
     if (!payload->type)
-        copy_bytes(to, (const void *)((uintptr_t)payload->buffer + payload->offset), payload->size);
+        copy_bytes(to, shifted, payload->size);
     else if (LIKELY(payload->type->contiguous))
-        copy_bytes(to, datatype_start(payload->type, payload->buffer) + payload->offset,
-                   payload->size);
+        copy_bytes(to, datatype_start(payload->type, shifted), payload->size);
     else
         datatype_pack(payload->type, payload->buffer, payload->offset, to, (int64_t)payload->size);
 }

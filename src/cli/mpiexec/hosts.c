@@ -14,14 +14,13 @@
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS ".-_@:%"
 
-enum { UNCOUNTED = -1, RANGE_END_LIMIT = 999999999, BRACKET_LIMIT = 8 };
+enum { UNCOUNTED = -1, RANGE_END_LIMIT = 999999999, BRACKET_LIMIT = 8, PATTERN_LIMIT = 64 * KIB };
 
 /* What the pieces of one entry have in common. */
 struct entry {
     struct host_list *list;
     const char *place;
     int slots;
-    int names_left; /* a pattern may repeat one name, which does not lengthen the list */
 };
 
 static int fail_on_name(const struct entry *entry, const char *name)
@@ -38,7 +37,7 @@ static int add_name(struct entry *entry, const char *name)
     if (!*name || *name == '-' || name[strspn(name, NAME_CHARACTERS)] ||
         strlen(name) > HOST_NAME_LIMIT)
         return fail_on_name(entry, name);
-    if (count == HOST_ENTRY_LIMIT || entry->names_left-- == 0)
+    if (count == HOST_ENTRY_LIMIT || list->mentions++ == PROTOCOL_RANK_LIMIT)
         return fail(WEFT_ERR_ARG, "%s: a host list can have %d entries; name each host once",
                     entry->place, HOST_ENTRY_LIMIT);
     bool repeated = count > 0 && strcasecmp(list->names.items[count - 1], name) == 0;
@@ -48,7 +47,8 @@ static int add_name(struct entry *entry, const char *name)
         return 0;
     }
     strings_add(&list->names, name);
-    list->slots = resize(list->slots, count + 1, sizeof *list->slots);
+    if ((count & (count - 1)) == 0)
+        list->slots = resize(list->slots, 2 * (size_t)count, sizeof *list->slots);
     list->slots[count] = slots;
     return 0;
 }
@@ -128,9 +128,8 @@ static int add_entry(struct entry *entry, char *text)
     int brackets = 0;
     for (const char *next = text; (next = strchr(next, '[')); next++)
         brackets++;
-    if (brackets > BRACKET_LIMIT)
+    if (brackets > BRACKET_LIMIT || strlen(text) > PATTERN_LIMIT)
         return fail_on_name(entry, text);
-    entry->names_left = HOST_ENTRY_LIMIT;
     return add_pattern(entry, text);
 }
 
@@ -152,7 +151,7 @@ int hosts_parse(struct host_list *list, const char *text, const char *place)
     for (char *rest = copy; *rest && !error;) {
         char *piece = take_entry(&rest);
         if (*piece)
-            error = add_entry(&(struct entry){list, place, UNCOUNTED, 0}, piece);
+            error = add_entry(&(struct entry){list, place, UNCOUNTED}, piece);
     }
     free(copy);
     if (!error && list->names.count == 0)
@@ -164,18 +163,19 @@ int hosts_parse(struct host_list *list, const char *text, const char *place)
 static void close_up(char *line)
 {
     char *end = line;
-    for (const char *next = line; *next; next++) {
+    for (const char *next = line; *next;) {
         const char *word = next + strspn(next, " \t");
         bool touches_sign = *word == '=' || *word == ':' || (end > line && strchr("=:", end[-1]));
         if (word == next || !touches_sign)
             *end++ = *next;
+        next = MAX(word, next + 1);
     }
     *end = '\0';
 }
 
 static int read_line(char *line, const char *place, void *list)
 {
-    struct entry entry = {list, place, UNCOUNTED, 0}, most = entry;
+    struct entry entry = {list, place, UNCOUNTED}, most = entry;
     close_up(line);
     char *rest = line, *host = strsep(&rest, " \t");
     for (char *value; (value = strsep(&rest, " \t"));) {

@@ -10,6 +10,7 @@ enum { HOSTFILE_LIMIT = 16 * MIB };
 struct host_list {
     struct strings names;
     int *slots;
+    int mentions; /* of names; one that repeats the last does not lengthen the list */
     bool counted; /* some entry says how many slots it has, or is repeated */
 };
 

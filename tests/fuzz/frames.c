@@ -1,0 +1,254 @@
+/* Frames for the engine's handlers, from a peer with which messages and one-sided operations of
+ * each kind are under way. The first byte gives the rail's features and what is under way; then
+ * come records (support/mirror.h). The seeds are this process's own frames, played back to it. */
+#include "base/parameter.h"
+#include "boot/boot.h"
+#include "comm/calls.h"
+#include "comm/record.h"
+#include "core/lane.h"
+#include "datatype/calls.h"
+#include "datatype/op.h"
+#include "fuzz/support/mirror.h"
+#include "p2p/p2p.h"
+#include "p2p/transfer.h"
+#include "rma/calls.h"
+#include "rma/lock.h"
+#include "rma/protocol.h"
+#include "transport/registry.h"
+
+enum { WITH_MESSAGES = 8, WITH_WINDOW = 16 }; /* besides the mirror's features */
+enum { INTS = 192, OPERATION_LIMIT = 64, WINDOW_INDEX = 1, POLL_LIMIT = 1000 };
+
+static struct datatype *integer, *strided;
+static int process;
+static struct weft_peer *peer;
+static struct comm *comm; /* whose only member is the peer, so that making a window sends nothing */
+static struct window *window;
+static struct request requests[OPERATION_LIMIT];
+static void *buffers[OPERATION_LIMIT];
+static int request_count, buffer_count;
+
+static void *new_buffer(int count, const struct datatype *type)
+{
+    CHECK(buffer_count < OPERATION_LIMIT);
+    return buffers[buffer_count++] = check_allocate((size_t)(count * type->extent));
+}
+
+static struct request *new_request(void)
+{
+    CHECK(request_count < OPERATION_LIMIT);
+    request_prepare(&requests[request_count]);
+    return &requests[request_count++];
+}
+
+static void start_receive(int count, struct datatype *type, int tag)
+{
+    CHECK_EQUAL(p2p_start_receive(new_buffer(count, type), count, type, 0, tag, comm, CHANNEL_USER,
+                                  new_request()),
+                0);
+}
+
+static void start_send(int count, struct datatype *type, int tag, unsigned flags)
+{
+    CHECK_EQUAL(p2p_start_send(new_buffer(count, type), count, type, 0, tag, comm, CHANNEL_USER,
+                               flags, new_request()),
+                0);
+}
+
+/* Of one frame, of several, and long; for each a receive that fits, one that is short, and none. */
+static void start_messages(void)
+{
+    static const int counts[] = {2, MIRROR_EAGER_LIMIT / sizeof(int), INTS};
+    int tag = 0;
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        start_receive(counts[i], integer, tag);
+        start_send(counts[i], integer, tag++, 0);
+        start_receive(counts[i] / 4, strided, tag);
+        start_send(counts[i] / 2, strided, tag++, 0);
+        start_send(counts[i], integer, tag++, SEND_SYNCHRONOUS);
+    }
+    start_send(INTS, integer, tag, 0);
+    CHECK_EQUAL(p2p_cancel_send(&requests[request_count - 1]), 0);
+}
+
+static void start_accesses(void)
+{
+    int *own = new_buffer(INTS, integer);
+    struct op *sum = op_predefined(WEFT_SUM);
+    CHECK_EQUAL(weft_put(own, 2, integer, 0, 1, 2, integer, window), 0);
+    CHECK_EQUAL(weft_get(own, 8, integer, 0, 2, 4, strided, window), 0);
+    CHECK_EQUAL(weft_get_accumulate(own, 4, integer, new_buffer(2, strided), 2, strided, 0, 0, 2,
+                                    strided, sum, window),
+                0);
+    CHECK_EQUAL(weft_compare_and_swap(own, own + 1, own + 2, integer, 0, INTS - 1, window), 0);
+    CHECK_EQUAL(weft_put(own, INTS, integer, 0, 0, INTS, integer, window), 0);
+    CHECK_EQUAL(weft_get(own, INTS, integer, 0, 0, INTS, integer, window), 0);
+}
+
+static void open_window(void)
+{
+    CHECK_EQUAL(weft_win_create(new_buffer(INTS, integer), INTS * sizeof(int), sizeof(int), NULL,
+                                comm, &window),
+                0);
+    struct member *member = window->members;
+    object_unregister(OBJECT_WINDOW, &window->object);
+    object_predefine(OBJECT_WINDOW, &window->object, WINDOW_INDEX); /* the same for each input */
+    member->window_index = WINDOW_INDEX;
+    member->reachable = false;
+    window->fenced = true;
+    CHECK_EQUAL(lock_request(window, member, true), 0);
+    start_accesses();
+    CHECK_EQUAL(lock_release(window, member), 0);
+    CHECK_EQUAL(signal_send(window, member, SIGNAL_POST), 0);
+    CHECK_EQUAL(signal_send(window, member, SIGNAL_COMPLETE), 0);
+}
+
+static void begin(uint8_t setting)
+{
+    struct group *group;
+    mirror.features = setting;
+    CHECK_EQUAL(peer_get(process, &peer), 0);
+    CHECK_EQUAL(group_from_range(process, 1, 1, NULL, &group), 0);
+    group->rank = 0;
+    CHECK_EQUAL(comm_open(errhandler_predefined(WEFT_ERRORS_RETURN), false, &comm), 0);
+    comm_set_groups(comm, group, group);
+    group_release(group);
+    comm->common_context = comm->context->id;
+    if (setting & WITH_MESSAGES)
+        start_messages();
+    if (setting & WITH_WINDOW)
+        open_window();
+}
+
+static void settle(void)
+{
+    for (int polls = 0; !peer->error && progress_poll(true); polls++)
+        CHECK(polls < POLL_LIMIT);
+}
+
+/* The peer ends, which must leave nothing waiting and nothing behind. A bad frame would end the job
+ * instead, so it is made to look like a death. */
+static void end(void)
+{
+    int death = fail(WEFT_ERR_PROC_ABORTED, "the input has ended");
+    wire_fail_peer(peer, death);
+    peer->error = death;
+    while (progress_poll(true))
+        continue;
+    while (request_count > 0)
+        CHECK(requests[--request_count].complete);
+    if (window) {
+        window->abandoned = true;
+        CHECK_EQUAL(weft_win_free(&window), 0);
+    }
+    comm_release(comm);
+    for (uint32_t slot = 0; slot < contexts.count; slot++) {
+        contexts.empty_queues(contexts.slots[slot]);
+        contexts.slots[slot]->id.generation = 0;
+    }
+    CHECK(transfers_are_idle());
+    transfers_stop(); /* so that the next input meets the same ids */
+    while (buffer_count > 0)
+        free(buffers[--buffer_count]);
+    free(peer);
+    processes.peers[process] = NULL;
+    processes.failures = 0;
+}
+
+static void deliver(struct record record, const uint8_t *header, const uint8_t *data)
+{
+    static struct weft_host upcalls;
+    wire_start(&upcalls);
+    uint32_t *aligned = memcpy(check_allocate(record.header_size), header, record.header_size);
+    if (record.kind < FRAME_KINDS && frame_handlers[record.kind].ordered &&
+        record.header_size >= sizeof *aligned && !(record.flags & KEEPS_SEQUENCE))
+        *aligned = peer->expected_sequence;
+    void *place = record.flags & IN_BULK
+                      ? upcalls.place(peer, record.kind, aligned, record.header_size, record.size)
+                      : NULL;
+    if (place) {
+        memcpy(place, data, record.size);
+        upcalls.placed(peer, record.kind, aligned, record.size);
+    } else {
+        upcalls.deliver(peer, record.kind, aligned, record.header_size, data, record.size);
+    }
+    free(aligned);
+}
+
+/* `*size` grows while a seed is being recorded. Says whether the peer is still trusted. */
+static bool play(const uint8_t *bytes, const size_t *size)
+{
+    struct record record;
+    for (size_t at = 1; *size - at >= sizeof record && !peer->error;) {
+        memcpy(&record, bytes + at, sizeof record);
+        at += sizeof record;
+        if (record.header_size > WEFT_HEADER_LIMIT ||
+            record.header_size + (size_t)record.size > *size - at)
+            break;
+        deliver(record, bytes + at, bytes + at + record.header_size);
+        at += record.header_size + record.size;
+        if (!(record.flags & HURRIED))
+            settle();
+    }
+    settle();
+    return !peer->error;
+}
+
+static void receive_the_rest(void)
+{
+    struct status status;
+    while (!peer->error && request_count < OPERATION_LIMIT / 2 &&
+           p2p_peek(0, WEFT_ANY_TAG, comm, CHANNEL_USER, &status))
+        start_receive(INTS, integer, WEFT_ANY_TAG);
+    settle();
+}
+
+bool fuzz_one(const uint8_t *bytes, size_t size)
+{
+    if (size == 0)
+        return false;
+    begin(*bytes);
+    bool accepted = play(bytes, &size);
+    receive_the_rest();
+    end();
+    return accepted;
+}
+
+static void record_seed(uint8_t setting)
+{
+    static struct draft draft;
+    draft_add(&draft, &setting, 1);
+    mirror.recording = &draft;
+    begin(setting);
+    CHECK(play(draft.bytes, &draft.size));
+    mirror.recording = NULL;
+    end();
+    draft_finish(&draft);
+}
+
+void fuzz_start(void)
+{
+    static const char *const settings[][2] = {{"transports", "self"},
+                                              {"progress_thread", "off"},
+                                              {"registration_cache", "off"},
+                                              {"eager_budget", "2K"},
+                                              {"rma_bulk_threshold", "512"}};
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        CHECK_EQUAL(parameter_set(settings[i][0], settings[i][1], "test"), 0);
+    lane_enter();
+    CHECK_EQUAL(weft_init(), 0);
+    integer = datatype_predefined(WEFT_INT);
+    CHECK_EQUAL(weft_type_vector(2, 1, 2, integer, &strided, false), 0);
+    CHECK_EQUAL(weft_type_commit(&strided), 0);
+
+    uint8_t card[BOOT_CARD_LIMIT];
+    size_t size;
+    transports.active[transports.active_count++] = &mirror_transport;
+    CHECK_EQUAL(transports_write_card(card, sizeof card, &size), 0);
+    CHECK_EQUAL(process_add(&(struct weft_name){0}, card, size, &boot_job.secret, &process), 0);
+    static const uint8_t rails[] = {0, HAS_BULK | HAS_REMOTE_ACCESS, NEEDS_REGISTRATION};
+    for (size_t i = 0; i < COUNT_OF(rails); i++) {
+        record_seed(rails[i] | WITH_MESSAGES);
+        record_seed(rails[i] | WITH_WINDOW);
+    }
+}

@@ -1,0 +1,68 @@
+/* What a rank hears from the agent of Weft's own launcher. */
+#include "boot/contact.h"
+#include "boot/hex.h"
+#include "boot/protocol.h"
+#include "fuzz/support/boot.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+static int agent = -1;
+
+/* The rank's first connection leads to the input. Its second, the tether, is refused. */
+int connect(int descriptor, __CONST_SOCKADDR_ARG address, socklen_t size)
+{
+    (void)address, (void)size;
+    bool first = agent >= 0 && dup2(agent, descriptor) >= 0;
+    close(agent);
+    agent = -1;
+    errno = ECONNREFUSED;
+    return first ? 0 : -1;
+}
+
+static void add_envelope(struct draft *draft, enum message_type type, size_t size)
+{
+    draft_add(draft, &(struct envelope){type, size, PARTY_LAUNCHER, 1}, sizeof(struct envelope));
+}
+
+static void seed_with_hosts(int host_count)
+{
+    static struct draft draft;
+    static const int32_t host_of[] = {0, 0, 1, 1};
+    size_t table_size = host_count > 1 ? sizeof host_of : 0;
+    struct welcome welcome = {.size = COUNT_OF(host_of),
+                              .universe_size = 8,
+                              .host_count = host_count,
+                              .local_rank = 1,
+                              .local_size = (int)COUNT_OF(host_of) / host_count,
+                              .first_cpu = -1};
+    add_envelope(&draft, MESSAGE_WELCOME, sizeof welcome + table_size);
+    draft_add(&draft, &welcome, sizeof welcome);
+    draft_add(&draft, host_of, table_size);
+    add_envelope(&draft, MESSAGE_BARRIER_PASSED, 0);
+    add_envelope(&draft, MESSAGE_CARD, strlen("a card"));
+    draft_add(&draft, "a card", strlen("a card"));
+    add_envelope(&draft, MESSAGE_BARRIER_PASSED, 0);
+    if (!boot_job.size) { /* makes the method known to boot.c */
+        agent = fuzz_socket(draft.bytes, draft.size);
+        CHECK_EQUAL(boot_start(), 0);
+        close(boot_state.descriptor);
+    }
+    draft_finish(&draft);
+}
+
+void fuzz_start(void)
+{
+    struct contact contact = {.rank = 1};
+    char text[2 * sizeof contact + 1];
+    hex_encode(text, &contact, sizeof contact);
+    setenv(CONTACT_VARIABLE, text, true);
+    seed_with_hosts(1);
+    seed_with_hosts(2);
+}
+
+bool fuzz_one(const uint8_t *bytes, size_t size)
+{
+    agent = fuzz_socket(bytes, size);
+    return boot_from(&boot_own);
+}
