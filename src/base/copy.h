@@ -5,26 +5,39 @@
 
 #include <string.h>
 
-/* Covers any size from `step` to twice that, with two moves that may overlap. */
-static ALWAYS_INLINE void copy_both_ends(char *to, const char *from, size_t size, size_t step)
+/* Covers from `width` to twice `width` bytes with two copies that may overlap. */
+static ALWAYS_INLINE void copy_both_ends(uintptr_t to, uintptr_t from, size_t size, size_t width)
 {
-    memcpy(to, from, step);
-    memcpy(to + size - step, from + size - step, step);
+    memcpy((void *)to, (const void *)from, width);
+    memcpy((void *)(to + size - width), (const void *)(from + size - width), width);
 }
+
+/* Memory that another CPU may hold is copied in pieces of this range of sizes. */
+enum { SHORTEST_PIECE_COPY = KIB, LONGEST_PIECE_COPY = 256 * KIB };
+
+/* For at least SHORTEST_PIECE_COPY bytes, as is copy_adaptively. */
+void copy_piece(void *to, const void *from, size_t size);
 
 /* The pointers may be null when `size` is 0. */
 static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t size)
 {
     if (LIKELY(size - 8 <= 8))
-        copy_both_ends(to, from, size, 8);
+        copy_both_ends((uintptr_t)to, (uintptr_t)from, size, 8);
     else if (size - 4 < 4)
-        copy_both_ends(to, from, size, 4);
+        copy_both_ends((uintptr_t)to, (uintptr_t)from, size, 4);
+    else if (size - SHORTEST_PIECE_COPY <= LONGEST_PIECE_COPY - SHORTEST_PIECE_COPY)
+        copy_piece(to, from, size);
     else if (size > 0)
         memcpy(to, from, size);
 }
 
 enum { SHORTEST_ADAPTIVE_COPY = 4 * KIB };
 
-/* Stores either through the caches or past them, whichever has lately been quicker for this kind of
- * destination. Past them wins where a distant CPU holds the lines, or none does. */
-void copy_adaptively(struct choice *choice, void *to, const void *from, size_t size);
+/* Whoever reads the data next pays for its not being cached: surely if it is only staged here, and
+ * perhaps if it is stored for the program. */
+enum { STAGING_PERCENT = 55, STORING_PERCENT = 90 };
+
+/* Stores past the caches if that has lately taken at most `percent` of the time that storing
+ * through them did, for this kind of destination. It wins where a distant CPU holds the lines, or
+ * none. */
+void copy_adaptively(struct choice *choice, int percent, void *to, const void *from, size_t size);

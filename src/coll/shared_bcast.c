@@ -27,8 +27,8 @@ static int as_root(struct board *board, struct span data, struct claim claim)
         TRY(board_reserve(board, streams ? 0 : size));
         char *place = piece_at(board, board->rank, board->round + 1, size);
         if (streams && size - done >= LARGE_CAPACITY && data.type->contiguous)
-            copy_adaptively(&board->stores, place, datatype_start(data.type, buffer) + done,
-                            MIN(piece, size - done));
+            copy_adaptively(&board->stores, STAGING_PERCENT, place,
+                            datatype_start(data.type, buffer) + done, MIN(piece, size - done));
         else
             datatype_pack(data.type, buffer, done, place, MIN(piece, size - done));
         board_post(board, claim, size);

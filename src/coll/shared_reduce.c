@@ -125,7 +125,7 @@ static void reduce_own_part(const struct chunk *chunk)
         for (int member = 0; reduction->claim.kind == COLL_ALLREDUCE && member < board->size;
              member++)
             if (member != rank)
-                memcpy(board_cell(board, member) + done, result, operands.size);
+                copy_bytes(board_cell(board, member) + done, result, operands.size);
     }
 }
 
@@ -135,15 +135,15 @@ static int reduce_chunk(const struct chunk *chunk)
     const struct reduction *reduction = chunk->reduction;
     for (int member = 0; member < board->size; member++)
         if (member != board->rank)
-            memcpy(board_cell(board, member), reduction->input + part_start(chunk, member),
-                   part_size(chunk, member));
+            copy_bytes(board_cell(board, member), reduction->input + part_start(chunk, member),
+                       part_size(chunk, member));
     TRY(trade_cells(board, reduction));
     reduce_own_part(chunk);
     TRY(trade_cells(board, reduction));
     for (int member = 0; gets_result(reduction, board->rank) && member < board->size; member++)
         if (member != board->rank)
-            memcpy(reduction->output + part_start(chunk, member), board_cell(board, member),
-                   part_size(chunk, member));
+            copy_bytes(reduction->output + part_start(chunk, member), board_cell(board, member),
+                       part_size(chunk, member));
     return 0;
 }
 

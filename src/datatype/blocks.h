@@ -2,9 +2,7 @@
  * displacements may start from MPI_BOTTOM, which is a null pointer. */
 #pragma once
 
-#include "base/compiler.h"
-
-#include <string.h>
+#include "base/copy.h"
 
 /* Equally spaced places in memory. */
 struct places {
@@ -18,13 +16,6 @@ void blocks_gather(uintptr_t packed, uintptr_t base, const int64_t *displacement
                    int64_t count);
 void blocks_scatter(uintptr_t packed, uintptr_t base, const int64_t *displacements, int64_t size,
                     int64_t count);
-
-/* Covers from `width` to twice `width` bytes with two copies that may overlap. */
-static ALWAYS_INLINE void copy_both_ends(uintptr_t to, uintptr_t from, size_t size, size_t width)
-{
-    memcpy((void *)to, (const void *)from, width);
-    memcpy((void *)(to + size - width), (const void *)(from + size - width), width);
-}
 
 /* One block of at least one byte, without a call if it is short. */
 static ALWAYS_INLINE void block_copy(uintptr_t to, uintptr_t from, size_t size)

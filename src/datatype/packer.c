@@ -135,7 +135,7 @@ void datatype_pack(const struct datatype *type, const void *buffer, int64_t offs
     if (size == 0)
         return;
     if (type->contiguous)
-        memcpy(packed, datatype_start(type, buffer) + offset, size);
+        copy_bytes(packed, datatype_start(type, buffer) + offset, size);
     else
         move_loop(PACK, &type->stream, (uintptr_t)buffer, offset, (uintptr_t)packed, size);
 }
@@ -146,7 +146,7 @@ void datatype_unpack(const struct datatype *type, void *buffer, int64_t offset, 
     if (size == 0)
         return;
     if (type->contiguous)
-        memcpy(datatype_start(type, buffer) + offset, packed, size);
+        copy_bytes(datatype_start(type, buffer) + offset, packed, size);
     else
         move_loop(UNPACK, &type->stream, (uintptr_t)buffer, offset, (uintptr_t)packed, size);
 }

@@ -98,8 +98,8 @@ static int handle_data(struct weft_peer *peer, const void *header, const void *d
     static struct choice storing;
     if (transfer->type->contiguous && transfer->room >= OUTGROWS_CACHE &&
         size >= SHORTEST_ADAPTIVE_COPY)
-        copy_adaptively(&storing, datatype_start(transfer->type, transfer->buffer) + offset, data,
-                        size);
+        copy_adaptively(&storing, STORING_PERCENT,
+                        datatype_start(transfer->type, transfer->buffer) + offset, data, size);
     else
         datatype_unpack(transfer->type, transfer->buffer, offset, data, (int64_t)size);
     transfer_account(transfer, (int64_t)size);

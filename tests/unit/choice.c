@@ -22,12 +22,13 @@ static int count_special(struct choice *choice, int64_t usual_cost, int64_t spec
 static void copy_at_random(struct choice *choice)
 {
     static unsigned char from[LONGEST + CACHE_LINE], to[LONGEST + 2 * CACHE_LINE];
-    size_t size = (size_t)random_between(1, LONGEST), skew = (size_t)random_below(CACHE_LINE);
+    size_t size = (size_t)random_between(SHORTEST_PIECE_COPY, LONGEST);
+    size_t skew = (size_t)random_below(CACHE_LINE);
     const unsigned char *start = from + random_below(CACHE_LINE);
     for (size_t i = 0; i < sizeof from; i++)
         from[i] = (unsigned char)(random_next() | 1);
     memset(to, 0, sizeof to);
-    copy_adaptively(choice, to + skew, start, size);
+    copy_adaptively(choice, STAGING_PERCENT, to + skew, start, size);
     for (size_t i = 0; i < sizeof to; i++)
         CHECK_EQUAL(to[i], i >= skew && i < skew + size ? start[i - skew] : 0);
 }

@@ -9,7 +9,7 @@
 /* With more rings than this to poll, the idle ones are dropped from the mailbox's bitmap. */
 enum { RINGS_WORTH_POLLING = 8 };
 
-/* The cell of a reserved frame whose data is in a fragment. */
+/* The cell of a reserved frame whose data is outside it. Its size is 0 at other times. */
 static _Alignas(CACHE_LINE) struct cell draft;
 
 static char *fragment_data(struct mailbox *segment, struct ring *ring, const struct layout *layout,
@@ -57,21 +57,31 @@ static NOINLINE bool find_room(struct shm_endpoint *endpoint)
     return !endpoint->starved;
 }
 
-/* The receiver is polling the real cell, so a store to it now would hold up those of the data. */
-static NOINLINE enum weft_result reserve_fragment(struct shm_endpoint *endpoint, size_t header_size,
-                                                  size_t size, struct weft_frame *frame)
+/* NULL while the peer has cells to consume. */
+static char *find_place(struct shm_endpoint *endpoint, size_t size)
 {
+    draft.place = shuttle_take(endpoint, size);
+    if (draft.place) {
+        draft.size = IN_SHUTTLE;
+        return shuttle_data(endpoint, draft.place);
+    }
     const struct fragment *fragment = fragment_take(endpoint, size);
-    set_starved(endpoint, !fragment);
     if (!fragment)
-        return WEFT_AGAIN;
-    draft.header_size = (uint8_t)header_size;
+        return NULL;
     draft.size = IN_FRAGMENT;
-    draft.fragment_offset = fragment->offset;
-    draft.fragment_size = (uint32_t)size;
-    frame->header = draft.header;
-    frame->data = fragment_data(shm.mailbox, endpoint->out, &shm.layout, fragment->offset);
-    return WEFT_DONE;
+    draft.place = fragment->offset;
+    return fragment_data(shm.mailbox, endpoint->out, &shm.layout, fragment->offset);
+}
+
+/* The receiver is polling the real cell, so a store to it now would hold up those of the data. */
+static NOINLINE enum weft_result reserve_outside(struct shm_endpoint *endpoint, size_t header_size,
+                                                 size_t size, struct weft_frame *frame)
+{
+    *frame = (struct weft_frame){draft.header, find_place(endpoint, size)};
+    set_starved(endpoint, !frame->data);
+    draft.header_size = (uint8_t)header_size;
+    draft.data_size = (uint32_t)size;
+    return frame->data ? WEFT_DONE : WEFT_AGAIN;
 }
 
 enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, size_t size,
@@ -82,14 +92,17 @@ enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, siz
         return WEFT_AGAIN;
     struct cell *cell = ring_reserve_cell(base, header_size, size);
     if (!cell)
-        return reserve_fragment(endpoint, header_size, size, frame);
+        return reserve_outside(endpoint, header_size, size, frame);
     *frame = (struct weft_frame){cell->header, cell->bytes + header_size};
     return WEFT_DONE;
 }
 
 void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t size)
 {
-    copy_adaptively(&((struct shm_endpoint *)base)->filling, to, from, size);
+    if (draft.size == IN_SHUTTLE)
+        copy_piece(to, from, size);
+    else
+        copy_adaptively(&((struct shm_endpoint *)base)->filling, STAGING_PERCENT, to, from, size);
 }
 
 enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints)
@@ -97,14 +110,15 @@ enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned h
     (void)hints;
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     struct cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
-    if (draft.size != IN_FRAGMENT) {
+    if (draft.size == 0) {
         ring_publish(base, cell, kind);
         return WEFT_DONE;
     }
     memcpy(cell, &draft, offsetof(struct cell, stamp));
-    draft.size = 0;
     ring_publish(base, cell, kind);
-    fragment_prepare_next(draft.fragment_size);
+    if (draft.size == IN_FRAGMENT)
+        fragment_prepare_next(draft.data_size);
+    draft.size = 0;
     return WEFT_DONE;
 }
 
@@ -115,22 +129,52 @@ static ALWAYS_INLINE const struct cell *next_frame(const struct shm_endpoint *en
     return stamp == stamp_at(&endpoint->layout, endpoint->consumed) ? cell : NULL;
 }
 
+static ALWAYS_INLINE void hand_up(const struct shm_endpoint *endpoint, const struct cell *cell,
+                                  const char *data, size_t size)
+{
+    shm.host->deliver(endpoint->base.peer, cell->kind, cell->header, cell->header_size, data, size);
+}
+
+static void fetch_start(const char *data, size_t size)
+{
+    for (size_t at = 0; at < MIN(size, KIB); at += CACHE_LINE)
+        __builtin_prefetch(data + at);
+}
+
+static bool deliver_shuttle(struct shm_endpoint *endpoint, const struct cell *cell)
+{
+    uint32_t name = cell->place ^ FOREIGN_SHUTTLE;
+    size_t size = cell->data_size;
+    if (size > SHUTTLE_SIZE || !shuttle_is_sound(endpoint, name))
+        return false;
+    const char *data = shuttle_data(endpoint, name);
+    fetch_start(data, size);
+    hand_up(endpoint, cell, data, size);
+    shuttle_keep(&endpoint->shuttles, name);
+    return true;
+}
+
+static bool deliver_fragment(const struct shm_endpoint *endpoint, const struct cell *cell)
+{
+    const struct layout *layout = &endpoint->layout;
+    uint32_t offset = cell->place;
+    size_t size = cell->data_size;
+    if (offset + size > (offset ? layout->base_size : layout->spare_size))
+        return false;
+    const char *data = fragment_data(endpoint->mailbox, endpoint->in, layout, offset);
+    fetch_start(data, size);
+    hand_up(endpoint, cell, data, size);
+    return true;
+}
+
 /* Says whether the cell was sound. A stray store in the peer can reach it. */
 static bool deliver(struct shm_endpoint *endpoint, const struct cell *cell)
 {
-    const struct layout *layout = &endpoint->layout;
-    const char *data = cell->bytes + cell->header_size;
     size_t size = cell->size;
-    if (UNLIKELY(cell->header_size + size > CELL_BYTES)) {
-        uint32_t offset = cell->fragment_offset;
-        size = cell->fragment_size;
-        if (offset + size > (offset ? layout->base_size : layout->spare_size))
-            return false;
-        data = fragment_data(endpoint->mailbox, endpoint->in, layout, offset);
-        for (size_t at = 0; at < MIN(size, KIB); at += CACHE_LINE)
-            __builtin_prefetch(data + at);
-    }
-    shm.host->deliver(endpoint->base.peer, cell->kind, cell->header, cell->header_size, data, size);
+    if (UNLIKELY(cell->header_size + size > CELL_BYTES))
+        return size == IN_SHUTTLE ? deliver_shuttle(endpoint, cell)
+                                  : deliver_fragment(endpoint, cell);
+    hand_up(endpoint, cell, cell->bytes + cell->header_size, size);
     return true;
 }
 
@@ -138,7 +182,7 @@ static bool deliver(struct shm_endpoint *endpoint, const struct cell *cell)
 static NOINLINE void drain(struct shm_endpoint *endpoint, const struct cell *cell)
 {
     /* A peer that was answered last time will be again: win that cell's line in the meantime. */
-    if (cell->size != IN_FRAGMENT && endpoint->produced != endpoint->produced_at_drain)
+    if (cell->size <= CELL_BYTES && endpoint->produced != endpoint->produced_at_drain)
         prefetch_to_write(cell_at(endpoint->out, &shm.layout, endpoint->produced));
     endpoint->produced_at_drain = endpoint->produced;
     uint64_t end = endpoint->consumed + (1u << endpoint->layout.cell_shift);

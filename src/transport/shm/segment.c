@@ -70,7 +70,7 @@ void *segment_extend(size_t size, size_t backed, uint64_t *offset)
 bool segment_create(void)
 {
     struct layout *layout = &shm.layout;
-    layout->base_size = fragments_lay_out(whole_pages(sizeof(struct mailbox)));
+    layout->base_size = fragments_lay_out(shuttles_lay_out(whole_pages(sizeof(struct mailbox))));
     layout->cell_shift = choose_cell_shift();
     layout->spare_size = (uint32_t)parameters.shm_large_fragment_size;
     layout->ring_size = spare_offset(layout) + layout->spare_size;

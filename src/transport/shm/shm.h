@@ -1,12 +1,13 @@
 /* The shared-memory transport.
  *
- * Each process has one segment, a memfd. It starts with the mailbox and the pools of fragments, and
- * grows by one ring for each peer that the process has met. Only the owner writes frames there, so
+ * Each process has one segment, a memfd. It starts with the mailbox, shuttles and fragments, and
+ * grows by one ring for each peer that the process has met. A sender writes in its own ring, so
  * sending needs nothing from the receiver, not even the first time. Two processes meet by handing
  * each other their segment over a Unix socket (contact.c). */
 #pragma once
 
 #include "base/choice.h"
+#include "transport/shm/shuttle.h"
 #include "transport/transport.h"
 
 #include <stdatomic.h>
@@ -15,21 +16,24 @@
 enum {
     SHM_PEER_LIMIT = 8192,
     CELL_BYTES = 60,
+    IN_SHUTTLE = 0xfe,
     IN_FRAGMENT = 0xff,
     SEPARATE = 2 * CACHE_LINE, /* CPUs fetch lines in pairs */
 };
 
-/* One frame. Its data follows the header if it fits, and is in a fragment if not. */
+/* One frame. Its data follows the header if it fits, and is in a fragment or a shuttle if
+ * not. */
 struct cell {
     union {
         char bytes[CELL_BYTES];
         struct {
             char header[WEFT_HEADER_LIMIT];
-            uint32_t fragment_offset, fragment_size; /* offset 0 is the ring's spare fragment */
+            uint32_t place; /* a fragment's offset, 0 for the ring's spare, or a shuttle's name */
+            uint32_t data_size;
         };
     };
     uint8_t kind, header_size;
-    uint8_t size;          /* or IN_FRAGMENT */
+    uint8_t size;          /* or IN_SHUTTLE or IN_FRAGMENT */
     _Atomic uint8_t stamp; /* the lap's number; written last */
 };
 
@@ -50,7 +54,7 @@ struct mailbox {
 
 /* Where a process's things are in its segment. */
 struct layout {
-    uint64_t base_size; /* the mailbox and the pools */
+    uint64_t base_size; /* the mailbox, the shuttles and the pools */
     uint64_t ring_offset, ring_size;
     uint32_t cell_shift; /* a ring has 2 to this power of cells */
     uint32_t spare_size;
@@ -84,6 +88,7 @@ struct shm_endpoint {
     int segment, doorbell;
     pid_t pid; /* 0 if it is not visible from here */
 
+    struct shuttles shuttles;
     struct choice filling;
     struct fragment spare;
     bool spare_in_flight, spare_backed;
