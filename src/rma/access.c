@@ -260,9 +260,13 @@ int weft_fetch_and_op(const void *origin_addr, void *result_addr, struct datatyp
     if (UNLIKELY(!datatype->permanent))
         return fail(WEFT_ERR_TYPE, "the datatype is derived; use a predefined one, or call "
                                    "MPI_Get_accumulate");
+    if (LIKELY(op->object.index == WEFT_SUM && datatype->family == FAMILY_INTEGER &&
+               datatype->size == sizeof(uint64_t) &&
+               try_counting(win, target_rank, target_disp, origin_addr, result_addr)))
+        return 0;
     struct typed_buffer source = {(void *)origin_addr,
                                   op->object.index == WEFT_NO_OP ? NULL : datatype};
-    return perform(win, &(struct arguments){.source = source, ONE_ELEMENT, .op = op}, NULL);
+    return perform_rarely(win, (struct arguments){.source = source, ONE_ELEMENT, .op = op}, NULL);
 }
 
 static bool is_comparable(const struct datatype *type)

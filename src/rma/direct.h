@@ -30,6 +30,19 @@ static ALWAYS_INLINE bool is_plain(struct typed_buffer buffer)
     return !buffer.type || buffer.type->contiguous;
 }
 
+/* Says whether the member's words may be updated until words_leave, which must follow either way.
+ */
+static ALWAYS_INLINE bool words_enter(const struct window *window, int member)
+{
+    atomic_exchange(&window->control[window->rank].updating, member + 1);
+    return !atomic_load(&window->control[member].guarded);
+}
+
+static ALWAYS_INLINE void words_leave(const struct window *window)
+{
+    atomic_store_explicit(&window->control[window->rank].updating, 0, memory_order_release);
+}
+
 /* Does nothing, and says so, unless the access is to one word and its target is not guarded. */
 static ALWAYS_INLINE bool try_cpu_atomic(struct window *window, const struct access *access)
 {
@@ -46,16 +59,41 @@ static ALWAYS_INLINE bool try_cpu_atomic(struct window *window, const struct acc
     if (access->comparand)
         copy_bytes(&comparand, access->comparand, size);
 
-    _Atomic int *updating = &window->control[window->rank].updating;
-    atomic_exchange(updating, access->member->rank + 1);
-    bool allowed = !atomic_load(&window->control[access->member->rank].guarded);
+    bool allowed = words_enter(window, access->member->rank);
     if (LIKELY(allowed)) {
         uint64_t before = access->comparand ? word_swap_if(word, access->size, comparand, operand)
                                             : word_update(word, type, access->op, operand);
         if (access->result.type)
             copy_bytes(datatype_start(access->result.type, access->result.start), &before, size);
     }
-    atomic_store_explicit(updating, 0, memory_order_release);
+    words_leave(window);
+    return allowed;
+}
+
+/* A shortcut for counters, which is what most fetches serve: adds to a 64-bit integer in a mapped
+ * window. Does nothing, and says so, if anything is wrong or out of the ordinary. */
+static ALWAYS_INLINE bool try_counting(const struct window *window, int rank, int64_t displacement,
+                                       const void *operand, void *result)
+{
+    if (UNLIKELY(!window->control || (unsigned)rank >= (unsigned)window->size))
+        return false;
+    const struct member *member = &window->members[rank];
+    int64_t offset;
+    uint64_t value;
+    if (UNLIKELY(member->epoch < EPOCH_STARTED ||
+                 __builtin_mul_overflow(displacement, member->unit, &offset) || offset < 0 ||
+                 offset > member->size - (int64_t)sizeof value))
+        return false;
+    char *word = member_address(member, offset);
+    if (UNLIKELY((uintptr_t)word % sizeof value != 0))
+        return false;
+    memcpy(&value, operand, sizeof value);
+    bool allowed = words_enter(window, rank);
+    if (LIKELY(allowed)) {
+        value = atomic_fetch_add((_Atomic uint64_t *)word, value);
+        memcpy(result, &value, sizeof value);
+    }
+    words_leave(window);
     return allowed;
 }
 
