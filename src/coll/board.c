@@ -1,6 +1,7 @@
 #include "coll/board.h"
 
 #include "coll/collective.h"
+#include "coll/crowd.h"
 
 bool board_is_drained(void *board)
 {
@@ -44,6 +45,8 @@ static inline int await(struct board_wait *wait)
 int board_await_all(struct board *board, uint32_t round)
 {
     struct board_wait wait = board_wait_for_all(board, round);
+    if (UNLIKELY(board->cpus) && !board_wait_is_over(&wait))
+        crowd_wait(&wait);
     TRY(await(&wait));
     board_note_all_posted(board, round);
     return 0;

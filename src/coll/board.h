@@ -51,6 +51,8 @@ struct board {
     char *stream, *cells;
     int64_t stream_piece, cell_size; /* 0 on a small board */
     bool cells_swapped;
+    /* Where each member last waited. NULL unless all ranks of a crowded host are members. */
+    _Atomic int *cpus;
     struct choice stores; /* into the stream */
     struct list queue;    /* nonblocking collectives, which take their rounds in order */
     struct task task;
@@ -147,12 +149,7 @@ static inline void board_note_all_posted(struct board *board, uint32_t round)
 {
     board->all_posted = round;
     /* Taking the next notice's line from its readers overlaps with what runs until it is posted. */
-    struct notice *next = board_notice(board, board->rank, board->round + 1);
-#if defined(__x86_64__)
-    __asm__ volatile("prefetchw %0" : : "m"(next->claim)); /* the builtin needs a -m flag for it */
-#else
-    __builtin_prefetch(next, 1);
-#endif
+    prefetch_to_write(board_notice(board, board->rank, board->round + 1));
 }
 
 /* A wait for the members from `next` up to `end` to post a round. */

@@ -2,6 +2,7 @@
  */
 #include "base/counter.h"
 #include "base/parameter.h"
+#include "boot/boot.h"
 #include "coll/board.h"
 #include "coll/collective.h"
 
@@ -12,6 +13,7 @@
 
 struct board_header {
     _Alignas(struct notice) _Atomic int guests; /* members other than rank 0 that have not left */
+    _Atomic int cpus[BOARD_RANK_LIMIT];
 };
 
 static struct list abandoned = LIST_EMPTY(abandoned); /* by rank 0, and perhaps not yet by others */
@@ -69,6 +71,8 @@ static void measure(struct board *board, bool large)
 
 static void lay_out(struct board *board)
 {
+    if (boot_job.crowded && board->size >= boot_job.local_size)
+        board->cpus = board->header->cpus;
     board->notices = (struct notice *)(board->header + 1);
     board->data = (char *)(board->notices + board->size * NOTICE_SLOTS);
     board->stream = board->data + slots_size(board);

@@ -97,7 +97,7 @@ static bool thorough_poll_is_due(void)
     return due;
 }
 
-static void yield(void)
+void progress_yield(void)
 {
     lane_leave();
     sched_yield();
@@ -141,7 +141,7 @@ static NOINLINE bool spin_politely(progress_condition *condition, void *argument
     count_spinners(1);
     int64_t quiet_since = 0;
     for (unsigned yields = 1; !holds; yields++) {
-        yield();
+        progress_yield();
         bool happened =
             progress_poll(yields % YIELDS_PER_THOROUGH_POLL == 0 || thorough_poll_is_due());
         holds = condition(argument) || (happened && spin(condition, argument));
@@ -178,6 +178,6 @@ NOINLINE bool progress_test(progress_condition *condition, void *argument)
     bool holds = condition(argument);
     vain_tests = holds || happened || lingering ? 0 : vain_tests + 1;
     if (!holds && !happened && (lingering || boot_job.crowded || lane_is_shared()))
-        yield();
+        progress_yield();
     return holds;
 }

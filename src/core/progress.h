@@ -20,6 +20,9 @@ bool progress_spin(progress_condition *condition, void *argument);
  */
 bool progress_test(progress_condition *condition, void *argument);
 
+/* Offers the CPU and the lock to others. */
+void progress_yield(void);
+
 /* One pass over the transports and the tasks. Says whether anything happened. Not for handlers. */
 bool progress_poll(bool thorough);
 

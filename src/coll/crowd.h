@@ -1,0 +1,8 @@
+/* Waiting on a board when the host's ranks outnumber its CPUs. A round then costs what the switches
+ * between processes cost, so the members keep them few and share them evenly among the CPUs. */
+#pragma once
+
+#include "coll/board.h"
+
+/* The first stage of a wait for all members, after which it is most often over. */
+void crowd_wait(struct board_wait *wait);
