@@ -94,13 +94,14 @@ int boot_host_of(int rank)
     return boot_state.host_of ? boot_state.host_of[rank] : 0;
 }
 
-int boot_publish(const void *card, size_t size)
+int boot_publish(const void *card, size_t size, bool with_job)
 {
     if (size > BOOT_CARD_LIMIT)
         return fail(WEFT_ERR_INTERN,
                     "this process's addresses take %zu bytes, and %d are allowed; use fewer "
                     "network interfaces",
                     size, BOOT_CARD_LIMIT);
+    boot_job.all_published = with_job || method != &boot_own;
     return method->publish(card, size);
 }
 

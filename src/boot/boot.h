@@ -16,7 +16,8 @@ extern struct boot_job {
     int universe_size; /* MPI_UNIVERSE_SIZE */
     int host_count;
     int local_rank, local_size; /* among this job's ranks on this host */
-    bool crowded; /* those outnumber the CPUs they may use (affinity mask and cgroup quota) */
+    bool crowded;       /* those outnumber the CPUs they may use (affinity mask and cgroup quota) */
+    bool all_published; /* a barrier has shown that every rank has a card */
 } boot_job;
 
 /* Finds the launcher, or makes this process a job of one. */
@@ -28,10 +29,12 @@ void boot_make_room_for_peers(int count);
 /* Which host a rank of this job runs on, from 0 to host_count - 1. Needs no communication. */
 int boot_host_of(int rank);
 
-/* Publishes this process's card, and returns when every rank of the job has done so. */
-int boot_publish(const void *card, size_t size);
+/* Publishes this process's card. With `with_job`, returns when every rank of the job has done so;
+ * launchers other than Weft's own wait for that in any case. Sets boot_job.all_published. */
+int boot_publish(const void *card, size_t size, bool with_job);
 
-/* Fetches the card of a rank of this job. May wait for the launcher, but never for that rank. */
+/* Fetches the card of a rank of this job, which is empty until that has published one. May wait for
+ * the launcher, but never for that rank. */
 int boot_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size);
 
 /* A barrier over the job that leaves the caller free to make progress: enter it, then ask. */

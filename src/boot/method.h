@@ -6,7 +6,7 @@
 struct boot_method {
     /* Fills boot_job and boot_state, or sets `taken` if another process already is this rank. */
     int (*start)(bool *taken);
-    int (*publish)(const void *card, size_t size); /* with the barrier */
+    int (*publish)(const void *card, size_t size); /* and a barrier, if boot_job.all_published */
     int (*fetch)(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size);
     int (*barrier_enter)(void);
     bool (*poll)(void);

@@ -158,7 +158,8 @@ static int barrier_enter(void)
 static int publish(const void *card, size_t size)
 {
     tell(MESSAGE_PUBLISH, boot_job.rank, card, size);
-    TRY(boot_barrier_enter());
+    if (boot_job.all_published)
+        TRY(boot_barrier_enter());
     while (boot_state.in_barrier)
         await_news();
     /* Ranks that one process woke tend to share its CPU, where they would spin in turns. */

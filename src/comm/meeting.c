@@ -1,7 +1,9 @@
 #include "comm/meeting.h"
 
 #include "base/proof.h"
+#include "boot/boot.h"
 #include "comm/calls.h"
+#include "comm/dynamic/socket_line.h"
 #include "comm/properties.h"
 #include "comm/record.h"
 #include "core/peer.h"
@@ -52,9 +54,27 @@ static int refuse_stranger(void)
                                 "each one that is made at the same time a different tag");
 }
 
+/* With sessions alone, a process of this job may not have started MPI yet. Once it has been to a
+ * meeting with this one, or with one that this one meets, it has. */
+static int await_card(const struct meeting *meeting, int rank)
+{
+    int process = group_process(meeting->comm->remote_group, rank);
+    while (!boot_job.all_published && !processes.peers[process]) {
+        uint8_t card[BOOT_CARD_LIMIT];
+        size_t size;
+        TRY(process_card(process, card, &size));
+        if (size > 0)
+            break;
+        sockets_wait(NULL, 0, NO_DEADLINE);
+    }
+    return 0;
+}
+
 int meeting_exchange(struct meeting *meeting, const void *out, size_t out_size, int destination,
                      void *in, size_t in_size, int source)
 {
+    TRY(await_card(meeting, destination));
+    TRY(await_card(meeting, source));
     struct datatype *bytes = datatype_predefined(WEFT_BYTE);
     struct request receive = {0};
     request_prepare(&receive);

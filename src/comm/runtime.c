@@ -1,5 +1,6 @@
 #include "comm/runtime.h"
 
+#include "boot/boot.h"
 #include "comm/attributes.h"
 #include "core/call.h"
 #include "core/hooks.h"
@@ -38,14 +39,14 @@ static int start(void)
     return 0;
 }
 
-int runtime_acquire(int thread_level)
+static int acquire(int thread_level, bool with_job)
 {
     while (is_releasing) {
         lane_leave();
         sched_yield();
         lane_enter();
     }
-    TRY(engine_acquire(thread_level));
+    TRY(engine_acquire(thread_level, with_job));
     int error = uses == 0 ? start() : 0;
     if (error) {
         stop();
@@ -54,6 +55,22 @@ int runtime_acquire(int thread_level)
     }
     uses++;
     return 0;
+}
+
+int runtime_acquire(int thread_level)
+{
+    TRY(acquire(thread_level, true));
+    int error = boot_job.all_published ? 0 : engine_barrier(); /* a session came first */
+    if (error)
+        runtime_release();
+    else
+        boot_job.all_published = true;
+    return error;
+}
+
+int runtime_acquire_alone(int thread_level)
+{
+    return acquire(thread_level, false);
 }
 
 int runtime_finish(struct session *session)

@@ -51,7 +51,7 @@ int weft_session_init(struct info *info, struct errhandler *errhandler, struct s
     made->errhandler = errhandler_retain(errhandler);
     made->thread_level = thread_level;
     /* The engine starts only once, and a later session may ask for more than this one. */
-    error = runtime_acquire(WEFT_THREAD_MULTIPLE);
+    error = runtime_acquire_alone(WEFT_THREAD_MULTIPLE);
     if (error)
         retire(made);
     else

@@ -81,6 +81,7 @@ int process_add(const struct weft_name *name, const void *card, size_t card_size
     if (!copy)
         return fail_no_memory("a process of another job");
     *process = processes.count++;
+    processes.foreigners++;
     processes.peers[*process] = NULL;
     foreigners[*process - boot_job.size] =
         (struct foreigner){*name, *secret, memcpy(copy, card, card_size), card_size};
@@ -203,10 +204,10 @@ int processes_start(struct weft_host *host)
     return 0;
 }
 
-int processes_publish(void)
+int processes_publish(bool with_job)
 {
     TRY(transports_write_card(own_card, sizeof own_card, &own_card_size));
-    return boot_publish(own_card, own_card_size);
+    return boot_publish(own_card, own_card_size, with_job);
 }
 
 void processes_stop(void)

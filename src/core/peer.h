@@ -32,7 +32,7 @@ struct weft_peer {
 extern struct process_table {
     struct weft_peer **peers; /* by process number; NULL before first contact */
     int count;
-    int failures;
+    int failures, foreigners;
 } processes;
 
 COLD int peer_contact(int process, struct weft_peer **peer);
@@ -79,7 +79,7 @@ void peer_cut_off(struct weft_peer *peer);
 /* Fills in the host's upcalls that concern peers. */
 int processes_start(struct weft_host *host);
 
-/* Publishes this process's card, once the transports are open. */
-int processes_publish(void);
+/* Publishes this process's card, once the transports are open. See boot_publish. */
+int processes_publish(bool with_job);
 
 void processes_stop(void);

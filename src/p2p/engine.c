@@ -74,7 +74,7 @@ static int open_transports(int thread_level)
     return transports_check_requested();
 }
 
-static int start(int thread_level)
+static int start(int thread_level, bool with_job)
 {
     TRY(boot_start());
     log_set_speaker("rank %d", boot_job.rank);
@@ -89,17 +89,17 @@ static int start(int thread_level)
     TRY(sleep_start());
     TRY(contexts_start());
     TRY(open_transports(thread_level));
-    TRY(processes_publish());
+    TRY(processes_publish(with_job));
     /* After the transports have loaded their libraries, so that it runs before those end. */
     atexit(stop_at_exit);
     return 0;
 }
 
-int engine_acquire(int thread_level)
+int engine_acquire(int thread_level, bool with_job)
 {
     if (!started_in) {
         started_in = getpid();
-        start_error = start(thread_level);
+        start_error = start(thread_level, with_job);
     } else if (!start_error && uses == 0) {
         boot_set_finalized(false);
     }

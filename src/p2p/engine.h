@@ -1,10 +1,13 @@
 /* Starting and stopping everything from the transports up to matching. */
 #pragma once
 
+#include <stdbool.h>
+
 /* Loads the parameters, finds the launcher, opens the transports and publishes this process. Only
  * the first call does all that: the engine then lives until the process exits, since a session may
- * begin at any time. `thread_level` is a WEFT_THREAD_ constant. Each call is one use. */
-int engine_acquire(int thread_level);
+ * begin at any time. `thread_level` is a WEFT_THREAD_ constant. Each call is one use.
+ * `with_job` is for boot_publish. */
+int engine_acquire(int thread_level, bool with_job);
 
 /* Begins to end a use. If it is the last, the program will receive no more, so the senders of
  * messages that nobody has asked for are let go. */

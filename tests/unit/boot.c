@@ -98,8 +98,8 @@ int main(int argc, char **argv)
     /* Lets other hosts cache what rank 0 has published so far, which lacks its card. */
     if (boot_job.rank == 0 && boot_job.host_count > 1)
         poll(NULL, 0, 50);
-    CHECK(boot_publish(card, BOOT_CARD_LIMIT + 1) != 0);
-    require(boot_publish(card, make_card(boot_job.rank, card)));
+    CHECK(boot_publish(card, BOOT_CARD_LIMIT + 1, true) != 0);
+    require(boot_publish(card, make_card(boot_job.rank, card), true));
     for (int i = 0; i < MIN(boot_job.size, CARDS_CHECKED); i++)
         check_card((boot_job.rank + i * MAX(boot_job.size / CARDS_CHECKED, 1)) % boot_job.size);
 

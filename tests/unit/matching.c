@@ -127,7 +127,7 @@ int main(int argc, char **argv)
     CHECK_EQUAL(parameter_set("transport_path", folder, "test"), 0);
     CHECK_EQUAL(parameter_set("transports", "test", "test"), 0);
     lane_enter();
-    CHECK_EQUAL(engine_acquire(WEFT_THREAD_SINGLE), 0);
+    CHECK_EQUAL(engine_acquire(WEFT_THREAD_SINGLE, true), 0);
     CHECK_EQUAL(context_open(&comm.context), 0);
     CHECK_EQUAL(peer_get(0, &peer), 0);
     CHECK(comm.context && peer);

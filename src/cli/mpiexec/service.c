@@ -66,13 +66,24 @@ static void rank_left(struct link *link)
         rank_vanished(rank);
 }
 
+/* Whoever gets an empty card asks again until there is one. */
+static void send_card(const struct rank *rank, int asker)
+{
+    if (rank->reported && rank->phase == PHASE_OUTSIDE)
+        report_failure(EXIT_FAILURE,
+                       "rank %d on %s exited without starting MPI, while rank %d waits for it; "
+                       "every member of a new communicator must begin a session",
+                       rank->number, job_host_name_of(rank->number), asker);
+    route_send(MESSAGE_CARD, rank->number, asker, rank->card.memory, rank->card.size);
+}
+
 bool service_deliver(const struct message *message)
 {
     struct rank *rank = ranks_find(message->to);
     if (!rank)
         return false;
     if (message->type == MESSAGE_FETCH)
-        route_send(MESSAGE_CARD, rank->number, message->from, rank->card.memory, rank->card.size);
+        send_card(rank, message->from);
     else
         link_send(&rank->link, message);
     return true;
