@@ -35,6 +35,24 @@ def test_a_child_that_dies_ends_its_parents(weft, parent):
     assert "parent done" not in result.stdout
 
 
+def test_a_disconnected_child_dies_alone(weft, parent):
+    result = weft.run(*parent, "crash_later")
+    assert "parent done" in result.stdout
+    assert "SIGKILL" in result.stderr
+
+
+def test_another_communicator_keeps_a_child_connected(weft, parent):
+    assert weft.run(*parent, "crash_merged", status=None).returncode != 0
+
+
+@pytest.mark.parametrize("transports", ["self,shm"])
+def test_the_death_of_a_connected_job_is_an_error(weft, program, transports):
+    env = {"WEFT_TRANSPORTS": transports}
+    with weft.start(weft.command("mpiexec"), "-n", 2, program, "mourn", env=env) as server:
+        weft.mpiexec("-n", 2, program, "die", server.stdout.readline(), env=env, status=137)
+        assert server.wait(30) == 0
+
+
 def test_a_status_after_finalize_is_only_reported(weft, parent):
     result = weft.run(*parent, "complain")
     assert "parent done" in result.stdout

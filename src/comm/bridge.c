@@ -101,7 +101,7 @@ static int swap_groups(struct bridge *bridge)
         are_of_this_job(bridge->remote_members, bridge->remote_size))
         return 0;
     struct introduction introduction;
-    int error = introduction_write(bridge->local->group, &introduction);
+    int error = introduction_write(bridge->local->group, &line->seal, &introduction);
     if (!error)
         error = swap_introductions(bridge, &introduction);
     free(introduction.bytes);
@@ -143,7 +143,9 @@ static int share_remote_group(struct bridge *bridge)
 /* Transports turn strangers away, so nobody goes on until everybody knows everybody. */
 static int take_introduction(const struct bridge *bridge)
 {
-    int error = introduction_read(&bridge->introduction);
+    struct secret seal = bridge->line ? bridge->line->seal : (struct secret){{0}};
+    TRY(introduction_share_seal(&seal, bridge->leader, bridge->local));
+    int error = introduction_read(&bridge->introduction, &seal);
     int own = error_class(error), local = 0, remote = 0, leader_error = 0;
     TRY(weft_reduce(&own, &local, 1, datatype_predefined(WEFT_INT),
                     object_find(OBJECT_OP, WEFT_MAX), bridge->leader, bridge->local));

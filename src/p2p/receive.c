@@ -7,7 +7,13 @@
 
 int source_error(const struct comm *comm, int source)
 {
-    return source < 0 ? 0 : process_error(group_process(comm->remote_group, source));
+    if (source < 0)
+        return 0;
+    int process = group_process(comm->remote_group, source);
+    /* No launcher tells of the death of another job, so it takes a connection to see that. */
+    if (process >= processes.count - processes.foreigners)
+        TRY(peer_get(process, &(struct weft_peer *){NULL}));
+    return process_error(process);
 }
 
 static ALWAYS_INLINE int start_receive(void *buffer, int64_t count, struct datatype *type, int rank,
@@ -24,7 +30,7 @@ static ALWAYS_INLINE int start_receive(void *buffer, int64_t count, struct datat
         message_receive(message_of(arrival), request);
         return 0;
     }
-    if (UNLIKELY(processes.failures > 0))
+    if (UNLIKELY(processes.failures | processes.foreigners))
         TRY(source_error(comm, rank));
     match_post(queues, request);
     return 0;

@@ -2,6 +2,8 @@
  *
  *     dynamic spawn FATE [HOST]   spawns two children, greets them, and prints "parent done"
  *     dynamic serve COUNT         publishes a port as "service", prints it, and accepts COUNT jobs
+ *     dynamic mourn               prints a port, accepts a job, and waits for its ranks to die
+ *     dynamic die PORT            connects to the port, and dies
  *     dynamic call [PORT]         connects to the port, or to the one that is published */
 #include "check.h"
 
@@ -30,7 +32,13 @@ static int be_child(MPI_Comm parent, const char *fate)
         raise(SIGKILL);
     if (strcmp(fate, "hang") == 0)
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, parent, MPI_STATUS_IGNORE);
+    if (strcmp(fate, "crash_merged") == 0)
+        MPI_Intercomm_merge(parent, 1, &(MPI_Comm){0});
     MPI_Comm_disconnect(&parent);
+    if (strncmp(fate, "crash_", 6) == 0) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        raise(SIGKILL);
+    }
     MPI_Finalize();
     if (strcmp(fate, "linger") == 0)
         usleep(200000);
@@ -49,6 +57,8 @@ static void spawn(char *program, char *fate, const char *host)
                    MPI_ERRCODES_IGNORE);
     MPI_Info_free(&info);
     greet(children);
+    if (strcmp(fate, "crash_merged") == 0)
+        MPI_Intercomm_merge(children, 0, &(MPI_Comm){0});
     MPI_Comm_disconnect(&children);
     puts("parent done");
 }
@@ -81,6 +91,40 @@ static void call(const char *port)
     puts("served");
 }
 
+/* Only the two ranks 0 ever talk, so the others wait for processes that they have never met. */
+static void mourn(void)
+{
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm client;
+    int last_words = 0, error_class;
+    if (rank == 0) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        puts(port);
+    }
+    MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &client);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) {
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, client);
+        MPI_Recv(&last_words, 1, MPI_INT, 0, 0, client, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(last_words, 7);
+    }
+    MPI_Comm_set_errhandler(client, MPI_ERRORS_RETURN);
+    MPI_Error_class(MPI_Recv(NULL, 0, MPI_INT, rank, 0, client, MPI_STATUS_IGNORE), &error_class);
+    CHECK_EQUAL(error_class, MPI_ERR_PROC_ABORTED);
+}
+
+static void die(const char *port)
+{
+    MPI_Comm server;
+    MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &server);
+    if (rank == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, server, MPI_STATUS_IGNORE);
+        MPI_Ssend(&(int){7}, 1, MPI_INT, 0, 0, server);
+        raise(SIGKILL);
+    }
+    pause();
+}
+
 int main(int argc, char **argv)
 {
     MPI_Comm parent;
@@ -94,6 +138,10 @@ int main(int argc, char **argv)
         spawn(argv[0], argv[2], argv[3]);
     else if (strcmp(argv[1], "serve") == 0)
         serve(atoi(argv[2]));
+    else if (strcmp(argv[1], "mourn") == 0)
+        mourn();
+    else if (strcmp(argv[1], "die") == 0)
+        die(argv[2]);
     else
         call(argv[2]);
     MPI_Finalize();

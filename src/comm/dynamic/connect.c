@@ -3,10 +3,11 @@
 #include "base/parameter.h"
 #include "coll/coll.h"
 #include "comm/calls.h"
+#include "comm/dynamic/launch.h"
 #include "comm/dynamic/port.h"
-#include "comm/dynamic/socket_line.h"
 #include "comm/properties.h"
 #include "comm/record.h"
+#include "core/peer.h"
 #include "core/request.h"
 
 #include <unistd.h>
@@ -21,13 +22,12 @@ int weft_close_port(const char *port_name)
     return port_close(port_name);
 }
 
-int comm_bridge_over_socket(struct comm *local, int root, int descriptor, int root_error,
+int comm_bridge_over_socket(struct comm *local, int root, struct socket_line *line, int root_error,
                             struct comm **inter)
 {
-    struct socket_line line = socket_line_over(descriptor, NO_DEADLINE);
-    int error = comm_bridge(local, root, &line.base, root_error, inter);
+    int error = comm_bridge(local, root, &line->base, root_error, inter);
     if (local->rank == root && !root_error)
-        close(descriptor);
+        close(line->descriptor);
     return error;
 }
 
@@ -40,21 +40,22 @@ int weft_comm_accept(const char *port_name, struct info *info, int root, struct 
                      struct comm **newcomm)
 {
     TRY(comm_require_intra(comm));
-    int descriptor = -1, error = 0;
+    struct socket_line line = {0};
+    int error = 0;
     if (comm->rank == root)
-        error = port_accept(port_name, deadline_from(info, 0), NULL, &descriptor);
-    return comm_bridge_over_socket(comm, root, descriptor, error, newcomm);
+        error = port_accept(port_name, deadline_from(info, 0), NULL, &line);
+    return comm_bridge_over_socket(comm, root, &line, error, newcomm);
 }
 
 int weft_comm_connect(const char *port_name, struct info *info, int root, struct comm *comm,
                       struct comm **newcomm)
 {
     TRY(comm_require_intra(comm));
-    int descriptor = -1, error = 0;
+    struct socket_line line = {0};
+    int error = 0;
     if (comm->rank == root)
-        error =
-            port_connect(port_name, deadline_from(info, parameters.connect_timeout), &descriptor);
-    return comm_bridge_over_socket(comm, root, descriptor, error, newcomm);
+        error = port_connect(port_name, deadline_from(info, parameters.connect_timeout), &line);
+    return comm_bridge_over_socket(comm, root, &line, error, newcomm);
 }
 
 int weft_comm_join(int fd, struct comm **intercomm)
@@ -81,6 +82,27 @@ static bool is_over(void *argument)
            request->inactive;
 }
 
+static bool has_member_of(const struct group *group, uint64_t job)
+{
+    for (int rank = 0; group && rank < group->size; rank++)
+        if (process_name(group_process(group, rank)).job == job)
+            return true;
+    return false;
+}
+
+/* Windows and files count too, as each has a communicator of its own. */
+static bool stays_connected(uint64_t job, const void *context)
+{
+    const struct comm *leaving = context;
+    for (uint32_t index = 0; index < object_tables[OBJECT_COMM].capacity; index++) {
+        const struct comm *comm = object_find(OBJECT_COMM, index);
+        if (comm && comm != leaving && comm != leaving->local && !comm->freed &&
+            (has_member_of(comm->group, job) || has_member_of(comm->remote_group, job)))
+            return true;
+    }
+    return false;
+}
+
 static int finish_operations(struct comm *comm)
 {
     for (uint32_t index = 0; index < object_tables[OBJECT_REQUEST].capacity; index++) {
@@ -88,6 +110,8 @@ static int finish_operations(struct comm *comm)
         if (pending.request && !is_over(&pending))
             progress_wait(is_over, &pending);
     }
+    /* Before the barrier, since a spawned job may fail the moment that it is past it. */
+    launches_review(stays_connected, comm);
     return weft_barrier(comm);
 }
 

@@ -1,6 +1,7 @@
 #include "comm/dynamic/launch.h"
 
 #include "base/error.h"
+#include "base/list.h"
 #include "base/log.h"
 #include "boot/boot.h"
 #include "boot/contact.h"
@@ -22,8 +23,10 @@
 #include <unistd.h>
 
 struct launch {
+    struct list link;
     char *const *arguments, *const *environment; /* only until it has started */
     pid_t process;
+    uint64_t job; /* once it is connected */
     int start_errno, status;
     bool started, settled, connected;
     _Atomic bool ended;
@@ -32,7 +35,7 @@ struct launch {
 /* Guards all launches. Their threads never take the lane's lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static int running;
+static struct list launches = LIST_EMPTY(launches);
 static pid_t owner; /* a forked child has none of the threads */
 
 /* The new job may use the CPUs of whatever started this process, not only those it is bound to. */
@@ -98,30 +101,29 @@ static void *supervise(void *argument)
         log_line("a job that this rank spawned has failed, so this job ends too");
         boot_abort(status);
     }
+    list_remove(&launch->link);
     free(launch);
-    running--;
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     return NULL;
 }
 
-static void await_launchers(void)
+/* Later than the closing of the transports, which the children may be waiting for. */
+__attribute__((destructor)) static void await_launchers(void)
 {
     if (getpid() != owner || mpi_is_running)
         return;
     fflush(stdout);
     pthread_mutex_lock(&lock);
-    while (running > 0)
+    while (!list_is_empty(&launches))
         pthread_cond_wait(&changed, &lock);
     pthread_mutex_unlock(&lock);
 }
 
 static int start_thread(struct launch *launch)
 {
-    if (!owner) {
+    if (!owner)
         owner = getpid();
-        atexit(await_launchers);
-    }
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -133,7 +135,7 @@ static int start_thread(struct launch *launch)
                     strerror(cause));
     pthread_detach(thread);
     pthread_mutex_lock(&lock);
-    running++;
+    list_append(&launches, &launch->link);
     while (!launch->started)
         pthread_cond_wait(&changed, &lock);
     pthread_mutex_unlock(&lock);
@@ -206,15 +208,34 @@ static int explain(const struct launch *launch)
         launch->status);
 }
 
-int launch_settle(struct launch *launch, bool connected)
+void launch_connect(struct launch *launch, uint64_t job)
 {
     pthread_mutex_lock(&lock);
-    int error = !connected && launch->ended ? explain(launch) : 0;
-    if (!connected && !launch->ended && !launch->start_errno)
+    launch->job = job;
+    launch->settled = launch->connected = true;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+}
+
+int launch_abandon(struct launch *launch, int error)
+{
+    pthread_mutex_lock(&lock);
+    if (launch->ended || launch->start_errno)
+        error = explain(launch);
+    else
         kill(launch->process, SIGTERM);
     launch->settled = true;
-    launch->connected = connected;
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     return error;
+}
+
+void launches_review(bool (*is_connected)(uint64_t job, const void *context), const void *context)
+{
+    pthread_mutex_lock(&lock);
+    LIST_FOR_EACH (link, &launches) {
+        struct launch *launch = CONTAINER_OF(link, struct launch, link);
+        launch->connected = launch->connected && is_connected(launch->job, context);
+    }
+    pthread_mutex_unlock(&lock);
 }

@@ -1,7 +1,8 @@
 /* A launcher that runs as a child of this process, for the job that it spawns.
  *
- * A thread waits for it. If the job fails once it has been joined, that thread ends this job too. A
- * process that has finalized waits for its launchers as it exits; any other takes them with it. */
+ * A thread waits for it. If the job fails while this process is connected to it, that thread ends
+ * this job too. A process that has finalized waits for its launchers as it exits; any other takes
+ * them with it. */
 #pragma once
 
 #include "base/compiler.h"
@@ -14,6 +15,11 @@ int launch_start(char *const *arguments, const char *port, struct launch **launc
 /* Becomes true when the launcher has ended. */
 const _Atomic bool *launch_has_ended(const struct launch *launch);
 
-/* Lets go of the launch, once its job has connected or has failed to. Gives an error if it failed
- * to because it has ended. */
-int launch_settle(struct launch *launch, bool connected);
+/* One of these two lets go of the launch. This one if its job has joined. */
+void launch_connect(struct launch *launch, uint64_t job);
+
+/* Ends the new job. Gives the error back, or a better one if the launcher has ended by itself. */
+int launch_abandon(struct launch *launch, int error);
+
+/* From now on, the failure of a job for which `is_connected` says no is that job's own affair. */
+void launches_review(bool (*is_connected)(uint64_t job, const void *context), const void *context);

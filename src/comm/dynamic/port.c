@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "boot/contact.h"
 #include "boot/hex.h"
-#include "comm/dynamic/socket_line.h"
 #include "core/hooks.h"
 #include "transport/registry.h"
 #include "transport/tcp/card.h"
@@ -37,7 +36,7 @@ struct port {
 
 /* The server's greeting vouches for itself, so that a client can tell it from whatever else answers
  * at one of the addresses. Then each side signs the other's nonce. */
-enum step { STEP_SOCKET_NAME, STEP_GREETING, STEP_ANSWER, STEP_CONFIRMATION };
+enum step { STEP_SOCKET_NAME, STEP_GREETING, STEP_ANSWER, STEP_CONFIRMATION, STEP_SEAL };
 
 struct utterance {
     struct secret nonce;
@@ -187,7 +186,15 @@ static struct socket_line handshake_line(int descriptor)
     return socket_line_over(descriptor, port_deadline(HANDSHAKE_SECONDS));
 }
 
-static bool welcome(int descriptor, struct secret secret)
+static struct socket_line sealed_line(int descriptor, const struct secret *secret,
+                                      const struct utterance *greeting)
+{
+    struct socket_line line = socket_line_over(descriptor, NO_DEADLINE);
+    memcpy(&line.base.seal, sign(secret, STEP_SEAL, greeting->nonce).bytes, sizeof line.base.seal);
+    return line;
+}
+
+static bool welcome(int descriptor, struct secret secret, struct socket_line *sealed)
 {
     struct socket_line line = handshake_line(descriptor);
     struct utterance greeting, answer;
@@ -198,6 +205,7 @@ static bool welcome(int descriptor, struct secret secret)
         !is_signed(&answer.proof, &secret, STEP_ANSWER, greeting.nonce))
         return false;
     struct proof confirmation = sign(&secret, STEP_CONFIRMATION, answer.nonce);
+    *sealed = sealed_line(descriptor, &secret, &greeting);
     return !line.base.swap(&line.base, &confirmation, sizeof confirmation, NULL, 0);
 }
 
@@ -213,27 +221,29 @@ static int take_caller(const struct port *port, int *descriptor)
     return 0;
 }
 
-int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandoned, int *descriptor)
+int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandoned,
+                struct socket_line *line)
 {
     for (bool in_time = true; in_time && !(abandoned && *abandoned);) {
         struct port *port; /* another thread may close it whenever this one waits */
         TRY(find_port(name, &port));
-        TRY(take_caller(port, descriptor));
-        if (*descriptor < 0) {
+        int descriptor;
+        TRY(take_caller(port, &descriptor));
+        if (descriptor < 0) {
             struct pollfd sockets[] = {{port->listeners[LOCAL], POLLIN, 0},
                                        {port->listeners[NETWORK], POLLIN, 0}};
             in_time = sockets_wait(sockets, LISTENERS, deadline);
-        } else if (welcome(*descriptor, port->secret)) {
+        } else if (welcome(descriptor, port->secret, line)) {
             return 0;
         } else {
-            close(*descriptor);
+            close(descriptor);
             in_time = clock_now() < deadline;
         }
     }
     return fail(WEFT_ERR_PORT, "nobody connected in time; allow more with the info key `timeout`");
 }
 
-static bool answer_greeting(int descriptor, const struct secret *secret)
+static bool answer_greeting(int descriptor, const struct secret *secret, struct socket_line *sealed)
 {
     struct socket_line line = handshake_line(descriptor);
     struct utterance greeting, answer;
@@ -242,6 +252,7 @@ static bool answer_greeting(int descriptor, const struct secret *secret)
         !is_signed(&greeting.proof, secret, STEP_GREETING, greeting.nonce) ||
         random_fill(&answer.nonce, sizeof answer.nonce))
         return false;
+    *sealed = sealed_line(descriptor, secret, &greeting);
     answer.proof = sign(secret, STEP_ANSWER, greeting.nonce);
     return !line.base.swap(&line.base, &answer, sizeof answer, &confirmation,
                            sizeof confirmation) &&
@@ -261,7 +272,7 @@ static int dial(const struct tcp_address *address, uint16_t tcp_port)
 
 /* Takes the first of the calls that the port answers out of the list, and ends those that fail. */
 static int await_answer(struct pollfd *calls, int count, const struct secret *secret,
-                        int64_t deadline, int *descriptor)
+                        int64_t deadline, struct socket_line *line)
 {
     for (bool any = true; any;) {
         if (!sockets_wait(calls, count, deadline))
@@ -273,11 +284,11 @@ static int await_answer(struct pollfd *calls, int count, const struct secret *se
             any |= call->fd >= 0;
             if (!call->revents)
                 continue;
-            *descriptor = call->fd;
+            int descriptor = call->fd;
             call->fd = -1;
-            if (answer_greeting(*descriptor, secret))
+            if (answer_greeting(descriptor, secret, line))
                 return 0;
-            close(*descriptor);
+            close(descriptor);
         }
     }
     return fail(WEFT_ERR_PORT,
@@ -298,7 +309,7 @@ static int dial_locally(const struct ticket *ticket, bool has_addresses)
     return -1;
 }
 
-int port_connect(const char *name, int64_t deadline, int *descriptor)
+int port_connect(const char *name, int64_t deadline, struct socket_line *line)
 {
     struct ticket ticket;
     int count;
@@ -310,7 +321,7 @@ int port_connect(const char *name, int64_t deadline, int *descriptor)
     else
         for (int i = 0; i < count; i++)
             calls[i] = (struct pollfd){dial(&ticket.addresses[i], ticket.tcp_port), POLLIN, 0};
-    int error = await_answer(calls, count, &ticket.secret, deadline, descriptor);
+    int error = await_answer(calls, count, &ticket.secret, deadline, line);
     for (int i = 0; i < count; i++)
         if (calls[i].fd >= 0)
             close(calls[i].fd);

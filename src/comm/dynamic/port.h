@@ -2,7 +2,7 @@
  * network. Its name holds its addresses and a secret, which both sides prove that they know. */
 #pragma once
 
-#include "base/compiler.h"
+#include "comm/dynamic/socket_line.h"
 
 enum { PORT_NAME_SIZE = 256 }; /* MPI_MAX_PORT_NAME of MPICH's ABI, the smallest */
 
@@ -12,6 +12,7 @@ int port_close(const char *name);
 /* So many seconds from now; 0 mean no limit. */
 int64_t port_deadline(int64_t seconds);
 
-/* Both give a connected socket. If there is an `abandoned`, the wait ends once that is true. */
-int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandoned, int *descriptor);
-int port_connect(const char *name, int64_t deadline, int *descriptor);
+/* Both give a sealed line. If there is an `abandoned`, the wait ends once that is true. */
+int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandoned,
+                struct socket_line *line);
+int port_connect(const char *name, int64_t deadline, struct socket_line *line);

@@ -10,7 +10,7 @@
 enum { NAP_MILLISECONDS = 5 };
 
 /* Raise the last digit when leaders begin to say anything else. */
-#define PROTOCOL UINT64_C(0x7765667400000001)
+#define PROTOCOL UINT64_C(0x7765667400000002)
 
 bool sockets_wait(struct pollfd *sockets, int count, int64_t deadline)
 {
@@ -59,5 +59,5 @@ static int swap(struct leader_line *base, const void *out, size_t out_size, void
 
 struct socket_line socket_line_over(int descriptor, int64_t deadline)
 {
-    return (struct socket_line){{swap, PROTOCOL}, descriptor, deadline};
+    return (struct socket_line){{.swap = swap, .check = PROTOCOL}, descriptor, deadline};
 }

@@ -8,10 +8,10 @@
 #include "comm/dynamic/connect.h"
 #include "comm/dynamic/launch.h"
 #include "comm/dynamic/port.h"
-#include "comm/dynamic/socket_line.h"
 #include "comm/record.h"
 #include "core/info.h"
 #include "core/name.h"
+#include "core/peer.h"
 #include "datatype/datatype.h"
 
 #include <dlfcn.h>
@@ -147,17 +147,17 @@ static int start_job(const struct order *order, const char *port, struct launch 
     return error;
 }
 
-/* Gives a socket to the new job's first rank. */
-static int start_and_accept(const struct order *order, int *descriptor)
+/* Gives a line to the new job's first rank, and a launch that is to be settled. */
+static int start_and_accept(const struct order *order, struct socket_line *line,
+                            struct launch **launch)
 {
     char port[PORT_NAME_SIZE];
     TRY(port_open(port));
-    struct launch *launch;
-    int error = start_job(order, port, &launch);
+    int error = start_job(order, port, launch);
     if (!error) {
-        error = port_accept(port, NO_DEADLINE, launch_has_ended(launch), descriptor);
-        int cause = launch_settle(launch, !error);
-        error = cause ? cause : error;
+        error = port_accept(port, NO_DEADLINE, launch_has_ended(*launch), line);
+        if (error)
+            error = launch_abandon(*launch, error);
     }
     port_close(port);
     return error;
@@ -185,11 +185,18 @@ static int spawn(const struct order *order, int root, struct comm *comm, struct 
 {
     *total = 0;
     TRY(comm_require_intra(comm));
-    int descriptor = -1, error = comm->rank == root ? check_order(order, total) : 0;
+    int error = comm->rank == root ? check_order(order, total) : 0;
     TRY(weft_bcast(total, 1, datatype_predefined(WEFT_INT), root, comm));
+    struct socket_line line = {0};
+    struct launch *launch = NULL;
     if (comm->rank == root && !error)
-        error = start_and_accept(order, &descriptor);
-    error = comm_bridge_over_socket(comm, root, descriptor, error, inter);
+        error = start_and_accept(order, &line, &launch);
+    bool has_launch = launch && !error;
+    error = comm_bridge_over_socket(comm, root, &line, error, inter);
+    if (has_launch && error)
+        error = launch_abandon(launch, error);
+    else if (has_launch)
+        launch_connect(launch, process_name(group_process((*inter)->remote_group, 0)).job);
     for (int i = 0; codes && i < *total; i++)
         codes[i] = error ? WEFT_ERR_SPAWN : WEFT_SUCCESS;
     return error;
@@ -218,11 +225,12 @@ int parent_connect(struct comm *world)
     const char *port = getenv(PARENT_VARIABLE);
     if (!port)
         return 0;
-    int descriptor = -1, error = 0;
+    struct socket_line line = {0};
+    int error = 0;
     if (world->rank == 0)
-        error = port_connect(port, port_deadline(parameters.connect_timeout), &descriptor);
+        error = port_connect(port, port_deadline(parameters.connect_timeout), &line);
     unsetenv(PARENT_VARIABLE); /* programs that this one starts have no parent */
-    TRY(comm_bridge_over_socket(world, 0, descriptor, error, &parents));
+    TRY(comm_bridge_over_socket(world, 0, &line, error, &parents));
     comm_retain(parents);
     return name_set(&parents->name, "MPI_COMM_PARENT");
 }

@@ -14,6 +14,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -101,7 +102,7 @@ static bool sign(const struct weft_name *other, const struct greeting *greeting,
     return shm.host->prove(other, greeting, offsetof(struct greeting, proof), proof->bytes);
 }
 
-static bool send_greeting(const struct shm_endpoint *endpoint, int connection)
+static bool send_greeting(const struct shm_endpoint *endpoint, int connection, pid_t *pid)
 {
     struct letter letter;
     prepare_letter(&letter);
@@ -117,12 +118,11 @@ static bool send_greeting(const struct shm_endpoint *endpoint, int connection)
         .cmsg_len = CMSG_LEN(sizeof own), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), &own, sizeof own);
 
-    pid_t pid;
     struct sockaddr_un name = socket_name(endpoint->socket_id);
     if (connect(connection, (struct sockaddr *)&name, sizeof name) != 0)
         return false;
     errno = EACCES;
-    return is_own_user(connection, &pid) && sendmsg(connection, &letter.header, MSG_NOSIGNAL) >= 0;
+    return is_own_user(connection, pid) && sendmsg(connection, &letter.header, MSG_NOSIGNAL) >= 0;
 }
 
 /* Tells the peer that a greeting waits for it. We can once we have its mailbox. */
@@ -132,10 +132,44 @@ static void knock(struct shm_endpoint *endpoint)
         atomic_fetch_add(&endpoint->mailbox->greetings, 1);
 }
 
+static void watch_for_exit(struct shm_endpoint *endpoint, pid_t pid)
+{
+    endpoint->exit_watch = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (endpoint->exit_watch >= 0 ? !watch(endpoint->exit_watch) : errno == EMFILE)
+        shm_give_up("watch a process of another job");
+    if (endpoint->exit_watch < 0 && errno == ESRCH)
+        endpoint_fail(endpoint, "it has exited");
+}
+
+void contact_forget(struct shm_endpoint *endpoint)
+{
+    if (endpoint->exit_watch < 0)
+        return;
+    epoll_ctl(events, EPOLL_CTL_DEL, endpoint->exit_watch, NULL);
+    close(endpoint->exit_watch);
+    endpoint->exit_watch = -1;
+}
+
+/* Says whether the descriptor watches a process. */
+static bool note_exit(int descriptor)
+{
+    for (uint32_t i = 0; i < shm.endpoint_count; i++) {
+        if (shm.endpoints[i] && shm.endpoints[i]->exit_watch == descriptor) {
+            contact_forget(shm.endpoints[i]);
+            endpoint_fail(shm.endpoints[i], "it has exited");
+            return true;
+        }
+    }
+    return false;
+}
+
 void contact_greet(struct shm_endpoint *endpoint)
 {
+    pid_t pid;
     int connection = new_socket();
-    endpoint->greeted = connection >= 0 && send_greeting(endpoint, connection);
+    endpoint->greeted = connection >= 0 && send_greeting(endpoint, connection, &pid);
+    if (endpoint->greeted && endpoint->name.job != shm.host->name.job)
+        watch_for_exit(endpoint, pid);
     if (endpoint->greeted)
         knock(endpoint);
     else if (errno == EAGAIN || errno == ETOOMANYREFS || errno == EINTR)
@@ -241,6 +275,8 @@ bool contact_listen(void)
         int descriptor = ready[i].data.fd;
         if (descriptor == listener) {
             happened |= accept_callers();
+        } else if (descriptor != shm.doorbell && note_exit(descriptor)) {
+            happened = true;
         } else if (descriptor != shm.doorbell && read_greeting(descriptor)) {
             epoll_ctl(events, EPOLL_CTL_DEL, descriptor, NULL);
             close(descriptor);

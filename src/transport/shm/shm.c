@@ -117,6 +117,7 @@ static int shm_reach(struct weft_peer *peer, const struct weft_name *name, const
         .remote_threshold = (size_t)parameters.shm_single_copy,
     };
     endpoint->name = *name;
+    endpoint->exit_watch = -1;
     endpoint->socket_id = theirs.socket_id;
     endpoints[0] = &endpoint->base;
     return 1;
@@ -136,6 +137,7 @@ static void shm_connect(struct weft_endpoint *base)
 static void shm_disconnect(struct weft_endpoint *base)
 {
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    contact_forget(endpoint);
     fragments_reclaim(endpoint, UINT64_MAX);
     munmap(endpoint->out, shm.layout.ring_size);
     if (endpoint->mailbox) {

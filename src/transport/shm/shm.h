@@ -86,7 +86,8 @@ struct shm_endpoint {
     uint64_t busy_bit;
     struct layout layout;
     int segment, doorbell;
-    pid_t pid; /* 0 if it is not visible from here */
+    pid_t pid;      /* 0 if it is not visible from here */
+    int exit_watch; /* a pidfd for a process of another job, whose death no launcher tells; or -1 */
 
     struct shuttles shuttles;
     struct choice filling;
@@ -139,6 +140,7 @@ bool contact_start(uint64_t *socket_id);
 void contact_stop(void);
 int contact_descriptor(void);
 void contact_greet(struct shm_endpoint *endpoint);
+void contact_forget(struct shm_endpoint *endpoint);
 bool contact_listen(void);
 void contact_listen_if_greeted(void);
 void endpoint_fail(struct shm_endpoint *endpoint, const char *reason);
