@@ -45,7 +45,7 @@ def test_another_communicator_keeps_a_child_connected(weft, parent):
     assert weft.run(*parent, "crash_merged", status=None).returncode != 0
 
 
-@pytest.mark.parametrize("transports", ["self,shm"])
+@pytest.mark.parametrize("transports", ["self,shm", "self,tcp"])
 def test_the_death_of_a_connected_job_is_an_error(weft, program, transports):
     env = {"WEFT_TRANSPORTS": transports}
     with weft.start(weft.command("mpiexec"), "-n", 2, program, "mourn", env=env) as server:

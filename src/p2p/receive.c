@@ -2,17 +2,27 @@
 #include "p2p/receive.h"
 
 #include "p2p/calls.h"
+#include "p2p/credit.h"
 #include "p2p/failure.h"
 #include "p2p/message.h"
+
+/* No launcher tells of the death of another job. Seeing it takes a connection, which some
+ * transports make only for a frame. */
+static int call_on(int process)
+{
+    struct weft_peer *peer;
+    TRY(peer_get(process, &peer));
+    credit_report(peer);
+    return 0;
+}
 
 int source_error(const struct comm *comm, int source)
 {
     if (source < 0)
         return 0;
     int process = group_process(comm->remote_group, source);
-    /* No launcher tells of the death of another job, so it takes a connection to see that. */
-    if (process >= processes.count - processes.foreigners)
-        TRY(peer_get(process, &(struct weft_peer *){NULL}));
+    if (process >= processes.count - processes.foreigners && !processes.peers[process])
+        TRY(call_on(process));
     return process_error(process);
 }
 
