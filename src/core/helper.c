@@ -15,13 +15,15 @@
 
 enum {
     MAX_BACKOFF = 4,         /* times the delay, while the program keeps polling by itself */
-    LOOKS_BEFORE_PARKING = 4 /* in a row that find nothing to help with */
+    LOOKS_BEFORE_PARKING = 4, /* in a row that find nothing to help with */
+    WATCH_PERIOD = 500 * MILLISECOND,
+    BUSY_POLLS = 1024, /* in that time, among which the program makes thorough ones itself */
 };
 
 THREAD_LOCAL bool on_helper_thread;
 static pthread_t thread;
 static bool running, joining, allowed;
-static _Atomic bool stopping;
+static _Atomic bool stopping, watching;
 static sem_t alarm_clock;
 static femode_t float_mode;
 
@@ -63,13 +65,30 @@ static void stand_in(void)
     lane_leave();
 }
 
+static void keep_watch(void)
+{
+    uint32_t polls = progress.polls;
+    nap(WATCH_PERIOD);
+    if (!progress.helper_parked || stopping || sleep_state.sleepers > 0 ||
+        progress.polls - polls >= BUSY_POLLS)
+        return;
+    lane_enter();
+    fesetmode(&float_mode);
+    progress_poll(true);
+    lane_leave();
+}
+
 /* The program checks the flag without a fence, so look once more after a while. */
 static void park(int64_t delay)
 {
     progress.helper_parked = true;
     nap(delay);
-    if (progress.helper_parked && !may_be_needed() && !stopping)
-        sem_wait(&alarm_clock);
+    while (progress.helper_parked && !may_be_needed() && !stopping) {
+        if (watching)
+            keep_watch();
+        else
+            sem_wait(&alarm_clock);
+    }
     progress.helper_parked = false;
 }
 
@@ -121,10 +140,18 @@ NOINLINE void helper_rouse(void)
         create_thread();
 }
 
+void helper_keep_watch(void)
+{
+    if (!atomic_exchange(&watching, true) && progress.helper_parked)
+        helper_rouse();
+}
+
 static void apply_allowance(void)
 {
     stopping = !allowed;
     progress.helper_parked = allowed;
+    if (allowed && watching)
+        helper_rouse();
 }
 
 void helper_start(void)

@@ -13,5 +13,8 @@ void helper_start(void);
 /* Call when starting an operation that computes, so that the thread rounds as the caller would. */
 void helper_note_float_mode(void);
 
+/* From now on the thread polls now and then although nothing is held. */
+void helper_keep_watch(void);
+
 /* Ends the thread. Lets go of the lock meanwhile. */
 void helper_stop(void);

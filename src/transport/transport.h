@@ -124,6 +124,9 @@ struct weft_host {
     /* Call with true when accepted frames begin to wait for the network, and with false when none
      * is left. Meanwhile Weft polls even if the program computes. */
     void (*hold)(bool held);
+    /* From now on Weft polls about twice a second even if the program computes and nothing is held,
+     * so that the transport can notice a dead rail. Needs the progress thread. */
+    void (*keep_watch)(void);
 };
 
 /* A plug-in is a library libweft_NAME.so that exports one of these as `weft_transport`. */
