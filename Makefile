@@ -4,7 +4,8 @@ PREFIX ?= /usr/local
 PYTEST = /usr/bin/python3 -m pytest -q
 export PREFIX
 
-.PHONY: all install package demo test test-heavy test-all fuzz bench lint parameters-page clean
+.PHONY: all install package demo test test-heavy test-all fuzz bench lint parameters-page \
+	profile-picture clean
 .NOTPARALLEL:
 
 all:
@@ -46,6 +47,9 @@ lint: setup-build setup-lint all
 
 parameters-page: all
 	build/bin/weft info --markdown >docs/parameters.md
+
+profile-picture: all
+	tools/profile_picture.sh
 
 setup-%:
 	@tools/setup.sh $*

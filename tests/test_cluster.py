@@ -68,6 +68,14 @@ def test_slurm(cluster):
     assert mute.count("one of 4 copies") == 4
 
 
+def test_profile_and_trace_under_srun(weft, cluster):
+    example = weft.compile(ROOT / "examples/unbalanced.c")
+    variables = "WEFT_PROFILE=p.html WEFT_TRACE=t.json"
+    cluster("--slurm", f"{variables} srun --quiet -N2 --ntasks-per-node=2 --mpi=pmix {example}")
+    assert "<b>Rank 2</b>, on node2, works" in (weft.scratch / "p.html").read_text()
+    assert "rank 3 on node2" in (weft.scratch / "t.json").read_text()
+
+
 def test_hydra(weft):
     hydra, boot = shutil.which("mpiexec.hydra"), weft.program("unit_boot")
     if not hydra:

@@ -15,9 +15,11 @@
 #include "api/handles.h"
 #include "api/status.h"
 #include "api/values.h"
+#include "comm/profile/traffic.h"
 #include "core/call.h"
 #include "core/lane.h"
 #include "core/observers.h"
+#include "rma/window_comm.h"
 
 #define STEP(step)                                                                                 \
     do {                                                                                           \

@@ -4,6 +4,7 @@
 #include "comm/calls.h"
 #include "comm/dynamic/spawn.h"
 #include "comm/environment.h"
+#include "comm/profile/profile.h"
 #include "comm/record.h"
 #include "comm/runtime.h"
 #include "core/attribute.h"
@@ -75,7 +76,7 @@ int weft_finalize(void)
     KEEP_FIRST(error, runtime_finish(NULL));
     buffered_detach(self);
     buffered_detach(world);
-    KEEP_FIRST(error, engine_barrier());
+    KEEP_FIRST(error, profile_final_barrier());
     if (!error) /* otherwise its handler has yet to hear of that */
         release_predefined(&self);
     release_predefined(&world);

@@ -5,7 +5,9 @@
 #include "boot/boot.h"
 #include "core/helper.h"
 #include "core/lane.h"
+#include "core/observers.h"
 #include "core/sleep.h"
+#include "core/waiting.h"
 #include "transport/registry.h"
 
 #include <sched.h>
@@ -58,7 +60,7 @@ NOINLINE bool progress_run_tasks(void)
     return happened;
 }
 
-static ALWAYS_INLINE bool poll_once(bool thorough)
+static ALWAYS_INLINE bool poll_everything(bool thorough)
 {
     bool happened = false;
     if (UNLIKELY(progress.poll_owed)) {
@@ -72,6 +74,20 @@ static ALWAYS_INLINE bool poll_once(bool thorough)
     if (UNLIKELY(task_count > 0))
         happened |= progress_run_tasks();
     return happened;
+}
+
+static NOINLINE bool poll_timed(bool thorough)
+{
+    int64_t start = clock_now();
+    bool happened = poll_everything(thorough);
+    waiting_note_poll(start, happened);
+    return happened;
+}
+
+static ALWAYS_INLINE bool poll_once(bool thorough)
+{
+    return UNLIKELY(observers & OBSERVER_PROFILE) ? poll_timed(thorough)
+                                                  : poll_everything(thorough);
 }
 
 /* Shows the helper thread that the program is polling. */
@@ -168,6 +184,8 @@ NOINLINE void progress_wait(progress_condition *condition, void *argument)
         if (condition(argument))
             break;
     }
+    if (UNLIKELY(waiting.since))
+        waiting_end_at(clock_now());
 }
 
 NOINLINE bool progress_test(progress_condition *condition, void *argument)

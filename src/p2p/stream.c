@@ -29,6 +29,7 @@ int stream_start(struct transfer *transfer, const struct stream_range *range)
     if (!stream)
         return fail_no_memory("a message in transit");
     *stream = (struct stream){.peer = transfer->peer, .transfer_id = transfer->id, .range = *range};
+    transfer_set_moving(transfer);
     list_append(&transfer->peer->streams, &stream->link);
     wire_start_pump(transfer->peer);
     return 0;

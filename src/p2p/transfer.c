@@ -1,5 +1,6 @@
 #include "p2p/transfer.h"
 
+#include "core/waiting.h"
 #include "p2p/message.h"
 
 #include <stdlib.h>
@@ -45,6 +46,8 @@ int transfer_create(const struct transfer *shape, struct transfer **result)
     transfer->id = id;
     if (transfer->request)
         transfer->request->transfer = transfer;
+    if (!transfer->outbound)
+        transfer_set_moving(transfer);
     live++;
     *result = transfer;
     return 0;
@@ -65,6 +68,7 @@ void transfer_abandon(struct transfer *transfer)
     if (transfer->request)
         transfer->request->transfer = NULL;
     transfer->peer = NULL;
+    messages_on_the_move -= transfer->moving;
     live--;
     pool_give(&pool, transfer);
 }
@@ -80,6 +84,12 @@ void transfer_finish(struct transfer *transfer)
         request_complete(request, error);
     else if (message)
         message_filled(message, error);
+}
+
+void transfer_set_moving(struct transfer *transfer)
+{
+    messages_on_the_move += !transfer->moving;
+    transfer->moving = true;
 }
 
 void transfer_account(struct transfer *transfer, int64_t size)

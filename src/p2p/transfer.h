@@ -10,6 +10,7 @@ struct transfer {
     uint64_t id;
     struct weft_peer *peer; /* NULL while the record is free */
     bool outbound;
+    bool moving; /* counted among messages_on_the_move */
     /* Whom it serves. Inbound data that nobody wants has neither. */
     struct request *request;
     struct message *message; /* unexpected, and being filled */
@@ -35,6 +36,9 @@ static inline bool transfer_covers(const struct transfer *transfer, int64_t offs
     return offset >= 0 && size >= 0 && size <= transfer->remaining &&
            offset <= transfer->room - size;
 }
+
+/* The receiver has asked for the data. An inbound transfer moves from the start. */
+void transfer_set_moving(struct transfer *transfer);
 
 /* Notes that `size` more bytes are settled, and finishes the transfer if they were the last. */
 void transfer_account(struct transfer *transfer, int64_t size);

@@ -1,5 +1,6 @@
 #include "cli/mpiexec/options.h"
 
+#include "base/output_file.h"
 #include "base/parameter.h"
 #include "base/spelling.h"
 #include "cli/mpiexec/mca.h"
@@ -23,6 +24,8 @@ static const char help[] =
     "  --set NAME=VALUE      set a parameter of Weft (`weft info` lists them)\n"
     "  -l, --tag-output      lead each line of output with its rank\n"
     "  --timeout SECONDS     end the job after this long; also MPIEXEC_TIMEOUT\n"
+    "  --profile FILE.html   write a page that says where the job's time goes\n"
+    "  --trace FILE.json     write a timeline of MPI calls, for Perfetto\n"
     "  -v                    show where each rank runs, and the transports that it uses\n"
     "  --version, --help\n";
 
@@ -235,6 +238,18 @@ static void take_verbose(const struct use *use)
     options_set_parameter(use->options, "verbose", "on", use->name);
 }
 
+/* The option and its parameter have the same name. */
+static void take_output_file(const struct use *use)
+{
+    const char *what = use->name + strspn(use->name, "-"), *path = use->values[0];
+    if (!*path || *path == '-')
+        refuse("%s needs the name of the file to write; see mpiexec --help", use->name);
+    char *absolute;
+    refuse_on(output_file_check(path, what, &absolute));
+    options_set_parameter(use->options, what, absolute, use->name);
+    free(absolute);
+}
+
 static void take_report(const struct use *use)
 {
     use->options->verbose = true;
@@ -284,6 +299,7 @@ static const struct option {
     {{"output"}, 1, take_output},
     {{"iface"}, 1, take_interface},
     {{"timeout"}, 1, take_time_limit},
+    {{"profile", "trace"}, 1, take_output_file},
     {{"verbose", "v"}, 0, take_verbose},
     {{"report-bindings", "display-map"}, 0, take_report},
     {{"help", "h"}, 0, take_help},
