@@ -190,3 +190,10 @@ def test_the_example_transport_builds_out_of_tree(weft, mixed, tmp_path):
 
 def test_info_starts_ofi_outside_a_job(weft, ofi):
     assert "ofi    usable" in weft.run(weft.command("weft"), "info", env=ofi).stdout
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_finalized_process_still_confirms_packets(weft, ofi, provider):
+    program = weft.compile(PROGRAMS / "late_flush.c")
+    result = weft.run(program, env={**ofi, "FI_PROVIDER": provider})
+    assert result.stdout == "child done\n"

@@ -20,12 +20,23 @@ static struct weft_host host;
 static pid_t started_in; /* a forked child must leave the parent's connections alone */
 static int start_error;
 static int uses;
+static bool job_is_drained; /* all its ranks have come to MPI_Finalize */
+static bool lingering;      /* the helper thread answers peers, though nothing uses the engine */
+
+static void stop_lingering(void)
+{
+    if (lingering)
+        progress_release();
+    lingering = false;
+}
 
 static void stop_at_exit(void)
 {
     if (getpid() != started_in || uses > 0)
         return;
     lane_enter();
+    stop_lingering();
+    helper_stop();
     for (int process = 0; process < processes.count; process++)
         if (processes.peers[process])
             processes.peers[process]->error = WEFT_ERR_OTHER; /* so that nothing more is sent */
@@ -106,6 +117,7 @@ int engine_acquire(int thread_level, bool with_job)
     TRY(start_error);
     host.thread_level = MAX(host.thread_level, ordinal_of(thread_level));
     messages_refuse(false);
+    stop_lingering();
     if (uses++ == 0)
         helper_start();
     return 0;
@@ -147,7 +159,20 @@ int engine_barrier(void)
     while (!boot_barrier_passed())
         if (!progress_poll(true))
             sleep_for_news(barrier_has_passed, NULL);
+    job_is_drained = true;
     return 0;
+}
+
+/* A peer's flush may end only when this process has confirmed its frames. */
+static bool peers_may_await_us(void)
+{
+    for (int process = 0; process < processes.count; process++) {
+        const struct weft_peer *peer = processes.peers[process];
+        if (peer && !peer->error && peer->rails[0]->transport->flush &&
+            (!job_is_drained || process >= boot_job.size))
+            return true;
+    }
+    return false;
 }
 
 void engine_release(void)
@@ -155,5 +180,9 @@ void engine_release(void)
     if (--uses > 0)
         return;
     boot_set_finalized(true);
-    helper_stop();
+    lingering = peers_may_await_us();
+    if (lingering)
+        progress_hold();
+    else
+        helper_stop();
 }
