@@ -78,6 +78,7 @@ static int open_transports(int thread_level)
         .thread_level = ordinal_of(thread_level),
         .progress_thread = parameters.progress_thread,
         .hold = hold,
+        .keep_watch = helper_keep_watch,
     };
     wire_start(&host);
     TRY(processes_start(&host));
