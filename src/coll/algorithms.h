@@ -19,6 +19,7 @@ enum { ALLTOALL_LINEAR = 1, ALLTOALL_PAIRWISE, ALLTOALL_BRUCK };
 enum { REDUCE_TREE = 1, REDUCE_HALVING, REDUCE_HOSTS };
 enum { ALLREDUCE_DOUBLING = 1, ALLREDUCE_HALVING, ALLREDUCE_LINEAR, ALLREDUCE_HOSTS };
 enum { REDUCE_SCATTER_LINEAR = 1, REDUCE_SCATTER_HALVING };
+enum { SCAN_DOUBLING = 1, SCAN_LINEAR };
 
 /* Whole calls. */
 void plan_intra(struct plan *plan, const struct team *team, const struct collective *call);
@@ -60,6 +61,9 @@ void plan_fan_in(struct plan *plan, const struct team *team);
 
 /* Down the binomial tree from member 0, even if the data is empty. */
 void plan_fan_out(struct plan *plan, const struct team *team, struct span data);
+
+/* Whether blocks go through a tree, given coll_gather or coll_scatter. */
+bool gather_takes_tree(int64_t forced, const struct team *team, int64_t block_size);
 
 /* One block from or to each member but `except`, which may be -1. */
 void plan_collect(struct plan *plan, const struct team *team, const struct blocks *all, int except);

@@ -120,7 +120,7 @@ static void scatter_by_tree(struct plan *plan, const struct subtree *subtree,
     plan_wait(plan);
 }
 
-static bool takes_tree(int64_t forced, const struct team *team, int64_t block_size)
+bool gather_takes_tree(int64_t forced, const struct team *team, int64_t block_size)
 {
     if (block_size == 0)
         return false;
@@ -133,7 +133,7 @@ void plan_gather(struct plan *plan, const struct team *team, struct span own,
                  const struct blocks *all, int root)
 {
     int64_t block_size = span_bytes(team->rank == root ? all->first : own);
-    if (takes_tree(parameters.coll_gather, team, block_size)) {
+    if (gather_takes_tree(parameters.coll_gather, team, block_size)) {
         struct subtree subtree = subtree_create(plan, team, root, block_size);
         gather_by_tree(plan, &subtree, own, all, root);
     } else {
@@ -145,7 +145,7 @@ void plan_scatter(struct plan *plan, const struct team *team, const struct block
                   struct span own, int root)
 {
     int64_t block_size = span_bytes(team->rank == root ? all->first : own);
-    if (takes_tree(parameters.coll_scatter, team, block_size)) {
+    if (gather_takes_tree(parameters.coll_scatter, team, block_size)) {
         struct subtree subtree = subtree_create(plan, team, root, block_size);
         scatter_by_tree(plan, &subtree, all, own, root);
     } else {

@@ -1,4 +1,5 @@
 /* Collectives on intercommunicators. Rank 0 of each group speaks for it where data is combined. */
+#include "base/parameter.h"
 #include "coll/algorithms.h"
 
 struct groups {
@@ -23,15 +24,50 @@ static struct span reduce_to_leader(const struct groups *groups, struct span inp
     return result;
 }
 
-static void allgather(const struct groups *groups, struct span own, struct span first)
+/* Room at the leader for a packed block of each member. */
+static struct span leader_room(const struct groups *groups, struct span own)
 {
     const struct team *local = groups->local;
-    struct span ours = plan_bytes(groups->plan, local->rank ? 0 : local->size * span_bytes(own));
-    struct span theirs = span_slice(first, 0, groups->remote->size * first.count);
-    plan_gather(groups->plan, local, own,
+    return plan_bytes(groups->plan, local->rank ? 0 : local->size * span_bytes(own));
+}
+
+static struct span gather_to_leader(const struct groups *groups, struct span own)
+{
+    struct span ours = leader_room(groups, own);
+    plan_gather(groups->plan, groups->local, own,
                 &(struct blocks){.first = span_slice(ours, 0, span_bytes(own))}, 0);
-    swap_at_leaders(groups, ours, theirs);
-    plan_bcast(groups->plan, local, theirs, 0);
+    return ours;
+}
+
+static void scatter_from_leader(const struct groups *groups, struct span own, int root)
+{
+    struct span ours = leader_room(groups, own);
+    if (groups->local->rank == 0)
+        plan_receive(groups->plan, groups->remote, root, ours);
+    plan_wait(groups->plan);
+    plan_scatter(groups->plan, groups->local,
+                 &(struct blocks){.first = span_slice(ours, 0, span_bytes(own))}, own, 0);
+}
+
+static struct span all_blocks(const struct team *team, struct span first)
+{
+    return span_slice(first, 0, team->size * first.count);
+}
+
+/* Whether the blocks of a gather or scatter pass through the leader of the group that has them. */
+static bool passes_leader(enum collective_kind kind, const struct team *team, struct span block)
+{
+    if (kind != COLL_GATHER && kind != COLL_SCATTER)
+        return false;
+    return gather_takes_tree(kind == COLL_GATHER ? parameters.coll_gather : parameters.coll_scatter,
+                             team, span_bytes(block));
+}
+
+static void allgather(const struct groups *groups, struct span own, struct span first)
+{
+    struct span theirs = all_blocks(groups->remote, first);
+    swap_at_leaders(groups, gather_to_leader(groups, own), theirs);
+    plan_bcast(groups->plan, groups->local, theirs, 0);
 }
 
 /* Only the other group knows the sizes of this one's blocks, so its leader collects them. */
@@ -80,8 +116,12 @@ static void as_root(struct plan *plan, const struct team *remote, const struct c
         plan_send_block(plan, remote, 0, call->receive.first);
     else if (call->kind == COLL_REDUCE)
         plan_receive_block(plan, remote, 0, call->receive.first);
+    else if (call->kind == COLL_GATHER && passes_leader(call->kind, remote, call->receive.first))
+        plan_receive(plan, remote, 0, all_blocks(remote, call->receive.first));
     else if (call->kind == COLL_GATHER || call->kind == COLL_GATHERV)
         plan_collect(plan, remote, &call->receive, -1);
+    else if (passes_leader(call->kind, remote, call->send.first))
+        plan_send(plan, remote, 0, all_blocks(remote, call->send.first));
     else
         plan_deal(plan, remote, &call->send, -1);
 }
@@ -105,11 +145,16 @@ static void as_member(const struct groups *groups, const struct collective *call
         break;
     case COLL_GATHER:
     case COLL_GATHERV:
+        if (passes_leader(call->kind, local, send))
+            send = gather_to_leader(groups, send); /* which is empty on the others */
         plan_send_block(plan, remote, call->root, send);
         break;
     case COLL_SCATTER:
     case COLL_SCATTERV:
-        plan_receive_block(plan, remote, call->root, receive);
+        if (passes_leader(call->kind, local, receive))
+            scatter_from_leader(groups, receive, call->root);
+        else
+            plan_receive_block(plan, remote, call->root, receive);
         break;
     case COLL_ALLGATHER:
         allgather(groups, send, receive);

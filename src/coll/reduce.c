@@ -1,47 +1,10 @@
-/* Reductions. Those that halve the data are in halving.c. */
+/* Reductions. Those that halve the data are in halving.c, and scans in scan.c. */
 #include "base/parameter.h"
 #include "coll/algorithms.h"
 #include "coll/halving.h"
+#include "coll/operands.h"
 
 enum { LONG_REDUCTION = 16 * KIB, LONG_ROOTED_REDUCTION = 128 * KIB, MOST_FOR_LINEAR = 16 };
-
-/* The result for a growing subtree. It moves between two scratch buffers so that it is never
- * written over a left operand, which a user's op cannot do. */
-struct partial {
-    struct span value, rooms[2];
-    int room_count;
-    int place; /* which room holds the value, or -1 while it is still the input */
-};
-
-static struct partial partial_create(struct span input)
-{
-    return (struct partial){.value = input, .place = -1};
-}
-
-static struct span partial_room(struct plan *plan, struct partial *partial, int room)
-{
-    while (partial->room_count <= room)
-        partial->rooms[partial->room_count++] = plan_like(plan, partial->value);
-    return partial->rooms[room];
-}
-
-/* Where the next operand is to be received. */
-static struct span partial_inbox(struct plan *plan, struct partial *partial)
-{
-    return partial_room(plan, partial, partial->place == 0);
-}
-
-/* Joins what is in the inbox, which stays intact if it is the left operand. The result goes to
- * `output` if that is given. */
-static void partial_join(struct plan *plan, struct partial *partial, bool inbox_is_left,
-                         const struct span *output)
-{
-    struct span own = partial->value, other = partial_inbox(plan, partial);
-    int inbox = partial->place == 0;
-    partial->place = inbox_is_left ? !inbox : inbox;
-    partial->value = output ? *output : partial_room(plan, partial, partial->place);
-    plan_reduce(plan, inbox_is_left ? other : own, inbox_is_left ? own : other, partial->value);
-}
 
 /* The root holds the result of every subtree that it is in, and the first member that of others. */
 static int holder(int first, int size, int root)
@@ -110,8 +73,8 @@ static void allreduce_by_doubling(struct plan *plan, const struct team *team, st
 
 /* One piece from every member. All but this member's own are in scratch memory, evenly spaced. */
 struct operands {
-    struct span own, first;
-    uintptr_t spacing;
+    struct span own;
+    struct column others;
     int rank;
 };
 
@@ -119,9 +82,7 @@ static struct span operand_of(const struct operands *operands, int member)
 {
     if (member == operands->rank)
         return operands->own;
-    struct span operand = operands->first;
-    operand.address += (member - (member > operands->rank)) * operands->spacing;
-    return operand;
+    return column_at(&operands->others, member - (member > operands->rank));
 }
 
 static struct span fold(struct plan *plan, const struct operands *operands, int first, int count,
@@ -143,10 +104,7 @@ static void reduce_scatter_linearly(struct plan *plan, const struct team *team, 
 {
     int rank = team->rank;
     struct operands operands = {.own = span_pieces(input, cuts, rank, rank + 1), .rank = rank};
-    size_t used = plan->scratch_size;
-    operands.first = plan_like(plan, operands.own);
-    operands.spacing = plan->scratch_size - used;
-    plan_bytes(plan, (int64_t)operands.spacing * (team->size - 2));
+    operands.others = column_create(plan, operands.own, team->size - 1);
 
     for (int turn = 1; turn < team->size; turn++) {
         int source = team_wrap(team, rank - turn), destination = team_wrap(team, rank + turn);
@@ -267,37 +225,4 @@ void plan_reduce_scatter(struct plan *plan, const struct team *team, struct span
     struct span result = span_starts_with(input, output) ? plan_like(plan, output) : output;
     reduce_scatter_linearly(plan, team, input, cuts, result);
     plan_copy(plan, result, output);
-}
-
-/* Partners swap the results of their subtrees, and the upper one puts the lower's before its
- * prefix. So each prefix is the fixed tree of the members that it covers. */
-void plan_scan(struct plan *plan, const struct team *team, struct span input, struct span output,
-               bool inclusive)
-{
-    struct partial subtree = partial_create(input);
-    const struct span *prefix = inclusive ? &input : NULL;
-    for (int half = 1; half < team->size && span_bytes(input) > 0; half *= 2) {
-        int partner = team->rank ^ half;
-        if (partner >= team->size)
-            continue;
-        bool is_upper = partner < team->rank;
-        bool more_follow = (team->rank | (2 * half - 1)) + 1 < team->size;
-        struct span inbox = partial_inbox(plan, &subtree);
-        if (!is_upper || more_follow)
-            plan_send(plan, team, partner, subtree.value);
-        if (is_upper || more_follow)
-            plan_receive(plan, team, partner, inbox);
-        plan_wait(plan);
-        if (more_follow)
-            partial_join(plan, &subtree, is_upper, NULL);
-        if (!is_upper)
-            continue;
-        if (prefix)
-            plan_reduce(plan, inbox, *prefix, output);
-        else
-            plan_copy(plan, inbox, output);
-        prefix = &output;
-    }
-    if (prefix)
-        plan_copy(plan, *prefix, output);
 }

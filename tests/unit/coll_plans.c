@@ -163,6 +163,7 @@ static void draw_algorithms(void)
     parameters.coll_reduce = random_below(REDUCE_HOSTS + 1);
     parameters.coll_allreduce = random_below(ALLREDUCE_HOSTS + 1);
     parameters.coll_reduce_scatter = random_below(REDUCE_SCATTER_HALVING + 1);
+    parameters.coll_scan = random_below(SCAN_LINEAR + 1);
 }
 
 /* Returns how many words a buffer needs. */
