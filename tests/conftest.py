@@ -85,6 +85,7 @@ class ProgramRun(pytest.Item):
         super().__init__(**others)
         self.ranks = ranks
         self.settings = dict(setting.split("=", 1) for setting in settings)
+        self.settings.setdefault("WEFT_CHECK_SKIP", ",".join(self.parent.words("errs")))
 
     def runtest(self):
         seconds = max(map(int, self.parent.words("seconds")), default=TIME_LIMIT)

@@ -9,6 +9,7 @@ from pathlib import Path
 # From the top down.
 LAYERS = [
     "api",
+    "check",
     "rma",
     "io",
     "comm",

@@ -11,6 +11,8 @@ int refuse_not_running(void)
 
 int entry_fail(int error, const char *name, enum object_kind kind, uintptr_t owner)
 {
+    if (checking())
+        check_error(error);
     struct object *object =
         kind == OBJECT_REQUEST ? request_errhandler_owner(&kind) : handle_find(kind, owner);
     /* Only files have a handler for errors without an object. */

@@ -15,6 +15,7 @@
 #include "api/handles.h"
 #include "api/status.h"
 #include "api/values.h"
+#include "check/check.h"
 #include "comm/profile/traffic.h"
 #include "core/call.h"
 #include "core/lane.h"

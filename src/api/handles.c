@@ -1,6 +1,7 @@
 #include "api/handles.h"
 
 #include "api/values.h"
+#include "check/check.h"
 
 #include <inttypes.h>
 
@@ -57,6 +58,7 @@ int refuse_handle(enum object_kind kind, uintptr_t handle, const char *name, int
 
     uintptr_t shown = sizeof(stored_handle) == sizeof(int) ? (uint32_t)handle : handle;
     uint32_t index = handle_index(kind, handle);
+    check_handle_refused(kind, index);
     if (index >= OBJECT_FIRST_DYNAMIC)
         return fail(class, "%s is %#" PRIxPTR ", a stale %s; do not use a handle after it is freed",
                     label.text, shown, noun);

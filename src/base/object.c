@@ -24,6 +24,8 @@ struct object_table object_tables[OBJECT_KINDS] = {
     TABLE(OBJECT_REQUEST), TABLE(OBJECT_SESSION),  TABLE(OBJECT_WINDOW),
 };
 
+uint32_t object_quarantine;
+
 static void store(enum object_kind kind, uint32_t index, struct object *object)
 {
     atomic_store_explicit(&object_tables[kind].slots[index], object, memory_order_relaxed);
@@ -61,6 +63,9 @@ int object_register(enum object_kind kind, struct object *object)
     if (ledger->used >= (object_tables[kind].capacity - OBJECT_FIRST_DYNAMIC) / 4 * 3)
         TRY(grow(kind));
     do {
+        if (ledger->cursor + 1 == object_tables[kind].capacity &&
+            object_tables[kind].capacity < object_quarantine)
+            TRY(grow(kind));
         ledger->cursor++;
         if (ledger->cursor < OBJECT_FIRST_DYNAMIC || ledger->cursor == object_tables[kind].capacity)
             ledger->cursor = OBJECT_FIRST_DYNAMIC;
@@ -69,6 +74,15 @@ int object_register(enum object_kind kind, struct object *object)
     *object = (struct object){.index = ledger->cursor, .references = 1};
     store(kind, object->index, object);
     return 0;
+}
+
+void object_renumber(enum object_kind kind, struct object *object)
+{
+    struct object old = *object;
+    if (object_register(kind, object) != 0)
+        return;
+    object->references = old.references;
+    object_unregister(kind, &old);
 }
 
 void object_unregister(enum object_kind kind, struct object *object)

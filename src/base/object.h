@@ -62,5 +62,11 @@ void object_predefine(enum object_kind kind, struct object *object, uint32_t ind
 /* Gives the object an index and one reference. */
 int object_register(enum object_kind kind, struct object *object);
 
+/* Moves an object to another index, so that its handles are invalid; unless memory has run out. */
+void object_renumber(enum object_kind kind, struct object *object);
+
+/* A table grows to this size before it gives out an index for the second time. */
+extern uint32_t object_quarantine;
+
 /* Frees the object's index, after which its handles are invalid. */
 void object_unregister(enum object_kind kind, struct object *object);

@@ -139,6 +139,13 @@ void boot_set_finalized(bool finalized)
         method->set_finalized(finalized);
 }
 
+bool boot_tell_finding(uint64_t key, const char *text)
+{
+    if (method == &boot_own)
+        own_tell_finding(key, text);
+    return method == &boot_own;
+}
+
 void boot_abort(int status)
 {
     /* Only eight bits reach the parent, and a failure must not look like success. */

@@ -51,5 +51,11 @@ bool boot_poll(void);
  * calls this when its last session ends, and when a new one begins. */
 void boot_set_finalized(bool finalized);
 
+enum { BOOT_FINDING_LIMIT = 1500, STATUS_OF_FINDINGS = 66 };
+
+/* Hands a finding of `--check` to the launcher, which prints one for each key, and makes the job's
+ * exit status tell of them. False if this launcher cannot. */
+bool boot_tell_finding(uint64_t key, const char *text);
+
 /* Ends the whole job with this exit status. The reason has been printed. Works at any time. */
 _Noreturn void boot_abort(int status);

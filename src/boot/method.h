@@ -22,6 +22,8 @@ extern struct boot_state {
 
 extern const struct boot_method boot_own, boot_pmi, boot_pmix, boot_single;
 
+void own_tell_finding(uint64_t key, const char *text);
+
 /* Waits for a socket as needed. False if its other end has gone. */
 bool boot_send(int descriptor, const void *bytes, size_t size);
 

@@ -190,6 +190,17 @@ static void set_finalized(bool finalized)
     tell(MESSAGE_FINALIZED, boot_job.rank, &(int32_t){finalized}, sizeof(int32_t));
 }
 
+void own_tell_finding(uint64_t key, const char *text)
+{
+    struct {
+        uint64_t key;
+        char text[BOOT_FINDING_LIMIT];
+    } finding = {.key = key};
+    size_t length = strnlen(text, sizeof finding.text);
+    memcpy(finding.text, text, length);
+    tell(MESSAGE_FINDING, PARTY_LAUNCHER, &finding, sizeof key + length);
+}
+
 static void abort_job(int status)
 {
     try_to_tell(MESSAGE_ABORT, PARTY_LAUNCHER, &(int32_t){status}, sizeof(int32_t));

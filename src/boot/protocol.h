@@ -43,6 +43,8 @@ enum message_type {
     MESSAGE_JOB,  /* see job_encode */
     MESSAGE_DONE, /* all ranks here and below have ended, and their output has been sent */
     MESSAGE_HEARTBEAT,
+
+    MESSAGE_FINDING, /* from a rank: a uint64_t key, then text; see boot_tell_finding */
 };
 
 /* Leads every message. */

@@ -3,7 +3,8 @@
 
 #include "coll/shared.h"
 
-/* `description` makes a struct collective of the parameters that follow it. */
+/* `description` makes a struct collective of the parameters that follow it, which `--check`
+ * also asks for. */
 #define THREE_FORMS(name, description, ...)                                                        \
     int weft_##name(__VA_ARGS__)                                                                   \
     {                                                                                              \
@@ -19,6 +20,11 @@
     int weft_##name##_init(__VA_ARGS__, struct request **request)                                  \
     {                                                                                              \
         return collective_prepare(description, comm, request);                                     \
+    }                                                                                              \
+    struct collective describe_##name(__VA_ARGS__)                                                 \
+    {                                                                                              \
+        (void)comm;                                                                                \
+        return *description;                                                                       \
     }
 
 #define CALL(...) (&(const struct collective){__VA_ARGS__})

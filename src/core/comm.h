@@ -27,6 +27,7 @@ struct comm {
     unsigned assertions;                  /* the hints that are true; see comm/properties.c */
     struct collective_state *collectives; /* kept by coll; NULL until it is needed */
     uint32_t collective_count;            /* kept by coll */
+    uint32_t checked_collectives;         /* kept by check */
     void (*destroy)(struct comm *comm);   /* must not wait or call the program */
 };
 HOLDS_ERRHANDLER(struct comm);

@@ -9,6 +9,12 @@
 #include "core/progress.h"
 #include "transport/transport.h"
 
+/* See p2p/stamp.h. */
+struct stamp {
+    const struct postmark *postmark;
+    uint32_t number;
+};
+
 struct weft_peer {
     struct weft_endpoint *rails[WEFT_RAIL_LIMIT]; /* all of one transport */
     int rail_count;
@@ -18,6 +24,7 @@ struct weft_peer {
 
     /* Kept by p2p. */
     uint32_t next_sequence, expected_sequence;
+    struct stamp stamp;  /* for the messages that come from it next */
     int64_t credit;      /* eager bytes that we may still send */
     int64_t credit_owed; /* eager bytes that we have consumed and not yet reported */
     struct list backlog; /* frames that found no room */

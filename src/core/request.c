@@ -20,6 +20,8 @@ struct pool request_pool = {
 };
 
 uint64_t failed_requests;
+const struct site *receiving_site;
+void (*request_reported)(struct request *request, bool is_last);
 static struct list freed = LIST_EMPTY(freed);
 
 static struct {

@@ -38,7 +38,8 @@ struct request {
     /* Optional. Runs on completion, perhaps inside a frame's handler or on the helper thread, so it
      * may start operations and defer tasks, but not wait or call the program. */
     void (*on_complete)(struct request *request);
-    void *state; /* for whoever made the request */
+    void *state;           /* for whoever made the request */
+    struct flight *flight; /* kept by check; NULL in the pool, and unset outside it */
 
     /* A send or a receive. */
     struct comm *comm;
@@ -47,6 +48,7 @@ struct request {
     int64_t size;  /* packed bytes */
     int rank, tag; /* as given, perhaps wildcards */
     int channel;
+    const struct site *site;   /* of a receive: receiving_site when it was posted */
     struct transfer *transfer; /* once there is one */
     struct list link;          /* among the posted receives; next is NULL when it is not posted */
     struct list key_link;
@@ -55,6 +57,10 @@ struct request {
 
 extern struct pool request_pool;
 extern uint64_t failed_requests; /* so far */
+
+/* Set by check. The hook runs when a wait or test reports a request that has a `flight`. */
+extern const struct site *receiving_site;
+extern void (*request_reported)(struct request *request, bool is_last);
 
 /* Readies a request that the caller has on its stack or inside its own record. */
 static inline void request_prepare(struct request *request)

@@ -73,6 +73,7 @@ struct datatype {
     int64_t elements;             /* basic ones in one element; a pair has two */
     int64_t external_size;        /* of one element in external32 */
     struct attribute *attributes; /* kept by core/attribute.h */
+    uint64_t fingerprint;         /* kept by check/fingerprint.h; 0 until it is needed */
 
     /* The rest concerns this layer alone. */
     struct loop stream;  /* as many elements as a buffer may hold; its count means nothing */

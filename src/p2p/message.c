@@ -13,6 +13,8 @@ static int64_t stored_bytes; /* in unexpected messages, with their overhead */
 
 static bool refusing; /* the program will post no more receives */
 
+struct stamp_hooks stamp_hooks;
+
 int truncation_error(const struct request *request, int64_t size)
 {
     const char *advice = request->channel == CHANNEL_USER
@@ -50,6 +52,7 @@ static struct message *create(struct weft_peer *peer, const struct envelope *env
     message->arrival.tag = envelope->tag;
     message->peer = peer;
     message->size = size;
+    message->stamp = stamp_of(peer, envelope);
     message->data = NULL;
     message->send_id = 0;
     message->credit = 0;
@@ -57,6 +60,12 @@ static struct message *create(struct weft_peer *peer, const struct envelope *env
     message->error = 0;
     message->claimant = NULL;
     return message;
+}
+
+static void settle_stamp(struct message *message, const struct request *receive)
+{
+    stamp_settle(message->peer, message->stamp, receive, message->arrival.tag, message->size);
+    message->stamp.postmark = NULL;
 }
 
 static bool make_room(struct message *message)
@@ -91,6 +100,8 @@ int message_store(struct weft_peer *peer, struct match_queues *queues,
     struct message *message = create(peer, envelope, (int64_t)payload->size);
     if (!message || !make_room(message))
         return refuse(message);
+    if (UNLIKELY(refusing))
+        settle_stamp(message, NULL);
     message->credit = credit;
     payload_pack(payload, message->data);
     match_add_unexpected(queues, &message->arrival);
@@ -108,7 +119,10 @@ static int handle_eager(struct weft_peer *peer, const void *header, const void *
         if (UNLIKELY(!request))
             return message_store(peer, queues, envelope,
                                  &(struct payload){.buffer = data, .size = size}, credit);
+        stamp_settle_arrival(peer, envelope, request, (int64_t)size);
         receive_bytes(request, envelope->source, envelope->tag, data, (int64_t)size);
+    } else {
+        stamp_settle_arrival(peer, envelope, NULL, (int64_t)size);
     }
     credit_repay(peer, credit);
     return 0;
@@ -185,6 +199,7 @@ static int accept_announced(struct weft_peer *peer, const struct announcement *a
 {
     const struct envelope *envelope = &announcement->envelope;
     struct transfer *transfer;
+    stamp_settle_arrival(peer, envelope, request, announcement->size);
     TRY(transfer_to(request, peer, envelope->source, envelope->tag, announcement->size, &transfer));
     if (announcement->flags & DATA_FOLLOWS) {
         release_sender(peer, announcement->send_id, announcement->size);
@@ -270,6 +285,7 @@ static NOINLINE void pull(struct message *message, struct request *request)
 
 NOINLINE void message_receive(struct message *message, struct request *request)
 {
+    settle_stamp(message, request);
     if (UNLIKELY(!message->data)) {
         pull(message, request);
         return;
@@ -289,6 +305,7 @@ NOINLINE void message_receive(struct message *message, struct request *request)
 
 void message_drop(struct message *message)
 {
+    settle_stamp(message, NULL);
     message->dropped = true;
     if (!message->filling) {
         release_sender(message->peer, message->send_id, message->size);

@@ -4,6 +4,7 @@
 #include "p2p/credit.h"
 #include "p2p/match.h"
 #include "p2p/protocol.h"
+#include "p2p/stamp.h"
 
 enum { MESSAGE_INLINE_SIZE = 40 };
 
@@ -13,8 +14,9 @@ struct message {
     struct arrival arrival;
     struct weft_peer *peer;
     int64_t size;
-    char *data;       /* NULL while the sender has it */
-    uint64_t send_id; /* not 0 while the sender waits for an answer */
+    struct stamp stamp; /* until it is settled */
+    char *data;         /* NULL while the sender has it */
+    uint64_t send_id;   /* not 0 while the sender waits for an answer */
     uint64_t address;
     int64_t credit; /* to repay */
     bool filling;   /* `data` is still arriving */
@@ -59,6 +61,7 @@ static ALWAYS_INLINE void receive_short(struct weft_peer *peer, struct request *
                                         const struct envelope *envelope, const void *data,
                                         size_t size)
 {
+    stamp_settle_arrival(peer, envelope, request, (int64_t)size);
     request->status.source = envelope->source;
     request->status.tag = envelope->tag;
     request->status.bytes = (int64_t)size;

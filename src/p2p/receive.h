@@ -17,6 +17,7 @@ static inline int receive_describe(void *buffer, int64_t count, struct datatype 
     request->rank = rank;
     request->tag = tag;
     request->channel = channel;
+    request->site = receiving_site;
     request->link.next = NULL;
     if (UNLIKELY(rank == WEFT_PROC_NULL)) {
         request->status.source = WEFT_PROC_NULL;

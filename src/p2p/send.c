@@ -80,6 +80,7 @@ static ALWAYS_INLINE bool copy_to_posted(const struct send *send)
     struct request *receive = LIKELY(queues) ? match_take_posted(queues, source, tag) : NULL;
     if (!receive)
         return false;
+    stamp_settle_arrival(send->peer, &send->envelope, receive, (int64_t)payload->size);
     int error = receive_accept(receive, source, tag, (int64_t)payload->size);
     int64_t size = receive->status.bytes;
     if (LIKELY(size <= CACHE_LINE && payload->type->contiguous && receive->type->contiguous))

@@ -97,6 +97,8 @@ static NOINLINE int conclude_any(enum manner manner, struct request **handle, st
         int error = class->dispose(request);
         request->status.error = error ? error : request->status.error;
     }
+    if (UNLIKELY(request->flight))
+        request_reported(request, manner != INSPECT && !class->start);
     if (status)
         *status = request->status;
     int error = request->status.error;
@@ -124,7 +126,7 @@ static ALWAYS_INLINE int conclude(enum manner manner, struct request **handle,
 {
     struct request *request = *handle;
     if (UNLIKELY(manner == INSPECT || !request || !is_plain(request->class) ||
-                 request->status.error))
+                 request->status.error || request->flight))
         return conclude_any(manner, handle, status, blame);
     if (status)
         *status = request->status;

@@ -20,6 +20,7 @@ enum frame_kind {
     FRAME_CREDIT,
     /* Others number their kinds from these, up to the next. */
     FRAME_FIRST_REGISTERED = 16,
+    FRAME_FIRST_CHECK = 24,
     FRAME_FIRST_COMM = 32,
     FRAME_FIRST_RMA = 48,
     FRAME_FIRST_WATCH = 80,

@@ -82,10 +82,10 @@ static int start_message(struct bulk *bulk, const struct typed_buffer *buffer, i
     request->on_complete = on_complete;
     request->state = bulk;
     bulk->unfinished++;
-    int error =
-        sending
-            ? p2p_start_send(start, count, bulk->type, rank, tag, comm, CHANNEL_USER, 0, request)
-            : p2p_start_receive(start, count, bulk->type, rank, tag, comm, CHANNEL_USER, request);
+    int error = sending ? p2p_start_send(start, count, bulk->type, rank, tag, comm,
+                                         CHANNEL_INTERNAL, 0, request)
+                        : p2p_start_receive(start, count, bulk->type, rank, tag, comm,
+                                            CHANNEL_INTERNAL, request);
     bulk->unfinished -= error != 0;
     return error;
 }

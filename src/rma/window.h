@@ -92,7 +92,8 @@ struct window {
     struct comm *comm; /* the window's own */
     struct list link;  /* among the open windows */
 
-    bool fenced;     /* a fence has opened an epoch */
+    bool fenced;                 /* a fence has opened an epoch */
+    const struct site *unfenced; /* kept by check: a call in that epoch */
     bool locked_all; /* otherwise `locks` counts the members that MPI_Win_lock has opened */
     int locks;
     int *started, started_count; /* the ranks of MPI_Win_start; NULL outside its epoch */

@@ -4,10 +4,11 @@ See src/core/observers.h. The arguments have been checked and converted, and the
 """
 
 from .arguments import Argument
+from .checking import checked_call
 from .functions import Function
 from .profiling import profiled
 
 
 def observed_call(function: Function, arguments: list[Argument], call: str) -> list[str]:
     """`call` is the statement that calls the core function and sets `error`."""
-    return profiled(function, arguments, [call])
+    return profiled(function, arguments, checked_call(function, arguments, call))

@@ -1,8 +1,10 @@
 #include "cli/mpiexec/launcher.h"
 
+#include "boot/boot.h"
 #include "boot/contact.h"
 #include "cli/mpiexec/agent.h"
 #include "cli/mpiexec/console.h"
+#include "cli/mpiexec/findings.h"
 #include "cli/mpiexec/input.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/process.h"
@@ -172,6 +174,8 @@ bool launcher_receive(const struct message *message)
         console_write(message);
         return true;
     }
+    if (message->type == MESSAGE_FINDING)
+        return findings_take(message);
     if (message->type == MESSAGE_FAILURE)
         return take_failure(message);
     return message->from >= 0 && take_news_of_rank(message);
@@ -238,6 +242,8 @@ int launcher_run(int time_limit_seconds, int grace_seconds)
     for (console_flush(); !agent_done(); console_flush())
         loop_turn();
     agent_finish();
+    if (findings_conclude() && exit_status == 0)
+        exit_status = STATUS_OF_FINDINGS;
     while (!console_flush() && !(impatient && grace_is_over))
         loop_turn();
     bool output_lost = !console_flush();

@@ -26,6 +26,7 @@ static const char help[] =
     "  --timeout SECONDS     end the job after this long; also MPIEXEC_TIMEOUT\n"
     "  --profile FILE.html   write a page that says where the job's time goes\n"
     "  --trace FILE.json     write a timeline of MPI calls, for Perfetto\n"
+    "  --check               look for mistakes in the program's use of MPI; also WEFT_CHECK=1\n"
     "  -v                    show where each rank runs, and the transports that it uses\n"
     "  --version, --help\n";
 
@@ -250,6 +251,11 @@ static void take_output_file(const struct use *use)
     free(absolute);
 }
 
+static void take_check(const struct use *use)
+{
+    options_set_parameter(use->options, "check", "on", use->name);
+}
+
 static void take_report(const struct use *use)
 {
     use->options->verbose = true;
@@ -300,6 +306,7 @@ static const struct option {
     {{"iface"}, 1, take_interface},
     {{"timeout"}, 1, take_time_limit},
     {{"profile", "trace"}, 1, take_output_file},
+    {{"check"}, 0, take_check},
     {{"verbose", "v"}, 0, take_verbose},
     {{"report-bindings", "display-map"}, 0, take_report},
     {{"help", "h"}, 0, take_help},

@@ -48,6 +48,7 @@ static bool rank_spoke(struct link *link, const struct message *message)
         rank->phase = finalized ? PHASE_FINALIZED : PHASE_ACTIVE;
         return true;
     case MESSAGE_ABORT:
+    case MESSAGE_FINDING:
         rank_drain_output(rank);
         return message->to == PARTY_LAUNCHER && route(message);
     case MESSAGE_BARRIER:

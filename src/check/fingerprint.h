@@ -1,0 +1,49 @@
+/* Comparing type signatures by polynomial hashes, which take a few words however long a signature
+ * is, and can be worked out for any prefix of it in a few steps.
+ *
+ * Basic types count as equal if they store the same kind of number in the same way, as MPI_LONG and
+ * MPI_INT64_T do. A type with MPI_BYTE or MPI_PACKED in it matches every other. */
+#pragma once
+
+#include "datatype/datatype.h"
+
+enum { UNIT_TEXT_SIZE = 120 };
+
+#define FINGERPRINT_OF_ANYTHING UINT64_MAX
+
+/* What the signature of any number of a type repeats: its basic type if it has only one, and
+ * otherwise the type itself. */
+struct unit {
+    uint64_t fingerprint;
+    int64_t size, elements;
+};
+
+static inline struct datatype *unit_type(struct datatype *type)
+{
+    return type->basic ? type->basic : type;
+}
+
+uint64_t fingerprint_compute(struct datatype *type);
+
+static inline uint64_t unit_fingerprint(struct datatype *type)
+{
+    type = unit_type(type);
+    return LIKELY(type->fingerprint) ? type->fingerprint : fingerprint_compute(type);
+}
+
+static inline struct unit unit_of(struct datatype *type)
+{
+    return (struct unit){unit_fingerprint(type), unit_type(type)->size, unit_type(type)->elements};
+}
+
+/* "MPI_INT", or "{MPI_INT, 3 x MPI_DOUBLE}". Returns `text`. */
+const char *unit_describe(struct datatype *type, char text[UNIT_TEXT_SIZE]);
+
+bool signature_agrees_slowly(const struct unit *sent, struct datatype *type, int64_t bytes);
+
+/* Whether `bytes` of whole units have the signature with which a buffer of the type begins. */
+static inline bool signature_agrees(const struct unit *sent, struct datatype *type, int64_t bytes)
+{
+    return LIKELY(sent->fingerprint == unit_fingerprint(type)) ||
+           signature_agrees_slowly(sent, type, bytes);
+}
