@@ -5,7 +5,7 @@ PYTEST = /usr/bin/python3 -m pytest -q
 export PREFIX
 
 .PHONY: all install package demo test test-heavy test-all fuzz bench lint parameters-page \
-	profile-picture clean
+	bench-cases bench-sweep profile-picture clean
 .NOTPARALLEL:
 
 all:
@@ -38,8 +38,15 @@ test-all: setup-test-all test test-heavy
 fuzz: setup-build setup-fuzz
 	tools/fuzz.sh $(TARGETS)
 
+# Each part fails if Weft is short of a target, which must not stop the other.
 bench: setup-build all
-	bench/yardstick.py $(CASES)
+	@$(MAKE) --no-print-directory --keep-going bench-cases $(if $(CASES),,bench-sweep)
+
+bench-cases:
+	bench/yardstick.py $(CASES) | bench/speed_chart.py build/speed.svg
+
+bench-sweep:
+	bench/sweep.py
 
 lint: setup-build setup-lint all
 	tools/check_layers.py

@@ -4,6 +4,7 @@
  * of several batches, per operation. Every case checks the data it moved. The "dirty" cases
  * write the whole send buffer and read the whole receive buffer each round, as applications
  * do: resending untouched buffers would time the cache and not the library.
+ * "sweep_N" is a ping-pong of N bytes, in shorter batches.
  */
 #include <mpi.h>
 #include <stdint.h>
@@ -12,7 +13,8 @@
 #include <string.h>
 
 enum { BATCHES = 5, WINDOW = 64, KIB = 1024, MIB = 1024 * 1024 };
-static const double BATCH_SECONDS = 0.01;
+enum { CASE_BUFFER_SIZE = 32 * MIB };
+static const double BATCH_SECONDS = 0.01, SWEEP_BATCH_SECONDS = 0.004;
 
 static int rank, size;
 static uint64_t *out, *in;
@@ -318,17 +320,38 @@ static int ascending(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static double measure(const struct timed_case *c)
+static void measure(const struct timed_case *c, double batch_seconds)
 {
     double operations, samples[BATCHES];
-    long rounds = 2;
+    long rounds = c->n > 4 * MIB ? 1 : 2;
     time_batch(c, rounds, &operations); /* first contact sets up connections */
-    while (time_batch(c, rounds, &operations) < BATCH_SECONDS)
+    while (time_batch(c, rounds, &operations) < batch_seconds)
         rounds *= 2;
     for (int b = 0; b < BATCHES; b++)
         samples[b] = time_batch(c, rounds, &operations) / operations;
     qsort(samples, BATCHES, sizeof *samples, ascending);
-    return samples[BATCHES / 2] * 1e6;
+    if (rank == 0)
+        printf("%s %.6g\n", c->name, samples[BATCHES / 2] * 1e6);
+    fflush(stdout);
+}
+
+/* The N of "sweep_N", or -1. */
+static int sweep_size(const char *name)
+{
+    return strncmp(name, "sweep_", 6) == 0 ? atoi(name + 6) : -1;
+}
+
+static void allocate_buffers(int count, char **names)
+{
+    long room = CASE_BUFFER_SIZE;
+    for (int a = 0; a < count; a++)
+        while (sweep_size(names[a]) > room)
+            room *= 2;
+    out = aligned_alloc(4096, room);
+    in = aligned_alloc(4096, room);
+    require(out && in, "allocation");
+    fill(out, room, 1);
+    fill(in, room, 1);
 }
 
 int main(int argc, char **argv)
@@ -338,22 +361,16 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     require(provided >= level && size >= 2, "start-up");
-    if (argc > 1) {
-        out = aligned_alloc(4096, 32 * MIB);
-        in = aligned_alloc(4096, 32 * MIB);
-        require(out && in, "allocation");
-        fill(out, 32 * MIB, 1);
-        fill(in, 32 * MIB, 1);
+    if (argc > 1)
+        allocate_buffers(argc - 1, argv + 1);
+    for (int a = 1; a < argc; a++) {
+        if (sweep_size(argv[a]) >= 0)
+            measure(&(struct timed_case){argv[a], pingpong, sweep_size(argv[a])},
+                    SWEEP_BATCH_SECONDS);
+        for (size_t k = 0; k < sizeof CASES / sizeof *CASES; k++)
+            if (strcmp(argv[a], CASES[k].name) == 0)
+                measure(&CASES[k], BATCH_SECONDS);
     }
-    for (int a = 1; a < argc; a++)
-        for (size_t k = 0; k < sizeof CASES / sizeof *CASES; k++) {
-            if (strcmp(argv[a], CASES[k].name) != 0)
-                continue;
-            double microseconds = measure(&CASES[k]);
-            if (rank == 0)
-                printf("%s %.6g\n", CASES[k].name, microseconds);
-            fflush(stdout);
-        }
     for (int w = 0; w < 2; w++)
         if (made[w])
             MPI_Win_free(&windows[w]);
