@@ -47,7 +47,7 @@ def events(weft, rank):
 def test_example_names_its_slow_rank_and_lines(weft, example):
     result = weft.mpiexec("-n", 3, *BOTH, example)
     assert f"wrote the profile to {weft.scratch}/p.html" in result.stderr
-    assert heading(page(weft)) == "The others wait for rank 2"
+    assert "<b>Rank 2</b> works for" in page(weft)
     lines = EXAMPLE.read_text().splitlines()
     line = next(number for number, text in enumerate(lines, 1) if "MPI_Allreduce" in text)
     assert re.search(rf"MPI_Allreduce</b>.*unbalanced\.c:{line}<.*<td>120<", page(weft))
@@ -213,6 +213,6 @@ def test_chromium_shows_a_page_of_1000_ranks(weft):
     assert heading(result.stdout) == "The others wait for rank 517"
     assert "<b>&lt;script&gt;alert(" in result.stdout
     assert not re.search("<script|<img", re.sub(r'title="[^"]*"', "", result.stdout))
-    assert re.findall(r'<section id="(\w+)"', result.stdout) == ["ranks", "sizes", "map", "sites"]
+    assert re.findall(r'<section id="(\w+)"', result.stdout) == ["ranks", "map", "sizes", "sites"]
     assert "CONSOLE" not in result.stderr  # such as a refusal to load something
     assert (weft.scratch / "p.png").stat().st_size > 20_000

@@ -10,6 +10,6 @@ build/bin/mpiexec -n 8 --profile "$scratch/report.html" "$scratch/unbalanced"
 # Root cannot use the sandbox, and the page is our own.
 chromium --headless --no-sandbox --disable-gpu --disable-background-networking --hide-scrollbars \
     --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir="$scratch/browser" --log-level=3 \
-    --window-size=1080,900 --force-device-scale-factor=1.5 --screenshot="$scratch/page.png" \
+    --window-size=1080,905 --force-device-scale-factor=1.5 --screenshot="$scratch/page.png" \
     "file://$scratch/report.html"
 pngquant --force --strip --nofs --output docs/profile.png 64 "$scratch/page.png"

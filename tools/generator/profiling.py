@@ -33,7 +33,7 @@ SOURCES = {
 
 
 def direction_of(function: Function, passed: dict[str, str]) -> str | None:
-    if "dest" in passed and "datatype" in passed or "sendtag" in passed:
+    if ("dest" in passed and "datatype" in passed) or "sendtag" in passed:
         return "TO_ONE"
     if "target_rank" in passed:
         return "FROM_ONE" if function.name in ("Get", "Rget") else "TO_ONE"

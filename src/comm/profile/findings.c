@@ -114,15 +114,22 @@ static bool waits_are_brief(const struct report *report)
     return brief > all / 2;
 }
 
-static void explain_common_waiting(FILE *out, const struct report *report,
-                                   const struct findings *findings)
+struct cause {
+    const char *heading, *advice;
+};
+
+static struct cause cause_of_common_waiting(const struct report *report)
 {
-    fprintf(out, "<p>Even the busiest rank waits for %s of the run. %s</p>\n",
-            as_percent(findings->common_waiting).text,
-            waits_are_brief(report)
-                ? "The waits are many and brief, so fewer and longer messages would help."
-                : "Either ranks depend on each other's results in turn, or a different one is late "
-                  "each time; a trace (<code>--trace</code>) shows which.");
+    if (report->crowded)
+        return (struct cause){"The ranks wait for CPUs",
+                              "Much of that is for ranks that have no CPU at the time."};
+    if (waits_are_brief(report))
+        return (struct cause){
+            "The latency of many messages limits this job",
+            "The waits are many and brief, so fewer and longer messages would help."};
+    return (struct cause){"The ranks take turns waiting for each other",
+                          "Either ranks need each other's results in turn, or a different one is "
+                          "late each time; a trace (<code>--trace</code>) shows which."};
 }
 
 static void explain_transfer(FILE *out, const struct report *report)
@@ -161,9 +168,7 @@ static void write_heading(FILE *out, const struct report *report, const struct f
     } else if (worst == transfer) {
         fputs("Moving data is this job's main cost in MPI", out);
     } else if (worst == findings->common_waiting) {
-        fputs(waits_are_brief(report) ? "The latency of many messages limits this job"
-                                      : "The ranks take turns waiting for each other",
-              out);
+        fputs(cause_of_common_waiting(report).heading, out);
     } else if (findings->slow_count > 0) {
         fputs("The others wait for ", out);
         name_slow_ranks(out, report, findings);
@@ -183,7 +188,8 @@ void findings_write(FILE *out, const struct report *report, const struct finding
     if (findings->slow_count > 0 || findings->imbalance >= NOTABLE)
         explain_imbalance(out, report, findings);
     if (findings->common_waiting >= NOTABLE)
-        explain_common_waiting(out, report, findings);
+        fprintf(out, "<p>Even the busiest rank waits for %s of the run. %s</p>\n",
+                as_percent(findings->common_waiting).text, cause_of_common_waiting(report).advice);
     if (report_share(report, report->transfer) >= NOTABLE)
         explain_transfer(out, report);
     if (report->costliest_count > 0)

@@ -5,8 +5,9 @@
 enum { SIDE = 300, MARGIN = 44 }; /* in the picture's own units */
 enum { MOST_LABELS = 8, MOST_RANKS_WITH_TIPS = 24 };
 
-/* From the most traffic down. Each stands for a quarter as much as the one before. */
-static const char *const shades[] = {"#12356b", "#2160ad", "#4f8fd6", "#8fbbe8", "#c6dcf4"};
+/* From the most traffic down. Each stands for half as much as the one before. */
+static const char *const shades[] = {"#0f2c5c", "#1c559c", "#3d7fca",
+                                     "#6fa5df", "#9fc4ec", "#c9ddf4"};
 enum { SHADES = COUNT_OF(shades) };
 
 struct map {
@@ -18,7 +19,7 @@ struct map {
 
 static int64_t top_of_shade(const struct map *map, int shade)
 {
-    return map->most >> 2 * shade;
+    return map->most >> shade;
 }
 
 static int shade_of(const struct map *map, int64_t bytes)
@@ -66,10 +67,10 @@ static void write_axes(FILE *out, const struct map *map)
 
 static void write_key(FILE *out, const struct report *report, const struct map *map)
 {
-    fputs("<p class=key>Up to", out);
+    fputs("<p class=scale>", out);
     for (int shade = SHADES - 1; shade >= 0; shade--)
         if (top_of_shade(map, shade) > 0)
-            fprintf(out, " <span><i style='background:%s'></i>%s</span>", shades[shade],
+            fprintf(out, "<span style='border-color:%s'>%s</span>", shades[shade],
                     as_bytes(top_of_shade(map, shade)).text);
     fputs("</p>\n<p class=note>", out);
     if (map->step > 1)

@@ -14,7 +14,7 @@ static const char head[] =
     "style-src 'unsafe-inline'\">\n"
     "<meta name=viewport content='width=device-width,initial-scale=1'>\n"
     "<style>\n"
-    "body{font:15px/1.45 system-ui,Inter,sans-serif;color:#1b2330;background:#f3f5f8;margin:0}\n"
+    "body{font:15px/1.45 Inter,system-ui,sans-serif;color:#1b2330;background:#f3f5f8;margin:0}\n"
     "main{max-width:1080px;margin:auto;padding:22px 20px;display:grid;gap:14px;"
     "grid-template-columns:minmax(0,3fr) minmax(0,2fr)}\n"
     "@media(max-width:760px){main{grid-template-columns:minmax(0,1fr)}}\n"
@@ -28,7 +28,8 @@ static const char head[] =
     "p{margin:3px 0}\n"
     "code{font:.9em ui-monospace,monospace;overflow-wrap:anywhere}\n"
     ".note,.key,th,footer{color:#5b6675;font-size:12.5px;font-weight:400}\n"
-    ".key span{white-space:nowrap;margin-right:6px}\n"
+    ".scale{display:flex;margin:10px 0 6px;font-size:10.5px;color:#5b6675}\n"
+    ".scale span{flex:1;border-top:9px solid;text-align:right;white-space:nowrap}\n"
     ".key i{display:inline-block;width:10px;height:10px;border-radius:2px;margin-right:4px}\n"
     "table{width:100%;border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums}\n"
     "td,th{text-align:right;white-space:nowrap;padding:2px 0 2px 12px}\n"
@@ -37,7 +38,8 @@ static const char head[] =
     ".fill{width:100%}.half{width:50%}\n"
     ".many td{padding-top:0;padding-bottom:0;font-size:11.5px;line-height:15px}\n"
     ".slow{font-weight:700;color:#b3261e}\n"
-    ".bar{display:flex;height:14px;min-width:70px}.many .bar{height:11px}\n"
+    ".bar{display:flex;height:14px;min-width:24px}#sites .bar{min-width:90px}.many "
+    ".bar{height:11px}\n"
     ".computing{background:#3d7fca}.waiting{background:#f0a33c}.transfer{background:#1f7a62}\n"
     ".amount{background:#7d8ca3}\n"
     "#sites td{border-top:1px solid #edf0f4;padding-top:4px;padding-bottom:4px}\n"
@@ -88,6 +90,12 @@ static void write_rank_row(FILE *out, const struct report *report, const struct 
             as_time(rank->transfer).text, as_time(rank->waiting).text);
 }
 
+/* Then the ranks fill their column, and the sizes go under the map. */
+static bool has_many_rows(const struct report *report)
+{
+    return report->rank_count > MOST_RANK_ROWS / 2;
+}
+
 static void write_ranks(FILE *out, const struct report *report, const struct findings *findings)
 {
     int count = report->rank_count, step = (count + MOST_RANK_ROWS - 1) / MOST_RANK_ROWS;
@@ -95,7 +103,7 @@ static void write_ranks(FILE *out, const struct report *report, const struct fin
             "<section id=ranks><h2>Time per rank</h2>\n<table%s><tr class=key><th>Rank<th>"
             "<th><i class=computing></i>Computing<th><i class=transfer></i>Transfer"
             "<th><i class=waiting></i>Waiting\n",
-            count > MOST_RANK_ROWS / 2 ? " class=many" : "");
+            has_many_rows(report) ? " class=many" : "");
     for (int first = 0; first < count; first += step)
         write_rank_row(out, report, findings, first, MIN(first + step, count));
     fputs("</table>\n", out);
@@ -175,10 +183,14 @@ void page_write(FILE *out, const struct report *report)
     findings_write(out, report, &findings);
     fputs("</header>\n<div class=stack>\n", out);
     write_ranks(out, report, &findings);
-    write_sizes(out, report);
-    fputs("</div>\n<section id=map><h2>Who sends to whom</h2>\n", out);
+    if (!has_many_rows(report))
+        write_sizes(out, report);
+    fputs("</div>\n<div class=stack>\n<section id=map><h2>Who sends to whom</h2>\n", out);
     heat_map_write(out, report);
     fputs("</section>\n", out);
+    if (has_many_rows(report))
+        write_sizes(out, report);
+    fputs("</div>\n", out);
     write_sites(out, report);
     fputs("<footer>Computing is time outside MPI. Waiting is time inside it with nothing to do. "
           "Transfer is the rest: moving data, reducing it, and files. In a collective, the rank "
