@@ -54,6 +54,14 @@ if("openmpi" IN_LIST WEFT_ABIS)
     weft_add_abi(openmpi mpi 40 lib/weft/openmpi)
     weft_add_links(lib/weft/openmpi libmpi.so.40 libmpi_cxx.so.40
         libmpi_mpifh.so.40 libmpi_usempi_ignore_tkr.so.40 libmpi_usempif08.so.40)
+    # Open MPI 4 has the persistent collectives as an extension.
+    foreach(name Allgather Allgatherv Allreduce Alltoall Alltoallv Alltoallw Barrier Bcast Exscan
+            Gather Gatherv Neighbor_allgather Neighbor_allgatherv Neighbor_alltoall
+            Neighbor_alltoallv Neighbor_alltoallw Reduce Reduce_scatter Reduce_scatter_block Scan
+            Scatter Scatterv)
+        target_link_options(weft_abi_openmpi PRIVATE
+            LINKER:--defsym=MPIX_${name}_init=PMPI_${name}_init)
+    endforeach()
 endif()
 
 # The Fortran procedures are written in C. Only the modules need a Fortran compiler.
@@ -62,6 +70,10 @@ if(WEFT_FORTRAN)
 endif()
 if(WEFT_FORTRAN AND CMAKE_Fortran_COMPILER)
     enable_language(Fortran)
+    if(NOT CMAKE_Fortran_COMPILER_ID STREQUAL GNU)
+        message(FATAL_ERROR "The Fortran modules need gfortran, whose array descriptors Weft reads. "
+            "Name it in CMAKE_Fortran_COMPILER, or set that to OFF.")
+    endif()
     set(modules ${PROJECT_BINARY_DIR}/include)
     file(GLOB module_sources ${WEFT_GENERATED}/fortran/*.f90)
     add_library(weft_fortran STATIC ${module_sources})

@@ -77,7 +77,7 @@ def test_exports(weft, abi):
     assert set(re.findall(r"^(?!typedef)\w+ (MPI_\w+)\(", header, re.MULTILINE)) == names
     assert {name for name in exported if re.match(r"MPI_(T_)?[A-Z]?[a-z]", name)} == names
     assert {f"P{name}" for name in names} <= exported
-    allowed = r"P?MPI_|p?mpi_|__mpi_|__odr_asan"
+    allowed = r"P?MPIX?_|p?mpi_|__mpi_|__odr_asan"
     allowed += {"mpich": "|MPIR_|pmpir_|mpipriv|mpifcmb", "openmpi": "|(?i:ompi_)|_ZN3MPI"}.get(
         abi, ""
     )
@@ -213,6 +213,27 @@ def test_cxx_program_of_a_peer(weft, wrapper):
         }""")
     weft.run(wrapper, source, "-o", "hello")
     assert "Weft" in weft.mpiexec("-n", 1, "./hello", env={"LD_BIND_NOW": 1}).stdout
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_open_mpi_4_has_other_names_for_persistent_collectives(weft):
+    source = weft.scratch / "sum.c"
+    source.write_text("""#include <mpi.h>
+        #include <mpi-ext.h>
+        int main(void) {
+            int sum = 21;
+            MPI_Request request;
+            MPI_Init(0, 0);
+            MPIX_Allreduce_init(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD,
+                                MPI_INFO_NULL, &request);
+            MPI_Start(&request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            MPI_Request_free(&request);
+            return MPI_Finalize() || sum != 42;
+        }""")
+    weft.run("mpicc.openmpi", source, "-o", "sum")
+    weft.mpiexec("-n", 2, "./sum")
 
 
 def test_every_function_is_called_by_a_test(weft):

@@ -118,6 +118,45 @@ def test_a_missing_symbol_is_named(weft):
     assert report.endswith("lacks 1 of the 2 that it imports:\n          MPI_Nonesuch\n")
 
 
+@pytest.mark.parametrize("name", ["MPIR_Nonesuch", "ompi_nonesuch"])
+def test_a_missing_variable_is_named_though_the_program_holds_a_copy(weft, name):
+    other = library(weft, "libmpi.so.40", f"int {name};")
+    source = f"extern int {name}; int ompi_own; int main(void) {{ return {name}; }}"
+    program = linked_to(weft, other, "-rdynamic", source=source)
+    report = weft.run(weft.command("weft"), "info", program, status=1).stdout
+    assert report.endswith(f"lacks 1 of the 1 that it imports:\n          {name}\n")
+
+
+@pytest.mark.parametrize(
+    ("soname", "kinds"), [("libmpi.so.12", "cuda hip ze"), ("libmpi.so.40", "cuda rocm")]
+)
+def test_programs_are_told_that_gpu_memory_is_not_supported(weft, soname, kinds):
+    calls = [f"MPIX_Query_{kind}_support()" for kind in kinds.split()]
+    calls += ["MPIX_GPU_query_support(0, &answer) || answer"] * (soname == "libmpi.so.12")
+    source = f"int answer = 1; int main(void) {{ return {' || '.join(calls)}; }}"
+    weft.run(
+        linked_to(weft, weft.build / FOLDERS[soname] / soname, "-w", source=source),
+        env={"LD_LIBRARY_PATH": weft.build / FOLDERS[soname]},
+    )
+
+
+@pytest.mark.parametrize(
+    ("soname", "name"),
+    [("libmpi.so.12", "MPIX_Isend_enqueue"), ("libmpi.so.40", "OMPI_Affinity_str")],
+)
+def test_a_peers_extension_loads_and_is_refused(weft, soname, name):
+    other = library(weft, soname, f"void MPI_Init(void) {{}} void {name}(void) {{}}")
+    source = f"""int MPI_Init(void *, void *), {name}(void);
+        int main(void) {{ MPI_Init(0, 0); {name}(); }}"""
+    program = linked_to(weft, other, "-Wl,-z,now", source=source)
+    report = weft.run(weft.command("weft"), "info", program).stdout
+    assert report.endswith(f"refused   {name} gives an error if it is called\n")
+    result = weft.mpiexec("-n", 1, program, status=None)
+    assert result.returncode != 0
+    assert name in result.stderr
+    assert "another MPI's extension" in result.stderr
+
+
 def test_the_abi_is_found_through_another_library(weft):
     source = "void MPI_Get_version(void); void solve(void) { MPI_Get_version(); }"
     other = library(weft, "libmpich.so.12")

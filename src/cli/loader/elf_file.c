@@ -63,11 +63,17 @@ size_t elf_tls_size(const struct elf_file *file)
     return segment ? segment->p_memsz + segment->p_align : 0;
 }
 
+static const Elf64_Shdr *sections_of(const struct elf_file *file)
+{
+    const Elf64_Ehdr *header = header_of(file);
+    return range_of(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr),
+                    _Alignof(Elf64_Shdr));
+}
+
 static struct elf_table find_table(const struct elf_file *file, uint32_t type, size_t entry_size)
 {
     const Elf64_Ehdr *header = header_of(file);
-    const Elf64_Shdr *sections =
-        range_of(file, header->e_shoff, header->e_shnum * sizeof *sections, _Alignof(Elf64_Shdr));
+    const Elf64_Shdr *sections = sections_of(file);
     for (size_t i = 0; sections && i < header->e_shnum; i++) {
         const Elf64_Shdr *section = &sections[i];
         if (section->sh_type != type || section->sh_link >= header->e_shnum)
@@ -89,6 +95,23 @@ static struct elf_table find_table(const struct elf_file *file, uint32_t type, s
 struct elf_table elf_symbols(const struct elf_file *file)
 {
     return find_table(file, SHT_DYNSYM, sizeof(Elf64_Sym));
+}
+
+bool elf_is_copy(const struct elf_file *file, size_t symbol_index)
+{
+    uint32_t copy = header_of(file)->e_machine == EM_AARCH64 ? R_AARCH64_COPY : R_X86_64_COPY;
+    const Elf64_Shdr *sections = sections_of(file);
+    for (size_t i = 0; sections && i < header_of(file)->e_shnum; i++) {
+        const Elf64_Rela *entries =
+            range_of(file, sections[i].sh_offset, sections[i].sh_size, _Alignof(Elf64_Rela));
+        if (sections[i].sh_type != SHT_RELA || !entries)
+            continue;
+        /* Linkers put copies last. */
+        for (size_t k = sections[i].sh_size / sizeof *entries; k-- > 0;)
+            if (entries[k].r_info == ELF64_R_INFO(symbol_index, copy))
+                return true;
+    }
+    return false;
 }
 
 struct elf_table elf_dynamic_entries(const struct elf_file *file)

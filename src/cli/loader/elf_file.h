@@ -29,6 +29,9 @@ size_t elf_tls_size(const struct elf_file *file);
 /* Entries of type Elf64_Sym. */
 struct elf_table elf_symbols(const struct elf_file *file);
 
+/* Whether a symbol that the file defines is only its copy of a library's variable. */
+bool elf_is_copy(const struct elf_file *file, size_t symbol_index);
+
 /* Entries of type Elf64_Dyn. */
 struct elf_table elf_dynamic_entries(const struct elf_file *file);
 

@@ -1,6 +1,7 @@
 #include "cli/loader/survey.h"
 
 #include "base/error.h"
+#include "base/peer_extensions.h"
 #include "cli/common/prefix.h"
 #include "cli/loader/environment.h"
 
@@ -128,19 +129,22 @@ static int list_libraries(struct survey *survey, const char *program, char *cons
 
 static bool is_mpi_symbol(const char *name)
 {
-    static const char *const starts[] = {"MPI_",  "PMPI_", "MPIX_", "PMPIX_", "MPIR_",  "mpi_",
-                                         "pmpi_", "ompi_", "OMPI_", "__mpi_", "_ZN3MPI"};
+    static const char *const starts[] = {
+        "MPI_",  "PMPI_",  "MPIX_", "PMPIX_", "MPIR_",  "mpi_",    "pmpi_",    "mpix_",
+        "pmpix", "pmpir_", "ompi_", "OMPI_",  "__mpi_", "_ZN3MPI", "_ZNK3MPI", "_ZTVN3MPI"};
     for (size_t i = 0; i < COUNT_OF(starts); i++)
         if (text_after(name, starts[i]))
             return true;
     return false;
 }
 
-static bool is_import(const Elf64_Sym *symbol, const char *name, bool is_in_program)
+/* A program holds a copy of each of a library's variables that it uses. */
+static bool is_import(const Elf64_Sym *symbol, size_t index, const struct elf_file *program)
 {
-    /* A program holds a copy of each of Open MPI's predefined objects that it uses. */
-    bool is_copy = is_in_program && text_after(name, "ompi_");
-    return ELF64_ST_BIND(symbol->st_info) != STB_WEAK && (symbol->st_shndx == SHN_UNDEF || is_copy);
+    if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK)
+        return false;
+    return symbol->st_shndx == SHN_UNDEF ||
+           (program && ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && elf_is_copy(program, index));
 }
 
 struct names {
@@ -166,7 +170,7 @@ static void sort_out_symbols(const struct survey *survey, struct names *imported
             const char *name = elf_string(&table, symbols[k].st_name);
             if (!is_mpi_symbol(name))
                 continue;
-            if (is_import(&symbols[k], name, i == 0))
+            if (is_import(&symbols[k], k, i == 0 ? &survey->files[0].elf : NULL))
                 imported->items[imported->count++] = name;
             else if (symbols[k].st_shndx != SHN_UNDEF)
                 defined->items[defined->count++] = name;
@@ -176,15 +180,26 @@ static void sort_out_symbols(const struct survey *survey, struct names *imported
     qsort(defined->items, defined->count, sizeof(char *), compare_names);
 }
 
+static bool is_refused(const char *name)
+{
+#define NAME(function) #function,
+    static const char *const refused[] = {MPICH_REFUSED(NAME) OPENMPI_REFUSED(NAME)};
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        if (strcmp(name, refused[i]) == 0)
+            return true;
+    return false;
+}
+
 static int find_missing_symbols(struct survey *survey)
 {
     size_t total = 1;
     for (size_t i = 0; i < survey->file_count; i++)
         total += survey->files[i].is_found ? elf_symbols(&survey->files[i].elf).count : 0;
-    survey->missing = calloc(2 * total, sizeof(char *));
+    survey->missing = calloc(3 * total, sizeof(char *));
     if (!survey->missing)
         return fail_no_memory("a list of symbols");
     struct names imported = {survey->missing, 0}, defined = {survey->missing + total, 0};
+    survey->refused = survey->missing + 2 * total;
     sort_out_symbols(survey, &imported, &defined);
 
     const char *previous = "";
@@ -196,6 +211,8 @@ static int find_missing_symbols(struct survey *survey)
         survey->imported_count++;
         if (!bsearch(&name, defined.items, defined.count, sizeof name, compare_names))
             survey->missing[survey->missing_count++] = name;
+        else if (is_refused(name))
+            survey->refused[survey->refused_count++] = name;
     }
     return 0;
 }
