@@ -1,4 +1,5 @@
-! The bindings of mpi_f08, on 2 ranks. -DSECTIONS adds array sections, and -DLARGE large counts.
+! The bindings of mpi_f08, on 2 ranks. -DSECTIONS adds array sections, -DMPI_4 large counts and
+! status conversions, and -DMPI_5 automatic buffering.
 module f08_checks
   use, intrinsic :: iso_c_binding
   use mpi_f08
@@ -66,6 +67,20 @@ contains
     call check(c_associated(address, c_loc(room)) .and. length == size(room), 'Buffer_detach')
   end subroutine
 
+  subroutine test_polymorphic_handles()
+    class(*), allocatable :: first, second
+    type(MPI_Status) :: status
+    allocate(first, source=MPI_COMM_SELF)
+    allocate(second, source=first)
+    call check(storage_size(second) == storage_size(MPI_COMM_SELF), 'size of a handle')
+    call check(same_type_as(first, second), 'type of a handle')
+    call check(transfer(second, MPI_COMM_NULL) == MPI_COMM_SELF, 'a handle in class(*)')
+    deallocate(second)
+    allocate(second, mold=status)
+    call check(storage_size(second) == storage_size(status), 'size of a status')
+    call check(.not. same_type_as(first, second), 'a status is no handle')
+  end subroutine
+
 #ifdef SECTIONS
   ! Against the compiler's own idea of a section, for every count up to the whole of it.
   subroutine test_sections_in_messages()
@@ -131,9 +146,46 @@ contains
     call MPI_Request_free(request)
     call check(all(values == 0), 'freeing a persistent request')
   end subroutine
+
+  subroutine test_pending_calls_share_a_section()
+    integer, asynchronous :: values(2, 5), sent(2)
+    type(MPI_Request) :: requests(2)
+    integer :: i
+    values = 0
+    sent = 10 * rank + [1, 2]
+    do i = 1, 2
+      call MPI_Iallgatherv(sent(i), 1, MPI_INTEGER, values(1, :), [1, 1], [i - 1, i + 1], &
+                           MPI_INTEGER, MPI_COMM_WORLD, requests(i))
+    end do
+    values(1, 5) = 99
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    call check(all(values(1, :) == [1, 2, 11, 12, 99]), 'what a pending call does not receive')
+  end subroutine
+
+  subroutine test_pointers_to_components()
+    type :: particle
+      real(c_double) :: mass
+      integer :: id
+    end type
+    type(particle), target :: particles(3)
+    integer, pointer :: ids(:)
+    particles = [particle(1, rank), particle(2, 10 + rank), particle(3, 20 + rank)]
+    ids => particles%id
+    call exchange_and_add(ids)
+    call check(all(particles%id == [1, 21, 41]), 'a pointer to components')
+    call check(all(nint(particles%mass) == [1, 2, 3]), 'the components beside them')
+  end subroutine
+
+  subroutine exchange_and_add(ids)
+    integer, pointer :: ids(:)
+    call MPI_Sendrecv_replace(ids, 3, MPI_INTEGER, 1 - rank, 0, 1 - rank, 0, MPI_COMM_WORLD, &
+                              MPI_STATUS_IGNORE)
+    call check(all(ids == [1, 11, 21] - rank), 'components in a message')
+    call MPI_Allreduce(MPI_IN_PLACE, ids, 3, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
+  end subroutine
 #endif
 
-#ifdef LARGE
+#ifdef MPI_4
   subroutine test_large_counts()
     integer(MPI_COUNT_KIND), parameter :: many = 2_8**33
     integer(MPI_COUNT_KIND) :: bytes
@@ -147,6 +199,25 @@ contains
     call MPI_Bcast(value, 1_MPI_COUNT_KIND, MPI_INTEGER, 1, MPI_COMM_WORLD)
     call check(value == 1, 'large Bcast')
   end subroutine
+
+  subroutine test_status_conversions()
+    type(MPI_Status) :: status, copy
+    integer :: integers(MPI_STATUS_SIZE)
+    status%MPI_TAG = 12
+    call MPI_Status_f082f(status, integers)
+    call MPI_Status_f2f08(integers, copy)
+    call check(integers(MPI_TAG) == 12 .and. copy%MPI_TAG == 12, 'status conversions')
+  end subroutine
+#endif
+
+#ifdef MPI_5
+  subroutine test_automatic_buffer()
+    type(c_ptr) :: address
+    integer :: length
+    call MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0)
+    call MPI_Buffer_detach(address, length)
+    call check(c_associated(address, c_loc(MPI_BUFFER_AUTOMATIC)), 'MPI_BUFFER_AUTOMATIC')
+  end subroutine
 #endif
 end module
 
@@ -158,13 +229,20 @@ program fortran_f08
   call MPI_Comm_rank(MPI_COMM_WORLD, rank)
   call test_basics()
   call test_attached_buffer()
+  call test_polymorphic_handles()
 #ifdef SECTIONS
   call test_sections_in_messages()
   call test_types_over_sections()
   call test_sections_in_collectives()
+  call test_pending_calls_share_a_section()
+  call test_pointers_to_components()
 #endif
-#ifdef LARGE
+#ifdef MPI_4
   call test_large_counts()
+  call test_status_conversions()
+#endif
+#ifdef MPI_5
+  call test_automatic_buffer()
 #endif
   call MPI_Barrier(MPI_COMM_WORLD)
   call PMPI_Barrier(MPI_COMM_WORLD)

@@ -38,6 +38,13 @@ contains
     call check(count == 1 .and. positions(1) == 2 .and. statuses(MPI_TAG, 1) == 0, 'Waitsome')
     call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE, ierror)
     call check(all(MPI_STATUSES_IGNORE == 0) .and. all(MPI_STATUS_IGNORE == 0), 'ignored')
+#ifdef HEADER
+    ! Constants are in read-only memory.
+    call MPI_Wait(MPI_REQUEST_NULL, status, ierror)
+    call MPI_Waitall(1, [MPI_REQUEST_NULL], statuses, ierror)
+    call MPI_Type_commit(MPI_INTEGER, ierror)
+    call check(status(MPI_SOURCE) == MPI_ANY_SOURCE, 'waiting for a constant')
+#endif
   end subroutine
 
   subroutine add(in, inout, length, datatype)

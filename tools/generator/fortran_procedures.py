@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 
 from .arguments import LENGTHS
-from .constants import lines_of
 from .entries import owner_of_errors
 from .fortran_bindings import OLD_ATTRIBUTE_CALLS, Binding, f08_bindings, is_choice
+from .fortran_symbols import alias, other_symbols
 from .functions import Function, Parameter, declare
 from .kinds import Role
 
@@ -122,8 +122,10 @@ class Procedure:
         self.scalars.append(f"{c_type} {name} = ({c_type}){value};")
         if not parameter.is_output:
             return name
-        store = f"*{formal} = handle_to_integer({kind}, (uintptr_t){name});"
-        self.after.append(store)
+        if parameter.is_input:
+            self.after.append(f"handle_update({kind}, (uintptr_t){name}, {formal});")
+        else:
+            self.after.append(f"*{formal} = handle_to_integer({kind}, (uintptr_t){name});")
         return f"&{name}"
 
     def plan_handles(self, parameter: Parameter) -> str:
@@ -177,6 +179,7 @@ class Procedure:
         lingers = function.name.endswith("_begin") or function.layer == "rma"
         uses = ["SECTION_WRITTEN"] * ("const" not in parameter.modifiers)
         uses += ["SECTION_LINGERS"] * (lingers and "request" not in self.names)
+        uses += ["SECTION_PENDING"] * ("request" in self.names)
         use = " | ".join(uses) or "0"
         # In collectives a count and a type serve many blocks, or an op needs the type as it is.
         is_shared = function.layer in ("coll", "datatype") and "bcast" not in function.name.lower()
@@ -242,10 +245,6 @@ class Procedure:
         ]
 
 
-def alias(symbol: str, target: str) -> str:
-    return f'EXPORT __typeof__({target}) {symbol} __attribute__((alias("{target}")));'
-
-
 def symbols_of(binding: Binding, abi: str, prefix: str) -> list[str]:
     names = [binding.name.lower()]
     if not binding.f08 and any(each.kind_name == "address" for each in binding.parameters):
@@ -254,7 +253,10 @@ def symbols_of(binding: Binding, abi: str, prefix: str) -> list[str]:
         names.append(names[0].replace("_c_f08", "_f08") + "_large")  # in MPICH 4.0
     if abi == "mpich" and binding.f08 and prefix:
         names = [name.replace("mpi_", "mpir_", 1) for name in names]
-    return [f"{prefix.lower()}{name}_" for name in names]
+    symbols = [f"{prefix.lower()}{name}_" for name in names]
+    if abi == "mpich" and binding.f08 and binding.function.name in ("Status_f2f08", "Status_f082f"):
+        symbols.append("__mpi_f08_types_MOD_" + f"{prefix}MPI_{binding.function.name}".lower())
+    return symbols
 
 
 def procedures_of(function: Function, abi: str) -> list[str]:
@@ -273,40 +275,10 @@ def procedures_of(function: Function, abi: str) -> list[str]:
     return lines
 
 
-def expand_braces(pattern: str) -> list[str]:
-    match = re.search(r"\{(.*?)\}", pattern)
-    if not match:
-        return [pattern]
-    rests = expand_braces(pattern[match.end() :])
-    return [
-        pattern[: match.start()] + word + rest for word in match[1].split(",") for rest in rests
-    ]
-
-
-def other_procedures(table: Path, abi: str) -> str:
-    aliases: dict[str, str] = {}
-    applies = False
-    for _, line in lines_of(table):
-        target, *patterns = line.split()
-        if line.startswith("["):
-            applies = abi in line.strip("[]").split()
-        elif applies:
-            aliases |= {symbol: target for each in patterns for symbol in expand_braces(each)}
-    nulls = " || ".join(f"function == {name}" for name in aliases if "conversion_fn_null" in name)
-    return "\n".join(
-        [
-            '#include "api/fortran/procedures.h"',
-            *(alias(symbol, target) for symbol, target in aliases.items()),
-            "user_function conversion_f2c(user_function function)",
-            f"{{\n    return {nulls} ? NULL : function;\n}}",
-        ]
-    )
-
-
 def procedure_sources(functions: list[Function], abi: str, table: Path) -> dict[str, str]:
     files: dict[str, list[str]] = {}
     for function in functions:
         lines = files.setdefault(function.chapter, ['#include "api/fortran/sections.h"'])
         lines += ["", *procedures_of(function, abi)]
     sources = {name: "\n".join(lines) for name, lines in files.items()}
-    return sources | {"others": other_procedures(table, abi)}
+    return sources | {"others": other_symbols(table, abi)}

@@ -32,6 +32,12 @@ void *fortran_take(struct fortran_call *call, int64_t length, size_t element_siz
     return memory;
 }
 
+void handle_update(enum object_kind kind, uintptr_t handle, MPI_Fint *integer)
+{
+    if (handle != handle_from_integer(kind, *integer))
+        *integer = handle_to_integer(kind, handle);
+}
+
 void *handles_f2c(struct fortran_call *call, enum object_kind kind, const MPI_Fint *integers,
                   int64_t length)
 {
@@ -48,7 +54,7 @@ void requests_c2f(const MPI_Request *requests, int64_t length, MPI_Fint *integer
 {
     MPI_Fint null = handle_to_integer(OBJECT_REQUEST, (uintptr_t)MPI_REQUEST_NULL);
     for (int64_t i = 0; requests && i < length; i++)
-        if (requests[i] == MPI_REQUEST_NULL)
+        if (requests[i] == MPI_REQUEST_NULL && integers[i] != null)
             integers[i] = null;
 }
 

@@ -28,6 +28,10 @@ void fortran_end(struct fortran_call *call, MPI_Request request);
 
 void *fortran_take(struct fortran_call *call, int64_t length, size_t element_size);
 
+/* Stores only a handle that has changed: the program may have passed a constant, such as
+ * MPI_REQUEST_NULL, which is in read-only memory. */
+void handle_update(enum object_kind kind, uintptr_t handle, MPI_Fint *integer);
+
 /* With no `integers`, gives null handles. */
 void *handles_f2c(struct fortran_call *call, enum object_kind kind, const MPI_Fint *integers,
                   int64_t length);

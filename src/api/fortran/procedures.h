@@ -74,3 +74,34 @@ SIZE_IS(4)
 SIZE_IS(8)
 SIZE_IS(16)
 SIZE_IS(32)
+
+/* What gfortran keeps about a derived type for class(*) variables. A program imports it from the
+ * library of the module that defines the type. */
+
+struct type_table {
+    int32_t hash;
+    size_t size;
+    const void *parent, *initial_value;
+    void (*copy)(const void *from, void *to);
+    user_function finalize, deallocate;
+};
+
+#define COPIER(Type)                                                                               \
+    PROCEDURE void copy_##Type(const void *from, void *to)                                         \
+    {                                                                                              \
+        memcpy(to, from, sizeof(Type));                                                            \
+    }
+
+COPIER(MPI_Fint)
+COPIER(MPI_Status)
+COPIER(intptr_t)
+
+/* The table names nothing that is exported, so it costs start-up no look-up. */
+#define TYPE_TABLE(table, initial, copier, Type, hash_value)                                       \
+    static Type zero##initial;                                                                     \
+    EXPORT extern Type initial __attribute__((alias("zero" #initial)));                            \
+    EXPORT __typeof__(copy_##Type) copier __attribute__((alias("copy_" #Type)));                   \
+    EXPORT struct type_table table = {.hash = (hash_value),                                        \
+                                      .size = sizeof(Type),                                        \
+                                      .initial_value = &zero##initial,                             \
+                                      .copy = copy_##Type}

@@ -21,6 +21,10 @@ struct staging {
     struct staging *next;
     struct section section;
     bool written, write_back_owed;
+    /* While a request is pending, the parts of the section that it does not receive into may be
+     * changed by the program or by other requests. So only what differs from this is written back.
+     */
+    char *original;
     /* In the first staging of a request: its class, which wraps the one that it had. */
     struct request_class class;
     const struct request_class *inner;
@@ -35,11 +39,12 @@ static void section_read(const struct descriptor *array, struct section *section
     section->levels = array->rank + 1;
     section->contiguous = true;
     for (int level = 1; level < section->levels; level++) {
-        ptrdiff_t stride = array->dimensions[level - 1].stride;
+        int64_t stride =
+            array->dimensions[level - 1].stride * MAX(array->span, section->element_size);
         int64_t count = array->dimensions[level - 1].upper - array->dimensions[level - 1].lower + 1;
-        section->contiguous &= count == 1 || stride == section->elements;
+        section->contiguous &= count == 1 || stride == section->elements * section->element_size;
         section->counts[level] = count;
-        section->strides[level] = stride * section->element_size;
+        section->strides[level] = stride;
         section->elements *= MAX(count, 0);
     }
     /* An assumed-size array looks empty too. */
@@ -59,29 +64,48 @@ void *section_contiguous(struct fortran_call *call, const struct descriptor *arr
     return buffer_f2c(array->base);
 }
 
-/* Returns the end of the staged bytes that it has used. */
-static char *copy_level(const struct section *section, int level, char *memory, char *staged,
-                        bool back)
+static size_t size_of(const struct section *section)
 {
+    return (size_t)(section->elements * section->element_size);
+}
+
+static void copy_element(struct staging *staging, char *memory, size_t offset, bool back)
+{
+    size_t size = (size_t)staging->section.element_size;
+    char *staged = staging->bytes + offset;
+    if (!back || !staging->original) {
+        memcpy(back ? memory : staged, back ? staged : memory, size);
+        return;
+    }
+    for (size_t i = 0; i < size; i++)
+        if (staged[i] != staging->original[offset + i])
+            memory[i] = staged[i];
+}
+
+/* Starts at `offset` in the staged bytes, and returns where it ended. */
+static size_t copy_level(struct staging *staging, int level, char *memory, size_t offset, bool back)
+{
+    const struct section *section = &staging->section;
     if (level == 0) {
-        memcpy(back ? memory : staged, back ? staged : memory, (size_t)section->element_size);
-        return staged + section->element_size;
+        copy_element(staging, memory, offset, back);
+        return offset + (size_t)section->element_size;
     }
     for (int64_t i = 0; i < section->counts[level]; i++)
-        staged = copy_level(section, level - 1, memory + i * section->strides[level], staged, back);
-    return staged;
+        offset = copy_level(staging, level - 1, memory + i * section->strides[level], offset, back);
+    return offset;
 }
 
 static void copy(struct staging *staging, bool back)
 {
-    const struct section *section = &staging->section;
-    copy_level(section, section->levels - 1, section->base, staging->bytes, back);
+    copy_level(staging, staging->section.levels - 1, staging->section.base, 0, back);
 }
 
 /* Also for a buffer that is only written, as the call may write just a part of it. */
 static void stage(struct staging *staging)
 {
     copy(staging, false);
+    if (staging->original)
+        memcpy(staging->original, staging->bytes, size_of(&staging->section));
     staging->write_back_owed = staging->written;
 }
 
@@ -109,14 +133,17 @@ void *section_staged(struct fortran_call *call, const struct descriptor *array, 
     section_read(array, &section);
     if (section.contiguous || call->error)
         return buffer_f2c(array->base);
-    struct staging *staging =
-        malloc(sizeof *staging + (size_t)(section.elements * section.element_size));
+    bool keeps_original = (use & SECTION_WRITTEN) && (use & SECTION_PENDING);
+    size_t size = size_of(&section);
+    struct staging *staging = malloc(sizeof *staging + (keeps_original ? 2 * size : size));
     if (!staging) {
         call->error = fail_no_memory("a copy of an array section");
         return NULL;
     }
     *staging = (struct staging){
         .next = call->stagings, .section = section, .written = use & SECTION_WRITTEN};
+    if (keeps_original)
+        staging->original = staging->bytes + size;
     call->stagings = staging;
     stage(staging);
     return staging->bytes;

@@ -12,9 +12,9 @@ struct descriptor {
     int version;
     signed char rank, type;
     short attribute;
-    ptrdiff_t span;
+    ptrdiff_t span; /* in bytes; more than an element where a pointer names a(:)%x or z%re */
     struct {
-        ptrdiff_t stride, lower, upper; /* in elements */
+        ptrdiff_t stride, lower, upper; /* the stride is in spans */
     } dimensions[];
 };
 
@@ -22,6 +22,7 @@ struct descriptor {
 enum section_use {
     SECTION_WRITTEN = 1,
     SECTION_LINGERS = 2, /* after the call returns, with no request to say for how long */
+    SECTION_PENDING = 4, /* until the call's request completes */
 };
 
 /* For memory that cannot be staged, such as a window's. */

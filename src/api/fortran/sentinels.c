@@ -1,5 +1,12 @@
 #include "api/fortran/sentinels.h"
 
+#include "api/fortran/common_blocks.h"
+
+#define COMMON(name)                                                                               \
+    {                                                                                              \
+#name, (const char *)&(name), sizeof(name)                                                 \
+    }
+
 typedef MPI_Fint fortran_status[MPI_F_STATUS_SIZE];
 
 /* Each sentinel is two addresses: that of mpif.h and `use mpi`, and that of `use mpi_f08`. */
@@ -18,6 +25,14 @@ EXPORT struct {
 } mpiprivc_;
 EXPORT MPI_Fint mpifcmb5_, mpifcmb9_, mpifcmba_, MPIR_F08_MPI_BOTTOM, MPIR_F08_MPI_IN_PLACE;
 EXPORT fortran_status MPIR_F08_MPI_STATUS_IGNORE_OBJ, MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
+
+const struct common_block common_blocks[] = {COMMON(mpipriv1_),
+                                             COMMON(mpipriv2_),
+                                             COMMON(mpiprivc_),
+                                             COMMON(mpifcmb5_),
+                                             COMMON(mpifcmb9_),
+                                             COMMON(mpifcmba_),
+                                             {0}};
 
 #define F08(name) __mpi_f08_link_constants_MOD_mpi_##name
 EXPORT MPI_Fint F08(buffer_automatic), F08(errcodes_ignore), F08(unweighted), F08(weights_empty);
@@ -62,6 +77,24 @@ BLOCK fortran_status mpi_f08_status_ignore_, mpi_f08_statuses_ignore_;
 #define STATUSES_IGNORE mpi_fortran_statuses_ignore_, mpi_f08_statuses_ignore_
 #endif
 
+const struct common_block common_blocks[] = {
+    COMMON(mpi_fortran_bottom_),
+    COMMON(mpi_fortran_in_place_),
+    COMMON(mpi_fortran_buffer_automatic_),
+    COMMON(mpi_fortran_errcodes_ignore_),
+    COMMON(mpi_fortran_unweighted_),
+    COMMON(mpi_fortran_weights_empty_),
+    COMMON(mpi_fortran_status_ignore_),
+    COMMON(mpi_fortran_statuses_ignore_),
+    COMMON(mpi_fortran_argv_null_),
+    COMMON(mpi_fortran_argvs_null_),
+#ifdef ABI_STANDARD
+    COMMON(mpi_f08_status_ignore_),
+    COMMON(mpi_f08_statuses_ignore_),
+#endif
+    {0},
+};
+
 #endif
 
 #define PICK_OLD(old, f08) ((void *)(old))
@@ -80,11 +113,12 @@ static bool is(const void *address, const void *old, const void *f08)
 
 void *buffer_f2c(void *buffer)
 {
-    if (is(buffer, IN_PLACE))
+    const void *ours = in_our_blocks(buffer);
+    if (is(ours, IN_PLACE))
         return MPI_IN_PLACE;
-    if (is(buffer, BUFFER_AUTOMATIC))
+    if (is(ours, BUFFER_AUTOMATIC))
         return MPI_BUFFER_AUTOMATIC;
-    return is(buffer, BOTTOM) ? MPI_BOTTOM : buffer;
+    return is(ours, BOTTOM) ? MPI_BOTTOM : buffer;
 }
 
 void *buffer_c2f(void *buffer)
@@ -94,23 +128,26 @@ void *buffer_c2f(void *buffer)
 
 MPI_Status *status_f2c(MPI_Fint *status)
 {
-    bool ignored = is(status, STATUS_IGNORE) || is(status, STATUSES_IGNORE);
+    const void *ours = in_our_blocks(status);
+    bool ignored = is(ours, STATUS_IGNORE) || is(ours, STATUSES_IGNORE);
     return ignored ? MPI_STATUS_IGNORE : (MPI_Status *)status;
 }
 
 int *weights_f2c(MPI_Fint *weights)
 {
-    if (is(weights, UNWEIGHTED))
+    const void *ours = in_our_blocks(weights);
+    if (is(ours, UNWEIGHTED))
         return MPI_UNWEIGHTED;
-    return is(weights, WEIGHTS_EMPTY) ? MPI_WEIGHTS_EMPTY : weights;
+    return is(ours, WEIGHTS_EMPTY) ? MPI_WEIGHTS_EMPTY : weights;
 }
 
 int *errcodes_f2c(MPI_Fint *errcodes)
 {
-    return is(errcodes, ERRCODES_IGNORE) ? MPI_ERRCODES_IGNORE : errcodes;
+    return is(in_our_blocks(errcodes), ERRCODES_IGNORE) ? MPI_ERRCODES_IGNORE : errcodes;
 }
 
 bool is_argv_null(const char *argv)
 {
-    return is(argv, ARGV_NULL) || is(argv, ARGVS_NULL);
+    const void *ours = in_our_blocks(argv);
+    return is(ours, ARGV_NULL) || is(ours, ARGVS_NULL);
 }
