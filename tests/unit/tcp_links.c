@@ -4,14 +4,6 @@
 
 #include <errno.h>
 
-static void exchange_a_frame(void)
-{
-    send_frame(contact(1 - rank), 10, 0);
-    AWAIT(peers[1 - rank].received == 1);
-    meet(true);
-    CHECK_TEXT(peers[1 - rank].failure, "");
-}
-
 static void all_connect_at_once(void)
 {
     for (int other = 0; other < size; other++)
@@ -29,22 +21,7 @@ static void all_connect_at_once(void)
 
 static void random_traffic(void)
 {
-    enum { FRAMES = 300 };
-    for (int step = 1; step < size; step++) {
-        struct weft_peer *peer = contact((rank + step) % size);
-        while (peer->sent < FRAMES - 1) {
-            if (random_below(8) == 0)
-                CHECK(send_piece(peer, random_below(3) ? PLACED : UNPLACED,
-                                 (size_t)random_below((TCP_PIECE_LIMIT >> random_below(20)) + 1)));
-            else
-                send_frame(peer, (size_t)random_below((TCP_FRAME_LIMIT >> random_below(16)) + 1),
-                           random_below(2) ? WEFT_MORE : 0);
-        }
-        if (peer->sent < FRAMES)
-            send_frame(peer, 0, 0);
-    }
-    for (int other = 0; other < size; other++)
-        AWAIT(other == rank || peers[other].received == FRAMES);
+    exchange_random_traffic(TCP_PIECE_LIMIT);
 }
 
 static void bursts_are_coalesced(void)
@@ -83,7 +60,7 @@ static void flushed_frames_survive_exit(void)
 static void computing_peer_is_awaited(void)
 {
     if (rank == 1)
-        usleep(2500 * 1000);
+        usleep(4500 * 1000); /* longer than a silent stranger gets */
     exchange_a_frame();
 }
 
@@ -244,6 +221,12 @@ static void other_program(void)
     check_answer("SSH-2.0\r\n", "another program answers");
 }
 
+static void silent_program(void)
+{
+    publish_other_port(true);
+    check_unreachable("accepts the call and stays silent");
+}
+
 static void other_version(void)
 {
     check_answer("Weft\7\7", "another version of Weft answers");
@@ -313,6 +296,7 @@ int main(void)
         never_known,
         closed_port,
         other_program,
+        silent_program,
         other_version,
         death_fails_the_piece,
         goodbye_is_no_failure,

@@ -13,13 +13,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { RIG_RANKS = 5, PLACED = 1, UNPLACED, COPIED };
+enum { RIG_RANKS = 5, RIG_FRAMES = 1 << 14, PLACED = 1, UNPLACED, COPIED };
 
 struct weft_peer {
     struct weft_endpoint *rail;
     int sent, received;
     char failure[2 * WEFT_REASON_SIZE];
-    unsigned char *place;
+    bool seen[RIG_FRAMES];
+    unsigned char *places[RIG_FRAMES];
 };
 
 struct piece {
@@ -34,9 +35,10 @@ static struct stage {
 
 static const struct weft_transport *const transport = &tcp_transport;
 static struct weft_peer peers[RIG_RANKS];
-static int rank, size, holds;
+static int rank, size, holds, warnings;
 static struct secret secret;
-static bool knows_others = true;
+static bool knows_others = true, in_any_order;
+static void (*before_each_poll)(void);
 
 static unsigned char pattern(uint64_t number, size_t at)
 {
@@ -48,7 +50,10 @@ static void check_frame(struct weft_peer *peer, const void *header, const unsign
 {
     CHECK_EQUAL((uintptr_t)header % 8, 0);
     const uint64_t *words = header;
-    CHECK_EQUAL(words[0], peer->received++);
+    CHECK(in_any_order || words[0] == (uint64_t)peer->received);
+    CHECK(!peer->seen[words[0] % RIG_FRAMES]);
+    peer->seen[words[0] % RIG_FRAMES] = true;
+    peer->received++;
     CHECK_EQUAL(words[1], length);
     for (size_t at = 0; at < length; at++)
         CHECK(data[at] == pattern(words[0], at));
@@ -62,18 +67,27 @@ static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, si
     check_frame(peer, header, data, length);
 }
 
+static unsigned char **place_of(struct weft_peer *peer, const void *header)
+{
+    return &peer->places[*(const uint64_t *)header % RIG_FRAMES];
+}
+
 static void *place(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,
                    size_t length)
 {
-    (void)header, (void)header_size;
-    return kind == PLACED ? peer->place = check_allocate(length) : NULL;
+    (void)header_size;
+    unsigned char **memory = place_of(peer, header);
+    if (kind == PLACED && !*memory)
+        *memory = check_allocate(length);
+    return *memory;
 }
 
 static void placed(struct weft_peer *peer, uint8_t kind, const void *header, size_t length)
 {
     CHECK_EQUAL(kind, PLACED);
-    check_frame(peer, header, peer->place, length);
-    free(peer->place);
+    check_frame(peer, header, *place_of(peer, header), length);
+    free(*place_of(peer, header));
+    *place_of(peer, header) = NULL;
 }
 
 static void peer_failed(struct weft_peer *peer, const char *reason)
@@ -113,9 +127,22 @@ static void hold(bool held)
     CHECK(holds == 0 || holds == 1);
 }
 
+static void count_warning(const char *format, ...)
+{
+    (void)format;
+    warnings++;
+}
+
+static void keep_watch(void)
+{
+    CHECK(parameters.tcp_guard_loopback);
+}
+
 /* Sleeps for good if the transport says that it may, so a lost wake-up is a hang. */
 static void make_progress(int milliseconds)
 {
+    if (before_each_poll)
+        before_each_poll();
     if (transport->poll(false) || transport->poll(true))
         return;
     int descriptor;
@@ -128,7 +155,7 @@ static void make_progress(int milliseconds)
     while (!(condition))                                                                           \
     make_progress(-1)
 
-static void idle(int64_t duration)
+static inline void idle(int64_t duration)
 {
     for (int64_t end = clock_now() + duration; clock_now() < end;)
         make_progress(10);
@@ -189,6 +216,36 @@ static bool send_piece(struct weft_peer *peer, uint8_t kind, size_t length)
     return result == WEFT_DONE || piece.succeeded;
 }
 
+static void exchange_random_traffic(int longest_piece)
+{
+    enum { FRAMES = 300 };
+    for (int step = 1; step < size; step++) {
+        struct weft_peer *peer = contact((rank + step) % size);
+        while (peer->sent < FRAMES - 1) {
+            if (random_below(8) == 0)
+                CHECK(send_piece(peer, random_below(3) ? PLACED : UNPLACED,
+                                 (size_t)random_below((longest_piece >> random_below(20)) + 1)));
+            else
+                send_frame(peer, (size_t)random_below((TCP_FRAME_LIMIT >> random_below(16)) + 1),
+                           random_below(2) ? WEFT_MORE : 0);
+        }
+        if (peer->sent < FRAMES)
+            send_frame(peer, 0, 0);
+    }
+    for (int other = 0; other < size; other++)
+        AWAIT(other == rank || peers[other].received == FRAMES);
+}
+
+/* Between two ranks that have sent each other equally many. */
+static void exchange_a_frame(void)
+{
+    struct weft_peer *peer = contact(1 - rank);
+    send_frame(peer, 10, 0);
+    AWAIT(peer->received >= peer->sent);
+    meet(true);
+    CHECK_TEXT(peer->failure, "");
+}
+
 static void leave(void)
 {
     AWAIT(transport->flush());
@@ -209,7 +266,7 @@ static void play(void (*scene)(void))
                                     .peer_failed = peer_failed,
                                     .peer_named = peer_named,
                                     .prove = prove,
-                                    .hold = hold};
+                                    .warn = count_warning, .hold = hold, .keep_watch = keep_watch};
     char reason[WEFT_REASON_SIZE];
     alarm(50);
     host.name = (struct weft_name){7, (uint64_t)rank};

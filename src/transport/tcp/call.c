@@ -1,7 +1,8 @@
 /* Connecting to a peer by all promising routes at once, and the caller's side of the handshake.
  *
  * Only the callee's kernel is held to time limits. The callee answers when it next calls MPI, which
- * may be hours away. */
+ * may be hours away, or it may be stopped. Another program that accepts a call and says nothing is
+ * told from that by the mark on a listener's packets. */
 #include "base/proof.h"
 #include "transport/tcp/tcp.h"
 
@@ -16,6 +17,7 @@ enum {
     RESERVE_DELAY = 100 * MILLISECOND,
     SHORTEST_PAUSE = MILLISECOND,
     LONGEST_PAUSE = 250 * MILLISECOND,
+    LEISURELY_PAUSE = 2 * SECOND, /* while other rails work */
     LATENESS = 200 * MILLISECOND,
     EXCUSE_LIMIT = 100,
 };
@@ -35,39 +37,84 @@ static void enter(struct tcp_call *call, enum tcp_call_state state)
         tcp_watch_close(&call->watch);
 }
 
+static struct tcp_call *call_at(const struct list *link)
+{
+    return CONTAINER_OF(link, struct tcp_call, link);
+}
+
 /* Without an outcome, errno tells it. */
-static void end_call(struct tcp_call *call, const char *outcome)
+static void note_outcome(struct tcp_call *call, const char *outcome)
 {
     call->error = errno;
     call->outcome = outcome;
+}
+
+static void end_call(struct tcp_call *call, const char *outcome)
+{
+    note_outcome(call, outcome);
     enter(call, TCP_CALL_OVER);
-    if (call->peer->link_count == 0 && tcp_calls_are_over(call->peer))
+    if (!call->peer->joined && tcp_calls_are_over(call->peer))
         tcp_peer_doubt(call->peer);
 }
 
-/* The source address that we chose may be what the peer has no route to. */
-static void note_no_connection(struct tcp_call *call, const char *outcome)
+static void wait_for_turn(struct tcp_call *call, int64_t pause)
 {
-    if (!call->route.local || call->peer->link_count > 0) {
-        end_call(call, outcome);
-        return;
-    }
-    call->route.local = NULL;
     enter(call, TCP_CALL_WAITING);
-    tcp_timer_set(&call->timer, 0);
+    tcp_timer_set(&call->timer, pause);
 }
 
 /* Patience is spent by the pauses alone, so time that either side computes does not count. */
 static void call_again(struct tcp_call *call, const char *outcome)
 {
-    if (call->paused >= tcp_timeout()) {
+    if (call->paused >= tcp_timeout() && !call->reopening) {
         end_call(call, outcome);
         return;
     }
-    int64_t pause = MIN(SHORTEST_PAUSE + call->paused, LONGEST_PAUSE);
+    bool urgent = !call->reopening || call->peer->link_count == 0;
+    int64_t pause = MIN(SHORTEST_PAUSE + call->paused, urgent ? LONGEST_PAUSE : LEISURELY_PAUSE);
     call->paused += pause;
-    enter(call, TCP_CALL_WAITING);
-    tcp_timer_set(&call->timer, pause);
+    note_outcome(call, outcome);
+    wait_for_turn(call, pause);
+}
+
+/* Something answers, but not the peer. Where the peer used to be, that means that it is gone. */
+static void note_rebuff(struct tcp_call *call, const char *outcome)
+{
+    if (!call->reopening) {
+        end_call(call, outcome);
+        return;
+    }
+    call_again(call, outcome);
+    if (call->peer->link_count == 0)
+        tcp_peer_doubt(call->peer);
+}
+
+static void note_no_connection(struct tcp_call *call, const char *outcome)
+{
+    bool refused = !outcome && errno == ECONNREFUSED;
+    if (call->reopening && refused) {
+        note_rebuff(call, outcome);
+    } else if (call->reopening) {
+        call_again(call, outcome);
+        tcp_outage_tell(call->peer);
+    } else if (call->route.local && !call->peer->joined) {
+        /* The source address that we chose may be what the peer has no route to. */
+        call->route.local = NULL;
+        wait_for_turn(call, 0);
+    } else {
+        end_call(call, outcome);
+        if (call->neighbour && !refused) /* the rail may be down for now */
+            tcp_timer_set(&call->timer, tcp_timeout());
+    }
+}
+
+static void note_silence(struct tcp_call *call)
+{
+    static const char outcome[] = "accepts the call and stays silent";
+    if (call->reopening)
+        call_again(call, outcome);
+    else
+        end_call(call, outcome);
 }
 
 static void note_hang_up(struct tcp_call *call)
@@ -82,7 +129,7 @@ static void note_hang_up(struct tcp_call *call)
 static void note_spare(struct tcp_call *call)
 {
     static const char outcome[] = "takes no more connections from this rank";
-    if (call->peer->link_count > 0)
+    if (call->peer->link_count > 0 && !call->reopening)
         end_call(call, outcome);
     else
         call_again(call, outcome);
@@ -103,9 +150,12 @@ static void greet(struct tcp_call *call)
         (struct tcp_handshake){.terms = {.caller = tcp.host->name, .callee = call->peer->name}};
     memcpy(call->handshake.terms.address, call->route.remote.bytes,
            sizeof call->route.remote.bytes);
-    tcp_probe_when_idle(descriptor);
+    tcp_socket_probe(descriptor, (int)parameters.tcp_timeout);
+    tcp_socket_set(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT,
+                   (int)(2 * tcp_timeout() / MILLISECOND));
+    tcp_timer_set(&call->timer, tcp_timeout() / 2);
     if (random_fill(call->handshake.terms.caller_nonce, TCP_NONCE_SIZE) != 0)
-        end_call(call, "no random numbers here");
+        call_again(call, "no random numbers here");
     else if (!tcp_handshake_say(&call->handshake, descriptor, TCP_HELLO, NULL))
         note_hang_up(call);
     else
@@ -118,9 +168,10 @@ static void respond(struct tcp_call *call)
     struct tcp_peer *peer = call->peer;
     memcpy(handshake->terms.callee_nonce, handshake->heard.callee_nonce, TCP_NONCE_SIZE);
     if (!tcp_handshake_verify(handshake, TCP_CHALLENGE, &peer->name)) {
-        end_call(call, "does not know the secret");
+        note_rebuff(call, "does not know the secret");
         return;
     }
+    tcp_socket_demand_mark(call->watch.descriptor, false);
     call->ends = tcp_peer_ends(peer, call->watch.descriptor);
     if (!tcp_peer_has_room(peer, call->ends)) {
         note_spare(call);
@@ -136,11 +187,17 @@ static void establish(struct tcp_call *call)
 {
     struct tcp_peer *peer = call->peer;
     struct tcp_link *link = NULL;
-    if (peer->link_count < peer->rail_count)
+    if (!tcp_peer_lacks(peer, call->ends))
+        tcp_health_try_links(peer, TCP_NUDGE); /* the callee has seen one of them end */
+    if (peer->link_count < TCP_LINK_LIMIT)
         link = tcp_link_create(peer, &call->watch, call->ends);
-    if (link)
+    if (link) {
+        link->route.remote = call->route.remote; /* a socket that is reset already does not tell */
         tcp_peer_add_link(link);
-    end_call(call, link ? "connected" : "no room for the connection here");
+    } else {
+        tcp_peer_give_up(peer, "out of memory");
+    }
+    end_call(call, "connected");
 }
 
 static void take_answer(struct tcp_call *call)
@@ -152,10 +209,12 @@ static void take_answer(struct tcp_call *call)
         establish(call);
     else if (step == TCP_SPARE)
         note_spare(call);
+    else if (step == TCP_NOT_KNOWN && call->reopening)
+        note_rebuff(call, "has given this rank up");
     else if (step == TCP_NOT_KNOWN)
         call_again(call, "does not know this rank");
     else
-        end_call(call, "another process answers");
+        note_rebuff(call, "another process answers");
 }
 
 static void advance(struct tcp_watch *watch, uint32_t events)
@@ -166,6 +225,7 @@ static void advance(struct tcp_watch *watch, uint32_t events)
         greet(call);
         return;
     }
+    errno = 0;
     switch (tcp_handshake_hear(&call->handshake, watch->descriptor)) {
     case TCP_HEARD_PART:
         break;
@@ -173,13 +233,16 @@ static void advance(struct tcp_watch *watch, uint32_t events)
         take_answer(call);
         break;
     case TCP_HEARD_OTHER_VERSION:
-        end_call(call, "another version of Weft answers");
+        note_rebuff(call, "another version of Weft answers");
         break;
     case TCP_HEARD_RUBBISH:
-        end_call(call, "another program answers");
+        note_rebuff(call, "another program answers");
         break;
     case TCP_HEARD_END:
-        note_hang_up(call);
+        if (errno == ETIMEDOUT)
+            note_silence(call);
+        else
+            note_hang_up(call);
         break;
     }
 }
@@ -215,16 +278,16 @@ static bool has_connected(const struct tcp_call *call)
 
 static bool interface_is_greeted(const struct tcp_peer *peer, int interface)
 {
-    for (int i = 0; i < peer->call_count; i++)
-        if (peer->calls[i].state == TCP_CALL_GREETED &&
-            peer->calls[i].route.remote.interface == interface)
+    LIST_FOR_EACH (item, &peer->calls)
+        if (call_at(item)->state == TCP_CALL_GREETED &&
+            call_at(item)->route.remote.interface == interface)
             return true;
     return false;
 }
 
 static void dial(struct tcp_call *call)
 {
-    if (call->peer->link_count == call->peer->rail_count || call->peer->lost) {
+    if (!tcp_peer_lacks(call->peer, call->ends)) {
         end_call(call, "not needed");
         return;
     }
@@ -242,7 +305,16 @@ static void dial(struct tcp_call *call)
     else if (has_connected(call))
         greet(call);
     else
-        tcp_timer_set(&call->timer, tcp_timeout());
+        tcp_timer_set(&call->timer, call->reopening ? MAX(tcp_stall_time(), SECOND) : tcp_timeout());
+}
+
+static void revive(struct tcp_call *call)
+{
+    if (!call->peer->joined)
+        return;
+    call->route.local = call->neighbour;
+    call->ends = (struct tcp_ends){call->neighbour->interface, call->route.remote.interface};
+    dial(call);
 }
 
 static void expire(struct tcp_timer *timer)
@@ -250,61 +322,115 @@ static void expire(struct tcp_timer *timer)
     struct tcp_call *call = CONTAINER_OF(timer, struct tcp_call, timer);
     if (call->state == TCP_CALL_WAITING)
         dial(call);
+    else if (call->state == TCP_CALL_OVER)
+        revive(call);
+    else if (call->state == TCP_CALL_GREETED)
+        tcp_socket_demand_mark(call->watch.descriptor, true);
     else if (has_connected(call))
         greet(call);
     else
         note_no_connection(call, "no answer");
 }
 
+/* NULL if memory has run out. */
+static struct tcp_call *add_call(struct tcp_peer *peer, const struct tcp_route *route)
+{
+    struct tcp_call *call = malloc(sizeof *call);
+    if (!call)
+        return NULL;
+    *call = (struct tcp_call){.watch = {.descriptor = -1, .ready = advance},
+                              .timer.expire = expire,
+                              .peer = peer,
+                              .route = *route,
+                              .neighbour = route->local,
+                              .ends = {TCP_NO_INTERFACE, TCP_NO_INTERFACE}};
+    list_append(&peer->calls, &call->link);
+    return call;
+}
+
 void tcp_calls_start(struct tcp_peer *peer)
 {
     struct tcp_plan plan;
     tcp_plan_routes(&tcp.card, &peer->card, &plan);
-    peer->calls = calloc((size_t)plan.route_count, sizeof *peer->calls);
-    if (!peer->calls) {
-        tcp_peer_doubt(peer);
-        return;
+    for (int i = 0; i < plan.route_count; i++) {
+        if (!add_call(peer, &plan.routes[i])) {
+            tcp_calls_stop(peer);
+            tcp_peer_doubt(peer);
+            return;
+        }
     }
-    peer->call_count = plan.route_count;
-    for (int i = 0; i < plan.route_count; i++)
-        peer->calls[i] = (struct tcp_call){.watch = {.descriptor = -1, .ready = advance},
-                                           .timer.expire = expire,
-                                           .peer = peer,
-                                           .route = plan.routes[i]};
-    for (struct tcp_call *call = peer->calls; call < peer->calls + peer->call_count; call++) {
-        if (call->route.reserve)
-            tcp_timer_set(&call->timer, RESERVE_DELAY);
+    LIST_FOR_EACH (item, &peer->calls) {
+        if (call_at(item)->route.reserve)
+            wait_for_turn(call_at(item), RESERVE_DELAY);
         else
-            dial(call);
+            dial(call_at(item));
     }
+}
+
+static struct tcp_call *find_reopening(const struct tcp_peer *peer, const struct tcp_route *route)
+{
+    LIST_FOR_EACH (item, &peer->calls) {
+        struct tcp_call *call = call_at(item);
+        if (call->reopening && call->route.local == route->local &&
+            tcp_address_equal(&call->route.remote, &route->remote))
+            return call;
+    }
+    return NULL;
+}
+
+bool tcp_calls_reopen(struct tcp_peer *peer, const struct tcp_route *route, struct tcp_ends ends)
+{
+    struct tcp_call *call = find_reopening(peer, route);
+    if (!call)
+        call = add_call(peer, route);
+    if (!call)
+        return false;
+    call->reopening = true;
+    call->ends = ends;
+    call->paused = 0;
+    call->outcome = "no answer";
+    if (!is_ringing(call))
+        wait_for_turn(call, 0);
+    return true;
 }
 
 void tcp_calls_stop(struct tcp_peer *peer)
 {
-    for (int i = 0; i < peer->call_count; i++)
-        enter(&peer->calls[i], TCP_CALL_OVER);
-    free(peer->calls);
-    peer->calls = NULL;
-    peer->call_count = 0;
+    while (!list_is_empty(&peer->calls)) {
+        struct tcp_call *call = call_at(list_pop(&peer->calls));
+        enter(call, TCP_CALL_OVER);
+        free(call);
+    }
 }
 
 bool tcp_calls_are_over(const struct tcp_peer *peer)
 {
-    for (int i = 0; i < peer->call_count; i++)
-        if (peer->calls[i].state != TCP_CALL_OVER)
+    LIST_FOR_EACH (item, &peer->calls)
+        if (call_at(item)->state != TCP_CALL_OVER)
             return false;
     return true;
+}
+
+bool tcp_calls_are_accepted(const struct tcp_peer *peer)
+{
+    LIST_FOR_EACH (item, &peer->calls) {
+        const struct tcp_call *call = call_at(item);
+        if (call->reopening && is_ringing(call) && call->state != TCP_CALL_CONNECTING)
+            return true;
+    }
+    return false;
 }
 
 void tcp_calls_describe(const struct tcp_peer *peer, char *text, size_t room)
 {
     size_t used = 0;
     snprintf(text, room, "nothing (out of memory)");
-    for (int i = 0; i < peer->call_count && used < room; i++) {
-        const struct tcp_call *call = &peer->calls[i];
+    LIST_FOR_EACH (item, &peer->calls) {
+        const struct tcp_call *call = call_at(item);
         char address[TCP_ADDRESS_TEXT_SIZE];
-        used += (size_t)snprintf(text + used, room - used, "%s%s (%s)", i ? ", " : "",
-                                 tcp_address_text(&call->route.remote, address),
-                                 call->outcome ? call->outcome : strerror(call->error));
+        if (call->reopening == peer->joined && used < room)
+            used += (size_t)snprintf(text + used, room - used, "%s%s (%s)", used ? ", " : "",
+                                     tcp_address_text(&call->route.remote, address),
+                                     call->outcome ? call->outcome : strerror(call->error));
     }
 }

@@ -112,12 +112,19 @@ bool tcp_card_parse(const void *bytes, size_t size, struct tcp_card *card)
     return true;
 }
 
-int tcp_card_interface(const struct tcp_card *card, const struct tcp_address *address)
+const struct tcp_address *tcp_card_find(const struct tcp_card *card,
+                                        const struct tcp_address *address)
 {
     for (int i = 0; i < card->count; i++)
         if (tcp_address_equal(&card->addresses[i], address))
-            return card->addresses[i].interface;
-    return TCP_NO_INTERFACE;
+            return &card->addresses[i];
+    return NULL;
+}
+
+int tcp_card_interface(const struct tcp_card *card, const struct tcp_address *address)
+{
+    const struct tcp_address *entry = tcp_card_find(card, address);
+    return entry ? entry->interface : TCP_NO_INTERFACE;
 }
 
 /* An address that both hosts have, as docker0's often is, cannot lead from one to the other. */

@@ -46,6 +46,10 @@ size_t tcp_card_size(const struct tcp_card *card);
 /* False if the bytes are not a card. */
 bool tcp_card_parse(const void *bytes, size_t size, struct tcp_card *card);
 
+/* The card's entry for the address, or NULL. */
+const struct tcp_address *tcp_card_find(const struct tcp_card *card,
+                                        const struct tcp_address *address);
+
 /* The interface that has the address, or TCP_NO_INTERFACE. */
 int tcp_card_interface(const struct tcp_card *card, const struct tcp_address *address);
 

@@ -12,48 +12,81 @@ enum {
     READ_AHEAD_OF_PIECE = sizeof(struct tcp_prefix) + WEFT_HEADER_LIMIT,
 };
 
-static void finish_piece(struct tcp_link *link)
+static const char no_memory[] = "out of memory";
+
+/* A piece that was moved from a stalled link may be half read there, into memory that is about to
+ * go back to the program. */
+static void skip_other_copies(const struct tcp_link *link)
+{
+    for (int i = 0; i < link->peer->link_count; i++) {
+        struct tcp_input *other = &link->peer->links[i]->in;
+        if (other->missing.iov_len > 0 && other->prefix.number == link->in.prefix.number)
+            other->repeated = true;
+    }
+}
+
+/* False if memory has run out. */
+static bool finish_piece(struct tcp_link *link)
 {
     struct tcp_input *in = &link->in;
     struct weft_peer *owner = link->peer->owner;
-    if (!in->unplaced) {
-        tcp.host->placed(owner, in->prefix.kind, in->header, in->prefix.size);
-        return;
+    enum tcp_arrival arrival = tcp_arrivals_note(&link->peer->arrivals, in->prefix.number);
+    if (link->guarded)
+        tcp_output_signal(link, TCP_NUDGE); /* the sender waits for the acknowledgement */
+    if (arrival == TCP_FIRST_ARRIVAL) {
+        skip_other_copies(link);
+        if (in->unplaced)
+            tcp.host->deliver(owner, in->prefix.kind, in->header, in->prefix.header_size,
+                              in->unplaced, in->prefix.size);
+        else
+            tcp.host->placed(owner, in->prefix.kind, in->header, in->prefix.size);
     }
-    tcp.host->deliver(owner, in->prefix.kind, in->header, in->prefix.header_size, in->unplaced,
-                      in->prefix.size);
     free(in->unplaced);
     in->unplaced = NULL;
+    return arrival != TCP_UNRECORDED;
 }
 
-static void note_filled(struct tcp_link *link, size_t size)
+/* False if memory has run out. */
+static bool note_filled(struct tcp_link *link, size_t size)
 {
     struct iovec *missing = &link->in.missing;
-    missing->iov_base = (char *)missing->iov_base + size;
+    if (!link->in.repeated)
+        missing->iov_base = (char *)missing->iov_base + size;
     missing->iov_len -= size;
-    if (missing->iov_len == 0)
-        finish_piece(link);
+    return missing->iov_len > 0 || finish_piece(link);
 }
 
 /* `size` bytes of its data are here already. False if memory has run out. */
 static bool begin_piece(struct tcp_link *link, const char *data, size_t size)
 {
     struct tcp_input *in = &link->in;
-    void *place = tcp.host->place(link->peer->owner, in->prefix.kind, in->header,
-                                  in->prefix.header_size, in->prefix.size);
-    if (!place)
-        place = in->unplaced = malloc(MAX(in->prefix.size, 1));
-    if (!place)
-        return false;
-    memcpy(place, data, size);
+    void *place = NULL;
+    in->repeated = tcp_arrivals_include(&link->peer->arrivals, in->prefix.number);
+    if (!in->repeated) {
+        place = tcp.host->place(link->peer->owner, in->prefix.kind, in->header,
+                                in->prefix.header_size, in->prefix.size);
+        if (!place)
+            place = in->unplaced = malloc(MAX(in->prefix.size, 1));
+        if (!place)
+            return false;
+        memcpy(place, data, size);
+    }
     in->missing = (struct iovec){place, in->prefix.size};
-    note_filled(link, size);
-    return true;
+    return note_filled(link, size);
 }
 
-/* Handles the frames in the buffer and keeps the start of an incomplete one. Returns why the link
- * must end, or NULL. */
-static const char *handle_frames(struct tcp_link *link)
+/* False if memory has run out. */
+static bool take_copied(struct tcp_link *link, const char *data)
+{
+    struct tcp_input *in = &link->in;
+    enum tcp_arrival arrival = tcp_arrivals_note(&link->peer->arrivals, in->prefix.number);
+    if (LIKELY(arrival == TCP_FIRST_ARRIVAL))
+        tcp.host->deliver(link->peer->owner, in->prefix.kind, in->header, in->prefix.header_size,
+                          data, in->prefix.size);
+    return arrival != TCP_UNRECORDED;
+}
+
+const char *tcp_input_handle(struct tcp_link *link)
 {
     struct tcp_input *in = &link->in;
     const char *at = in->buffer, *end = in->buffer + in->size;
@@ -67,13 +100,19 @@ static const char *handle_frames(struct tcp_link *link)
         copy_bytes(in->header, at + sizeof in->prefix, in->prefix.header_size);
         size_t size = MIN(in->prefix.size, left - lead);
         if (LIKELY(in->prefix.type == TCP_COPIED)) {
-            tcp.host->deliver(link->peer->owner, in->prefix.kind, in->header,
-                              in->prefix.header_size, at + lead, size);
-        } else if (in->prefix.type == TCP_GOODBYE) {
+            if (UNLIKELY(!take_copied(link, at + lead)))
+                return no_memory;
+        } else if (in->prefix.type == TCP_PIECE) {
+            if (!begin_piece(link, at + lead, size))
+                return no_memory;
+        } else if (in->prefix.type == TCP_NUDGE) {
+            tcp_output_trim(link, true);
+        } else if (in->prefix.type == TCP_ALARM) {
+            tcp_health_try_links(link->peer, TCP_NUDGE);
+        } else {
             link->peer->leaving = true;
+            link->peer->taken = in->prefix.number;
             return "goodbye";
-        } else if (!begin_piece(link, at + lead, size)) {
-            return "out of memory";
         }
         at += lead + size;
     }
@@ -90,9 +129,20 @@ static ssize_t read_socket(struct tcp_link *link)
         size_t room = in->size == 0 ? READ_AHEAD : TCP_BUFFER_SIZE - in->size;
         return recv(link->watch.descriptor, in->buffer + in->size, room, 0);
     }
+    if (UNLIKELY(in->repeated))
+        return recv(link->watch.descriptor, in->buffer, MIN(in->missing.iov_len, TCP_BUFFER_SIZE),
+                    0);
     struct iovec parts[] = {in->missing, {in->buffer, READ_AHEAD_OF_PIECE}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
     return recvmsg(link->watch.descriptor, &message, 0);
+}
+
+static COLD void end_input(struct tcp_link *link, int error)
+{
+    /* A fault of our own, such as a bad buffer, leaves acknowledged frames unread. */
+    if (error != 0 && !tcp_socket_has_ended(link->watch.descriptor))
+        tcp_peer_give_up(link->peer, strerror(error));
+    tcp_peer_lose_link(link, link->out.error ? link->out.error : error);
 }
 
 bool tcp_input_read(struct tcp_link *link)
@@ -101,18 +151,17 @@ bool tcp_input_read(struct tcp_link *link)
     ssize_t size = read_socket(link);
     if (size < 0 && LIKELY(errno == EAGAIN))
         return false;
-    const char *ending;
     if (UNLIKELY(size <= 0)) {
-        int error = size < 0 ? errno : link->out.error;
-        ending = error ? strerror(error) : "closed by the other side";
-    } else {
-        size_t of_piece = MIN((size_t)size, in->missing.iov_len);
-        if (of_piece > 0)
-            note_filled(link, of_piece);
-        in->size += (size_t)size - of_piece;
-        ending = handle_frames(link);
+        end_input(link, size < 0 ? errno : 0);
+        return true;
     }
-    if (UNLIKELY(ending != NULL))
-        tcp_peer_lose_link(link, ending);
+    size_t of_piece = MIN((size_t)size, in->missing.iov_len);
+    in->size += (size_t)size - of_piece;
+    const char *ending =
+        of_piece == 0 || note_filled(link, of_piece) ? tcp_input_handle(link) : no_memory;
+    if (UNLIKELY(ending != NULL)) {
+        tcp_peer_give_up(link->peer, ending);
+        tcp_peer_lose_link(link, 0);
+    }
     return true;
 }

@@ -1,39 +1,33 @@
 /* A proved connection: its socket's settings, its life, and its turn in a poll. */
 #include "transport/tcp/tcp.h"
 
-#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 
-enum { KEEPALIVE_PROBES = 4 };
-
-static void set_option(int descriptor, int level, int option, int value)
-{
-    setsockopt(descriptor, level, option, &value, sizeof value);
-}
-
-/* The peer's kernel answers the probes, however long its process computes. */
-void tcp_probe_when_idle(int descriptor)
-{
-    int seconds = (int)parameters.tcp_timeout;
-    set_option(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
-    set_option(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
-    set_option(descriptor, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
-    set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
-}
-
-static void configure(const struct tcp_link *link)
+static void configure(struct tcp_link *link)
 {
     static const char plainest[] = "reno";
     int descriptor = link->watch.descriptor;
-    set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+    bool loopback = link->ends.local == TCP_NO_INTERFACE && link->ends.remote == TCP_NO_INTERFACE;
+    tcp_socket_set(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+    /* That limit would also end a connection whose reader only stays away. */
+    tcp_socket_set(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
     /* Loopback has no congestion, and pacing only slows it. */
-    if (link->ends.local == TCP_NO_INTERFACE && link->ends.remote == TCP_NO_INTERFACE)
+    if (loopback)
         setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, plainest, sizeof plainest);
-    else
-        tcp_probe_when_idle(descriptor);
+    link->guarded = !loopback || parameters.tcp_guard_loopback;
+    if (link->guarded) {
+        tcp_socket_probe(descriptor, (int)parameters.tcp_outage_time / 4);
+        tcp.host->keep_watch();
+    }
+}
+
+static struct tcp_route route_of(int descriptor)
+{
+    struct tcp_address local = tcp_address_of_end(descriptor, true);
+    return (struct tcp_route){.remote = tcp_address_of_end(descriptor, false),
+                              .local = tcp_card_find(&tcp.card, &local)};
 }
 
 /* In Mbit/s; 0 if the interface does not say. */
@@ -74,19 +68,20 @@ bool tcp_link_poll(struct tcp_link *link)
 struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct tcp_watch *watch,
                                  struct tcp_ends ends)
 {
-    /* The buffers are always filled from their start, so short frames touch few of their pages. */
-    struct tcp_link *link = malloc(sizeof *link + 2 * TCP_BUFFER_SIZE);
+    /* The buffer is always filled from its start, so short frames touch few of its pages. */
+    struct tcp_link *link = malloc(sizeof *link + TCP_BUFFER_SIZE);
     if (!link)
         return NULL;
     *link = (struct tcp_link){
         .watch = {.descriptor = watch->descriptor, .events = EPOLLOUT, .ready = handle_events},
         .peer = peer,
         .ends = ends,
+        .route = route_of(watch->descriptor),
         .nominal_speed = peer->rail_count > 1 ? nominal_speed(ends.local) : 0,
-        .in.buffer = (char *)(link + 1),
-        .out.buffer = (char *)(link + 1) + TCP_BUFFER_SIZE};
+        .in.buffer = (char *)(link + 1)};
+    list_init(&link->out.chunks);
     tcp_watch_for(&link->watch, EPOLLIN); /* as a change of events, which hands them to the link */
-    *watch = (struct tcp_watch){.descriptor = -1};
+    *watch = (struct tcp_watch){.descriptor = -1, .ready = watch->ready};
     configure(link);
     list_append(&tcp.links, &link->link);
     tcp.link_count++;
@@ -95,7 +90,9 @@ struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct tcp_watch *watch,
 
 void tcp_link_destroy(struct tcp_link *link)
 {
-    tcp_output_drop(link);
+    struct list chunks = LIST_EMPTY(chunks);
+    tcp_output_surrender(link, &chunks);
+    tcp_chunks_free(&chunks);
     tcp_watch_close(&link->watch);
     list_remove(&link->link);
     tcp.link_count--;
@@ -109,12 +106,13 @@ bool tcp_links_have_arrived(void)
 {
     bool arrived = true;
     LIST_FOR_EACH (item, &tcp.links) {
-        const struct tcp_link *link = CONTAINER_OF(item, struct tcp_link, link);
-        int unacknowledged = 0;
+        struct tcp_link *link = CONTAINER_OF(item, struct tcp_link, link);
         /* The peer may be waiting likewise. */
-        set_option(link->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, 1);
-        ioctl(link->watch.descriptor, SIOCOUTQ, &unacknowledged);
-        if (link->out.blocked || unacknowledged > 0)
+        tcp_socket_set(link->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, 1);
+        tcp_output_trim(link, false);
+        if (list_is_empty(&link->out.chunks))
+            tcp_outage_tell(link->peer); /* there may be no later chance */
+        else
             arrived = false;
     }
     return arrived;

@@ -84,6 +84,7 @@ static void admit(struct stranger *stranger)
     struct tcp_ends ends = tcp_peer_ends(peer, descriptor);
     if (!tcp_peer_has_room(peer, ends)) {
         tcp_handshake_say(&stranger->handshake, descriptor, TCP_SPARE, NULL);
+        tcp_health_try_links(peer, TCP_NUDGE); /* the caller may know that one is broken */
     } else {
         struct tcp_link *link = tcp_link_create(peer, &stranger->watch, ends);
         if (link && tcp_handshake_say(&stranger->handshake, descriptor, TCP_WELCOME, NULL))
@@ -286,6 +287,7 @@ bool tcp_listener_open(char reason[WEFT_REASON_SIZE])
     listener.descriptor = tcp_card_listen(&tcp.card, reason);
     if (listener.descriptor < 0)
         return false;
+    tcp_socket_mark(listener.descriptor);
     if (tcp_watch_for(&listener, EPOLLIN))
         return true;
     snprintf(reason, WEFT_REASON_SIZE, "cannot watch sockets (%m)");

@@ -2,6 +2,7 @@
 #include "base/counter.h"
 #include "transport/tcp/tcp.h"
 
+#include <errno.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,34 +29,59 @@ struct tcp_peer *tcp_peer_named(const struct weft_name *name)
     return found ? CONTAINER_OF(*found, struct tcp_peer, name) : NULL;
 }
 
-/* Takes the link from its peer, and returns the completion that it owes. */
-static struct weft_completion *close_link(struct tcp_link *link)
+static void remove_link(struct tcp_link *link)
 {
     struct tcp_peer *peer = link->peer;
-    struct weft_completion *completion = link->out.completion;
     int at = 0;
     while (peer->links[at] != link)
         at++;
     for (peer->link_count--; at < peer->link_count; at++)
         peer->links[at] = peer->links[at + 1];
-    peer->lost = true;
     tcp_balance(peer);
-    tcp_link_destroy(link);
-    return completion;
 }
 
-void tcp_peer_lose_link(struct tcp_link *link, const char *why)
+/* For a peer that is lost. It may have taken a piece whose acknowledgement went astray. */
+static void abandon_chunks(struct tcp_peer *peer, struct list *chunks)
+{
+    while (!list_is_empty(chunks)) {
+        struct tcp_chunk *chunk = tcp_chunk_at(list_pop(chunks));
+        bool taken = chunk->piece_number < peer->taken;
+        peer->wanted |= chunk->completion && !taken;
+        tcp_chunk_finish(chunk, taken);
+    }
+}
+
+void tcp_peer_lose_link(struct tcp_link *link, int error)
 {
     struct tcp_peer *peer = link->peer;
-    if (!peer->lost) {
+    const char *why = error ? strerror(error) : "closed by the other side";
+    struct list chunks = LIST_EMPTY(chunks);
+    remove_link(link);
+    tcp_output_trim(link, true);
+    tcp_output_surrender(link, &chunks);
+    if (!tcp_chunks_are_whole(&chunks))
+        tcp_peer_give_up(peer, why);
+    if (peer->lost) {
+        abandon_chunks(peer, &chunks);
+        tcp_peer_doubt(peer);
+    } else {
         snprintf(peer->loss, sizeof peer->loss, "%s", why);
-        peer->wanted = false;
+        bool reset = error == 0 || error == ECONNRESET || error == EPIPE || error == ECONNABORTED;
+        tcp_outage_begin(link, &chunks, !reset);
+        tcp_socket_reset_on_close(link->watch.descriptor);
     }
-    struct weft_completion *completion = close_link(link);
-    peer->wanted |= completion != NULL;
+    tcp_link_destroy(link);
+}
+
+void tcp_peer_give_up(struct tcp_peer *peer, const char *why)
+{
+    if (peer->lost)
+        return;
+    snprintf(peer->loss, sizeof peer->loss, "%s", why);
+    peer->lost = true;
+    peer->wanted = false;
+    tcp_balance(peer);
     tcp_peer_doubt(peer);
-    if (completion)
-        completion->complete(completion, false);
 }
 
 void tcp_peer_doubt(struct tcp_peer *peer)
@@ -70,7 +96,7 @@ void tcp_peer_want(struct tcp_peer *peer)
     peer->wanted = true;
     if (peer->lost)
         tcp_peer_doubt(peer);
-    else if (first)
+    else if (first && !peer->joined)
         tcp_calls_start(peer);
 }
 
@@ -78,14 +104,24 @@ static void explain(const struct tcp_peer *peer, char *text, size_t room)
 {
     const char *here = tcp.card.host, *there = peer->card.host;
     char tried[WEFT_REASON_SIZE];
+    tcp_calls_describe(peer, tried, sizeof tried);
     if (peer->leaving) {
         snprintf(text, room, "it has ended on %s; send it nothing after it has finalized", there);
     } else if (peer->lost) {
         snprintf(text, room,
                  "the TCP connection from %s to %s broke (%s); check that process and the network",
                  here, there, peer->loss);
+    } else if (tcp_outage_is_too_long(peer)) {
+        snprintf(text, room,
+                 "no rail from %s to %s has worked for %d s, having tried %s; check that host and "
+                 "the network, or raise tcp_outage_time",
+                 here, there, (int)parameters.tcp_outage_time, tried);
+    } else if (peer->joined) {
+        snprintf(text, room,
+                 "the TCP connection from %s to %s broke (%s) and cannot be reopened, having tried "
+                 "%s; check that process",
+                 here, there, peer->loss, tried);
     } else {
-        tcp_calls_describe(peer, tried, sizeof tried);
         snprintf(text, room,
                  "%s cannot reach port %u of %s, having tried %s; check firewalls, and set "
                  "tcp_include to a network that both are on",
@@ -93,23 +129,34 @@ static void explain(const struct tcp_peer *peer, char *text, size_t room)
     }
 }
 
+static void abandon_stranded_chunks(struct tcp_peer *peer)
+{
+    struct list chunks = LIST_EMPTY(chunks);
+    tcp_outage_end(peer, &chunks);
+    abandon_chunks(peer, &chunks);
+}
+
 static void pass_verdict(struct tcp_timer *timer)
 {
     struct tcp_peer *peer = CONTAINER_OF(timer, struct tcp_peer, verdict);
-    if (peer->lost ? peer->leaving && !peer->wanted : peer->link_count > 0)
-        return;
+    if (peer->leaving) {
+        abandon_stranded_chunks(peer);
+        if (!peer->wanted)
+            return;
+    }
     for (int i = 0; i < peer->link_count; i++) {
         if (tcp_input_read(peer->links[i])) {
             tcp_timer_set(timer, 0);
             return;
         }
     }
-    char reason[2 * WEFT_REASON_SIZE];
+    char reason[3 * WEFT_REASON_SIZE];
     explain(peer, reason, sizeof reason);
     peer->reported = peer->lost = true;
     tcp_calls_stop(peer);
     while (peer->link_count > 0)
-        tcp_peer_lose_link(peer->links[0], reason);
+        tcp_peer_lose_link(peer->links[0], 0);
+    abandon_stranded_chunks(peer);
     tcp.host->peer_failed(peer->owner, reason);
 }
 
@@ -136,6 +183,8 @@ int tcp_reach(struct weft_peer *owner, const struct weft_name *name, const void 
     peer->name = *name;
     peer->card = card;
     peer->verdict.expire = pass_verdict;
+    list_init(&peer->calls);
+    tcp_outage_init(peer);
     peer->rail_count = peer->rails_in_use = plan.rail_count;
     if (!tsearch(&peer->name, &names, compare_names)) {
         free(peer);
@@ -162,11 +211,15 @@ void tcp_disconnect(struct weft_endpoint *endpoint)
     struct tcp_peer *peer = tcp_rail_of(endpoint)->peer;
     if (--peer->rails_in_use > 0)
         return;
-    while (peer->link_count > 0) {
+    for (int i = 0; i < peer->link_count; i++) {
         if (!tcp_is_forked())
-            tcp_output_say_goodbye(peer->links[0]);
-        close_link(peer->links[0]);
+            tcp_output_say_goodbye(peer->links[i]);
+        tcp_link_destroy(peer->links[i]);
     }
+    struct list stranded = LIST_EMPTY(stranded);
+    tcp_outage_end(peer, &stranded);
+    tcp_chunks_free(&stranded);
+    tcp_arrivals_clear(&peer->arrivals);
     tcp_calls_stop(peer);
     tcp_timer_cancel(&peer->verdict);
     tdelete(&peer->name, &names, compare_names);
@@ -187,9 +240,17 @@ static bool share_an_interface(struct tcp_ends a, struct tcp_ends b)
            (a.remote == b.remote && a.remote != TCP_NO_INTERFACE);
 }
 
-static bool has_the_lower_name(const struct tcp_peer *peer)
+bool tcp_peer_has_lower_name(const struct tcp_peer *peer)
 {
     return compare_names(&peer->name, &tcp.host->name) < 0;
+}
+
+bool tcp_peer_lacks(const struct tcp_peer *peer, struct tcp_ends ends)
+{
+    for (int i = 0; i < peer->link_count; i++)
+        if (share_an_interface(peer->links[i]->ends, ends))
+            return false;
+    return peer->link_count < peer->rail_count && !peer->lost;
 }
 
 /* When both sides call at once, the lower name chooses: once it has responded on a call of its own,
@@ -197,17 +258,15 @@ static bool has_the_lower_name(const struct tcp_peer *peer)
 bool tcp_peer_has_room(const struct tcp_peer *peer, struct tcp_ends ends)
 {
     int taken = peer->link_count;
-    for (int i = 0; i < peer->link_count; i++)
-        if (share_an_interface(peer->links[i]->ends, ends))
-            return false;
-    for (int i = 0; i < peer->call_count && !has_the_lower_name(peer); i++) {
-        if (peer->calls[i].state != TCP_CALL_RESPONDED)
+    LIST_FOR_EACH (item, &peer->calls) {
+        const struct tcp_call *call = CONTAINER_OF(item, struct tcp_call, link);
+        if (call->state != TCP_CALL_RESPONDED || tcp_peer_has_lower_name(peer))
             continue;
-        if (share_an_interface(peer->calls[i].ends, ends))
+        if (share_an_interface(call->ends, ends))
             return false;
         taken++;
     }
-    return taken < peer->rail_count && !peer->lost;
+    return taken < peer->rail_count && tcp_peer_lacks(peer, ends);
 }
 
 /* Both sides should send short frames on the same link, where they carry each other's
@@ -216,7 +275,7 @@ static bool is_better(const struct tcp_link *a, const struct tcp_link *b)
 {
     if (a->nominal_speed != b->nominal_speed)
         return a->nominal_speed > b->nominal_speed;
-    return has_the_lower_name(a->peer) ? a->ends.remote < b->ends.remote
+    return tcp_peer_has_lower_name(a->peer) ? a->ends.remote < b->ends.remote
                                        : a->ends.local < b->ends.local;
 }
 
@@ -228,5 +287,9 @@ void tcp_peer_add_link(struct tcp_link *link)
         peer->links[at] = peer->links[at - 1];
     peer->links[at] = link;
     counters.tcp_links++;
+    peer->joined = true;
+    if (!peer->lost)
+        tcp_timer_cancel(&peer->verdict);
     tcp_balance(peer);
+    tcp_outage_note_link(link);
 }

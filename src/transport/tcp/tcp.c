@@ -10,7 +10,7 @@ enum {
     POLLS_PER_HANDSHAKE_CHECK = 16,
 };
 
-struct tcp_state tcp = {.links = LIST_EMPTY(tcp.links), .held = LIST_EMPTY(tcp.held)};
+struct tcp_state tcp = {.links = LIST_EMPTY(tcp.links), .held = LIST_EMPTY(tcp.held), .outages = LIST_EMPTY(tcp.outages)};
 
 static bool flush_is_waiting;
 
@@ -33,6 +33,8 @@ static bool tcp_init(char reason[WEFT_REASON_SIZE])
 static void tcp_close(void)
 {
     tcp_listener_close();
+    tcp_health_stop();
+    tcp_chunks_stop();
     tcp_events_close();
 }
 
@@ -47,7 +49,7 @@ static size_t tcp_address(void *address, size_t room)
 static bool tcp_flush(void)
 {
     tcp_output_release_held();
-    flush_is_waiting = !tcp_links_have_arrived();
+    flush_is_waiting = !tcp_links_have_arrived() || !list_is_empty(&tcp.outages);
     return !flush_is_waiting;
 }
 

@@ -1,0 +1,64 @@
+/* Finding links that have stalled. Only the peer's kernel is held to a time limit, so a process
+ * that computes or is stopped is never blamed. */
+#include "transport/tcp/tcp.h"
+
+#include <errno.h>
+
+enum {
+    CHECKS_PER_STALL = 10,
+    KERNEL_TICKS = 20 * MILLISECOND, /* by which its times may be off */
+    SUSPICION_SHARE = 5, /* the inverse of the part of a stall after which all links are tried */
+};
+
+static void check_links(struct tcp_timer *timer);
+
+static struct tcp_timer next_check = {.expire = check_links};
+
+void tcp_health_watch(void)
+{
+    if (!tcp_timer_is_set(&next_check))
+        tcp_timer_set(&next_check, tcp_stall_time() / CHECKS_PER_STALL);
+}
+
+void tcp_health_stop(void)
+{
+    tcp_timer_cancel(&next_check);
+}
+
+/* An idle link looks well even if it is dead. With a frame on each, and at both ends, all that are
+ * dead are found in the time that it takes to find one. */
+void tcp_health_try_links(struct tcp_peer *peer, enum tcp_frame_type type)
+{
+    for (int i = 0; i < peer->link_count; i++)
+        tcp_output_signal(peer->links[i], type);
+}
+
+/* The kernel tells how long it has heard nothing, but not for how much of that it has waited. */
+static void check_for_stall(struct tcp_link *link)
+{
+    int64_t now = clock_now(), silence = tcp_socket_silence(link->watch.descriptor);
+    int64_t waited = now - link->unanswered_since;
+    if (link->unanswered_since == 0 || silence < waited + KERNEL_TICKS) {
+        link->unanswered_since = silence < 0 ? 0 : now;
+        link->suspected = false;
+    } else if (waited >= tcp_stall_time()) {
+        tcp_output_break(link, ETIMEDOUT);
+    } else if (waited >= tcp_stall_time() / SUSPICION_SHARE && !link->suspected) {
+        link->suspected = true;
+        tcp_health_try_links(link->peer, TCP_ALARM);
+    }
+}
+
+static void check_links(struct tcp_timer *timer)
+{
+    (void)timer;
+    LIST_FOR_EACH (item, &tcp.links) {
+        struct tcp_link *link = CONTAINER_OF(item, struct tcp_link, link);
+        tcp_output_trim(link, true);
+        if (list_is_empty(&link->out.chunks))
+            continue;
+        tcp_health_watch();
+        if (link->guarded && !link->out.error)
+            check_for_stall(link);
+    }
+}

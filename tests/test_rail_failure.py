@@ -1,0 +1,129 @@
+"""Jobs on two hosts made of namespaces, whose rails are cut, reset and restored."""
+
+import os
+import re
+import shlex
+import sys
+
+import pytest
+
+from harness import ROOT
+
+pytestmark = pytest.mark.heavy
+
+LONG = 1 << 20
+CONNECT = ["* barrier", f"0 send {LONG}", f"1 receive {LONG}", "* barrier"]
+SWALLOW = "ip neighbour replace 10.77.{0}.2 lladdr 02:00:00:00:00:99 dev rail{0}"
+RESET = "ss --tcp --kill state established dst 10.77.1.0/24 >/dev/null"
+QUICK = {"WEFT_TCP_STALL_TIME": 500, "WEFT_TCP_EXCLUDE": "rail0", "WEFT_SPIN_TIME": 50}
+
+
+def until(condition):
+    return f"until {condition}; do sleep 0.02; done"
+
+
+def connected(rail):
+    return f"ss --tcp -H state established dst 10.77.{rail}.0/24 | grep -q ."
+
+
+@pytest.fixture(scope="module")
+def rail_steps(module_weft):
+    return module_weft.compile(ROOT / "tests/programs/rail_steps.c")
+
+
+@pytest.fixture
+def on_cluster(weft):
+    """Runs a command on node1. Rail 0 is left to the launcher, and `rails` more carry messages."""
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+
+    def run(rails, *command, env, **options):
+        path = f"{weft.build}/bin:{os.environ['PATH']}"
+        env = {"PATH": path, "WEFT_TRANSPORTS": "self,shm,tcp", **env}
+        rig = [ROOT / "tests/cluster/cluster", "--rails", rails + 1]
+        return weft.run(*rig, "--", *command, env=env, **options)
+
+    return run
+
+
+@pytest.fixture
+def play(on_cluster, rail_steps):
+    """Runs the steps with a rank on each host, and gives the job's standard error."""
+
+    def run(rails, *steps, status=0, **settings):
+        env = QUICK | {f"WEFT_{name.upper()}": value for name, value in settings.items()}
+        job = ["mpiexec", "--host", "node1,node2", rail_steps, *steps]
+        result = on_cluster(rails, *job, env=env, status=status)
+        assert (result.returncode == 0) == (status == 0)
+        return result.stderr
+
+    return run
+
+
+def test_a_cut_rail_is_left_with_one_warning_and_used_when_it_is_back(play):
+    sent = "$(cat /sys/class/net/rail1/statistics/tx_bytes)"
+    errors = play(
+        2,
+        *CONNECT,
+        "1 run ip link set rail1 down",
+        *CONNECT,
+        f"1 run ip link set rail1 up; {until(connected(1))}",
+        f"0 run {until(connected(1))}; echo {sent} >before",
+        *CONNECT * 8,
+        f"0 run test {sent} -gt $(($(cat before) + 200000))",
+    )
+    assert re.fullmatch(r".*node1 \(rail1\) to rank 1 on node2 \(10.77.1.2\) broke.*\n", errors)
+
+
+def test_a_rail_that_was_down_at_first_contact_is_used_later(play):
+    restore = f"ip neighbour flush dev rail2 nud all; {until(connected(2))}"
+    first = [f"0 run {SWALLOW.format(2)}", "0 send 1", "1 receive 1"]
+    play(2, *first, f"0 run sleep 1.5; {restore}", *CONNECT, tcp_timeout=1)
+
+
+def test_the_only_rail_is_reopened_after_a_reset(play):
+    errors = play(1, *CONNECT, f"1 run {RESET}", *CONNECT, f"0 run {RESET}", *CONNECT)
+    assert errors.count("broke") == 1
+
+
+def test_a_message_moves_while_its_sender_computes(play):
+    cut = f"0 run {SWALLOW.format(1)}"
+    away = f"0 run {until('test -e received')}"
+    assert "broke" in play(2, *CONNECT, cut, "0 send 8", away, "1 receive 8", "1 run : >received")
+
+
+def test_finalize_waits_for_a_message_on_a_cut_rail(play):
+    assert "broke" in play(2, *CONNECT, f"0 run {SWALLOW.format(1)}", "0 send 8", "1 receive 8")
+
+
+@pytest.mark.parametrize("steps", [[f"0 send {LONG}", "1 run sleep 50"], ["1 receive 8"]])
+def test_without_a_rail_the_peer_is_named(play, steps):
+    cut = "0 run ip link set rail1 down; ip link set rail2 down"
+    errors = play(2, *CONNECT, cut, *steps, status=None, tcp_outage_time=1)
+    assert re.search(
+        r"no contact with rank \d: no rail from node\d to node\d has worked for 1 s, having tried "
+        r"10.77.[12].\d \(.*\), 10.77.[12].\d",
+        errors,
+    )
+
+
+def test_a_stopped_rank_is_not_taken_for_dead(play):
+    """Its window closes, and later its only connection is reset."""
+    reset = shlex.quote(f"sleep 2; {RESET}; sleep 3; kill -CONT $0")
+    stop = f"1 run sh -c {reset} $PPID & kill -STOP $PPID"
+    messages = ["0 send 60000", "1 receive 60000"] * 100
+    limits = {"tcp_outage_time": 1, "tcp_timeout": 1, "tcp_stall_time": 1000}
+    errors = play(1, *CONNECT, stop, *messages, eager_budget="8M", **limits)
+    assert "timed out" not in errors
+
+
+def test_random_faults(on_cluster, rail_steps):
+    """RAIL_FAULTS asks for a longer run, which has the default time limits."""
+    count = int(os.environ.get("RAIL_FAULTS", "0"))
+    env = QUICK | {"WEFT_TCP_STALL_TIME": 2500 if count else 200}
+    script = [sys.executable, ROOT / "tests/cluster/rail_faults.py"]
+    job = ["mpiexec", "--host", "node1:2,node2:2", "--map-by", "node", rail_steps, "* traffic"]
+    seed = os.environ.get("TEST_SEED", "1")
+    result = on_cluster(3, *script, seed, count or 16, *job, env=env, seconds=60 + 5 * count)
+    print(result.stdout)
+    assert "broke" in result.stderr
