@@ -1,7 +1,8 @@
 """Usage, on node1 of a cluster with four rails: rail_faults.py SEED COUNT JOB...
 
 Cuts, resets and restores rails 1 to 3 at random while the job runs the step "traffic" of
-rail_steps.c. After each fault that leaves a rail, the traffic has to go on. Rail 0 is the launcher's.
+rail_steps.c. After each fault that leaves a rail, the traffic has to go on.
+Rail 0 is the launcher's.
 """
 
 import random
@@ -36,7 +37,11 @@ class Host:
         )
 
     def run(self, command, rail):
-        print(command.format(rail=rail, other=self.other), ">/dev/null; echo $?", file=self.shell.stdin)
+        print(
+            command.format(rail=rail, other=self.other),
+            ">/dev/null; echo $?",
+            file=self.shell.stdin,
+        )
         assert self.shell.stdout.readline() == "0\n", command
 
 

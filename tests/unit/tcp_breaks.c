@@ -49,7 +49,8 @@ static void unguarded_piece_is_not_lost_silently(void)
     exchange_a_frame();
     meet(false);
     if (rank == 0) {
-        while (tcp_socket_unacknowledged(tcp_rail_of(peer->rail)->link->watch.descriptor) < 256 * KIB)
+        while (tcp_socket_unacknowledged(tcp_rail_of(peer->rail)->link->watch.descriptor) <
+               256 * KIB)
             CHECK(send_piece(peer, PLACED, 16 * KIB));
         break_link(peer);
         AWAIT(*peer->failure);

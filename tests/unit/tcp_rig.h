@@ -266,7 +266,9 @@ static void play(void (*scene)(void))
                                     .peer_failed = peer_failed,
                                     .peer_named = peer_named,
                                     .prove = prove,
-                                    .warn = count_warning, .hold = hold, .keep_watch = keep_watch};
+                                    .warn = count_warning,
+                                    .hold = hold,
+                                    .keep_watch = keep_watch};
     char reason[WEFT_REASON_SIZE];
     alarm(50);
     host.name = (struct weft_name){7, (uint64_t)rank};

@@ -35,8 +35,9 @@ static bool insert_span(struct tcp_arrivals *arrivals, size_t at, uint64_t numbe
 {
     if (arrivals->count == arrivals->capacity) {
         size_t doubled = MAX(2 * arrivals->capacity, FIRST_CAPACITY);
-        struct tcp_span *larger =
-            doubled <= TCP_GAP_LIMIT ? reallocarray(arrivals->spans, doubled, sizeof *larger) : NULL;
+        struct tcp_span *larger = doubled <= TCP_GAP_LIMIT
+                                      ? reallocarray(arrivals->spans, doubled, sizeof *larger)
+                                      : NULL;
         if (!larger)
             return false;
         arrivals->spans = larger;

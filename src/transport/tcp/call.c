@@ -305,7 +305,8 @@ static void dial(struct tcp_call *call)
     else if (has_connected(call))
         greet(call);
     else
-        tcp_timer_set(&call->timer, call->reopening ? MAX(tcp_stall_time(), SECOND) : tcp_timeout());
+        tcp_timer_set(&call->timer,
+                      call->reopening ? MAX(tcp_stall_time(), SECOND) : tcp_timeout());
 }
 
 static void revive(struct tcp_call *call)

@@ -1,5 +1,6 @@
 /* Carrying on when a link has broken: its chunks move to another or wait for one, its route is
- * called again, and the user is told. A peer that has no link for too long is reported as failed. */
+ * called again, and the user is told. A peer that has no link for too long is reported as failed.
+ */
 #include "base/counter.h"
 #include "transport/tcp/tcp.h"
 
@@ -26,11 +27,10 @@ static void warn(const struct tcp_peer *peer, const char *consequence)
 {
     const struct tcp_route *route = &peer->outage.route;
     char address[TCP_ADDRESS_TEXT_SIZE];
-    tcp.host->warn("the rail from %s (%s) to rank %" PRIu64
-                   " on %s (%s) broke (%s); %s; check that network",
-                   tcp.card.host, route->local ? tcp.names.of[route->local->interface] : "lo",
-                   peer->name.rank, peer->card.host, tcp_address_text(&route->remote, address),
-                   peer->loss, consequence);
+    tcp.host->warn(
+        "the rail from %s (%s) to rank %" PRIu64 " on %s (%s) broke (%s); %s; check that network",
+        tcp.card.host, route->local ? tcp.names.of[route->local->interface] : "lo", peer->name.rank,
+        peer->card.host, tcp_address_text(&route->remote, address), peer->loss, consequence);
 }
 
 /* Both ends come to see the break, and the lower name speaks for them. */

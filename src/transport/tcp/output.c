@@ -196,7 +196,8 @@ static NOINLINE bool add_chunk(struct tcp_link *link)
     return true;
 }
 
-/* The rail's link, if `size` more bytes fit in its last chunk. Two chunks may wait to be written. */
+/* The rail's link, if `size` more bytes fit in its last chunk. Two chunks may wait to be written.
+ */
 static struct tcp_link *find_room(struct weft_endpoint *endpoint, size_t size)
 {
     struct tcp_link *link = tcp_rail_of(endpoint)->link;

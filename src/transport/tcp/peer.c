@@ -276,7 +276,7 @@ static bool is_better(const struct tcp_link *a, const struct tcp_link *b)
     if (a->nominal_speed != b->nominal_speed)
         return a->nominal_speed > b->nominal_speed;
     return tcp_peer_has_lower_name(a->peer) ? a->ends.remote < b->ends.remote
-                                       : a->ends.local < b->ends.local;
+                                            : a->ends.local < b->ends.local;
 }
 
 void tcp_peer_add_link(struct tcp_link *link)

@@ -10,7 +10,9 @@ enum {
     POLLS_PER_HANDSHAKE_CHECK = 16,
 };
 
-struct tcp_state tcp = {.links = LIST_EMPTY(tcp.links), .held = LIST_EMPTY(tcp.held), .outages = LIST_EMPTY(tcp.outages)};
+struct tcp_state tcp = {.links = LIST_EMPTY(tcp.links),
+                        .held = LIST_EMPTY(tcp.held),
+                        .outages = LIST_EMPTY(tcp.outages)};
 
 static bool flush_is_waiting;
 

@@ -35,15 +35,15 @@ struct tcp_ends {
 
 /* Places in the link's stream of bytes: released <= written <= queued. */
 struct tcp_output {
-    struct list chunks;      /* all from `released` to `queued` */
+    struct list chunks; /* all from `released` to `queued` */
     uint64_t released, written, queued;
     struct tcp_chunk *piece; /* whose piece found the socket full and is not written yet, or NULL */
     uint64_t piece_end;
-    bool blocked;            /* the socket was full, or is broken */
-    int error;               /* once it is set, nothing more is written */
-    struct list held_link;              /* next is NULL unless frames wait for the next poll */
-    uint64_t written_in_poll;           /* the count of polls, and the time, */
-    int64_t written_at;                 /* when a frame with WEFT_MORE last left at once */
+    bool blocked;             /* the socket was full, or is broken */
+    int error;                /* once it is set, nothing more is written */
+    struct list held_link;    /* next is NULL unless frames wait for the next poll */
+    uint64_t written_in_poll; /* the count of polls, and the time, */
+    int64_t written_at;       /* when a frame with WEFT_MORE last left at once */
     struct tcp_prefix reserved;
     _Alignas(8) char header[WEFT_HEADER_LIMIT];
 };
@@ -76,7 +76,7 @@ struct tcp_link {
     struct list link; /* among all links */
     struct tcp_ends ends;
     struct tcp_route route; /* by which to reopen it */
-    int nominal_speed; /* as the interface reports it */
+    int nominal_speed;      /* as the interface reports it */
     bool guarded; /* it is watched for stalls, and its pieces are kept until acknowledged */
     bool suspected;
     int64_t unanswered_since; /* or 0, if its kernel waits for no acknowledgement */
@@ -143,9 +143,9 @@ struct tcp_peer {
     struct tcp_outage outage;
     uint64_t taken; /* the number in its goodbye */
     bool joined;    /* it has had a link */
-    bool leaving; /* it has said goodbye */
-    bool lost;    /* it gains no more links, and is sent no more frames */
-    bool wanted;  /* a frame for it found no link */
+    bool leaving;   /* it has said goodbye */
+    bool lost;      /* it gains no more links, and is sent no more frames */
+    bool wanted;    /* a frame for it found no link */
     bool reported;
     char loss[64];            /* what became of the latest link that broke */
     struct tcp_timer verdict; /* set while a failure waits to be reported */
@@ -161,7 +161,7 @@ extern struct tcp_state {
     struct tcp_interface_names names;
     struct list links, held, outages;
     int link_count;
-    int holds; /* blocked links, and peers with stranded chunks */
+    int holds;         /* blocked links, and peers with stranded chunks */
     int calls_ringing; /* that are past waiting and not over */
     int strangers;
     uint64_t polls;
