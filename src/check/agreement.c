@@ -282,8 +282,7 @@ static void exchange_notes(const struct collective *call, struct comm *comm, str
     if (call->kind == COLL_NEIGHBOR) {
         part.out = call->send;
         part.in = call->receive;
-        if (comm->topology)
-            meet_neighbours(&part, comm->topology);
+        meet_neighbours(&part, comm->topology);
         return;
     }
     if (rooted && call->root == WEFT_PROC_NULL)
@@ -334,7 +333,7 @@ struct intent check_collective(struct collective call, struct comm *comm)
 {
     if (UNLIKELY(running_count >= NOTES_BEFORE_POLL))
         progress_poll(false);
-    if (finding_is_wanted(FINDING_TYPES))
+    if (finding_is_wanted(FINDING_TYPES) && !collective_is_refused(&call, comm))
         exchange_notes(&call, comm, site_here());
     return buffers_of(&call, comm);
 }

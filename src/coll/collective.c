@@ -78,6 +78,11 @@ static inline int check(const struct collective *call, const struct comm *comm)
     return call->op ? op_check(call->op, call->receive.first.type) : 0;
 }
 
+bool collective_is_refused(const struct collective *call, const struct comm *comm)
+{
+    return check(call, comm) != 0;
+}
+
 static int make_schedule(const struct collective *call, struct comm *comm, bool persistent,
                          struct schedule **made)
 {

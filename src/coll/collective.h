@@ -52,6 +52,9 @@ static inline uint32_t collective_op_index(const struct collective *call)
 /* The error for a block that a rank sends itself, and has no room for. */
 COLD int collective_refuse_own_block(int64_t sent, int64_t room);
 
+/* Whether the call will be refused on this rank, which then leaves no trace on the others. */
+bool collective_is_refused(const struct collective *call, const struct comm *comm);
+
 int collective_run(const struct collective *call, struct comm *comm);
 int collective_start(const struct collective *call, struct comm *comm, struct request **request);
 int collective_prepare(const struct collective *call, struct comm *comm, struct request **request);

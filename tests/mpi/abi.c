@@ -1,6 +1,7 @@
 /* Everything whose value or layout differs between ABIs. test_abi.py also builds this program with
  * the peers' headers, so it keeps to MPI-3.1.
- * ranks: 1 3 */
+ * ranks: 1 3
+ * errs: types */
 #include "check.h"
 
 #include <mpi.h>

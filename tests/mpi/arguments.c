@@ -1,5 +1,6 @@
 /* Each kind of argument refuses bad values with the right class, through the right handler.
- * ranks: 2 */
+ * ranks: 2
+ * errs: freed */
 #include "check.h"
 
 #include <limits.h>

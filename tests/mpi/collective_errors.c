@@ -3,7 +3,8 @@
  * ranks: 2 4
  * with: WEFT_COLL_SHARED_AFTER=0 2 4
  * with: WEFT_COLL_SHARED_AFTER=0 WEFT_COLL_ALLOW_ALIASING=on 3
- * with: WEFT_COLL_ALLOW_ALIASING=on 3 4 */
+ * with: WEFT_COLL_ALLOW_ALIASING=on 3 4
+ * errs: types */
 #include "check.h"
 
 #include <mpi.h>

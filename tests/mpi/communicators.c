@@ -1,6 +1,7 @@
 /* Every way of making a communicator, chained at random, against lists of world ranks. Ranks hold
  * different numbers of communicators, so their contexts differ.
- * ranks: 1 2 5 9 */
+ * ranks: 1 2 5 9
+ * errs: messages freed */
 #include "check.h"
 
 #include <mpi.h>

@@ -1,6 +1,7 @@
 /* The calls on datatypes: predefined types, decoding, bounds, huge and deep types, counting
  * elements, packing, and wrong arguments.
- * ranks: 1 */
+ * ranks: 1
+ * errs: freed */
 #include "errors.h"
 
 #include <limits.h>

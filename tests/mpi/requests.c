@@ -1,5 +1,6 @@
 /* Every way to wait for and test requests, and persistent and generalized requests.
- * ranks: 1 2 */
+ * ranks: 1 2
+ * errs: types */
 #include "messages.h"
 
 enum { N = 4 };

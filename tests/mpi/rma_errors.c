@@ -1,5 +1,6 @@
 /* Wrong one-sided calls give the right error class, and leave memory and the window as they were.
- * ranks: 1 2 */
+ * ranks: 1 2
+ * errs: epochs */
 #include "rma_windows.h"
 
 enum { WORDS = 40000, MARGIN = 16 };

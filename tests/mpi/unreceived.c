@@ -1,5 +1,6 @@
 /* Long messages that nobody receives do not keep MPI_Finalize from returning.
- * ranks: 1 2 */
+ * ranks: 1 2
+ * errs: messages */
 #include "messages.h"
 
 int main(void)
