@@ -114,6 +114,12 @@ static int broadcast(const struct bridge *bridge, void *data, size_t size)
                       bridge->local);
 }
 
+/* The process that knows more may be ended before it can say so. */
+static const char *hint_at(int class_of_error)
+{
+    return class_of_error == WEFT_ERR_NO_MEM ? "it is out of memory" : "see its error";
+}
+
 /* Tells the group whether its leader has failed. */
 static int share_outcome(const struct bridge *bridge, int leader_error)
 {
@@ -121,9 +127,8 @@ static int share_outcome(const struct bridge *bridge, int leader_error)
     TRY(broadcast(bridge, &class_of_error, sizeof class_of_error));
     if (leader_error || !class_of_error)
         return leader_error;
-    return fail(class_of_error,
-                "rank %d, the root or leader, could not join the other group; see its error",
-                bridge->leader);
+    return fail(class_of_error, "rank %d, the root or leader, could not join the other group; %s",
+                bridge->leader, hint_at(class_of_error));
 }
 
 static int share_remote_group(struct bridge *bridge)
@@ -154,8 +159,8 @@ static int take_introduction(const struct bridge *bridge)
             bridge->line->swap(bridge->line, &local, sizeof local, &remote, sizeof remote);
     if (!leader_error && (local || remote))
         leader_error =
-            fail(WEFT_ERR_OTHER,
-                 "a process could not take in the other group's addresses; see its error");
+            fail(WEFT_ERR_OTHER, "a process could not take in the other group's addresses; %s",
+                 hint_at(MAX(local, remote)));
     int shared = share_outcome(bridge, leader_error);
     return error ? error : shared;
 }

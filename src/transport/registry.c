@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parameter.h"
+#include "base/shortage.h"
 #include "transport/plugin.h"
 
 #include <stdio.h>
@@ -77,8 +78,12 @@ static void activate(struct transport_entry *entry, const struct weft_host *host
     const struct weft_transport *transport = entry->transport;
     if (!transport || !transport->open(host, is_requested(entry->name), entry->reason))
         return;
+    errno = 0;
     entry->usable = transport->init(entry->reason);
     if (!entry->usable) {
+        /* `weft info` would not show this, as it concerns this process alone. */
+        if (is_shortage(errno) && !is_requested(entry->name))
+            log_line("goes on without %s: %s; " SHORTAGE_ADVICE, entry->name, entry->reason);
         transport->close();
         return;
     }

@@ -4,6 +4,7 @@
 
 #include "base/list.h"
 #include "base/parameter.h"
+#include "base/shortage.h"
 #include "boot/boot.h"
 #include "boot/hex.h"
 #include "comm/calls.h"
@@ -138,24 +139,31 @@ int weft_publish_name(const char *service_name, const char *port_name)
     return error;
 }
 
-static bool read_publication(const char *path, char port[WEFT_MAX_PORT_NAME])
+/* A shortage is an error, as it says nothing about whether the name is published. */
+static int read_publication(const char *path, char port[WEFT_MAX_PORT_NAME], bool *found)
 {
+    *found = false;
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (file < 0 && is_shortage(errno))
+        return fail(WEFT_ERR_OTHER, "cannot open %.200s (%m); " SHORTAGE_ADVICE, path);
     if (file < 0)
-        return false;
+        return 0;
     struct flock holder = byte_lock(WRITTEN);
     bool live = is_ours_and_linked(file) && fcntl(file, F_OFD_GETLK, &holder) == 0 &&
                 holder.l_type != F_UNLCK;
     ssize_t size = live ? read(file, port, WEFT_MAX_PORT_NAME) : 0;
     close(file);
-    return size > 0 && memchr(port, '\0', size);
+    *found = size > 0 && memchr(port, '\0', size);
+    return 0;
 }
 
 int weft_lookup_name(const char *service_name, char *port_name)
 {
     char path[PATH_MAX];
+    bool found;
     TRY(path_of(service_name, path));
-    if (read_publication(path, port_name))
+    TRY(read_publication(path, port_name, &found));
+    if (found)
         return 0;
     *port_name = '\0';
     return fail(WEFT_ERR_NAME,
@@ -167,9 +175,10 @@ int weft_lookup_name(const char *service_name, char *port_name)
 int weft_unpublish_name(const char *service_name, const char *port_name)
 {
     char path[PATH_MAX], published[WEFT_MAX_PORT_NAME];
+    bool found;
     TRY(path_of(service_name, path));
-    if (!read_publication(path, published) || strcmp(published, port_name) != 0 ||
-        unlink(path) != 0)
+    TRY(read_publication(path, published, &found));
+    if (!found || strcmp(published, port_name) != 0 || unlink(path) != 0)
         return fail(
             WEFT_ERR_SERVICE,
             "\"%.200s\" is not published with this port; give the names that MPI_Publish_name got",

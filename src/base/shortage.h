@@ -1,0 +1,12 @@
+/* A system call that fails for want of descriptors or memory says nothing about its subject. */
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+
+#define SHORTAGE_ADVICE "raise `ulimit -n`, or free some memory"
+
+static inline bool is_shortage(int cause)
+{
+    return cause == EMFILE || cause == ENFILE || cause == ENOMEM;
+}

@@ -1,0 +1,92 @@
+/* The biased lock of src/core/lane.[ch]. Two threads enter two and three times, and may get the
+ * favour whenever it leaves through the mutex. Each entry must have the one before it in view.
+ * mistake 1: the favour is ended with a fence on one's own CPU, in place of membarrier
+ * mistake 2: `inside` is loaded without acquire
+ * mistake 3: the favourite leaves without release
+ * mistake 4: the favourite is not waited for
+ * mistake 5: the favour is checked before `inside` is set, as a compiler might have it
+ * mistake 6: a thread that has lost the favour clears `inside` without release */
+
+#define THREADS 2
+#define ENTRIES 2
+
+#define PLACES 5
+#define INSIDE(thread) (thread)
+#define FAVOURITE 2 /* a thread's number plus 1 */
+#define MUTEX 3
+#define STATE 4
+
+#include "memory.pml"
+
+inline membarrier() {
+    fence(me);
+    if
+    :: mistake != 1 -> fence(1 - me)
+    :: else
+    fi;
+    fence(me)
+}
+
+inline end_favour() {
+    store(me, FAVOURITE, 0, RELEASE);
+    membarrier();
+    do
+    :: load(me, INSIDE(favourite - 1), inside, UNLESS(2, ACQUIRE));
+        if
+        :: !inside || mistake == 4 -> break
+        :: else
+        fi
+    od
+}
+
+inline enter() {
+    if
+    :: mistake == 5 ->
+        load(me, FAVOURITE, favourite, ACQUIRE);
+        store(me, INSIDE(me), true, RELAXED)
+    :: else ->
+        store(me, INSIDE(me), true, RELAXED);
+        load(me, FAVOURITE, favourite, ACQUIRE)
+    fi;
+    if
+    :: favourite != me + 1 -> /* lane_enter_slowly */
+        store(me, INSIDE(me), false, UNLESS(6, RELEASE));
+        atomic { !places[MUTEX].value[0]; exchange(me, MUTEX, true, _) }
+        load(me, FAVOURITE, favourite, RELAXED);
+        if
+        :: favourite -> end_favour()
+        :: else
+        fi
+    :: else
+    fi
+}
+
+inline leave() {
+    load(me, INSIDE(me), inside, RELAXED);
+    if
+    :: inside -> store(me, INSIDE(me), false, UNLESS(3, RELEASE))
+    :: else -> /* lane_leave_slowly */
+        if
+        :: store(me, FAVOURITE, me + 1, RELAXED)
+        :: skip
+        fi;
+        store(me, MUTEX, false, RELEASE)
+    fi
+}
+
+proctype thread(byte me) {
+    byte entries, favourite;
+    bool inside;
+    do
+    :: entries < ENTRIES + me ->
+        enter();
+        touch(me, STATE);
+        leave();
+        entries++
+    :: else -> break
+    od
+}
+
+init {
+    atomic { choose_mistake(); run thread(0); run thread(1) }
+}
