@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 PYTEST = /usr/bin/python3 -m pytest -q
 export PREFIX
 
-.PHONY: all install package demo test test-heavy test-all fuzz bench lint parameters-page \
+.PHONY: all install package demo test test-heavy test-all test-arm fuzz bench lint parameters-page \
 	bench-cases bench-sweep profile-picture clean
 .NOTPARALLEL:
 
@@ -34,6 +34,15 @@ test-heavy: setup-build setup-test setup-test-all all
 	$(PYTEST) -m "transports and not heavy" --transports=self,test
 
 test-all: setup-test-all test test-heavy
+
+# hwloc's headers come from this machine's package, as they are the same for both CPUs.
+test-arm: setup-build setup-test setup-arm
+	cmake -S . -B build-arm -G Ninja --log-level=NOTICE -DCMAKE_SYSTEM_NAME=Linux \
+	    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DWEFT_ABIS=standard -DWEFT_FORTRAN=OFF \
+	    -DWEFT_LTO=OFF -DWEFT_WERROR=ON -DCMAKE_C_FLAGS=-idirafter/usr/include/$$(cc -dumpmachine)
+	cmake --build build-arm --target all tests
+	$(PYTEST) --build=build-arm --emulator="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
+	    --set=WEFT_REDIRECT_LIBRARIES=off -m "not heavy" $(or $(TESTS),tests/unit)
 
 fuzz: setup-build setup-fuzz
 	tools/fuzz.sh $(TARGETS)

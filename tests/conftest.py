@@ -18,6 +18,7 @@ def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", help="the build folder to test")
     parser.addoption("--transports", help="WEFT_TRANSPORTS for every job, such as self,tcp")
     parser.addoption("--set", action="append", default=[], help="NAME=VALUE for every job")
+    parser.addoption("--emulator", default="", help="what runs the programs of a cross build")
 
 
 def pytest_configure():
@@ -91,7 +92,9 @@ class ProgramRun(pytest.Item):
         seconds = max(map(int, self.parent.words("seconds")), default=TIME_LIMIT)
         with tempfile.TemporaryDirectory(prefix="weft-test-") as scratch:
             weft = make_weft(self.config, Path(scratch))
-            launcher = [weft.command("mpiexec"), "-n", self.ranks] if self.ranks else []
+            launcher = shlex.split(self.config.getoption("emulator"))
+            if self.ranks:
+                launcher = [*launcher, weft.command("mpiexec"), "-n", self.ranks, *launcher]
             program = weft.program(f"{self.path.parent.name}_{self.path.stem}")
             result = weft.run(*launcher, program, env=self.settings, seconds=seconds, status=None)
         output = (result.stdout + result.stderr)[-8000:]

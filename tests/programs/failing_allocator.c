@@ -22,7 +22,8 @@ static int depth;
 static uint64_t doomed_site;
 static bool for_good;
 static atomic_bool has_failed;
-static _Thread_local bool busy __attribute__((tls_model("initial-exec"))); /* or it would allocate */
+static _Thread_local bool busy
+    __attribute__((tls_model("initial-exec"))); /* or it would allocate */
 
 static uint64_t setting(const char *variable, int base)
 {
