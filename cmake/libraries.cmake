@@ -43,7 +43,8 @@ function(weft_add_links folder library)
 endfunction()
 
 weft_add_abi(standard mpi_abi 1 lib)
-install(FILES ${PROJECT_BINARY_DIR}/include/mpi.h DESTINATION include)
+install(FILES ${PROJECT_BINARY_DIR}/include/mpi.h ${PROJECT_BINARY_DIR}/include/mpi-ext.h
+    DESTINATION include)
 
 if("mpich" IN_LIST WEFT_ABIS)
     weft_add_abi(mpich mpi 12 lib/weft/mpich)

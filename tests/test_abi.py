@@ -74,10 +74,10 @@ def test_exports(weft, abi):
     exported = symbols(weft, weft.build / LIBRARIES[abi], "--defined-only")
     names = {function.c_name(large) for function, large in EXPORTED}
     header = (weft.build / "include/mpi.h").read_text()
-    assert set(re.findall(r"^(?!typedef)\w+ (MPI_\w+)\(", header, re.MULTILINE)) == names
-    assert {name for name in exported if re.match(r"MPI_(T_)?[A-Z]?[a-z]", name)} == names
+    assert set(re.findall(r"^(?!typedef)\w+ (MPIX?_\w+)\(", header, re.MULTILINE)) == names
+    assert {name for name in exported if re.match(r"MPI_(T_)?[A-Z]?[a-z]|MPIX_Comm_", name)} == names
     assert {f"P{name}" for name in names} <= exported
-    allowed = r"P?MPIX?_|p?mpi_|__mpi_|__odr_asan"
+    allowed = r"P?MPIX?_|p?mpix?_|__mpi_|__odr_asan"
     allowed += {"mpich": "|MPIR_|pmpir_|mpipriv|mpifcmb", "openmpi": "|(?i:ompi_)|_ZN3MPI"}.get(
         abi, ""
     )
@@ -129,7 +129,10 @@ def test_constants_and_layouts_match(weft, peer):
     )
     defined = {macro or member for macro, member in defined}
     names = [
-        n for table in tables for n, row in table.items() if abi in row.values and n in defined
+        n
+        for table in tables
+        for n, row in table.items()
+        if abi in row.values and n in defined and row.prefix == "MPI_"
     ]
     assert len(names) > 250
     values = [f"MPI_{name}" for name in names if name != "INTEGER16"]  # null in MPICH 4.0

@@ -18,6 +18,7 @@ extern struct boot_job {
     int local_rank, local_size; /* among this job's ranks on this host */
     bool crowded;       /* those outnumber the CPUs they may use (affinity mask and cgroup quota) */
     bool all_published; /* a barrier has shown that every rank has a card */
+    bool fault_tolerant; /* the job goes on when a rank dies; see boot/fate.h */
 } boot_job;
 
 /* Finds the launcher, or makes this process a job of one. */
@@ -34,7 +35,7 @@ int boot_host_of(int rank);
 int boot_publish(const void *card, size_t size, bool with_job);
 
 /* Fetches the card of a rank of this job, which is empty until that has published one. May wait for
- * the launcher, but never for that rank. */
+ * the launcher, but never for that rank. Fails if the rank is known to have gone. */
 int boot_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size);
 
 /* A barrier over the job that leaves the caller free to make progress: enter it, then ask. */

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "boot/contact.h"
 #include "boot/cpus.h"
+#include "boot/fate.h"
 #include "boot/hex.h"
 #include "boot/method.h"
 #include "boot/protocol.h"
@@ -44,12 +45,31 @@ static void receive(void *bytes, size_t size)
     }
 }
 
-/* Acts on a message that is not the answer to a question. */
+static void take_departures(size_t size)
+{
+    struct departure departure;
+    for (; size >= sizeof departure; size -= sizeof departure) {
+        receive(&departure, sizeof departure);
+        if (!fate_note(departure.rank, departure.died))
+            boot_orphaned();
+    }
+    if (size > 0)
+        boot_orphaned();
+}
+
+/* Acts on a message that is not the answer to a question, or comes too late to be. */
 static void take_news(const struct envelope *envelope)
 {
-    if (envelope->type != MESSAGE_BARRIER_PASSED || envelope->size != 0)
+    uint8_t card[BOOT_CARD_LIMIT];
+    if (envelope->type == MESSAGE_BARRIER_PASSED && envelope->size == 0)
+        boot_state.in_barrier = false;
+    else if (envelope->type == MESSAGE_DEPARTURES)
+        take_departures(envelope->size);
+    else if (envelope->type == MESSAGE_CARD && envelope->size <= sizeof card &&
+             fate_of(envelope->from) != FATE_ALIVE)
+        receive(card, envelope->size);
+    else
         boot_orphaned();
-    boot_state.in_barrier = false;
 }
 
 static void await_news(void)
@@ -59,16 +79,18 @@ static void await_news(void)
     take_news(&envelope);
 }
 
-/* Returns the size of the answer, which is next to be received. */
-static size_t await_answer(enum message_type type)
+/* Gives the size of the card, which is next to be received. A lost host never answers. */
+static int await_card(int rank, size_t *size)
 {
-    for (;;) {
+    while (fate_of(rank) == FATE_ALIVE) {
         struct envelope envelope;
         receive(&envelope, sizeof envelope);
-        if (envelope.type == type)
-            return envelope.size;
+        *size = envelope.size;
+        if (envelope.type == MESSAGE_CARD && envelope.from == rank)
+            return 0;
         take_news(&envelope);
     }
+    return fail(WEFT_ERR_PROC_FAILED, "rank %d has ended", rank);
 }
 
 static int fail_on_answer(void)
@@ -115,6 +137,9 @@ static int receive_welcome(const struct contact *contact, size_t size)
     boot_job.local_rank = welcome.local_rank;
     boot_job.local_size = welcome.local_size;
     boot_job.crowded = welcome.crowded;
+    boot_job.fault_tolerant = welcome.fault_tolerant;
+    if (boot_job.fault_tolerant)
+        TRY(fates_start());
     first_cpu = welcome.first_cpu;
     /* A wrapper such as timeout(1) has moved this process out of the agent's reach. */
     if (getpgrp() != welcome.process_group)
@@ -169,8 +194,9 @@ static int publish(const void *card, size_t size)
 
 static int fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size)
 {
-    tell(MESSAGE_FETCH, rank, NULL, 0);
-    *size = await_answer(MESSAGE_CARD);
+    if (fate_of(rank) == FATE_ALIVE)
+        tell(MESSAGE_FETCH, rank, NULL, 0);
+    TRY(await_card(rank, size));
     if (*size > BOOT_CARD_LIMIT)
         return fail_on_answer();
     receive(card, *size);
@@ -199,6 +225,12 @@ void own_tell_finding(uint64_t key, const char *text)
     size_t length = strnlen(text, sizeof finding.text);
     memcpy(finding.text, text, length);
     tell(MESSAGE_FINDING, PARTY_LAUNCHER, &finding, sizeof key + length);
+}
+
+void fate_report_unreachable(int rank)
+{
+    if (boot_job.fault_tolerant && rank < boot_job.size && fate_of(rank) == FATE_ALIVE)
+        tell(MESSAGE_UNREACHABLE, PARTY_LAUNCHER, &(int32_t){rank}, sizeof(int32_t));
 }
 
 static void abort_job(int status)

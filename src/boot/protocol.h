@@ -45,6 +45,12 @@ enum message_type {
     MESSAGE_HEARTBEAT,
 
     MESSAGE_FINDING, /* from a rank: a uint64_t key, then text; see boot_tell_finding */
+
+    /* In a job that outlives its ranks; see cli/mpiexec/losses.h. */
+    MESSAGE_UNREACHABLE, /* from a rank; int32_t: the rank that it has lost contact with */
+    MESSAGE_EXPEL,       /* to that rank, whose agent kills it; int32_t: who has said so */
+    MESSAGE_HOSTS_LOST,  /* from an agent; two int32_t: a range of hosts; then the reason */
+    MESSAGE_DEPARTURES,  /* to the agents, and from them to their ranks: struct departure, ... */
 };
 
 /* Leads every message. */
@@ -61,7 +67,7 @@ struct hello {
 
 struct welcome {
     int32_t size, application, universe_size, host_count, local_rank, local_size;
-    int32_t crowded;
+    int32_t crowded, fault_tolerant;
     int32_t first_cpu;     /* where an unbound rank should begin, or -1 */
     int32_t process_group; /* the one that the agent has tethered */
 };
@@ -72,4 +78,8 @@ enum rank_phase { PHASE_OUTSIDE, PHASE_ACTIVE, PHASE_FINALIZED };
 struct ending {
     int32_t wait_status;
     int32_t phase;
+};
+
+struct departure {
+    int32_t rank, died;
 };

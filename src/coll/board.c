@@ -27,7 +27,9 @@ bool board_wait_is_over(void *argument)
         /* The misses on the later members' lines overlap with this one. */
         for (int member = wait->next + 1; member < wait->end; member++)
             __builtin_prefetch(board_notice(board, member, wait->round));
-        if (UNLIKELY(processes.failures > 0))
+        if (UNLIKELY(*board->refusal))
+            wait->error = *board->refusal;
+        else if (UNLIKELY(processes.failures > 0))
             wait->error = failure_among_absent(board, wait->round);
         return wait->error != 0;
     }

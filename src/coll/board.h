@@ -56,6 +56,7 @@ struct board {
     struct choice stores; /* into the stream */
     struct list queue;    /* nonblocking collectives, which take their rounds in order */
     struct task task;
+    const int *refusal; /* the communicator's */
 
     /* Kept by board_setup.c. */
     const struct weft_transport *transport;

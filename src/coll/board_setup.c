@@ -106,6 +106,7 @@ static struct board *prepare(const struct comm *comm, bool large)
     board_count++;
     board->rank = comm->rank;
     board->size = comm->size;
+    board->refusal = &comm->refusal;
     measure(board, large);
     list_init(&board->queue);
     if (find_peers(board, comm->group))
@@ -174,6 +175,8 @@ int board_create(struct comm *comm, bool large, struct board **made)
         lay_out(board);
         counters.coll_shared_areas++;
         *made = board;
+    } else if (board && board->header && error) {
+        board_leave(board); /* others may have had no error */
     } else if (board) {
         destroy(board);
     }

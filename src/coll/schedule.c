@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "coll/collective.h"
 #include "core/helper.h"
+#include "p2p/interrupt.h"
 #include "p2p/p2p.h"
 
 /* An idle schedule keeps this much of each kind of memory, so short collectives allocate none. */
@@ -206,8 +207,10 @@ static bool advance(struct schedule *schedule)
 
 static void rewind_steps(struct schedule *schedule)
 {
-    schedule->next_step = schedule->started = schedule->error = 0;
-    schedule->abandoned = schedule->cancelled = false;
+    schedule->next_step = schedule->started = 0;
+    schedule->error = channel_refusal(schedule->comm, CHANNEL_COLLECTIVE);
+    schedule->abandoned = schedule->error != 0;
+    schedule->cancelled = false;
 }
 
 int schedule_run(struct schedule *schedule)

@@ -49,7 +49,8 @@ static ALWAYS_INLINE int64_t shared_need(const struct collective *call, int memb
 static inline struct board *shared_board(const struct comm *comm, int64_t need)
 {
     struct board *board = comm->collectives ? comm->collectives->board : NULL;
-    return board && need != NOT_SHARED && need <= board->capacity ? board : NULL;
+    return board && need != NOT_SHARED && need <= board->capacity && !comm->closed_channels ? board
+                                                                                            : NULL;
 }
 
 /* For calls that have been checked, on a drained board. */

@@ -23,7 +23,7 @@ static void begin(struct board *board, struct queued_reduction *queued)
 {
     uint32_t needed = board_room_round(board, queued->reduction.size);
     queued->posted = false;
-    if (needed == board->all_posted)
+    if (needed == board->all_posted && !*board->refusal)
         post(board, queued);
     else
         queued->wait = board_wait_for_all(board, needed);
@@ -35,7 +35,7 @@ static enum task_outcome advance(struct task *task)
     struct queued_reduction *queued = first_in_queue(board);
     if (!board_wait_is_over(&queued->wait))
         return TASK_STUCK;
-    int error = queued->wait.error;
+    int error = *board->refusal ? *board->refusal : queued->wait.error;
     if (!error) {
         board_note_all_posted(board, queued->wait.round);
         if (!queued->posted) {

@@ -47,7 +47,9 @@ static int survey(const struct comm *comm, struct collective_state *state)
     if (!is_on_one_host(comm->group, host_of))
         return placement_create(comm->rank, comm->size, hosts, host_of, comm->group,
                                 &state->placement);
-    state->may_share = !comm->inter && comm->size > 1 && comm->size <= BOARD_RANK_LIMIT;
+    /* A member that leaves a board with an error could pull it from under the others. */
+    state->may_share = !comm->inter && comm->size > 1 && comm->size <= BOARD_RANK_LIMIT &&
+                       !boot_job.fault_tolerant;
     return 0;
 }
 
@@ -70,6 +72,7 @@ int collective_state_get(struct comm *comm, struct collective_state **state)
 int collective_state_want_board(struct comm *comm, int64_t capacity, int64_t bytes)
 {
     struct collective_state *state;
+    TRY(comm->refusal);
     TRY(collective_state_get(comm, &state));
     /* A board connects every pair of members, so a larger one takes longer to pay off. */
     int64_t due =

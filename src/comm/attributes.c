@@ -39,7 +39,7 @@ static struct attribute_value *constant(struct attribute_value *place, int value
 
 static struct attribute_value *predefined_value(int key)
 {
-    static struct attribute_value tag_limit, io, host, global_time, application, universe;
+    static struct attribute_value tag_limit, io, host, global_time, application, universe, tolerant;
     switch (key) {
     case WEFT_TAG_UB:
         return constant(&tag_limit, INT_MAX);
@@ -53,6 +53,8 @@ static struct attribute_value *predefined_value(int key)
         return constant(&application, boot_job.application);
     case WEFT_UNIVERSE_SIZE:
         return constant(&universe, boot_job.universe_size);
+    case WEFT_FT:
+        return constant(&tolerant, boot_job.fault_tolerant);
     case WEFT_LASTUSEDCODE:
         return &last_used_error_code;
     default:

@@ -7,7 +7,7 @@
 #include "comm/properties.h"
 #include "comm/record.h"
 #include "core/peer.h"
-#include "p2p/p2p.h"
+#include "p2p/operation.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -62,7 +62,10 @@ static int await_card(const struct meeting *meeting, int rank)
     while (!boot_job.all_published && !processes.peers[process]) {
         uint8_t card[BOOT_CARD_LIMIT];
         size_t size;
-        TRY(process_card(process, card, &size));
+        int error = process_card(process, card, &size);
+        if (is_interruption(error))
+            return peer_get(process, &(struct weft_peer *){NULL}); /* which counts it as failed */
+        TRY(error);
         if (size > 0)
             break;
         sockets_wait(NULL, 0, NO_DEADLINE);
@@ -78,11 +81,14 @@ int meeting_exchange(struct meeting *meeting, const void *out, size_t out_size, 
     struct datatype *bytes = datatype_predefined(WEFT_BYTE);
     struct request receive = {0};
     request_prepare(&receive);
-    TRY(p2p_start_receive(in, (int64_t)in_size, bytes, source, meeting->tag, meeting->comm,
-                          CHANNEL_INTERNAL, &receive));
-    int error = p2p_send(out, (int64_t)out_size, bytes, destination, meeting->tag, meeting->comm,
-                         CHANNEL_INTERNAL, 0);
-    if (error && !receive.complete)
+    int error = p2p_start_receive(in, (int64_t)in_size, bytes, source, meeting->tag, meeting->comm,
+                                  CHANNEL_INTERNAL, &receive);
+    if (error && !operation_keep_error(&receive, error))
+        return error;
+    /* Where one of the two has failed, the other is still served. */
+    error = p2p_send(out, (int64_t)out_size, bytes, destination, meeting->tag, meeting->comm,
+                     CHANNEL_INTERNAL, 0);
+    if (error && !is_interruption(error) && !receive.complete)
         p2p_cancel_receive(&receive);
     request_wait(&receive);
     TRY(error);
@@ -93,6 +99,7 @@ int meeting_exchange(struct meeting *meeting, const void *out, size_t out_size, 
 struct greeting {
     struct context_id context;
     uint64_t check;
+    int64_t present; /* 0 in a greeting that a failure has kept from arriving */
 };
 
 /* The meeting's rank for the member that is `distance` after us in the group, counted in a ring. */
@@ -102,21 +109,29 @@ static int rank_at(const struct meeting *meeting, const struct group *group, int
     return group_rank_of(meeting->comm->group, group_process(group, rank));
 }
 
-/* Bruck's allgather. `ring` has room for twice the group, and ends up in the order of ranks. */
+/* Bruck's allgather. `ring` has zeroed room for twice the group, and ends up in the order of ranks.
+ * It goes on after a member's failure, as the others do not watch for that. */
 static int gather_greetings(struct meeting *meeting, const struct group *group,
                             struct context_id own, struct greeting *ring)
 {
     struct greeting *known = ring + group->rank;
-    *known = (struct greeting){own, meeting->check};
+    *known = (struct greeting){own, meeting->check, true};
     for (int64_t count = 1; count < group->size; count *= 2) {
         size_t size = MIN(count, group->size - count) * sizeof *ring;
-        TRY(meeting_exchange(meeting, known, size, rank_at(meeting, group, -count), known + count,
-                             size, rank_at(meeting, group, count)));
+        int error = meeting_exchange(meeting, known, size, rank_at(meeting, group, -count),
+                                     known + count, size, rank_at(meeting, group, count));
+        if (error && error_class(error) != WEFT_ERR_PROC_FAILED)
+            return error;
+        if (error)
+            memset(known + count, 0, size);
     }
     memcpy(ring, ring + group->size, group->rank * sizeof *ring);
-    for (int rank = 0; rank < group->size; rank++)
+    for (int rank = 0; rank < group->size; rank++) {
+        if (!ring[rank].present)
+            return fail(WEFT_ERR_PROC_FAILED, "a member of the group has failed; leave it out");
         if (ring[rank].check != meeting->check)
             return refuse_stranger();
+    }
     return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "boot/boot.h"
 #include "coll/coll.h"
+#include "comm/recovery/recovery.h"
 #include "core/name.h"
 #include "core/peer.h"
 #include "core/topology.h"
@@ -11,11 +12,14 @@
 
 static void destroy(struct comm *comm)
 {
+    recovery_forget(comm);
     coll_forget(comm);
     if (comm->local)
         comm_release(comm->local);
-    if (comm->context)
+    if (comm->context) {
+        comm->context->comm = NULL;
         context_close(comm->context);
+    }
     if (comm->group) {
         group_release(comm->group);
         group_release(comm->remote_group);
@@ -58,6 +62,10 @@ int comm_open(struct errhandler *errhandler, bool inter, struct comm **comm)
     int error = context_open(&made->context);
     if (!error && inter)
         error = comm_open(errhandler, false, &made->local);
+    if (!error)
+        made->context->comm = made;
+    if (!error && inter)
+        made->local->context->comm = made;
     return comm_finish(made, error, comm);
 }
 
@@ -78,7 +86,7 @@ static const struct context_id *id_at(const struct context_id *first, size_t spa
     return (const struct context_id *)((const char *)first + rank * spacing);
 }
 
-int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t spacing)
+static int copy_contexts(struct comm *comm, const struct context_id *first, size_t spacing)
 {
     comm->common_context = *first;
     int equal = 1;
@@ -92,6 +100,18 @@ int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t 
     for (int rank = 0; rank < comm->remote_size; rank++)
         comm->remote_contexts[rank] = *id_at(first, spacing, rank);
     return 0;
+}
+
+static int mark_addressed(struct comm *comm)
+{
+    comm->addressed = true;
+    return comm_is_ready(comm->context->comm) ? recovery_adopt(comm->context->comm) : 0;
+}
+
+int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t spacing)
+{
+    TRY(copy_contexts(comm, first, spacing));
+    return mark_addressed(comm);
 }
 
 int comm_finish(struct comm *comm, int error, struct comm **result)
@@ -110,6 +130,7 @@ int comm_predefine(uint32_t index, struct comm **comm)
     TRY(allocate(errhandler_initial(), index, &made));
     made->common_context.slot = world ? CONTEXT_WORLD : CONTEXT_SELF;
     made->context = context_find(made->common_context);
+    made->context->comm = made;
     struct group *group;
     int error =
         group_from_range(world ? 0 : boot_job.rank, 1, world ? boot_job.size : 1, NULL, &group);
@@ -118,7 +139,7 @@ int comm_predefine(uint32_t index, struct comm **comm)
         group_release(group);
         error = name_set(&made->name, world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
     }
-    return comm_finish(made, error, comm);
+    return comm_finish(made, error ? error : mark_addressed(made), comm);
 }
 
 int comm_require_intra(const struct comm *comm)

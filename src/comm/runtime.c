@@ -78,7 +78,7 @@ int runtime_finish(struct session *session)
     int error = 0;
     for (struct hooks *hooks = registered_hooks; hooks; hooks = hooks->next)
         if (hooks->finalize)
-            KEEP_FIRST(error, hooks->finalize(session));
+            KEEP_FIRST(error, unless_interruption(hooks->finalize(session)));
     if (error && session)
         return error;
     engine_wind_down();

@@ -1,6 +1,7 @@
 /* What MPI_Init and sessions share: MPI runs from the first of them until the last has ended. */
 #pragma once
 
+#include "core/request.h"
 #include "core/session.h"
 
 /* The first is for MPI_Init, and waits for the other ranks; the second is for sessions. */
@@ -12,6 +13,12 @@ int runtime_acquire_alone(int thread_level);
 int runtime_finish(struct session *session);
 
 int runtime_release(void);
+
+/* Finalizing succeeds whoever has failed. */
+static inline int unless_interruption(int error)
+{
+    return is_interruption(error) ? 0 : error;
+}
 
 /* "MPI_THREAD_SINGLE" and so on. */
 const char *thread_level_name(int level);

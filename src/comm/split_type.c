@@ -8,6 +8,7 @@
 #include "comm/record.h"
 #include "comm/session.h"
 #include "comm/split.h"
+#include "p2p/interrupt.h"
 #include "transport/registry.h"
 
 #include <string.h>
@@ -65,12 +66,16 @@ static int64_t pset_color(const struct comm *comm, const struct info *info)
                                                                : WEFT_UNDEFINED;
 }
 
-/* Replaces a communicator by this process's part of it, or by NULL. */
-static int narrow(struct comm **comm, int64_t color)
+/* Replaces a part of `whole` by this process's part of that, or by NULL. Members whom a failure
+ * elsewhere in `whole` has stopped will not come. */
+static int narrow(struct comm **part, struct comm *whole, int64_t color)
 {
-    struct comm *whole = *comm;
-    int error = comm_split(whole, color, 0, comm);
-    comm_release(whole);
+    struct comm *wider = whole->offshoot = *part;
+    if (whole->refusal)
+        comm_close(wider, whole->closed_channels, whole->refusal);
+    int error = comm_split(wider, color, 0, part);
+    whole->offshoot = NULL;
+    comm_release(wider);
     return error;
 }
 
@@ -86,7 +91,7 @@ static int requested_level(const struct info *info)
     return -1;
 }
 
-static int narrow_to_request(struct comm **part, const struct info *info)
+static int narrow_to_request(struct comm **part, struct comm *whole, const struct info *info)
 {
     int places[HARDWARE_LEVELS], level = requested_level(info), error = 0;
     int64_t color = WEFT_UNDEFINED;
@@ -96,7 +101,7 @@ static int narrow_to_request(struct comm **part, const struct info *info)
         error = hardware_locate(places);
     if (level >= 0 && !error && places[level] >= 0)
         color = (int64_t)places[level] * HARDWARE_LEVELS + level;
-    TRY(narrow(part, color));
+    TRY(narrow(part, whole, color));
     return error;
 }
 
@@ -106,7 +111,7 @@ static bool is_all_of(const struct comm *part, const struct comm *whole)
 }
 
 /* Goes down the levels until one divides the processes, and names it in `info`. */
-static int narrow_to_first_division(struct comm **part, const struct comm *whole, struct info *info)
+static int narrow_to_first_division(struct comm **part, struct comm *whole, struct info *info)
 {
     const char *resource = whole_host;
     int places[HARDWARE_LEVELS];
@@ -114,9 +119,9 @@ static int narrow_to_first_division(struct comm **part, const struct comm *whole
         TRY(hardware_locate(places));
     for (int level = 0; is_all_of(*part, whole); level++) {
         if (level == HARDWARE_LEVELS)
-            return narrow(part, WEFT_UNDEFINED);
+            return narrow(part, whole, WEFT_UNDEFINED);
         if (places[level] != HARDWARE_ABSENT)
-            TRY(narrow(part, places[level]));
+            TRY(narrow(part, whole, places[level]));
         resource = hardware_level_name(level);
     }
     return *part && info ? info_set(info, resource_key, resource) : 0;
@@ -142,7 +147,7 @@ static int split_by_type(struct comm *comm, int type, int key, struct info *info
         return 0;
     if (type == WEFT_COMM_TYPE_HW_UNGUIDED)
         return narrow_to_first_division(part, comm, info);
-    return narrow_to_request(part, info);
+    return narrow_to_request(part, comm, info);
 }
 
 int weft_comm_split_type(struct comm *comm, int split_type, int key, struct info *info,

@@ -72,7 +72,7 @@ int weft_finalize(void)
     stage = FINALIZING;
     int error = attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, self));
     KEEP_FIRST(error, attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, world)));
-    KEEP_FIRST(error, parent_forget());
+    KEEP_FIRST(error, unless_interruption(parent_forget()));
     KEEP_FIRST(error, runtime_finish(NULL));
     buffered_detach(self);
     buffered_detach(world);

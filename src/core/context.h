@@ -25,6 +25,7 @@ struct context {
     struct match_queues queues[CHANNELS];
     struct context_id id;
     bool open;
+    struct comm *comm; /* whose it is, or the intercommunicator that it serves; may be NULL */
     struct context *next_closed;
 };
 

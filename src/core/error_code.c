@@ -11,8 +11,10 @@ static const struct predefined_class {
     const char *name, *meaning;
 } predefined[] = {
 #define CLASS(name, meaning) {WEFT_##name, "MPI_" #name, meaning},
+#define EXTENSION(name, meaning) {WEFT_##name, "MPIX_" #name, meaning},
 #include "core/error_classes.def"
 #undef CLASS
+#undef EXTENSION
 };
 
 /* Code FIRST_ADDED + n is at position n. A removed code's number is given out again, lowest first,

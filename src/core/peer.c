@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/parameter.h"
 #include "boot/boot.h"
+#include "boot/fate.h"
 #include "transport/registry.h"
 
 #include <inttypes.h>
@@ -20,6 +21,7 @@ struct foreigner {
 
 struct process_table processes;
 static struct foreigner *foreigners; /* by process number, less the job's size */
+static const struct weft_host *upcalls;
 static uint8_t own_card[BOOT_CARD_LIMIT];
 static size_t own_card_size;
 
@@ -134,6 +136,12 @@ int peer_contact(int process, struct weft_peer **result)
     list_init(&peer->streams);
     list_init(&peer->early);
     int error = find_rails(peer);
+    if (error && fate_of(process) != FATE_ALIVE) {
+        *result = processes.peers[process] = peer;
+        peer_cut_off(peer);
+        upcalls->peer_failed(peer, "it has ended");
+        return 0;
+    }
     if (error) {
         free(peer);
         return error;
@@ -167,13 +175,9 @@ void peer_cut_off(struct weft_peer *peer)
     peer->rail_count = 1;
 }
 
-/* Nobody can be told that a peer has been turned away, and it would wait for ever. */
-static struct weft_peer *peer_named(const struct weft_name *name)
+struct weft_peer *peer_get_or_abort(int process)
 {
     struct weft_peer *peer;
-    int process = process_find(name);
-    if (process < 0)
-        return NULL;
     int error = peer_get(process, &peer);
     if (error) {
         char detail[ERROR_DETAIL_SIZE];
@@ -181,7 +185,14 @@ static struct weft_peer *peer_named(const struct weft_name *name)
         log_line("cannot answer %s: %s", process_label(process), detail);
         boot_abort(1);
     }
-    return peer->error ? NULL : peer;
+    return peer;
+}
+
+static struct weft_peer *peer_named(const struct weft_name *name)
+{
+    int process = process_find(name);
+    struct weft_peer *peer = process < 0 ? NULL : peer_get_or_abort(process);
+    return peer && !peer->error ? peer : NULL;
 }
 
 static bool prove(const struct weft_name *other, const void *text, size_t size,
@@ -195,6 +206,7 @@ static bool prove(const struct weft_name *other, const void *text, size_t size,
 
 int processes_start(struct weft_host *host)
 {
+    upcalls = host;
     host->peer_named = peer_named;
     host->prove = prove;
     processes.peers = calloc((size_t)boot_job.size, sizeof(struct weft_peer *));

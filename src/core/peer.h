@@ -34,12 +34,14 @@ struct weft_peer {
     struct choice single_copy;  /* or frames, for its long messages */
     struct list early;          /* frames that overtook others, by rising sequence number */
     struct transfer *following; /* the eager message whose pieces are arriving */
+    struct weft_peer *next_failed;
 };
 
 extern struct process_table {
     struct weft_peer **peers; /* by process number; NULL before first contact */
     int count;
     int failures, foreigners;
+    struct weft_peer *first_failed, *last_failed;
 } processes;
 
 COLD int peer_contact(int process, struct weft_peer **peer);
@@ -50,6 +52,9 @@ static inline int peer_get(int process, struct weft_peer **peer)
     *peer = processes.peers[process];
     return LIKELY(*peer) ? 0 : peer_contact(process, peer);
 }
+
+/* For where there is no call to fail, and the peer would wait for ever. */
+struct weft_peer *peer_get_or_abort(int process);
 
 /* Wakes the peer if it sleeps; call it after a store to shared memory that it may wait for. */
 static inline void peer_wake(struct weft_peer *peer)

@@ -43,7 +43,7 @@ bool request_is_complete(void *request)
 
 void request_check_unwatched(const struct request *request)
 {
-    if (!request->status.error)
+    if (!request->status.error || is_interruption(request->status.error))
         return;
     char detail[ERROR_DETAIL_SIZE];
     error_detail(request->status.error, detail);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/constants.h"
+#include "base/error.h"
 #include "base/list.h"
 #include "base/object.h"
 #include "base/pool.h"
@@ -109,7 +110,14 @@ static inline void request_detach(struct request *request)
     }
 }
 
-/* Ends the job if a request that nobody will wait for has failed. */
+/* Whether the error is one that a program may recover from. A call that only starts an operation
+ * leaves such an error to the call that completes it. */
+static inline bool is_interruption(int error)
+{
+    return error_class(error) == WEFT_ERR_PROC_FAILED || error_class(error) == WEFT_ERR_REVOKED;
+}
+
+/* Ends the job if a request that nobody will wait for has failed, other than by an interruption. */
 void request_check_unwatched(const struct request *request);
 
 /* Destroys a request that the program freed, in a later poll by one of the program's threads. */

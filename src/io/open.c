@@ -2,6 +2,7 @@
 #include "base/parameter.h"
 #include "comm/calls.h"
 #include "comm/record.h"
+#include "comm/recovery/recovery.h"
 #include "comm/runtime.h"
 #include "core/hooks.h"
 #include "core/lane.h"
@@ -163,13 +164,16 @@ int weft_file_open(struct comm *comm, const char *filename, int amode, struct in
     /* Unlike a duplicate, this runs none of the program's attribute functions. */
     struct comm *own;
     TRY(weft_comm_split(comm, 0, comm->rank, &own));
+    own->fragile = true;
     struct file *file;
-    int error = file_agree(own, create(own, filename, amode, &file));
+    /* Not on `own`, as a failure may have kept others from making that. */
+    int error = file_agree(comm, create(own, filename, amode, &file));
+    if (!error)
+        error = open_together(file, info);
+    recovery_abandon(own, error);
     comm_release(own);
     if (!file)
         return error;
-    if (!error)
-        error = open_together(file, info);
     if (error && file->created)
         unlink(path_of(filename));
     if (error)

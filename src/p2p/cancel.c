@@ -52,7 +52,7 @@ static int handle_cancelled(struct weft_peer *peer, const void *header, const vo
     struct transfer *transfer = transfer_find(peer, ((const struct receipt *)header)->id, true);
     if (!transfer)
         return wire_bad_frame(peer, "word of a send that was not cancelled");
-    transfer->request->status.cancelled = true;
+    transfer->request->status.cancelled = !transfer->error;
     transfer_finish(transfer);
     return 0;
 }

@@ -1,6 +1,6 @@
 /* Starting, cancelling and freeing requests of any kind. */
-#include "core/request.h"
 #include "p2p/calls.h"
+#include "p2p/operation.h"
 
 static int blame_if(int error, struct request *request)
 {
@@ -19,6 +19,8 @@ static int start(struct request *request)
     request->inactive = request->complete = false;
     request->status = (struct status){.source = WEFT_ANY_SOURCE, .tag = WEFT_ANY_TAG};
     int error = request->class->start(request);
+    if (error && operation_keep_error(request, error))
+        return 0;
     request->inactive = error != 0;
     return error;
 }

@@ -7,6 +7,7 @@
 #include "core/sleep.h"
 #include "p2p/cancel.h"
 #include "p2p/credit.h"
+#include "p2p/interrupt.h"
 #include "p2p/message.h"
 #include "p2p/registered.h"
 #include "p2p/rendezvous.h"
@@ -98,6 +99,7 @@ static int start(int thread_level, bool with_job)
     registered_start();
     credit_start();
     cancel_start();
+    interruptions_start();
     TRY(sleep_start());
     TRY(contexts_start());
     TRY(open_transports(thread_level));
@@ -119,8 +121,12 @@ int engine_acquire(int thread_level, bool with_job)
     host.thread_level = MAX(host.thread_level, ordinal_of(thread_level));
     messages_refuse(false);
     stop_lingering();
-    if (uses++ == 0)
-        helper_start();
+    if (uses++ > 0)
+        return 0;
+    helper_start();
+    /* Survivors need each other's answers, and news of a death must not wait for the program. */
+    if (boot_job.fault_tolerant)
+        progress_hold();
     return 0;
 }
 
@@ -181,6 +187,8 @@ void engine_release(void)
     if (--uses > 0)
         return;
     boot_set_finalized(true);
+    if (boot_job.fault_tolerant)
+        progress_release();
     lingering = peers_may_await_us();
     if (lingering)
         progress_hold();

@@ -27,7 +27,8 @@ static void prepare(struct request *part, struct exchange *exchange,
 }
 
 /* The send goes first, since the peer may be waiting for it; no poll comes between the two. A part
- * that cannot start completes with its error. */
+ * that cannot start completes with its error. The source may be waiting even if `dest` has failed.
+ */
 static ALWAYS_INLINE void start(struct exchange *exchange, struct side out, struct side in,
                                 struct comm *comm, void (*on_complete)(struct request *))
 {
@@ -37,7 +38,7 @@ static ALWAYS_INLINE void start(struct exchange *exchange, struct side out, stru
                                CHANNEL_USER, 0, &exchange->send);
     if (UNLIKELY(error))
         request_complete(&exchange->send, error);
-    else
+    if (LIKELY(!error) || is_interruption(error))
         error = p2p_start_receive(in.buffer, in.count, in.type, in.rank, in.tag, comm, CHANNEL_USER,
                                   &exchange->receive);
     if (UNLIKELY(error))

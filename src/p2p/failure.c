@@ -2,6 +2,9 @@
 
 #include "base/log.h"
 #include "boot/boot.h"
+#include "boot/fate.h"
+#include "p2p/credit.h"
+#include "p2p/interrupt.h"
 #include "p2p/message.h"
 #include "p2p/stored_frame.h"
 #include "p2p/transfer.h"
@@ -43,8 +46,10 @@ static _Noreturn void end_job(const struct weft_peer *peer)
 static enum task_outcome give_up(struct task *task)
 {
     struct weft_peer *peer = CONTAINER_OF(task, struct weft_peer, funeral);
-    if (has_unsent_messages(peer) || error_class(peer->error) != WEFT_ERR_PROC_ABORTED)
+    if (error_class(peer->error) != failure_class() ||
+        (has_unsent_messages(peer) && !boot_job.fault_tolerant))
         end_job(peer);
+    fate_report_unreachable(peer->process);
     peer_cut_off(peer);
     wire_forget(peer);
     peer->following = NULL;
@@ -64,11 +69,25 @@ void wire_fail_peer(struct weft_peer *peer, int error)
     processes.failures++;
     peer->funeral.run = give_up;
     progress_defer(&peer->funeral);
+    *(processes.last_failed ? &processes.last_failed->next_failed : &processes.first_failed) = peer;
+    processes.last_failed = peer;
+    interruptions_review();
 }
 
 void failure_from_transport(struct weft_peer *peer, const char *reason)
 {
     if (!peer->error)
-        wire_fail_peer(peer, fail(WEFT_ERR_PROC_ABORTED, "no contact with %s: %s",
+        wire_fail_peer(peer, fail(failure_class(), "no contact with %s: %s",
                                   process_label(peer->process), reason));
+}
+
+/* Some transports connect only for a frame. */
+int process_watch(int process)
+{
+    if (process < boot_job.size || processes.peers[process])
+        return 0;
+    struct weft_peer *peer;
+    TRY(peer_get(process, &peer));
+    credit_report(peer);
+    return 0;
 }

@@ -1,9 +1,19 @@
 /* Giving up a peer. The public half of this is in p2p/wire.h. */
 #pragma once
 
+#include "boot/boot.h"
 #include "p2p/wire.h"
 
+/* The class of the error that a lost peer gives. */
+static inline int failure_class(void)
+{
+    return boot_job.fault_tolerant ? WEFT_ERR_PROC_FAILED : WEFT_ERR_PROC_ABORTED;
+}
+
 void failure_from_transport(struct weft_peer *peer, const char *reason);
+
+/* No launcher tells of the death of another job. Seeing it takes a connection, which this makes. */
+int process_watch(int process);
 
 /* The error of the process with this number, if it has failed. */
 static inline int process_error(int process)

@@ -15,3 +15,10 @@ void operation_release(struct request *request)
     datatype_release(request->type);
     comm_release(request->comm);
 }
+
+bool operation_keep_error(struct request *request, int error)
+{
+    if (is_interruption(error))
+        request_complete(request, error);
+    return is_interruption(error);
+}

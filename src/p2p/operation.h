@@ -31,10 +31,13 @@ static inline int operation_create(const struct request_class *class, struct com
 /* The `release` of such a request's class. */
 void operation_release(struct request *request);
 
-/* Gives the program the request, or destroys it if starting it gave `error`. */
+/* If the error of starting a request is an interruption, completes it with that, and says so. */
+COLD bool operation_keep_error(struct request *request, int error);
+
+/* Gives the program the request, or destroys it if starting it gave an `error` that cannot wait. */
 static inline int operation_hand_over(struct request *request, int error, struct request **result)
 {
-    if (UNLIKELY(error)) {
+    if (UNLIKELY(error) && !operation_keep_error(request, error)) {
         request_destroy(request);
         return error;
     }

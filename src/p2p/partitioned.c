@@ -360,5 +360,10 @@ int weft_parrived(struct request *request, int partition, bool *flag)
     if (request)
         TRY(check_partition(request, &receive_class, partition));
     *flag = !request || progress_test(has_arrived, &(struct question){request, partition});
-    return 0;
+    int error = request && !request->inactive ? ((struct partitioned *)request->state)->error : 0;
+    if (!is_interruption(error))
+        return 0;
+    *flag = false;
+    request_blame(request);
+    return error;
 }

@@ -109,6 +109,7 @@ int weft_bsend(const void *buf, int64_t count, struct datatype *datatype, int de
 {
     struct request *request;
     TRY(weft_ibsend(buf, count, datatype, dest, tag, comm, &request));
+    int error = request->status.error;
     request_destroy(request);
-    return 0;
+    return error;
 }

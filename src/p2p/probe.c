@@ -1,5 +1,6 @@
 /* Probes, and receives of the messages that matched probes have set aside. */
 #include "p2p/calls.h"
+#include "p2p/interrupt.h"
 #include "p2p/message.h"
 #include "p2p/receive.h"
 
@@ -27,6 +28,8 @@ static struct message *find(const struct probe *probe, struct status *status)
         *status = (struct status){.source = WEFT_PROC_NULL, .tag = WEFT_ANY_TAG};
         return &no_process;
     }
+    if (channel_refusal(probe->comm, probe->channel))
+        return NULL;
     struct arrival *arrival = match_find_unexpected(queues_of(probe), probe->source, probe->tag);
     if (!arrival)
         return NULL;
@@ -42,11 +45,25 @@ bool p2p_peek(int rank, int tag, struct comm *comm, enum channel channel, struct
     return find(&(struct probe){comm, channel, rank, tag}, status ? status : &unwanted) != NULL;
 }
 
+static bool lacks_a_source(const struct probe *probe)
+{
+    return UNLIKELY(processes.failures > 0) && probe->source == WEFT_ANY_SOURCE &&
+           failed_source(probe->comm);
+}
+
+/* Why it is no use to wait for a message, or 0. */
+static int hindrance(const struct probe *probe)
+{
+    TRY(channel_refusal(probe->comm, probe->channel));
+    return lacks_a_source(probe) ? any_source_error(probe->comm, false)
+                                 : source_error(probe->comm, probe->source);
+}
+
 static bool has_answer(void *argument)
 {
     const struct probe *probe = argument;
     struct status unwanted;
-    return find(probe, &unwanted) || source_error(probe->comm, probe->source);
+    return find(probe, &unwanted) || hindrance(probe);
 }
 
 static int set_aside(const struct probe *probe, struct message *message)
@@ -71,7 +88,7 @@ static int look(struct probe probe, bool *flag, struct message **matched, struct
             progress_wait(has_answer, &probe);
     }
     struct message *message = find(&probe, status);
-    int error = message ? 0 : source_error(probe.comm, probe.source);
+    int error = message ? 0 : hindrance(&probe);
     if (message && matched) {
         error = set_aside(&probe, message);
         *matched = error ? NULL : message;

@@ -2,28 +2,25 @@
 #include "p2p/receive.h"
 
 #include "p2p/calls.h"
-#include "p2p/credit.h"
 #include "p2p/failure.h"
+#include "p2p/interrupt.h"
 #include "p2p/message.h"
-
-/* No launcher tells of the death of another job. Seeing it takes a connection, which some
- * transports make only for a frame. */
-static int call_on(int process)
-{
-    struct weft_peer *peer;
-    TRY(peer_get(process, &peer));
-    credit_report(peer);
-    return 0;
-}
 
 int source_error(const struct comm *comm, int source)
 {
     if (source < 0)
         return 0;
     int process = group_process(comm->remote_group, source);
-    if (process >= processes.count - processes.foreigners && !processes.peers[process])
-        TRY(call_on(process));
+    TRY(process_watch(process));
     return process_error(process);
+}
+
+/* Whether a receive from any source is a blocking one shows only once it has been started. */
+static COLD int check_source(const struct comm *comm, int source)
+{
+    if (source == WEFT_ANY_SOURCE && failed_source(comm))
+        interruptions_review();
+    return source_error(comm, source);
 }
 
 static ALWAYS_INLINE int start_receive(void *buffer, int64_t count, struct datatype *type, int rank,
@@ -33,6 +30,7 @@ static ALWAYS_INLINE int start_receive(void *buffer, int64_t count, struct datat
     TRY(receive_describe(buffer, count, type, rank, tag, comm, channel, request));
     if (UNLIKELY(rank == WEFT_PROC_NULL))
         return 0;
+    TRY(channel_refusal(comm, channel));
     struct match_queues *queues = &comm->context->queues[channel];
     struct arrival *arrival = match_find_unexpected(queues, rank, tag);
     if (arrival) {
@@ -41,7 +39,7 @@ static ALWAYS_INLINE int start_receive(void *buffer, int64_t count, struct datat
         return 0;
     }
     if (UNLIKELY(processes.failures | processes.foreigners))
-        TRY(source_error(comm, rank));
+        TRY(check_source(comm, rank));
     match_post(queues, request);
     return 0;
 }

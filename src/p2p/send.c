@@ -2,6 +2,7 @@
 #include "base/counter.h"
 #include "p2p/calls.h"
 #include "p2p/credit.h"
+#include "p2p/interrupt.h"
 #include "p2p/message.h"
 #include "p2p/operation.h"
 #include "p2p/rendezvous.h"
@@ -159,8 +160,14 @@ static int send_eagerly(struct send *send, struct announcement *announcement)
     return 0;
 }
 
-static NOINLINE int send_slowly(struct send send, struct request *request)
+static NOINLINE int send_slowly(struct send send, struct comm *comm, int rank,
+                                struct request *request)
 {
+    request->comm = comm;
+    request->rank = rank;
+    request->tag = send.envelope.tag;
+    request->channel = envelope_channel(&send.envelope);
+    request->transfer = NULL;
     const struct weft_peer *peer = send.peer;
     struct announcement announcement = {send.envelope, .size = (int64_t)send.payload.size};
     bool synchronous = send.flags & SEND_SYNCHRONOUS;
@@ -181,6 +188,7 @@ static ALWAYS_INLINE int describe(struct send *send, const void *buffer, int64_t
 {
     int64_t size;
     struct weft_peer *peer;
+    TRY(channel_refusal(comm, channel));
     TRY(packed_size(count, type, &size));
     TRY(peer_get(group_process(comm->remote_group, rank), &peer));
     *send = (struct send){
@@ -200,14 +208,8 @@ static ALWAYS_INLINE int start_send(const void *buffer, int64_t count, struct da
     struct send send;
     if (LIKELY(rank != WEFT_PROC_NULL)) {
         TRY(describe(&send, buffer, count, type, rank, tag, comm, channel, flags));
-        if (UNLIKELY(!send_quickly(&send))) {
-            request->comm = comm;
-            request->rank = rank;
-            request->tag = tag;
-            request->channel = channel;
-            request->transfer = NULL;
-            return send_slowly(send, request);
-        }
+        if (UNLIKELY(!send_quickly(&send)))
+            return send_slowly(send, comm, rank, request);
     }
     request_complete(request, 0);
     return 0;
@@ -224,12 +226,13 @@ static bool has_no_backlog(void *peer)
     return !wire_has_backlog(peer);
 }
 
-static NOINLINE int send_and_wait(struct send send, struct datatype *type, struct comm *comm)
+static NOINLINE int send_and_wait(struct send send, struct datatype *type, struct comm *comm,
+                                  int rank)
 {
     struct request request;
     request_prepare(&request);
     bool was_clear = !wire_has_backlog(send.peer);
-    TRY(send_slowly(send, &request));
+    TRY(send_slowly(send, comm, rank, &request));
     if (request.complete && wire_has_backlog(send.peer)) {
         /* A receiver that is only behind will soon make room. One that computes is not waited for.
          */
@@ -250,7 +253,7 @@ static ALWAYS_INLINE int send_blocking(const void *buffer, int64_t count, struct
     if (UNLIKELY(rank == WEFT_PROC_NULL))
         return 0;
     TRY(describe(&send, buffer, count, type, rank, tag, comm, channel, flags));
-    return LIKELY(send_quickly(&send)) ? 0 : send_and_wait(send, type, comm);
+    return LIKELY(send_quickly(&send)) ? 0 : send_and_wait(send, type, comm, rank);
 }
 
 int p2p_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,

@@ -1,7 +1,9 @@
 #include "p2p/transfer.h"
 
 #include "core/waiting.h"
+#include "p2p/interrupt.h"
 #include "p2p/message.h"
+#include "p2p/p2p.h"
 
 #include <stdlib.h>
 
@@ -106,6 +108,20 @@ void transfers_fail(const struct weft_peer *peer)
             table[index]->error = peer->error;
             transfer_finish(table[index]);
         }
+    }
+}
+
+void transfers_recall(const struct comm *comm)
+{
+    for (uint32_t index = 0; index < table_size; index++) {
+        struct transfer *transfer = table[index];
+        struct request *request = transfer->peer && transfer->outbound ? transfer->request : NULL;
+        if (!request || request->comm != comm || !channel_refusal(comm, request->channel))
+            continue;
+        transfer->error = comm->refusal;
+        int error = p2p_cancel_send(request);
+        if (error)
+            wire_fail_peer(transfer->peer, error);
     }
 }
 

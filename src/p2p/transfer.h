@@ -51,6 +51,9 @@ void transfer_abandon(struct transfer *transfer);
 
 void transfers_fail(const struct weft_peer *peer);
 
+/* Makes the sends on the communicator's closed channels fail, and cancels those that can be. */
+void transfers_recall(const struct comm *comm);
+
 /* Whether no transfer is under way that a peer needs us for. */
 bool transfers_are_idle(void);
 

@@ -1,5 +1,6 @@
 /* Waiting for requests and testing them. */
 #include "p2p/calls.h"
+#include "p2p/interrupt.h"
 #include "p2p/operation.h"
 
 struct request_set {
@@ -17,9 +18,16 @@ static bool is_active(const struct request *request)
     return request && !request->inactive;
 }
 
+/* For an active request. */
+static bool has_news(const struct request *request)
+{
+    return LIKELY(request->complete) || request_is_stalled(request);
+}
+
 static bool is_finished(void *request)
 {
-    return !request || LIKELY(((struct request *)request)->complete) || !is_active(request);
+    return !request || LIKELY(((struct request *)request)->complete) || !is_active(request) ||
+           request_is_stalled(request);
 }
 
 static bool all_finished(void *argument)
@@ -28,7 +36,8 @@ static bool all_finished(void *argument)
     int first = set->first_unfinished;
     while (first < set->count && is_finished(set->requests[first]))
         first++;
-    set->first_unfinished = first;
+    /* A stalled receive may match, and so be unfinished again. */
+    set->first_unfinished = LIKELY(processes.failures == 0) ? first : 0;
     return first == set->count;
 }
 
@@ -38,8 +47,8 @@ static bool all_finished_or_one_failed(void *argument)
     if (UNLIKELY(set->failures_seen != failed_requests)) {
         set->failures_seen = failed_requests;
         for (int i = 0; i < set->count; i++)
-            set->has_failure |= is_active(set->requests[i]) && set->requests[i]->complete &&
-                                set->requests[i]->status.error;
+            set->has_failure |= is_active(set->requests[i]) && has_news(set->requests[i]) &&
+                                (!set->requests[i]->complete || set->requests[i]->status.error);
     }
     return set->has_failure || all_finished(set);
 }
@@ -51,7 +60,7 @@ static int first_complete(const struct request_set *set)
     for (int i = 0; i < set->count; i++) {
         if (!is_active(set->requests[i]))
             continue;
-        if (set->requests[i]->complete)
+        if (has_news(set->requests[i]))
             return i;
         answer = set->count;
     }
@@ -79,6 +88,24 @@ static ALWAYS_INLINE bool await(enum manner manner, progress_condition *conditio
     return true;
 }
 
+static COLD int report_stalled(struct request *request, struct status *status, bool blame)
+{
+    int error = any_source_error(request->comm, true);
+    if (status)
+        *status = (struct status){WEFT_ANY_SOURCE, WEFT_ANY_TAG, .error = error};
+    if (blame)
+        request_blame(request);
+    return error;
+}
+
+/* A test does not call a stalled receive complete. */
+static ALWAYS_INLINE int unflag_if_stalled(int error, bool *flag)
+{
+    if (UNLIKELY(error) && error_class(error) == WEFT_ERR_PROC_FAILED_PENDING)
+        *flag = false;
+    return error;
+}
+
 /* Reports a finished request, and unless it is only inspected, is done with it. `status` may be
  * NULL. `blame` is whether an error would be the call's first. */
 static NOINLINE int conclude_any(enum manner manner, struct request **handle, struct status *status,
@@ -90,6 +117,8 @@ static NOINLINE int conclude_any(enum manner manner, struct request **handle, st
             *status = empty_status;
         return 0;
     }
+    if (UNLIKELY(!request->complete))
+        return report_stalled(request, status, blame);
     const struct request_class *class = request->class;
     if (UNLIKELY(class->report))
         class->report(request);
@@ -125,7 +154,7 @@ static ALWAYS_INLINE int conclude(enum manner manner, struct request **handle,
                                   struct status *status, bool blame)
 {
     struct request *request = *handle;
-    if (UNLIKELY(manner == INSPECT || !request || !is_plain(request->class) ||
+    if (UNLIKELY(manner == INSPECT || !request || !is_plain(request->class) || !request->complete ||
                  request->status.error || request->flight))
         return conclude_any(manner, handle, status, blame);
     if (status)
@@ -156,7 +185,7 @@ static ALWAYS_INLINE int finish_one(enum manner manner, struct request **request
                                     struct status *status)
 {
     *flag = await(manner, is_finished, *request);
-    return *flag ? conclude(manner, request, status, true) : 0;
+    return *flag ? unflag_if_stalled(conclude(manner, request, status, true), flag) : 0;
 }
 
 /* What is left may never finish, and waiting for it would hide the error behind a hang. */
@@ -193,7 +222,7 @@ static int finish_any(enum manner manner, int count, struct request **requests, 
     *flag = await(manner, any_finished, &set);
     *index = *flag ? first_complete(&set) : WEFT_UNDEFINED;
     if (*index != WEFT_UNDEFINED)
-        return conclude(manner, &requests[*index], status, true);
+        return unflag_if_stalled(conclude(manner, &requests[*index], status, true), flag);
     *status = empty_status;
     return 0;
 }
@@ -210,7 +239,7 @@ static int finish_some(enum manner manner, int count, struct request **requests,
         progress_test(any_finished, &set);
     *outcount = first_complete(&set) == WEFT_UNDEFINED ? WEFT_UNDEFINED : 0;
     for (int i = 0; i < count; i++) {
-        if (is_active(requests[i]) && requests[i]->complete) {
+        if (is_active(requests[i]) && has_news(requests[i])) {
             conclude_member(manner, requests, i, statuses ? &statuses[*outcount] : NULL, &result);
             indices[(*outcount)++] = i;
         }

@@ -101,7 +101,13 @@ static int check_arrival(const struct bulk *bulk, const struct status *status)
                 bulk->member->rank);
 }
 
-/* Nobody else could tell the origin that it waits in vain. */
+/* Nobody else could tell the peer that it waits in vain, unless the window is broken. */
+static void give_up_on(struct weft_peer *peer, int error)
+{
+    if (error && !is_interruption(error))
+        wire_fail_peer(peer, error);
+}
+
 static void acknowledge(struct request *request)
 {
     struct bulk *bulk = request->state;
@@ -109,8 +115,7 @@ static void acknowledge(struct request *request)
     int error = check_arrival(bulk, &request->status);
     if (!error)
         error = start_message(bulk, NULL, 0, true, note_completion);
-    if (error)
-        wire_fail_peer(peer, error);
+    give_up_on(peer, error);
     finish_part(bulk);
 }
 
@@ -141,8 +146,7 @@ static int send_as_message(struct bulk *bulk)
         start_message(bulk, &buffer, room, putting, putting ? note_completion : note_fetched);
     if (!error && putting)
         error = start_message(bulk, NULL, 0, false, note_completion);
-    if (error)
-        wire_fail_peer(peer, error); /* it would wait for ever */
+    give_up_on(peer, error);
     return error;
 }
 

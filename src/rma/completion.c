@@ -5,7 +5,7 @@
 
 int complete_locally(struct window *window, struct members members)
 {
-    int error = 0;
+    int error = window->control ? window->failure : 0;
     fence_stores(window);
     for (int i = 0; i < members.count && !window->control; i++)
         KEEP_FIRST(error, origin_await(window, member_among(window, members, i)));

@@ -1,4 +1,5 @@
 #include "rma/direct.h"
+#include "boot/boot.h"
 
 #include <sched.h>
 
@@ -55,24 +56,31 @@ uint64_t word_update(void *word, const struct datatype *type, uint32_t op, uint6
     return update_by_swapping(word, type, op, operand);
 }
 
-/* Whoever we wait for is inside an update, and needs nothing from us but perhaps the CPU. */
-static void linger(unsigned *spins)
+/* Whoever we wait for is inside an update, and needs nothing from us but perhaps the CPU. False if
+ * it may have died there. */
+static bool linger(const struct window *window, unsigned *spins)
 {
     if (++*spins < SPINS_BEFORE_YIELDING)
         cpu_relax();
+    else if (boot_job.fault_tolerant)
+        window_poll();
     else
         sched_yield();
+    return !window->failure;
 }
 
-static void guard(struct window *window, int target)
+static bool guard(struct window *window, int target)
 {
     unsigned spins = 0;
     _Atomic bool *guarded = &window->control[target].guarded;
     while (atomic_load_explicit(guarded, memory_order_relaxed) || atomic_exchange(guarded, true))
-        linger(&spins);
+        if (!linger(window, &spins))
+            return false;
     for (int rank = 0; rank < window->size; rank++)
         while (atomic_load(&window->control[rank].updating) == target + 1)
-            linger(&spins);
+            if (!linger(window, &spins))
+                return false;
+    return true;
 }
 
 static void accumulate(const struct access *access, void *target)
@@ -114,8 +122,8 @@ static void update(const struct access *access)
 void direct_update(struct window *window, const struct access *access)
 {
     int target = access->member->rank;
-    if (window->control)
-        guard(window, target);
+    if (window->control && !guard(window, target))
+        return; /* and the call that completes the operation fails */
     update(access);
     if (window->control)
         atomic_store_explicit(&window->control[target].guarded, false, memory_order_release);

@@ -186,8 +186,8 @@ static bool awaits_little(void *member)
 }
 
 /* Keeps a long series of operations from filling this process's memory, or the target's. */
-static void ease_congestion(struct window *window, struct member *member, struct weft_peer *peer,
-                            int64_t size)
+static int ease_congestion(struct window *window, struct member *member, struct weft_peer *peer,
+                           int64_t size)
 {
     if (UNLIKELY(wire_has_backlog(peer)) &&
         (window->backlogged += size + FRAME_COST) > CONGESTION) {
@@ -196,6 +196,7 @@ static void ease_congestion(struct window *window, struct member *member, struct
     }
     if (UNLIKELY(!awaits_little(member)))
         progress_wait(awaits_little, member);
+    return member_failure(window, member);
 }
 
 static int send_pieces(struct window *window, const struct access *access, struct weft_peer *peer,
@@ -207,7 +208,7 @@ static int send_pieces(struct window *window, const struct access *access, struc
         header->size = MIN(step, access->size - header->from);
         struct payload payload = {access->source.type, access->source.start, header->from,
                                   (size_t)header->size};
-        ease_congestion(window, access->member, peer, header->size);
+        TRY(ease_congestion(window, access->member, peer, header->size));
         /* For each piece, since another thread may have described another type during a wait. */
         TRY(address(window, access, peer, header));
         TRY(send_frame(access->member, peer, header, access->op == WEFT_NO_OP ? NULL : &payload,
@@ -225,7 +226,7 @@ static int send_comparison(struct window *window, const struct access *access,
     memcpy(operands + size, access->comparand, size);
     header->compares = true;
     header->size = access->size;
-    ease_congestion(window, access->member, peer, access->size);
+    TRY(ease_congestion(window, access->member, peer, access->size));
     TRY(address(window, access, peer, header));
     return send_frame(access->member, peer, header,
                       &(struct payload){.buffer = operands, .size = 2 * size}, access->result,

@@ -22,10 +22,14 @@ int signal_send(struct window *window, struct member *member, enum signal signal
     return wire_send(peer, FRAME_RMA_SIGNAL, &header, NULL, 0);
 }
 
+/* Gives no window for a frame that is bad, or is to be dropped. */
 static int identify(const struct weft_peer *peer, const struct window_header *header,
                     struct window **window, struct member **member)
 {
     struct window *found = object_find(OBJECT_WINDOW, header->window_index);
+    *window = NULL;
+    if (UNLIKELY(found && found->comm && window_breakage(found)))
+        return 0;
     if (UNLIKELY(!found || !found->link.next || header->rank < 0 || header->rank >= found->size ||
                  member_process(found, &found->members[header->rank]) != peer->process))
         return error_nonzero(wire_bad_frame(peer, "a frame for a window that it does not share"));
@@ -39,7 +43,9 @@ static int handle_operation(struct weft_peer *peer, const void *header, const vo
 {
     struct window *window;
     struct member *member;
-    TRY(identify(peer, header, &window, &member));
+    int error = identify(peer, header, &window, &member);
+    if (UNLIKELY(!window))
+        return error;
     return target_operate(window, member, peer, header, data, size);
 }
 
@@ -48,7 +54,9 @@ static int handle_bulk(struct weft_peer *peer, const void *header, const void *d
     (void)data, (void)size;
     struct window *window;
     struct member *member;
-    TRY(identify(peer, header, &window, &member));
+    int error = identify(peer, header, &window, &member);
+    if (UNLIKELY(!window))
+        return error;
     return target_serve_bulk(window, member, peer, header);
 }
 
@@ -56,7 +64,9 @@ static int handle_type(struct weft_peer *peer, const void *header, const void *d
 {
     struct window *window;
     struct member *member;
-    TRY(identify(peer, header, &window, &member));
+    int error = identify(peer, header, &window, &member);
+    if (UNLIKELY(!window))
+        return error;
     return target_learn_type(member, peer, header, data, size);
 }
 
@@ -64,7 +74,9 @@ static int handle_answer(struct weft_peer *peer, const void *header, const void 
 {
     struct window *window;
     struct member *member;
-    TRY(identify(peer, header, &window, &member));
+    int error = identify(peer, header, &window, &member);
+    if (UNLIKELY(!window))
+        return error;
     bool refused = ((const struct signal_header *)header)->value;
     if (UNLIKELY(!origin_take_answer(member, refused, data, size)))
         return wire_bad_frame(peer, "an answer that fits no one-sided operation");
@@ -76,7 +88,9 @@ static int handle_signal(struct weft_peer *peer, const void *header, const void 
     (void)data, (void)size;
     struct window *window;
     struct member *member;
-    TRY(identify(peer, header, &window, &member));
+    int error = identify(peer, header, &window, &member);
+    if (UNLIKELY(!window))
+        return error;
     uint32_t signal = ((const struct signal_header *)header)->value;
     if (signal <= SIGNAL_LOCK_EXCLUSIVE && member->in.claim == CLAIM_NONE)
         return lock_serve_request(window, member, signal);
@@ -100,7 +114,9 @@ static int handle_key(struct weft_peer *peer, const void *header, const void *da
     (void)data, (void)size;
     struct window *window;
     struct member *member;
-    TRY(identify(peer, header, &window, &member));
+    int error = identify(peer, header, &window, &member);
+    if (UNLIKELY(!window))
+        return error;
     const struct key_header *news = header;
     member->out.remote_base = news->base;
     memcpy(member->out.key, news->key, sizeof news->key);

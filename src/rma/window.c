@@ -1,6 +1,9 @@
 /* Making and freeing windows. */
 #include "coll/coll.h"
 #include "comm/record.h"
+#include "comm/recovery/recovery.h"
+#include "comm/runtime.h"
+#include "p2p/interrupt.h"
 #include "p2p/wire.h"
 #include "rma/calls.h"
 #include "rma/memory.h"
@@ -58,12 +61,27 @@ static void note_failure(struct weft_peer *peer)
     }
 }
 
+static void break_window(struct window *window)
+{
+    window->failure = window_breakage(window);
+    for (int rank = 0; rank < window->size; rank++)
+        origin_abandon(&window->members[rank], window->failure);
+}
+
+static void note_closing(struct comm *comm)
+{
+    LIST_FOR_EACH (link, &open_windows)
+        if (CONTAINER_OF(link, struct window, link)->comm == comm)
+            break_window(CONTAINER_OF(link, struct window, link));
+}
+
 static void listen_to_peers(void)
 {
     static struct failure_listener listener = {.peer_failed = note_failure};
     if (listener.link.next)
         return;
     wire_listen_for_failures(&listener);
+    interrupt_hooks.closed = note_closing;
     protocol_start();
 }
 
@@ -79,6 +97,7 @@ static void open_window(struct window *window)
     window_predefine_attributes(window);
     if (needs_progress(window))
         progress_hold();
+    window->failure = window_breakage(window);
 }
 
 void window_release(struct window *window)
@@ -89,9 +108,16 @@ void window_release(struct window *window)
     free(window);
 }
 
-/* Takes a window at any stage of its making. */
-static void dismantle(struct window *window)
+static bool serves_nobody(void *window)
 {
+    return ((struct window *)window)->bulks_served == 0;
+}
+
+/* Lets go of what the members hold. Takes a window at any stage of its making. */
+static void close_window(struct window *window)
+{
+    if (!serves_nobody(window))
+        progress_wait(serves_nobody, window);
     if (window->link.next) {
         list_remove(&window->link);
         if (needs_progress(window))
@@ -102,6 +128,24 @@ static void dismantle(struct window *window)
     free(window->members);
     window->members = NULL;
     memory_free(window);
+}
+
+/* Other members may not know yet, and go on sending frames and using the mapping. So the record
+ * stays for good, to turn the frames away, and the mapping's pages are not taken from them. */
+static void bury(struct window *window, int error)
+{
+    recovery_abandon(window->comm, error);
+    for (int rank = 0; rank < window->size && !window->control; rank++)
+        origin_await(window, &window->members[rank]);
+    window->mapping_owner = NULL;
+    close_window(window);
+    window->size = 0;
+    window->link = (struct list){0};
+}
+
+static void dismantle(struct window *window)
+{
+    close_window(window);
     if (window->comm)
         comm_release(window->comm);
     if (window->hints)
@@ -126,6 +170,7 @@ static int furnish(struct window *window, const struct wish *wish, struct comm *
     window->members[window->rank].base = wish->base;
     window->members[window->rank].reachable = true;
     TRY(comm_open(errhandler_predefined(WEFT_ERRORS_RETURN), false, &window->comm));
+    window->comm->fragile = true;
     comm_set_groups(window->comm, parent->group, parent->group);
     return hints_create(window, wish->info);
 }
@@ -149,9 +194,9 @@ static int meet_members(struct window *window, const struct wish *wish, struct c
         window->members[rank].unit = offers[rank].unit;
         window->members[rank].window_index = offers[rank].window_index;
     }
-    int error = allocating ? memory_provide(window, offers, parent) : 0;
-    if (!error)
-        error = comm_set_contexts(window->comm, &offers->context, sizeof *offers);
+    int error = comm_set_contexts(window->comm, &offers->context, sizeof *offers);
+    if (allocating)
+        KEEP_FIRST(error, memory_provide(window, offers, parent));
     if (!error)
         open_window(window);
     bool all_ready = !error;
@@ -192,7 +237,9 @@ static int create(struct wish wish, struct comm *parent, struct window **result)
     if (!error)
         error = meet_members(window, &wish, parent, offers);
     free(offers);
-    if (error)
+    if (is_interruption(error) && comm_is_ready(window->comm))
+        bury(window, error);
+    else if (error)
         dismantle(window);
     else
         *result = window;
@@ -231,14 +278,23 @@ int weft_win_create_dynamic(struct info *info, struct comm *comm, struct window 
     return create((struct wish){WEFT_WIN_FLAVOR_DYNAMIC, NULL, 0, 1, info}, comm, win);
 }
 
-static bool serves_nobody(void *window)
+/* Epochs of a broken window cannot be closed in good order, so they do not hold this up. */
+static int free_broken(struct window **win, int error)
 {
-    return ((struct window *)window)->bulks_served == 0;
+    free((*win)->started);
+    (*win)->started = NULL;
+    bury(*win, error);
+    *win = NULL;
+    return error;
 }
 
 int weft_win_free(struct window **win)
 {
     struct window *window = *win;
+    if (window_breakage(window)) {
+        TRY(attributes_delete(ATTRIBUTES_OF(OBJECT_WINDOW, window)));
+        return free_broken(win, window_breakage(window));
+    }
     TRY(require_no_access_epoch(window));
     if (window->posted)
         return fail(WEFT_ERR_RMA_SYNC, "the window is still exposed; call MPI_Win_wait first");
@@ -246,11 +302,11 @@ int weft_win_free(struct window **win)
     if (!window->abandoned) {
         /* A refused access is this rank's error alone: the others go on to free their windows. */
         int error = weft_win_fence(WEFT_MODE_NOSUCCEED, window);
+        if (is_interruption(error))
+            return free_broken(win, error);
         window->abandoned = error_class(error) == WEFT_ERR_RMA_RANGE && !window->failure;
         TRY(error);
     }
-    if (!serves_nobody(window))
-        progress_wait(serves_nobody, window);
     dismantle(window);
     *win = NULL;
     return 0;

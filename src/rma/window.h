@@ -152,15 +152,25 @@ static inline int member_process(const struct window *window, const struct membe
 static inline int member_peer(const struct window *window, const struct member *member,
                               struct weft_peer **peer)
 {
+    if (UNLIKELY(window->failure))
+        TRY(window->comm->refusal);
     return peer_get(member_process(window, member), peer);
 }
 
-/* 0 unless the member has failed. */
+/* A window is *broken* once a member has died in a job that goes on. No member then serves or waits
+ * for another, and frames for it are dropped. Gives the error, or 0. */
+static inline int window_breakage(const struct window *window)
+{
+    return window->comm->refusal;
+}
+
+/* 0 unless the member has failed, or the window is broken. */
 static inline int member_failure(const struct window *window, const struct member *member)
 {
-    const struct weft_peer *peer =
-        UNLIKELY(window->failure) ? processes.peers[member_process(window, member)] : NULL;
-    return peer ? peer->error : 0;
+    if (LIKELY(!window->failure))
+        return 0;
+    const struct weft_peer *peer = processes.peers[member_process(window, member)];
+    return peer && peer->error ? peer->error : window_breakage(window);
 }
 
 /* hints.c */

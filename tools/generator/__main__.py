@@ -49,6 +49,7 @@ def main(source: Path, build: Path, fortran_abis: list[str]) -> None:
 
     abis = {name: Abi(name, constants, handles) for name in ABIS}
     write(build / "include/mpi.h", abis["standard"].header(template, exported))
+    write(build / "include/mpi-ext.h", (source / "src/api/mpi-ext.h.in").read_text())
     write(generated / "api/families.h", abis["standard"].families_header())
     for name, abi in abis.items():
         write(generated / name / "api/definitions.h", abi.header(template, []))

@@ -71,7 +71,7 @@ class Abi:
             return f"EXPORT extern {declare(c_type, 'const')} MPI_{row.name};"
         if c_type:
             return f"#define MPI_{row.name} (({c_type}){value})"
-        return f"#define MPI_{row.name} " + (f"({value})" if value.startswith("-") else value)
+        return f"#define {row.c_name} " + (f"({value})" if value.startswith("-") else value)
 
     def constant_definitions(self) -> list[str]:
         lines: list[str] = []
@@ -142,11 +142,13 @@ class Abi:
                 for row in filter(self.has, rows)
             ]
         for family, rows in self.families().items():
-            names = [row.name for row in rows if self.has(row)]
-            members = [f'    {{WEFT_{name}, MPI_{name}, "MPI_{name}"}},' for name in names]
+            members = [
+                f'    {{WEFT_{row.name}, {row.c_name}, "{row.c_name}"}},'
+                for row in filter(self.has, rows)
+            ]
             lines += [f"static const struct member {family}[] = {{", *(members or ["{0}"]), "};"]
             fields = (
-                f"{family}, {family} + {len(names)}, WEFT_ERR_{ERROR_CLASSES.get(family, 'ARG')}"
+                f"{family}, {family} + {len(members)}, WEFT_ERR_{ERROR_CLASSES.get(family, 'ARG')}"
             )
             lines.append(f"const struct family {family}_family = {{{fields}}};")
         return "\n".join(lines)

@@ -31,6 +31,11 @@ CONSTANT_TYPES = {
 class Constant:
     name: str  # without MPI_
     values: dict[str, str]  # by ABI, for those that have it; "openmpi_fortran" too for a handle
+    prefix: str = "MPI_"
+
+    @property
+    def c_name(self) -> str:
+        return self.prefix + self.name
 
 
 @dataclass(frozen=True)
@@ -62,5 +67,7 @@ def read_table(path: Path) -> Table:
             table.aliases[name] = words[1]
         else:
             columns = zip((*ABIS, "openmpi_fortran"), words, strict=False)
-            rows.append(Constant(name, {abi: word for abi, word in columns if word != "-"}))
+            values = {abi: word for abi, word in columns if word != "-"}
+            prefix = "MPIX_" if name.startswith("MPIX_") else "MPI_"
+            rows.append(Constant(name.removeprefix("MPIX_"), values, prefix))
     return table

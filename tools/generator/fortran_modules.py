@@ -35,7 +35,7 @@ def constants(abi: Abi) -> str:
             name, value = name.removeprefix("F_"), value + (name != "F_STATUS_SIZE")
         value -= name.startswith("MAX_")  # there is no terminator
         c_type = INTEGERS["MPI_Offset" if name == "DISPLACEMENT_CURRENT" else "int"]
-        lines += parameter_lines(c_type, f"MPI_{name}", str(value))
+        lines += parameter_lines(c_type, row.prefix + name, str(value))
     return "\n".join(lines)
 
 

@@ -9,6 +9,7 @@ from .kinds import BY_ADDRESS, DEFAULT_NAMES, KINDS, Kind, Role
 
 MODIFIERS = {"out", "inout", "const", "optional", "unused", "hidden", "large_only"}
 FLAGS = {"hot", "flat", "anytime", "unlocked", "tool", "removed", "own", "adapted", "variadic"}
+FLAGS |= {"extension"}
 OPTIONS = {"as", "returns"}
 
 
@@ -129,7 +130,7 @@ class Function:
         return [False, True] if widens and "removed" not in self.flags else [False]
 
     def c_name(self, large: bool) -> str:
-        return f"MPI_{self.name}{'_c' * large}"
+        return f"MPI{'X' * ('extension' in self.flags)}_{self.name}{'_c' * large}"
 
     def c_parameters(self, large: bool) -> list[Parameter]:
         absent = {"hidden"} if large else {"hidden", "large_only"}

@@ -72,6 +72,8 @@ static void agent_signalled(int number)
 {
     if (number == SIGUSR1 || number == SIGUSR2 || number == SIGTSTP || number == SIGCONT)
         ranks_signal(number);
+    else if (job.options.fault_tolerant)
+        link_close(&route_upward); /* so only this host is lost */
     else
         report_failure(STATUS_SIGNAL_BASE + number,
                        "the agent on %s got SIG%s; see that host's logs for who sent it",

@@ -24,6 +24,7 @@ struct job_options {
     int32_t fan_out, host_timeout;
     int32_t terminal; /* the launcher's standard output is one */
     int32_t verbose;
+    int32_t fault_tolerant;
     int32_t slurm; /* agents are started with srun */
 };
 

@@ -7,6 +7,7 @@
 #include "cli/mpiexec/findings.h"
 #include "cli/mpiexec/input.h"
 #include "cli/mpiexec/job.h"
+#include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/route.h"
 
@@ -31,7 +32,8 @@ static bool grace_is_over; /* the ranks have been killed */
 static int interruption;   /* the signal that ends the job, if one does */
 static int64_t interrupted_at;
 static int ended_well;
-static int in_barrier;
+static int in_barrier, excused;
+static bool *has_entered; /* the barrier, by rank */
 static int first_to_end = NOBODY;
 static bool first_to_end_used_mpi;
 
@@ -93,13 +95,28 @@ static void check_barrier(void)
                    first_to_end_used_mpi ? "after MPI_Finalize" : "without calling MPI_Init");
 }
 
-static void enter_barrier(void)
+static void open_barrier_if_full(void)
 {
-    if (++in_barrier == job.options.size) {
-        in_barrier = 0;
-        route_send(MESSAGE_BARRIER_PASSED, PARTY_LAUNCHER, PARTY_AGENTS, NULL, 0);
-    }
+    if (in_barrier + excused < job.options.size)
+        return;
+    in_barrier = 0;
+    memset(has_entered, 0, job.options.size * sizeof *has_entered);
+    route_send(MESSAGE_BARRIER_PASSED, PARTY_LAUNCHER, PARTY_AGENTS, NULL, 0);
+}
+
+static void enter_barrier(int rank)
+{
+    has_entered[rank] = true;
+    in_barrier++;
+    open_barrier_if_full();
     check_barrier();
+}
+
+void launcher_excuse(int rank)
+{
+    in_barrier -= has_entered[rank];
+    excused++;
+    open_barrier_if_full();
 }
 
 static void rank_ended(int rank, struct ending how)
@@ -110,7 +127,7 @@ static void rank_ended(int rank, struct ending how)
     if (ending) {
         if (status != 0)
             settle(status);
-    } else if (follows_a_death(rank)) {
+    } else if (follows_a_death(rank) || losses_note_ending(rank, how)) {
         return;
     } else if (status == 0 && how.phase == PHASE_ACTIVE) {
         report_failure(EXIT_FAILURE,
@@ -151,11 +168,12 @@ static bool take_news_of_rank(const struct message *message)
     struct ending how;
     int32_t status;
     if (message->type == MESSAGE_BARRIER) {
-        enter_barrier();
+        enter_barrier(rank);
     } else if (message->type == MESSAGE_INPUT_WANTED) {
         input_wanted();
     } else if (message->type == MESSAGE_VANISHED) {
-        first_to_vanish = first_to_vanish == NOBODY ? rank : first_to_vanish;
+        if (first_to_vanish == NOBODY && !job.options.fault_tolerant)
+            first_to_vanish = rank;
     } else if (message->type == MESSAGE_ENDED && message_read(message, &how, sizeof how)) {
         rank_ended(rank, how);
     } else if (message->type == MESSAGE_ABORT && message_read(message, &status, sizeof status)) {
@@ -178,6 +196,8 @@ bool launcher_receive(const struct message *message)
         return findings_take(message);
     if (message->type == MESSAGE_FAILURE)
         return take_failure(message);
+    if (message->type == MESSAGE_UNREACHABLE || message->type == MESSAGE_HOSTS_LOST)
+        return ending || losses_receive(message);
     return message->from >= 0 && take_news_of_rank(message);
 }
 
@@ -237,6 +257,7 @@ int launcher_run(int time_limit_seconds, int grace_seconds)
     grace = grace_seconds;
     if (time_limit > 0)
         timer_start(&time_limit_timer, (int64_t)time_limit * SECOND);
+    has_entered = allocate(job.options.size, sizeof *has_entered);
     console_start();
     agent_start(signalled);
     for (console_flush(); !agent_done(); console_flush())
@@ -250,6 +271,8 @@ int launcher_run(int time_limit_seconds, int grace_seconds)
     console_abandon();
     if (interruption && (output_lost || ended_well < job.options.size))
         settle(STATUS_SIGNAL_BASE + interruption);
+    if (exit_status == 0)
+        exit_status = losses_exit_status();
     /* Parents take any other status for a failure that must end their own job. */
     return spawned && !failed ? EXIT_SUCCESS : exit_status;
 }

@@ -10,5 +10,8 @@ int launcher_run(int time_limit_seconds, int grace_seconds);
 /* Takes a message for PARTY_LAUNCHER. False if it makes no sense. */
 bool launcher_receive(const struct message *message);
 
+/* The rank has died, and no barrier waits for it any more. */
+void launcher_excuse(int rank);
+
 /* The job's output cannot be written, for this errno. */
 void launcher_output_failed(int cause);

@@ -59,6 +59,8 @@ void mca_take(struct options *options, const char *name, const char *value)
         options_set_parameter(options, "tcp_include", value, "--mca");
     else if (strcmp(name, "btl_tcp_if_exclude") == 0)
         options_set_parameter(options, "tcp_exclude", value, "--mca");
+    else if (strcmp(name, "mpi_ft_enable") == 0)
+        options_set_parameter(options, "fault_tolerance", value, "--mca");
     else if (strcmp(name, "btl_tcp_port_min_v4") == 0)
         first_port = port_number(name, value);
     else if (strcmp(name, "btl_tcp_port_range_v4") == 0)

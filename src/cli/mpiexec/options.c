@@ -27,6 +27,7 @@ static const char help[] =
     "  --profile FILE.html   write a page that says where the job's time goes\n"
     "  --trace FILE.json     write a timeline of MPI calls, for Perfetto\n"
     "  --check               look for mistakes in the program's use of MPI; also WEFT_CHECK=1\n"
+    "  --with-ft ulfm        go on when ranks die, and let the program recover (mpi-ext.h)\n"
     "  -v                    show where each rank runs, and the transports that it uses\n"
     "  --version, --help\n";
 
@@ -234,6 +235,15 @@ static void take_interface(const struct use *use)
     options_set_parameter(use->options, "tcp_include", use->values[0], use->name);
 }
 
+static void take_fault_tolerance(const struct use *use)
+{
+    const char *value = use->values[0] ? use->values[0] : "ulfm";
+    if (!is_one_of(value, "ulfm mpi yes no none"))
+        refuse("%s cannot be '%s'; give ulfm or no", use->name, value);
+    options_set_parameter(use->options, "fault_tolerance",
+                          is_one_of(value, "no none") ? "off" : "on", use->name);
+}
+
 static void take_verbose(const struct use *use)
 {
     options_set_parameter(use->options, "verbose", "on", use->name);
@@ -307,6 +317,8 @@ static const struct option {
     {{"timeout"}, 1, take_time_limit},
     {{"profile", "trace"}, 1, take_output_file},
     {{"check"}, 0, take_check},
+    {{"with-ft"}, 1, take_fault_tolerance},
+    {{"disable-auto-cleanup"}, 0, take_fault_tolerance},
     {{"verbose", "v"}, 0, take_verbose},
     {{"report-bindings", "display-map"}, 0, take_report},
     {{"help", "h"}, 0, take_help},

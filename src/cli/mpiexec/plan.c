@@ -191,7 +191,10 @@ static void describe_agents(void)
     for (char **setting = environ; *setting; setting++)
         strings_add(&job.environment, *setting);
     job.options.slurm = hosts_in_slurm_job();
-    job.options.fan_out = job.options.slurm ? HOST_LIMIT : (int32_t)parameters.fan_out;
+    /* A lost host takes with it those that it has started, so by default none then starts any. */
+    bool flat = job.options.slurm || (job.options.fault_tolerant &&
+                                      strcmp(parameter_find("fan_out")->source, "default") == 0);
+    job.options.fan_out = flat ? HOST_LIMIT : (int32_t)parameters.fan_out;
     job.options.host_timeout = (int32_t)parameters.host_timeout;
     job.options.redirect_libraries = parameters.redirect_libraries;
     strings_add_split(&job.remote_shell, job.options.slurm ? SRUN : parameters.ssh, " \t");
@@ -205,6 +208,7 @@ void plan_job(struct options *options)
     job.options = (struct job_options){.binding = wants_cores ? BIND_CORE : options->binding,
                                        .cores_per_rank = options->cores_per_rank,
                                        .scatter = options->scatter,
+                                       .fault_tolerant = parameters.fault_tolerance,
                                        .terminal = isatty(STDOUT_FILENO),
                                        .verbose = options->verbose || parameters.verbose};
     refuse_on(random_fill(&job.options.id, sizeof job.options.id));

@@ -196,13 +196,16 @@ void ranks_start(void)
     program_clear(&program);
 }
 
+void rank_signal(const struct rank *rank, int number)
+{
+    if (rank->process > 0 && kill(-rank->process, number) != 0)
+        kill(rank->process, number); /* it has left its group */
+}
+
 void ranks_signal(int number)
 {
-    for (int i = 0; i < ranks.count; i++) {
-        pid_t process = ranks.items[i].process;
-        if (process > 0 && kill(-process, number) != 0)
-            kill(process, number); /* it has left its group */
-    }
+    for (int i = 0; i < ranks.count; i++)
+        rank_signal(&ranks.items[i], number);
 }
 
 void ranks_stop(int number)
@@ -242,6 +245,11 @@ bool ranks_reaped(pid_t process, int wait_status)
             continue;
         rank->process = 0;
         link_drain(&rank->link);
+        if (job.options.fault_tolerant && rank->link.open && rank->phase == PHASE_ACTIVE) {
+            /* Only a wrapper has ended, but the others will take the rank for dead. */
+            kill(-process, SIGKILL);
+            link_close(&rank->link);
+        }
         report_ending(rank, wait_status);
         if (--running == 0)
             timer_start(&output_deadline, OUTPUT_GRACE);

@@ -28,6 +28,8 @@ void ranks_start(void);
 /* NULL unless it is one of this host's. */
 struct rank *ranks_find(int number);
 
+/* To its process group, if it runs. */
+void rank_signal(const struct rank *rank, int number);
 void ranks_signal(int number);
 
 /* As ranks_signal, when the job is ending. */

@@ -3,6 +3,7 @@
 #include "cli/mpiexec/input.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/launcher.h"
+#include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/service.h"
 #include "cli/mpiexec/stream.h"
@@ -20,6 +21,8 @@ static bool obey(const struct message *message)
     int32_t number;
     if (message->type == MESSAGE_BARRIER_PASSED)
         service_broadcast(message);
+    else if (message->type == MESSAGE_DEPARTURES)
+        losses_spread(message);
     else if (!message_read(message, &number, sizeof number))
         return false;
     else if (message->type == MESSAGE_SIGNAL)
@@ -58,6 +61,8 @@ bool route(const struct message *message)
         return launcher_receive(message);
     else if (message->type == MESSAGE_INPUT)
         input_deliver(message);
+    else if (message->type == MESSAGE_EXPEL)
+        return losses_expel(message);
     else
         return service_deliver(message);
     return true;

@@ -3,6 +3,7 @@
 #include "boot/boot.h"
 #include "cli/mpiexec/binding.h"
 #include "cli/mpiexec/job.h"
+#include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/route.h"
 
@@ -52,6 +53,7 @@ static bool rank_spoke(struct link *link, const struct message *message)
         rank_drain_output(rank);
         return message->to == PARTY_LAUNCHER && route(message);
     case MESSAGE_BARRIER:
+    case MESSAGE_UNREACHABLE:
         return message->to == PARTY_LAUNCHER && route(message);
     case MESSAGE_FETCH:
         return message->to >= 0 && route(message);
@@ -70,7 +72,10 @@ static void rank_left(struct link *link)
 /* Whoever gets an empty card asks again until there is one. */
 static void send_card(const struct rank *rank, int asker)
 {
-    if (rank->reported && rank->phase == PHASE_OUTSIDE)
+    bool never_will = rank->reported && rank->phase == PHASE_OUTSIDE;
+    if (never_will && job.options.fault_tolerant)
+        route_send(MESSAGE_UNREACHABLE, asker, PARTY_LAUNCHER, &rank->number, sizeof rank->number);
+    else if (never_will)
         report_failure(EXIT_FAILURE,
                        "rank %d on %s exited without starting MPI, while rank %d waits for it; "
                        "every member of a new communicator must begin a session",
@@ -115,6 +120,7 @@ static void welcome(struct rank *rank, int descriptor)
                               .local_rank = local_rank,
                               .local_size = ranks.count,
                               .crowded = binding_is_crowded(),
+                              .fault_tolerant = job.options.fault_tolerant,
                               .first_cpu = binding_first_cpu(local_rank),
                               .process_group = rank->process};
     struct buffer body = {0};
@@ -129,6 +135,7 @@ static void welcome(struct rank *rank, int descriptor)
     link_send(&rank->link, &(struct message){MESSAGE_WELCOME, PARTY_LAUNCHER, rank->number,
                                              body.memory, body.size});
     buffer_clear(&body);
+    losses_recount(&rank->link);
 }
 
 /* A hello is sent in one piece, and so arrives in one. */
@@ -162,7 +169,8 @@ static bool answer(int descriptor, const struct greeting *greeting)
         return false;
     }
     link_drain(&rank->link); /* its last holder may have gone just now */
-    if (!rank->link.open && rank->phase != PHASE_ACTIVE) {
+    bool given_up = rank->reported && job.options.fault_tolerant;
+    if (!rank->link.open && rank->phase != PHASE_ACTIVE && !given_up) {
         welcome(rank, descriptor);
         return true;
     }

@@ -1,6 +1,7 @@
 #include "cli/mpiexec/tree.h"
 
 #include "cli/mpiexec/job.h"
+#include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/pulse.h"
 #include "cli/mpiexec/route.h"
@@ -68,14 +69,24 @@ static void link_lost(struct link *link)
     hang_up(CONTAINER_OF(link, struct branch, link));
 }
 
+/* Frees the reason. A host that has never answered is a mistake in the job, and always ends it. */
+static void lose(const struct branch *branch, char *reason)
+{
+    if (job.options.fault_tolerant && branch->greeted)
+        losses_report_hosts(branch->host, branch->hosts_end, reason);
+    else
+        report_failure(EXIT_FAILURE, "%s", reason);
+    free(reason);
+}
+
 static void fell_silent(struct pulse *pulse)
 {
     struct branch *branch = CONTAINER_OF(pulse, struct branch, pulse);
     cut(branch);
-    report_failure(EXIT_FAILURE,
-                   "%s has not answered for %d s; check the host and its network, or raise the "
-                   "parameter host_timeout",
-                   name_of(branch), job.options.host_timeout);
+    lose(branch,
+         text_format("%s has not answered for %d s; check the host and its network, or raise the "
+                     "parameter host_timeout",
+                     name_of(branch), job.options.host_timeout));
 }
 
 static bool agent_spoke(struct link *link, const struct message *message)
@@ -97,6 +108,7 @@ static void send_job(struct branch *branch)
     int32_t hold = streams_are_held(HOLD_FOR_CONSOLE);
     link_send(&branch->link, &(struct message){MESSAGE_HOLD, PARTY_LAUNCHER, PARTY_AGENTS,
                                                (char *)&hold, sizeof hold});
+    losses_recount(&branch->link);
     branch->greeted = true;
     pulse_beat_on(&branch->pulse, &branch->link);
 }
@@ -232,8 +244,8 @@ static void report_loss(const struct branch *branch, int wait_status)
 {
     const char *shell = job.remote_shell.items[0], *how = process_describe(wait_status);
     if (branch->greeted)
-        report_failure(EXIT_FAILURE, "lost the agent on %s: %s %s; check that host and its network",
-                       name_of(branch), shell, how);
+        lose(branch, text_format("lost the agent on %s: %s %s; check that host and its network",
+                                 name_of(branch), shell, how));
     else
         report_failure(EXIT_FAILURE,
                        "cannot start the agent on %s: %s %s; check that %s reaches it from %s "

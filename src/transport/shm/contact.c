@@ -174,7 +174,7 @@ void contact_greet(struct shm_endpoint *endpoint)
         knock(endpoint);
     else if (errno == EAGAIN || errno == ETOOMANYREFS || errno == EINTR)
         shm.needs_care = true;
-    else if (errno == ECONNREFUSED || errno == EPIPE)
+    else if (errno == ECONNREFUSED || errno == ECONNRESET || errno == EPIPE)
         endpoint_fail(endpoint, "it has exited");
     else
         shm_give_up("connect to a rank of this host");

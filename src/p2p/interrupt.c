@@ -1,0 +1,154 @@
+#include "p2p/interrupt.h"
+
+#include "base/log.h"
+#include "base/parameter.h"
+#include "boot/fate.h"
+#include "p2p/failure.h"
+#include "p2p/match.h"
+#include "p2p/p2p.h"
+#include "p2p/transfer.h"
+
+struct interrupt_hooks interrupt_hooks;
+
+static void fail_posted(struct match_queues *queues, struct request *request, int error)
+{
+    match_withdraw_posted(queues, request);
+    request_complete(request, error);
+}
+
+static void mark_closed(struct comm *comm, unsigned channels, int error)
+{
+    comm->closed_channels |= channels;
+    if (error_class(comm->refusal) != WEFT_ERR_REVOKED)
+        comm->refusal = error;
+}
+
+static void fail_operations(struct comm *comm)
+{
+    for (int channel = 0; channel < CHANNELS; channel++) {
+        struct match_queues *queues = &comm->context->queues[channel];
+        while (channel_refusal(comm, channel) && !list_is_empty(&queues->posted))
+            fail_posted(queues, CONTAINER_OF(queues->posted.next, struct request, link),
+                        comm->refusal);
+    }
+    transfers_recall(comm);
+}
+
+void comm_close(struct comm *comm, unsigned channels, int error)
+{
+    bool widens = channels & ~comm->closed_channels;
+    mark_closed(comm, channels, error);
+    if (comm->local)
+        mark_closed(comm->local, channels, error);
+    if (!widens)
+        return;
+    fail_operations(comm);
+    if (comm->local)
+        fail_operations(comm->local);
+    if (comm->offshoot)
+        comm_close(comm->offshoot, channels, error);
+    if (channels == ALL_CHANNELS && interrupt_hooks.closed)
+        interrupt_hooks.closed(comm);
+}
+
+bool process_is_gone(int process)
+{
+    if (boot_job.fault_tolerant && process < boot_job.size)
+        return fate_of(process) != FATE_ALIVE;
+    return process_error(process) != 0;
+}
+
+void comm_notice_deaths(struct comm *comm)
+{
+    unsigned channels = comm->fragile ? ALL_CHANNELS : 1u << CHANNEL_COLLECTIVE;
+    if (!boot_job.fault_tolerant || !(channels & ~comm->closed_channels))
+        return;
+    for (const struct weft_peer *peer = processes.first_failed; peer; peer = peer->next_failed) {
+        if (process_is_gone(peer->process) && comm_has_member(comm, peer->process)) {
+            comm_close(comm, channels,
+                       fail(WEFT_ERR_PROC_FAILED,
+                            "%s has failed; go on without it through MPIX_Comm_shrink",
+                            process_label(peer->process)));
+            return;
+        }
+    }
+}
+
+void process_mourn(int process)
+{
+    struct weft_peer *peer = peer_get_or_abort(process);
+    if (!peer->error)
+        wire_fail_peer(peer, fail(failure_class(), "%s has died", process_label(process)));
+}
+
+const struct weft_peer *failed_source(const struct comm *comm)
+{
+    const struct weft_peer *peer = boot_job.fault_tolerant ? first_unacknowledged(comm) : NULL;
+    while (peer && group_rank_of(comm->remote_group, peer->process) == WEFT_UNDEFINED)
+        peer = peer->next_failed;
+    return peer;
+}
+
+int any_source_error(const struct comm *comm, bool pending)
+{
+    return fail(pending ? WEFT_ERR_PROC_FAILED_PENDING : WEFT_ERR_PROC_FAILED,
+                "%s has failed, and may be the one that MPI_ANY_SOURCE waits for; to wait for the "
+                "others, call MPIX_Comm_ack_failed",
+                process_label(failed_source(comm)->process));
+}
+
+bool receive_is_stalled(const struct request *request)
+{
+    return !request->complete && request->class->cancel == p2p_cancel_receive &&
+           request->link.next && request->rank == WEFT_ANY_SOURCE && failed_source(request->comm);
+}
+
+/* Only a receive that has outlived its call can stay posted. Completing one may change the queue.
+ */
+static bool fail_one_blocking_wildcard(struct comm *comm)
+{
+    struct match_queues *queues = &comm->context->queues[CHANNEL_USER];
+    LIST_FOR_EACH (link, &queues->posted) {
+        struct request *request = CONTAINER_OF(link, struct request, link);
+        if (request->rank == WEFT_ANY_SOURCE && !request->held) {
+            fail_posted(queues, request, any_source_error(comm, false));
+            return true;
+        }
+    }
+    return false;
+}
+
+static enum task_outcome review(struct task *task)
+{
+    (void)task;
+    static int mourned;
+    while (mourned < fates.dead_count)
+        process_mourn(fates.dead[mourned++]);
+    for (uint32_t slot = 0; slot < contexts.count; slot++) {
+        struct comm *comm = contexts.slots[slot]->comm;
+        if (!comm || !comm_is_ready(comm))
+            continue;
+        comm_notice_deaths(comm);
+        while (failed_source(comm) && fail_one_blocking_wildcard(comm))
+            continue;
+    }
+    failed_requests++; /* so that waits for several requests look for stalled ones */
+    if (interrupt_hooks.processes_went)
+        interrupt_hooks.processes_went();
+    return TASK_FINISHED;
+}
+
+void interruptions_review(void)
+{
+    static struct task reviewer = {.run = review};
+    progress_defer(&reviewer);
+}
+
+void interruptions_start(void)
+{
+    fates.changed = interruptions_review;
+    if (parameters.fault_tolerance && !boot_job.fault_tolerant && boot_job.size > 1 &&
+        boot_job.rank == 0)
+        log_line("this job will not outlive a rank, although fault_tolerance is on; for that, "
+                 "start it with Weft's `mpiexec --with-ft ulfm`");
+}
