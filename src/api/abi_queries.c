@@ -35,11 +35,11 @@ static const struct fact fortran_facts[] = {
     {"mpi_integer4_supported", "true"},
     {"mpi_integer8_supported", "true"},
     {"mpi_integer16_supported", "true"},
-    {"mpi_real2_supported", "false"},
+    {"mpi_real2_supported", "true"},
     {"mpi_real4_supported", "true"},
     {"mpi_real8_supported", "true"},
     {"mpi_real16_supported", "true"},
-    {"mpi_complex4_supported", "false"},
+    {"mpi_complex4_supported", "true"},
     {"mpi_complex8_supported", "true"},
     {"mpi_complex16_supported", "true"},
     {"mpi_complex32_supported", "true"},
@@ -66,7 +66,7 @@ int adapt_abi_get_version(int *abi_major, int *abi_minor)
 
 int adapt_abi_get_info(struct info **info)
 {
-    return MPI_ABI_VERSION > 0 ? info_of(c_facts, COUNT_OF(c_facts), info) : 0;
+    return info_of(c_facts, COUNT_OF(c_facts), info);
 }
 
 int adapt_abi_get_fortran_info(struct info **info)

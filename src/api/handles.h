@@ -58,12 +58,6 @@ static ALWAYS_INLINE bool handle_is_dynamic(enum object_kind kind, uintptr_t han
            OBJECT_INDEX_LIMIT - OBJECT_FIRST_DYNAMIC;
 }
 
-/* MPICH's MPIX_C_FLOAT16 has the format of MPI_REAL2, and is taken for it. */
-static inline bool is_float16(uintptr_t handle)
-{
-    return sizeof(stored_handle) == sizeof(int) && handle == 0x4c000246;
-}
-
 /* 0 for the null handle, and for any that is not predefined. */
 static ALWAYS_INLINE uint8_t predefined_index(enum object_kind kind, uintptr_t handle)
 {
@@ -72,7 +66,7 @@ static ALWAYS_INLINE uint8_t predefined_index(enum object_kind kind, uintptr_t h
         if (LIKELY(predefined_handles[kind][index] == handle))
             return index;
         if (index == 0)
-            return kind == OBJECT_DATATYPE && is_float16(handle) ? WEFT_REAL2 : 0;
+            return 0;
     }
 }
 

@@ -7,8 +7,8 @@
 
 enum {
     INTEGERS = 1 << FAMILY_INTEGER,
-    ORDERED = INTEGERS | 1 << FAMILY_BYTE | 1 << FAMILY_REAL,
-    NUMBERS = ORDERED | 1 << FAMILY_COMPLEX,
+    ORDERED = INTEGERS | 1 << FAMILY_REAL,
+    NUMBERS = ORDERED | 1 << FAMILY_BYTE | 1 << FAMILY_COMPLEX,
     TRUTHS = INTEGERS | 1 << FAMILY_LOGICAL,
     BITS = INTEGERS | 1 << FAMILY_BYTE,
     PAIRS = 1 << FAMILY_PAIR
@@ -78,6 +78,8 @@ static COLD int refuse(const struct op_row *row, const struct datatype *type)
                                        : "use another type, or make an op with MPI_Op_create");
 }
 
+bool op_orders_bytes;
+
 int op_check(const struct op *op, const struct datatype *type)
 {
     if (op->user.function)
@@ -86,7 +88,8 @@ int op_check(const struct op *op, const struct datatype *type)
     if (LIKELY(type->basic ? row->families >> type->basic->family & 1
                            : row->families && type->size == 0))
         return 0;
-    return refuse(row, type);
+    bool is_byte = type->basic && type->basic->family == FAMILY_BYTE;
+    return op_orders_bytes && is_byte && row->families == ORDERED ? 0 : refuse(row, type);
 }
 
 int op_check_one_sided(const struct op *op, const struct datatype *type)

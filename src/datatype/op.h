@@ -20,6 +20,9 @@ static inline void op_retain(struct op *op)
 
 void op_release(struct op *op);
 
+/* Whether MPI_MIN and MPI_MAX take MPI_BYTE, as unsigned. Sums do not depend on the sign. */
+extern bool op_orders_bytes;
+
 /* Refuses an op that is not defined on the type, with a message that names both. */
 int op_check(const struct op *op, const struct datatype *type);
 

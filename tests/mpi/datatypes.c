@@ -366,8 +366,9 @@ static void test_ops(void)
 
     unsigned char bytes[] = {200, 1};
     CHECK_WORKS(MPI_Reduce_local((unsigned char[]){100, 2}, bytes, 2, MPI_BYTE, MPI_SUM));
-    CHECK_WORKS(MPI_Reduce_local((unsigned char[]){1, 200}, bytes, 2, MPI_BYTE, MPI_MAX));
-    CHECK(bytes[0] == 44 && bytes[1] == 200);
+    CHECK_FAILS(MPI_Reduce_local((unsigned char[]){1, 200}, bytes, 2, MPI_BYTE, MPI_MAX),
+                MPI_ERR_OP);
+    CHECK(bytes[0] == 44 && bytes[1] == 3);
 
     float product[] = {3, 4};
     MPI_Reduce_local((float[]){1, 2}, product, 1, MPI_COMPLEX, MPI_PROD);

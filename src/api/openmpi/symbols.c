@@ -1,11 +1,17 @@
 /* What programs built for Open MPI expect besides the MPI functions. */
 #include "api/abi.h"
 #include "base/parameter.h"
+#include "datatype/op.h"
 
 /* Open MPI lets a collective send from its receive buffer, so programs built for it may. */
 __attribute__((constructor)) static void allow_aliasing(void)
 {
     parameter_find("coll_allow_aliasing")->default_text = "on";
+}
+
+__attribute__((constructor)) static void allow_ordering_of_bytes(void)
+{
+    op_orders_bytes = true;
 }
 
 /* Its predefined attribute callbacks are functions. */
