@@ -58,6 +58,11 @@ def build_for(weft, abi, source, *flags, name):
     return weft.compile(source, *flags, name=name, mpi=False)
 
 
+def build_with_header(weft, abi, header, source):
+    source = source.replace("<mpi.h>", f'"{header}"')
+    return build_for(weft, abi, source, f"-I{header.parent}", name="program")
+
+
 @pytest.mark.parametrize("standard", ["c89", "c99", "c17", "c++98", "c++20"])
 def test_header_is_valid(weft, standard):
     language = "c++" if "++" in standard else "c"
@@ -75,7 +80,9 @@ def test_exports(weft, abi):
     names = {function.c_name(large) for function, large in EXPORTED}
     header = (weft.build / "include/mpi.h").read_text()
     assert set(re.findall(r"^(?!typedef)\w+ (MPIX?_\w+)\(", header, re.MULTILINE)) == names
-    assert {name for name in exported if re.match(r"MPI_(T_)?[A-Z]?[a-z]|MPIX_Comm_", name)} == names
+    assert {
+        name for name in exported if re.match(r"MPI_(T_)?[A-Z]?[a-z]|MPIX_Comm_", name)
+    } == names
     assert {f"P{name}" for name in names} <= exported
     allowed = r"P?MPIX?_|p?mpix?_|__mpi_|__odr_asan"
     allowed += {"mpich": "|MPIR_|pmpir_|mpipriv|mpifcmb", "openmpi": "|(?i:ompi_)|_ZN3MPI"}.get(
@@ -114,8 +121,32 @@ def test_old_programs_get_ownerless_errors_on_the_world(weft, peer, chooses, sta
                 MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
             return MPI_Group_size(MPI_GROUP_EMPTY, 0) != MPI_ERR_ARG || MPI_Finalize();
         }}"""
-    program = build_for(weft, abi, source, f"-I{header.parent}", name="old")
+    program = build_with_header(weft, abi, header, source)
     weft.run(program, status=13 if abi == "standard" else status)
+
+
+def test_habits_of_the_peers(weft, peer):
+    abi, header = peer
+    source = r"""#include <mpi.h>
+        #include <stdio.h>
+        int MPI_Abi_get_info(MPI_Info *);
+        int main(void) {
+            MPI_Info info;
+            unsigned char high = 200, result = 1;
+            MPI_Init(0, 0);
+            MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+            MPI_Reduce_local(&high, &result, 1, MPI_BYTE, MPI_MAX);
+            printf("%d\n", result);
+        #ifdef MPIX_C_FLOAT16
+            char name[MPI_MAX_OBJECT_NAME];
+            MPI_Type_get_name(MPIX_C_FLOAT16, name, &(int){0});
+            puts(name);
+        #endif
+            return MPI_Abi_get_info(&info) || MPI_Info_free(&info) || MPI_Finalize();
+        }"""
+    program = build_with_header(weft, abi, header, source)
+    expected = {"standard": "1\n", "mpich": "1\nMPIX_C_FLOAT16\n", "openmpi": "200\n"}
+    assert weft.run(program).stdout == expected[abi]
 
 
 def test_constants_and_layouts_match(weft, peer):
