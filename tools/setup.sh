@@ -1,11 +1,10 @@
 #!/bin/sh
 # Usage: setup.sh [--check] GROUP...
 # Says which Debian packages of packages/GROUP.txt are missing, and installs them. With --check, it
-# only says so. The group `lint` also needs ruff, which comes from conda-forge.
+# only says so. The groups `lint` and `test-all` also need programs from conda-forge.
 set -eu
 
 lists=$(dirname "$0")/packages
-ruff_prefix=$HOME/.cache/weft-lint
 
 is_installed() {
     dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
@@ -28,13 +27,19 @@ install_packages() {
         -o DPkg::Lock::Timeout=600 "$@"
 }
 
-install_ruff() {
+# Usage: from_conda FOLDER PROGRAM PACKAGE...
+from_conda() {
+    prefix=$HOME/.cache/$1
+    if $only_check || [ -x "$prefix/bin/$2" ]; then
+        return 0
+    fi
+    shift 2
     if ! command -v micromamba >/dev/null; then
-        echo "The linters need ruff from conda-forge. Install micromamba, then try again." >&2
+        echo "These come from conda-forge: $*. Install micromamba, then try again." >&2
         return 1
     fi
-    echo "Installing ruff from conda-forge into $ruff_prefix"
-    micromamba create -qy -p "$ruff_prefix" -c conda-forge ruff=0.16
+    echo "Installing $* from conda-forge into $prefix"
+    micromamba create -qy -p "$prefix" -c conda-forge "$@"
 }
 
 only_check=false
@@ -60,6 +65,9 @@ elif [ -n "$missing" ]; then
     install_packages $missing
 fi
 
-case " $* " in
-*" lint "*) $only_check || [ -x "$ruff_prefix/bin/ruff" ] || install_ruff ;;
-esac
+for group in "$@"; do
+    case $group in
+    lint) from_conda weft-lint ruff ruff=0.16 ;;
+    test-all) from_conda weft-petsc python petsc4py mpi4py mpich ;;
+    esac
+done
