@@ -1,4 +1,4 @@
-"""Binaries from Debian and conda-forge, built for Open MPI and MPICH, give right answers on Weft."""
+"""Packaged binaries, built for Open MPI and MPICH, give right answers on Weft."""
 
 import json
 import re
