@@ -107,6 +107,12 @@ def test_without_a_rail_the_peer_is_named(play, steps):
     )
 
 
+def test_a_rail_that_drops_only_large_packets_is_given_up(play):
+    narrow = "0 run tc qdisc add dev rail1 root tbf rate 1gbit burst 600 limit 10000"
+    errors = play(1, narrow, *CONNECT, status=None, tcp_outage_time=1, tcp_stall_time=200)
+    assert "carries no data" in errors
+
+
 def test_a_stopped_rank_is_not_taken_for_dead(play):
     """Its window closes, and later its only connection is reset."""
     reset = shlex.quote(f"sleep 2; {RESET}; sleep 3; kill -CONT $0")

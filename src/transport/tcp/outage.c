@@ -93,6 +93,16 @@ static void strand(struct tcp_outage *outage, struct list *chunks)
     tcp_chunks_move(&outage->stranded, chunks);
 }
 
+/* A network that drops only large packets would let us reopen the link for ever. */
+static void count_if_fruitless(const struct tcp_link *link, bool silent)
+{
+    enum { FAIR_TRIAL = 3 };
+    int *count = &link->peer->outage.fruitless_links;
+    *count = silent && link->out.released == 0 ? *count + 1 : 0;
+    if (*count >= FAIR_TRIAL && *count * tcp_stall_time() >= parameters.tcp_outage_time * SECOND)
+        tcp_peer_give_up(link->peer, "it opens but carries no data, as when MTUs differ");
+}
+
 /* The link must have been taken from its peer. */
 void tcp_outage_begin(struct tcp_link *link, struct list *chunks, bool silent)
 {
@@ -105,6 +115,7 @@ void tcp_outage_begin(struct tcp_link *link, struct list *chunks, bool silent)
     } else {
         strand(outage, chunks);
         set_tick(outage);
+        count_if_fruitless(link, silent);
     }
     if (!tcp_calls_reopen(peer, &link->route, link->ends))
         tcp_peer_give_up(peer, "out of memory");

@@ -127,6 +127,7 @@ struct tcp_outage {
     struct list link;       /* among all outages, while there are such chunks */
     struct tcp_timer timer; /* ticks while the peer has no link */
     int64_t ticked_at, duration;
+    int fruitless_links; /* in a row, that were the only one and stalled on their first chunk */
     struct tcp_route route; /* of the latest link that broke */
     bool untold;            /* the user has yet to hear of that */
 };
