@@ -6,6 +6,7 @@
 #include "core/helper.h"
 #include "core/lane.h"
 #include "core/observers.h"
+#include "core/rivalry.h"
 #include "core/sleep.h"
 #include "core/waiting.h"
 #include "transport/registry.h"
@@ -19,6 +20,7 @@ enum {
     /* Where polling takes the CPU from others, a sleep pays sooner. */
     CROWDED_SPIN_TIME = 1000 * MICROSECOND,
     SHARED_SPIN_TIME = 200 * MICROSECOND,
+    RIVALLED_SPIN_TIME = 10 * MICROSECOND,
 };
 
 struct progress_state progress;
@@ -123,7 +125,7 @@ void progress_yield(void)
 /* The stage that nearly every wait ends in: no clock, and no system call. */
 static ALWAYS_INLINE bool spin(progress_condition *condition, void *argument)
 {
-    int patience = boot_job.crowded ? 1 : POLLS_BEFORE_YIELDING;
+    int patience = boot_job.crowded | has_rivals ? 1 : POLLS_BEFORE_YIELDING;
     for (int vain_polls = 0; vain_polls < patience;) {
         bool thorough = count_poll() % POLLS_PER_CLOCK_CHECK == 0 && thorough_poll_is_due();
         vain_polls = poll_once(thorough) ? 0 : vain_polls + 1;
@@ -138,6 +140,8 @@ static ALWAYS_INLINE bool spin(progress_condition *condition, void *argument)
 static int64_t spin_time(void)
 {
     int64_t time = parameters.spin_time * MICROSECOND;
+    if (has_rivals)
+        return MIN(time, RIVALLED_SPIN_TIME);
     if (sleep_state.spinners > 1)
         return MIN(time, SHARED_SPIN_TIME);
     return boot_job.crowded ? MIN(time, CROWDED_SPIN_TIME) : time;
@@ -154,6 +158,7 @@ static void count_spinners(int change)
 static NOINLINE bool spin_politely(progress_condition *condition, void *argument)
 {
     bool holds = false;
+    struct spell spell = rivalry_begin_spell();
     count_spinners(1);
     int64_t quiet_since = 0;
     for (unsigned yields = 1; !holds; yields++) {
@@ -169,6 +174,7 @@ static NOINLINE bool spin_politely(progress_condition *condition, void *argument
             break;
     }
     count_spinners(-1);
+    rivalry_end_spell(spell);
     return holds;
 }
 
