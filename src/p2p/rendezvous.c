@@ -5,8 +5,14 @@
 #include "p2p/self.h"
 #include "p2p/stream.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 /* A shorter message is likely to be read while a core's own cache still holds it. */
 enum { OUTGROWS_CACHE = 2 * MIB };
+
+/* Valgrind cannot see what another process or a card writes, and would call it uninitialised. */
+static bool is_under_valgrind;
 
 uint64_t rendezvous_address(const struct transfer *transfer)
 {
@@ -33,7 +39,7 @@ static int copy_in_halves(struct transfer *transfer, uint64_t send_id, uint64_t 
 static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
 {
     const struct weft_endpoint *rail = transfer->peer->rails[0];
-    bool direct = send_address && rendezvous_address(transfer) &&
+    bool direct = !is_under_valgrind && send_address && rendezvous_address(transfer) &&
                   (size_t)transfer->room >= MAX(rail->remote_threshold, 2);
     if (direct && rail->traits & WEFT_NEEDS_REGISTRATION)
         return registered_pull(transfer, send_id);
@@ -145,6 +151,8 @@ static int handle_written(struct weft_peer *peer, const void *header, const void
 
 void rendezvous_start(void)
 {
+    const char *preloads = getenv("LD_PRELOAD");
+    is_under_valgrind = preloads && strstr(preloads, "vgpreload_memcheck");
     frame_handlers[FRAME_CLEAR] =
         (struct frame_handler){.header_size = sizeof(struct clearance), .handle = handle_clear};
     frame_handlers[FRAME_DATA] = (struct frame_handler){.header_size = sizeof(struct data_header),

@@ -83,7 +83,9 @@ int environment_with_audit(char *const *environment, const char *audit_library, 
         *next++ = text;
     }
     for (char *const *entry = environment; *entry; entry++)
-        if (!value_of(*entry, "LD_AUDIT") && !(audit_library && value_of(*entry, "GLIBC_TUNABLES")))
+        if (!value_of(*entry, "LD_AUDIT") &&
+            !(audit_library && value_of(*entry, "GLIBC_TUNABLES")) &&
+            !(extra && strncmp(*entry, extra, strcspn(extra, "=") + 1) == 0))
             *next++ = *entry;
     next[0] = extra;
     next[1] = NULL;

@@ -42,6 +42,21 @@ static int measure_tls(const char *program, const char *path, char *const *envir
     return error;
 }
 
+/* A setting that keeps valgrind from reporting what auditing does to glibc. NULL if
+ * there is one already, or it cannot be given: valgrind splits the variable at blanks. */
+static char *valgrind_setting(char *const *environment)
+{
+    static char text[2 * PATH_MAX];
+    char path[PATH_MAX];
+    const char *given = environment_get(environment, "VALGRIND_OPTS");
+    if (prefix_path("lib/weft/valgrind.supp", path) != 0 || strpbrk(path, " \t\n") ||
+        (given && strstr(given, path)))
+        return NULL;
+    int length =
+        snprintf(text, sizeof text, "VALGRIND_OPTS=--suppressions=%s %s", path, given ? given : "");
+    return (size_t)length < sizeof text ? text : NULL;
+}
+
 int loader_prepare(const char *program, char ***environment)
 {
     char path[PATH_MAX], library[PATH_MAX], audit[PATH_MAX];
@@ -55,5 +70,6 @@ int loader_prepare(const char *program, char ***environment)
     if (is_found)
         TRY(measure_tls(program, path, *environment, &tls_size));
     TRY(audit_library_path(audit));
-    return environment_with_audit(*environment, audit, tls_size, NULL, environment);
+    return environment_with_audit(*environment, audit, tls_size, valgrind_setting(*environment),
+                                  environment);
 }
