@@ -44,12 +44,12 @@ def row_count(groups: dict[str, dict[str, float]]) -> int:
 
 
 def draw_column(picture: Picture, left: int, groups: dict[str, dict[str, float]]) -> None:
-    for ratio in (1, 2, 4, 16, 64):
-        x = left + position(ratio)
+    for mark in (1, 2, 4, 16, 64):
+        x = left + position(mark)
         ends = [(x, TOP + 4.0), (x, TOP + 6.0 + ROW * row_count(groups))]
-        picture.line(ends, FAINT if ratio == 1 else GRID)
-        picture.text(x, TOP - 2, f"{ratio}{TIMES}", "middle")
-    y: float = TOP
+        picture.line(ends, FAINT if mark == 1 else GRID)
+        picture.text(x, TOP - 2, f"{mark}{TIMES}", "middle")
+    y = TOP
     for group, cases in groups.items():
         y += ROW
         picture.text(left + 16, y, GROUPS[group], colour=INK)
