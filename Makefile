@@ -5,7 +5,7 @@ PYTEST = /usr/bin/python3 -m pytest -q
 export PREFIX
 
 .PHONY: all install package demo test test-heavy test-all test-arm fuzz bench lint parameters-page \
-	bench-cases bench-sweep profile-picture clean
+	bench-cases bench-sweep bench-apps symbols profile-picture clean
 .NOTPARALLEL:
 
 all:
@@ -57,12 +57,18 @@ bench-cases:
 bench-sweep:
 	bench/sweep.py
 
+bench-apps: setup-build setup-bench-apps all
+	bench/apps.py
+
 lint: setup-build setup-lint all
 	tools/check_layers.py
 	tools/lint.py
 
 parameters-page: all
 	build/bin/weft info --markdown >docs/parameters.md
+
+symbols: all
+	tools/symbols.py build >packaging/symbols.txt
 
 profile-picture: all
 	tools/profile_picture.sh

@@ -4,10 +4,16 @@ _weft_offer() {
     mapfile -t COMPREPLY < <(compgen "$@" -- "${COMP_WORDS[COMP_CWORD]}")
 }
 
+_weft_options() {
+    grep -oP '(?<=[ [|])--?[A-Za-z][\w-]*' | sort -u
+}
+
 _weft() {
     if ((COMP_CWORD == 1)); then
         _weft_offer -W "$("$1" --help | sed -n 's/^  weft \([a-z-]*\).*/\1/p' | sort -u)"
-    elif ((COMP_CWORD == 2)); then
+    elif [[ $2 == -* ]]; then
+        _weft_offer -W "$("$1" --help | grep -F "  weft ${COMP_WORDS[1]} " | _weft_options)"
+    elif ((COMP_CWORD == 2)) && [[ $3 != top ]]; then
         _weft_offer -c
     fi
 }
@@ -17,8 +23,10 @@ _weft_mpiexec() {
         local weft
         weft=$(dirname "$(realpath "$(command -v "$1")")")/weft
         _weft_offer -S = -W "$("$weft" info --markdown | sed -n 's/^| `\([a-z0-9_]*\)` .*/\1/p')"
+    elif [[ $3 == --with-ft ]]; then
+        _weft_offer -W ulfm
     elif [[ $2 == -* ]]; then
-        _weft_offer -W "$("$1" --help | grep -oP '(?<= )--?[A-Za-z][\w-]*' | sort -u)"
+        _weft_offer -W "$("$1" --help | _weft_options)"
     fi
 }
 

@@ -104,6 +104,8 @@ def test_module_file(weft, prefix):
     [
         (["_weft", "weft", "in"], "info"),
         (["_weft_mpiexec", "mpiexec", "--time"], "--timeout"),
+        (["_weft_mpiexec", "mpiexec", "--pro"], "--profile"),
+        (["_weft_mpiexec", "mpiexec", "--ch"], "--check"),
         (["_weft_mpiexec", "mpiexec", "--set", "redirect_l"], "redirect_libraries="),
     ],
 )
@@ -118,6 +120,12 @@ def test_completion(weft, prefix, words, offer):
 def test_manual_pages_hold_the_commands_help(prefix):
     assert r"\-\-timeout" in (prefix / "share/man/man1/mpirun.1").read_text()
     assert "weft run PROGRAM" in (prefix / "share/man/man1/weft.1").read_text()
+
+
+@pytest.mark.parametrize("command", ["mpiexec", "weft"])
+def test_version(weft, prefix, command):
+    version = weft.option("CMAKE_PROJECT_VERSION")
+    assert weft.run(prefix / "bin" / command, "--version").stdout.endswith(f" {version}\n")
 
 
 def make_package(weft, generator, pattern):
@@ -137,7 +145,7 @@ def test_tarball(weft):
 def test_debian_package(weft):
     """Installs into a folder of the test's own, and leaves the machine as it is."""
     root = weft.scratch / "root"
-    for folder in ["etc/alternatives", "usr/bin", "var/lib/dpkg", "var/log"]:
+    for folder in ["etc/alternatives", "usr/bin", "usr/share/man/man1", "var/lib/dpkg", "var/log"]:
         (root / folder).mkdir(parents=True)
     dpkg = ["dpkg", f"--root={root}", f"--log={root}/var/log/dpkg.log"]
     dpkg += ["--force-script-chrootless", "--force-depends"]
@@ -145,5 +153,7 @@ def test_debian_package(weft):
     assert_runs_the_demo(weft, root / "usr/lib/weft")
     for name, command in [("mpi", "mpicc"), ("mpicxx", "mpicxx"), ("mpiexec", "mpiexec")]:
         assert os.readlink(root / "etc/alternatives" / name) == f"/usr/lib/weft/bin/{command}"
+    page = os.readlink(root / "etc/alternatives/mpiexec.1.gz")
+    assert page == "/usr/lib/weft/share/man/man1/mpiexec.1"
     weft.run(*dpkg, "--purge", "weft")
     assert not [*root.glob("etc/alternatives/*"), *root.glob("usr/lib/weft")]
