@@ -1,7 +1,8 @@
 # The compiler wrappers, the weft command, and what makes other MPIs' programs load Weft.
 
-add_library(weft_cli STATIC src/cli/common/command.c src/cli/common/prefix.c)
-target_link_libraries(weft_cli PUBLIC weft_base)
+add_library(weft_cli STATIC src/cli/common/command.c src/cli/common/onlooker.c
+    src/cli/common/prefix.c)
+target_link_libraries(weft_cli PUBLIC weft_boot)
 
 add_library(weft_audit MODULE src/cli/loader/audit.c)
 target_include_directories(weft_audit PRIVATE src)

@@ -13,6 +13,7 @@ LAYERS = [
     "rma",
     "io",
     "comm",
+    "watch",
     "coll",
     "p2p",
     "core",

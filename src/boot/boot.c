@@ -113,6 +113,7 @@ int boot_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size)
 int boot_barrier_enter(void)
 {
     boot_state.in_barrier = true;
+    boot_job.barriers++;
     return method->barrier_enter();
 }
 
@@ -121,6 +122,11 @@ bool boot_barrier_passed(void)
     if (boot_state.in_barrier)
         boot_poll();
     return !boot_state.in_barrier;
+}
+
+bool boot_can_relay(void)
+{
+    return method == &boot_own;
 }
 
 int boot_descriptor(void)

@@ -19,6 +19,7 @@ extern struct boot_job {
     bool crowded;       /* those outnumber the CPUs they may use (affinity mask and cgroup quota) */
     bool all_published; /* a barrier has shown that every rank has a card */
     bool fault_tolerant; /* the job goes on when a rank dies; see boot/fate.h */
+    uint32_t barriers;   /* that this rank has entered */
 } boot_job;
 
 /* Finds the launcher, or makes this process a job of one. */
@@ -41,6 +42,13 @@ int boot_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size);
 /* A barrier over the job that leaves the caller free to make progress: enter it, then ask. */
 int boot_barrier_enter(void);
 bool boot_barrier_passed(void);
+
+/* Weft's own launcher carries short messages between ranks. One for a rank that has not started, or
+ * has ended, is dropped. The hook runs inside any other call here, so it may only store them. */
+enum { BOOT_RELAY_LIMIT = BOOT_CARD_LIMIT };
+bool boot_can_relay(void);
+void boot_relay(int rank, const void *bytes, size_t size);
+extern void (*boot_take_relayed)(int rank, const void *bytes, size_t size);
 
 /* Becomes readable when boot_poll has something to do; -1 if it never has. */
 int boot_descriptor(void);

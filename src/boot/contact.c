@@ -18,11 +18,10 @@ struct proof contact_proof(const struct contact *contact)
 
 static socklen_t make_address(struct sockaddr_un *address, enum socket_name name, uint64_t number)
 {
-    static const char *const prefixes[] = {[SOCKET_AGENT] = "weft-agent-",
-                                           [SOCKET_TETHER] = "weft-tether-",
-                                           [SOCKET_CPU] = "weft-cpu-",
-                                           [SOCKET_RANK] = "weft-rank-",
-                                           [SOCKET_PORT] = "weft-port-"};
+    static const char *const prefixes[] = {
+        [SOCKET_AGENT] = "weft-agent-", [SOCKET_TETHER] = "weft-tether-",
+        [SOCKET_CPU] = "weft-cpu-",     [SOCKET_RANK] = "weft-rank-",
+        [SOCKET_TOP] = "weft-top-",     [SOCKET_PORT] = "weft-port-"};
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     char *digits = stpcpy(address->sun_path + 1, prefixes[name]);
     hex_encode(digits, &number, sizeof number);
@@ -56,6 +55,14 @@ int contact_connect(enum socket_name name, uint64_t number, int flags)
         if (errno != EINTR)
             return close_and_fail(descriptor);
     return descriptor;
+}
+
+struct ucred contact_peer(int descriptor)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    socklen_t size = sizeof peer;
+    getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer;
 }
 
 int contact_tether(uint64_t agent, pid_t owner)

@@ -4,6 +4,7 @@
 
 #include "base/proof.h"
 
+#include <sys/socket.h>
 #include <sys/types.h>
 
 /* Holds a struct contact in hexadecimal. */
@@ -24,6 +25,7 @@ enum socket_name {
     SOCKET_TETHER, /* see contact_tether */
     SOCKET_CPU,    /* held by the job that has bound a rank to this CPU */
     SOCKET_RANK,   /* held by the process that is this rank of another launcher */
+    SOCKET_TOP,    /* where `weft top` calls the launcher that has this pid */
     SOCKET_PORT,   /* from MPI_Open_port */
 };
 
@@ -33,6 +35,9 @@ struct proof contact_proof(const struct contact *contact);
 /* These return a close-on-exec socket, or -1 with errno set. `flags` is 0 or SOCK_NONBLOCK. */
 int contact_claim(enum socket_name name, uint64_t number, int flags);
 int contact_connect(enum socket_name name, uint64_t number, int flags);
+
+/* Who is at the other end. The uid is nobody's if that cannot be told. */
+struct ucred contact_peer(int descriptor);
 
 /* Has the kernel kill `owner` (a process, or minus a process group) when the agent goes, however it
  * goes, provided that somebody still holds the socket that is returned. The agent never accepts

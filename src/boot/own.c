@@ -13,6 +13,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+void (*boot_take_relayed)(int rank, const void *bytes, size_t size);
 static int first_cpu;
 
 /* In one piece, so that an abort from another thread cannot cut into it. */
@@ -45,6 +46,21 @@ static void receive(void *bytes, size_t size)
     }
 }
 
+void boot_relay(int rank, const void *bytes, size_t size)
+{
+    tell(MESSAGE_RELAY, rank, bytes, size);
+}
+
+static void take_relayed(const struct envelope *envelope)
+{
+    uint8_t body[BOOT_RELAY_LIMIT];
+    if (envelope->size > sizeof body)
+        boot_orphaned();
+    receive(body, envelope->size);
+    if (boot_take_relayed)
+        boot_take_relayed(envelope->from, body, envelope->size);
+}
+
 static void take_departures(size_t size)
 {
     struct departure departure;
@@ -63,6 +79,8 @@ static void take_news(const struct envelope *envelope)
     uint8_t card[BOOT_CARD_LIMIT];
     if (envelope->type == MESSAGE_BARRIER_PASSED && envelope->size == 0)
         boot_state.in_barrier = false;
+    else if (envelope->type == MESSAGE_RELAY)
+        take_relayed(envelope);
     else if (envelope->type == MESSAGE_DEPARTURES)
         take_departures(envelope->size);
     else if (envelope->type == MESSAGE_CARD && envelope->size <= sizeof card &&

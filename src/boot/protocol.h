@@ -19,6 +19,9 @@ enum message_type {
     MESSAGE_FINALIZED, /* int32_t: whether it may now exit */
     MESSAGE_ABORT,     /* int32_t: the job's exit status */
 
+    /* From a rank to another, which gets it as it is. */
+    MESSAGE_RELAY,
+
     /* To a rank. */
     MESSAGE_WELCOME, /* struct welcome, then with several hosts an int32_t per rank: its host */
     MESSAGE_TAKEN,   /* another process is that rank */
@@ -31,12 +34,14 @@ enum message_type {
     MESSAGE_INPUT_WANTED,
     MESSAGE_VANISHED, /* the rank is gone without finalizing, and its ENDED follows soon */
     MESSAGE_ENDED,    /* struct ending */
+    MESSAGE_SIGHTING, /* where the rank is; see cli/mpiexec/lookout.h */
     MESSAGE_FAILURE,  /* int32_t: the job's exit status; then the reason */
 
     /* From the launcher to agents. */
     MESSAGE_INPUT,  /* for rank 0; empty at the end of the input */
     MESSAGE_SIGNAL, /* int32_t: a signal for every rank */
     MESSAGE_STOP,   /* as SIGNAL, and the job is ending */
+    MESSAGE_CENSUS, /* int32_t: its number; the answers are SIGHTING */
     MESSAGE_HOLD,   /* int32_t: whether to leave the ranks' output unread for now */
 
     /* Between neighbours in the tree. */

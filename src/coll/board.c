@@ -1,7 +1,14 @@
 #include "coll/board.h"
 
+#include "boot/boot.h"
 #include "coll/collective.h"
 #include "coll/crowd.h"
+#include "coll/dispute.h"
+#include "core/call.h"
+
+_Static_assert(COLL_KINDS <= 1 << 4 && WEFT_PREDEFINED_OP_COUNT <= 1 << 5 &&
+                   BOARD_RANK_LIMIT <= 1 << 7,
+               "a claim has too few bits");
 
 bool board_is_drained(void *board)
 {
@@ -59,31 +66,52 @@ int board_await_one(struct board *board, int member)
     return await(&(struct board_wait){board, board->round, member, member + 1, 0});
 }
 
-static const char *kind_name(int kind)
+static bool claims_differ(struct claim one, struct claim other)
 {
-    static const char *const names[COLL_KINDS] = {
-        [COLL_BARRIER] = "a barrier",      [COLL_BCAST] = "a broadcast",
-        [COLL_ALLGATHER] = "an allgather", [COLL_ALLTOALL] = "an alltoall",
-        [COLL_REDUCE] = "a reduce",        [COLL_ALLREDUCE] = "an allreduce"};
-    return kind < COLL_KINDS && names[kind] ? names[kind] : "another collective";
+    return one.kind != other.kind || one.root != other.root || one.op != other.op;
 }
 
-int board_disagreement(const struct board *board, int member)
+/* This member's call is known only while it is in it. */
+static int claims_error(const struct board *board, struct claim own, int member, struct claim other,
+                        bool is_past)
+{
+    bool is_in_call = !is_past && list_is_empty(&board->queue);
+    struct dispute dispute = {{
+        side_make(boot_job.rank, is_in_call ? current_call.name : NULL, own.kind, own.root, own.op),
+        side_make(board->peers[member]->process, NULL, other.kind, other.root, other.op),
+    }};
+    return dispute_error(&dispute, is_in_call ? call_site(&current_call) : NULL, is_past);
+}
+
+int board_audit(struct board *board)
+{
+    int error = board_conclude(board, 0);
+    if (board->disputed_round == board->round)
+        return error;
+    for (int member = 0; member < board->size && !error; member++) {
+        const struct notice *notice = board_notice(board, member, board->round);
+        if (atomic_load_explicit(&notice->round, memory_order_acquire) == board->round &&
+            claims_differ(notice->claims.now, board->claims.now))
+            error = claims_error(board, board->claims.now, member, notice->claims.now, true);
+    }
+    return error;
+}
+
+int board_disagreement(struct board *board, int member)
 {
     const struct notice *own = board_notice(board, board->rank, board->round);
     const struct notice *other = board_notice(board, member, board->round);
-    if (other->claim.kind != own->claim.kind)
-        return fail(WEFT_ERR_NOT_SAME,
-                    "rank %d is in %s, and this rank in %s; all ranks must call a communicator's "
-                    "collectives in the same order",
-                    member, kind_name(other->claim.kind), kind_name(own->claim.kind));
-    if (other->claim.root != own->claim.root)
-        return fail(WEFT_ERR_ROOT,
-                    "rank %d gave the root %d, and this rank %d; all ranks must give the same",
-                    member, other->claim.root, own->claim.root);
-    if (other->claim.op != own->claim.op)
-        return fail(WEFT_ERR_OP, "rank %d gave another op than this rank; all must give the same",
-                    member);
+    bool differs_now = claims_differ(other->claims.now, own->claims.now);
+    if (!differs_now && other->size == own->size) {
+        if (board->disputed_round != board->round - 1)
+            board->late_error =
+                claims_error(board, own->claims.before, member, other->claims.before, true);
+        board->disputed_round = board->round - 1;
+        return 0;
+    }
+    board->disputed_round = board->round;
+    if (differs_now)
+        return claims_error(board, own->claims.now, member, other->claims.now, false);
     return fail(other->size > own->size ? WEFT_ERR_TRUNCATE : WEFT_ERR_NOT_SAME,
                 "the arguments of rank %d describe %lld bytes, and this rank's %lld; in a "
                 "collective, counts and types must describe the same data on both sides",

@@ -29,22 +29,30 @@ enum {
 
 /* What a member believes that the collective is. */
 struct claim {
-    uint8_t kind, op;
-    uint16_t root;
+    uint16_t kind : 4, op : 5, root : 7;
+};
+
+/* A root reads no notice, so in some rounds a difference goes unseen. In the next one that the
+ * members agree on, each is compared with some other, which is why a notice has both claims. */
+struct claims {
+    _Alignas(uint32_t) struct claim now;
+    struct claim before;
 };
 
 struct notice {
     /* Two lines apart, as CPUs fetch lines in pairs. */
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t round;
-    struct claim claim;
+    struct claims claims;
     int64_t size; /* of the whole collective's data, or of one block */
     char data[NOTICE_DATA];
 };
 
 struct board {
     int rank, size;
-    uint32_t round;      /* the latest that this member has posted */
-    uint32_t all_posted; /* a round that all are known to have posted */
+    uint32_t round;       /* the latest that this member has posted */
+    uint32_t all_posted;  /* a round that all are known to have posted */
+    struct claims claims; /* of this member's latest notice */
+    int late_error;       /* about the round before, for when this collective has done its work */
     struct notice *notices;
     char *data;
     int64_t capacity; /* bytes in one data slot */
@@ -56,7 +64,8 @@ struct board {
     struct choice stores; /* into the stream */
     struct list queue;    /* nonblocking collectives, which take their rounds in order */
     struct task task;
-    const int *refusal; /* the communicator's */
+    const int *refusal;      /* the communicator's */
+    uint32_t disputed_round; /* the latest for which this member has made an error */
 
     /* Kept by board_setup.c. */
     const struct weft_transport *transport;
@@ -138,7 +147,7 @@ static inline uint32_t board_room_round(const struct board *board, int64_t size)
 static inline void board_post(struct board *board, struct claim claim, int64_t size)
 {
     struct notice *notice = board_notice(board, board->rank, ++board->round);
-    notice->claim = claim;
+    notice->claims = board->claims = (struct claims){claim, board->claims.now};
     notice->size = size;
     atomic_store_explicit(&notice->round, board->round, memory_order_release);
     for (int member = 0; member < board->size; member++)
@@ -181,22 +190,36 @@ static inline int board_reserve(struct board *board, int64_t size)
     return LIKELY(needed == board->all_posted) ? 0 : board_await_all(board, needed);
 }
 
-/* The error for a notice of the latest round that differs from this member's own. */
-COLD int board_disagreement(const struct board *board, int member);
+/* The error for a notice of the latest round that differs from this member's own. If only the
+ * round before differs, that becomes the late error, and the result is 0. */
+COLD int board_disagreement(struct board *board, int member);
 
-static inline bool claims_are_equal(struct claim one, struct claim other)
+/* Takes the result of a blocking collective, and gives that of the call. */
+static inline int board_conclude(struct board *board, int error)
+{
+    if (LIKELY(!board->late_error) || error)
+        return error;
+    error = board->late_error;
+    board->late_error = 0;
+    return error;
+}
+
+/* After the last collective: the error for a disagreement that no call has returned. */
+int board_audit(struct board *board);
+
+static inline bool claims_are_equal(struct claims one, struct claims other)
 {
     return memcmp(&one, &other, sizeof one) == 0;
 }
 
 /* Compares the notices of the latest round, which all have posted, with this member's. */
-static inline int board_check_all(const struct board *board, struct claim claim, int64_t size)
+static inline int board_check_all(struct board *board, int64_t size)
 {
     for (int member = 0; member < board->size; member++) {
         const struct notice *notice = board_notice(board, member, board->round);
         if (member != board->rank &&
-            UNLIKELY(!claims_are_equal(notice->claim, claim) || notice->size != size))
-            return board_disagreement(board, member);
+            UNLIKELY(!claims_are_equal(notice->claims, board->claims) || notice->size != size))
+            TRY(board_disagreement(board, member));
     }
     return 0;
 }

@@ -3,26 +3,31 @@
 
 #include "base/error.h"
 #include "coll/algorithms.h"
+#include "coll/discord.h"
 #include "coll/schedule.h"
 #include "coll/shared.h"
 #include "coll/state.h"
+#include "coll/tag.h"
+#include "core/call.h"
 
-/* A tag holds the kind, a digest of the root and the op, and the collective's number on its
- * communicator. So the messages of ranks that disagree on a call do not match, and stay in the
- * queues as evidence. A persistent collective keeps its tag for life, and has a wider number. */
-enum { NUMBER_BITS = 20, DIGEST_BITS = 7, KIND_SHIFT = NUMBER_BITS + DIGEST_BITS };
-enum { PERSISTENT_KIND = COLL_KINDS };
-
+/* The groups of an intercommunicator give different roots, and not all give an op. */
 static int take_tag(struct comm *comm, const struct collective *call, bool persistent, bool inter)
 {
     uint32_t number = comm->collective_count++;
     if (persistent)
-        return (int)((uint32_t)PERSISTENT_KIND << KIND_SHIFT | number % (1u << KIND_SHIFT));
-    /* The groups of an intercommunicator give different roots, and not all give an op. */
-    uint32_t digest =
-        inter ? 0 : (call->root * 16u + collective_op_index(call)) % ((1u << DIGEST_BITS) - 1);
-    return (int)((uint32_t)call->kind << KIND_SHIFT | digest << NUMBER_BITS |
-                 number % (1u << NUMBER_BITS));
+        return tag_make_persistent(number);
+    uint32_t op = inter ? 0 : collective_op_index(call);
+    int tag = tag_make(call->kind, inter ? 0 : call->root, op, number);
+    comm->collectives->history.deeds[number % HISTORY_LENGTH] =
+        (struct deed){current_call.name,
+                      call_site(&current_call),
+                      number,
+                      tag,
+                      inter ? -1 : call->root,
+                      call->kind,
+                      op,
+                      false};
+    return tag;
 }
 
 int collective_refuse_own_block(int64_t sent, int64_t room)
@@ -87,6 +92,8 @@ static int make_schedule(const struct collective *call, struct comm *comm, bool 
                          struct schedule **made)
 {
     struct collective_state *state;
+    if (comm->inter)
+        TRY(collective_state_get(comm->local, &state));
     TRY(collective_state_get(comm, &state));
     struct schedule *schedule = *made = schedule_create(comm, call->op);
     if (!schedule)
@@ -130,10 +137,10 @@ int collective_run(const struct collective *call, struct comm *comm)
     }
     struct board *board = shared_board(comm, capacity);
     if (board)
-        return run_on_board(board, call);
+        return board_conclude(board, run_on_board(board, call));
     struct schedule *schedule;
     TRY(make_schedule(call, comm, false, &schedule));
-    return schedule_run(schedule);
+    return discord_conclude(comm, schedule_run(schedule));
 }
 
 int collective_start(const struct collective *call, struct comm *comm, struct request **request)

@@ -96,6 +96,22 @@ static bool can_resume(void *argument)
     return schedule->unfinished == 0 || (schedule->abandoned && !schedule->cancelled);
 }
 
+static void resume_if_due(struct schedule *schedule)
+{
+    if (schedule->parked && can_resume(schedule)) {
+        schedule->parked = false;
+        progress_defer(&schedule->task);
+    }
+}
+
+void schedule_abandon(struct request *transfer, int error)
+{
+    struct schedule *schedule = transfer->state;
+    note_error(schedule, error);
+    schedule->abandoned = true;
+    resume_if_due(schedule);
+}
+
 static void transfer_ended(struct request *request)
 {
     struct schedule *schedule = request->state;
@@ -103,10 +119,7 @@ static void transfer_ended(struct request *request)
     if (UNLIKELY(error))
         note_error(schedule, error);
     schedule->unfinished--;
-    if (schedule->parked && can_resume(schedule)) {
-        schedule->parked = false;
-        progress_defer(&schedule->task);
-    }
+    resume_if_due(schedule);
 }
 
 static int start_transfer(struct schedule *schedule, const struct step *step)

@@ -32,3 +32,6 @@ int schedule_run(struct schedule *schedule);
 
 /* A request that is not persistent is started. */
 int schedule_request(struct schedule *schedule, bool persistent, struct request **request);
+
+/* Fails the schedule that has started this send or receive. Touches no queue until it resumes. */
+void schedule_abandon(struct request *transfer, int error);

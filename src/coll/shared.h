@@ -78,7 +78,7 @@ static ALWAYS_INLINE int shortcut_run(struct board *board, const struct collecti
 {
     board_drain(board);
     struct reduction reduction = reduction_of(call);
-    return reduction_run_short(board, &reduction);
+    return board_conclude(board, reduction_run_short(board, &reduction));
 }
 
 static ALWAYS_INLINE int shortcut_start(struct board *board, const struct collective *call,

@@ -45,8 +45,8 @@ static int as_reader(struct board *board, struct span data, struct claim claim)
         board_post(board, claim, room);
         TRY(board_await_one(board, claim.root));
         const struct notice *notice = board_notice(board, claim.root, board->round);
-        if (!claims_are_equal(notice->claim, claim))
-            return board_disagreement(board, claim.root);
+        if (!claims_are_equal(notice->claims, board->claims))
+            TRY(board_disagreement(board, claim.root));
         size = notice->size;
         if (done < room)
             datatype_unpack(data.type, (void *)data.address, done,

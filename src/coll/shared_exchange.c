@@ -33,7 +33,7 @@ static int meet(const struct exchange *exchange)
     datatype_copy(from.type, (void *)from.address, to.type, (void *)to.address, exchange->done,
                   exchange->given);
     TRY(board_await_all(board, board->round));
-    return board_check_all(board, exchange->claim, exchange->block_size);
+    return board_check_all(board, exchange->block_size);
 }
 
 static int through_slots(const struct exchange *exchange, int places)

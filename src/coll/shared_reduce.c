@@ -48,9 +48,9 @@ void reduction_post(struct board *board, const struct reduction *reduction)
     board_post(board, reduction->claim, reduction->size);
 }
 
-int reduction_finish(const struct board *board, const struct reduction *reduction)
+int reduction_finish(struct board *board, const struct reduction *reduction)
 {
-    TRY(board_check_all(board, reduction->claim, reduction->size));
+    TRY(board_check_all(board, reduction->size));
     if (reduction->size == 0)
         return 0;
     struct operands operands;
@@ -101,7 +101,7 @@ static int trade_cells(struct board *board, const struct reduction *reduction)
     TRY(board_reserve(board, 0));
     board_post(board, reduction->claim, reduction->size);
     TRY(board_await_all(board, board->round));
-    TRY(board_check_all(board, reduction->claim, reduction->size));
+    TRY(board_check_all(board, reduction->size));
     board_swap_cells(board);
     return 0;
 }

@@ -42,7 +42,7 @@ static inline bool reduction_is_short(int64_t size, int members)
 
 /* The two halves of a short one: when there is room, and when all have posted. */
 void reduction_post(struct board *board, const struct reduction *reduction);
-int reduction_finish(const struct board *board, const struct reduction *reduction);
+int reduction_finish(struct board *board, const struct reduction *reduction);
 
 int reduction_run_short(struct board *board, const struct reduction *reduction);
 int reduction_run_long(struct board *board, const struct reduction *reduction);

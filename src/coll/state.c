@@ -4,6 +4,7 @@
 #include "boot/boot.h"
 #include "coll/board.h"
 #include "coll/coll.h"
+#include "coll/discord.h"
 
 #include <stdlib.h>
 
@@ -101,6 +102,7 @@ void coll_forget(struct comm *comm)
         return;
     if (state->board)
         board_leave(state->board);
+    discord_forget(&state->history);
     free(state->placement);
     free(state);
     comm->collectives = NULL;

@@ -1,6 +1,7 @@
 /* What collectives keep for a communicator. */
 #pragma once
 
+#include "coll/history.h"
 #include "coll/team.h"
 #include "core/comm.h"
 
@@ -9,6 +10,7 @@ struct collective_state {
     struct board *board;         /* NULL until the communicator has shown enough use */
     bool may_share;              /* all members are on one host, and no board has been refused */
     int64_t unshared_calls;      /* that a board, or a larger one, would have taken */
+    struct history history;
 };
 
 /* Makes the state on first use. */

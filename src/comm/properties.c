@@ -1,5 +1,6 @@
 #include "comm/properties.h"
 
+#include "coll/discord.h"
 #include "comm/calls.h"
 #include "comm/environment.h"
 #include "comm/record.h"
@@ -119,6 +120,7 @@ int comm_free(struct comm **comm, int (*last_use)(struct comm *comm))
     if (last_use)
         TRY(last_use(freed));
     freed->freed = true;
+    discord_audit(freed);
     comm_release(freed);
     *comm = NULL;
     return 0;

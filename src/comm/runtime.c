@@ -8,6 +8,7 @@
 #include "core/observers.h"
 #include "p2p/buffered.h"
 #include "p2p/engine.h"
+#include "watch/watch.h"
 
 #include <sched.h>
 
@@ -47,6 +48,7 @@ static int acquire(int thread_level, bool with_job)
         lane_enter();
     }
     TRY(engine_acquire(thread_level, with_job));
+    watch_start(thread_level);
     int error = uses == 0 ? start() : 0;
     if (error) {
         stop();

@@ -10,6 +10,7 @@
 #include "core/attribute.h"
 #include "p2p/buffered.h"
 #include "p2p/engine.h"
+#include "watch/watch.h"
 
 #include <pthread.h>
 
@@ -77,6 +78,7 @@ int weft_finalize(void)
     buffered_detach(self);
     buffered_detach(world);
     KEEP_FIRST(error, profile_final_barrier());
+    watch_finalize();
     if (!error) /* otherwise its handler has yet to hear of that */
         release_predefined(&self);
     release_predefined(&world);

@@ -14,7 +14,7 @@
 #include <string.h>
 
 enum {
-    MAX_BACKOFF = 4,         /* times the delay, while the program keeps polling by itself */
+    MAX_BACKOFF = 4,          /* times the delay, while the program keeps polling by itself */
     LOOKS_BEFORE_PARKING = 4, /* in a row that find nothing to help with */
     WATCH_PERIOD = 500 * MILLISECOND,
     BUSY_POLLS = 1024, /* in that time, among which the program makes thorough ones itself */
@@ -180,4 +180,9 @@ void helper_stop(void)
         sem_destroy(&alarm_clock);
     }
     apply_allowance();
+}
+
+bool helper_is_running(void)
+{
+    return running;
 }

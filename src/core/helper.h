@@ -18,3 +18,5 @@ void helper_keep_watch(void);
 
 /* Ends the thread. Lets go of the lock meanwhile. */
 void helper_stop(void);
+
+bool helper_is_running(void);

@@ -1,6 +1,7 @@
 #include "core/lane.h"
 
 #include "base/counter.h"
+#include "boot/beacon.h"
 #include "core/helper.h"
 #include "core/sleep.h"
 
@@ -15,6 +16,7 @@ enum { STREAK_FOR_FAVOUR = 512, STREAK_FOR_GIVING_WAY = 64 };
 
 THREAD_LOCAL struct lane_thread lane_self;
 struct lane_thread *_Atomic lane_favourite;
+bool lane_has_changed_hands;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int contenders;
@@ -55,7 +57,10 @@ NOINLINE void lane_enter_slowly(void)
         end_favour(favourite);
     if (!on_helper_thread) {
         streak = latest == &lane_self ? MIN(streak + 1, STREAK_FOR_FAVOUR) : 0;
+        lane_has_changed_hands |= latest && latest != &lane_self;
         latest = &lane_self;
+        beacon.thread = (uintptr_t)&lane_self.inside;
+        beacon.has_mutex = true;
     }
 }
 
@@ -69,6 +74,7 @@ NOINLINE void lane_leave_slowly(void)
         atomic_store_explicit(&lane_favourite, &lane_self, memory_order_relaxed);
     /* The mutex is not fair by itself: a busy thread would take it back before a sleeper woke. */
     bool hogging = contended && streak >= STREAK_FOR_GIVING_WAY;
+    beacon.has_mutex = false;
     pthread_mutex_unlock(&mutex);
     if (hogging)
         sched_yield();

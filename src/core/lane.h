@@ -17,6 +17,9 @@ struct lane_thread {
 extern THREAD_LOCAL struct lane_thread lane_self;
 extern struct lane_thread *_Atomic lane_favourite;
 
+/* More than one of the program's threads has been in MPI. */
+extern bool lane_has_changed_hands;
+
 void lane_enter_slowly(void);
 void lane_leave_slowly(void);
 

@@ -2,9 +2,11 @@
 
 #include "base/clock.h"
 #include "base/parameter.h"
+#include "boot/beacon.h"
 #include "boot/boot.h"
 #include "core/helper.h"
 #include "core/lane.h"
+#include "core/long_wait.h"
 #include "core/observers.h"
 #include "core/rivalry.h"
 #include "core/sleep.h"
@@ -54,7 +56,10 @@ NOINLINE bool progress_run_tasks(void)
         struct task *task = CONTAINER_OF(tasks.next, struct task, link);
         progress_withdraw(task);
         bool skipped = task->calls_program && on_helper_thread;
+        progress.running_tasks++;
         enum task_outcome outcome = skipped ? TASK_STUCK : task->run(task);
+        progress.running_tasks--;
+        progress.task_steps += outcome != TASK_STUCK;
         if (outcome != TASK_FINISHED)
             progress_defer(task);
         happened |= outcome != TASK_STUCK;
@@ -117,9 +122,11 @@ static bool thorough_poll_is_due(void)
 
 void progress_yield(void)
 {
+    beacon.waiters++;
     lane_leave();
     sched_yield();
     lane_enter();
+    beacon.waiters--;
 }
 
 /* The stage that nearly every wait ends in: no clock, and no system call. */
@@ -151,6 +158,7 @@ static void count_spinners(int change)
 {
     int spinners = atomic_load_explicit(&sleep_state.spinners, memory_order_relaxed);
     atomic_store_explicit(&sleep_state.spinners, spinners + change, memory_order_relaxed);
+    beacon.waiters += change;
 }
 
 /* Yields between polls, in case whoever we wait for needs this CPU or the lock. Traffic prolongs
@@ -183,13 +191,20 @@ NOINLINE bool progress_spin(progress_condition *condition, void *argument)
     return spin(condition, argument) || spin_politely(condition, argument);
 }
 
+static COLD void wait_long(progress_condition *condition, void *argument)
+{
+    struct long_wait wait;
+    long_wait_begin(&wait, condition, argument);
+    do
+        sleep_for_news(condition, argument);
+    while (!condition(argument) && !progress_spin(condition, argument));
+    long_wait_end(&wait);
+}
+
 NOINLINE void progress_wait(progress_condition *condition, void *argument)
 {
-    while (!progress_spin(condition, argument)) {
-        sleep_for_news(condition, argument);
-        if (condition(argument))
-            break;
-    }
+    if (UNLIKELY(!progress_spin(condition, argument)))
+        wait_long(condition, argument);
     if (UNLIKELY(waiting.since))
         waiting_end_at(clock_now());
 }
@@ -198,8 +213,12 @@ NOINLINE bool progress_test(progress_condition *condition, void *argument)
 {
     static unsigned vain_tests;
     bool lingering = vain_tests >= POLLS_BEFORE_YIELDING;
-    bool happened = progress_poll(lingering || thorough_poll_is_due());
+    bool thorough = lingering || thorough_poll_is_due();
+    progress.tests++;
+    bool happened = progress_poll(thorough);
     bool holds = condition(argument);
+    if (UNLIKELY(thorough) && !holds && long_waits.after_vain_test)
+        long_waits.after_vain_test(condition, argument);
     vain_tests = holds || happened || lingering ? 0 : vain_tests + 1;
     if (!holds && !happened && (lingering || boot_job.crowded || lane_is_shared()))
         progress_yield();

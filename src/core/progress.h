@@ -52,6 +52,9 @@ extern struct progress_state {
     _Atomic uint32_t polls;     /* likewise */
     _Atomic bool helper_parked; /* it has to be told of a hold */
     bool poll_owed;             /* a transport holds frames back; this counts as a hold */
+    uint32_t tests;             /* of the polls, those by progress_test */
+    int running_tasks;          /* one may have let go of the lock */
+    uint64_t task_steps;        /* runs of tasks that were not stuck */
 } progress;
 
 void helper_rouse(void);

@@ -5,6 +5,7 @@
 #include "boot/boot.h"
 #include "core/helper.h"
 #include "core/lane.h"
+#include "core/long_wait.h"
 #include "transport/registry.h"
 
 #include <poll.h>
@@ -32,7 +33,7 @@ struct sleep_state sleep_state;
 static struct list sleepers = LIST_EMPTY(sleepers);
 static struct sleeper *watcher;
 static int watcher_alarm = -1;
-static bool watcher_is_deep; /* it has no time limit */
+static bool watcher_is_deep; /* its sleep is not brief */
 static bool settled;         /* nobody has touched the transports since the watcher's last sleep */
 
 static void rouse(struct sleeper *sleeper)
@@ -97,13 +98,13 @@ static void disarm_transports(void)
 }
 
 /* Says whether a descriptor other than the alarm has news. */
-static bool doze(struct descriptors *set, bool deep)
+static bool doze(struct descriptors *set, bool deep, int patience)
 {
     watcher_is_deep = deep;
     settled = true;
     counters.sleeps++;
     lane_leave();
-    int ready = poll(set->entries, set->count, deep ? FOREVER : BRIEF_MILLISECONDS);
+    int ready = poll(set->entries, set->count, deep ? patience : BRIEF_MILLISECONDS);
     lane_enter();
     watcher_is_deep = false;
     if (ready != 0)
@@ -128,7 +129,11 @@ static void watch(struct sleeper *self)
         if (armed >= WEFT_AGAIN || self->condition(self->argument) || progress_run_tasks() ||
             progress.poll_owed)
             break;
-        news = doze(&set, settled && armed == WEFT_DONE) || armed == WEFT_PENDING;
+        int patience =
+            long_waits.before_sleep && !on_helper_thread ? long_waits.before_sleep() : FOREVER;
+        if (patience == 0)
+            break;
+        news = doze(&set, settled && armed == WEFT_DONE, patience) || armed == WEFT_PENDING;
     }
     disarm_transports();
     watcher = NULL;

@@ -1,24 +1,11 @@
-/* From an address in the program to a place in its source. libdw is loaded by the first look-up, so
- * these are for reports and not for fast paths. Callers hold the lane's lock. */
+/* From a return address in this process to a place in the program's source. */
 #pragma once
 
-#include "base/compiler.h"
+#include "boot/symbols.h"
 
-enum { SOURCE_TEXT_SIZE = 160 };
-
-/* An address in a form that holds in any process that sees the same files. */
-struct code_address {
-    const char *object; /* the path of the program or library; "" if the address is in none */
-    uint64_t offset;    /* the address as that file has it */
-};
-
-/* Takes a return address, such as that of call_site. Reads no file, and `object` stays valid for
- * as long as it is loaded. */
+/* Takes a return address, such as call_site(&current_call). Reads no file, and `object` stays valid
+ * for as long as it is loaded. */
 struct code_address source_address(const void *return_address);
-
-/* Writes "solver.c:42"; without debug information "solve"; without symbols "solver+0x1a2b"; and for
- * no object "an unknown place". Returns `text`. */
-const char *source_describe(struct code_address address, char text[SOURCE_TEXT_SIZE]);
 
 static inline const char *source_locate(const void *return_address, char text[SOURCE_TEXT_SIZE])
 {

@@ -51,6 +51,11 @@ __attribute__((constructor)) static void predefine_ops(void)
     }
 }
 
+const char *op_label(uint32_t index)
+{
+    return index > 0 && index < COUNT_OF(op_rows) ? op_rows[index].name : "a user-defined op";
+}
+
 struct op *op_predefined(uint32_t index)
 {
     return &op_table[index];

@@ -13,6 +13,9 @@ struct op {
 
 struct op *op_predefined(uint32_t index);
 
+/* For messages: "MPI_SUM" for its index, and for any that is not predefined "a user-defined op". */
+const char *op_label(uint32_t index);
+
 static inline void op_retain(struct op *op)
 {
     op->object.references++;

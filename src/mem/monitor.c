@@ -202,3 +202,8 @@ void monitor_stop(void)
     monitor.change_count = 0;
     report(everything, NULL);
 }
+
+bool monitor_is_running(void)
+{
+    return monitor.state == MONITOR_RUNNING;
+}

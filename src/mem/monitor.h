@@ -29,3 +29,6 @@ bool monitor_collect(void (*changed)(struct address_range range));
 
 /* Ends all watching, and the thread that does it, until the next monitor_watch. */
 void monitor_stop(void);
+
+/* Whether that thread exists. */
+bool monitor_is_running(void);

@@ -4,11 +4,13 @@
 #include "boot/boot.h"
 #include "core/helper.h"
 #include "core/lane.h"
+#include "core/long_wait.h"
 #include "core/sleep.h"
 #include "p2p/cancel.h"
 #include "p2p/credit.h"
 #include "p2p/interrupt.h"
 #include "p2p/message.h"
+#include "p2p/pending.h"
 #include "p2p/registered.h"
 #include "p2p/rendezvous.h"
 #include "p2p/stream.h"
@@ -146,6 +148,16 @@ static bool is_drained(void *unused)
     return true;
 }
 
+/* Without transfers, only the network is waited for. */
+static void describe_draining(void *unused, struct needs *needs)
+{
+    (void)unused;
+    needs->under_way |= transfers_are_idle();
+    pending_describe_any(needs);
+}
+
+DESCRIBE_WAIT(is_drained, describe_draining)
+
 void engine_drain(void)
 {
     if (!is_drained(NULL))
@@ -159,13 +171,25 @@ static bool barrier_has_passed(void *unused)
     return boot_barrier_passed();
 }
 
+static void describe_barrier(void *unused, struct needs *needs)
+{
+    (void)unused;
+    needs->finalizing = true;
+    needs_add(needs, 0, "all other ranks to call it");
+}
+
+DESCRIBE_WAIT(barrier_has_passed, describe_barrier)
+
 /* The launcher's answer comes by a descriptor, so spinning would only take CPUs from it. */
 int engine_barrier(void)
 {
     TRY(boot_barrier_enter());
+    struct long_wait wait;
+    long_wait_begin(&wait, barrier_has_passed, NULL);
     while (!boot_barrier_passed())
         if (!progress_poll(true))
             sleep_for_news(barrier_has_passed, NULL);
+    long_wait_end(&wait);
     job_is_drained = true;
     return 0;
 }

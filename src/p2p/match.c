@@ -1,5 +1,6 @@
 #include "p2p/match.h"
 
+#include "boot/beacon.h"
 #include "p2p/queue_table.h"
 
 #include <stdlib.h>
@@ -164,6 +165,7 @@ static void index_all_unexpected(struct match_queues *queues, enum wildcards wil
 void match_add_unexpected(struct match_queues *queues, struct arrival *arrival)
 {
     list_append(&queues->unexpected, &arrival->link);
+    beacon.unexpected++;
     for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++)
         index_arrival(queues, wildcards, arrival);
 }
@@ -191,6 +193,7 @@ NOINLINE struct arrival *match_search_unexpected(struct match_queues *queues, in
 NOINLINE void match_remove_unexpected(struct match_queues *queues, struct arrival *arrival)
 {
     list_remove(&arrival->link);
+    beacon.unexpected--;
     for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++) {
         struct queue_table *table = unexpected_table(queues, wildcards);
         if (table && list_is_empty(&queues->unexpected))

@@ -1,6 +1,7 @@
 /* The receiving side: what happens when a message arrives, and when it meets its receive. */
 #pragma once
 
+#include "boot/beacon.h"
 #include "p2p/credit.h"
 #include "p2p/match.h"
 #include "p2p/protocol.h"
@@ -40,6 +41,7 @@ static inline int receive_accept(struct request *request, int source, int tag, i
     request->status.source = source;
     request->status.tag = tag;
     request->status.bytes = MIN(size, request->size);
+    traffic_count(&beacon.received, (uint64_t)size);
     return UNLIKELY(size > request->size) ? truncation_error(request, size) : 0;
 }
 
@@ -65,6 +67,7 @@ static ALWAYS_INLINE void receive_short(struct weft_peer *peer, struct request *
     request->status.source = envelope->source;
     request->status.tag = envelope->tag;
     request->status.bytes = (int64_t)size;
+    traffic_count(&beacon.received, size);
     copy_bytes(datatype_start(request->type, request->buffer), data, size);
     credit_repay(peer, credit_price((int64_t)size));
     request_complete(request, 0);

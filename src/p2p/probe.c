@@ -2,6 +2,7 @@
 #include "p2p/calls.h"
 #include "p2p/interrupt.h"
 #include "p2p/message.h"
+#include "p2p/pending.h"
 #include "p2p/receive.h"
 
 struct probe {
@@ -65,6 +66,14 @@ static bool has_answer(void *argument)
     struct status unwanted;
     return find(probe, &unwanted) || hindrance(probe);
 }
+
+static void describe_probe(void *argument, struct needs *needs)
+{
+    const struct probe *probe = argument;
+    pending_describe_message(probe->comm, probe->source, probe->tag, needs);
+}
+
+DESCRIBE_WAIT(has_answer, describe_probe)
 
 static int set_aside(const struct probe *probe, struct message *message)
 {

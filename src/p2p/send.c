@@ -191,6 +191,7 @@ static ALWAYS_INLINE int describe(struct send *send, const void *buffer, int64_t
     TRY(channel_refusal(comm, channel));
     TRY(packed_size(count, type, &size));
     TRY(peer_get(group_process(comm->remote_group, rank), &peer));
+    traffic_count(&beacon.sent, (uint64_t)size);
     *send = (struct send){
         peer, envelope_for(comm, channel, rank, tag), {type, buffer, 0, (size_t)size}, flags};
     return 0;

@@ -30,6 +30,7 @@ int stream_start(struct transfer *transfer, const struct stream_range *range)
         return fail_no_memory("a message in transit");
     *stream = (struct stream){.peer = transfer->peer, .transfer_id = transfer->id, .range = *range};
     transfer_set_moving(transfer);
+    transfer->streaming = true;
     list_append(&transfer->peer->streams, &stream->link);
     wire_start_pump(transfer->peer);
     return 0;
@@ -80,8 +81,10 @@ static enum weft_result offer_frame(struct weft_endpoint *rail, const struct tra
     if (in_place) {
         struct iovec data = {datatype_start(transfer->type, transfer->buffer) + range->offset,
                              size};
-        return rail->transport->send(rail, FRAME_DATA, &header, sizeof header, &data,
-                                     &piece->completion);
+        enum weft_result result = rail->transport->send(rail, FRAME_DATA, &header, sizeof header,
+                                                        &data, &piece->completion);
+        frame_counts[FRAME_DATA].sent += result == WEFT_DONE || result == WEFT_PENDING;
+        return result;
     }
     struct payload payload = {transfer->type, transfer->buffer, range->offset, size};
     return wire_try_send(rail, FRAME_DATA, &header, &payload, 0) ? WEFT_DONE : WEFT_AGAIN;

@@ -101,6 +101,14 @@ void transfer_account(struct transfer *transfer, int64_t size)
         transfer_finish(transfer);
 }
 
+const struct transfer *transfers_next(uint32_t *position)
+{
+    while (*position < table_size)
+        if (table[(*position)++]->peer)
+            return table[*position - 1];
+    return NULL;
+}
+
 void transfers_fail(const struct weft_peer *peer)
 {
     for (uint32_t index = 0; index < table_size; index++) {

@@ -10,7 +10,8 @@ struct transfer {
     uint64_t id;
     struct weft_peer *peer; /* NULL while the record is free */
     bool outbound;
-    bool moving; /* counted among messages_on_the_move */
+    bool streaming; /* this side has begun to move its data */
+    bool moving;    /* counted among messages_on_the_move */
     /* Whom it serves. Inbound data that nobody wants has neither. */
     struct request *request;
     struct message *message; /* unexpected, and being filled */
@@ -48,6 +49,9 @@ void transfer_finish(struct transfer *transfer);
 
 /* Frees the record of a transfer that no peer has heard of. */
 void transfer_abandon(struct transfer *transfer);
+
+/* Goes through the live transfers. `position` starts at 0. */
+const struct transfer *transfers_next(uint32_t *position);
 
 void transfers_fail(const struct weft_peer *peer);
 

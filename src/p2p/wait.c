@@ -2,6 +2,7 @@
 #include "p2p/calls.h"
 #include "p2p/interrupt.h"
 #include "p2p/operation.h"
+#include "p2p/pending.h"
 
 struct request_set {
     int count;
@@ -71,6 +72,22 @@ static bool any_finished(void *set)
 {
     return first_complete(set) != ((struct request_set *)set)->count;
 }
+
+static COLD void describe_one(void *request, struct needs *needs)
+{
+    pending_describe_requests(&(struct request *){request}, 1, needs);
+}
+
+static COLD void describe_set(void *argument, struct needs *needs)
+{
+    const struct request_set *set = argument;
+    pending_describe_requests(set->requests, set->count, needs);
+}
+
+DESCRIBE_WAIT(is_finished, describe_one)
+DESCRIBE_WAIT(all_finished, describe_set)
+DESCRIBE_WAIT(all_finished_or_one_failed, describe_set)
+DESCRIBE_WAIT(any_finished, describe_set)
 
 enum manner {
     WAIT,

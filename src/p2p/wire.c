@@ -2,6 +2,7 @@
 #include "p2p/wire.h"
 
 #include "base/counter.h"
+#include "boot/beacon.h"
 #include "p2p/stored_frame.h"
 #include "p2p/stream.h"
 
@@ -21,6 +22,7 @@ bool wire_try_send(struct weft_endpoint *rail, uint8_t kind, const void *header,
     copy_bytes(frame.header, header, header_size);
     wire_fill(rail, payload, frame.data);
     wire_commit(rail, kind, hints);
+    frame_counts[kind].sent++;
     return true;
 }
 
@@ -49,6 +51,7 @@ static NOINLINE int add_to_backlog(struct weft_peer *peer, uint8_t kind, const v
     }
     list_append(&peer->backlog, &frame->link);
     counters.backlogged_frames++;
+    beacon.backlog++;
     wire_start_pump(peer);
     return 0;
 }
@@ -70,6 +73,7 @@ int wire_send(struct weft_peer *peer, uint8_t kind, void *header, const struct p
 static void drop_first_of_backlog(struct weft_peer *peer)
 {
     free(CONTAINER_OF(list_pop(&peer->backlog), struct stored_frame, link));
+    beacon.backlog--;
     if (!wire_has_backlog(peer)) {
         backlogs--;
         progress_release();

@@ -42,6 +42,11 @@ struct frame_handler {
 
 extern struct frame_handler frame_handlers[FRAME_KINDS];
 
+/* Kept for unordered kinds, so that a frame that is on its way is not taken for a deadlock. */
+extern struct frame_count {
+    uint32_t sent, handled;
+} frame_counts[FRAME_KINDS];
+
 /* `size` packed bytes of a buffer, from `offset` on. Without a type they are plain bytes. */
 struct payload {
     const struct datatype *type;

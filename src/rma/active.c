@@ -3,6 +3,7 @@
 #include "comm/runtime.h"
 #include "rma/calls.h"
 #include "rma/completion.h"
+#include "rma/describe.h"
 #include "rma/protocol.h"
 
 #include <stdlib.h>
@@ -60,6 +61,14 @@ static bool has_posted(void *argument)
     return wait->member->posts > 0 || wait->window->failure;
 }
 
+static void describe_wait(void *argument, struct needs *needs)
+{
+    const struct post_wait *wait = argument;
+    describe_post(wait->window, wait->member, needs);
+}
+
+DESCRIBE_WAIT(has_posted, describe_wait)
+
 static int await_post(struct window *window, struct member *member)
 {
     struct post_wait wait = {window, member};
@@ -110,6 +119,8 @@ static bool exposure_is_over(void *argument)
     const struct window *window = argument;
     return window->completions_due <= 0 || window->failure;
 }
+
+DESCRIBE_WAIT(exposure_is_over, describe_exposure)
 
 static int require_posted(const struct window *window)
 {

@@ -1,5 +1,7 @@
 #include "rma/lock.h"
 
+#include "rma/describe.h"
+
 struct wait {
     const struct window *window;
     const struct member *member;
@@ -15,6 +17,14 @@ static bool is_our_turn(void *argument)
            (window->control ? ticket_is_due(&window->control[wait->member->rank].lock, wait->ticket)
                             : wait->member->epoch != EPOCH_LOCK_REQUESTED);
 }
+
+static void describe_wait(void *argument, struct needs *needs)
+{
+    const struct wait *wait = argument;
+    describe_lock(wait->window, wait->member, needs);
+}
+
+DESCRIBE_WAIT(is_our_turn, describe_wait)
 
 /* Either the holder sees that we may sleep, or we see its release: all of these are seq_cst. */
 static void take_mapped_lock(struct window *window, struct member *member)

@@ -3,6 +3,7 @@
 #include "boot/boot.h"
 #include "boot/contact.h"
 #include "cli/mpiexec/agent.h"
+#include "cli/mpiexec/census.h"
 #include "cli/mpiexec/console.h"
 #include "cli/mpiexec/findings.h"
 #include "cli/mpiexec/input.h"
@@ -167,6 +168,8 @@ static bool take_news_of_rank(const struct message *message)
     int rank = message->from;
     struct ending how;
     int32_t status;
+    if (message->type == MESSAGE_SIGHTING)
+        return census_receive(message);
     if (message->type == MESSAGE_BARRIER) {
         enter_barrier(rank);
     } else if (message->type == MESSAGE_INPUT_WANTED) {
@@ -221,6 +224,7 @@ static void interrupt(int number)
         interrupted_at = clock_now();
         report("got SIG%s, and passed it on; ranks that still run in %d s will be killed",
                sigabbrev_np(number), grace);
+        census_take_last();
         end_job(number);
     } else if (clock_now() - interrupted_at > REPEAT_AFTER) {
         kill_ranks(&grace_timer);
@@ -242,6 +246,8 @@ static void time_is_up(struct timer *timer)
 {
     (void)timer;
     impatient = true;
+    if (!ending)
+        census_take_last();
     report_failure(STATUS_TIMEOUT,
                    "the job timed out after %d s; allow it more with --timeout or MPIEXEC_TIMEOUT",
                    time_limit);
@@ -260,8 +266,10 @@ int launcher_run(int time_limit_seconds, int grace_seconds)
     has_entered = allocate(job.options.size, sizeof *has_entered);
     console_start();
     agent_start(signalled);
+    census_open();
     for (console_flush(); !agent_done(); console_flush())
         loop_turn();
+    census_close();
     agent_finish();
     if (findings_conclude() && exit_status == 0)
         exit_status = STATUS_OF_FINDINGS;

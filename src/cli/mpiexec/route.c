@@ -3,6 +3,7 @@
 #include "cli/mpiexec/input.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/launcher.h"
+#include "cli/mpiexec/lookout.h"
 #include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/service.h"
@@ -29,6 +30,8 @@ static bool obey(const struct message *message)
         ranks_signal(number);
     else if (message->type == MESSAGE_STOP)
         ranks_stop(number);
+    else if (message->type == MESSAGE_CENSUS)
+        lookout_start(number);
     else if (message->type == MESSAGE_HOLD)
         streams_hold(HOLD_FOR_CONSOLE, number);
     else

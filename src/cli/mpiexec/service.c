@@ -56,6 +56,7 @@ static bool rank_spoke(struct link *link, const struct message *message)
     case MESSAGE_UNREACHABLE:
         return message->to == PARTY_LAUNCHER && route(message);
     case MESSAGE_FETCH:
+    case MESSAGE_RELAY:
         return message->to >= 0 && route(message);
     default:
         return false;
@@ -211,10 +212,7 @@ static void caller_stalled(struct timer *timer)
 /* The ranks of root may change their user. */
 static bool is_own_user(int descriptor)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    return getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           (peer.uid == geteuid() || geteuid() == 0);
+    return contact_peer(descriptor).uid == geteuid() || geteuid() == 0;
 }
 
 static void accept_caller(struct watch *watch)

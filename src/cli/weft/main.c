@@ -17,6 +17,8 @@ static const struct subcommand {
     {"info", "info PROGRAM", "tell which ABI a program needs, and if Weft serves it", command_info},
     {"run", "run PROGRAM [ARGUMENT...]", "run a program on Weft under another launcher",
      command_run},
+    {"top", "top [--once|--json] [PID]", "show what the ranks of your running jobs are doing",
+     command_top},
 };
 
 static void print_help(FILE *stream)

@@ -1,0 +1,17 @@
+/* From an address in a program's file to a place in its source. libdw is loaded by the first
+ * look-up, so this is for reports and not for fast paths. In a rank, hold the lane's lock. */
+#pragma once
+
+#include "base/compiler.h"
+
+enum { SOURCE_TEXT_SIZE = 160 };
+
+/* An address in a form that holds in any process that sees the same files. */
+struct code_address {
+    const char *object; /* the path of the program or library; "" if the address is in none */
+    uint64_t offset;    /* the address as that file has it */
+};
+
+/* Writes "solver.c:42"; without debug information "solve"; without symbols "solver+0x1a2b"; and for
+ * no object "an unknown place". Returns `text`. */
+const char *source_describe(struct code_address address, char text[SOURCE_TEXT_SIZE]);

@@ -1,0 +1,73 @@
+#include "cli/mpiexec/lookout.h"
+
+#include "boot/contact.h"
+#include "cli/common/onlooker.h"
+#include "cli/mpiexec/ranks.h"
+#include "cli/mpiexec/route.h"
+
+#include <stdlib.h>
+
+struct subject {
+    struct onlooker onlooker;
+    bool is_watched;
+    enum rank_state state; /* if it is not */
+};
+
+static struct subject *subjects; /* as `ranks`; NULL between censuses */
+static census_number number;
+static int64_t deadline;
+
+static void take_up(const struct rank *rank, struct subject *subject)
+{
+    if (!rank->link.open) {
+        bool is_early = rank->process > 0 && rank->phase == PHASE_OUTSIDE;
+        subject->state = is_early ? RANK_NOT_STARTED : RANK_ENDED;
+        return;
+    }
+    /* The MPI program may be a descendant of the process that was started. */
+    pid_t program = contact_peer(rank->link.reader.descriptor).pid;
+    enum onlooker_start start = onlooker_start(&subject->onlooker, program);
+    subject->is_watched = start == ONLOOKER_READY;
+    subject->state = start == ONLOOKER_NO_BEACON ? RANK_STARTING : RANK_UNKNOWN;
+}
+
+static void send_sightings(void)
+{
+    struct subject *all = subjects;
+    subjects = NULL;
+    for (int i = 0; i < ranks.count; i++) {
+        struct {
+            census_number number;
+            struct sighting sighting;
+        } body = {number, {.where.state = all[i].state}};
+        if (all[i].is_watched)
+            onlooker_conclude(&all[i].onlooker, &body.sighting);
+        route_send(MESSAGE_SIGHTING, ranks.items[i].number, PARTY_LAUNCHER, &body, sizeof body);
+    }
+    free(all);
+}
+
+static void glance(struct timer *timer)
+{
+    if (clock_now() >= deadline) {
+        send_sightings();
+        return;
+    }
+    for (int i = 0; i < ranks.count; i++)
+        if (subjects[i].is_watched)
+            onlooker_glance(&subjects[i].onlooker);
+    timer_start(timer, GLANCE_PERIOD);
+}
+
+void lookout_start(int32_t census)
+{
+    static struct timer timer = {.expired = glance};
+    timer_stop(&timer);
+    free(subjects);
+    subjects = allocate(ranks.count + 1, sizeof *subjects);
+    number = census;
+    for (int i = 0; i < ranks.count; i++)
+        take_up(&ranks.items[i], &subjects[i]);
+    deadline = clock_now() + (census == LAST_CENSUS ? 0 : CENSUS_SPAN);
+    glance(&timer);
+}

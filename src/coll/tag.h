@@ -1,0 +1,36 @@
+/* A tag holds the kind, a digest of the root and the op, and the collective's number on its
+ * communicator. So the messages of ranks that disagree on a call do not match, and stay in the
+ * queues as evidence. A persistent collective keeps its tag for life, and has a wider number. */
+#pragma once
+
+#include "coll/collective.h"
+
+enum { TAG_NUMBER_BITS = 20, TAG_DIGEST_BITS = 7 };
+enum { TAG_KIND_SHIFT = TAG_NUMBER_BITS + TAG_DIGEST_BITS };
+
+/* Numbers below this are in the tag exactly. Later ones go round among those above it. */
+enum { TAG_EXACT_NUMBERS = 1 << (TAG_NUMBER_BITS - 1) };
+
+static inline int tag_make(uint32_t kind, uint32_t root, uint32_t op, uint32_t number)
+{
+    uint32_t digest = (root * 16 + op) % ((1u << TAG_DIGEST_BITS) - 1);
+    uint32_t lap = number < TAG_EXACT_NUMBERS ? 0 : TAG_EXACT_NUMBERS;
+    return (int)(kind << TAG_KIND_SHIFT | digest << TAG_NUMBER_BITS | lap |
+                 number % TAG_EXACT_NUMBERS);
+}
+
+static inline int tag_make_persistent(uint32_t number)
+{
+    return (int)((uint32_t)COLL_KINDS << TAG_KIND_SHIFT | number % (1u << TAG_KIND_SHIFT));
+}
+
+/* COLL_KINDS or more for a persistent one. */
+static inline uint32_t tag_kind(int tag)
+{
+    return (uint32_t)tag >> TAG_KIND_SHIFT;
+}
+
+static inline uint32_t tag_number(int tag)
+{
+    return (uint32_t)tag % (1u << TAG_NUMBER_BITS);
+}

@@ -1,0 +1,77 @@
+#include "watch/courier.h"
+
+#include "boot/boot.h"
+#include "p2p/wire.h"
+
+enum { FRAME_SWEEP = FRAME_FIRST_WATCH };
+
+struct piece_header {
+    uint64_t total, offset;
+};
+
+enum { PIECE_LIMIT = BOOT_RELAY_LIMIT - sizeof(struct piece_header) };
+
+static void (*take_piece)(int from, struct letter_piece piece);
+
+static void accept_piece(int from, struct piece_header header, const void *bytes, size_t size)
+{
+    if (size <= header.total && header.offset <= header.total - size)
+        take_piece(from, (struct letter_piece){header.total, header.offset, bytes, size});
+}
+
+static int handle_frame(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    accept_piece(peer->process, *(const struct piece_header *)header, data, size);
+    return 0;
+}
+
+static void handle_relayed(int from, const void *bytes, size_t size)
+{
+    struct piece_header header;
+    if (size < sizeof header)
+        return;
+    memcpy(&header, bytes, sizeof header);
+    accept_piece(from, header, (const char *)bytes + sizeof header, size - sizeof header);
+}
+
+void courier_start(void (*take)(int from, struct letter_piece piece))
+{
+    take_piece = take;
+    boot_take_relayed = handle_relayed;
+    frame_handlers[FRAME_SWEEP] =
+        (struct frame_handler){.header_size = sizeof(struct piece_header), .handle = handle_frame};
+}
+
+static void send_by_agents(int to, const char *bytes, size_t size)
+{
+    struct {
+        struct piece_header header;
+        char bytes[PIECE_LIMIT];
+    } piece = {.header.total = size};
+    for (; piece.header.offset < size; piece.header.offset += PIECE_LIMIT) {
+        size_t length = MIN(size - piece.header.offset, PIECE_LIMIT);
+        memcpy(piece.bytes, bytes + piece.header.offset, length);
+        boot_relay(to, &piece, sizeof piece.header + length);
+    }
+}
+
+static int send_by_frames(int to, const void *bytes, size_t size)
+{
+    struct weft_peer *peer;
+    TRY(peer_get(to, &peer));
+    size_t limit = peer->rails[0]->frame_limit;
+    for (struct piece_header header = {size, 0}; header.offset < size; header.offset += limit) {
+        struct payload payload = {NULL, bytes, (int64_t)header.offset,
+                                  MIN(size - header.offset, limit)};
+        TRY(wire_send(peer, FRAME_SWEEP, &header, &payload, 0));
+    }
+    return 0;
+}
+
+void courier_send(int to, const void *bytes, size_t size)
+{
+    if (boot_can_relay())
+        send_by_agents(to, bytes, size);
+    else
+        (void)send_by_frames(to, bytes, size);
+}

@@ -1,0 +1,164 @@
+#include "watch/stall.h"
+
+#include "base/clock.h"
+#include "boot/boot.h"
+#include "core/helper.h"
+#include "core/lane.h"
+#include "core/source.h"
+#include "mem/monitor.h"
+#include "p2p/pending.h"
+#include "p2p/transfer.h"
+#include "p2p/wire.h"
+
+#include <sys/stat.h>
+
+/* A loop that takes more CPU time than this for each test does something besides testing. */
+enum { TIME_PER_TEST = 100 * MICROSECOND, IDLE_SHARE = 10 };
+
+struct stall stall;
+static uint64_t activity_seen;
+static int64_t cpu_time_before;
+static uint32_t tests_before;
+
+struct frames {
+    uint32_t sent, handled;
+};
+
+/* Ordered frames are counted by their sequence numbers, at no cost to short messages. */
+static struct frames count_frames(void)
+{
+    struct frames frames = {0, 0};
+    for (int process = 0; process < processes.count; process++) {
+        const struct weft_peer *peer = processes.peers[process];
+        frames.sent += peer ? peer->next_sequence : 0;
+        frames.handled += peer ? peer->expected_sequence : 0;
+    }
+    for (int kind = 0; kind < FRAME_FIRST_WATCH; kind++) {
+        frames.sent += frame_handlers[kind].ordered ? 0 : frame_counts[kind].sent;
+        frames.handled += frame_handlers[kind].ordered ? 0 : frame_counts[kind].handled;
+    }
+    return frames;
+}
+
+uint32_t stall_frame_balance(void)
+{
+    struct frames frames = count_frames();
+    return frames.sent - frames.handled;
+}
+
+static int64_t cpu_time(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return (int64_t)time.tv_sec * SECOND + time.tv_nsec;
+}
+
+void stall_restart(int64_t now)
+{
+    stall.serial++;
+    stall.since = now;
+    stall.looks = 0;
+}
+
+bool stall_goes_on(const struct long_wait *test, int64_t now)
+{
+    struct frames frames = count_frames();
+    uint64_t activity = long_waits.changes + progress.task_steps + frames.sent + frames.handled;
+    /* Polls by other calls, such as collectives in shared memory between the tests. */
+    if (test)
+        activity += (uint32_t)(progress.polls - progress.tests);
+    if (activity == activity_seen && stall.serial > 0)
+        return true;
+    activity_seen = activity;
+    stall_restart(now);
+    return false;
+}
+
+void stall_look(const struct long_wait *test, int64_t now)
+{
+    if (stall_goes_on(test, now) && stall.looks++ == 0) {
+        cpu_time_before = cpu_time();
+        tests_before = progress.tests;
+    }
+}
+
+static bool is_computing(void)
+{
+    int64_t testing = (int64_t)(uint32_t)(progress.tests - tests_before) * TIME_PER_TEST;
+    return cpu_time() - cpu_time_before > testing + (clock_now() - stall.since) / IDLE_SHARE;
+}
+
+/* Below MPI_THREAD_SERIALIZED the program has promised that its other threads stay out of MPI. */
+static bool another_thread_may_call(int waiting)
+{
+    if (!stall.may_use_threads && !lane_has_changed_hands)
+        return false;
+    struct stat tasks; /* a folder with two links, and one for each thread */
+    return stat("/proc/self/task", &tasks) != 0 ||
+           (int)tasks.st_nlink - 2 != waiting + helper_is_running() + monitor_is_running();
+}
+
+static bool data_is_moving(void)
+{
+    uint32_t position = 0;
+    for (const struct transfer *transfer; (transfer = transfers_next(&position));)
+        if (!transfer->outbound || transfer->streaming)
+            return true;
+    return !wire_is_idle();
+}
+
+static void describe_wait(const struct long_wait *wait, struct needs *needs)
+{
+    needs->under_way |= wait->condition(wait->argument);
+    if (needs_can_describe(wait->condition))
+        needs_describe(wait->condition, wait->argument, needs);
+    else
+        pending_describe_any(needs);
+}
+
+/* Returns the number of threads that wait. */
+static int describe_rank(const struct long_wait *test, struct needs *needs)
+{
+    int waiting = 0;
+    if (test) {
+        describe_wait(test, needs);
+        waiting++;
+    }
+    LIST_FOR_EACH (link, &long_waits.all) {
+        describe_wait(CONTAINER_OF(link, struct long_wait, link), needs);
+        waiting++;
+    }
+    needs_conclude(needs);
+    needs_describe(NULL, NULL, needs);
+    return waiting;
+}
+
+void stall_account(const struct long_wait *test, struct account *account)
+{
+    struct needs needs = {.count = 0};
+    int waiting = describe_rank(test, &needs);
+    int receiver = held_sends.receiver ? held_sends.receiver() : -1;
+    *account = (struct account){
+        .where = {.rank = boot_job.rank, .state = test ? RANK_POLLING : RANK_WAITING},
+        .doubts = (test ? DOUBT_POLLING : 0) |
+                  (another_thread_may_call(waiting) ? DOUBT_THREADS : 0) |
+                  (needs.generalized ? DOUBT_GENERALIZED : 0) |
+                  (processes.count > boot_job.size ? DOUBT_OTHER_JOB : 0) |
+                  (processes.failures > 0 || boot_job.fault_tolerant ? DOUBT_FAILURES : 0),
+        .finalizing = needs.finalizing,
+        .holds_sends = receiver >= 0,
+        .under_way = needs.under_way || data_is_moving() || progress.running_tasks > 0,
+        .computing = is_computing(),
+    };
+    const struct call *call =
+        &(test ? test : CONTAINER_OF(long_waits.all.next, struct long_wait, link))->call;
+    snprintf(account->where.call, sizeof account->where.call, "%s",
+             call->name ? call->name : "MPI");
+    whereabouts_set_place(&account->where, source_address(call_site(call)));
+    memcpy(account->where.needs, needs.text, sizeof needs.text);
+    memcpy(account->near_miss, needs.near_miss, sizeof needs.near_miss);
+    memcpy(account->wanted, needs.wanted, sizeof needs.wanted);
+    memcpy(account->held, needs.held, sizeof needs.held);
+    if (receiver >= 0)
+        account->wanted[NEEDS_KEPT - 1] = key_of_process(receiver);
+}

@@ -1,0 +1,23 @@
+/* The search for deadlocks. Rank 0 sends a question down a tree of ranks, and a tally comes back.
+ * A rank passes either on only while it is stalled, and keeps it until then. So a job that works
+ * is asked once at most, and one that has a slow, stopped or lost rank is never judged.
+ *
+ * A sweep begins after the last has ended. If each rank is in the same stall in both, there was a
+ * moment between them at which all were. If as many frames had been handled as sent, none was on
+ * its way then. Each has since found its condition false, so no store to shared memory is unseen.
+ * Nothing can wake any of them, unless a rank has a doubt (watch/stall.h). No clock takes part in
+ * that argument; delays only keep sweeps rare. */
+#pragma once
+
+#include "watch/stall.h"
+
+/* The values of the parameter `deadlock`. */
+enum { DEADLOCK_ABORT, DEADLOCK_REPORT, DEADLOCK_OFF };
+
+/* There is a step to take, if the rank is stalled. */
+extern bool sweep_has_news;
+
+void sweep_start(void);
+
+/* Takes at most one step, for a rank that is stalled at this very moment. */
+void sweep_advance(const struct long_wait *test, int64_t now);

@@ -1,0 +1,11 @@
+/* Watches a rank that waits: shows what it waits for, compares its collectives with its peers', and
+ * takes part in the search for deadlocks (watch/sweep.h). All of that happens on the way to sleep,
+ * or between failing tests, a few times a second. */
+#pragma once
+
+/* After each engine_acquire. */
+void watch_start(int thread_level);
+
+/* All ranks have reached MPI_Finalize. Raises the disagreements on collectives that are still
+ * untold, and takes this rank out of sweeps, as its neighbours may exit. */
+void watch_finalize(void);
