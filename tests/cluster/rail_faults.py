@@ -16,12 +16,12 @@ RAILS = (1, 2, 3)
 SHAPE = "tbf rate 50mbit burst 32kb latency 20ms"
 NEIGHBOUR = "10.77.{rail}.{other} dev rail{rail}"
 CUTS = {  # and how each is undone
-    "interface down": ("ip link set rail{rail} down", "ip link set rail{rail} up"),
-    "lost one way": (
+    "taken down": ("ip link set rail{rail} down", "ip link set rail{rail} up"),
+    "cut one way": (
         f"ip neighbour replace {NEIGHBOUR} lladdr 02:00:00:00:00:99",
         f"ip neighbour delete {NEIGHBOUR}",
     ),
-    "dropped by the sender": (
+    "jammed at the sender": (
         "tc qdisc replace dev rail{rail} root pfifo limit 0",
         f"tc qdisc replace dev rail{{rail}} root {SHAPE}",
     ),
@@ -83,7 +83,9 @@ def main():
         done[fault] += 1
         time.sleep(choose.random() / 10)
         if len(remedies) < len(RAILS) and choose.random() < 0.75:  # or the next fault overlaps
-            longest = max(longest, await_rounds(job, 2))
+            seconds = await_rounds(job, 2)
+            longest = max(longest, seconds)
+            print(f"{seconds:4.1f} s after rail {rail} was {fault}; cut: {sorted(remedies)}")
     for rail, (host, remedy) in list(remedies.items())[:1]:
         host.run(remedy, rail)
     Path("stop").touch()

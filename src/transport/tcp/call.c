@@ -388,10 +388,15 @@ bool tcp_calls_reopen(struct tcp_peer *peer, const struct tcp_route *route, stru
         return false;
     call->reopening = true;
     call->ends = ends;
-    call->paused = 0;
     call->outcome = "no answer";
     if (!is_ringing(call))
-        wait_for_turn(call, 0);
+        call->state = TCP_CALL_WAITING;
+    /* The other broken routes may be all that is left now. */
+    LIST_FOR_EACH (item, &peer->calls) {
+        call_at(item)->paused = 0;
+        if (call_at(item)->reopening && call_at(item)->state == TCP_CALL_WAITING)
+            wait_for_turn(call_at(item), 0);
+    }
     return true;
 }
 

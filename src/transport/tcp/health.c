@@ -33,6 +33,20 @@ void tcp_health_try_links(struct tcp_peer *peer, enum tcp_frame_type type)
         tcp_output_signal(peer->links[i], type);
 }
 
+/* Other peers are tried too, or each step of a collective would wait for a stall of its own. */
+static void raise_alarm(const struct tcp_link *suspect, int64_t now)
+{
+    static int64_t widened_at;
+    bool widely = now - widened_at >= tcp_stall_time();
+    if (widely)
+        widened_at = now;
+    LIST_FOR_EACH (item, &tcp.links) {
+        struct tcp_link *link = CONTAINER_OF(item, struct tcp_link, link);
+        if (link->guarded && (widely || link->peer == suspect->peer))
+            tcp_output_signal(link, TCP_ALARM);
+    }
+}
+
 /* The kernel tells how long it has heard nothing, but not for how much of that it has waited. */
 static void check_for_stall(struct tcp_link *link)
 {
@@ -45,7 +59,7 @@ static void check_for_stall(struct tcp_link *link)
         tcp_output_break(link, ETIMEDOUT);
     } else if (waited >= tcp_stall_time() / SUSPICION_SHARE && !link->suspected) {
         link->suspected = true;
-        tcp_health_try_links(link->peer, TCP_ALARM);
+        raise_alarm(link, now);
     }
 }
 
