@@ -84,19 +84,34 @@ static int swap_introductions(struct bridge *bridge, const struct introduction *
     return line->swap(line, own->bytes, own->size, bridge->introduction.bytes, size);
 }
 
+/* What the leaders swap first. */
+struct opening {
+    int32_t size;
+    int32_t interruption; /* the class of the error that has stopped the group, or 0 */
+    uint64_t check;
+};
+
+int bridge_call_off(struct leader_line *line, int error)
+{
+    struct opening own = {0, error_class(error), line->check}, theirs;
+    if (is_interruption(error))
+        line->swap(line, &own, sizeof own, &theirs, sizeof theirs);
+    return error;
+}
+
 static int swap_groups(struct bridge *bridge)
 {
     struct leader_line *line = bridge->line;
-    struct {
-        int64_t size;
-        uint64_t check;
-    } own = {bridge->local->size, line->check}, theirs;
+    struct opening own = {bridge->local->size, 0, line->check}, theirs;
     TRY(line->swap(line, &own, sizeof own, &theirs, sizeof theirs));
     if (theirs.check != own.check)
         return refuse_other_side();
+    if (theirs.interruption > 0 && is_interruption(theirs.interruption))
+        return fail(theirs.interruption, "the other group could not join, as a member of it has "
+                                         "failed or its communicator is revoked");
     TRY(expect_members(bridge, theirs.size));
-    TRY(line->swap(line, bridge->members, own.size * MEMBER_SIZE, bridge->remote_members,
-                   theirs.size * MEMBER_SIZE));
+    TRY(line->swap(line, bridge->members, (size_t)own.size * MEMBER_SIZE, bridge->remote_members,
+                   (size_t)theirs.size * MEMBER_SIZE));
     if (are_of_this_job(bridge->members, bridge->local->size) &&
         are_of_this_job(bridge->remote_members, bridge->remote_size))
         return 0;
@@ -145,24 +160,40 @@ static int share_remote_group(struct bridge *bridge)
     return broadcast(bridge, bridge->introduction.bytes, sizes[1]);
 }
 
-/* Transports turn strangers away, so nobody goes on until everybody knows everybody. */
-static int take_introduction(const struct bridge *bridge)
+/* Gives the leader the highest class of error with which a member has read the introduction. */
+static int read_introduction(const struct bridge *bridge, int *own_error, int *worst)
 {
     struct secret seal = bridge->line ? bridge->line->seal : (struct secret){{0}};
     TRY(introduction_share_seal(&seal, bridge->leader, bridge->local));
-    int error = introduction_read(&bridge->introduction, &seal);
-    int own = error_class(error), local = 0, remote = 0, leader_error = 0;
-    TRY(weft_reduce(&own, &local, 1, datatype_predefined(WEFT_INT),
-                    object_find(OBJECT_OP, WEFT_MAX), bridge->leader, bridge->local));
+    *own_error = introduction_read(&bridge->introduction, &seal);
+    return weft_reduce(&(int){error_class(*own_error)}, worst, 1, datatype_predefined(WEFT_INT),
+                       object_find(OBJECT_OP, WEFT_MAX), bridge->leader, bridge->local);
+}
+
+/* The leaders tell each other how their groups have fared with the introduction. */
+static int swap_outcomes(struct leader_line *line, int local)
+{
+    int remote = 0;
+    TRY(line->swap(line, &local, sizeof local, &remote, sizeof remote));
+    int worst = MAX(local, remote);
+    return worst <= 0 ? 0
+                      : fail(is_interruption(worst) ? worst : WEFT_ERR_OTHER,
+                             "a process could not take in the other group's addresses; %s",
+                             hint_at(worst));
+}
+
+/* Transports turn strangers away, so nobody goes on until everybody knows everybody. The other
+ * leader waits for this one even after an `error` in the group's collectives. */
+static int take_introduction(const struct bridge *bridge, int error)
+{
+    int own_error = 0, worst = 0, leader_error = 0;
+    if (!error)
+        error = read_introduction(bridge, &own_error, &worst);
     if (bridge->line)
-        leader_error =
-            bridge->line->swap(bridge->line, &local, sizeof local, &remote, sizeof remote);
-    if (!leader_error && (local || remote))
-        leader_error =
-            fail(WEFT_ERR_OTHER, "a process could not take in the other group's addresses; %s",
-                 hint_at(MAX(local, remote)));
+        leader_error = swap_outcomes(bridge->line, error ? error_class(error) : worst);
+    TRY(error);
     int shared = share_outcome(bridge, leader_error);
-    return error ? error : shared;
+    return own_error ? own_error : shared;
 }
 
 static int find_remote_processes(const struct bridge *bridge, int *numbers)
@@ -212,11 +243,17 @@ static int take_remote_members(const struct bridge *bridge)
 
 static int build(struct bridge *bridge, int leader_error)
 {
-    TRY(gather_members(bridge));
-    TRY(share_outcome(bridge, bridge->line ? swap_groups(bridge) : leader_error));
-    TRY(share_remote_group(bridge));
-    if (bridge->introduction.size > 0)
-        TRY(take_introduction(bridge));
+    int error = gather_members(bridge);
+    if (error)
+        return bridge->line ? bridge_call_off(bridge->line, error) : error;
+    if (bridge->line)
+        leader_error = swap_groups(bridge);
+    error = share_outcome(bridge, leader_error);
+    if (leader_error)
+        return error;
+    if (!error)
+        error = share_remote_group(bridge);
+    TRY(bridge->introduction.size > 0 ? take_introduction(bridge, error) : error);
     return take_remote_members(bridge);
 }
 

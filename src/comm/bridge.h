@@ -19,3 +19,7 @@ struct leader_line {
  * without one, which then is its whole group's. The result has the local group's error handler. */
 int comm_bridge(struct comm *local, int leader, struct leader_line *line, int leader_error,
                 struct comm **inter);
+
+/* For a leader whose group cannot come to comm_bridge. If that is for an interruption, the other
+ * leader is told. Returns the error. */
+int bridge_call_off(struct leader_line *line, int error);

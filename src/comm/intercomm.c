@@ -1,4 +1,5 @@
 /* Intercommunicators between groups whose leaders can already reach each other. */
+#include "boot/boot.h"
 #include "comm/bridge.h"
 #include "comm/calls.h"
 #include "comm/introduction.h"
@@ -41,21 +42,23 @@ int weft_intercomm_create(struct comm *local_comm, int local_leader, struct comm
     return comm_bridge(local_comm, local_leader, &line.base, error, newintercomm);
 }
 
-/* The leaders meet as a group of two, which both must list in the same order. */
-static int lead_without_parent(struct comm *local, int other, const char *stringtag,
-                               struct comm **inter)
+/* The leaders meet as a group of two, which both must list in the same order. `local` is NULL if
+ * making it gave `local_error`. */
+static int lead_without_parent(struct comm *local, int local_error, int other,
+                               const char *stringtag, struct comm **inter)
 {
-    int own = group_process(local->group, local->rank);
+    int own = boot_job.rank;
     bool first = process_precedes(own, other);
     struct group *pair;
     int error = group_from_list((int[]){first ? own : other, first ? other : own}, 2, NULL, &pair);
     if (error)
-        return comm_bridge(local, local->rank, NULL, error, inter);
+        return local ? comm_bridge(local, local->rank, NULL, error, inter) : local_error;
     struct message_line line = {.base.swap = swap_messages, .other = first ? 1 : 0};
     meeting_without_parent(&line.meeting, pair, stringtag);
     line.base.check = line.meeting.check;
     line.base.seal = introduction_seal_with(other);
-    error = comm_bridge(local, local->rank, &line.base, 0, inter);
+    error = local ? comm_bridge(local, local->rank, &line.base, 0, inter)
+                  : bridge_call_off(&line.base, local_error);
     group_release(pair);
     return error;
 }
@@ -80,11 +83,14 @@ int weft_intercomm_create_from_groups(struct group *local_group, int local_leade
 
     struct meeting meeting;
     meeting_without_parent(&meeting, local_group, stringtag);
-    struct comm *local;
-    TRY(meeting_make_comm(&meeting, local_group, errhandler, &local));
-    int error = leads ? lead_without_parent(local, other, stringtag, newintercomm)
-                      : comm_bridge(local, local_leader, NULL, 0, newintercomm);
-    comm_release(local);
+    struct comm *local = NULL;
+    int error = meeting_make_comm(&meeting, local_group, errhandler, &local);
+    if (leads)
+        error = lead_without_parent(local, error, other, stringtag, newintercomm);
+    else if (local)
+        error = comm_bridge(local, local_leader, NULL, 0, newintercomm);
+    if (local)
+        comm_release(local);
     if (!error)
         comm_take_hints(*newintercomm, info);
     return error;

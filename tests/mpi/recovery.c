@@ -182,6 +182,8 @@ int main(int argc, char **argv)
         calls_that_differ_are_refused();
     }
     OK(MPIX_Comm_revoke(MPI_COMM_WORLD));
+    /* Where the job outlives its ranks, this makes one rank's failed check fail all. */
+    OK(MPIX_Comm_agree(MPI_COMM_WORLD, &(int){0}));
     OK(MPI_Finalize());
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "recovery.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 
 #define WORLD MPI_COMM_WORLD
 #define FAILS(call) CHECK_CLASS(call, MPIX_ERR_PROC_FAILED)
@@ -10,6 +11,7 @@
 enum { RANKS = 5, ALL = (1 << RANKS) - 1, LONG = 1 << 20 };
 
 static int rank;
+static const char *program;
 static char data[LONG];
 
 /* Those who die wait until the others need nothing more from them. */
@@ -188,14 +190,69 @@ static void files(void)
     MPI_File file;
     OK(MPI_File_open(WORLD, "file", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
     let_die(1u << 3);
-    FAILS(MPI_File_write_ordered(file, data, 8, MPI_CHAR, MPI_STATUS_IGNORE)
-              ?: MPI_File_sync(file));
+    FAILS(MPI_File_set_size(file, 64));
     /* Rank 0 keeps the shared pointer, and closes the file at once. */
     while (rank != 0 && !MPI_File_write_shared(file, data, 1, MPI_CHAR, MPI_STATUS_IGNORE))
         continue;
     FAILS(MPI_File_write_at_all(file, 8L * rank, data, 8, MPI_CHAR, MPI_STATUS_IGNORE));
     if (rank != 4) /* which leaves that to MPI_Finalize */
         FAILS(MPI_File_close(&file));
+}
+
+static void replacement(void)
+{
+    MPI_Comm survivors, inter, merged;
+    let_die(1u << 2);
+    OK(MPIX_Comm_shrink(WORLD, &survivors));
+    OK(MPI_Comm_spawn(program, (char *[]){"stand_in", NULL}, 1, MPI_INFO_NULL, 0, survivors, &inter,
+                      MPI_ERRCODES_IGNORE));
+    OK(MPI_Intercomm_merge(inter, 0, &merged));
+    CHECK_EQUAL(size_of(merged), RANKS);
+    MPIX_Comm_agree(merged, &(int){0});
+    FAILS(MPI_Barrier(merged));
+    OK(MPI_Comm_free(&survivors));
+    OK(MPIX_Comm_shrink(merged, &survivors));
+    CHECK_EQUAL(members_of(survivors), ALL & ~(1u << 2));
+}
+
+/* The process that `replacement` spawns, which dies in its turn. */
+static void stand_in(void)
+{
+    MPI_Comm parent, merged;
+    OK(MPI_Comm_get_parent(&parent));
+    OK(MPI_Intercomm_merge(parent, 1, &merged));
+    OK(MPIX_Comm_agree(merged, &(int){0}));
+    raise(SIGKILL);
+}
+
+static void die(int unused)
+{
+    (void)unused;
+    raise(SIGKILL);
+}
+
+/* Rank 1 dies in the midst of an update of shared memory, for which the others wait. */
+static void shared_write(void)
+{
+    enum { COUNT = LONG / sizeof(int) };
+    MPI_Win window;
+    int *base, code = MPI_SUCCESS;
+    OK(MPI_Win_allocate(LONG, 1, MPI_INFO_NULL, WORLD, &base, &window));
+    OK(MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN));
+    OK(MPI_Win_lock_all(0, window));
+    MPIX_Comm_agree(WORLD, &(int){0});
+    if (rank == 1) {
+        void *unreadable = mmap(NULL, LONG, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        sigaction(SIGSEGV, &(struct sigaction){.sa_handler = die}, NULL);
+        MPI_Accumulate(unreadable, COUNT, MPI_INT, 0, 0, COUNT, MPI_INT, MPI_SUM, window);
+    }
+    while (code == MPI_SUCCESS) {
+        code = MPI_Accumulate(data, 4, MPI_INT, 0, 0, 4, MPI_INT, MPI_SUM, window);
+        if (code == MPI_SUCCESS)
+            code = MPI_Win_flush(0, window);
+    }
+    FAILS(code);
+    FAILS(MPI_Win_free(&window));
 }
 
 int main(int argc, char **argv)
@@ -209,10 +266,14 @@ int main(int argc, char **argv)
                   {"intercommunicator", intercommunicator},
                   {"creation", creation},
                   {"windows", windows},
-                  {"files", files}};
+                  {"files", files},
+                  {"replacement", replacement},
+                  {"stand_in", stand_in},
+                  {"shared_write", shared_write}};
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     rank = rank_in(WORLD);
+    program = argv[0];
     size_t scene = 0;
     while (strcmp(scenes[scene].name, argv[1]) != 0)
         CHECK(++scene < sizeof scenes / sizeof *scenes);
