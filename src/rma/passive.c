@@ -110,11 +110,13 @@ int weft_win_unlock_all(struct window *win)
 
 static ALWAYS_INLINE int flush(struct window *window, struct members members, bool remotely)
 {
-    int error = 0;
-    if (window->control)
+    int error;
+    if (window->control) {
         fence_stores(window);
-    else
+        error = window->failure;
+    } else {
         error = remotely ? complete_remotely(window, members) : complete_locally(window, members);
+    }
     let_others_advance(window);
     return error;
 }
@@ -166,5 +168,5 @@ int weft_win_sync(struct window *win)
     else
         window_poll();
     atomic_thread_fence(memory_order_seq_cst);
-    return 0;
+    return window_breakage(win);
 }
