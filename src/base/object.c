@@ -31,7 +31,7 @@ static void store(enum object_kind kind, uint32_t index, struct object *object)
     atomic_store_explicit(&object_tables[kind].slots[index], object, memory_order_relaxed);
 }
 
-static int grow(enum object_kind kind)
+static NOINLINE int grow(enum object_kind kind)
 {
     struct object_table *table = &object_tables[kind];
     struct ledger *ledger = &ledgers[kind];
@@ -56,20 +56,26 @@ void object_predefine(enum object_kind kind, struct object *object, uint32_t ind
     store(kind, index, object);
 }
 
+/* Moves the cursor to a free slot. */
+static ALWAYS_INLINE int advance(enum object_kind kind)
+{
+    struct ledger *ledger = &ledgers[kind];
+    do {
+        uint32_t next = MAX(ledger->cursor + 1, OBJECT_FIRST_DYNAMIC);
+        if (UNLIKELY(next == object_tables[kind].capacity) && next < object_quarantine)
+            TRY(grow(kind));
+        ledger->cursor = next < object_tables[kind].capacity ? next : OBJECT_FIRST_DYNAMIC;
+    } while (object_find(kind, ledger->cursor));
+    return 0;
+}
+
 int object_register(enum object_kind kind, struct object *object)
 {
     struct ledger *ledger = &ledgers[kind];
     /* A quarter of the slots stays free, which keeps the search short on average. */
     if (ledger->used >= (object_tables[kind].capacity - OBJECT_FIRST_DYNAMIC) / 4 * 3)
         TRY(grow(kind));
-    do {
-        if (ledger->cursor + 1 == object_tables[kind].capacity &&
-            object_tables[kind].capacity < object_quarantine)
-            TRY(grow(kind));
-        ledger->cursor++;
-        if (ledger->cursor < OBJECT_FIRST_DYNAMIC || ledger->cursor == object_tables[kind].capacity)
-            ledger->cursor = OBJECT_FIRST_DYNAMIC;
-    } while (object_find(kind, ledger->cursor));
+    TRY(advance(kind));
     ledger->used++;
     *object = (struct object){.index = ledger->cursor, .references = 1};
     store(kind, object->index, object);
@@ -78,11 +84,11 @@ int object_register(enum object_kind kind, struct object *object)
 
 void object_renumber(enum object_kind kind, struct object *object)
 {
-    struct object old = *object;
-    if (object_register(kind, object) != 0)
+    if (advance(kind) != 0)
         return;
-    object->references = old.references;
-    object_unregister(kind, &old);
+    store(kind, object->index, NULL);
+    object->index = ledgers[kind].cursor;
+    store(kind, object->index, object);
 }
 
 void object_unregister(enum object_kind kind, struct object *object)

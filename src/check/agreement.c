@@ -1,39 +1,15 @@
 /* Comparing the type signatures that the members give to a collective.
  *
  * Members tell each other in notes, for which nobody waits, so a collective synchronises no more
- * than it did. Where all blocks must be alike, a note to the next member is enough. Where they may
- * differ, notes go wherever data does. */
+ * than it did. Where all blocks must be alike, notes go round a circle (circle.h). Where they may
+ * differ, notes go wherever data does (errand.h). */
 #include "boot/boot.h"
+#include "check/circle.h"
+#include "check/errand.h"
 #include "check/parts.h"
-#include "check/postmark.h"
 #include "core/topology.h"
-#include "p2p/p2p.h"
 
-#include <inttypes.h>
 #include <limits.h>
-
-/* A collective on a board may never poll, so one does when so many notes are under way. */
-enum { NOTES_BEFORE_POLL = 16 };
-
-struct note {
-    uint32_t postmark;
-    int32_t kind;
-    int64_t bytes;
-};
-
-/* A note that is being sent or awaited. It holds references to the communicator and the type. */
-struct errand {
-    struct request request;
-    struct list link;
-    struct note note;
-    struct comm *comm;
-    int process;
-    /* Our own side of it. */
-    struct site *site;
-    enum collective_kind kind;
-    struct span block;
-    bool awaited;
-};
 
 /* One member's part in one collective. */
 struct part {
@@ -44,121 +20,16 @@ struct part {
     struct blocks out, in;
 };
 
-static struct pool pool = {.item_size = sizeof(struct errand), .initial = 32, .increment = 128};
-static struct list running = LIST_EMPTY(running), finished = LIST_EMPTY(finished);
-static size_t running_count;
-
-/* Negative if it overflows, which the collective refuses. */
-static int64_t bytes_of(struct span span)
-{
-    int64_t bytes;
-    return __builtin_mul_overflow(span.count, span.type->size, &bytes) ? -1 : bytes;
-}
-
-static void compare(int process, const struct postmark *theirs, int64_t their_bytes,
-                    const struct site *site, struct span ours)
-{
-    int64_t bytes = bytes_of(ours);
-    struct finding finding;
-    if (bytes < 0 || their_bytes < 0 ||
-        LIKELY(bytes == their_bytes && signature_agrees(&theirs->unit, ours.type, bytes)) ||
-        !finding_begin(&finding, FINDING_TYPES, &site->place, &theirs->place))
-        return;
-    char text[UNIT_TEXT_SIZE];
-    finding_report(&finding,
-                   "rank %d gives %" PRId64 " x %s to %s, but rank %d expects %" PRId64
-                   " x %s in %s; make the counts and basic types agree exactly",
-                   process, their_bytes / MAX(theirs->unit.size, 1), theirs->unit_text,
-                   finding.there, boot_job.rank, bytes / MAX(unit_type(ours.type)->size, 1),
-                   unit_describe(ours.type, text), finding.here);
-}
-
-/* Not in the completion itself, where the last reference to a communicator must not go. */
-static enum task_outcome free_finished(struct task *task)
-{
-    (void)task;
-    while (!list_is_empty(&finished)) {
-        struct errand *errand = CONTAINER_OF(list_pop(&finished), struct errand, link);
-        datatype_release(errand->block.type);
-        comm_release(errand->comm);
-        pool_give(&pool, errand);
-    }
-    return TASK_FINISHED;
-}
-
-static struct task sweeper = {.run = free_finished, .calls_program = true};
-
-/* Ranks that disagree on the kind of collective hear of that from the collective itself. */
-static void errand_ended(struct request *request)
-{
-    struct errand *errand = CONTAINER_OF(request, struct errand, request);
-    const struct note *note = &errand->note;
-    if (errand->awaited && !request->status.error && request->status.bytes == sizeof *note &&
-        note->kind == (int32_t)errand->kind) {
-        const struct postmark *theirs = postmark_of(errand->process, note->postmark);
-        if (theirs)
-            compare(errand->process, theirs, note->bytes, errand->site, errand->block);
-    }
-    list_remove(&errand->link);
-    running_count--;
-    list_append(&finished, &errand->link);
-    progress_defer(&sweeper);
-}
-
-/* NULL for a partner that does not check, or without memory. */
-static struct errand *errand_create(const struct part *part, int rank, struct span block)
-{
-    int process = rank < 0 ? INT_MAX : group_process(part->comm->remote_group, rank);
-    struct errand *errand = process < boot_job.size ? pool_take(&pool) : NULL;
-    if (!errand)
-        return NULL;
-    request_prepare(&errand->request);
-    errand->request.on_complete = errand_ended;
-    errand->comm = part->comm;
-    errand->process = process;
-    errand->site = part->site;
-    errand->kind = part->kind;
-    errand->block = block;
-    comm_retain(part->comm);
-    datatype_retain(block.type);
-    list_append(&running, &errand->link);
-    running_count++;
-    return errand;
-}
-
-static int send_note(const struct part *part, int rank, struct errand *errand)
-{
-    struct weft_peer *peer;
-    const struct postmark *postmark = postmark_for(part->site, errand->block.type, false);
-    if (!postmark)
-        return WEFT_ERR_NO_MEM;
-    TRY(peer_get(errand->process, &peer));
-    TRY(postmark_define(peer, postmark));
-    errand->note = (struct note){postmark->id, part->kind, bytes_of(errand->block)};
-    return p2p_start_send(&errand->note, sizeof errand->note, datatype_predefined(WEFT_BYTE), rank,
-                          part->tag, part->comm, CHANNEL_INTERNAL, SEND_MORE, &errand->request);
-}
-
-/* A note that fails costs only its comparison. */
 static void tell(const struct part *part, int rank, int index)
 {
-    struct errand *errand = errand_create(part, rank, block_at(&part->out, index));
-    if (!errand)
-        return;
-    errand->awaited = false;
-    if (send_note(part, rank, errand) != 0)
-        errand_ended(&errand->request);
+    errand_tell(part->comm, rank, part->tag,
+                note_of(part->site, part->kind, block_at(&part->out, index)));
 }
 
 static void expect(const struct part *part, int rank, int index)
 {
-    struct errand *errand = errand_create(part, rank, block_at(&part->in, index));
-    if (!errand)
-        return;
-    errand->awaited = true;
-    if (p2p_start_receive(&errand->note, sizeof errand->note, datatype_predefined(WEFT_BYTE), rank,
-                          part->tag, part->comm, CHANNEL_INTERNAL, &errand->request) != 0)
-        errand_ended(&errand->request);
+    errand_expect(part->comm, rank, part->tag,
+                  note_of(part->site, part->kind, block_at(&part->in, index)));
 }
 
 static void compare_own_blocks(const struct part *part)
@@ -167,9 +38,9 @@ static void compare_own_blocks(const struct part *part)
     struct span in = block_at(&part->in, part->comm->rank);
     if (LIKELY(out.type == in.type && out.count == in.count))
         return;
-    const struct postmark *postmark = postmark_for(part->site, out.type, false);
-    if (postmark)
-        compare(boot_job.rank, postmark, bytes_of(out), part->site, in);
+    struct note given = note_of(part->site, part->kind, out);
+    struct note expected = note_of(part->site, part->kind, in);
+    notes_compare(boot_job.rank, &given, &expected);
 }
 
 static void meet_everyone(const struct part *part, bool tells, bool expects)
@@ -273,10 +144,17 @@ static void choose_blocks(struct part *part, const struct collective *call)
                         : call->receive;
 }
 
-static void exchange_notes(const struct collective *call, struct comm *comm, struct site *site)
+static bool has_equal_blocks(enum collective_kind kind)
+{
+    return kind == COLL_GATHER || kind == COLL_SCATTER || kind == COLL_ALLGATHER ||
+           kind == COLL_ALLTOALL;
+}
+
+static NOINLINE void compare_blocks(const struct collective *call, struct comm *comm,
+                                    struct site *site, uint32_t number)
 {
     /* The program's own tags, which making a communicator uses here, are not negative. */
-    int tag = INT_MIN + (int)(comm->checked_collectives++ % (1u << 30));
+    int tag = INT_MIN + (int)(number % (1u << 30));
     struct part part = {.comm = comm, .site = site, .kind = call->kind, .tag = tag};
     bool rooted = flows_from_root(call->kind) || flows_to_root(call->kind);
     if (call->kind == COLL_NEIGHBOR) {
@@ -288,14 +166,27 @@ static void exchange_notes(const struct collective *call, struct comm *comm, str
     if (rooted && call->root == WEFT_PROC_NULL)
         return;
     choose_blocks(&part, call);
-    if (!comm->inter && !call->op)
+    if (!comm->inter)
         compare_own_blocks(&part);
-    if (call->kind == COLL_GATHERV || call->kind == COLL_SCATTERV || (rooted && comm->inter))
+    if (!comm->inter && has_equal_blocks(call->kind))
+        circle_take_note(comm, number, note_of(site, call->kind, part.in.first));
+    else if (call->kind == COLL_GATHERV || call->kind == COLL_SCATTERV || (rooted && comm->inter))
         meet_at_root(&part, call);
     else if (call->kind == COLL_ALLTOALLV)
         meet_everyone(&part, true, true);
     else
         meet_next(&part);
+}
+
+static void exchange_notes(const struct collective *call, struct comm *comm, struct site *site)
+{
+    uint32_t number = comm->checked_collectives++;
+    if (comm->inter || (!call->op && call->kind != COLL_BCAST)) {
+        compare_blocks(call, comm, site, number);
+        return;
+    }
+    struct span all = call->op ? operand_of(call, comm) : call->receive.first;
+    circle_take_note(comm, number, note_of(site, call->kind, all));
 }
 
 /* The buffer as one span. Blocks at displacements are not one, and are left out. */
@@ -331,19 +222,7 @@ static struct intent buffers_of(const struct collective *call, const struct comm
 
 struct intent check_collective(struct collective call, struct comm *comm)
 {
-    if (UNLIKELY(running_count >= NOTES_BEFORE_POLL))
-        progress_poll(false);
     if (finding_is_wanted(FINDING_TYPES) && !collective_is_refused(&call, comm))
         exchange_notes(&call, comm, site_here());
     return buffers_of(&call, comm);
-}
-
-void agreements_stop(void)
-{
-    LIST_FOR_EACH_SAFE (link, &running) {
-        struct errand *errand = CONTAINER_OF(link, struct errand, link);
-        if (errand->awaited)
-            p2p_cancel_receive(&errand->request);
-    }
-    free_finished(&sweeper);
 }

@@ -2,6 +2,8 @@
 #include "base/parameter.h"
 #include "boot/boot.h"
 #include "check/arrival.h"
+#include "check/circle.h"
+#include "check/errand.h"
 #include "check/parts.h"
 #include "check/postmark.h"
 #include "core/hooks.h"
@@ -48,6 +50,7 @@ static int start(void)
     TRY(postmarks_start());
     TRY(holds_start());
     arrivals_start();
+    circles_start();
     flights_start();
     handles_start();
     if (!started_in && on_exit(at_exit, NULL) != 0)
@@ -69,7 +72,7 @@ static void stop(void)
     if (!checking())
         return;
     arrivals_stop();
-    agreements_stop();
+    errands_stop();
     flights_report_left();
     for (enum object_kind kind = 0; world_has_ended && kind < OBJECT_KINDS; kind++)
         if (!may_be_freed_after_finalize(kind) && kind != OBJECT_SESSION)

@@ -34,12 +34,12 @@ static inline bool finding_is_wanted(enum finding_kind kind)
 /* Reads the parameter check_skip. */
 int findings_start(void);
 
-const char *place_describe(const struct place *place, char text[PLACE_TEXT_SIZE]);
+COLD const char *place_describe(const struct place *place, char text[PLACE_TEXT_SIZE]);
 
 /* True, with `finding` filled in, if this kind is wanted and new at these places. `there` is the
  * other side of a mistake that takes two calls, or NULL. */
-bool finding_begin(struct finding *finding, enum finding_kind kind, const struct place *here,
-                   const struct place *there);
+COLD bool finding_begin(struct finding *finding, enum finding_kind kind, const struct place *here,
+                        const struct place *there);
 
 /* Say which ranks did what, and what to do about it. */
 COLD PRINTF_LIKE(2, 3) void finding_report(const struct finding *finding, const char *format, ...);

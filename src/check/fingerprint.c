@@ -99,6 +99,16 @@ static bool hash_prefix(struct datatype *type, int64_t bytes, struct hash *hash)
     return true;
 }
 
+bool units_agree(const struct unit *one, const struct unit *other, int64_t bytes)
+{
+    if (bytes == 0 || one->fingerprint == other->fingerprint ||
+        one->fingerprint == FINGERPRINT_OF_ANYTHING ||
+        other->fingerprint == FINGERPRINT_OF_ANYTHING)
+        return true;
+    return one->size > 0 && other->size > 0 &&
+           hash_of_units(one, bytes).value == hash_of_units(other, bytes).value;
+}
+
 bool signature_agrees_slowly(const struct unit *sent, struct datatype *type, int64_t bytes)
 {
     if (bytes == 0 || sent->fingerprint == FINGERPRINT_OF_ANYTHING ||

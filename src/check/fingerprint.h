@@ -23,7 +23,7 @@ static inline struct datatype *unit_type(struct datatype *type)
     return type->basic ? type->basic : type;
 }
 
-uint64_t fingerprint_compute(struct datatype *type);
+NOINLINE uint64_t fingerprint_compute(struct datatype *type);
 
 static inline uint64_t unit_fingerprint(struct datatype *type)
 {
@@ -39,7 +39,11 @@ static inline struct unit unit_of(struct datatype *type)
 /* "MPI_INT", or "{MPI_INT, 3 x MPI_DOUBLE}". Returns `text`. */
 const char *unit_describe(struct datatype *type, char text[UNIT_TEXT_SIZE]);
 
-bool signature_agrees_slowly(const struct unit *sent, struct datatype *type, int64_t bytes);
+/* Whether `bytes` of whole units of each have the same signature. */
+bool units_agree(const struct unit *one, const struct unit *other, int64_t bytes);
+
+NOINLINE bool signature_agrees_slowly(const struct unit *sent, struct datatype *type,
+                                      int64_t bytes);
 
 /* Whether `bytes` of whole units have the signature with which a buffer of the type begins. */
 static inline bool signature_agrees(const struct unit *sent, struct datatype *type, int64_t bytes)

@@ -25,6 +25,12 @@ int source_of_message(const struct message *message)
     return object_is_predefined(&message->object) ? WEFT_PROC_NULL : message->arrival.source;
 }
 
+static bool meets_own_receive(const struct intent *intent)
+{
+    struct match_queues *queues = &intent->comm->context->queues[CHANNEL_USER];
+    return match_first_posted(queues, intent->comm->rank, intent->tag) != NULL;
+}
+
 static int mark_message(struct intent *intent)
 {
     int process = group_process(intent->comm->remote_group, intent->dest);
@@ -34,7 +40,8 @@ static int mark_message(struct intent *intent)
     TRY(peer_get(process, &peer));
     if (UNLIKELY(peer->error))
         return 0; /* the send will say so */
-    bool held = intent->standard && hold_is_due(intent->site);
+    bool held = intent->standard && hold_is_due(intent->site) &&
+                !(process == boot_job.rank && meets_own_receive(intent));
     const struct postmark *postmark = postmark_for(intent->site, intent->sent.type, held);
     if (UNLIKELY(!postmark))
         return fail_no_memory("checking");
@@ -144,7 +151,7 @@ static void detach(struct request *request)
     pool_give(&pool, flight);
 }
 
-static void reported(struct request *request, bool is_last)
+__attribute__((flatten)) static void reported(struct request *request, bool is_last)
 {
     struct flight *flight = request->flight;
     struct span sent = flight->intent.sent;

@@ -9,9 +9,6 @@ void flights_start(void);
 /* Reports the requests that the program has not finished or freed. */
 void flights_report_left(void);
 
-/* Gives up the comparisons of collectives whose other side never came. */
-void agreements_stop(void);
-
 void handles_start(void);
 
 /* The program has given up the handle of a request that goes on to live in the pool. */

@@ -7,7 +7,7 @@
 #include "check/site.h"
 #include "p2p/wire.h"
 
-enum { FRAME_POSTMARK = FRAME_FIRST_CHECK, FRAME_SWITCH, FRAME_RECEIPT };
+enum { FRAME_POSTMARK = FRAME_FIRST_CHECK, FRAME_SWITCH, FRAME_RECEIPT, FRAME_CHANGE };
 
 struct postmark {
     struct unit unit;
@@ -27,8 +27,8 @@ int postmarks_start(void);
 /* Has a rank that does not check explain why it cannot work with one that does. */
 void postmarks_refuse(void);
 
-const struct postmark *postmark_search(struct site *site, struct datatype *type,
-                                       bool wants_receipt);
+NOINLINE const struct postmark *postmark_search(struct site *site, struct datatype *type,
+                                                bool wants_receipt);
 
 /* NULL when memory has run out. */
 static inline const struct postmark *postmark_for(struct site *site, struct datatype *type,
@@ -42,7 +42,7 @@ static inline const struct postmark *postmark_for(struct site *site, struct data
 }
 
 /* Makes sure that the peer knows the postmark by its id. */
-int postmark_define(struct weft_peer *peer, const struct postmark *postmark);
+NOINLINE int postmark_define(struct weft_peer *peer, const struct postmark *postmark);
 
 /* Puts the postmark on the program's next messages to the peer. */
 int postmark_use(struct weft_peer *peer, const struct postmark *postmark);

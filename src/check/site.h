@@ -25,7 +25,7 @@ enum { SITE_BUCKET_BITS = 10 };
 
 extern struct site *site_buckets[1 << SITE_BUCKET_BITS];
 
-struct site *site_search(struct site **bucket, const char *name, const void *address);
+COLD struct site *site_search(struct site **bucket, const char *name, const void *address);
 
 /* The site of the call that this thread is in. Without memory, one that stands for any. */
 static inline struct site *site_here(void)

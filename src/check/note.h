@@ -1,0 +1,32 @@
+/* What a member of a collective says about a block of its data, and comparing two such notes. */
+#pragma once
+
+#include "check/postmark.h"
+#include "coll/collective.h"
+
+struct note {
+    const struct postmark *postmark; /* NULL if there is nothing to compare */
+    enum collective_kind kind;
+    int64_t bytes;
+};
+
+/* As it travels. */
+struct sent_note {
+    uint32_t postmark, kind;
+    int64_t bytes;
+};
+
+static inline struct note note_of(struct site *site, enum collective_kind kind, struct span block)
+{
+    struct note note = {.kind = kind};
+    if (LIKELY(!__builtin_mul_overflow(block.count, block.type->size, &note.bytes)))
+        note.postmark = postmark_for(site, block.type, false);
+    return note;
+}
+
+/* Makes sure that the peer can read the note. */
+int note_prepare(struct weft_peer *peer, const struct note *note, struct sent_note *sent);
+struct note note_read(int process, const struct sent_note *sent);
+
+/* Reports it if what the process gives is not what this one expects. */
+void notes_compare(int process, const struct note *given, const struct note *expected);
