@@ -4,6 +4,7 @@
 #include "boot/boot.h"
 #include "check/finding.h"
 #include "check/postmark.h"
+#include "core/long_wait.h"
 
 #include <stdlib.h>
 
@@ -197,10 +198,36 @@ static void visit_held(void (*visit)(struct hold *hold))
                 visit(&ledgers[rank].holds[position]);
 }
 
+static void let_go(struct hold *hold)
+{
+    has_ever_let_go = true;
+    release(hold, LET_GO);
+    if (hold->blocking)
+        blame(hold);
+}
+
 static void give_up(struct hold *hold)
 {
     hold->site->strikes += hold->site->strikes < STRIKE_LIMIT;
     release(hold, CLOSED);
+}
+
+static void let_all_go(bool stuck)
+{
+    visit_held(stuck ? let_go : give_up);
+}
+
+static int awaited_receiver(void)
+{
+    int receiver = -1;
+    for (int rank = 0; rank < boot_job.size && held_requests > 0; rank++) {
+        for (size_t position = ledgers[rank].first; position < ledgers[rank].end; position++) {
+            const struct hold *hold = &ledgers[rank].holds[position];
+            if (hold->request && (hold->blocking || receiver < 0))
+                receiver = rank;
+        }
+    }
+    return receiver;
 }
 
 static void grow_older(struct hold *hold)
@@ -307,5 +334,6 @@ int holds_start(void)
     wire_listen_for_failures(&listener);
     frame_handlers[FRAME_RECEIPT] = (struct frame_handler){
         .header_size = sizeof(struct receipt_header), .handle = handle_receipt};
+    held_sends = (struct held_sends){awaited_receiver, let_all_go};
     return 0;
 }

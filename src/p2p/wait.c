@@ -172,8 +172,10 @@ static ALWAYS_INLINE int conclude(enum manner manner, struct request **handle,
 {
     struct request *request = *handle;
     if (UNLIKELY(manner == INSPECT || !request || !is_plain(request->class) || !request->complete ||
-                 request->status.error || request->flight))
+                 request->status.error))
         return conclude_any(manner, handle, status, blame);
+    if (UNLIKELY(request->flight))
+        request_reported(request, true);
     if (status)
         *status = request->status;
     *handle = NULL;
