@@ -24,6 +24,11 @@ if(WEFT_SANITIZE)
     add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
 
+# Clang's objects then hold no machine code, so whatever links a layer must be optimised as well.
+if(WEFT_LTO AND CMAKE_C_COMPILER_ID STREQUAL "Clang")
+    add_link_options(-flto=thin)
+endif()
+
 set(WEFT_GENERATED ${PROJECT_BINARY_DIR}/generated)
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
