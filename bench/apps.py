@@ -39,7 +39,7 @@ pair_style lj/cut 2.5
 pair_coeff 1 1 1.0 1.0 2.5
 neigh_modify every 20 delay 0 check no
 fix 1 all nve
-run 600
+run 300
 """
 GROMACS = {
     "topol.top": '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spce.itp"\n'
@@ -80,7 +80,7 @@ class Application:
 
 APPLICATIONS = {
     "hpcc": Application("hpcc", r"^Success=(1)", 0, setup=HPCC, report="hpccoutf.txt"),
-    "lammps": Application("lmp -in melt", r"^ +600(?: +\S+){3} +(\S+)", 1e-3, {"melt": LAMMPS}),
+    "lammps": Application("lmp -in melt", r"^ +300(?: +\S+){3} +(\S+)", 1e-3, {"melt": LAMMPS}),
     "gromacs": Application(
         "gmx_mpi mdrun -ntomp 1 -pin off -notunepme",
         r"Potential.*\n(?: +\S+){3} +(\S+)",

@@ -182,6 +182,15 @@ def test_ranks_with_different_settings_do_not_hang(weft, program, rank):
     assert f"rank {1 - rank} on" in result.stderr
 
 
+def test_cpp_function_is_named_without_debug_information(weft):
+    (weft.scratch / "job.cpp").write_text("""#include <mpi.h>
+        namespace grid { int swap(int, char) { return MPI_Barrier(MPI_COMM_WORLD); } }
+        int main() { MPI_Init(0, 0); grid::swap(1, 2); return MPI_Finalize(); }""")
+    weft.run(weft.command("mpicxx"), "-Wl,--no-as-needed", "job.cpp")
+    weft.mpiexec(*BOTH, "./a.out")
+    assert events(weft, 0)[0]["args"]["at"] == "grid::swap"
+
+
 @pytest.mark.plain
 @pytest.mark.parametrize(
     "wrapper",

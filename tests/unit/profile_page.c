@@ -14,6 +14,7 @@ struct job {
     int computing, transfer;
     int first_odd, end_odd, odd_computing;
     int64_t calls;
+    bool crowded;
 };
 
 static void add_rank(struct report *report, const struct job *job, int rank)
@@ -22,6 +23,7 @@ static void add_rank(struct report *report, const struct job *job, int rank)
     struct rank_summary summary = {
         .computing =
             (int64_t)(odd ? job->odd_computing : job->computing) * SECOND - random_below(SECOND),
+        .crowded = job->crowded,
         .transfer = (int64_t)job->transfer * SECOND};
     summary.waiting = (int64_t)RUN * SECOND - summary.computing - summary.transfer;
     snprintf(summary.host, sizeof summary.host, "node%d%s", rank / RANKS_PER_HOST, hostile);
@@ -82,16 +84,18 @@ static void check_figures(void)
 
 int main(int argc, char **argv)
 {
-    struct job one_slow = {40, 2, 517, 518, 97, 100};
+    struct job one_slow = {40, 2, 517, 518, 97, 100, false};
     check_figures();
     check_says(one_slow, "<h1>The others wait for rank 517<", "class=slow title='rank 517 on");
-    check_says((struct job){40, 2, 7, 10, 97, 100}, "wait for ranks 7, 8 and 9<", "by up to 57%");
-    check_says((struct job){40, 2, 50, 100, 97, 100}, " and 49 more<", "look at the host");
-    check_says((struct job){97, 2, 0, 300, 5, 100}, "too little to do", "works for only");
-    check_says((struct job){97, 2, 0, 0, 0, 100}, "Computing limits", "2% in transfer");
-    check_says((struct job){40, 58, 0, 0, 0, 100}, "Moving data", "take 58% of the time");
-    check_says((struct job){40, 2, 0, 0, 0, 100}, "take turns", "--trace");
-    check_says((struct job){40, 2, 0, 0, 0, 10000000}, "latency", "fewer and longer");
+    check_says((struct job){40, 2, 7, 10, 97, 100, false}, "wait for ranks 7, 8 and 9<",
+               "by up to 57%");
+    check_says((struct job){40, 2, 50, 100, 97, 100, false}, " and 49 more<", "look at the host");
+    check_says((struct job){97, 2, 0, 300, 5, 100, false}, "too little to do", "works for only");
+    check_says((struct job){97, 2, 0, 0, 0, 100, false}, "Computing limits", "2% in transfer");
+    check_says((struct job){40, 58, 0, 0, 0, 100, false}, "Moving data", "take 58% of the time");
+    check_says((struct job){40, 2, 0, 0, 0, 100, false}, "take turns", "--trace");
+    check_says((struct job){40, 2, 0, 0, 0, 10000000, false}, "latency", "fewer and longer");
+    check_says((struct job){40, 2, 0, 0, 0, 100, true}, "wait for CPUs", "fewer ranks");
     if (argc > 1) {
         char *text = page_of(one_slow);
         CHECK_EQUAL(output_file_write(argv[1], text, strlen(text)), 0);

@@ -122,7 +122,7 @@ static struct cause cause_of_common_waiting(const struct report *report)
 {
     if (report->crowded)
         return (struct cause){"The ranks wait for CPUs",
-                              "Much of that is for ranks that have no CPU at the time."};
+                              "Run fewer ranks on each host, or stop other programs there."};
     if (waits_are_brief(report))
         return (struct cause){
             "The latency of many messages limits this job",
@@ -195,7 +195,7 @@ void findings_write(FILE *out, const struct report *report, const struct finding
     if (report->costliest_count > 0)
         explain_costliest_site(out, report);
     if (report->crowded)
-        fputs("<p class=note>Ranks outnumber CPUs, so these times include waiting for a CPU.</p>\n",
+        fputs("<p class=note>Ranks compete for CPUs, so these times include waiting for one.</p>\n",
               out);
     if (report->overlapped)
         fputs("<p class=note>Calls overlap, from threads or callbacks. A rank counts as computing "

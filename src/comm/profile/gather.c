@@ -70,7 +70,6 @@ static void summarize(struct delivery *own)
     traffic_summarize(&summary->traffic);
     summary->event_count = timeline.count;
     summary->resolution = timeline.resolution;
-    summary->crowded = boot_job.crowded;
     gethostname(summary->host, sizeof summary->host - 1);
     for (int64_t number = 0; number < summary->site_count; number++)
         record_summarize_site(number, &own->sites[number]);

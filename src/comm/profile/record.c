@@ -15,6 +15,9 @@ enum { SLOT_BITS = 14, SLOTS = 1 << SLOT_BITS };
 /* A program that tests again within this time has done nothing in between but wait. */
 enum { POLLING_GAP = MICROSECOND };
 
+/* A rank lacks CPUs if it waits for one for more than a tenth of its run. */
+enum { CROWDED_PART = 10 };
+
 struct site {
     const char *function;
     const void *caller;
@@ -27,17 +30,30 @@ static struct site_table {
     struct site sites[SITE_LIMIT];
 } * table;
 
-static int64_t started, stopped;
+static int64_t started, stopped, without_cpu_before;
 static int open_calls;
 static bool overlapped;
 static int64_t inside_since, time_inside; /* with at least one call open */
 static int64_t end_of_vain_call;          /* 0 unless the latest call found nothing to do */
+
+/* How long the main thread has been ready to run but had no CPU; 0 if the kernel does not say. */
+static int64_t time_without_cpu(void)
+{
+    long long time = 0;
+    FILE *file = fopen("/proc/self/schedstat", "re");
+    if (!file)
+        return 0;
+    int found = fscanf(file, "%*s %lld", &time);
+    fclose(file);
+    return found == 1 ? time : 0;
+}
 
 int record_start(void)
 {
     table = calloc(1, sizeof *table);
     if (!table)
         return fail_no_memory("the profile");
+    without_cpu_before = time_without_cpu();
     started = clock_now();
     return 0;
 }
@@ -128,6 +144,7 @@ void record_summarize(struct rank_summary *summary)
     summary->waiting = (int64_t)(share_waiting * (double)time_inside);
     summary->transfer = time_inside - summary->waiting;
     summary->site_count = table->count;
+    summary->crowded = time_without_cpu() - without_cpu_before > (stopped - started) / CROWDED_PART;
     summary->overlapped = overlapped;
 }
 

@@ -55,7 +55,7 @@ struct rank_summary {
     struct traffic traffic;
     int64_t site_count, event_count;
     int64_t resolution; /* of its timeline */
-    int32_t crowded;    /* see boot_job */
+    int32_t crowded;    /* it often had to wait for a CPU */
     int32_t overlapped; /* it was in several calls at once */
     char host[HOST_NAME_SIZE];
 };
