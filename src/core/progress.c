@@ -132,7 +132,7 @@ void progress_yield(void)
 /* The stage that nearly every wait ends in: no clock, and no system call. */
 static ALWAYS_INLINE bool spin(progress_condition *condition, void *argument)
 {
-    int patience = boot_job.crowded | has_rivals ? 1 : POLLS_BEFORE_YIELDING;
+    int patience = (boot_job.crowded | has_rivals) ? 1 : POLLS_BEFORE_YIELDING;
     for (int vain_polls = 0; vain_polls < patience;) {
         bool thorough = count_poll() % POLLS_PER_CLOCK_CHECK == 0 && thorough_poll_is_due();
         vain_polls = poll_once(thorough) ? 0 : vain_polls + 1;

@@ -1,4 +1,4 @@
-/* Connecting to a peer by all promising routes at once, and the caller's side of the handshake.
+/* Connecting to a peer by one route, and the caller's side of the handshake.
  *
  * Only the callee's kernel is held to time limits. The callee answers when it next calls MPI, which
  * may be hours away, or it may be stopped. Another program that accepts a call and says nothing is
@@ -9,12 +9,10 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    RESERVE_DELAY = 100 * MILLISECOND,
     SHORTEST_PAUSE = MILLISECOND,
     LONGEST_PAUSE = 250 * MILLISECOND,
     LEISURELY_PAUSE = 2 * SECOND, /* while other rails work */
@@ -22,24 +20,14 @@ enum {
     EXCUSE_LIMIT = 100,
 };
 
-static bool is_ringing(const struct tcp_call *call)
-{
-    return call->state != TCP_CALL_WAITING && call->state != TCP_CALL_OVER;
-}
-
 static void enter(struct tcp_call *call, enum tcp_call_state state)
 {
-    tcp.calls_ringing -= is_ringing(call);
+    tcp.calls_ringing -= tcp_call_is_ringing(call);
     call->state = state;
-    tcp.calls_ringing += is_ringing(call);
+    tcp.calls_ringing += tcp_call_is_ringing(call);
     tcp_timer_cancel(&call->timer);
-    if (!is_ringing(call))
+    if (!tcp_call_is_ringing(call))
         tcp_watch_close(&call->watch);
-}
-
-static struct tcp_call *call_at(const struct list *link)
-{
-    return CONTAINER_OF(link, struct tcp_call, link);
 }
 
 /* Without an outcome, errno tells it. */
@@ -57,7 +45,7 @@ static void end_call(struct tcp_call *call, const char *outcome)
         tcp_peer_doubt(call->peer);
 }
 
-static void wait_for_turn(struct tcp_call *call, int64_t pause)
+void tcp_call_wait(struct tcp_call *call, int64_t pause)
 {
     enter(call, TCP_CALL_WAITING);
     tcp_timer_set(&call->timer, pause);
@@ -74,7 +62,7 @@ static void call_again(struct tcp_call *call, const char *outcome)
     int64_t pause = MIN(SHORTEST_PAUSE + call->paused, urgent ? LONGEST_PAUSE : LEISURELY_PAUSE);
     call->paused += pause;
     note_outcome(call, outcome);
-    wait_for_turn(call, pause);
+    tcp_call_wait(call, pause);
 }
 
 /* Something answers, but not the peer. Where the peer used to be, that means that it is gone. */
@@ -100,7 +88,7 @@ static void note_no_connection(struct tcp_call *call, const char *outcome)
     } else if (call->route.local && !call->peer->joined) {
         /* The source address that we chose may be what the peer has no route to. */
         call->route.local = NULL;
-        wait_for_turn(call, 0);
+        tcp_call_wait(call, 0);
     } else {
         end_call(call, outcome);
         if (call->neighbour && !refused) /* the rail may be down for now */
@@ -279,13 +267,13 @@ static bool has_connected(const struct tcp_call *call)
 static bool interface_is_greeted(const struct tcp_peer *peer, int interface)
 {
     LIST_FOR_EACH (item, &peer->calls)
-        if (call_at(item)->state == TCP_CALL_GREETED &&
-            call_at(item)->route.remote.interface == interface)
+        if (tcp_call_at(item)->state == TCP_CALL_GREETED &&
+            tcp_call_at(item)->route.remote.interface == interface)
             return true;
     return false;
 }
 
-static void dial(struct tcp_call *call)
+void tcp_call_dial(struct tcp_call *call)
 {
     if (!tcp_peer_lacks(call->peer, call->ends)) {
         end_call(call, "not needed");
@@ -315,14 +303,14 @@ static void revive(struct tcp_call *call)
         return;
     call->route.local = call->neighbour;
     call->ends = (struct tcp_ends){call->neighbour->interface, call->route.remote.interface};
-    dial(call);
+    tcp_call_dial(call);
 }
 
 static void expire(struct tcp_timer *timer)
 {
     struct tcp_call *call = CONTAINER_OF(timer, struct tcp_call, timer);
     if (call->state == TCP_CALL_WAITING)
-        dial(call);
+        tcp_call_dial(call);
     else if (call->state == TCP_CALL_OVER)
         revive(call);
     else if (call->state == TCP_CALL_GREETED)
@@ -333,8 +321,7 @@ static void expire(struct tcp_timer *timer)
         note_no_connection(call, "no answer");
 }
 
-/* NULL if memory has run out. */
-static struct tcp_call *add_call(struct tcp_peer *peer, const struct tcp_route *route)
+struct tcp_call *tcp_call_create(struct tcp_peer *peer, const struct tcp_route *route)
 {
     struct tcp_call *call = malloc(sizeof *call);
     if (!call)
@@ -349,94 +336,8 @@ static struct tcp_call *add_call(struct tcp_peer *peer, const struct tcp_route *
     return call;
 }
 
-void tcp_calls_start(struct tcp_peer *peer)
+void tcp_call_destroy(struct tcp_call *call)
 {
-    struct tcp_plan plan;
-    tcp_plan_routes(&tcp.card, &peer->card, &plan);
-    for (int i = 0; i < plan.route_count; i++) {
-        if (!add_call(peer, &plan.routes[i])) {
-            tcp_calls_stop(peer);
-            tcp_peer_doubt(peer);
-            return;
-        }
-    }
-    LIST_FOR_EACH (item, &peer->calls) {
-        if (call_at(item)->route.reserve)
-            wait_for_turn(call_at(item), RESERVE_DELAY);
-        else
-            dial(call_at(item));
-    }
-}
-
-static struct tcp_call *find_reopening(const struct tcp_peer *peer, const struct tcp_route *route)
-{
-    LIST_FOR_EACH (item, &peer->calls) {
-        struct tcp_call *call = call_at(item);
-        if (call->reopening && call->route.local == route->local &&
-            tcp_address_equal(&call->route.remote, &route->remote))
-            return call;
-    }
-    return NULL;
-}
-
-bool tcp_calls_reopen(struct tcp_peer *peer, const struct tcp_route *route, struct tcp_ends ends)
-{
-    struct tcp_call *call = find_reopening(peer, route);
-    if (!call)
-        call = add_call(peer, route);
-    if (!call)
-        return false;
-    call->reopening = true;
-    call->ends = ends;
-    call->outcome = "no answer";
-    if (!is_ringing(call))
-        call->state = TCP_CALL_WAITING;
-    /* The other broken routes may be all that is left now. */
-    LIST_FOR_EACH (item, &peer->calls) {
-        call_at(item)->paused = 0;
-        if (call_at(item)->reopening && call_at(item)->state == TCP_CALL_WAITING)
-            wait_for_turn(call_at(item), 0);
-    }
-    return true;
-}
-
-void tcp_calls_stop(struct tcp_peer *peer)
-{
-    while (!list_is_empty(&peer->calls)) {
-        struct tcp_call *call = call_at(list_pop(&peer->calls));
-        enter(call, TCP_CALL_OVER);
-        free(call);
-    }
-}
-
-bool tcp_calls_are_over(const struct tcp_peer *peer)
-{
-    LIST_FOR_EACH (item, &peer->calls)
-        if (call_at(item)->state != TCP_CALL_OVER)
-            return false;
-    return true;
-}
-
-bool tcp_calls_are_accepted(const struct tcp_peer *peer)
-{
-    LIST_FOR_EACH (item, &peer->calls) {
-        const struct tcp_call *call = call_at(item);
-        if (call->reopening && is_ringing(call) && call->state != TCP_CALL_CONNECTING)
-            return true;
-    }
-    return false;
-}
-
-void tcp_calls_describe(const struct tcp_peer *peer, char *text, size_t room)
-{
-    size_t used = 0;
-    snprintf(text, room, "nothing (out of memory)");
-    LIST_FOR_EACH (item, &peer->calls) {
-        const struct tcp_call *call = call_at(item);
-        char address[TCP_ADDRESS_TEXT_SIZE];
-        if (call->reopening == peer->joined && used < room)
-            used += (size_t)snprintf(text + used, room - used, "%s%s (%s)", used ? ", " : "",
-                                     tcp_address_text(&call->route.remote, address),
-                                     call->outcome ? call->outcome : strerror(call->error));
-    }
+    enter(call, TCP_CALL_OVER);
+    free(call);
 }

@@ -259,7 +259,7 @@ bool tcp_peer_has_room(const struct tcp_peer *peer, struct tcp_ends ends)
 {
     int taken = peer->link_count;
     LIST_FOR_EACH (item, &peer->calls) {
-        const struct tcp_call *call = CONTAINER_OF(item, struct tcp_call, link);
+        const struct tcp_call *call = tcp_call_at(item);
         if (call->state != TCP_CALL_RESPONDED || tcp_peer_has_lower_name(peer))
             continue;
         if (share_an_interface(call->ends, ends))

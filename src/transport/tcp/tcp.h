@@ -127,7 +127,7 @@ struct tcp_outage {
     struct list link;       /* among all outages, while there are such chunks */
     struct tcp_timer timer; /* ticks while the peer has no link */
     int64_t ticked_at, duration;
-    int fruitless_links; /* in a row, that were the only one and stalled on their first chunk */
+    int fruitless_links;    /* in a row, that were the only one and stalled on their first chunk */
     struct tcp_route route; /* of the latest link that broke */
     bool untold;            /* the user has yet to hear of that */
 };
@@ -190,11 +190,27 @@ static inline struct tcp_rail *tcp_rail_of(struct weft_endpoint *endpoint)
     return CONTAINER_OF(endpoint, struct tcp_rail, endpoint);
 }
 
+static inline struct tcp_call *tcp_call_at(const struct list *link)
+{
+    return CONTAINER_OF(link, struct tcp_call, link);
+}
+
+static inline bool tcp_call_is_ringing(const struct tcp_call *call)
+{
+    return call->state != TCP_CALL_WAITING && call->state != TCP_CALL_OVER;
+}
+
 /* listener.c: the callee's side of the handshake. Opening fills in the card's port. */
 bool tcp_listener_open(char reason[WEFT_REASON_SIZE]);
 void tcp_listener_close(void);
 
-/* call.c: the caller's side. */
+/* call.c: the caller's side. A new call is last among its peer's, or NULL if memory has run out. */
+struct tcp_call *tcp_call_create(struct tcp_peer *peer, const struct tcp_route *route);
+void tcp_call_dial(struct tcp_call *call);
+void tcp_call_wait(struct tcp_call *call, int64_t pause); /* and then dial */
+void tcp_call_destroy(struct tcp_call *call);             /* once it is out of that list */
+
+/* calls.c */
 void tcp_calls_start(struct tcp_peer *peer);
 /* Calls by the route of a link that broke. False if memory has run out. */
 bool tcp_calls_reopen(struct tcp_peer *peer, const struct tcp_route *route, struct tcp_ends ends);
