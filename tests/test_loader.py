@@ -140,21 +140,16 @@ def test_programs_are_told_that_gpu_memory_is_not_supported(weft, soname, kinds)
     )
 
 
-@pytest.mark.parametrize(
-    ("soname", "name"),
-    [("libmpi.so.12", "MPIX_Isend_enqueue"), ("libmpi.so.40", "OMPI_Affinity_str")],
-)
-def test_a_peers_extension_loads_and_is_refused(weft, soname, name):
-    other = library(weft, soname, f"void MPI_Init(void) {{}} void {name}(void) {{}}")
+def test_a_call_for_gpu_streams_loads_and_finds_none(weft):
+    name = "MPIX_Isend_enqueue"
+    other = library(weft, "libmpi.so.12", f"void MPI_Init(void) {{}} void {name}(void) {{}}")
     source = f"""int MPI_Init(void *, void *), {name}(void);
         int main(void) {{ MPI_Init(0, 0); {name}(); }}"""
     program = linked_to(weft, other, "-Wl,-z,now", source=source)
-    report = weft.run(weft.command("weft"), "info", program).stdout
-    assert report.endswith(f"refused   {name} gives an error if it is called\n")
     result = weft.mpiexec("-n", 1, program, status=None)
     assert result.returncode != 0
     assert name in result.stderr
-    assert "another MPI's extension" in result.stderr
+    assert "no communicator has a GPU stream" in result.stderr
 
 
 def test_the_abi_is_found_through_another_library(weft):

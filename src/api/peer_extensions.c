@@ -1,24 +1,7 @@
-/* The functions outside the standard that programs built for MPICH or Open MPI import. */
-#include "base/peer_extensions.h"
-
+/* The peers' extensions for GPUs, which answer as they do in a peer that was built without any. */
 #include "api/entry.h"
 
 #ifndef ABI_STANDARD
-
-static int refuse(const char *name, const void *caller)
-{
-    entry_begin(name, caller);
-    return entry_fail(fail(WEFT_ERR_UNSUPPORTED_OPERATION,
-                           "this is another MPI's extension, which Weft does not have; turn off "
-                           "the program's option that uses it"),
-                      name, OBJECT_COMM, (uintptr_t)MPI_COMM_WORLD);
-}
-
-#define REFUSED(name)                                                                              \
-    EXPORT int name(void)                                                                          \
-    {                                                                                              \
-        return refuse(#name, __builtin_return_address(0));                                         \
-    }
 
 /* Programs ask before they pass memory that is on a GPU. Weft takes only the host's. */
 #define NO_GPU(kind)                                                                               \
@@ -30,10 +13,8 @@ static int refuse(const char *name, const void *caller)
 NO_GPU(cuda)
 
 #ifdef ABI_OPENMPI
-OPENMPI_REFUSED(REFUSED)
 NO_GPU(rocm)
 #else
-MPICH_REFUSED(REFUSED)
 NO_GPU(hip)
 NO_GPU(ze)
 
@@ -43,6 +24,29 @@ EXPORT int MPIX_GPU_query_support(int gpu_type, int *is_supported)
     *is_supported = false;
     return MPI_SUCCESS;
 }
+
+static int fail_for_lack_of_stream(const char *name, const void *caller)
+{
+    entry_begin(name, caller);
+    return entry_fail(fail(WEFT_ERR_OTHER, "no communicator has a GPU stream, as Weft takes only "
+                                           "host memory; turn off the program's use of streams"),
+                      name, OBJECT_COMM, (uintptr_t)MPI_COMM_WORLD);
+}
+
+/* These are errors unless the communicator has a GPU stream. PETSc does not load without them. */
+#define ON_GPU_STREAM(name)                                                                        \
+    EXPORT int MPIX_##name(void)                                                                   \
+    {                                                                                              \
+        return fail_for_lack_of_stream("MPIX_" #name, __builtin_return_address(0));                \
+    }
+
+ON_GPU_STREAM(Allreduce_enqueue)
+ON_GPU_STREAM(Irecv_enqueue)
+ON_GPU_STREAM(Isend_enqueue)
+ON_GPU_STREAM(Recv_enqueue)
+ON_GPU_STREAM(Send_enqueue)
+ON_GPU_STREAM(Wait_enqueue)
+ON_GPU_STREAM(Waitall_enqueue)
 #endif
 
 #endif

@@ -1,7 +1,6 @@
 #include "cli/loader/survey.h"
 
 #include "base/error.h"
-#include "base/peer_extensions.h"
 #include "cli/common/prefix.h"
 #include "cli/loader/environment.h"
 
@@ -180,26 +179,15 @@ static void sort_out_symbols(const struct survey *survey, struct names *imported
     qsort(defined->items, defined->count, sizeof(char *), compare_names);
 }
 
-static bool is_refused(const char *name)
-{
-#define NAME(function) #function,
-    static const char *const refused[] = {MPICH_REFUSED(NAME) OPENMPI_REFUSED(NAME)};
-    for (size_t i = 0; i < COUNT_OF(refused); i++)
-        if (strcmp(name, refused[i]) == 0)
-            return true;
-    return false;
-}
-
 static int find_missing_symbols(struct survey *survey)
 {
     size_t total = 1;
     for (size_t i = 0; i < survey->file_count; i++)
         total += survey->files[i].is_found ? elf_symbols(&survey->files[i].elf).count : 0;
-    survey->missing = calloc(3 * total, sizeof(char *));
+    survey->missing = calloc(2 * total, sizeof(char *));
     if (!survey->missing)
         return fail_no_memory("a list of symbols");
     struct names imported = {survey->missing, 0}, defined = {survey->missing + total, 0};
-    survey->refused = survey->missing + 2 * total;
     sort_out_symbols(survey, &imported, &defined);
 
     const char *previous = "";
@@ -211,8 +199,6 @@ static int find_missing_symbols(struct survey *survey)
         survey->imported_count++;
         if (!bsearch(&name, defined.items, defined.count, sizeof name, compare_names))
             survey->missing[survey->missing_count++] = name;
-        else if (is_refused(name))
-            survey->refused[survey->refused_count++] = name;
     }
     return 0;
 }

@@ -20,8 +20,6 @@ struct survey {
     size_t imported_count;       /* distinct MPI symbols that the files import */
     const char **missing;        /* those of them that nothing defines, sorted */
     size_t missing_count;
-    const char **refused; /* those that Weft defines only to give an error, sorted */
-    size_t refused_count;
 };
 
 /* `program` is a real path. Call survey_free() even after an error. */

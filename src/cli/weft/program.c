@@ -61,8 +61,6 @@ static bool print_survey(const struct survey *survey)
                survey->imported_count);
     for (size_t i = 0; i < survey->missing_count; i++)
         printf("          %s\n", survey->missing[i]);
-    for (size_t i = 0; i < survey->refused_count; i++)
-        printf("refused   %s gives an error if it is called\n", survey->refused[i]);
     return all_found && survey->missing_count == 0;
 }
 
