@@ -181,10 +181,15 @@ def test_report_leaves_the_job_running(weft, mistakes):
 
 def test_off_is_silent_and_a_timeout_says_where_the_ranks_were(weft, mistakes):
     env = HASTY | {"WEFT_DEADLOCK": "off"}
-    result = weft.mpiexec("--timeout", 1, "-n", 2, mistakes, "wrong_tag", env=env, status=124)
-    assert "deadlock" not in result.stderr
-    # On a loaded machine the ranks may not have come that far.
-    assert re.search("timed out.*\n(.*at that moment:\n  rank|$)", result.stderr)
+    expected = f"  rank 1 waits {RECEIVE} rank 0 with tag 7531 {WORLD}\n"
+    for limit in (1, 4, 16):  # on a loaded machine the ranks may not come that far at once
+        command = ["--timeout", limit, "-n", 2, mistakes, "wrong_tag"]
+        report = weft.mpiexec(*command, env=env, status=124).stderr
+        if expected in report:
+            break
+    assert re.match(".*timed out.*\n.*at that moment:\n", report)
+    assert expected in report
+    assert "deadlock" not in report
 
 
 @pytest.mark.parametrize(
@@ -202,8 +207,14 @@ def test_a_suspected_deadlock_is_told_once_and_left_running(weft, mistakes, case
         assert job.returncode == 0
 
 
+def test_ranks_that_compute_between_their_tests_are_not_suspected(weft, mistakes):
+    assert weft.mpiexec("-n", 2, mistakes, "busy_polling", env=HASTY).stderr == ""
+
+
 def test_a_stopped_rank_with_a_message_on_its_way(weft, mistakes):
-    with weft.start(weft.command("mpiexec"), "-n", 2, mistakes, "stopped_receiver", env=HASTY) as job:
+    with weft.start(
+        weft.command("mpiexec"), "-n", 2, mistakes, "stopped_receiver", env=HASTY
+    ) as job:
         stopped = int(job.stdout.readline().split()[1])
         time.sleep(0.4)
         os.kill(stopped, signal.SIGCONT)

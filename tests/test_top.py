@@ -22,8 +22,9 @@ def look(weft, pid, until):
         assert time.monotonic() < deadline, job
 
 
-def others_wait(ranks):
-    return all(rank["waits"] and rank["share_in_mpi"] == 1 for rank in ranks[1:])
+def has_settled(ranks):
+    others_wait = all(rank["waits"] and rank["share_in_mpi"] == 1 for rank in ranks[1:])
+    return others_wait and ranks[0]["queues"]["pending"] == 2
 
 
 @pytest.fixture(params=["one host", "two hosts"])
@@ -37,10 +38,10 @@ def slow_job(request, weft, mistakes):  # noqa: F811
 
 def test_each_rank_is_shown_and_the_job_goes_on(weft, slow_job):
     job, root_pid = slow_job
-    root, receiver, *others = look(weft, job.pid, others_wait)
+    root, receiver, *others = look(weft, job.pid, has_settled)
     assert (root["pid"], root["state"], root["share_in_mpi"]) == (root_pid, "outside", 0)
     assert (root["call"], root["source"]) == ("MPI_Recv", line_of("LAST"))
-    assert root["queues"] == {"pending": 2, "unexpected": root["queues"]["unexpected"], "backlog": 0}
+    assert root["queues"]["backlog"] == 0
     assert root["queues"]["unexpected"] >= 3
     assert (root["received"]["messages"], root["received"]["bytes"]) == (1, 1000)
     assert (receiver["state"], receiver["source"]) == ("waiting", line_of("RECEIVE"))
@@ -61,7 +62,7 @@ def test_each_rank_is_shown_and_the_job_goes_on(weft, slow_job):
 
 def test_ctrl_c_says_where_every_rank_was(weft, slow_job):
     job, _ = slow_job
-    look(weft, job.pid, others_wait)
+    look(weft, job.pid, has_settled)
     job.send_signal(signal.SIGINT)
     assert job.stderr.read().splitlines()[1:5] == [
         "weft: mpiexec: at that moment:",

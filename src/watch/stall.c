@@ -17,8 +17,13 @@ enum { TIME_PER_TEST = 100 * MICROSECOND, IDLE_SHARE = 10 };
 
 struct stall stall;
 static uint64_t activity_seen;
-static int64_t cpu_time_before;
-static uint32_t tests_before;
+
+/* As of the stall's first look. */
+static struct {
+    int64_t process_time, thread_time;
+    const struct lane_thread *thread;
+    uint32_t tests;
+} before;
 
 struct frames {
     uint32_t sent, handled;
@@ -46,10 +51,10 @@ uint32_t stall_frame_balance(void)
     return frames.sent - frames.handled;
 }
 
-static int64_t cpu_time(void)
+static int64_t cpu_time(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    clock_gettime(clock, &time);
     return (int64_t)time.tv_sec * SECOND + time.tv_nsec;
 }
 
@@ -77,15 +82,20 @@ bool stall_goes_on(const struct long_wait *test, int64_t now)
 void stall_look(const struct long_wait *test, int64_t now)
 {
     if (stall_goes_on(test, now) && stall.looks++ == 0) {
-        cpu_time_before = cpu_time();
-        tests_before = progress.tests;
+        before.process_time = cpu_time(CLOCK_PROCESS_CPUTIME_ID);
+        before.thread_time = cpu_time(CLOCK_THREAD_CPUTIME_ID);
+        before.thread = &lane_self;
+        before.tests = progress.tests;
     }
 }
 
-static bool is_computing(void)
+static bool is_computing(const struct long_wait *test)
 {
-    int64_t testing = (int64_t)(uint32_t)(progress.tests - tests_before) * TIME_PER_TEST;
-    return cpu_time() - cpu_time_before > testing + (clock_now() - stall.since) / IDLE_SHARE;
+    int64_t used = cpu_time(CLOCK_PROCESS_CPUTIME_ID) - before.process_time;
+    if (!test && before.thread == &lane_self) /* this thread has only waited */
+        used -= cpu_time(CLOCK_THREAD_CPUTIME_ID) - before.thread_time;
+    int64_t testing = (int64_t)(uint32_t)(progress.tests - before.tests) * TIME_PER_TEST;
+    return used > testing + (clock_now() - stall.since) / IDLE_SHARE;
 }
 
 /* Below MPI_THREAD_SERIALIZED the program has promised that its other threads stay out of MPI. */
@@ -148,7 +158,7 @@ void stall_account(const struct long_wait *test, struct account *account)
         .finalizing = needs.finalizing,
         .holds_sends = receiver >= 0,
         .under_way = needs.under_way || data_is_moving() || progress.running_tasks > 0,
-        .computing = is_computing(),
+        .computing = is_computing(test),
     };
     const struct call *call =
         &(test ? test : CONTAINER_OF(long_waits.all.next, struct long_wait, link))->call;

@@ -5,6 +5,7 @@
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -202,12 +203,14 @@ static void *send_late(void *unused)
 static void late_thread(void)
 {
     pthread_t thread;
-    CHECK(rank != 0 || pthread_create(&thread, NULL, send_late, NULL) == 0);
-    receive(next, 0, WORLD);
-    if (rank == 0)
+    if (rank == 0) {
+        CHECK_EQUAL(pthread_create(&thread, NULL, send_late, NULL), 0);
+        receive(1, 0, WORLD);
         pthread_join(thread, NULL);
-    else
+    } else {
+        receive(0, 0, WORLD);
         send(0, 0, WORLD);
+    }
 }
 
 static void *receive_too(void *unused)
@@ -278,6 +281,16 @@ static void slow_root(void)
     MPI_Barrier(WORLD); /* END */
 }
 
+/* Busy between its tests, as a rank that looks for work to steal is. */
+static void busy_polling(void)
+{
+    for (double end = MPI_Wtime() + 0.5; MPI_Wtime() < end;) {
+        for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 1000;)
+            continue;
+        MPI_Iprobe(next, 0, WORLD, &(int){0}, IGNORE);
+    }
+}
+
 static void ping_pong(void)
 {
     say_ready();
@@ -308,6 +321,7 @@ static const struct {
     CASE(late_thread, MULTIPLE),     CASE(waiting_threads, MULTIPLE),
     CASE(idle_thread, FUNNELED),     CASE(stopped_receiver, SINGLE),
     CASE(slow_root, SINGLE),         CASE(ping_pong, SINGLE),
+    CASE(busy_polling, SINGLE),
 };
 
 int main(int count, char **words)
