@@ -12,8 +12,9 @@
 
 #include <sys/stat.h>
 
-/* A loop that takes more CPU time than this for each test does something besides testing. */
-enum { TIME_PER_TEST = 100 * MICROSECOND, IDLE_SHARE = 10 };
+/* A loop that takes more CPU time than this does something besides testing. Other threads work if
+ * they take more than this share of the time. */
+enum { TIME_PER_TEST = 100 * MICROSECOND, TIME_PER_LOOK = 500 * MICROSECOND, IDLE_PERCENT = 5 };
 
 struct stall stall;
 static uint64_t activity_seen;
@@ -95,7 +96,8 @@ static bool is_computing(const struct long_wait *test)
     if (!test && before.thread == &lane_self) /* this thread has only waited */
         used -= cpu_time(CLOCK_THREAD_CPUTIME_ID) - before.thread_time;
     int64_t testing = (int64_t)(uint32_t)(progress.tests - before.tests) * TIME_PER_TEST;
-    return used > testing + (clock_now() - stall.since) / IDLE_SHARE;
+    int64_t idling = (clock_now() - stall.since) / 100 * IDLE_PERCENT;
+    return used > testing + (test ? stall.looks * TIME_PER_LOOK : idling);
 }
 
 /* Below MPI_THREAD_SERIALIZED the program has promised that its other threads stay out of MPI. */

@@ -285,7 +285,7 @@ static void slow_root(void)
 static void busy_polling(void)
 {
     for (double end = MPI_Wtime() + 0.5; MPI_Wtime() < end;) {
-        for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 1000;)
+        for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 400;)
             continue;
         MPI_Iprobe(next, 0, WORLD, &(int){0}, IGNORE);
     }
