@@ -102,7 +102,7 @@ int weft_win_get_group(struct window *win, struct group **group)
 static int first_with_memory(const struct window *window)
 {
     for (int rank = 0; rank < window->size; rank++)
-        if (window->members[rank].reachable && window->members[rank].size > 0)
+        if (window->members[rank].size > 0)
             return rank;
     return 0;
 }

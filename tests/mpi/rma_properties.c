@@ -40,6 +40,11 @@ static void test_attributes_and_names(void)
     CHECK_EQUAL(*(int *)attribute(win, MPI_WIN_CREATE_FLAVOR), MPI_WIN_FLAVOR_CREATE);
     CHECK_EQUAL(*(int *)attribute(win, MPI_WIN_MODEL), MPI_WIN_UNIFIED);
 
+    /* MPI_PROC_NULL stands for rank 0, whose part no other rank can reach. */
+    MPI_Aint bytes;
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &(int){0}, &(void *){NULL});
+    CHECK_EQUAL(bytes, rank == 0 ? sizeof memory : 0);
+
     MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, count_deletion, &key, &size);
     MPI_Win_set_attr(win, key, &rank);
     CHECK(attribute(win, key) == &rank);
