@@ -99,7 +99,7 @@ def test_finalize_waits_for_a_message_on_a_cut_rail(play):
 @pytest.mark.parametrize("steps", [[f"0 send {LONG}", "1 run sleep 50"], ["1 receive 8"]])
 def test_without_a_rail_the_peer_is_named(play, steps):
     cut = "0 run ip link set rail1 down; ip link set rail2 down"
-    errors = play(2, *CONNECT, cut, *steps, status=None, tcp_outage_time=1)
+    errors = play(2, *CONNECT, cut, *steps, status=None, tcp_outage_time=1, deadlock="off")
     assert re.search(
         r"no contact with rank \d: no rail from node\d to node\d has worked for 1 s, having tried "
         r"10.77.[12].\d \(.*\), 10.77.[12].\d",
