@@ -3,8 +3,9 @@
 
 #include "check.h"
 
-#include <mpi-ext.h>
 #include <mpi.h>
+/* Open MPI's needs mpi.h first. */
+#include <mpi-ext.h>
 
 #define CHECK_CLASS(call, expected) CHECK_EQUAL(class_of(call), expected)
 #define OK(call) CHECK_CLASS(call, MPI_SUCCESS)

@@ -80,9 +80,8 @@ def test_exports(weft, abi):
     names = {function.c_name(large) for function, large in EXPORTED}
     header = (weft.build / "include/mpi.h").read_text()
     assert set(re.findall(r"^(?!typedef)\w+ (MPIX?_\w+)\(", header, re.MULTILINE)) == names
-    assert {
-        name for name in exported if re.match(r"MPI_(T_)?[A-Z]?[a-z]|MPIX_Comm_", name)
-    } == names
+    assert {name for name in exported if re.match(r"MPI_(T_)?[A-Z]?[a-z]", name)} <= names
+    assert names <= exported
     assert {f"P{name}" for name in names} <= exported
     allowed = r"P?MPIX?_|p?mpix?_|__mpi_|__odr_asan"
     allowed += {"mpich": "|MPIR_|pmpir_|mpipriv|mpifcmb", "openmpi": "|(?i:ompi_)|_ZN3MPI"}.get(

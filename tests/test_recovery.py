@@ -137,7 +137,8 @@ def test_ranks_with_sessions_alone_need_not_all_have_started(weft):
                 return 1;
             MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
             MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-            int code = MPI_Comm_create_from_group(group, "", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
+            int code =
+                MPI_Comm_create_from_group(group, "", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
             puts(code == MPIX_ERR_PROC_FAILED ? "told" : "not told");
             MPI_Group_free(&group);
             return MPI_Session_finalize(&session);

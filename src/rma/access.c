@@ -151,7 +151,7 @@ static ALWAYS_INLINE int perform(struct window *window, const struct arguments *
         direct_access(window, &access);
     }
     if (request)
-        request_complete(request, 0);
+        request_complete(request, window->control ? window->failure : 0);
     return 0;
 }
 

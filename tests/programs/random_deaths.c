@@ -344,7 +344,9 @@ static bool attempt(MPI_Comm comm, bool tolerant)
 
 static void learn_doom(int argc, char **argv)
 {
-    world_rank = (int)strtol(getenv("PMI_RANK"), NULL, 10);
+    const char *own = getenv("PMI_RANK");
+    CHECK(own);
+    world_rank = (int)strtol(own, NULL, 10);
     for (int i = 1; i < argc; i++) {
         char *rest;
         if (strtol(argv[i], &rest, 10) != world_rank)
