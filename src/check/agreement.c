@@ -222,7 +222,8 @@ static struct intent buffers_of(const struct collective *call, const struct comm
 
 struct intent check_collective(struct collective call, struct comm *comm)
 {
-    if (finding_is_wanted(FINDING_TYPES) && !collective_is_refused(&call, comm))
+    if (finding_is_wanted(FINDING_TYPES) && !comm->closed_channels &&
+        !collective_is_refused(&call, comm))
         exchange_notes(&call, comm, site_here());
     return buffers_of(&call, comm);
 }

@@ -4,6 +4,7 @@
 #include "check/finding.h"
 #include "check/hold.h"
 #include "check/postmark.h"
+#include "p2p/interrupt.h"
 #include "p2p/message.h"
 
 #include <inttypes.h>
@@ -41,7 +42,8 @@ static void dropped(struct weft_peer *peer, struct stamp stamp, int tag, int64_t
 {
     const struct postmark *postmark = stamp.postmark;
     struct finding finding;
-    if (finding_begin(&finding, FINDING_MESSAGES, &postmark->place, NULL))
+    bool is_excused = channels_were_closed || processes.failures > 0;
+    if (!is_excused && finding_begin(&finding, FINDING_MESSAGES, &postmark->place, NULL))
         finding_report(&finding,
                        "rank %d never received the message of %" PRId64 " x %s with tag %d from "
                        "rank %d's %s; receive it before MPI_Finalize, and before its communicator "

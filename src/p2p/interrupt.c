@@ -9,6 +9,7 @@
 #include "p2p/transfer.h"
 
 struct interrupt_hooks interrupt_hooks;
+bool channels_were_closed;
 
 static void fail_posted(struct match_queues *queues, struct request *request, int error)
 {
@@ -18,6 +19,7 @@ static void fail_posted(struct match_queues *queues, struct request *request, in
 
 static void mark_closed(struct comm *comm, unsigned channels, int error)
 {
+    channels_were_closed = true;
     comm->closed_channels |= channels;
     if (error_class(comm->refusal) != WEFT_ERR_REVOKED)
         comm->refusal = error;

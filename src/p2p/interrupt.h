@@ -19,6 +19,9 @@ extern struct interrupt_hooks {
     void (*closed)(struct comm *comm); /* all of its channels are */
 } interrupt_hooks;
 
+/* Whether any channel has ever been closed, so that messages may be left over. */
+extern bool channels_were_closed;
+
 /* 0 while the channel is open. */
 static inline int channel_refusal(const struct comm *comm, enum channel channel)
 {
