@@ -67,9 +67,10 @@ def test_what_survivors_see(weft, deaths, scene):
     play(weft, deaths, scene)
 
 
-@pytest.mark.transports
-def test_a_spawned_process_takes_a_dead_ranks_place_and_dies_too(weft, deaths):
-    result = weft.mpiexec(*ULFM, "-n", 5, deaths, "replacement")
+@pytest.mark.parametrize("transport", ["shm", "tcp"])  # which watch other jobs' processes
+def test_a_spawned_process_takes_a_dead_ranks_place_and_dies_too(weft, deaths, transport):
+    variables = {"WEFT_TRANSPORTS": f"self,{transport}"}
+    result = weft.mpiexec(*ULFM, "-n", 5, deaths, "replacement", env=variables)
     assert sorted(result.stdout.split()) == ["0", "1", "3", "4"], result.stderr
 
 
