@@ -1,6 +1,7 @@
 /* Files as a whole: modes, sizes, hints, shared pointers, atomic mode, data representations,
  * errors and their handlers, and that nothing is left behind.
- * ranks: 1 3 */
+ * ranks: 1 3
+ * errs: handles */
 #include "errors.h"
 
 #include <dirent.h>

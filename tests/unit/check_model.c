@@ -24,8 +24,10 @@ static void compare(struct datatype *sent_type, const struct datatype **sent, in
 {
     const struct datatype **taken = signature_of(receiver, (int)(bytes / receiver->size) + 1);
     bool expected = true;
-    for (int at = 0; sent[at] && expected; at++)
+    for (int at = 0; sent[at] && expected; at++) {
+        CHECK(taken[at]);
         expected = sent[at]->family == taken[at]->family && sent[at]->format == taken[at]->format;
+    }
     struct unit unit = unit_of(sent_type);
     CHECK_EQUAL(signature_agrees(&unit, receiver->type, bytes), expected);
     *(expected ? &agreements : &disagreements) += 1;

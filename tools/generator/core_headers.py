@@ -41,7 +41,9 @@ def calls_header(functions: list[Function]) -> str:
     """Declares the core function of each entry, whether or not it is exported yet."""
     prototypes = [each.core_prototype("weft") for each in functions if each.has_core_function]
     for function in filter(is_described, functions):
-        prototypes.append(function.core_prototype("describe").replace("int", "struct collective", 1))
+        prototypes.append(
+            function.core_prototype("describe").replace("int", "struct collective", 1)
+        )
     return prototypes_header(prototypes, [])
 
 
