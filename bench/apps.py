@@ -44,7 +44,7 @@ run 300
 GROMACS = {
     "topol.top": '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spce.itp"\n'
     "[ system ]\nwater\n[ molecules ]\n",
-    "grompp.mdp": "nsteps=2000\ndt=0.002\ncoulombtype=PME\nrcoulomb=0.8\nrvdw=0.8\n"
+    "grompp.mdp": "nsteps=1500\ndt=0.002\ncoulombtype=PME\nrcoulomb=0.8\nrvdw=0.8\n"
     "gen-vel=yes\ngen-seed=1\n",
 }
 NWCHEM = """geometry
