@@ -106,6 +106,8 @@ def test_module_file(weft, prefix):
         (["_weft_mpiexec", "mpiexec", "--time"], "--timeout"),
         (["_weft_mpiexec", "mpiexec", "--pro"], "--profile"),
         (["_weft_mpiexec", "mpiexec", "--ch"], "--check"),
+        (["_weft_mpiexec", "mpiexec", "--with"], "--with-ft"),
+        (["_weft", "weft", "top", "--j"], "--json"),
         (["_weft_mpiexec", "mpiexec", "--set", "redirect_l"], "redirect_libraries="),
     ],
 )
@@ -119,6 +121,7 @@ def test_completion(weft, prefix, words, offer):
 
 def test_manual_pages_hold_the_commands_help(prefix):
     assert r"\-\-timeout" in (prefix / "share/man/man1/mpirun.1").read_text()
+    assert "weft top [" in (prefix / "share/man/man1/weft.1").read_text()
     assert "weft run PROGRAM" in (prefix / "share/man/man1/weft.1").read_text()
 
 
