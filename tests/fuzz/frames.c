@@ -5,10 +5,12 @@
 #include "boot/boot.h"
 #include "comm/calls.h"
 #include "comm/record.h"
+#include "comm/recovery/ballot.h"
 #include "core/lane.h"
 #include "datatype/calls.h"
 #include "datatype/op.h"
 #include "fuzz/support/mirror.h"
+#include "p2p/failure.h"
 #include "p2p/p2p.h"
 #include "p2p/transfer.h"
 #include "rma/calls.h"
@@ -16,14 +18,14 @@
 #include "rma/protocol.h"
 #include "transport/registry.h"
 
-enum { WITH_MESSAGES = 8, WITH_WINDOW = 16 }; /* besides the mirror's features */
+enum { WITH_MESSAGES = 8, WITH_WINDOW = 16, AS_PAIR = 32 }; /* besides the mirror's features */
 enum { INTS = 192, OPERATION_LIMIT = 64, WINDOW_INDEX = 1, POLL_LIMIT = 1000 };
 
 static struct datatype *integer, *strided;
 static int process;
 static struct weft_peer *peer;
-static struct comm *comm; /* whose only member is the peer, so that making a window sends nothing */
-static struct window *window;
+static struct comm *comm; /* of the peer, and then this process if AS_PAIR */
+static struct window *window; /* of the peer alone, so that making it sends nothing */
 static struct request requests[OPERATION_LIMIT];
 static void *buffers[OPERATION_LIMIT];
 static int request_count, buffer_count;
@@ -108,8 +110,9 @@ static void begin(uint8_t setting)
     struct group *group;
     mirror.features = setting;
     CHECK_EQUAL(peer_get(process, &peer), 0);
-    CHECK_EQUAL(group_from_range(process, 1, 1, NULL, &group), 0);
-    group->rank = 0;
+    int members = (setting & (AS_PAIR | WITH_WINDOW)) == AS_PAIR ? 2 : 1;
+    CHECK_EQUAL(group_from_range(process, -process, members, NULL, &group), 0);
+    group->rank = members - 1;
     CHECK_EQUAL(comm_open(errhandler_predefined(WEFT_ERRORS_RETURN), false, &comm), 0);
     comm_set_groups(comm, group, group);
     group_release(group);
@@ -130,7 +133,7 @@ static void settle(void)
  * instead, so it is made to look like a death. */
 static void end(void)
 {
-    int death = fail(WEFT_ERR_PROC_ABORTED, "the input has ended");
+    int death = fail(failure_class(), "the input has ended");
     wire_fail_peer(peer, death);
     peer->error = death;
     while (progress_poll(true))
@@ -153,6 +156,7 @@ static void end(void)
     free(peer);
     processes.peers[process] = NULL;
     processes.failures = 0;
+    processes.first_failed = processes.last_failed = NULL;
 }
 
 static void deliver(struct record record, const uint8_t *header, const uint8_t *data)
@@ -214,13 +218,26 @@ bool fuzz_one(const uint8_t *bytes, size_t size)
     return accepted;
 }
 
+static void send_recovery_frames(void)
+{
+    struct roster_header header = roster_header_for(comm, 0, 0);
+    struct letter *vote = vote_create(comm);
+    header = roster_answer(&header, 0);
+    roster_send(peer, FRAME_REVOCATION, &header, NULL);
+    letter_send(peer, header, 0, vote);
+    free(vote);
+}
+
 static void record_seed(uint8_t setting)
 {
     static struct draft draft;
     draft_add(&draft, &setting, 1);
     mirror.recording = &draft;
     begin(setting);
-    CHECK(play(draft.bytes, &draft.size));
+    if (setting & AS_PAIR)
+        send_recovery_frames();
+    else
+        CHECK(play(draft.bytes, &draft.size));
     mirror.recording = NULL;
     end();
     draft_finish(&draft);
@@ -251,4 +268,5 @@ void fuzz_start(void)
         record_seed(rails[i] | WITH_MESSAGES);
         record_seed(rails[i] | WITH_WINDOW);
     }
+    record_seed(AS_PAIR);
 }

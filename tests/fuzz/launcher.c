@@ -74,6 +74,9 @@ static void seed_tree(void)
     say(MESSAGE_VANISHED, 5, PARTY_LAUNCHER, NULL, 0);
     say(MESSAGE_ENDED, 5, PARTY_LAUNCHER, &(struct ending){SIGSEGV, PHASE_ACTIVE},
         sizeof(struct ending));
+    say(MESSAGE_FINDING, 2, PARTY_LAUNCHER, "12345678mistake", 15);
+    say_number(MESSAGE_UNREACHABLE, 2, PARTY_LAUNCHER, 4);
+    say(MESSAGE_HOSTS_LOST, PARTY_LAUNCHER, PARTY_LAUNCHER, "\2\0\0\0\3\0\0\0why", 11);
     say_number(MESSAGE_ABORT, 2, PARTY_LAUNCHER, 3);
     say(MESSAGE_FAILURE, PARTY_LAUNCHER, PARTY_LAUNCHER, "\1\0\0\0reason", 10);
     draft_finish(&draft);
@@ -82,6 +85,10 @@ static void seed_tree(void)
     say(MESSAGE_BARRIER_PASSED, PARTY_LAUNCHER, PARTY_AGENTS, NULL, 0);
     say(MESSAGE_INPUT, PARTY_LAUNCHER, 2, "text", 4);
     say(MESSAGE_FETCH, 0, 3, NULL, 0);
+    say_number(MESSAGE_EXPEL, PARTY_LAUNCHER, 3, 0);
+    say_number(MESSAGE_CENSUS, PARTY_LAUNCHER, PARTY_AGENTS, 1);
+    say(MESSAGE_DEPARTURES, PARTY_LAUNCHER, PARTY_AGENTS, &(struct departure){4, true},
+        sizeof(struct departure));
     say_number(MESSAGE_HOLD, PARTY_LAUNCHER, PARTY_AGENTS, 0);
     say_number(MESSAGE_SIGNAL, PARTY_LAUNCHER, PARTY_AGENTS, SIGUSR1);
     say_number(MESSAGE_STOP, PARTY_LAUNCHER, PARTY_AGENTS, SIGTERM);
@@ -110,6 +117,7 @@ void fuzz_start(void)
     say(MESSAGE_BARRIER, 1, PARTY_LAUNCHER, NULL, 0);
     say(MESSAGE_FETCH, 1, 0, NULL, 0);
     say(MESSAGE_FETCH, 1, 5, NULL, 0);
+    say(MESSAGE_RELAY, 1, 0, "words", 5);
     say_number(MESSAGE_ABORT, 1, PARTY_LAUNCHER, 3);
     say_number(MESSAGE_FINALIZED, 1, 1, true);
     draft_finish(&draft);
@@ -199,6 +207,7 @@ bool fuzz_one(const uint8_t *bytes, size_t size)
         return decode_job(bytes + 1, size - 1);
     job.host = speech == LAUNCHER_TO_AGENT;
     job.hosts_end = HOSTS;
+    job.options.fault_tolerant = *bytes / SPEECHES % 2 == 0;
     ranks = (struct ranks){local_ranks, RANKS_PER_HOST};
     for (int i = 0; i < RANKS_PER_HOST; i++)
         local_ranks[i] = (struct rank){.number = job.host * RANKS_PER_HOST + i};

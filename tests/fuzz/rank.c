@@ -1,5 +1,6 @@
 /* What a rank hears from the agent of Weft's own launcher. */
 #include "boot/contact.h"
+#include "boot/fate.h"
 #include "boot/hex.h"
 #include "boot/protocol.h"
 #include "fuzz/support/boot.h"
@@ -22,7 +23,7 @@ int connect(int descriptor, __CONST_SOCKADDR_ARG address, socklen_t size)
 
 static void add_envelope(struct draft *draft, enum message_type type, size_t size)
 {
-    draft_add(draft, &(struct envelope){type, size, PARTY_LAUNCHER, 1}, sizeof(struct envelope));
+    draft_add(draft, &(struct envelope){type, size, 0, 1}, sizeof(struct envelope));
 }
 
 static void seed_with_hosts(int host_count)
@@ -35,7 +36,8 @@ static void seed_with_hosts(int host_count)
                               .host_count = host_count,
                               .local_rank = 1,
                               .local_size = (int)COUNT_OF(host_of) / host_count,
-                              .first_cpu = -1};
+                              .fault_tolerant = host_count > 1,
+.first_cpu = -1};
     add_envelope(&draft, MESSAGE_WELCOME, sizeof welcome + table_size);
     draft_add(&draft, &welcome, sizeof welcome);
     draft_add(&draft, host_of, table_size);
@@ -43,6 +45,10 @@ static void seed_with_hosts(int host_count)
     add_envelope(&draft, MESSAGE_CARD, strlen("a card"));
     draft_add(&draft, "a card", strlen("a card"));
     add_envelope(&draft, MESSAGE_BARRIER_PASSED, 0);
+    add_envelope(&draft, MESSAGE_RELAY, strlen("words"));
+    draft_add(&draft, "words", strlen("words"));
+    add_envelope(&draft, MESSAGE_DEPARTURES, sizeof(struct departure));
+    draft_add(&draft, &(struct departure){2, true}, sizeof(struct departure));
     if (!boot_job.size) { /* makes the method known to boot.c */
         agent = fuzz_socket(draft.bytes, draft.size);
         CHECK_EQUAL(boot_start(), 0);
@@ -64,5 +70,7 @@ void fuzz_start(void)
 bool fuzz_one(const uint8_t *bytes, size_t size)
 {
     agent = fuzz_socket(bytes, size);
+    free(fates.dead);
+    fates = (struct fates){0};
     return boot_from(&boot_own);
 }

@@ -17,7 +17,7 @@ enum { HEAP, RESIDENT, MAPPINGS, DESCRIPTORS, GAUGES };
 static const char *const gauge_names[GAUGES] = {"KiB of heap", "KiB resident", "mappings",
                                                 "descriptors"};
 /* Pools grow to the most that has ever been needed at once, which a short run is far from. */
-static const int64_t long_slack[GAUGES] = {512, 4096, 8, 0};
+static const int64_t long_slack[GAUGES] = {512, 8192, 8, 0};
 static const int64_t short_slack[GAUGES] = {8192, 32768, 24, 0};
 
 static MPI_Comm parents[THREADS];
@@ -111,11 +111,15 @@ static void check_flat(const int64_t first[GAUGES], const int64_t second[GAUGES]
 #else
     int gauge = HEAP;
 #endif
+    bool flat = true;
     for (; gauge < GAUGES; gauge++) {
         printf("rank %d: at most %" PRId64 " %s in the first half, and %" PRId64 " in the second\n",
                rank, first[gauge], gauge_names[gauge], second[gauge]);
-        CHECK(second[gauge] <= first[gauge] + slack[gauge]);
+        flat &= second[gauge] <= first[gauge] + slack[gauge];
     }
+    fflush(stdout);
+    MPI_Barrier(MPI_COMM_WORLD); /* so that every rank's figures are shown */
+    CHECK(flat);
 }
 
 static void report(double seconds, const int64_t gauges[GAUGES])

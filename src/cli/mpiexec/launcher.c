@@ -34,7 +34,6 @@ static int interruption;   /* the signal that ends the job, if one does */
 static int64_t interrupted_at;
 static int ended_well;
 static int in_barrier, excused;
-static bool *has_entered; /* the barrier, by rank */
 static int first_to_end = NOBODY;
 static bool first_to_end_used_mpi;
 
@@ -96,18 +95,27 @@ static void check_barrier(void)
                    first_to_end_used_mpi ? "after MPI_Finalize" : "without calling MPI_Init");
 }
 
+/* Who has entered the barrier, by rank. */
+static bool *entrants(void)
+{
+    static bool *table;
+    if (!table)
+        table = allocate(job.options.size, sizeof *table);
+    return table;
+}
+
 static void open_barrier_if_full(void)
 {
     if (in_barrier + excused < job.options.size)
         return;
     in_barrier = 0;
-    memset(has_entered, 0, job.options.size * sizeof *has_entered);
+    memset(entrants(), 0, job.options.size * sizeof(bool));
     route_send(MESSAGE_BARRIER_PASSED, PARTY_LAUNCHER, PARTY_AGENTS, NULL, 0);
 }
 
 static void enter_barrier(int rank)
 {
-    has_entered[rank] = true;
+    entrants()[rank] = true;
     in_barrier++;
     open_barrier_if_full();
     check_barrier();
@@ -115,7 +123,7 @@ static void enter_barrier(int rank)
 
 void launcher_excuse(int rank)
 {
-    in_barrier -= has_entered[rank];
+    in_barrier -= entrants()[rank];
     excused++;
     open_barrier_if_full();
 }
@@ -263,7 +271,6 @@ int launcher_run(int time_limit_seconds, int grace_seconds)
     grace = grace_seconds;
     if (time_limit > 0)
         timer_start(&time_limit_timer, (int64_t)time_limit * SECOND);
-    has_entered = allocate(job.options.size, sizeof *has_entered);
     console_start();
     agent_start(signalled);
     census_open();

@@ -71,8 +71,9 @@ int main(int argc, char **argv)
     long count = strtol(argv[1], NULL, 10), refused = 0;
     fuzz_start();
     for (int seed = 0; seed < seed_count; seed++)
-        if (!try(&seeds[seed]))
-            CHECK_FAIL("seed %d is refused", seed);
+        for (int tries = 1; !try(&seeds[seed]); tries++) /* a loaded kernel may deliver late */
+            if (tries == 100)
+                CHECK_FAIL("seed %d is refused", seed);
     for (long round = 0; round < count; round++) {
         struct draft input = seeds[round % seed_count];
         for (int64_t left = random_between(1, MOST_MUTATIONS); left > 0 && input.size > 0; left--)

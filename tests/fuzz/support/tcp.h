@@ -99,6 +99,8 @@ static int call_transport(void)
     socklen_t size = tcp_address_to(&tcp_loopback, tcp.card.port, &address);
     int connection = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     CHECK_EQUAL(connect(connection, &address.any, size), 0);
+    while (tcp.strangers == 0) /* or it might turn up during the next input */
+        tcp_transport.poll(true);
     return connection;
 }
 
