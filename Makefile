@@ -41,9 +41,10 @@ test-arm: setup-build setup-test setup-arm
 	cmake -S . -B build-arm -G Ninja --log-level=NOTICE -DCMAKE_SYSTEM_NAME=Linux \
 	    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DWEFT_ABIS=standard -DWEFT_FORTRAN=OFF \
 	    -DWEFT_LTO=OFF -DWEFT_WERROR=ON -DCMAKE_C_FLAGS=-idirafter/usr/include/$$(cc -dumpmachine)
-	cmake --build build-arm --target all tests
+	cmake --build build-arm --target mpiexec weft_test_transport \
+	    $(patsubst tests/unit/%.c,unit_%,$(wildcard tests/unit/*.c))
 	$(PYTEST) --build=build-arm --emulator="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
-	    --set=WEFT_REDIRECT_LIBRARIES=off -m "not heavy" $(or $(TESTS),tests/unit)
+	    --set=WEFT_REDIRECT_LIBRARIES=off -m "not heavy" tests/unit
 
 fuzz: setup-build setup-fuzz
 	tools/fuzz.sh $(TARGETS)

@@ -24,7 +24,7 @@ enum { INTS = 192, OPERATION_LIMIT = 64, WINDOW_INDEX = 1, POLL_LIMIT = 1000 };
 static struct datatype *integer, *strided;
 static int process;
 static struct weft_peer *peer;
-static struct comm *comm; /* of the peer, and then this process if AS_PAIR */
+static struct comm *comm;     /* of the peer, and then this process if AS_PAIR */
 static struct window *window; /* of the peer alone, so that making it sends nothing */
 static struct request requests[OPERATION_LIMIT];
 static void *buffers[OPERATION_LIMIT];

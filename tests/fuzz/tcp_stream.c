@@ -108,7 +108,8 @@ bool fuzz_one(const uint8_t *bytes, size_t size)
     say(connection, call.bytes, call.size);
     for (size_t at = 0; at < size; at += slice)
         say(connection, bytes + at, MIN(slice, size - at));
-    for (int64_t end = clock_now() + 10L * SECOND; handed_over.size < expected.size && clock_now() < end;)
+    for (int64_t end = clock_now() + 10L * SECOND;
+         handed_over.size < expected.size && clock_now() < end;)
         tcp_transport.poll(true);
     hang_up(connection);
     free(destination);

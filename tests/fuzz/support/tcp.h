@@ -23,7 +23,8 @@ static bool secret_is_out = true;
 static bool prove(const struct weft_name *other, const void *text, size_t size,
                   uint8_t proof[WEFT_PROOF_SIZE])
 {
-    struct proof made = secret_is_out ? (struct proof){0} : proof_make(&(struct secret){0}, text, size);
+    struct proof made =
+        secret_is_out ? (struct proof){0} : proof_make(&(struct secret){0}, text, size);
     memcpy(proof, made.bytes, WEFT_PROOF_SIZE);
     return memcmp(other, &peer_name, sizeof *other) == 0;
 }
@@ -33,7 +34,8 @@ static struct weft_peer *peer_named(const struct weft_name *name)
     struct weft_endpoint *rails[WEFT_RAIL_LIMIT];
     CHECK(memcmp(name, &peer_name, sizeof *name) == 0);
     if (!peer.rail) {
-        CHECK_EQUAL(tcp_transport.reach(&peer, name, &peer.card, tcp_card_size(&peer.card), rails), 1);
+        CHECK_EQUAL(tcp_transport.reach(&peer, name, &peer.card, tcp_card_size(&peer.card), rails),
+                    1);
         peer.rail = rails[0];
     }
     return &peer;
@@ -80,7 +82,8 @@ static void open_transport(struct weft_host *host)
 static struct tcp_greeting greeting(enum tcp_step step, struct weft_name caller,
                                     struct weft_name callee)
 {
-    struct tcp_greeting made = {.version = TCP_PROTOCOL_VERSION, .step = step, .caller = caller, .callee = callee};
+    struct tcp_greeting made = {
+        .version = TCP_PROTOCOL_VERSION, .step = step, .caller = caller, .callee = callee};
     memcpy(made.magic, "Weft", sizeof made.magic);
     memcpy(made.address, tcp_loopback.bytes, sizeof made.address);
     return made;
