@@ -24,10 +24,16 @@ int wire_bad_frame(const struct weft_peer *peer, const char *what)
                 process_label(peer->process), what);
 }
 
+/* Checking also writes to peers that need nothing more from this rank, and so may have exited. */
+static bool matters_to_program(uint8_t kind)
+{
+    return frame_handlers[kind].ordered && (kind < FRAME_FIRST_CHECK || kind >= FRAME_FIRST_COMM);
+}
+
 static bool has_unsent_messages(struct weft_peer *peer)
 {
     LIST_FOR_EACH (link, &peer->backlog)
-        if (frame_handlers[CONTAINER_OF(link, struct stored_frame, link)->kind].ordered)
+        if (matters_to_program(CONTAINER_OF(link, struct stored_frame, link)->kind))
             return true;
     return false;
 }
