@@ -41,6 +41,31 @@ static int answer(struct window *window, struct member *member, struct weft_peer
     return wire_send(peer, FRAME_RMA_ANSWER, &header, payload, WEFT_MORE);
 }
 
+static void apply(const struct operation_header *header, const struct datatype *type, void *buffer,
+                  const char *data)
+{
+    if (!header->compares || memcmp(buffer, data + header->size, (size_t)header->size) == 0)
+        op_accumulate(op_predefined(header->op), type, buffer, header->from, data, header->size);
+}
+
+/* The answer ends the origin's flush, after which others may load the new value. So it goes last. */
+static int apply_and_answer(struct window *window, struct member *member, struct weft_peer *peer,
+                            const struct operation_header *header, const struct payload *target,
+                            const char *data)
+{
+    char nearby[CACHE_LINE];
+    char *before = target->size <= sizeof nearby ? nearby : malloc(target->size);
+    if (!before)
+        return fail_no_memory("the result of a one-sided operation");
+    payload_pack(target, before);
+    apply(header, target->type, (void *)target->buffer, data);
+    int error =
+        answer(window, member, peer, &(struct payload){.buffer = before, .size = target->size});
+    if (before != nearby)
+        free(before);
+    return error;
+}
+
 /* An answer has all that was asked for, or nothing. */
 int target_operate(struct window *window, struct member *member, struct weft_peer *peer,
                    const struct operation_header *header, const char *data, size_t size)
@@ -56,12 +81,13 @@ int target_operate(struct window *window, struct member *member, struct weft_pee
         return header->fetches ? answer(window, member, peer, NULL) : 0;
     }
     void *buffer = member_address(&window->members[window->rank], header->offset);
-    if (header->fetches)
-        TRY(answer(window, member, peer,
-                   &(struct payload){type, buffer, header->from, (size_t)header->size}));
-    if (!header->compares || memcmp(buffer, data + header->size, (size_t)header->size) == 0)
-        op_accumulate(op_predefined(header->op), type, buffer, header->from, data, header->size);
-    return 0;
+    if (!header->fetches) {
+        apply(header, type, buffer, data);
+        return 0;
+    }
+    struct payload target = {type, buffer, header->from, (size_t)header->size};
+    return header->op == WEFT_NO_OP ? answer(window, member, peer, &target)
+                                    : apply_and_answer(window, member, peer, header, &target, data);
 }
 
 int target_serve_bulk(struct window *window, struct member *member, struct weft_peer *peer,
