@@ -48,6 +48,7 @@ struct notice {
 };
 
 struct board {
+    struct list link; /* among the abandoned; first, so that leak checkers see them as held */
     int rank, size;
     uint32_t round;       /* the latest that this member has posted */
     uint32_t all_posted;  /* a round that all are known to have posted */
@@ -72,7 +73,6 @@ struct board {
     struct board_header *header;
     size_t mapped;
     uint64_t token;
-    struct list link;
 
     struct weft_peer *peers[]; /* by rank; NULL for this member */
 };

@@ -57,7 +57,12 @@ int main(int argc, char **argv)
     }
     use_window(rank, comm);
     use_file(rank, comm);
+    /* Rank 0 leaves first, so it has to keep the communicator's shared memory for the other. */
+    if (rank == 1)
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Comm_free(&comm);
+    if (rank == 0)
+        MPI_Send(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
     MPI_Finalize();
     if (argc > 1 && rank == 1) {
         volatile char *block = check_allocate(argc);
