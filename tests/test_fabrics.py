@@ -197,3 +197,8 @@ def test_a_finalized_process_still_confirms_packets(weft, ofi, provider):
     program = weft.compile(PROGRAMS / "late_flush.c")
     result = weft.run(program, env={**ofi, "FI_PROVIDER": provider})
     assert result.stdout == "child done\n"
+
+
+def test_a_session_that_outlives_the_world_still_confirms_packets(weft, ofi):
+    program = weft.compile(PROGRAMS / "late_session_flush.c")
+    weft.mpiexec("-n", 2, program, env={**ofi, "FI_PROVIDER": "sockets"})

@@ -23,7 +23,7 @@ static struct weft_host host;
 static pid_t started_in; /* a forked child must leave the parent's connections alone */
 static int start_error;
 static int uses;
-static bool job_is_drained; /* all its ranks have come to MPI_Finalize */
+static bool job_is_drained; /* a barrier has followed the latest drain */
 static bool lingering;      /* the helper thread answers peers, though nothing uses the engine */
 
 static void stop_lingering(void)
@@ -160,6 +160,7 @@ DESCRIBE_WAIT(is_drained, describe_draining)
 
 void engine_drain(void)
 {
+    job_is_drained = false;
     if (!is_drained(NULL))
         progress_wait(is_drained, NULL);
     requests_tidy();
