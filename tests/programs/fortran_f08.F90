@@ -162,6 +162,21 @@ contains
     call check(all(values(1, :) == [1, 2, 11, 12, 99]), 'what a pending call does not receive')
   end subroutine
 
+  ! On rank 1, the message arrives while the collective waits.
+  subroutine test_blocking_call_shares_a_section()
+    integer, asynchronous :: values(2, 2)
+    type(MPI_Request) :: request
+    values = 0
+    call MPI_Irecv(values(1, 2), 1, MPI_INTEGER, 0, 0, MPI_COMM_WORLD, request)
+    if (rank == 0) then
+      call MPI_Send(7, 1, MPI_INTEGER, 0, 0, MPI_COMM_WORLD)
+      call MPI_Ssend(7, 1, MPI_INTEGER, 1, 0, MPI_COMM_WORLD)
+    end if
+    call MPI_Allreduce(1, values(1, :), 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    call check(all(values(1, :) == [2, 7]), 'what a blocking call does not receive')
+  end subroutine
+
   subroutine test_pointers_to_components()
     type :: particle
       real(c_double) :: mass
@@ -235,6 +250,7 @@ program fortran_f08
   call test_types_over_sections()
   call test_sections_in_collectives()
   call test_pending_calls_share_a_section()
+  call test_blocking_call_shares_a_section()
   call test_pointers_to_components()
 #endif
 #ifdef MPI_4

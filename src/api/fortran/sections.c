@@ -20,10 +20,9 @@ struct section {
 struct staging {
     struct staging *next;
     struct section section;
-    bool written, write_back_owed;
-    /* While a request is pending, the parts of the section that it does not receive into may be
-     * changed by the program or by other requests. So only what differs from this is written back.
-     */
+    bool write_back_owed;
+    /* NULL unless the operation writes. Meanwhile the program or other requests may change the
+     * parts of the section that it does not receive into, so only what differs is written back. */
     char *original;
     /* In the first staging of a request: its class, which wraps the one that it had. */
     struct request_class class;
@@ -73,8 +72,8 @@ static void copy_element(struct staging *staging, char *memory, size_t offset, b
 {
     size_t size = (size_t)staging->section.element_size;
     char *staged = staging->bytes + offset;
-    if (!back || !staging->original) {
-        memcpy(back ? memory : staged, back ? staged : memory, size);
+    if (!back) {
+        memcpy(staged, memory, size);
         return;
     }
     for (size_t i = 0; i < size; i++)
@@ -106,7 +105,7 @@ static void stage(struct staging *staging)
     copy(staging, false);
     if (staging->original)
         memcpy(staging->original, staging->bytes, size_of(&staging->section));
-    staging->write_back_owed = staging->written;
+    staging->write_back_owed = staging->original != NULL;
 }
 
 static void write_back(struct staging *stagings)
@@ -133,15 +132,14 @@ void *section_staged(struct fortran_call *call, const struct descriptor *array, 
     section_read(array, &section);
     if (section.contiguous || call->error)
         return buffer_f2c(array->base);
-    bool keeps_original = (use & SECTION_WRITTEN) && (use & SECTION_PENDING);
+    bool keeps_original = use & SECTION_WRITTEN;
     size_t size = size_of(&section);
     struct staging *staging = malloc(sizeof *staging + (keeps_original ? 2 * size : size));
     if (!staging) {
         call->error = fail_no_memory("a copy of an array section");
         return NULL;
     }
-    *staging = (struct staging){
-        .next = call->stagings, .section = section, .written = use & SECTION_WRITTEN};
+    *staging = (struct staging){.next = call->stagings, .section = section};
     if (keeps_original)
         staging->original = staging->bytes + size;
     call->stagings = staging;

@@ -22,7 +22,6 @@ struct descriptor {
 enum section_use {
     SECTION_WRITTEN = 1,
     SECTION_LINGERS = 2, /* after the call returns, with no request to say for how long */
-    SECTION_PENDING = 4, /* until the call's request completes */
 };
 
 /* For memory that cannot be staged, such as a window's. */
