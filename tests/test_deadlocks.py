@@ -1,10 +1,12 @@
 """Deadlocks are reported, and programs that are only slow are left alone."""
 
+import json
 import os
 import re
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -205,6 +207,21 @@ def test_a_suspected_deadlock_is_told_once_and_left_running(weft, mistakes, case
         (weft.scratch / "go").touch()
         assert job.communicate("\n")[1] == ""
         assert job.returncode == 0
+
+
+def test_a_rank_that_waits_for_a_slow_one_comes_to_rest(weft, mistakes):
+    def switches(pid):
+        return re.findall(r"ctxt_switches:.*", Path(f"/proc/{pid}/status").read_text())
+
+    with weft.start(weft.command("mpiexec"), "-n", 2, mistakes, "slow_root", env=HASTY) as job:
+        job.stdout.readline()
+        top = weft.run(weft.command("weft"), "top", "--json", job.pid).stdout
+        waiter = json.loads(top)["jobs"][0]["ranks"][1]["pid"]
+        seen = [None, switches(waiter)]
+        while seen[-1] != seen[-2]:
+            assert len(seen) < 50, "it keeps waking"
+            time.sleep(0.3)
+            seen.append(switches(waiter))
 
 
 def test_ranks_that_compute_between_their_tests_are_not_suspected(weft, mistakes):

@@ -124,7 +124,7 @@ static void ask_silent_children(void)
             courier_send(child->rank, &question, sizeof question);
 }
 
-/* Without memory it is tried again at the next look. */
+/* Without memory it is tried again in the next stall. */
 static void pass_question_on(int64_t now)
 {
     for (struct child *child = children; child < children + child_count; child++) {
@@ -279,4 +279,11 @@ void sweep_advance(const struct long_wait *test, int64_t now)
     else
         courier_send(parent, answer, answer_size(subtree_size));
     free(answer);
+}
+
+int64_t sweep_deadline(void)
+{
+    if (stage == COLLECTING)
+        return next_repeat;
+    return stage == IDLE && parent == NOBODY ? next_sweep : INT64_MAX;
 }

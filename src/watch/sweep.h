@@ -21,3 +21,6 @@ void sweep_start(void);
 
 /* Takes at most one step, for a rank that is stalled at this very moment. */
 void sweep_advance(const struct long_wait *test, int64_t now);
+
+/* When there will be a step to take without news, or INT64_MAX. */
+int64_t sweep_deadline(void);

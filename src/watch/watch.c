@@ -18,7 +18,10 @@ enum {
 };
 static const int64_t LONGEST_HOLD = 3LL * SECOND;
 
+enum { LOOK_TO_ASK = 1, LOOK_TO_REVIEW = 2 };
+
 static int64_t next_look, latest_look;
+static int64_t latest_step; /* a look, or news of a sweep */
 static bool finalized;
 
 /* Held sends are let go only after a sweep, so with those it starts sooner. */
@@ -50,9 +53,9 @@ static void show(const struct long_wait *test, int64_t now)
 /* Peers are asked first, since their answers say more than the messages that they left here. */
 static void compare_collectives(void)
 {
-    if (stall.looks == 1)
+    if (stall.looks == LOOK_TO_ASK)
         discord_ask_peers();
-    else if (stall.looks == 2)
+    else if (stall.looks == LOOK_TO_REVIEW)
         discord_review_all();
 }
 
@@ -65,6 +68,7 @@ static void look(const struct long_wait *test, int64_t now)
         latest_look = now;
         next_look = now + period();
     }
+    latest_step = now;
     sweep_has_news = false;
     if (stall.looks == 0 || now - stall.since < patience() || !stall_goes_on(test, now))
         return;
@@ -74,13 +78,30 @@ static void look(const struct long_wait *test, int64_t now)
         sweep_advance(test, now);
 }
 
+static int64_t unless_past(int64_t deadline)
+{
+    return deadline > latest_step ? deadline : INT64_MAX;
+}
+
+/* A stall takes only a few looks, after which the rank sleeps until there is news. Looks that went
+ * on would keep the CPUs of a crowded host busy. */
+static int64_t time_to_wake(int64_t now)
+{
+    if (stall.looks >= LOOK_TO_REVIEW && !stall_goes_on(NULL, now))
+        next_look = now + period();
+    if (stall.looks < LOOK_TO_REVIEW)
+        return next_look;
+    int64_t hold_end = held_sends.receiver ? unless_past(stall.since + LONGEST_HOLD) : INT64_MAX;
+    return MIN(MIN(unless_past(stall.since + patience()), hold_end), unless_past(sweep_deadline()));
+}
+
 static int before_sleep(void)
 {
-    int64_t now = clock_now();
     if (list_is_empty(&long_waits.all))
         return -1;
-    if (now < next_look && !sweep_has_news)
-        return (int)((next_look - now + MILLISECOND - 1) / MILLISECOND);
+    int64_t now = clock_now(), due = sweep_has_news ? now : time_to_wake(now);
+    if (now < due)
+        return due == INT64_MAX ? -1 : (int)MIN((due - now) / MILLISECOND + 1, INT32_MAX);
     look(NULL, now);
     return 0;
 }

@@ -1,6 +1,6 @@
 /* Watches a rank that waits: shows what it waits for, compares its collectives with its peers', and
  * takes part in the search for deadlocks (watch/sweep.h). All of that happens on the way to sleep,
- * or between failing tests, a few times a second. */
+ * a few times for each wait, or between failing tests. */
 #pragma once
 
 /* After each engine_acquire. */

@@ -7,6 +7,10 @@
 
 #include <stdlib.h>
 
+/* For one pass over the ranks, after which the rest stay unknown. The agent does nothing else
+ * meanwhile, and on a swamped host it would otherwise sit on the signal that ends the job. */
+enum { PASS_LIMIT = 700 * MILLISECOND };
+
 struct subject {
     struct onlooker onlooker;
     bool is_watched;
@@ -35,12 +39,13 @@ static void send_sightings(void)
 {
     struct subject *all = subjects;
     subjects = NULL;
+    int64_t end = clock_now() + PASS_LIMIT;
     for (int i = 0; i < ranks.count; i++) {
         struct {
             census_number number;
             struct sighting sighting;
         } body = {number, {.where.state = all[i].state}};
-        if (all[i].is_watched)
+        if (all[i].is_watched && clock_now() < end)
             onlooker_conclude(&all[i].onlooker, &body.sighting);
         route_send(MESSAGE_SIGHTING, ranks.items[i].number, PARTY_LAUNCHER, &body, sizeof body);
     }
@@ -53,7 +58,7 @@ static void glance(struct timer *timer)
         send_sightings();
         return;
     }
-    for (int i = 0; i < ranks.count; i++)
+    for (int i = 0; i < ranks.count && clock_now() < deadline; i++)
         if (subjects[i].is_watched)
             onlooker_glance(&subjects[i].onlooker);
     timer_start(timer, GLANCE_PERIOD);
@@ -66,7 +71,8 @@ void lookout_start(int32_t census)
     free(subjects);
     subjects = allocate(ranks.count + 1, sizeof *subjects);
     number = census;
-    for (int i = 0; i < ranks.count; i++)
+    int64_t end = clock_now() + PASS_LIMIT;
+    for (int i = 0; i < ranks.count && clock_now() < end; i++)
         take_up(&ranks.items[i], &subjects[i]);
     deadline = clock_now() + (census == LAST_CENSUS ? 0 : CENSUS_SPAN);
     glance(&timer);
