@@ -15,6 +15,7 @@ LONG = 1 << 20
 CONNECT = ["* barrier", f"0 send {LONG}", f"1 receive {LONG}", "* barrier"]
 SWALLOW = "ip neighbour replace 10.77.{0}.2 lladdr 02:00:00:00:00:99 dev rail{0}"
 RESET = "ss --tcp --kill state established dst 10.77.1.0/24 >/dev/null"
+NARROW = "tc qdisc add dev rail{0} root tbf rate 1gbit burst 600 limit 10000"
 QUICK = {"WEFT_TCP_STALL_TIME": 500, "WEFT_TCP_EXCLUDE": "rail0", "WEFT_SPIN_TIME": 50}
 
 
@@ -107,10 +108,23 @@ def test_without_a_rail_the_peer_is_named(play, steps):
     )
 
 
-def test_a_rail_that_drops_only_large_packets_is_given_up(play):
-    narrow = "0 run tc qdisc add dev rail1 root tbf rate 1gbit burst 600 limit 10000"
-    errors = play(1, narrow, *CONNECT, status=None, tcp_outage_time=1, tcp_stall_time=200)
+@pytest.mark.parametrize("rails", [1, 2])
+def test_rails_that_drop_only_large_packets_are_given_up(play, rails):
+    narrow = [f"0 run {NARROW.format(rail + 1)}" for rail in range(rails)]
+    errors = play(rails, *narrow, *CONNECT, status=None, tcp_outage_time=1, tcp_stall_time=200)
     assert "carries no data" in errors
+
+
+def test_a_message_finds_the_one_rail_that_takes_large_packets(play):
+    narrow = f"0 run {until(connected(3))}; {NARROW.format(1)}; {NARROW.format(2)}"
+    play(3, *CONNECT, narrow, "0 send 8000", "1 receive 8000", tcp_stall_time=200)
+
+
+def test_a_refusal_on_one_rail_does_not_condemn_a_rank_that_another_reaches(play):
+    """Its second address comes to lead to the caller's own host, while it cannot answer."""
+    stray = f"ip address add 10.77.2.2/32 dev lo; {RESET}; {RESET.replace('.1.', '.2.')}"
+    steps = [f"0 run {until(connected(2))}; {stray}", "0 send 8", "1 run sleep 2", "1 receive 8"]
+    play(2, *CONNECT, *steps, progress_thread="off")
 
 
 def test_a_stopped_rank_is_not_taken_for_dead(play):

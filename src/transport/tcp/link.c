@@ -78,6 +78,7 @@ struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct tcp_watch *watch,
         .ends = ends,
         .route = route_of(watch->descriptor),
         .nominal_speed = peer->rail_count > 1 ? nominal_speed(ends.local) : 0,
+        .opened_at = clock_now(),
         .in.buffer = (char *)(link + 1)};
     list_init(&link->out.chunks);
     tcp_watch_for(&link->watch, EPOLLIN); /* as a change of events, which hands them to the link */

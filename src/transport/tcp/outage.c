@@ -93,14 +93,23 @@ static void strand(struct tcp_outage *outage, struct list *chunks)
     tcp_chunks_move(&outage->stranded, chunks);
 }
 
-/* A network that drops only large packets would let us reopen the link for ever. */
-static void count_if_fruitless(const struct tcp_link *link, bool silent)
+/* A network that drops only large packets would let us reopen its links for ever. */
+static void count_stall(struct tcp_peer *peer, struct tcp_chunk *first)
 {
     enum { FAIR_TRIAL = 3 };
-    int *count = &link->peer->outage.fruitless_links;
-    *count = silent && link->out.released == 0 ? *count + 1 : 0;
-    if (*count >= FAIR_TRIAL && *count * tcp_stall_time() >= parameters.tcp_outage_time * SECOND)
-        tcp_peer_give_up(link->peer, "it opens but carries no data, as when MTUs differ");
+    if (++first->stalls >= FAIR_TRIAL &&
+        first->stalls * tcp_stall_time() >= parameters.tcp_outage_time * SECOND)
+        tcp_peer_give_up(peer, "it opens but carries no data, as when MTUs differ");
+}
+
+/* A link that is reopened is the youngest, so chunks that keep stalling get to try every rail. */
+static struct tcp_link *oldest_link(const struct tcp_peer *peer)
+{
+    struct tcp_link *oldest = peer->links[0];
+    for (int i = 1; i < peer->link_count; i++)
+        if (peer->links[i]->opened_at < oldest->opened_at)
+            oldest = peer->links[i];
+    return oldest;
 }
 
 /* The link must have been taken from its peer. */
@@ -109,13 +118,14 @@ void tcp_outage_begin(struct tcp_link *link, struct list *chunks, bool silent)
     struct tcp_peer *peer = link->peer;
     struct tcp_outage *outage = &peer->outage;
     counters.tcp_breaks++;
+    if (silent && !list_is_empty(chunks))
+        count_stall(peer, tcp_chunk_at(chunks->next));
     if (peer->link_count > 0) {
-        tcp_output_adopt(peer->links[0], chunks);
+        tcp_output_adopt(oldest_link(peer), chunks);
         tcp_health_try_links(peer, TCP_ALARM);
     } else {
         strand(outage, chunks);
         set_tick(outage);
-        count_if_fruitless(link, silent);
     }
     if (!tcp_calls_reopen(peer, &link->route, link->ends))
         tcp_peer_give_up(peer, "out of memory");

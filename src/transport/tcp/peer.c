@@ -144,6 +144,9 @@ static void pass_verdict(struct tcp_timer *timer)
         if (!peer->wanted)
             return;
     }
+    /* One route's refusal does not outweigh another's consent. The refusal will come again. */
+    if (!peer->lost && !tcp_outage_is_too_long(peer) && tcp_calls_are_accepted(peer))
+        return;
     for (int i = 0; i < peer->link_count; i++) {
         if (tcp_input_read(peer->links[i])) {
             tcp_timer_set(timer, 0);

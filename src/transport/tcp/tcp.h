@@ -77,6 +77,7 @@ struct tcp_link {
     struct tcp_ends ends;
     struct tcp_route route; /* by which to reopen it */
     int nominal_speed;      /* as the interface reports it */
+    int64_t opened_at;
     bool guarded; /* it is watched for stalls, and its pieces are kept until acknowledged */
     bool suspected;
     int64_t unanswered_since; /* or 0, if its kernel waits for no acknowledgement */
@@ -127,7 +128,6 @@ struct tcp_outage {
     struct list link;       /* among all outages, while there are such chunks */
     struct tcp_timer timer; /* ticks while the peer has no link */
     int64_t ticked_at, duration;
-    int fruitless_links;    /* in a row, that were the only one and stalled on their first chunk */
     struct tcp_route route; /* of the latest link that broke */
     bool untold;            /* the user has yet to hear of that */
 };
