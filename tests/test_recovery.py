@@ -150,8 +150,14 @@ def test_ranks_with_sessions_alone_need_not_all_have_started(weft):
 def test_of_two_ranks_that_lose_each_other_one_is_killed(weft):
     result = weft.mpiexec(*ULFM, "-n", 4, weft.program("unit_unreachable"))
     (killed,) = given_up(result)
-    assert f"rank {1 - killed} cannot reach rank {killed}" in result.stderr
+    assert f"rank {1 - killed} has no contact with rank {killed}" in result.stderr
     assert result.stdout == f"3 with {1 - killed}\n" * 3
+
+
+def test_a_host_that_reaches_nobody_costs_only_one_other(weft):
+    result = weft.mpiexec(*ULFM, "--host", "a,b,c,d,e", weft.program("unit_unreachable"), "all")
+    assert given_up(result) == [0, 1]
+    assert result.stdout == "3 with 2\n" * 3
 
 
 def test_an_unknown_kind_of_tolerance_is_refused(weft):

@@ -53,7 +53,7 @@ enum message_type {
 
     /* In a job that outlives its ranks; see cli/mpiexec/losses.h. */
     MESSAGE_UNREACHABLE, /* from a rank; int32_t: the rank that it has lost contact with */
-    MESSAGE_EXPEL,       /* to that rank, whose agent kills it; int32_t: who has said so */
+    MESSAGE_EXPEL,       /* to that rank, whose agent kills it; int32_t: whom it has lost */
     MESSAGE_HOSTS_LOST,  /* from an agent; two int32_t: a range of hosts; then the reason */
     MESSAGE_DEPARTURES,  /* to the agents, and from them to their ranks: struct departure, ... */
 };

@@ -1,5 +1,6 @@
 #include "cli/mpiexec/losses.h"
 
+#include "cli/mpiexec/disputes.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/launcher.h"
 #include "cli/mpiexec/process.h"
@@ -16,34 +17,25 @@
  * collective to which the dead rank had given its part. */
 enum { NEWS_DELAY = 25 * MILLISECOND };
 
-/* A rank that a peer cannot reach has most likely died, and its true cause is the one to report. */
-enum { EXPULSION_DELAY = SECOND };
-
-struct standing {
-    bool ended, accused;
-    int32_t accuser;
-    struct timer expulsion;
-};
-
 struct host_range {
     int32_t first, end;
 };
 
 static void announce(struct timer *timer);
 
-static struct standing *standings; /* by rank */
-static struct buffer unannounced;  /* of struct departure */
+static bool *departed;            /* by rank */
+static struct buffer unannounced; /* of struct departure */
 static struct timer news_timer = {.expired = announce};
 static bool eventful; /* until then, nobody needs to know of an orderly exit */
 static int deaths, first_status;
 
 static struct buffer history; /* of struct departure, in every agent */
 
-static struct standing *standing_of(int rank)
+static bool *has_departed(int rank)
 {
-    if (!standings)
-        standings = allocate(job.options.size, sizeof *standings);
-    return &standings[rank];
+    if (!departed)
+        departed = allocate(job.options.size, sizeof *departed);
+    return &departed[rank];
 }
 
 /* The barrier opens only after the news, so that ranks which are starting know of the dead. */
@@ -66,13 +58,12 @@ static void plan_announcement(void)
         timer_start(&news_timer, NEWS_DELAY);
 }
 
-static void depart(int rank, int status_of_death)
+static void depart(int rank, int status_of_death, bool host_answers)
 {
-    struct standing *standing = standing_of(rank);
-    if (standing->ended)
+    if (*has_departed(rank))
         return;
-    standing->ended = true;
-    timer_stop(&standing->expulsion);
+    *has_departed(rank) = true;
+    disputes_note_ending(rank, host_answers);
     if (status_of_death && deaths++ == 0)
         first_status = status_of_death;
     eventful |= deaths > 0;
@@ -92,7 +83,7 @@ bool losses_note_ending(int rank, struct ending how)
         report("rank %d on %s %s%s; the job goes on without it", rank, job_host_name_of(rank),
                status ? process_describe(how.wait_status) : "ended",
                how.phase == PHASE_ACTIVE ? " before MPI_Finalize" : "");
-    depart(rank, died ? MAX(status, EXIT_FAILURE) : 0);
+    depart(rank, died ? MAX(status, EXIT_FAILURE) : 0, true);
     return died;
 }
 
@@ -101,28 +92,15 @@ int losses_exit_status(void)
     return deaths == job.options.size ? first_status : 0;
 }
 
-static void expel(struct timer *timer)
-{
-    struct standing *standing = CONTAINER_OF(timer, struct standing, expulsion);
-    route_send(MESSAGE_EXPEL, PARTY_LAUNCHER, (int)(standing - standings), &standing->accuser,
-               sizeof standing->accuser);
-}
-
-/* Of two ranks that have lost each other, the one that says so first stays. */
 static bool take_accusation(const struct message *message)
 {
     int32_t rank;
     if (message->from < 0 || !message_read(message, &rank, sizeof rank) || rank < 0 ||
         rank >= job.options.size)
         return false;
-    struct standing *standing = standing_of(rank);
     eventful = true;
     plan_announcement();
-    if (standing->ended || standing->accused || standing_of(message->from)->accused)
-        return true;
-    *standing = (struct standing){
-        .accused = true, .accuser = message->from, .expulsion = {.expired = expel}};
-    timer_start(&standing->expulsion, EXPULSION_DELAY);
+    disputes_add(message->from, rank);
     return true;
 }
 
@@ -136,12 +114,11 @@ static bool take_lost_hosts(const struct message *message)
         return false;
     report("%.*s", (int)(message->size - sizeof lost), message->body + sizeof lost);
     for (int rank = 0; rank < job.options.size; rank++) {
-        if (job.host_of[rank] < lost.first || job.host_of[rank] >= lost.end ||
-            standing_of(rank)->ended)
+        if (job.host_of[rank] < lost.first || job.host_of[rank] >= lost.end || *has_departed(rank))
             continue;
         report("rank %d on %s is lost with %s; the job goes on without it", rank,
                job_host_name_of(rank), job.hosts.items[lost.first]);
-        depart(rank, EXIT_FAILURE);
+        depart(rank, EXIT_FAILURE, false);
     }
     return true;
 }
@@ -176,14 +153,14 @@ void losses_recount(struct link *link)
 
 bool losses_expel(const struct message *message)
 {
-    int32_t accuser;
+    int32_t opponent;
     const struct rank *rank = ranks_find(message->to);
-    if (!rank || !message_read(message, &accuser, sizeof accuser))
+    if (!rank || !message_read(message, &opponent, sizeof opponent))
         return false;
     if (rank->process > 0 && rank->phase == PHASE_ACTIVE) {
-        report("rank %d cannot reach rank %d on %s, which is therefore killed; check the network "
-               "between them",
-               accuser, rank->number, job_host_name_of(rank->number));
+        report("rank %d has no contact with rank %d on %s, which is therefore killed; check the "
+               "network between them",
+               opponent, rank->number, job_host_name_of(rank->number));
         rank_signal(rank, SIGKILL);
     }
     return true;
