@@ -40,7 +40,8 @@ test-all: setup-test-all test test-heavy
 test-arm: setup-build setup-test setup-arm
 	cmake -S . -B build-arm -G Ninja --log-level=NOTICE -DCMAKE_SYSTEM_NAME=Linux \
 	    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DWEFT_ABIS=standard -DWEFT_FORTRAN=OFF \
-	    -DWEFT_LTO=OFF -DWEFT_WERROR=ON -DCMAKE_C_FLAGS=-idirafter/usr/include/$$(cc -dumpmachine)
+	    -DWEFT_LTO=OFF -DWEFT_WERROR=ON -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1 \
+	    -DCMAKE_C_FLAGS=-idirafter/usr/include/$$(cc -dumpmachine)
 	cmake --build build-arm --target mpiexec weft_test_transport \
 	    $(patsubst tests/unit/%.c,unit_%,$(wildcard tests/unit/*.c))
 	$(PYTEST) --build=build-arm --emulator="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
