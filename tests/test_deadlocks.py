@@ -65,6 +65,8 @@ DEADLOCKS = {
         ],
     ),
     "one_skips_iallreduce": (2, ["MPI_COMM_WORLD to call MPI_Iallreduce with MPI_SUM\n", CYCLE]),
+    "one_skips_write": (2, ["to call MPI_File_write_at_all\n", CYCLE]),
+    "after_finalize": (2, [f"rank 0 waits {RECEIVE} rank 1 with tag 0", CYCLE]),
     "mapped_locks": (2, LOCKS),
     "remote_locks": (2, LOCKS),
     "start_before_post": (2, ["for rank 1 to call MPI_Win_post on a window\n", CYCLE]),
@@ -116,7 +118,11 @@ def read_report(job):
 
 @pytest.mark.parametrize("case", DEADLOCKS)
 def test_a_deadlock_ends_the_job_with_a_report(weft, mistakes, case):
-    if "thread" in weft.sanitizers and case in ("wait_for_many", "waiting_threads"):
+    if "thread" in weft.sanitizers and case in (
+        "wait_for_many",
+        "waiting_threads",
+        "after_finalize",
+    ):
         pytest.skip("the sanitizer has a thread of its own")
     result = weft.mpiexec("-n", DEADLOCKS[case][0], mistakes, case, env=HASTY, status=1)
     check_deadlock(result.stderr, case)
@@ -259,6 +265,14 @@ def test_under_a_launcher_that_relays_nothing(weft, mistakes, random_program):
     for seed in range(SEEDS):
         result = weft.run(hydra, "-n", 3, random_program, seed, env={"WEFT_DEADLOCK_DELAY": 1})
         assert result.stderr == ""
+
+
+@pytest.mark.heavy
+def test_a_rank_that_has_ended_its_session_is_not_contacted(weft):
+    hydra = shutil.which("mpiexec.hydra") or pytest.skip("needs MPICH's launcher")
+    program = weft.compile(ROOT / "tests/programs/session_bystander.c")
+    env = HASTY | {"WEFT_TRANSPORTS": "self,tcp", "WEFT_TCP_INCLUDE": "lo"}
+    assert weft.run(hydra, "-n", 3, program, env=env).stderr == ""
 
 
 @pytest.mark.heavy

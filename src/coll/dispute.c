@@ -56,11 +56,19 @@ struct side side_from_tag(int process, int tag, struct side own, int comm_size)
     return side_make(process, NULL, (int)kind, -1, 0);
 }
 
+/* Other calls, such as those on files, use reductions whose op the program never gave. */
+static bool takes_op(const struct side *side)
+{
+    char call[SIDE_CALL_SIZE];
+    snprintf(call, sizeof call, "%.*s", SIDE_CALL_SIZE - 1, side->call);
+    return strcasestr(call, "reduce") || strcasestr(call, "scan");
+}
+
 const char *side_describe(const struct side *side, char text[SIDE_TEXT_SIZE])
 {
     int kind = MIN(side->kind, COLL_KINDS);
     bool has_root = kinds[kind].has_root && side->root >= 0;
-    bool has_op = kinds[kind].has_op && side->root >= 0;
+    bool has_op = kinds[kind].has_op && side->root >= 0 && takes_op(side);
     char root[32] = "";
     if (has_root)
         snprintf(root, sizeof root, "root %d%s", side->root, has_op ? " and " : "");

@@ -1,5 +1,7 @@
 #include "watch/courier.h"
 
+#include "base/constants.h"
+#include "base/object.h"
 #include "boot/boot.h"
 #include "p2p/wire.h"
 
@@ -66,6 +68,11 @@ static int send_by_frames(int to, const void *bytes, size_t size)
         TRY(wire_send(peer, FRAME_SWEEP, &header, &payload, 0));
     }
     return 0;
+}
+
+bool courier_is_usable(void)
+{
+    return boot_can_relay() || boot_job.size == 1 || object_find(OBJECT_COMM, WEFT_COMM_WORLD);
 }
 
 void courier_send(int to, const void *bytes, size_t size)

@@ -14,5 +14,9 @@ struct letter_piece {
 /* `take` runs inside polls, so it may only store the piece. */
 void courier_start(void (*take)(int from, struct letter_piece piece));
 
+/* Without agents, only while MPI_COMM_WORLD keeps all ranks in MPI. A frame for a rank that has
+ * ended its session would count as a failure, or keep this rank from ending its own. */
+bool courier_is_usable(void);
+
 /* Never waits for the rank. A letter that cannot be sent is lost. */
 void courier_send(int to, const void *bytes, size_t size);

@@ -6,6 +6,7 @@
 #include "boot/beacon.h"
 #include "coll/discord.h"
 #include "core/lane.h"
+#include "watch/courier.h"
 #include "watch/stall.h"
 #include "watch/sweep.h"
 
@@ -22,7 +23,6 @@ enum { LOOK_TO_ASK = 1, LOOK_TO_REVIEW = 2 };
 
 static int64_t next_look, latest_look;
 static int64_t latest_step; /* a look, or news of a sweep */
-static bool finalized;
 
 /* Held sends are let go only after a sweep, so with those it starts sooner. */
 static int64_t patience(void)
@@ -74,7 +74,7 @@ static void look(const struct long_wait *test, int64_t now)
         return;
     if (now - stall.since >= LONGEST_HOLD && held_sends.receiver && held_sends.receiver() >= 0)
         held_sends.let_go(false);
-    else if (!finalized && (parameters.deadlock != DEADLOCK_OFF || held_sends.receiver))
+    else if (courier_is_usable() && (parameters.deadlock != DEADLOCK_OFF || held_sends.receiver))
         sweep_advance(test, now);
 }
 
@@ -146,6 +146,5 @@ void watch_start(int thread_level)
 
 void watch_finalize(void)
 {
-    finalized = true;
     discord_audit_all();
 }

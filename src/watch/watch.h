@@ -7,5 +7,5 @@
 void watch_start(int thread_level);
 
 /* All ranks have reached MPI_Finalize. Raises the disagreements on collectives that are still
- * untold, and takes this rank out of sweeps, as its neighbours may exit. */
+ * untold. */
 void watch_finalize(void);

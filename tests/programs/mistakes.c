@@ -107,6 +107,27 @@ static void one_skips_iallreduce(void)
     MPI_Wait(&request, IGNORE);
 }
 
+static void one_skips_write(void)
+{
+    MPI_File file;
+    MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    if (rank == 1)
+        receive(0, 0, WORLD);
+    MPI_File_write_at_all(file, rank, data, 1, MPI_BYTE, IGNORE);
+}
+
+static void after_finalize(void)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Finalize();
+    receive(next, 0, comm);
+}
+
 static void lock_crosswise(MPI_Win window)
 {
     MPI_Win_set_name(window, "grid");
@@ -321,7 +342,8 @@ static const struct {
     CASE(late_thread, MULTIPLE),     CASE(waiting_threads, MULTIPLE),
     CASE(idle_thread, FUNNELED),     CASE(stopped_receiver, SINGLE),
     CASE(slow_root, SINGLE),         CASE(ping_pong, SINGLE),
-    CASE(busy_polling, SINGLE),
+    CASE(busy_polling, SINGLE),      CASE(one_skips_write, SINGLE),
+    CASE(after_finalize, SINGLE),
 };
 
 int main(int count, char **words)
