@@ -166,3 +166,10 @@ def test_fortran(weft, module):
     weft.run(weft.command("mpifort"), "-g", "wrong.f90", "-o", "wrong")
     result = weft.mpiexec("--check", "-n", 2, "./wrong", status=FOUND)
     assert_one_finding(result, "types", "2 x MPI_INTEGER .*wrong.f90:5.*MPI_REAL .*wrong.f90:6")
+
+
+def test_a_note_opens_no_connection_to_a_rank_that_may_have_exited(weft):
+    program = weft.compile(ROOT / "tests/programs/session_notes.c")
+    log = weft.mpiexec("--check", "-n", 8, program, env={"WEFT_VERBOSE": 1}).stderr
+    assert "rank 3: reaches rank 0 " in log
+    assert "rank 3: reaches rank 6 " not in log

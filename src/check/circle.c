@@ -119,7 +119,7 @@ static void tell_next(const struct comm *comm, uint32_t number, const struct not
     int next = (comm->rank + 1) % comm->size, process = group_process(comm->group, next);
     struct change_header header = {.number = number, .context = comm_context_of(comm, next)};
     struct weft_peer *peer;
-    if (process < boot_job.size && peer_get(process, &peer) == 0 &&
+    if (note_may_go_to(process) && peer_get(process, &peer) == 0 &&
         note_prepare(peer, note, &header.note) == 0)
         wire_send(peer, FRAME_CHANGE, &header, NULL, WEFT_MORE);
 }

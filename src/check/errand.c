@@ -69,7 +69,7 @@ static int send_note(struct errand *errand, int rank, int tag)
 void errand_tell(struct comm *comm, int rank, int tag, struct note note)
 {
     struct errand *errand = create(comm, rank, note, false);
-    if (errand && send_note(errand, rank, tag) != 0)
+    if (errand && (!note_may_go_to(errand->process) || send_note(errand, rank, tag) != 0))
         ended(&errand->request);
 }
 

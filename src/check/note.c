@@ -5,6 +5,12 @@
 
 #include <inttypes.h>
 
+bool note_may_go_to(int process)
+{
+    return process < boot_job.size &&
+           (processes.peers[process] || object_find(OBJECT_COMM, WEFT_COMM_WORLD));
+}
+
 int note_prepare(struct weft_peer *peer, const struct note *note, struct sent_note *sent)
 {
     *sent = (struct sent_note){UINT32_MAX, note->kind, note->bytes};

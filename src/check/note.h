@@ -24,6 +24,10 @@ static inline struct note note_of(struct site *site, enum collective_kind kind, 
     return note;
 }
 
+/* With sessions alone a rank may have exited, and some networks would try to reach it for ever. So
+ * a note then opens no connection. */
+bool note_may_go_to(int process);
+
 /* Makes sure that the peer can read the note. */
 int note_prepare(struct weft_peer *peer, const struct note *note, struct sent_note *sent);
 struct note note_read(int process, const struct sent_note *sent);
