@@ -19,10 +19,11 @@ SETTINGS = {
     "FI_PROVIDER": "tcp;ofi_rxm",
     "FI_TCP_IFACE": "lo",
     "WEFT_SPIN_TIME": 50,
-    "ASAN_OPTIONS": "verify_asan_link_order=0",
+    # Behind the failing allocator, the dynamic loader's own blocks would count as leaks.
+    "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
 }
-# A spawned job that loses its parent may end both before the parent can speak.
-NO_MEMORY = "memory|cannot start a thread|the other side failed"
+# A spawned job, or a rank that waits for the root, may end all before the one at fault can speak.
+NO_MEMORY = "memory|cannot start a thread|the other side failed|could not join the other group"
 
 
 @pytest.fixture(scope="module")
