@@ -39,6 +39,8 @@ static ALWAYS_INLINE void ring_publish(struct weft_endpoint *base, struct cell *
     cell->kind = kind;
     /* Release: whoever sees the stamp sees the frame. */
     atomic_store_explicit(&cell->stamp, stamp_at(&shm.layout, position), memory_order_release);
+    /* The CPU may read the mailbox early, which the peer allows for; the compiler must not. */
+    atomic_signal_fence(memory_order_seq_cst);
     /* In a burst, fetch lines ahead of their stores, which would wait for them one by one. */
     if (position - endpoint->produced_at_drain >= BURST)
         prefetch_to_write(cell_at(endpoint->out, &shm.layout, position + CELLS_AHEAD));
