@@ -85,7 +85,7 @@ static int open_transports(int thread_level)
     };
     wire_start(&host);
     TRY(processes_start(&host));
-    TRY(transports_open(&host));
+    transports_open(&host);
     return transports_check_requested();
 }
 

@@ -99,7 +99,7 @@ static const char *parameter_text(const char *name)
     return parameter ? parameter->text : NULL;
 }
 
-int transports_open(struct weft_host *host)
+void transports_open(struct weft_host *host)
 {
     host->parameter = parameter_text;
     host->warn = log_line;
@@ -111,7 +111,6 @@ int transports_open(struct weft_host *host)
     plugins_list(add_plugin);
     for (int i = 0; i < transports.entry_count; i++)
         activate(&transports.entries[i], host);
-    return 0;
 }
 
 void transports_close(void)

@@ -22,7 +22,7 @@ extern struct transport_registry {
 /* Fills in the host's `parameter` and `warn`, then opens and initialises the transports that the
  * `transports` parameter names, or else all built-in ones and plug-ins. One that is unusable is no
  * error here: see its entry. */
-int transports_open(struct weft_host *host);
+void transports_open(struct weft_host *host);
 void transports_close(void);
 
 /* Refuses to go on without a transport that the user named. */

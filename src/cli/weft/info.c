@@ -36,7 +36,7 @@ static int print_transports(void)
     /* A job in which every transport would have something to do. */
     static struct weft_host host = {
         .job_size = 4, .host_count = 2, .local_size = 2, .prove = prove};
-    TRY(transports_open(&host));
+    transports_open(&host);
     puts("\nTransports (for a job on several hosts like this one)");
     for (int i = 0; i < transports.entry_count; i++) {
         const struct transport_entry *entry = &transports.entries[i];
