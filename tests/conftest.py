@@ -24,6 +24,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     # Unwind when told to end, so that the running job is stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # In a shell's background job SIGINT is ignored, which the jobs of tests would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def make_weft(config, scratch):

@@ -118,12 +118,9 @@ def read_report(job):
 
 @pytest.mark.parametrize("case", DEADLOCKS)
 def test_a_deadlock_ends_the_job_with_a_report(weft, mistakes, case):
-    if "thread" in weft.sanitizers and case in (
-        "wait_for_many",
-        "waiting_threads",
-        "after_finalize",
-    ):
-        pytest.skip("the sanitizer has a thread of its own")
+    has_threads = "thread" in weft.sanitizers or weft.environment.get("FI_PROVIDER") == "sockets"
+    if has_threads and case in ("wait_for_many", "waiting_threads", "after_finalize"):
+        pytest.skip("the sanitizer or the provider has threads, which make this only suspected")
     result = weft.mpiexec("-n", DEADLOCKS[case][0], mistakes, case, env=HASTY, status=1)
     check_deadlock(result.stderr, case)
 
