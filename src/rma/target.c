@@ -48,7 +48,7 @@ static void apply(const struct operation_header *header, const struct datatype *
         op_accumulate(op_predefined(header->op), type, buffer, header->from, data, header->size);
 }
 
-/* The answer ends the origin's flush, after which others may load the new value. So it goes last. */
+/* The answer goes last: it ends the origin's flush, after which others may load the new value. */
 static int apply_and_answer(struct window *window, struct member *member, struct weft_peer *peer,
                             const struct operation_header *header, const struct payload *target,
                             const char *data)
