@@ -26,6 +26,8 @@ class Weft:
         }
         self.environment["HOME"] = str(scratch)  # hides the developer's parameter file
         self.environment["WEFT_TRANSPORT_PATH"] = str(build / "tests/transports")
+        # gcc 12's leak check crashes on the thread-local storage of libraries opened later.
+        self.environment["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
         self.environment.update(settings)
 
     def option(self, name):
