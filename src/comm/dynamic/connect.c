@@ -110,9 +110,11 @@ static int finish_operations(struct comm *comm)
         if (pending.request && !is_over(&pending))
             progress_wait(is_over, &pending);
     }
-    /* Before the barrier, since a spawned job may fail the moment that it is past it. */
+    /* A spawned job that fails before the first barrier ends this one, which not every transport
+     * would notice. It may fail alone the moment that it is past the second. */
+    int error = weft_barrier(comm);
     launches_review(stays_connected, comm);
-    return weft_barrier(comm);
+    return error ? error : weft_barrier(comm);
 }
 
 int weft_comm_disconnect(struct comm **comm)
