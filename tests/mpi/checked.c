@@ -1,7 +1,8 @@
 /* Correct programs that look like the mistakes which `--check` finds. A finding fails the job.
  * ranks: 2
  * with: WEFT_CHECK=1 1 2 3
- * with: WEFT_CHECK=1 WEFT_EAGER_BUDGET=1K */
+ * with: WEFT_CHECK=1 WEFT_EAGER_BUDGET=1K
+ * seconds: 300 */
 #include "check.h"
 
 #include <mpi.h>
