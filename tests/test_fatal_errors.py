@@ -1,5 +1,8 @@
 """What the predefined error handlers and MPI_Abort print, and how they end the job."""
 
+import select
+import socket
+
 import pytest
 
 PROGRAM = r"""
@@ -84,3 +87,34 @@ def test_errors_without_an_owner_can_go_to_the_world(weft, program):
 
 def test_an_error_in_finalize_goes_to_the_handler_of_self(weft, program):
     assert weft.mpiexec("-n", 2, program, "late").stderr == ""
+
+
+def serve_pmi(lines):
+    """Answers the requests of a job of one, until it has entered its second barrier."""
+    replies = {"init": "response_to_init", "put": "put_result", "barrier_in": "barrier_out"}
+    replies |= {"get_appnum": "appnum appnum=0", "get_universe_size": "universe_size size=1"}
+    replies |= {"get_my_kvsname": "my_kvsname kvsname=store", "get": "get_result rc=1"}
+    barriers = 0
+    while barriers < 2:
+        request = lines.readline().split()[0].removeprefix(b"cmd=").decode()
+        lines.write(f"cmd={replies[request]}\n".encode())
+        barriers += request == "barrier_in"
+
+
+def test_another_launcher_hears_of_an_abort_only_after_it_has_read_why(weft):
+    program = weft.compile(r"""
+        #include <mpi.h>
+        int main(void) {
+            MPI_Init(0, 0);
+            return MPI_Abort(MPI_COMM_WORLD, 37);
+        }""")
+    server, client = socket.socketpair()
+    env = {"PMI_FD": client.fileno(), "PMI_RANK": 0, "PMI_SIZE": 1}
+    with server, client, weft.start(program, env=env, pass_fds=[client.fileno()]) as rank:
+        server.settimeout(60)
+        lines = server.makefile("rwb", buffering=0)
+        serve_pmi(lines)
+        assert select.select([rank.stderr, server], [], [], 60)[0] == [rank.stderr]
+        assert select.select([server], [], [], 0.1)[0] == []
+        assert "MPI_Abort" in rank.stderr.readline()
+        assert lines.readline() == b"cmd=abort exitcode=37\n"

@@ -1,5 +1,6 @@
 #include "boot/foreign.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "boot/contact.h"
 #include "boot/cpus.h"
@@ -8,7 +9,11 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+enum { OUTPUT_PATIENCE = 2 * SECOND };
 
 static const struct foreign_store *store;
 static pid_t finalized_process;
@@ -114,6 +119,22 @@ int foreign_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size)
 void foreign_set_finalized(bool finalized)
 {
     finalized_process = finalized ? getpid() : 0;
+}
+
+static bool has_unread_output(int descriptor)
+{
+    struct stat file;
+    int unread;
+    return fstat(descriptor, &file) == 0 && S_ISFIFO(file.st_mode) &&
+           ioctl(descriptor, FIONREAD, &unread) == 0 && unread > 0;
+}
+
+void foreign_let_output_leave(void)
+{
+    int64_t deadline = clock_now() + OUTPUT_PATIENCE;
+    while ((has_unread_output(STDOUT_FILENO) || has_unread_output(STDERR_FILENO)) &&
+           clock_now() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
 }
 
 /* Later than the program's atexit functions, which may finalize. Not for a forked child. */

@@ -20,6 +20,10 @@ int foreign_start(const struct foreign_store *store, const char *slot, bool *tak
 int foreign_fetch(int rank, uint8_t card[BOOT_CARD_LIMIT], size_t *size);
 void foreign_set_finalized(bool finalized);
 
+/* A launcher that is told to abort may drop what it has not yet read of this rank's output, which
+ * is where the reason stands. This gives it a moment to read that. */
+void foreign_let_output_leave(void);
+
 /* Allocates boot_state.host_of, after checking boot_job's rank and size. */
 int foreign_make_host_table(void);
 

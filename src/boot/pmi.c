@@ -217,6 +217,7 @@ static void abort_job(int status)
 {
     char request[64];
     snprintf(request, sizeof request, "cmd=abort exitcode=%d\n", status);
+    foreign_let_output_leave();
     tell(request);
 }
 

@@ -221,6 +221,7 @@ static bool poll_server(void)
 
 static void abort_job(int status)
 {
+    foreign_let_output_leave();
     pmix.abort(status, "MPI_Abort", NULL, 0);
 }
 
