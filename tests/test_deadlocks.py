@@ -227,6 +227,12 @@ def test_a_rank_that_waits_for_a_slow_one_comes_to_rest(weft, mistakes):
             seen.append(switches(waiter))
 
 
+@pytest.mark.parametrize("way", ["generalized", "message"])
+def test_polling_for_what_another_thread_keeps_finishing_is_not_suspected(weft, way):
+    program = weft.compile(ROOT / "tests/programs/served_by_thread.c", "-pthread")
+    assert weft.mpiexec("-n", 1, program, way, env={"WEFT_DEADLOCK_DELAY": 200}).stderr == ""
+
+
 def test_ranks_that_compute_between_their_tests_are_not_suspected(weft, mistakes):
     assert weft.mpiexec("-n", 2, mistakes, "busy_polling", env=HASTY).stderr == ""
 

@@ -1,6 +1,7 @@
 #include "watch/stall.h"
 
 #include "base/clock.h"
+#include "boot/beacon.h"
 #include "boot/boot.h"
 #include "core/helper.h"
 #include "core/lane.h"
@@ -70,6 +71,7 @@ bool stall_goes_on(const struct long_wait *test, int64_t now)
 {
     struct frames frames = count_frames();
     uint64_t activity = long_waits.changes + progress.task_steps + frames.sent + frames.handled;
+    activity += beacon.sent.messages; /* those to itself have no frames */
     /* Polls by other calls, such as collectives in shared memory between the tests. */
     if (test)
         activity += (uint32_t)(progress.polls - progress.tests);

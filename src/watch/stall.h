@@ -1,5 +1,5 @@
 /* A stall is a time in which a rank stays in the same wait, or keeps testing in vain, while it
- * sends and handles no frame and no task advances. */
+ * sends no message, sends and handles no frame, and no task or generalized request advances. */
 #pragma once
 
 #include "core/long_wait.h"
