@@ -29,26 +29,26 @@ static uint32_t handle_index(enum object_kind kind, uintptr_t handle)
 }
 
 static const struct {
-    const char *noun, *null_name;
+    const char *null_name;
     int error_class;
 } kinds[OBJECT_KINDS] = {
-    [OBJECT_COMM] = {"communicator", "MPI_COMM_NULL", WEFT_ERR_COMM},
-    [OBJECT_DATATYPE] = {"datatype", "MPI_DATATYPE_NULL", WEFT_ERR_TYPE},
-    [OBJECT_ERRHANDLER] = {"error handler", "MPI_ERRHANDLER_NULL", WEFT_ERR_ERRHANDLER},
-    [OBJECT_FILE] = {"file", "MPI_FILE_NULL", WEFT_ERR_FILE},
-    [OBJECT_GROUP] = {"group", "MPI_GROUP_NULL", WEFT_ERR_GROUP},
-    [OBJECT_INFO] = {"info object", "MPI_INFO_NULL", WEFT_ERR_INFO},
-    [OBJECT_MESSAGE] = {"message", "MPI_MESSAGE_NULL", WEFT_ERR_REQUEST},
-    [OBJECT_OP] = {"operation", "MPI_OP_NULL", WEFT_ERR_OP},
-    [OBJECT_REQUEST] = {"request", "MPI_REQUEST_NULL", WEFT_ERR_REQUEST},
-    [OBJECT_SESSION] = {"session", "MPI_SESSION_NULL", WEFT_ERR_SESSION},
-    [OBJECT_WINDOW] = {"window", "MPI_WIN_NULL", WEFT_ERR_WIN},
+    [OBJECT_COMM] = {"MPI_COMM_NULL", WEFT_ERR_COMM},
+    [OBJECT_DATATYPE] = {"MPI_DATATYPE_NULL", WEFT_ERR_TYPE},
+    [OBJECT_ERRHANDLER] = {"MPI_ERRHANDLER_NULL", WEFT_ERR_ERRHANDLER},
+    [OBJECT_FILE] = {"MPI_FILE_NULL", WEFT_ERR_FILE},
+    [OBJECT_GROUP] = {"MPI_GROUP_NULL", WEFT_ERR_GROUP},
+    [OBJECT_INFO] = {"MPI_INFO_NULL", WEFT_ERR_INFO},
+    [OBJECT_MESSAGE] = {"MPI_MESSAGE_NULL", WEFT_ERR_REQUEST},
+    [OBJECT_OP] = {"MPI_OP_NULL", WEFT_ERR_OP},
+    [OBJECT_REQUEST] = {"MPI_REQUEST_NULL", WEFT_ERR_REQUEST},
+    [OBJECT_SESSION] = {"MPI_SESSION_NULL", WEFT_ERR_SESSION},
+    [OBJECT_WINDOW] = {"MPI_WIN_NULL", WEFT_ERR_WIN},
 };
 
 int refuse_handle(enum object_kind kind, uintptr_t handle, const char *name, int64_t position)
 {
     struct label label = label_of(name, position);
-    const char *noun = kinds[kind].noun;
+    const char *noun = object_nouns[kind];
     int class = kinds[kind].error_class;
     if (handle == predefined_handles[kind][0])
         return fail(class, "%s is %s; it must be a valid %s", label.text, kinds[kind].null_name,

@@ -6,6 +6,20 @@
 
 enum { FIRST_CAPACITY = 2 * OBJECT_FIRST_DYNAMIC, MAX_DOUBLINGS = 20 };
 
+const char *const object_nouns[OBJECT_KINDS] = {
+    [OBJECT_COMM] = "communicator",
+    [OBJECT_DATATYPE] = "datatype",
+    [OBJECT_ERRHANDLER] = "error handler",
+    [OBJECT_FILE] = "file",
+    [OBJECT_GROUP] = "group",
+    [OBJECT_INFO] = "info object",
+    [OBJECT_MESSAGE] = "matched message",
+    [OBJECT_OP] = "op",
+    [OBJECT_REQUEST] = "request",
+    [OBJECT_SESSION] = "session",
+    [OBJECT_WINDOW] = "window",
+};
+
 typedef _Atomic(struct object *) slot;
 
 /* What only writers need to know of a table. */

@@ -22,6 +22,9 @@ enum object_kind {
     OBJECT_KINDS
 };
 
+/* What messages call each kind. */
+extern const char *const object_nouns[OBJECT_KINDS];
+
 enum {
     OBJECT_FIRST_DYNAMIC = 128,  /* lower indices are for predefined objects */
     OBJECT_INDEX_LIMIT = 1 << 26 /* what fits in a handle of MPICH's ABI */

@@ -88,8 +88,10 @@ bool cpus_crowded(const cpu_set_t *set, int processes)
 
 void cpus_hop_to(int cpu)
 {
+    if (cpu < 0 || cpu == sched_getcpu())
+        return;
     cpu_set_t allowed = cpus_allowed(0), target;
-    if (cpu < 0 || cpu == sched_getcpu() || !CPU_ISSET(cpu, &allowed))
+    if (!CPU_ISSET(cpu, &allowed))
         return;
     CPU_ZERO(&target);
     CPU_SET(cpu, &target);

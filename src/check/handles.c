@@ -29,20 +29,20 @@ static THREAD_LOCAL struct {
 } refused;
 
 static const struct {
-    const char *noun, *remedy;
+    const char *remedy;
     bool outlives_handles;
 } kinds[OBJECT_KINDS] = {
-    [OBJECT_COMM] = {"communicator", "MPI_Comm_free", true},
-    [OBJECT_DATATYPE] = {"datatype", "MPI_Type_free", true},
-    [OBJECT_ERRHANDLER] = {"error handler", "MPI_Errhandler_free", true},
-    [OBJECT_FILE] = {"file", "MPI_File_close", false},
-    [OBJECT_GROUP] = {"group", "MPI_Group_free", true},
-    [OBJECT_INFO] = {"info object", "MPI_Info_free", false},
-    [OBJECT_MESSAGE] = {"matched message", "MPI_Mrecv", false},
-    [OBJECT_OP] = {"op", "MPI_Op_free", true},
-    [OBJECT_REQUEST] = {"request", "MPI_Request_free", true},
-    [OBJECT_SESSION] = {"session", "MPI_Session_finalize", false},
-    [OBJECT_WINDOW] = {"window", "MPI_Win_free", false},
+    [OBJECT_COMM] = {"MPI_Comm_free", true},
+    [OBJECT_DATATYPE] = {"MPI_Type_free", true},
+    [OBJECT_ERRHANDLER] = {"MPI_Errhandler_free", true},
+    [OBJECT_FILE] = {"MPI_File_close", false},
+    [OBJECT_GROUP] = {"MPI_Group_free", true},
+    [OBJECT_INFO] = {"MPI_Info_free", false},
+    [OBJECT_MESSAGE] = {"MPI_Mrecv", false},
+    [OBJECT_OP] = {"MPI_Op_free", true},
+    [OBJECT_REQUEST] = {"MPI_Request_free", true},
+    [OBJECT_SESSION] = {"MPI_Session_finalize", false},
+    [OBJECT_WINDOW] = {"MPI_Win_free", false},
 };
 
 static NOINLINE bool grow(enum object_kind kind)
@@ -118,7 +118,7 @@ void handles_report_refused(void)
         finding_report(&finding,
                        "rank %d's %s uses a handle of the %s that was freed by %s; free it only "
                        "after its last use, and keep no copies of its handle",
-                       boot_job.rank, finding.here, kinds[kind].noun,
+                       boot_job.rank, finding.here, object_nouns[kind],
                        place_describe(&record->site->place, freer));
 }
 
@@ -129,7 +129,7 @@ static void report_left(enum object_kind kind, const struct site *site)
                       &site->place, NULL))
         finding_report(&finding,
                        "rank %d left %" PRId64 " %s%s from %s; call %s before MPI_Finalize",
-                       boot_job.rank, site->tally, kinds[kind].noun, site->tally == 1 ? "" : "s",
+                       boot_job.rank, site->tally, object_nouns[kind], site->tally == 1 ? "" : "s",
                        finding.here, kinds[kind].remedy);
 }
 

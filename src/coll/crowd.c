@@ -12,9 +12,7 @@ static void spread(const struct board *board)
     int count = CPU_COUNT(&allowed);
     if (count < 2 || count >= board->size)
         return;
-    int home = cpus_at(&allowed, board->rank * count / board->size);
-    if (home != sched_getcpu())
-        cpus_hop_to(home);
+    cpus_hop_to(cpus_at(&allowed, board->rank * count / board->size));
 }
 
 static int note_own_cpu(const struct board *board)

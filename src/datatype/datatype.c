@@ -39,12 +39,10 @@ bool datatype_span(const struct datatype *type, int64_t count, int64_t *low, int
            !__builtin_sub_overflow(high, *low, size);
 }
 
-int datatype_packed_size(const struct datatype *type, int64_t count, int64_t *size)
+int datatype_overflow_error(const struct datatype *type, int64_t count)
 {
-    if (__builtin_mul_overflow(count, type->size, size))
-        return fail(WEFT_ERR_COUNT,
-                    "%" PRId64 " elements of %" PRId64 " bytes are more than 2^63 bytes; check "
-                    "the count",
-                    count, type->size);
-    return 0;
+    return fail(WEFT_ERR_COUNT,
+                "%" PRId64 " elements of %" PRId64
+                " bytes are more than 2^63 bytes; check the count",
+                count, type->size);
 }

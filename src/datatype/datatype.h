@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/constants.h"
+#include "base/error.h"
 #include "base/object.h"
 #include "datatype/loop.h"
 
@@ -152,8 +153,15 @@ int64_t datatype_list(const struct datatype *type, const void *buffer, int64_t o
  * False if that is beyond 64 bits. */
 bool datatype_span(const struct datatype *type, int64_t count, int64_t *low, int64_t *size);
 
+COLD int datatype_overflow_error(const struct datatype *type, int64_t count);
+
 /* The packed size of `count` elements. Refuses one that is beyond 64 bits. */
-int datatype_packed_size(const struct datatype *type, int64_t count, int64_t *size);
+static inline int datatype_packed_size(const struct datatype *type, int64_t count, int64_t *size)
+{
+    if (UNLIKELY(__builtin_mul_overflow(count, type->size, size)))
+        return error_nonzero(datatype_overflow_error(type, count));
+    return 0;
+}
 
 /* How many of the type at `index` in its recipe one element of a derived or pair type holds; 0 if
  * they have no data. */

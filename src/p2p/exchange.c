@@ -90,7 +90,7 @@ static int start_nonblocking(struct side out, struct side in, bool replace, stru
 {
     int64_t copy_size = 0;
     if (replace && out.rank != WEFT_PROC_NULL)
-        TRY(packed_size(out.count, out.type, &copy_size));
+        TRY(message_size(out.count, out.type, &copy_size));
     struct exchange *exchange = malloc(sizeof *exchange + (size_t)copy_size);
     if (!exchange)
         return fail_no_memory("a send-receive");

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-int size_overflow_error(int64_t count, const struct datatype *type)
+int message_limit_error(int64_t count, const struct datatype *type)
 {
     return fail(WEFT_ERR_COUNT,
                 "count = %" PRId64 " of a type of %" PRId64

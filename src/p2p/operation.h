@@ -5,13 +5,13 @@
 #include "base/error.h"
 #include "p2p/p2p.h"
 
-COLD int size_overflow_error(int64_t count, const struct datatype *type);
+COLD int message_limit_error(int64_t count, const struct datatype *type);
 
-static inline int packed_size(int64_t count, const struct datatype *type, int64_t *size)
+/* The limit leaves room for sums of sizes and offsets. */
+static inline int message_size(int64_t count, const struct datatype *type, int64_t *size)
 {
-    if (UNLIKELY(__builtin_mul_overflow(count, type->size, size) || *size > INT64_MAX / 2))
-        return error_nonzero(size_overflow_error(count, type));
-    return 0;
+    TRY(datatype_packed_size(type, count, size));
+    return UNLIKELY(*size > INT64_MAX / 2) ? error_nonzero(message_limit_error(count, type)) : 0;
 }
 
 static inline int operation_create(const struct request_class *class, struct comm *comm,

@@ -32,6 +32,3 @@ int p2p_send(const void *buffer, int64_t count, struct datatype *type, int rank,
              struct comm *comm, enum channel channel, unsigned flags);
 int p2p_receive(void *buffer, int64_t count, struct datatype *type, int rank, int tag,
                 struct comm *comm, enum channel channel, struct status *status);
-
-/* Looks for a message without receiving it and without polling. */
-bool p2p_peek(int rank, int tag, struct comm *comm, enum channel channel, struct status *status);

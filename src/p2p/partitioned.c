@@ -240,8 +240,8 @@ static int create(const struct request_class *class, void *buffer, int partition
     int64_t size, total_count;
     struct request *whole;
     if (__builtin_mul_overflow(count, partitions, &total_count))
-        return size_overflow_error(count, type);
-    TRY(packed_size(MAX(total_count, count), type, &size));
+        return message_limit_error(count, type);
+    TRY(message_size(MAX(total_count, count), type, &size));
     struct partitioned *state = calloc(1, sizeof *state);
     int error = state ? operation_create(class, comm, type, &whole) : fail_no_memory("a request");
     if (error) {

@@ -60,7 +60,7 @@ static int create(const struct request_class *class, const void *buffer, int64_t
                   struct request **result)
 {
     int64_t size;
-    TRY(packed_size(count, type, &size));
+    TRY(message_size(count, type, &size));
     TRY(operation_create(class, comm, type, result));
     struct request *request = *result;
     request->inactive = class->start != NULL;

@@ -7,7 +7,6 @@
 
 struct probe {
     struct comm *comm;
-    enum channel channel;
     int source, tag;
 };
 
@@ -20,7 +19,7 @@ __attribute__((constructor)) static void predefine_message(void)
 
 static struct match_queues *queues_of(const struct probe *probe)
 {
-    return &probe->comm->context->queues[probe->channel];
+    return &probe->comm->context->queues[CHANNEL_USER];
 }
 
 static struct message *find(const struct probe *probe, struct status *status)
@@ -29,7 +28,7 @@ static struct message *find(const struct probe *probe, struct status *status)
         *status = (struct status){.source = WEFT_PROC_NULL, .tag = WEFT_ANY_TAG};
         return &no_process;
     }
-    if (channel_refusal(probe->comm, probe->channel))
+    if (channel_refusal(probe->comm, CHANNEL_USER))
         return NULL;
     struct arrival *arrival = match_find_unexpected(queues_of(probe), probe->source, probe->tag);
     if (!arrival)
@@ -38,12 +37,6 @@ static struct message *find(const struct probe *probe, struct status *status)
     *status =
         (struct status){.source = arrival->source, .tag = arrival->tag, .bytes = message->size};
     return message;
-}
-
-bool p2p_peek(int rank, int tag, struct comm *comm, enum channel channel, struct status *status)
-{
-    struct status unwanted;
-    return find(&(struct probe){comm, channel, rank, tag}, status ? status : &unwanted) != NULL;
 }
 
 static bool lacks_a_source(const struct probe *probe)
@@ -55,7 +48,7 @@ static bool lacks_a_source(const struct probe *probe)
 /* Why it is no use to wait for a message, or 0. */
 static int hindrance(const struct probe *probe)
 {
-    TRY(channel_refusal(probe->comm, probe->channel));
+    TRY(channel_refusal(probe->comm, CHANNEL_USER));
     return lacks_a_source(probe) ? any_source_error(probe->comm, false)
                                  : source_error(probe->comm, probe->source);
 }
@@ -110,24 +103,24 @@ static int look(struct probe probe, bool *flag, struct message **matched, struct
 
 int weft_probe(int source, int tag, struct comm *comm, struct status *status)
 {
-    return look((struct probe){comm, CHANNEL_USER, source, tag}, NULL, NULL, status);
+    return look((struct probe){comm, source, tag}, NULL, NULL, status);
 }
 
 int weft_iprobe(int source, int tag, struct comm *comm, bool *flag, struct status *status)
 {
-    return look((struct probe){comm, CHANNEL_USER, source, tag}, flag, NULL, status);
+    return look((struct probe){comm, source, tag}, flag, NULL, status);
 }
 
 int weft_mprobe(int source, int tag, struct comm *comm, struct message **message,
                 struct status *status)
 {
-    return look((struct probe){comm, CHANNEL_USER, source, tag}, NULL, message, status);
+    return look((struct probe){comm, source, tag}, NULL, message, status);
 }
 
 int weft_improbe(int source, int tag, struct comm *comm, bool *flag, struct message **message,
                  struct status *status)
 {
-    return look((struct probe){comm, CHANNEL_USER, source, tag}, flag, message, status);
+    return look((struct probe){comm, source, tag}, flag, message, status);
 }
 
 int weft_imrecv(void *buf, int64_t count, struct datatype *datatype, struct message **handle,

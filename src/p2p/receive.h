@@ -10,7 +10,7 @@ static inline int receive_describe(void *buffer, int64_t count, struct datatype 
                                    int tag, struct comm *comm, enum channel channel,
                                    struct request *request)
 {
-    TRY(packed_size(count, type, &request->size));
+    TRY(message_size(count, type, &request->size));
     request->comm = comm;
     request->type = type;
     request->buffer = buffer;

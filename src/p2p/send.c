@@ -189,7 +189,7 @@ static ALWAYS_INLINE int describe(struct send *send, const void *buffer, int64_t
     int64_t size;
     struct weft_peer *peer;
     TRY(channel_refusal(comm, channel));
-    TRY(packed_size(count, type, &size));
+    TRY(message_size(count, type, &size));
     TRY(peer_get(group_process(comm->remote_group, rank), &peer));
     traffic_count(&beacon.sent, (uint64_t)size);
     *send = (struct send){

@@ -17,13 +17,6 @@ struct arguments {
     const void *comparand;
 };
 
-static ALWAYS_INLINE int size_of(const struct datatype *type, int64_t count, int64_t *size)
-{
-    return UNLIKELY(__builtin_mul_overflow(count, type->size, size))
-               ? datatype_packed_size(type, count, size)
-               : 0;
-}
-
 static COLD int refuse_sizes(const char *from, int64_t size, const char *to, int64_t room)
 {
     return fail(WEFT_ERR_TRUNCATE,
@@ -36,15 +29,15 @@ static COLD int refuse_sizes(const char *from, int64_t size, const char *to, int
 static ALWAYS_INLINE int measure(const struct arguments *call, int64_t *size)
 {
     int64_t target, room;
-    TRY(size_of(call->type, call->count, &target));
+    TRY(datatype_packed_size(call->type, call->count, &target));
     *size = target;
     if (call->source.type) {
-        TRY(size_of(call->source.type, call->source_count, size));
+        TRY(datatype_packed_size(call->source.type, call->source_count, size));
         if (UNLIKELY(*size > target || (call->result.type && *size < target)))
             return error_nonzero(refuse_sizes("origin", *size, "target", target));
     }
     if (call->result.type) {
-        TRY(size_of(call->result.type, call->result_count, &room));
+        TRY(datatype_packed_size(call->result.type, call->result_count, &room));
         if (UNLIKELY(target > room))
             return error_nonzero(refuse_sizes("target", target, "receiving", room));
     }

@@ -11,6 +11,7 @@
 #include "datatype/op.h"
 #include "fuzz/support/mirror.h"
 #include "p2p/failure.h"
+#include "p2p/match.h"
 #include "p2p/p2p.h"
 #include "p2p/transfer.h"
 #include "rma/calls.h"
@@ -200,9 +201,8 @@ static bool play(const uint8_t *bytes, const size_t *size)
 
 static void receive_the_rest(void)
 {
-    struct status status;
     while (!peer->error && request_count < OPERATION_LIMIT / 2 &&
-           p2p_peek(0, WEFT_ANY_TAG, comm, CHANNEL_USER, &status))
+           match_find_unexpected(&comm->context->queues[CHANNEL_USER], 0, WEFT_ANY_TAG))
         start_receive(INTS, integer, WEFT_ANY_TAG);
     settle();
 }
