@@ -5,8 +5,6 @@
 
 #define AVX2 __attribute__((target("avx2")))
 
-enum { PREFETCH_DISTANCE = KIB };
-
 static AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, bool past_caches)
 {
     __m256i low = _mm256_loadu_si256((const __m256i *)from);
@@ -20,16 +18,21 @@ static AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, bool past_c
     }
 }
 
-/* For a line or more. The CPU's own prefetcher stops at the end of each page, and this does not. */
+/* For a line or more. Both halves go at once: the CPU's prefetcher then follows two streams, and so
+ * has more lines on their way than prefetch instructions could. */
 static AVX2 ALWAYS_INLINE void copy_lines(char *to, const char *from, size_t size, bool past_caches)
 {
     size_t at = -(uintptr_t)to % CACHE_LINE;
     if (at > 0)
         copy_line(to, from, false);
-    for (; at + CACHE_LINE <= size; at += CACHE_LINE) {
-        __builtin_prefetch((const char *)((uintptr_t)from + at + PREFETCH_DISTANCE));
+    size_t half = (size - at) / 2 & -(size_t)CACHE_LINE;
+    for (size_t end = at + half; at < end; at += CACHE_LINE) {
         copy_line(to + at, from + at, past_caches);
+        copy_line(to + at + half, from + at + half, past_caches);
     }
+    at += half;
+    if (at + CACHE_LINE < size)
+        copy_line(to + at, from + at, false);
     if (at < size)
         copy_line(to + size - CACHE_LINE, from + size - CACHE_LINE, false);
 }

@@ -76,7 +76,8 @@ static enum weft_result offer_frame(struct weft_endpoint *rail, const struct tra
     struct stream_range *range = &piece->range;
     struct data_header header = {range->remote_id, range->offset};
     bool in_place = transfer->type->contiguous && rail->bulk_limit > 0;
-    size_t size = MIN((size_t)range->size, in_place ? rail->bulk_limit : rail->frame_limit);
+    size_t size = in_place ? MIN((size_t)range->size, rail->bulk_limit)
+                           : wire_piece_size((size_t)range->size, rail->frame_limit);
     range->size = (int64_t)size;
     if (in_place) {
         struct iovec data = {datatype_start(transfer->type, transfer->buffer) + range->offset,

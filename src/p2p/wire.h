@@ -80,6 +80,16 @@ static ALWAYS_INLINE void wire_fill(struct weft_endpoint *rail, const struct pay
         payload_pack(payload, to);
 }
 
+/* How much of `left` bytes goes in the next frame. Pieces are alike, since a buffer that comes back
+ * with data is quick to refill only as far as it was used. */
+static inline size_t wire_piece_size(size_t left, size_t limit)
+{
+    if (left <= limit)
+        return left;
+    size_t pieces = (left - 1) / limit + 1;
+    return MIN(round_up((left - 1) / pieces + 1, CACHE_LINE), limit);
+}
+
 /* Sends a frame with at most the first rail's frame_limit of data. `payload` may be NULL, and
  * `hints` are of enum weft_commit_hint. Fails only if the peer has, or memory has run out. */
 int wire_send(struct weft_peer *peer, uint8_t kind, void *header, const struct payload *payload,
