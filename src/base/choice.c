@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-enum { SAMPLES_PER_WAY = 3, SHORTEST_REST = 48, LONGEST_REST = 1024, REST_PER_LOST_USE = 100 };
+enum { SAMPLES_PER_WAY = 3, SHORTEST_REST = 48, LONGEST_REST = 4096, REST_PER_LOST_USE = 400 };
 
 struct choice_use choice_begin(struct choice *choice)
 {

@@ -15,6 +15,9 @@ struct stamp {
     uint32_t number;
 };
 
+/* Kinds of long message, which differ in the quickest way to copy them. */
+enum length { FITS_CACHE, LONG_IN_SMALL_PAGES, LONG_IN_HUGE_PAGES, LENGTHS };
+
 struct weft_peer {
     struct weft_endpoint *rails[WEFT_RAIL_LIMIT]; /* all of one transport */
     int rail_count;
@@ -31,9 +34,9 @@ struct weft_peer {
     struct list streams; /* parts of long messages that are still to be moved */
     struct task pump;    /* works both off; queued while either has something */
     int next_rail;
-    struct choice single_copy;  /* or frames, for its long messages */
-    struct list early;          /* frames that overtook others, by rising sequence number */
-    struct transfer *following; /* the eager message whose pieces are arriving */
+    struct choice single_copy[LENGTHS]; /* or frames, for its long messages */
+    struct list early;                  /* frames that overtook others, by rising sequence number */
+    struct transfer *following;         /* the eager message whose pieces are arriving */
     struct weft_peer *next_failed;
 };
 

@@ -1,5 +1,6 @@
 #include "p2p/rendezvous.h"
 
+#include "mem/huge_pages.h"
 #include "p2p/protocol.h"
 #include "p2p/registered.h"
 #include "p2p/self.h"
@@ -20,6 +21,16 @@ uint64_t rendezvous_address(const struct transfer *transfer)
     return possible ? (uintptr_t)datatype_start(transfer->type, transfer->buffer) : 0;
 }
 
+uint64_t rendezvous_offer(const struct transfer *transfer)
+{
+    const struct weft_endpoint *rail = transfer->peer->rails[0];
+    uint64_t address = rendezvous_address(transfer);
+    if (address && (size_t)transfer->size >= MAX(rail->remote_threshold, OUTGROWS_CACHE) &&
+        !(rail->traits & WEFT_NEEDS_REGISTRATION))
+        huge_pages_note_use(address, (size_t)transfer->size);
+    return address;
+}
+
 int rendezvous_clear(struct transfer *transfer, uint64_t send_id, int64_t offset, int64_t size,
                      uint64_t address)
 {
@@ -36,6 +47,15 @@ static int copy_in_halves(struct transfer *transfer, uint64_t send_id, uint64_t 
     return stream_start(transfer, &(struct stream_range){BY_GET, send_id, send_address, 0, half});
 }
 
+static enum length length_of(const struct transfer *transfer)
+{
+    if (transfer->room < OUTGROWS_CACHE)
+        return FITS_CACHE;
+    return huge_pages_note_use(rendezvous_address(transfer), (size_t)transfer->room)
+               ? LONG_IN_HUGE_PAGES
+               : LONG_IN_SMALL_PAGES;
+}
+
 static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
 {
     const struct weft_endpoint *rail = transfer->peer->rails[0];
@@ -43,8 +63,10 @@ static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t se
                   (size_t)transfer->room >= MAX(rail->remote_threshold, 2);
     if (direct && rail->traits & WEFT_NEEDS_REGISTRATION)
         return registered_pull(transfer, send_id);
-    if (direct)
-        transfer->way = choice_begin(&transfer->peer->single_copy);
+    if (direct) {
+        transfer->length = length_of(transfer);
+        transfer->way = choice_begin(&transfer->peer->single_copy[transfer->length]);
+    }
     if (transfer->way.special)
         return copy_in_halves(transfer, send_id, send_address);
     return rendezvous_clear(transfer, send_id, 0, transfer->room, 0);

@@ -99,7 +99,7 @@ static int send_following(const struct send *send)
     size_t limit = send->peer->rails[0]->frame_limit;
     for (size_t left = piece.size; left > 0; left -= piece.size) {
         uint32_t sequence;
-        piece.size = MIN(left, limit);
+        piece.size = wire_piece_size(left, limit);
         TRY(wire_send(send->peer, FRAME_FOLLOW, &sequence, &piece,
                       piece.size < left ? WEFT_MORE : hints_of(send->flags)));
         piece.offset += (int64_t)piece.size;
@@ -138,7 +138,7 @@ static int announce_and_await(const struct send *send, struct announcement *anno
                                            .remaining = announcement->size},
                         &transfer));
     announcement->send_id = transfer->id;
-    announcement->address = rendezvous_address(transfer);
+    announcement->address = rendezvous_offer(transfer);
     counters.rendezvous_messages++;
     int error = announce(send, announcement);
     if (error)

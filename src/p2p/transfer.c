@@ -80,7 +80,11 @@ void transfer_finish(struct transfer *transfer)
     struct request *request = transfer->request;
     struct message *message = transfer->message;
     int error = transfer->error;
-    choice_end(&transfer->peer->single_copy, transfer->way, (size_t)transfer->room, 100);
+    /* A single copy leaves half of the data in the sender's cache. The receiver pays for that
+     * later, and the more so the more of it stays there. */
+    int percent = transfer->length == FITS_CACHE ? 70 : 90;
+    choice_end(&transfer->peer->single_copy[transfer->length], transfer->way,
+               (size_t)transfer->room, percent);
     transfer_abandon(transfer);
     if (request)
         request_complete(request, error);

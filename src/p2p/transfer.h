@@ -17,11 +17,12 @@ struct transfer {
     struct message *message; /* unexpected, and being filled */
     const struct datatype *type;
     void *buffer;
-    int64_t size;          /* of the whole message */
-    int64_t room;          /* how much of that the buffer holds */
-    int64_t remaining;     /* bytes not yet accounted for */
-    int error;             /* to complete the request with */
-    struct choice_use way; /* of the peer's `single_copy` */
+    int64_t size;      /* of the whole message */
+    int64_t room;      /* how much of that the buffer holds */
+    int64_t remaining; /* bytes not yet accounted for */
+    int error;         /* to complete the request with */
+    enum length length;
+    struct choice_use way; /* of the peer's `single_copy` for that length */
     void *next_free;
 };
 

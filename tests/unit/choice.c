@@ -3,7 +3,7 @@
 #include "base/copy.h"
 #include "check.h"
 
-enum { USES = 5000, LONGEST = 3 * SHORTEST_ADAPTIVE_COPY };
+enum { USES = 20000, LONGEST = 3 * SHORTEST_ADAPTIVE_COPY };
 
 /* Costs are put on the clock's record, so that no real delay can match them. */
 static int count_special(struct choice *choice, int64_t usual_cost, int64_t special_cost)
