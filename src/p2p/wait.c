@@ -25,13 +25,13 @@ static bool has_news(const struct request *request)
     return LIKELY(request->complete) || request_is_stalled(request);
 }
 
-static bool is_finished(void *request)
+static ALWAYS_INLINE bool is_finished(void *request)
 {
     return !request || LIKELY(((struct request *)request)->complete) || !is_active(request) ||
            request_is_stalled(request);
 }
 
-static bool all_finished(void *argument)
+static inline bool all_finished(void *argument)
 {
     struct request_set *set = argument;
     int first = set->first_unfinished;

@@ -9,6 +9,8 @@
 /* With more rings than this to poll, the idle ones are dropped from the mailbox's bitmap. */
 enum { RINGS_WORTH_POLLING = 8 };
 
+enum { MOST_CELLS_PREPARED = 64 };
+
 /* The cell of a reserved frame whose data is outside it. Its size is 0 at other times. */
 static _Alignas(CACHE_LINE) struct cell draft;
 
@@ -178,13 +180,22 @@ static bool deliver(struct shm_endpoint *endpoint, const struct cell *cell)
     return true;
 }
 
+/* A peer that was answered last time will be again, and with as many frames: win their cells' lines
+ * in the meantime. */
+static ALWAYS_INLINE void prepare_answer(struct shm_endpoint *endpoint, const struct cell *question)
+{
+    uint64_t frames = endpoint->produced - endpoint->produced_at_drain;
+    endpoint->produced_at_drain = endpoint->produced;
+    if (question->size > CELL_BYTES)
+        return;
+    for (uint64_t i = 0; i < MIN(frames, MOST_CELLS_PREPARED); i++)
+        prefetch_to_write(cell_at(endpoint->out, &shm.layout, endpoint->produced + i));
+}
+
 /* Takes at most one lap, so that one busy peer cannot keep us from the others. */
 static NOINLINE void drain(struct shm_endpoint *endpoint, const struct cell *cell)
 {
-    /* A peer that was answered last time will be again: win that cell's line in the meantime. */
-    if (cell->size <= CELL_BYTES && endpoint->produced != endpoint->produced_at_drain)
-        prefetch_to_write(cell_at(endpoint->out, &shm.layout, endpoint->produced));
-    endpoint->produced_at_drain = endpoint->produced;
+    prepare_answer(endpoint, cell);
     uint64_t end = endpoint->consumed + (1u << endpoint->layout.cell_shift);
     do {
         if (UNLIKELY(!deliver(endpoint, cell))) {
