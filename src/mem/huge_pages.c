@@ -1,21 +1,28 @@
 #include "mem/huge_pages.h"
 
+#include "base/clock.h"
 #include "base/parameter.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/mman.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#define SETTINGS "/sys/kernel/mm/transparent_hugepage/"
 
 enum {
     SMALL_PAGE = 4 * KIB,
-    HUGE_PAGE = 2 * MIB,
     SMALL_PER_HUGE = HUGE_PAGE / SMALL_PAGE,
     MOST_HOLES = SMALL_PER_HUGE / 32, /* malloc leaves a few pages untouched between buffers */
-    /* Moving costs about as much as it saves in this many bytes. */
-    BYTES_TO_PAY_OFF = 3 * HUGE_PAGE,
+    /* A buffer that has been used this often is likely to be used until moving it has paid. */
+    USES_BEFORE_MOVING = 3,
+    WAIT_AFTER_FAILURE = 2, /* as multiples of the uses so far */
+    WAIT_AFTER_SUCCESS = 4,
+    /* One use starts no further move after this long, and a tenth or so of its own time. */
+    TIME_FOR_MOVES = MILLISECOND,
+    BYTES_PER_FURTHER_NANOSECOND = 64,
 };
 
 /* Bits of an entry in /proc/self/pagemap. */
@@ -23,7 +30,7 @@ static const uint64_t PRESENT = 1ull << 63, SWAPPED = 1ull << 62, FILE_OR_SHARED
                       EXCLUSIVE = 1ull << 56;
 
 /* The place of one huge page. The program may have mapped it anew, so it is tried again, ever more
- * rarely. */
+ * rarely. Places 2 GiB apart share a record, so a much longer buffer is never moved. */
 static struct block {
     uintptr_t start;
     uint64_t bytes_copied, bytes_at_next_try;
@@ -32,16 +39,44 @@ static struct block {
 
 static enum { UNTRIED, ALLOWED, REFUSED } permission;
 
-/* MADV_COLLAPSE itself takes no notice of the administrator's choice. */
-static bool system_allows_them(void)
+/* The file lists the choices, with the current one in brackets. */
+static bool setting_forbids(const char *path)
 {
-    char choices[64] = "";
-    int file = open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC);
+    char choices[128] = "";
+    int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return false;
+        return true;
     bool is_known = read(file, choices, sizeof choices - 1) > 0;
     close(file);
-    return is_known && !strstr(choices, "[never]") && sysconf(_SC_PAGESIZE) == SMALL_PAGE;
+    return !is_known || strstr(choices, "[never]") || strstr(choices, "[defer]");
+}
+
+/* MADV_COLLAPSE itself takes no notice of the administrator's choices. */
+bool huge_pages_are_allowed(void)
+{
+    return sysconf(_SC_PAGESIZE) == SMALL_PAGE && madvise(NULL, 0, MADV_COLLAPSE) == 0 &&
+           prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 0 && !setting_forbids(SETTINGS "enabled") &&
+           !setting_forbids(SETTINGS "defrag");
+}
+
+/* A huge page lies on one node, which would undo a finer placement. */
+static bool is_on_one_node(uintptr_t start)
+{
+    if (access("/sys/devices/system/node/node1", F_OK) != 0)
+        return true;
+    uintptr_t pages[SMALL_PER_HUGE];
+    int nodes[SMALL_PER_HUGE], common = -1;
+    for (int page = 0; page < SMALL_PER_HUGE; page++)
+        pages[page] = start + (uintptr_t)page * SMALL_PAGE;
+    /* Without target nodes it only tells where the pages are. */
+    if (syscall(SYS_move_pages, 0, (unsigned long)SMALL_PER_HUGE, pages, NULL, nodes, 0) != 0)
+        return false;
+    for (int page = 0; page < SMALL_PER_HUGE; page++) {
+        if (nodes[page] >= 0 && common >= 0 && nodes[page] != common)
+            return false;
+        common = MAX(common, nodes[page]);
+    }
+    return true;
 }
 
 /* Pages that were never written, or that a forked child shares, would take more memory after. */
@@ -66,8 +101,8 @@ static bool is_filled_with_own_pages(uintptr_t start)
 static COLD bool make_huge(uintptr_t start)
 {
     if (permission == UNTRIED)
-        permission = system_allows_them() ? ALLOWED : REFUSED;
-    if (permission == REFUSED || !is_filled_with_own_pages(start))
+        permission = huge_pages_are_allowed() ? ALLOWED : REFUSED;
+    if (permission == REFUSED || !is_filled_with_own_pages(start) || !is_on_one_node(start))
         return false;
     if (madvise((void *)start, HUGE_PAGE, MADV_COLLAPSE) == 0)
         return true;
@@ -77,15 +112,16 @@ static COLD bool make_huge(uintptr_t start)
     return false;
 }
 
-static bool note_use(uintptr_t start, size_t bytes)
+static bool note_use(uintptr_t start, size_t bytes, int64_t deadline)
 {
     struct block *block = &blocks[start / HUGE_PAGE % COUNT_OF(blocks)];
     if (block->start != start)
-        *block = (struct block){.start = start, .bytes_at_next_try = BYTES_TO_PAY_OFF};
+        *block = (struct block){.start = start,
+                                .bytes_at_next_try = (uint64_t)USES_BEFORE_MOVING * HUGE_PAGE};
     block->bytes_copied += bytes;
-    if (block->bytes_copied >= block->bytes_at_next_try) {
+    if (block->bytes_copied >= block->bytes_at_next_try && clock_now() < deadline) {
         block->is_huge = make_huge(start);
-        block->bytes_at_next_try *= block->is_huge ? 16 : 2;
+        block->bytes_at_next_try *= block->is_huge ? WAIT_AFTER_SUCCESS : WAIT_AFTER_FAILURE;
     }
     return block->is_huge;
 }
@@ -94,11 +130,12 @@ bool huge_pages_note_use(uintptr_t start, size_t size)
 {
     if (!parameters.huge_pages)
         return false;
+    int64_t deadline = clock_now() + TIME_FOR_MOVES + (int64_t)size / BYTES_PER_FURTHER_NANOSECOND;
     size_t in_huge_pages = 0;
     for (uintptr_t at = start, end = start + size, next; at < end; at = next) {
         uintptr_t block = at - at % HUGE_PAGE;
         next = MIN(block + HUGE_PAGE, end);
-        in_huge_pages += note_use(block, next - at) ? next - at : 0;
+        in_huge_pages += note_use(block, next - at, deadline) ? next - at : 0;
     }
     return in_huge_pages >= size / 2;
 }

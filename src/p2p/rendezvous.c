@@ -21,14 +21,31 @@ uint64_t rendezvous_address(const struct transfer *transfer)
     return possible ? (uintptr_t)datatype_start(transfer->type, transfer->buffer) : 0;
 }
 
-uint64_t rendezvous_offer(const struct transfer *transfer)
+static bool may_go_directly(const struct transfer *transfer)
 {
-    const struct weft_endpoint *rail = transfer->peer->rails[0];
-    uint64_t address = rendezvous_address(transfer);
-    if (address && (size_t)transfer->size >= MAX(rail->remote_threshold, OUTGROWS_CACHE) &&
-        !(rail->traits & WEFT_NEEDS_REGISTRATION))
-        huge_pages_note_use(address, (size_t)transfer->size);
-    return address;
+    return !is_under_valgrind && rendezvous_address(transfer) &&
+           (size_t)transfer->room >= MAX(transfer->peer->rails[0]->remote_threshold, 2);
+}
+
+static bool needs_registration(const struct transfer *transfer)
+{
+    return transfer->peer->rails[0]->traits & WEFT_NEEDS_REGISTRATION;
+}
+
+/* May move the buffer to huge pages. */
+static enum copy_class prepare_single_copy(const struct transfer *transfer)
+{
+    if (transfer->room < OUTGROWS_CACHE)
+        return FITS_CACHE;
+    return huge_pages_note_use(rendezvous_address(transfer), (size_t)transfer->room)
+               ? LONG_IN_HUGE_PAGES
+               : LONG_IN_SMALL_PAGES;
+}
+
+void rendezvous_prepare_to_send(const struct transfer *transfer)
+{
+    if (may_go_directly(transfer) && !needs_registration(transfer))
+        prepare_single_copy(transfer);
 }
 
 int rendezvous_clear(struct transfer *transfer, uint64_t send_id, int64_t offset, int64_t size,
@@ -47,25 +64,14 @@ static int copy_in_halves(struct transfer *transfer, uint64_t send_id, uint64_t 
     return stream_start(transfer, &(struct stream_range){BY_GET, send_id, send_address, 0, half});
 }
 
-static enum length length_of(const struct transfer *transfer)
-{
-    if (transfer->room < OUTGROWS_CACHE)
-        return FITS_CACHE;
-    return huge_pages_note_use(rendezvous_address(transfer), (size_t)transfer->room)
-               ? LONG_IN_HUGE_PAGES
-               : LONG_IN_SMALL_PAGES;
-}
-
 static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
 {
-    const struct weft_endpoint *rail = transfer->peer->rails[0];
-    bool direct = !is_under_valgrind && send_address && rendezvous_address(transfer) &&
-                  (size_t)transfer->room >= MAX(rail->remote_threshold, 2);
-    if (direct && rail->traits & WEFT_NEEDS_REGISTRATION)
+    bool direct = send_address && may_go_directly(transfer);
+    if (direct && needs_registration(transfer))
         return registered_pull(transfer, send_id);
     if (direct) {
-        transfer->length = length_of(transfer);
-        transfer->way = choice_begin(&transfer->peer->single_copy[transfer->length]);
+        transfer->copy_class = prepare_single_copy(transfer);
+        transfer->way = choice_begin(&transfer->peer->single_copy[transfer->copy_class]);
     }
     if (transfer->way.special)
         return copy_in_halves(transfer, send_id, send_address);

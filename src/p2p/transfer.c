@@ -10,6 +10,10 @@
 enum { TRANSFERS_PER_BLOCK = 64 };
 static const uint64_t ONE_GENERATION = 1ull << 32;
 
+/* The share of the time of frames that a single copy may take. It leaves half of the data in the
+ * sender's cache, which the receiver pays for later, and the more so the more of it stays there. */
+enum { CACHED_PERCENT = 70, LONG_PERCENT = 90 };
+
 static struct transfer **table;
 static uint32_t table_size, table_capacity;
 static size_t live;
@@ -80,10 +84,8 @@ void transfer_finish(struct transfer *transfer)
     struct request *request = transfer->request;
     struct message *message = transfer->message;
     int error = transfer->error;
-    /* A single copy leaves half of the data in the sender's cache. The receiver pays for that
-     * later, and the more so the more of it stays there. */
-    int percent = transfer->length == FITS_CACHE ? 70 : 90;
-    choice_end(&transfer->peer->single_copy[transfer->length], transfer->way,
+    int percent = transfer->copy_class == FITS_CACHE ? CACHED_PERCENT : LONG_PERCENT;
+    choice_end(&transfer->peer->single_copy[transfer->copy_class], transfer->way,
                (size_t)transfer->room, percent);
     transfer_abandon(transfer);
     if (request)

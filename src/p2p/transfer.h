@@ -21,8 +21,8 @@ struct transfer {
     int64_t room;      /* how much of that the buffer holds */
     int64_t remaining; /* bytes not yet accounted for */
     int error;         /* to complete the request with */
-    enum length length;
-    struct choice_use way; /* of the peer's `single_copy` for that length */
+    enum copy_class copy_class;
+    struct choice_use way; /* of the peer's `single_copy` for that class */
     void *next_free;
 };
 

@@ -5,13 +5,12 @@
 #include "base/parameter.h"
 #include "check.h"
 
-#include <linux/mman.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { HUGE_PAGE = 2 * MIB, SIZE = 2 * HUGE_PAGE, OFTEN = 8 };
+enum { SIZE = 2 * HUGE_PAGE, OFTEN = 8 };
 
 /* Each at a new address, in small pages whatever the system's default is. */
 static unsigned char *new_buffer(int sharing, size_t written)
@@ -39,12 +38,8 @@ static bool is_huge_after(int uses, const unsigned char *buffer)
 
 static bool system_has_them(void)
 {
-    char choices[64];
-    FILE *file = fopen("/sys/kernel/mm/transparent_hugepage/enabled", "re");
-    bool allowed = file && fgets(choices, sizeof choices, file) && !strstr(choices, "[never]");
-    if (file)
-        fclose(file);
-    return allowed && madvise(new_buffer(MAP_PRIVATE, SIZE), SIZE, MADV_COLLAPSE) == 0;
+    return huge_pages_are_allowed() &&
+           madvise(new_buffer(MAP_PRIVATE, SIZE), SIZE, MADV_COLLAPSE) == 0;
 }
 
 static void stays_shared_with_a_child(void)

@@ -188,7 +188,8 @@ static ALWAYS_INLINE void prepare_answer(struct shm_endpoint *endpoint, const st
     endpoint->produced_at_drain = endpoint->produced;
     if (question->size > CELL_BYTES)
         return;
-    for (uint64_t i = 0; i < MIN(frames, MOST_CELLS_PREPARED); i++)
+    uint64_t half_of_ring = 1u << (shm.layout.cell_shift - 1);
+    for (uint64_t i = 0; i < MIN(MIN(frames, half_of_ring), MOST_CELLS_PREPARED); i++)
         prefetch_to_write(cell_at(endpoint->out, &shm.layout, endpoint->produced + i));
 }
 
