@@ -1,11 +1,11 @@
 #include "comm/properties.h"
 
+#include "base/name.h"
 #include "coll/discord.h"
 #include "comm/calls.h"
 #include "comm/environment.h"
 #include "comm/record.h"
 #include "core/attribute.h"
-#include "core/name.h"
 #include "p2p/buffered.h"
 
 /* Bit n of comm->assertions holds the nth of these. */

@@ -1,9 +1,9 @@
 #include "comm/record.h"
 
+#include "base/name.h"
 #include "boot/boot.h"
 #include "coll/coll.h"
 #include "comm/recovery/recovery.h"
-#include "core/name.h"
 #include "core/peer.h"
 #include "core/topology.h"
 

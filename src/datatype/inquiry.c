@@ -1,4 +1,5 @@
 /* The MPI calls that tell a type's size, bounds, name and recipe. */
+#include "base/name.h"
 #include "datatype/calls.h"
 #include "datatype/recipe.h"
 
@@ -30,21 +31,14 @@ int weft_type_get_true_extent(struct datatype *datatype, int64_t *true_lb, int64
 
 int weft_type_set_name(struct datatype *datatype, const char *type_name)
 {
-    size_t length = strnlen(type_name, WEFT_MAX_OBJECT_NAME - 1);
-    while (length > 0 && type_name[length - 1] == ' ')
-        length--;
-    char *name = strndup(type_name, length);
-    if (!name)
-        return fail_no_memory("a datatype's name");
-    free(datatype->given_name);
-    datatype->name = datatype->given_name = name;
+    TRY(name_set(&datatype->given_name, type_name));
+    datatype->name = datatype->given_name;
     return 0;
 }
 
 int weft_type_get_name(struct datatype *datatype, char *type_name, int *resultlen)
 {
-    const char *name = datatype ? datatype->name : "MPI_DATATYPE_NULL";
-    *resultlen = snprintf(type_name, WEFT_MAX_OBJECT_NAME, "%s", name ? name : "");
+    name_get(datatype ? datatype->name : "MPI_DATATYPE_NULL", type_name, resultlen);
     return 0;
 }
 

@@ -240,7 +240,9 @@ static int create(const struct request_class *class, void *buffer, int partition
     int64_t size, total_count;
     struct request *whole;
     if (__builtin_mul_overflow(count, partitions, &total_count))
-        return message_limit_error(count, type);
+        return fail(WEFT_ERR_COUNT,
+                    "%d partitions of %" PRId64 " elements are more than 2^63; check the count",
+                    partitions, count);
     TRY(message_size(MAX(total_count, count), type, &size));
     struct partitioned *state = calloc(1, sizeof *state);
     int error = state ? operation_create(class, comm, type, &whole) : fail_no_memory("a request");
