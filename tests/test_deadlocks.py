@@ -174,6 +174,28 @@ def test_many_ranks_fit_a_screen(weft, mistakes):
     assert len(report.splitlines()) <= 6
 
 
+@pytest.fixture(scope="module")
+def knots(module_weft):
+    return module_weft.compile(ROOT / "tests/programs/knots.c")
+
+
+@pytest.mark.parametrize(("case", "cycle"), [("ring", {2, 3, 4}), ("alone", {2})])
+def test_a_few_ranks_are_deadlocked_while_another_is_busy(weft, knots, case, cycle):
+    with weft.start(weft.command("mpiexec"), "--timeout", 50, "-n", 5, knots, case) as job:
+        report = read_report(job)
+        assert job.wait() == 1
+    assert report.startswith("weft: deadlock: some ranks wait only for each other")
+    assert "rank 0" not in report
+    assert set(map(int, re.findall(r"\d+", re.search("cycle: .*", report)[0]))) == cycle
+
+
+def test_ranks_that_a_busy_one_could_free_are_left_alone(weft, knots):
+    with weft.start(weft.command("mpiexec"), "-n", 9, knots, "look_alikes", env=HASTY) as job:
+        time.sleep(5)
+        assert job.communicate("\n")[1] == ""
+        assert job.returncode == 0
+
+
 def test_report_leaves_the_job_running(weft, mistakes):
     env = HASTY | {"WEFT_DEADLOCK": "report"}
     with weft.start(weft.command("mpiexec"), "-n", 2, mistakes, "wrong_tag", env=env) as job:
@@ -227,7 +249,7 @@ def test_a_rank_that_waits_for_a_slow_one_comes_to_rest(weft, mistakes):
             seen.append(switches(waiter))
 
 
-@pytest.mark.parametrize("way", ["generalized", "message"])
+@pytest.mark.parametrize("way", ["generalized", "send", "receive"])
 def test_polling_for_what_another_thread_keeps_finishing_is_not_suspected(weft, way):
     program = weft.compile(ROOT / "tests/programs/served_by_thread.c", "-pthread")
     assert weft.mpiexec("-n", 1, program, way, env={"WEFT_DEADLOCK_DELAY": 200}).stderr == ""

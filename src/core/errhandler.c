@@ -56,6 +56,11 @@ static struct errhandler *handler_of(enum object_kind kind, struct object *owner
     return *(struct errhandler **)(owner + 1); /* see HOLDS_ERRHANDLER */
 }
 
+bool errhandler_is_fatal(const struct errhandler *handler)
+{
+    return !handler->callback.invoke && handler != &predefined[WEFT_ERRORS_RETURN];
+}
+
 /* See errhandler_raise_early. */
 static THREAD_LOCAL int raised_error, raised_code;
 
@@ -75,7 +80,7 @@ int errhandler_raise(enum object_kind kind, struct object *owner, const char *ca
     if (handler->callback.invoke)
         return handler->callback.invoke(handler->callback.function,
                                         kind == OBJECT_ERRHANDLER ? NULL : owner, error);
-    if (handler != &predefined[WEFT_ERRORS_RETURN])
+    if (errhandler_is_fatal(handler))
         abort_job(call, error);
     return error_class(error);
 }

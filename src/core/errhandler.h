@@ -39,6 +39,9 @@ int errhandler_call(enum object_kind kind, struct object *owner, int code);
 /* By index, such as WEFT_ERRORS_RETURN. Predefined handlers need no references. */
 struct errhandler *errhandler_predefined(uint32_t index);
 
+/* Whether it ends the job. */
+bool errhandler_is_fatal(const struct errhandler *handler);
+
 /* What MPI_COMM_WORLD and MPI_COMM_SELF start with. */
 struct errhandler *errhandler_initial(void);
 

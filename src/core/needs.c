@@ -10,13 +10,15 @@ enum { NEEDS_NAMED = 2, ROOM_FOR_ENDING = 32 };
 
 struct describer *describers;
 
-static void keep_key(need_key keys[NEEDS_KEPT], need_key key)
+/* Says whether there was room. */
+static bool keep_key(need_key keys[NEEDS_KEPT], need_key key)
 {
     int slot = 0;
     while (slot < NEEDS_KEPT && keys[slot] && keys[slot] != key)
         slot++;
     if (slot < NEEDS_KEPT)
         keys[slot] = key;
+    return slot < NEEDS_KEPT;
 }
 
 static void append(struct needs *needs, const char *lead, const char *words)
@@ -32,7 +34,8 @@ void needs_add(struct needs *needs, need_key key, const char *format, ...)
     va_start(values, format);
     vsnprintf(words, sizeof words, format, values);
     va_end(values);
-    keep_key(needs->wanted, key);
+    needs->added++;
+    needs->guessed |= !keep_key(needs->wanted, key);
     if (strstr(needs->text, words))
         return;
     bool fits = strlen(needs->text) + strlen(words) + ROOM_FOR_ENDING < sizeof needs->text;

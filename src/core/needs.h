@@ -19,8 +19,10 @@ static inline need_key key_of_process(int process)
 struct needs {
     char text[NEEDS_TEXT_SIZE];
     char near_miss[NEEDS_TEXT_SIZE];
-    int count;   /* of different things */
-    int unnamed; /* of those, how many the text leaves out */
+    int count;        /* of different things */
+    int unnamed;      /* of those, how many the text leaves out */
+    int added, exact; /* things, and those of them that only the named process can give */
+    bool guessed;     /* there may be more, or others */
     need_key wanted[NEEDS_KEPT], held[NEEDS_KEPT];
     bool under_way;   /* something is going on that needs no other call to end */
     bool finalizing;  /* it waits for all ranks to call MPI_Finalize */
@@ -32,6 +34,12 @@ PRINTF_LIKE(3, 4) void needs_add(struct needs *needs, need_key key, const char *
 
 /* The format completes "waits ..., and holds ...". */
 PRINTF_LIKE(3, 4) void needs_hold(struct needs *needs, need_key key, const char *format, ...);
+
+/* Whether none but the wanted processes could end the wait. */
+static inline bool needs_are_exact(const struct needs *needs)
+{
+    return needs->added > 0 && needs->exact == needs->added && !needs->guessed;
+}
 
 /* For texts: "MPI_COMM_WORLD", and "rank 5 (2 in the communicator)". Both return `label`. */
 const char *needs_comm_label(const struct comm *comm, char label[NEEDS_LABEL_SIZE]);

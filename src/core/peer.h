@@ -16,7 +16,7 @@ struct stamp {
 };
 
 /* Kinds of long message, which differ in the quickest way to copy them. */
-enum length { FITS_CACHE, LONG_IN_SMALL_PAGES, LONG_IN_HUGE_PAGES, LENGTHS };
+enum copy_class { FITS_CACHE, LONG_IN_SMALL_PAGES, LONG_IN_HUGE_PAGES, COPY_CLASSES };
 
 struct weft_peer {
     struct weft_endpoint *rails[WEFT_RAIL_LIMIT]; /* all of one transport */
@@ -27,6 +27,8 @@ struct weft_peer {
 
     /* Kept by p2p. */
     uint32_t next_sequence, expected_sequence;
+    /* So that a frame that is on its way is not taken for a deadlock. */
+    uint32_t unordered_sent, unordered_handled;
     struct stamp stamp;  /* for the messages that come from it next */
     int64_t credit;      /* eager bytes that we may still send */
     int64_t credit_owed; /* eager bytes that we have consumed and not yet reported */
@@ -34,9 +36,9 @@ struct weft_peer {
     struct list streams; /* parts of long messages that are still to be moved */
     struct task pump;    /* works both off; queued while either has something */
     int next_rail;
-    struct choice single_copy[LENGTHS]; /* or frames, for its long messages */
-    struct list early;                  /* frames that overtook others, by rising sequence number */
-    struct transfer *following;         /* the eager message whose pieces are arriving */
+    struct choice single_copy[COPY_CLASSES]; /* or frames, for its long messages */
+    struct list early;          /* frames that overtook others, by rising sequence number */
+    struct transfer *following; /* the eager message whose pieces are arriving */
     struct weft_peer *next_failed;
 };
 

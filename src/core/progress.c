@@ -59,7 +59,7 @@ NOINLINE bool progress_run_tasks(void)
         progress.running_tasks++;
         enum task_outcome outcome = skipped ? TASK_STUCK : task->run(task);
         progress.running_tasks--;
-        progress.task_steps += outcome != TASK_STUCK;
+        progress.steps += outcome != TASK_STUCK;
         if (outcome != TASK_FINISHED)
             progress_defer(task);
         happened |= outcome != TASK_STUCK;

@@ -54,7 +54,7 @@ extern struct progress_state {
     bool poll_owed;             /* a transport holds frames back; this counts as a hold */
     uint32_t tests;             /* of the polls, those by progress_test */
     int running_tasks;          /* one may have let go of the lock */
-    uint64_t task_steps; /* runs of tasks that were not stuck, and generalized requests completed */
+    uint64_t steps; /* things done without a frame, such as runs of tasks that were not stuck */
 } progress;
 
 void helper_rouse(void);

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 struct frame_handler frame_handlers[FRAME_KINDS];
-struct frame_count frame_counts[FRAME_KINDS];
 
 /* Differences stay right when the numbers wrap. */
 static int32_t lead_of(const struct weft_peer *peer, const void *header)
@@ -64,7 +63,7 @@ static ALWAYS_INLINE int dispatch(struct weft_peer *peer, uint8_t kind, const vo
 {
     const struct frame_handler *handler = &frame_handlers[kind];
     if (!handler->ordered) {
-        frame_counts[kind].handled++;
+        peer->unordered_handled += frame_is_counted(kind);
         return handler->handle(peer, header, data, size);
     }
     if (UNLIKELY(lead_of(peer, header) != 0))
@@ -111,7 +110,7 @@ static void *place(struct weft_peer *peer, uint8_t kind, const void *header, siz
 
 static void placed(struct weft_peer *peer, uint8_t kind, const void *header, size_t size)
 {
-    frame_counts[kind].handled++;
+    peer->unordered_handled += frame_is_counted(kind);
     if (!peer->error)
         frame_handlers[kind].placed(peer, header, size);
 }

@@ -64,6 +64,6 @@ int weft_grequest_complete(struct request *request)
     bool freed = request->freed;
     request->freed = false;
     request_complete(request, 0);
-    progress.task_steps++;
+    progress.steps++;
     return freed ? weft_request_free(&request) : 0;
 }

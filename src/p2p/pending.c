@@ -90,32 +90,48 @@ static void find_near_miss(const struct comm *comm, int source, int tag, struct 
                        needs);
 }
 
+/* Any rank could end the wait by revoking the communicator, if the program would outlive that. */
+static void note_if_exact(const struct comm *comm, int rank, struct needs *needs)
+{
+    needs->exact += rank >= 0 && errhandler_is_fatal(comm->errhandler);
+}
+
 void pending_describe_message(const struct comm *comm, int source, int tag, struct needs *needs)
 {
     char labels[3][NEEDS_LABEL_SIZE];
     needs_add(needs, key_of_rank(comm, source), "a message from %s with %s on %s",
               needs_rank_label(comm, source, labels[0]), tag_label(tag, labels[1]),
               needs_comm_label(comm, labels[2]));
+    note_if_exact(comm, source, needs);
     if (!*needs->near_miss && needs->count <= MOST_SOUGHT)
         find_near_miss(comm, source, tag, needs);
+}
+
+static void describe_send(const struct request *request, int64_t size, struct needs *needs)
+{
+    const struct comm *comm = request->comm;
+    char labels[2][NEEDS_LABEL_SIZE];
+    needs_add(needs, key_of_rank(comm, request->rank),
+              "%s to receive %" PRId64 " bytes with tag %d on %s",
+              needs_rank_label(comm, request->rank, labels[0]), size, request->tag,
+              needs_comm_label(comm, labels[1]));
+    note_if_exact(comm, request->rank, needs);
 }
 
 static void describe(struct pending pending, struct needs *needs)
 {
     const struct request *request = pending.request;
     const struct comm *comm = request->comm;
-    need_key key = key_of_rank(comm, request->rank);
-    char labels[2][NEEDS_LABEL_SIZE];
+    char label[NEEDS_LABEL_SIZE];
     if (request->channel == CHANNEL_COLLECTIVE)
         collective_describers.part(request, needs);
     else if (request->channel != CHANNEL_USER)
-        needs_add(needs, key, "%s", needs_rank_label(comm, request->rank, labels[0]));
+        needs_add(needs, key_of_rank(comm, request->rank), "%s",
+                  needs_rank_label(comm, request->rank, label));
     else if (pending.send_size < 0)
         pending_describe_message(comm, request->rank, request->tag, needs);
     else
-        needs_add(needs, key, "%s to receive %" PRId64 " bytes with tag %d on %s",
-                  needs_rank_label(comm, request->rank, labels[0]), pending.send_size, request->tag,
-                  needs_comm_label(comm, labels[1]));
+        describe_send(request, pending.send_size, needs);
 }
 
 static void consider(struct pending pending, void *context)
@@ -141,6 +157,7 @@ static void describe_parts(const struct object *comm, struct needs *needs)
 {
     static const enum channel channels[] = {CHANNEL_COLLECTIVE, CHANNEL_PARTITIONED, CHANNEL_USER};
     int known = needs->count;
+    needs->guessed = true;
     if (comm && collective_describers.without_messages)
         collective_describers.without_messages((const struct comm *)comm, needs);
     for (size_t i = 0; i < COUNT_OF(channels) && needs->count == known; i++)
@@ -164,6 +181,7 @@ void pending_describe_requests(struct request *const *requests, int count, struc
             needs_add(needs, 0, "a generalized request");
         } else if (sought++ >= MOST_SOUGHT) {
             needs->unnamed++;
+            needs->guessed = true;
         } else if (!describe_all((struct search){.request = request, .needs = needs})) {
             describe_parts(request->owner_kind == OBJECT_COMM ? request->owner : NULL, needs);
         }

@@ -84,7 +84,7 @@ static enum weft_result offer_frame(struct weft_endpoint *rail, const struct tra
                              size};
         enum weft_result result = rail->transport->send(rail, FRAME_DATA, &header, sizeof header,
                                                         &data, &piece->completion);
-        frame_counts[FRAME_DATA].sent += result == WEFT_DONE || result == WEFT_PENDING;
+        rail->peer->unordered_sent += result == WEFT_DONE || result == WEFT_PENDING;
         return result;
     }
     struct payload payload = {transfer->type, transfer->buffer, range->offset, size};

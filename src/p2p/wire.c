@@ -22,7 +22,7 @@ bool wire_try_send(struct weft_endpoint *rail, uint8_t kind, const void *header,
     copy_bytes(frame.header, header, header_size);
     wire_fill(rail, payload, frame.data);
     wire_commit(rail, kind, hints);
-    frame_counts[kind].sent++;
+    rail->peer->unordered_sent += frame_is_counted(kind);
     return true;
 }
 

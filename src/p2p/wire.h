@@ -42,10 +42,11 @@ struct frame_handler {
 
 extern struct frame_handler frame_handlers[FRAME_KINDS];
 
-/* Kept for unordered kinds, so that a frame that is on its way is not taken for a deadlock. */
-extern struct frame_count {
-    uint32_t sent, handled;
-} frame_counts[FRAME_KINDS];
+/* Whether frames of this kind count in a peer's `unordered_sent` and `unordered_handled`. */
+static inline bool frame_is_counted(uint8_t kind)
+{
+    return kind < FRAME_FIRST_WATCH && !frame_handlers[kind].ordered;
+}
 
 /* `size` packed bytes of a buffer, from `offset` on. Without a type they are plain bytes. */
 struct payload {

@@ -5,20 +5,22 @@
 #include "boot/boot.h"
 #include "p2p/wire.h"
 
-enum { FRAME_SWEEP = FRAME_FIRST_WATCH };
+enum { FRAME_LETTER = FRAME_FIRST_WATCH };
 
 struct piece_header {
     uint64_t total, offset;
+    uint32_t topic, number;
 };
 
 enum { PIECE_LIMIT = BOOT_RELAY_LIMIT - sizeof(struct piece_header) };
 
-static void (*take_piece)(int from, struct letter_piece piece);
+static void (*listeners[TOPICS])(int from, struct letter_piece piece);
 
 static void accept_piece(int from, struct piece_header header, const void *bytes, size_t size)
 {
-    if (size <= header.total && header.offset <= header.total - size)
-        take_piece(from, (struct letter_piece){header.total, header.offset, bytes, size});
+    struct letter_piece piece = {header.total, header.offset, header.number, bytes, size};
+    if (header.topic < TOPICS && size <= header.total && header.offset <= header.total - size)
+        listeners[header.topic](from, piece);
 }
 
 static int handle_frame(struct weft_peer *peer, const void *header, const void *data, size_t size)
@@ -36,20 +38,21 @@ static void handle_relayed(int from, const void *bytes, size_t size)
     accept_piece(from, header, (const char *)bytes + sizeof header, size - sizeof header);
 }
 
-void courier_start(void (*take)(int from, struct letter_piece piece))
+void courier_listen(enum topic topic, void (*take)(int from, struct letter_piece piece))
 {
-    take_piece = take;
+    listeners[topic] = take;
     boot_take_relayed = handle_relayed;
-    frame_handlers[FRAME_SWEEP] =
+    frame_handlers[FRAME_LETTER] =
         (struct frame_handler){.header_size = sizeof(struct piece_header), .handle = handle_frame};
 }
 
-static void send_by_agents(int to, const char *bytes, size_t size)
+static void send_by_agents(int to, struct piece_header header, const char *bytes)
 {
+    size_t size = header.total;
     struct {
         struct piece_header header;
         char bytes[PIECE_LIMIT];
-    } piece = {.header.total = size};
+    } piece = {.header = header};
     for (; piece.header.offset < size; piece.header.offset += PIECE_LIMIT) {
         size_t length = MIN(size - piece.header.offset, PIECE_LIMIT);
         memcpy(piece.bytes, bytes + piece.header.offset, length);
@@ -57,15 +60,15 @@ static void send_by_agents(int to, const char *bytes, size_t size)
     }
 }
 
-static int send_by_frames(int to, const void *bytes, size_t size)
+static int send_by_frames(int to, struct piece_header header, const void *bytes)
 {
     struct weft_peer *peer;
     TRY(peer_get(to, &peer));
     size_t limit = peer->rails[0]->frame_limit;
-    for (struct piece_header header = {size, 0}; header.offset < size; header.offset += limit) {
+    for (size_t size = header.total; header.offset < size; header.offset += limit) {
         struct payload payload = {NULL, bytes, (int64_t)header.offset,
                                   MIN(size - header.offset, limit)};
-        TRY(wire_send(peer, FRAME_SWEEP, &header, &payload, 0));
+        TRY(wire_send(peer, FRAME_LETTER, &header, &payload, 0));
     }
     return 0;
 }
@@ -75,10 +78,11 @@ bool courier_is_usable(void)
     return boot_can_relay() || boot_job.size == 1 || object_find(OBJECT_COMM, WEFT_COMM_WORLD);
 }
 
-void courier_send(int to, const void *bytes, size_t size)
+void courier_send(int to, enum topic topic, uint32_t number, const void *bytes, size_t size)
 {
+    struct piece_header header = {size, 0, topic, number};
     if (boot_can_relay())
-        send_by_agents(to, bytes, size);
+        send_by_agents(to, header, bytes);
     else
-        (void)send_by_frames(to, bytes, size);
+        (void)send_by_frames(to, header, bytes);
 }

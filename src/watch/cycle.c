@@ -1,10 +1,13 @@
 #include "watch/cycle.h"
 
+#include "boot/boot.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 enum { NOBODY = -1, UNSEEN = 0, FINISHED = -1 };
 
+/* A rank goes by the place of its account. */
 struct search {
     const struct account *accounts;
     int count;
@@ -22,6 +25,14 @@ static int holder_of(const struct search *search, need_key lock)
     return NOBODY;
 }
 
+static int place_of(const struct search *search, int rank)
+{
+    for (int place = MIN(rank, search->count - 1); place >= 0; place--)
+        if (search->accounts[place].where.rank == rank)
+            return place;
+    return NOBODY;
+}
+
 /* A rank in MPI_Finalize waits for all that are not, and so for the one before it in the path. */
 static int follow(const struct search *search, int rank, int edge)
 {
@@ -31,7 +42,8 @@ static int follow(const struct search *search, int rank, int edge)
         return search->path[search->length - 2];
     if (key == 0)
         return NOBODY;
-    return key <= (need_key)search->count ? (int)(key - 1) : holder_of(search, key);
+    return key <= (need_key)boot_job.size ? place_of(search, (int)(key - 1))
+                                          : holder_of(search, key);
 }
 
 static void enter(struct search *search, int rank)
@@ -59,7 +71,7 @@ static int search_from(struct search *search, int start)
     return NOBODY;
 }
 
-int cycle_find(const struct account *accounts, int count, int **ranks)
+int cycle_find(const struct account *accounts, int count, int **places)
 {
     int *memory = calloc(count, 3 * sizeof *memory), first = NOBODY;
     struct search search = {accounts, count, memory, 0, NULL, NULL};
@@ -72,9 +84,9 @@ int cycle_find(const struct account *accounts, int count, int **ranks)
             first = search_from(&search, rank);
     if (first == NOBODY) {
         free(memory);
-        *ranks = NULL;
+        *places = NULL;
         return 0;
     }
-    *ranks = memmove(memory, memory + first, (search.length - first) * sizeof *memory);
+    *places = memmove(memory, memory + first, (search.length - first) * sizeof *memory);
     return search.length - first;
 }

@@ -3,6 +3,6 @@
 
 #include "watch/stall.h"
 
-/* Takes every rank's account. Gives the length of a cycle, and its ranks in an array to be freed,
- * each waiting for the next; or 0 and NULL if none is known, or memory has run out. */
-int cycle_find(const struct account *accounts, int count, int **ranks);
+/* Takes accounts by rising rank. Gives the length of a cycle, and its accounts' places in an array
+ * to be freed, each waiting for the next; or 0 and NULL if none is known, or memory has run out. */
+int cycle_find(const struct account *accounts, int count, int **places);

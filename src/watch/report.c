@@ -7,29 +7,31 @@
 
 enum { CYCLE_HEAD = 4, MOST_NEAR_MISSES = 3 };
 
-static void print_cycle(FILE *stream, const struct account *accounts)
+static void print_cycle(FILE *stream, const struct account *accounts, int count)
 {
-    int *ranks, length = cycle_find(accounts, boot_job.size, &ranks);
+    int *places, length = cycle_find(accounts, count, &places);
     if (length == 0)
         return;
     bool is_long = length > CYCLE_HEAD + 2;
     fputs("  cycle: ", stream);
     for (int i = 0; i < length; i++)
         if (!is_long || i < CYCLE_HEAD || i == length - 1)
-            fprintf(stream, "%srank %d -> ", is_long && i >= CYCLE_HEAD ? "... -> " : "", ranks[i]);
-    fprintf(stream, is_long ? "rank %d (%d ranks)\n" : "rank %d\n", ranks[0], length);
-    free(ranks);
+            fprintf(stream, "%srank %d -> ", is_long && i >= CYCLE_HEAD ? "... -> " : "",
+                    accounts[places[i]].where.rank);
+    fprintf(stream, is_long ? "rank %d (%d ranks)\n" : "rank %d\n", accounts[places[0]].where.rank,
+            length);
+    free(places);
 }
 
-static void print_near_misses(FILE *stream, const struct account *accounts)
+static void print_near_misses(FILE *stream, const struct account *accounts, int count)
 {
-    int count = 0;
-    for (int rank = 0; rank < boot_job.size; rank++)
-        if (*accounts[rank].near_miss && count++ < MOST_NEAR_MISSES)
-            fprintf(stream, "  near miss: %s\n", accounts[rank].near_miss);
-    if (count > MOST_NEAR_MISSES)
-        fprintf(stream, "  and near misses on %d more rank%s\n", count - MOST_NEAR_MISSES,
-                count - MOST_NEAR_MISSES == 1 ? "" : "s");
+    int misses = 0;
+    for (int i = 0; i < count; i++)
+        if (*accounts[i].near_miss && misses++ < MOST_NEAR_MISSES)
+            fprintf(stream, "  near miss: %s\n", accounts[i].near_miss);
+    if (misses > MOST_NEAR_MISSES)
+        fprintf(stream, "  and near misses on %d more rank%s\n", misses - MOST_NEAR_MISSES,
+                misses - MOST_NEAR_MISSES == 1 ? "" : "s");
 }
 
 static void print_doubts(FILE *stream, const struct account *accounts)
@@ -53,30 +55,36 @@ static void print_doubts(FILE *stream, const struct account *accounts)
     }
 }
 
-static void print_to(FILE *stream, const struct account *accounts, uint32_t doubts, bool ends_job)
+static void print_to(FILE *stream, const struct verdict *verdict)
 {
-    fprintf(stream, "weft: %sdeadlock: every rank waits, and no message is on its way\n",
-            doubts ? "suspected " : "");
-    whereabouts_print(stream, &accounts->where, sizeof *accounts, boot_job.size);
-    print_cycle(stream, accounts);
-    print_near_misses(stream, accounts);
-    print_doubts(stream, accounts);
-    fputs(ends_job ? "  The job ends; WEFT_DEADLOCK=report would leave it running for a debugger.\n"
-                   : "  The job is left running; WEFT_DEADLOCK=off would silence this report.\n",
+    const struct account *accounts = verdict->accounts;
+    bool is_of_all = verdict->count == boot_job.size;
+    fprintf(stream, "weft: %sdeadlock: %s\n", verdict->doubts ? "suspected " : "",
+            is_of_all ? "every rank waits, and no message is on its way"
+                      : "some ranks wait only for each other, and none has a message on its way");
+    whereabouts_print(stream, &accounts->where, sizeof *accounts, verdict->count);
+    print_cycle(stream, accounts, verdict->count);
+    print_near_misses(stream, accounts, verdict->count);
+    if (verdict->doubts)
+        print_doubts(stream, accounts);
+    fputs(verdict->ends_job
+              ? "  The job ends; WEFT_DEADLOCK=report would leave it running for a debugger.\n"
+              : "  The job is left running; WEFT_DEADLOCK=off would silence this report.\n",
           stream);
 }
 
-void report_print(struct account *accounts, uint32_t doubts, bool ends_job)
+void report_print(const struct verdict *verdict)
 {
-    for (int rank = 0; rank < boot_job.size; rank++) {
-        whereabouts_make_plain(&accounts[rank].where);
-        text_make_plain(accounts[rank].near_miss, sizeof accounts[rank].near_miss);
+    for (int i = 0; i < verdict->count; i++) {
+        struct account *account = &verdict->accounts[i];
+        whereabouts_make_plain(&account->where);
+        text_make_plain(account->near_miss, sizeof account->near_miss);
     }
     /* In one write if there is memory for that, so that no other output cuts into it. */
     char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
-    print_to(stream ? stream : stderr, accounts, doubts, ends_job);
+    print_to(stream ? stream : stderr, verdict);
     if (stream && fclose(stream) == 0)
         fputs(text, stderr);
     free(text);

@@ -1,10 +1,16 @@
-/* What rank 0 makes of the accounts of all ranks. */
+/* What a rank makes of the accounts of all ranks, or of a knot's. */
 #pragma once
 
 #include "watch/stall.h"
 
-/* Prints the report of a deadlock, which is certain unless there are doubts. */
-void report_print(struct account *accounts, uint32_t doubts, bool ends_job);
+struct verdict {
+    struct account *accounts; /* by rising rank */
+    int count;
+    uint32_t doubts; /* the deadlock is certain if there are none */
+    bool ends_job;
+};
+
+void report_print(const struct verdict *verdict);
 
 /* A rank that holds sends back and lies on a cycle, or -1. */
 int report_holder_in_cycle(const struct account *accounts);

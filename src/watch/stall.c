@@ -32,24 +32,37 @@ struct frames {
 };
 
 /* Ordered frames are counted by their sequence numbers, at no cost to short messages. */
+static struct frames frames_with(int process)
+{
+    const struct weft_peer *peer = processes.peers[process];
+    if (!peer)
+        return (struct frames){0, 0};
+    return (struct frames){peer->next_sequence + peer->unordered_sent,
+                           peer->expected_sequence + peer->unordered_handled};
+}
+
 static struct frames count_frames(void)
 {
-    struct frames frames = {0, 0};
+    struct frames sum = {0, 0};
     for (int process = 0; process < processes.count; process++) {
-        const struct weft_peer *peer = processes.peers[process];
-        frames.sent += peer ? peer->next_sequence : 0;
-        frames.handled += peer ? peer->expected_sequence : 0;
+        struct frames frames = frames_with(process);
+        sum.sent += frames.sent;
+        sum.handled += frames.handled;
     }
-    for (int kind = 0; kind < FRAME_FIRST_WATCH; kind++) {
-        frames.sent += frame_handlers[kind].ordered ? 0 : frame_counts[kind].sent;
-        frames.handled += frame_handlers[kind].ordered ? 0 : frame_counts[kind].handled;
-    }
-    return frames;
+    return sum;
 }
 
 uint32_t stall_frame_balance(void)
 {
     struct frames frames = count_frames();
+    return frames.sent - frames.handled;
+}
+
+uint32_t stall_frame_balance_with(int process)
+{
+    if (process < 0 || process >= processes.count)
+        return 0;
+    struct frames frames = frames_with(process);
     return frames.sent - frames.handled;
 }
 
@@ -70,7 +83,7 @@ void stall_restart(int64_t now)
 bool stall_goes_on(const struct long_wait *test, int64_t now)
 {
     struct frames frames = count_frames();
-    uint64_t activity = long_waits.changes + progress.task_steps + frames.sent + frames.handled;
+    uint64_t activity = long_waits.changes + progress.steps + frames.sent + frames.handled;
     activity += beacon.sent.messages; /* those to itself have no frames */
     /* Polls by other calls, such as collectives in shared memory between the tests. */
     if (test)
@@ -161,6 +174,7 @@ void stall_account(const struct long_wait *test, struct account *account)
                   (processes.failures > 0 || boot_job.fault_tolerant ? DOUBT_FAILURES : 0),
         .finalizing = needs.finalizing,
         .holds_sends = receiver >= 0,
+        .waits_only_for_wanted = needs_are_exact(&needs),
         .under_way = needs.under_way || data_is_moving() || progress.running_tasks > 0,
         .computing = is_computing(test),
     };
@@ -175,4 +189,12 @@ void stall_account(const struct long_wait *test, struct account *account)
     memcpy(account->held, needs.held, sizeof needs.held);
     if (receiver >= 0)
         account->wanted[NEEDS_KEPT - 1] = key_of_process(receiver);
+}
+
+void stall_flush_output(void)
+{
+    if (ftrylockfile(stdout) == 0) {
+        fflush(stdout);
+        funlockfile(stdout);
+    }
 }

@@ -28,8 +28,9 @@ struct account {
     need_key wanted[NEEDS_KEPT], held[NEEDS_KEPT];
     uint32_t doubts;
     uint8_t finalizing, holds_sends;
-    uint8_t under_way; /* something will happen by itself, so there is no deadlock */
-    uint8_t computing; /* it has used much more CPU time than waiting takes */
+    uint8_t waits_only_for_wanted; /* no other rank could end its wait */
+    uint8_t under_way;             /* something will happen by itself, so there is no deadlock */
+    uint8_t computing;             /* it has used much more CPU time than waiting takes */
 };
 
 void stall_restart(int64_t now);
@@ -45,3 +46,9 @@ void stall_account(const struct long_wait *test, struct account *account);
 
 /* Frames sent less frames handled. Over all ranks it adds up to those that are on their way. */
 uint32_t stall_frame_balance(void);
+
+/* The same, for the frames to and from one process. */
+uint32_t stall_frame_balance_with(int process);
+
+/* What the program has printed shows how far it came, and would be lost if the job were ended. */
+void stall_flush_output(void);

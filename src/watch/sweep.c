@@ -105,7 +105,7 @@ void sweep_start(void)
         end = child->end;
     }
     subtree_size = end - rank;
-    courier_start(take_piece);
+    courier_listen(TOPIC_SWEEP, take_piece);
 }
 
 static void forget_answers(void)
@@ -121,7 +121,7 @@ static void ask_silent_children(void)
 {
     for (const struct child *child = children; child < children + child_count; child++)
         if (child->arrived == 0)
-            courier_send(child->rank, &question, sizeof question);
+            courier_send(child->rank, TOPIC_SWEEP, question.number, &question, sizeof question);
 }
 
 /* Without memory it is tried again in the next stall. */
@@ -169,15 +169,6 @@ static void add_child(struct answer *sum, const struct child *child)
                answer_size_of(child) - sizeof *part);
 }
 
-/* What the program has printed shows how far it came, and would be lost if the job were ended. */
-static void flush_output(void)
-{
-    if (ftrylockfile(stdout) == 0) {
-        fflush(stdout);
-        funlockfile(stdout);
-    }
-}
-
 static struct answer *sum_up(const struct long_wait *test, int64_t now)
 {
     struct answer *answer = calloc(1, answer_size(subtree_size));
@@ -198,7 +189,7 @@ static struct answer *sum_up(const struct long_wait *test, int64_t now)
     answered_doubts = own.doubts;
     if (question.wants_accounts) {
         answer->accounts[0] = own;
-        flush_output();
+        stall_flush_output();
     }
     for (const struct child *child = children; child < children + child_count; child++)
         add_child(answer, child);
@@ -227,7 +218,7 @@ static bool is_worth_telling(const struct answer *answer)
 static void tell(struct answer *answer)
 {
     bool ends_job = !answer->doubts && parameters.deadlock == DEADLOCK_ABORT;
-    report_print(answer->accounts, answer->doubts, ends_job);
+    report_print(&(struct verdict){answer->accounts, boot_job.size, answer->doubts, ends_job});
     if (ends_job)
         boot_abort(EXIT_FAILURE);
     has_told_suspicion = true;
@@ -277,7 +268,7 @@ void sweep_advance(const struct long_wait *test, int64_t now)
     if (parent == NOBODY)
         judge(answer, now);
     else
-        courier_send(parent, answer, answer_size(subtree_size));
+        courier_send(parent, TOPIC_SWEEP, question.number, answer, answer_size(subtree_size));
     free(answer);
 }
 

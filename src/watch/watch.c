@@ -7,6 +7,7 @@
 #include "coll/discord.h"
 #include "core/lane.h"
 #include "watch/courier.h"
+#include "watch/knot.h"
 #include "watch/stall.h"
 #include "watch/sweep.h"
 
@@ -59,6 +60,13 @@ static void compare_collectives(void)
         discord_review_all();
 }
 
+static void search(const struct long_wait *test, int64_t now)
+{
+    if (!test)
+        knot_advance(now);
+    sweep_advance(test, now);
+}
+
 static void look(const struct long_wait *test, int64_t now)
 {
     if (now >= next_look) {
@@ -69,13 +77,13 @@ static void look(const struct long_wait *test, int64_t now)
         next_look = now + period();
     }
     latest_step = now;
-    sweep_has_news = false;
+    sweep_has_news = knot_has_news = false;
     if (stall.looks == 0 || now - stall.since < patience() || !stall_goes_on(test, now))
         return;
     if (now - stall.since >= LONGEST_HOLD && held_sends.receiver && held_sends.receiver() >= 0)
         held_sends.let_go(false);
     else if (courier_is_usable() && (parameters.deadlock != DEADLOCK_OFF || held_sends.receiver))
-        sweep_advance(test, now);
+        search(test, now);
 }
 
 static int64_t unless_past(int64_t deadline)
@@ -92,14 +100,15 @@ static int64_t time_to_wake(int64_t now)
     if (stall.looks < LOOK_TO_REVIEW)
         return next_look;
     int64_t hold_end = held_sends.receiver ? unless_past(stall.since + LONGEST_HOLD) : INT64_MAX;
-    return MIN(MIN(unless_past(stall.since + patience()), hold_end), unless_past(sweep_deadline()));
+    int64_t next_step = MIN(unless_past(sweep_deadline()), unless_past(knot_deadline()));
+    return MIN(MIN(unless_past(stall.since + patience()), hold_end), next_step);
 }
 
 static int before_sleep(void)
 {
     if (list_is_empty(&long_waits.all))
         return -1;
-    int64_t now = clock_now(), due = sweep_has_news ? now : time_to_wake(now);
+    int64_t now = clock_now(), due = sweep_has_news || knot_has_news ? now : time_to_wake(now);
     if (now < due)
         return due == INT64_MAX ? -1 : (int)MIN((due - now) / MILLISECOND + 1, INT32_MAX);
     look(NULL, now);
@@ -136,6 +145,7 @@ void watch_start(int thread_level)
     long_waits.after_vain_test = after_vain_test;
     discord_start();
     sweep_start();
+    knot_start();
     /* Static thread-local variables lie equally far apart in every thread. */
     beacon.name_offset = distance_from_flag(&current_call.name);
     beacon.caller_offset = distance_from_flag(&current_call.caller);

@@ -1,15 +1,14 @@
 /* One rank polls for request after request, each of which a slow thread completes without a frame.
- * The argument is "generalized" or "message". */
+ * The argument is "generalized", "send" or "receive": what the thread does. */
 #include "check.h"
 
 #include <mpi.h>
 #include <pthread.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { ROUNDS = 80, MICROSECONDS_PER_ROUND = 20000 };
 
-static bool by_message;
+static enum { GENERALIZED, SEND, RECEIVE } way;
 static MPI_Request served;
 
 static int query(void *state, MPI_Status *status)
@@ -33,8 +32,10 @@ static int cancel(void *state, int complete)
 static void *serve(void *unused)
 {
     usleep(MICROSECONDS_PER_ROUND);
-    if (by_message)
+    if (way == SEND)
         MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+    else if (way == RECEIVE)
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
     else
         MPI_Grequest_complete(served);
     return unused;
@@ -42,18 +43,24 @@ static void *serve(void *unused)
 
 int main(int count, char **words)
 {
-    by_message = count > 1 && strcmp(words[1], "message") == 0;
+    CHECK(count > 1);
+    way = *words[1] == 's' ? SEND : *words[1] == 'r' ? RECEIVE : GENERALIZED;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &(int){0});
+    MPI_Request requests[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
-        if (by_message)
-            MPI_Irecv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &served);
+        if (way == SEND)
+            MPI_Irecv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &requests[round]);
+        else if (way == RECEIVE)
+            MPI_Issend(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &requests[round]);
         else
-            MPI_Grequest_start(query, dispose, cancel, NULL, &served);
-        MPI_Request request = served;
+            MPI_Grequest_start(query, dispose, cancel, NULL, &requests[round]);
+    }
+    for (int round = 0; round < ROUNDS; round++) {
+        served = requests[round];
         pthread_t server;
         CHECK_EQUAL(pthread_create(&server, NULL, serve, NULL), 0);
         for (int done = 0; !done; usleep(1000))
-            MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+            MPI_Test(&requests[round], &done, MPI_STATUS_IGNORE);
         pthread_join(server, NULL);
     }
     return MPI_Finalize();

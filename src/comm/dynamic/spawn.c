@@ -1,5 +1,6 @@
 #include "comm/dynamic/spawn.h"
 
+#include "base/name.h"
 #include "base/parameter.h"
 #include "boot/boot.h"
 #include "boot/contact.h"
@@ -10,7 +11,6 @@
 #include "comm/dynamic/port.h"
 #include "comm/record.h"
 #include "core/info.h"
-#include "core/name.h"
 #include "core/peer.h"
 #include "datatype/datatype.h"
 

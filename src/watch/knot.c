@@ -1,0 +1,226 @@
+#include "watch/knot.h"
+
+#include "base/clock.h"
+#include "base/parameter.h"
+#include "boot/boot.h"
+#include "watch/courier.h"
+#include "watch/report.h"
+#include "watch/sweep.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MEMBER_LIMIT = 8, QUESTIONS_KEPT = 8 };
+
+struct question {
+    uint32_t member_count;
+    int32_t members[MEMBER_LIMIT];
+};
+
+struct statement {
+    uint64_t stall;
+    uint32_t balance; /* frames sent to the question's members, less those handled from them */
+    struct account account;
+};
+
+bool knot_has_news;
+
+/* The latest that others have asked. */
+static struct open_question {
+    bool is_open;
+    int asker;
+    uint32_t number;
+    struct question question;
+} open_questions[QUESTIONS_KEPT];
+
+/* This rank's own. It is the first member. */
+static struct {
+    uint64_t stall; /* in which it began */
+    int64_t not_before;
+    enum { OVER, FINDING_MEMBERS, ASKING_AGAIN } stage;
+    struct question question;
+    uint32_t number; /* of the latest question */
+    uint32_t turn;   /* of the member that has been asked */
+    uint32_t balance;
+    struct statement statements[MEMBER_LIMIT], arriving;
+    size_t arrived;
+} search;
+
+static void take_question(int from, struct letter_piece piece)
+{
+    static unsigned count;
+    struct open_question open = {.is_open = true, .asker = from, .number = piece.number};
+    if (piece.size != sizeof open.question)
+        return;
+    memcpy(&open.question, piece.bytes, piece.size);
+    if (open.question.member_count <= MEMBER_LIMIT && from >= 0 && from < boot_job.size)
+        open_questions[count++ % QUESTIONS_KEPT] = open;
+    knot_has_news = true;
+}
+
+/* Only the answer to the latest question is wanted; its number is the letter's. */
+static void take_statement(int from, struct letter_piece piece)
+{
+    if (search.stage == OVER || from != search.question.members[search.turn] ||
+        piece.number != search.number || piece.total != sizeof search.arriving)
+        return;
+    memcpy((char *)&search.arriving + piece.offset, piece.bytes, piece.size);
+    search.arrived += piece.size;
+    knot_has_news |= search.arrived == piece.total;
+}
+
+void knot_start(void)
+{
+    courier_listen(TOPIC_KNOT_QUESTION, take_question);
+    courier_listen(TOPIC_KNOT_STATEMENT, take_statement);
+}
+
+static struct statement statement_for(const struct question *question, const struct account *own)
+{
+    struct statement statement = {.stall = stall.serial, .account = *own};
+    for (uint32_t i = 0; i < question->member_count; i++)
+        statement.balance += stall_frame_balance_with(question->members[i]);
+    return statement;
+}
+
+static void answer_questions(const struct account *own)
+{
+    for (struct open_question *open = open_questions; open < open_questions + QUESTIONS_KEPT;
+         open++) {
+        if (!open->is_open)
+            continue;
+        open->is_open = false;
+        struct statement statement = statement_for(&open->question, own);
+        stall_flush_output();
+        courier_send(open->asker, TOPIC_KNOT_STATEMENT, open->number, &statement, sizeof statement);
+    }
+}
+
+/* False if the search is not this rank's to make, or the knot would be too large. */
+static bool add_member(int rank)
+{
+    struct question *question = &search.question;
+    for (uint32_t i = 0; i < question->member_count; i++)
+        if (question->members[i] == rank)
+            return true;
+    if (rank < boot_job.rank || rank >= boot_job.size || question->member_count == MEMBER_LIMIT)
+        return false;
+    question->members[question->member_count++] = rank;
+    return true;
+}
+
+static bool add_partners(const struct account *account)
+{
+    for (int i = 0; i < NEEDS_KEPT && account->wanted[i]; i++)
+        if (!add_member((int)(account->wanted[i] - key_of_process(0))))
+            return false;
+    return true;
+}
+
+static int by_rank(const void *one, const void *other)
+{
+    return ((const struct account *)one)->where.rank - ((const struct account *)other)->where.rank;
+}
+
+static _Noreturn void end_job(void)
+{
+    struct account accounts[MEMBER_LIMIT];
+    int count = (int)search.question.member_count;
+    for (int i = 0; i < count; i++)
+        accounts[i] = search.statements[i].account;
+    qsort(accounts, count, sizeof *accounts, by_rank);
+    report_print(&(struct verdict){accounts, count, .ends_job = true});
+    boot_abort(EXIT_FAILURE);
+}
+
+static void try_again_later(int64_t now)
+{
+    search.stage = OVER;
+    search.stall = 0;
+    search.not_before = now + SECOND;
+}
+
+/* Takes the statement of the member whose turn it is, and moves on to the next. */
+static void hear(const struct statement *statement, int64_t now)
+{
+    struct statement *earlier = &search.statements[search.turn];
+    bool has_moved = search.stage == ASKING_AGAIN && statement->stall != earlier->stall;
+    if (search.stage == FINDING_MEMBERS && !add_partners(&statement->account))
+        search.stage = OVER;
+    *earlier = *statement;
+    search.balance += statement->balance;
+    bool is_last = ++search.turn == search.question.member_count;
+    if (has_moved || (is_last && search.stage == ASKING_AGAIN && search.balance != 0)) {
+        try_again_later(now);
+    } else if (is_last && search.stage == ASKING_AGAIN) {
+        end_job();
+    } else if (is_last && search.stage == FINDING_MEMBERS) {
+        search.stage = ASKING_AGAIN;
+        search.turn = search.balance = 0;
+    }
+}
+
+static void ask_next(const struct account *own, int64_t now)
+{
+    while (search.stage != OVER && search.turn == 0) {
+        struct statement statement = statement_for(&search.question, own);
+        hear(&statement, now);
+    }
+    if (search.stage == OVER)
+        return;
+    search.number++;
+    search.arrived = 0;
+    courier_send(search.question.members[search.turn], TOPIC_KNOT_QUESTION, search.number,
+                 &search.question, sizeof search.question);
+}
+
+/* Long enough for a sweep to come first if all ranks wait, and later for higher ranks, so that of
+ * many knots few are told. */
+int64_t knot_deadline(void)
+{
+    enum { DELAYS = 3, TIME_PER_RANK = 5 * MILLISECOND, STAGGER_PER_DOUBLING = 200 * MILLISECOND };
+    if (parameters.deadlock != DEADLOCK_ABORT || search.stall == stall.serial)
+        return INT64_MAX;
+    int64_t wait = DELAYS * MAX(parameters.deadlock_delay * MILLISECOND, SECOND) +
+                   (int64_t)boot_job.size * TIME_PER_RANK +
+                   (int64_t)(31 - __builtin_clz(boot_job.rank + 1)) * STAGGER_PER_DOUBLING;
+    return MAX(stall.since + wait, search.not_before);
+}
+
+static void begin(void)
+{
+    search.stall = stall.serial;
+    search.stage = FINDING_MEMBERS;
+    search.question.members[0] = boot_job.rank;
+    search.question.member_count = 1;
+    search.turn = 0;
+}
+
+static bool is_asked(void)
+{
+    for (int i = 0; i < QUESTIONS_KEPT; i++)
+        if (open_questions[i].is_open)
+            return true;
+    return false;
+}
+
+void knot_advance(int64_t now)
+{
+    if (search.stall != stall.serial)
+        search.stage = OVER;
+    bool is_due = now >= knot_deadline();
+    bool is_answered = search.stage != OVER && search.arrived == sizeof search.arriving;
+    if (!is_due && !is_answered && !is_asked())
+        return;
+    struct account own;
+    stall_account(NULL, &own);
+    if (!own.waits_only_for_wanted || own.doubts || own.under_way || own.holds_sends)
+        return;
+    answer_questions(&own);
+    if (is_due)
+        begin();
+    else if (is_answered)
+        hear(&search.arriving, now);
+    if (is_due || is_answered)
+        ask_next(&own, now);
+}
