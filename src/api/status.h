@@ -41,12 +41,14 @@ static inline void hidden_fields_in(const MPI_Status *status, struct status *res
 
 #endif
 
-/* Leaves MPI_ERROR alone, as calls that return one status must. */
+/* Calls that return one status must leave MPI_ERROR alone, unless the status is an empty one. */
 ARGUMENT_CHECK void status_out(const struct status *status, MPI_Status *result)
 {
     result->MPI_SOURCE = rank_out(status->source);
     result->MPI_TAG = status->tag == WEFT_ANY_TAG ? MPI_ANY_TAG : status->tag;
     hidden_fields_out(status, result);
+    if (UNLIKELY(status->empty))
+        result->MPI_ERROR = MPI_SUCCESS;
 }
 
 /* Takes all but MPI_ERROR, which the program need not have set. */

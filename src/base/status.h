@@ -7,5 +7,6 @@ struct status {
     int source, tag;
     int error;
     bool cancelled;
+    bool empty;    /* of a null or inactive request */
     int64_t bytes; /* packed */
 };

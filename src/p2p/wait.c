@@ -12,7 +12,8 @@ struct request_set {
     bool has_failure;
 };
 
-static const struct status empty_status = {.source = WEFT_ANY_SOURCE, .tag = WEFT_ANY_TAG};
+static const struct status empty_status = {
+    .source = WEFT_ANY_SOURCE, .tag = WEFT_ANY_TAG, .empty = true};
 
 static bool is_active(const struct request *request)
 {

@@ -48,6 +48,32 @@ static void test_wildcards_and_statuses(void)
     CHECK(flag);
 }
 
+static void check_empty(MPI_Status *status)
+{
+    CHECK(status->MPI_SOURCE == MPI_ANY_SOURCE && status->MPI_TAG == MPI_ANY_TAG);
+    CHECK_EQUAL(status->MPI_ERROR, MPI_SUCCESS);
+    *status = (MPI_Status){.MPI_ERROR = 77};
+}
+
+static void test_null_and_inactive_requests_give_an_empty_status(void)
+{
+    MPI_Request requests[2] = {MPI_REQUEST_NULL};
+    MPI_Status status = {.MPI_ERROR = 77};
+    int flag, position;
+    MPI_Recv_init(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &requests[1]);
+    for (int i = 0; i < 2; i++) {
+        MPI_Wait(&requests[i], &status);
+        check_empty(&status);
+        MPI_Test(&requests[i], &flag, &status);
+        check_empty(&status);
+        MPI_Request_get_status(requests[i], &flag, &status);
+        check_empty(&status);
+    }
+    MPI_Testany(2, requests, &position, &flag, &status);
+    check_empty(&status);
+    MPI_Request_free(&requests[1]);
+}
+
 /* There are more requests than an entry point has room for on its stack. */
 static void test_arrays_of_requests(void)
 {
@@ -340,6 +366,7 @@ int main(void)
     test_fortran_handles();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    test_null_and_inactive_requests_give_an_empty_status();
     test_arrays_of_requests();
     test_attributes();
     test_errors();

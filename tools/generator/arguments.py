@@ -242,9 +242,6 @@ class Argument:
             self.after.append(
                 f"if ({name} != MPI_STATUS_IGNORE{flag}) status_out(&{local}, {name});"
             )
-            if self.other("index"):  # with no active request the status is empty, error and all
-                empty = f"!error && {name} != MPI_STATUS_IGNORE{flag} && *index == MPI_UNDEFINED"
-                self.after.append(f"if ({empty}) {name}->MPI_ERROR = MPI_SUCCESS;")
 
     def plan_attribute(self) -> None:
         if self.parameter.is_input:
