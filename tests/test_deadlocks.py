@@ -179,7 +179,7 @@ def knots(module_weft):
     return module_weft.compile(ROOT / "tests/programs/knots.c")
 
 
-@pytest.mark.parametrize(("case", "cycle"), [("ring", {2, 3, 4}), ("alone", {2})])
+@pytest.mark.parametrize(("case", "cycle"), [("ring", {2, 3, 4}), ("late", {1, 2}), ("alone", {2})])
 def test_a_few_ranks_are_deadlocked_while_another_is_busy(weft, knots, case, cycle):
     with weft.start(weft.command("mpiexec"), "--timeout", 50, "-n", 5, knots, case) as job:
         report = read_report(job)

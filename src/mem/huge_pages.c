@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define SETTINGS "/sys/kernel/mm/transparent_hugepage/"
+#define NODES "/sys/devices/system/node/online" /* such as 0, or 0-1,4 */
 
 enum {
     SMALL_PAGE = 4 * KIB,
@@ -39,30 +40,36 @@ static struct block {
 
 static enum { UNTRIED, ALLOWED, REFUSED } permission;
 
-/* The file lists the choices, with the current one in brackets. */
-static bool setting_forbids(const char *path)
+/* False also if there is no such file. */
+static bool file_has(const char *path, const char *word)
 {
-    char choices[128] = "";
+    char text[128] = "";
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return true;
-    bool is_known = read(file, choices, sizeof choices - 1) > 0;
+        return false;
+    bool is_known = read(file, text, sizeof text - 1) > 0;
     close(file);
-    return !is_known || strstr(choices, "[never]") || strstr(choices, "[defer]");
+    return is_known && strstr(text, word);
 }
 
-/* MADV_COLLAPSE itself takes no notice of the administrator's choices. */
+/* MADV_COLLAPSE itself takes no notice of the administrator's choices, which stand in brackets. */
+static bool settings_allow_them(void)
+{
+    return file_has(SETTINGS "enabled", "[") && !file_has(SETTINGS "enabled", "[never]") &&
+           !file_has(SETTINGS "hugepages-2048kB/enabled", "[never]") &&
+           !file_has(SETTINGS "defrag", "[never]") && !file_has(SETTINGS "defrag", "[defer]");
+}
+
 bool huge_pages_are_allowed(void)
 {
     return sysconf(_SC_PAGESIZE) == SMALL_PAGE && madvise(NULL, 0, MADV_COLLAPSE) == 0 &&
-           prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 0 && !setting_forbids(SETTINGS "enabled") &&
-           !setting_forbids(SETTINGS "defrag");
+           prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 0 && settings_allow_them();
 }
 
 /* A huge page lies on one node, which would undo a finer placement. */
 static bool is_on_one_node(uintptr_t start)
 {
-    if (access("/sys/devices/system/node/node1", F_OK) != 0)
+    if (!file_has(NODES, "-") && !file_has(NODES, ","))
         return true;
     uintptr_t pages[SMALL_PER_HUGE];
     int nodes[SMALL_PER_HUGE], common = -1;
@@ -121,7 +128,8 @@ static bool note_use(uintptr_t start, size_t bytes, int64_t deadline)
     block->bytes_copied += bytes;
     if (block->bytes_copied >= block->bytes_at_next_try && clock_now() < deadline) {
         block->is_huge = make_huge(start);
-        block->bytes_at_next_try *= block->is_huge ? WAIT_AFTER_SUCCESS : WAIT_AFTER_FAILURE;
+        block->bytes_at_next_try =
+            block->bytes_copied * (block->is_huge ? WAIT_AFTER_SUCCESS : WAIT_AFTER_FAILURE);
     }
     return block->is_huge;
 }

@@ -36,7 +36,7 @@ static struct open_question {
 /* This rank's own. It is the first member. */
 static struct {
     uint64_t stall; /* in which it began */
-    int64_t not_before;
+    int64_t next;   /* when it begins anew, if that stall lasts */
     enum { OVER, FINDING_MEMBERS, ASKING_AGAIN } stage;
     struct question question;
     uint32_t number; /* of the latest question */
@@ -53,8 +53,13 @@ static void take_question(int from, struct letter_piece piece)
     if (piece.size != sizeof open.question)
         return;
     memcpy(&open.question, piece.bytes, piece.size);
-    if (open.question.member_count <= MEMBER_LIMIT && from >= 0 && from < boot_job.size)
-        open_questions[count++ % QUESTIONS_KEPT] = open;
+    if (open.question.member_count > MEMBER_LIMIT || from < 0 || from >= boot_job.size)
+        return;
+    unsigned slot = 0;
+    while (slot < QUESTIONS_KEPT &&
+           !(open_questions[slot].is_open && open_questions[slot].asker == from))
+        slot++;
+    open_questions[slot < QUESTIONS_KEPT ? slot : count++ % QUESTIONS_KEPT] = open;
     knot_has_news = true;
 }
 
@@ -133,15 +138,8 @@ static _Noreturn void end_job(void)
     boot_abort(EXIT_FAILURE);
 }
 
-static void try_again_later(int64_t now)
-{
-    search.stage = OVER;
-    search.stall = 0;
-    search.not_before = now + SECOND;
-}
-
 /* Takes the statement of the member whose turn it is, and moves on to the next. */
-static void hear(const struct statement *statement, int64_t now)
+static void hear(const struct statement *statement)
 {
     struct statement *earlier = &search.statements[search.turn];
     bool has_moved = search.stage == ASKING_AGAIN && statement->stall != earlier->stall;
@@ -151,7 +149,7 @@ static void hear(const struct statement *statement, int64_t now)
     search.balance += statement->balance;
     bool is_last = ++search.turn == search.question.member_count;
     if (has_moved || (is_last && search.stage == ASKING_AGAIN && search.balance != 0)) {
-        try_again_later(now);
+        search.stage = OVER;
     } else if (is_last && search.stage == ASKING_AGAIN) {
         end_job();
     } else if (is_last && search.stage == FINDING_MEMBERS) {
@@ -160,11 +158,11 @@ static void hear(const struct statement *statement, int64_t now)
     }
 }
 
-static void ask_next(const struct account *own, int64_t now)
+static void ask_next(const struct account *own)
 {
     while (search.stage != OVER && search.turn == 0) {
         struct statement statement = statement_for(&search.question, own);
-        hear(&statement, now);
+        hear(&statement);
     }
     if (search.stage == OVER)
         return;
@@ -176,19 +174,26 @@ static void ask_next(const struct account *own, int64_t now)
 
 /* Long enough for a sweep to come first if all ranks wait, and later for higher ranks, so that of
  * many knots few are told. */
-int64_t knot_deadline(void)
+static int64_t time_before_search(void)
 {
-    enum { DELAYS = 3, TIME_PER_RANK = 5 * MILLISECOND, STAGGER_PER_DOUBLING = 200 * MILLISECOND };
-    if (parameters.deadlock != DEADLOCK_ABORT || search.stall == stall.serial)
-        return INT64_MAX;
-    int64_t wait = DELAYS * MAX(parameters.deadlock_delay * MILLISECOND, SECOND) +
-                   (int64_t)boot_job.size * TIME_PER_RANK +
-                   (int64_t)(31 - __builtin_clz(boot_job.rank + 1)) * STAGGER_PER_DOUBLING;
-    return MAX(stall.since + wait, search.not_before);
+    enum { DELAYS = 3, TIME_PER_RANK = 5 * MILLISECOND, STAGGER = 25 * MILLISECOND, TURNS = 16 };
+    int doublings = 31 - __builtin_clz(boot_job.rank + 1);
+    return DELAYS * MAX(parameters.deadlock_delay * MILLISECOND, SECOND) +
+           (int64_t)boot_job.size * TIME_PER_RANK +
+           (int64_t)(doublings * TURNS / 2 + boot_job.rank % TURNS) * STAGGER;
 }
 
-static void begin(void)
+int64_t knot_deadline(void)
 {
+    if (parameters.deadlock != DEADLOCK_ABORT)
+        return INT64_MAX;
+    return search.stall == stall.serial ? search.next : stall.since + time_before_search();
+}
+
+/* A partner may yet come to wait for this rank, so the search is repeated, ever more rarely. */
+static void begin(int64_t now)
+{
+    search.next = now + MAX((now - stall.since) / 2, SECOND);
     search.stall = stall.serial;
     search.stage = FINDING_MEMBERS;
     search.question.members[0] = boot_job.rank;
@@ -218,9 +223,9 @@ void knot_advance(int64_t now)
         return;
     answer_questions(&own);
     if (is_due)
-        begin();
+        begin(now);
     else if (is_answered)
-        hear(&search.arriving, now);
+        hear(&search.arriving);
     if (is_due || is_answered)
-        ask_next(&own, now);
+        ask_next(&own);
 }

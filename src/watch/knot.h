@@ -20,5 +20,5 @@ void knot_start(void);
 /* For a rank that is stalled in a blocking call at this very moment. Ends the job on a knot. */
 void knot_advance(int64_t now);
 
-/* When this stall's search begins, or INT64_MAX. */
+/* When this stall's next search begins, or INT64_MAX. */
 int64_t knot_deadline(void);

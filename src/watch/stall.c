@@ -136,11 +136,13 @@ static bool data_is_moving(void)
 
 static void describe_wait(const struct long_wait *wait, struct needs *needs)
 {
+    int added = needs->added;
     needs->under_way |= wait->condition(wait->argument);
     if (needs_can_describe(wait->condition))
         needs_describe(wait->condition, wait->argument, needs);
     else
         pending_describe_any(needs);
+    needs->guessed |= needs->added == added;
 }
 
 /* Returns the number of threads that wait. */

@@ -4,6 +4,7 @@
 
 #include <mpi-ext.h>
 #include <mpi.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 
@@ -33,6 +34,20 @@ static void ring(void)
         MPI_Probe(4, 0, WORLD, MPI_STATUS_IGNORE);
     else if (rank == 4)
         receive(2, WORLD);
+}
+
+/* When rank 1 first asks, rank 2 is still waiting for rank 3, which sleeps. */
+static void late(void)
+{
+    if (rank == 1) {
+        receive(2, WORLD);
+    } else if (rank == 2) {
+        receive(3, WORLD);
+        receive(1, WORLD);
+    } else if (rank == 3) {
+        sleep(4);
+        send(2);
+    }
 }
 
 static void alone(void)
@@ -85,6 +100,8 @@ int main(int count, char **words)
         getchar();
     else if (strcmp(words[1], "ring") == 0)
         ring();
+    else if (strcmp(words[1], "late") == 0)
+        late();
     else
         alone();
     return MPI_Finalize();
