@@ -19,6 +19,7 @@ enum channel { CHANNEL_USER, CHANNEL_COLLECTIVE, CHANNEL_INTERNAL, CHANNEL_PARTI
 struct match_queues {
     struct list posted, unexpected;
     struct match_index *index; /* NULL while searches are short */
+    size_t unexpected_count;
 };
 
 struct context {

@@ -156,7 +156,7 @@ static void index_all_unexpected(struct match_queues *queues, enum wildcards wil
     if (!has_index(queues))
         return;
     struct queue_table *table = &queues->index->unexpected[wildcards];
-    if (!queue_table_init(table, length_of(&queues->unexpected)))
+    if (!queue_table_init(table, queues->unexpected_count))
         drop_table(queues, table);
     LIST_FOR_EACH (link, &queues->unexpected)
         index_arrival(queues, wildcards, CONTAINER_OF(link, struct arrival, link));
@@ -166,6 +166,7 @@ void match_add_unexpected(struct match_queues *queues, struct arrival *arrival)
 {
     list_append(&queues->unexpected, &arrival->link);
     beacon.unexpected++;
+    queues->unexpected_count++;
     for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++)
         index_arrival(queues, wildcards, arrival);
 }
@@ -194,6 +195,7 @@ NOINLINE void match_remove_unexpected(struct match_queues *queues, struct arriva
 {
     list_remove(&arrival->link);
     beacon.unexpected--;
+    queues->unexpected_count--;
     for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++) {
         struct queue_table *table = unexpected_table(queues, wildcards);
         if (table && list_is_empty(&queues->unexpected))
