@@ -19,6 +19,8 @@ enum {
     POLLS_PER_CLOCK_CHECK = 256,
     POLLS_BEFORE_YIELDING = 2048, /* some tens of microseconds */
     YIELDS_PER_THOROUGH_POLL = 32,
+    /* They take less time than one switch of processes, and the program may work between them. */
+    CROWDED_TESTS_PER_YIELD = 16,
     /* Where polling takes the CPU from others, a sleep pays sooner. */
     CROWDED_SPIN_TIME = 1000 * MICROSECOND,
     SHARED_SPIN_TIME = 200 * MICROSECOND,
@@ -209,6 +211,14 @@ NOINLINE void progress_wait(progress_condition *condition, void *argument)
         waiting_end_at(clock_now());
 }
 
+/* Counts a vain test. Tests that succeed in between change nothing, as a loop may have those too.
+ */
+static bool others_are_due(void)
+{
+    static unsigned count;
+    return boot_job.crowded && ++count % CROWDED_TESTS_PER_YIELD == 0;
+}
+
 NOINLINE bool progress_test(progress_condition *condition, void *argument)
 {
     static unsigned vain_tests;
@@ -220,7 +230,7 @@ NOINLINE bool progress_test(progress_condition *condition, void *argument)
     if (UNLIKELY(thorough) && !holds && long_waits.after_vain_test)
         long_waits.after_vain_test(condition, argument);
     vain_tests = holds || happened || lingering ? 0 : vain_tests + 1;
-    if (!holds && !happened && (lingering || boot_job.crowded || lane_is_shared()))
+    if (!holds && !happened && (lingering || others_are_due() || lane_is_shared()))
         progress_yield();
     return holds;
 }

@@ -16,8 +16,8 @@ void progress_wait(progress_condition *condition, void *argument);
 /* As progress_wait, but gives up rather than sleep. */
 bool progress_spin(progress_condition *condition, void *argument);
 
-/* For test and probe calls: polls once, and yields the CPU if that was in vain and others need it.
- */
+/* For test and probe calls: polls once. If that was in vain and others need the CPU, it yields now
+ * and then. */
 bool progress_test(progress_condition *condition, void *argument);
 
 /* Offers the CPU and the lock to others. */
