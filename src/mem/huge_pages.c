@@ -17,8 +17,11 @@ enum {
     SMALL_PAGE = 4 * KIB,
     SMALL_PER_HUGE = HUGE_PAGE / SMALL_PAGE,
     MOST_HOLES = SMALL_PER_HUGE / 32, /* malloc leaves a few pages untouched between buffers */
-    /* A buffer that has been used this often is likely to be used until moving it has paid. */
-    USES_BEFORE_MOVING = 3,
+    /* Moving a page takes as long as it saves in 7 to 60 uses. That is risked early only where
+     * there are few. */
+    LONGEST_SMALL_BUFFER = 4 * HUGE_PAGE,
+    USES_OF_SMALL_BUFFER = 3,
+    USES_OF_LARGE_BUFFER = 48,
     WAIT_AFTER_FAILURE = 2, /* as multiples of the uses so far */
     WAIT_AFTER_SUCCESS = 4,
     /* One use starts no further move after this long, and a tenth or so of its own time. */
@@ -119,14 +122,14 @@ static COLD bool make_huge(uintptr_t start)
     return false;
 }
 
-static bool note_use(uintptr_t start, size_t bytes, int64_t deadline)
+static bool note_use(uintptr_t start, size_t bytes, uint64_t uses_needed, int64_t deadline)
 {
     struct block *block = &blocks[start / HUGE_PAGE % COUNT_OF(blocks)];
     if (block->start != start)
-        *block = (struct block){.start = start,
-                                .bytes_at_next_try = (uint64_t)USES_BEFORE_MOVING * HUGE_PAGE};
+        *block = (struct block){.start = start};
     block->bytes_copied += bytes;
-    if (block->bytes_copied >= block->bytes_at_next_try && clock_now() < deadline) {
+    if (block->bytes_copied >= MAX(block->bytes_at_next_try, uses_needed * HUGE_PAGE) &&
+        clock_now() < deadline) {
         block->is_huge = make_huge(start);
         block->bytes_at_next_try =
             block->bytes_copied * (block->is_huge ? WAIT_AFTER_SUCCESS : WAIT_AFTER_FAILURE);
@@ -139,11 +142,13 @@ bool huge_pages_note_use(uintptr_t start, size_t size)
     if (!parameters.huge_pages)
         return false;
     int64_t deadline = clock_now() + TIME_FOR_MOVES + (int64_t)size / BYTES_PER_FURTHER_NANOSECOND;
+    uint64_t uses_needed =
+        size <= LONGEST_SMALL_BUFFER ? USES_OF_SMALL_BUFFER : USES_OF_LARGE_BUFFER;
     size_t in_huge_pages = 0;
     for (uintptr_t at = start, end = start + size, next; at < end; at = next) {
         uintptr_t block = at - at % HUGE_PAGE;
         next = MIN(block + HUGE_PAGE, end);
-        in_huge_pages += note_use(block, next - at, deadline) ? next - at : 0;
+        in_huge_pages += note_use(block, next - at, uses_needed, deadline) ? next - at : 0;
     }
     return in_huge_pages >= size / 2;
 }
