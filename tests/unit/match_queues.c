@@ -8,8 +8,8 @@ enum { STEPS = 6000, ROUNDS = 30 };
 static struct request requests[STEPS];
 static struct arrival arrivals[STEPS];
 static struct model_queue posted, unexpected;
-static struct match_queues queues = {LIST_EMPTY(queues.posted), LIST_EMPTY(queues.unexpected),
-                                     NULL};
+static struct match_queues queues = {.posted = LIST_EMPTY(queues.posted),
+                                     .unexpected = LIST_EMPTY(queues.unexpected)};
 
 static void post(int id, int source, int tag)
 {
