@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -12,6 +13,11 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 TIME_LIMIT = 60
 GRACE_SECONDS = 3
+
+# The leak check runs in a process of its own, which remarks on a rank that is killed meanwhile.
+INTERRUPTED_LEAK_CHECK = re.compile(
+    r"^==\d+==(Unable to get registers from thread|Running thread \d+ was not suspended).*\n", re.M
+)
 
 
 class Weft:
@@ -94,6 +100,8 @@ class Weft:
         if problem:
             output = "".join(str(text or "")[-6000:] for text in (stdout, stderr))
             pytest.fail(f"{shlex.join(process.args)}\n{problem}\n{output}", pytrace=False)
+        if isinstance(stderr, str):
+            stderr = INTERRUPTED_LEAK_CHECK.sub("", stderr)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def mpiexec(self, *arguments, **options):
