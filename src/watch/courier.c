@@ -14,6 +14,8 @@ struct piece_header {
 
 enum { PIECE_LIMIT = BOOT_RELAY_LIMIT - sizeof(struct piece_header) };
 
+bool courier_has_news;
+
 static void (*listeners[TOPICS])(int from, struct letter_piece piece);
 
 static void accept_piece(int from, struct piece_header header, const void *bytes, size_t size)

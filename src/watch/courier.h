@@ -15,6 +15,9 @@ struct letter_piece {
     size_t size;
 };
 
+/* Set by listeners: there is a step to take, if the rank is stalled. */
+extern bool courier_has_news;
+
 /* `take` runs inside polls, so it may only store the piece. */
 void courier_listen(enum topic topic, void (*take)(int from, struct letter_piece piece));
 

@@ -23,8 +23,6 @@ struct statement {
     struct account account;
 };
 
-bool knot_has_news;
-
 /* The latest that others have asked. */
 static struct open_question {
     bool is_open;
@@ -60,7 +58,7 @@ static void take_question(int from, struct letter_piece piece)
            !(open_questions[slot].is_open && open_questions[slot].asker == from))
         slot++;
     open_questions[slot < QUESTIONS_KEPT ? slot : count++ % QUESTIONS_KEPT] = open;
-    knot_has_news = true;
+    courier_has_news = true;
 }
 
 /* Only the answer to the latest question is wanted; its number is the letter's. */
@@ -71,7 +69,7 @@ static void take_statement(int from, struct letter_piece piece)
         return;
     memcpy((char *)&search.arriving + piece.offset, piece.bytes, piece.size);
     search.arrived += piece.size;
-    knot_has_news |= search.arrived == piece.total;
+    courier_has_news |= search.arrived == piece.total;
 }
 
 void knot_start(void)

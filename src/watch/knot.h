@@ -12,9 +12,6 @@
 
 #include "watch/stall.h"
 
-/* There is a step to take, if the rank is stalled. */
-extern bool knot_has_news;
-
 void knot_start(void);
 
 /* For a rank that is stalled in a blocking call at this very moment. Ends the job on a knot. */

@@ -38,7 +38,6 @@ struct child {
     size_t arrived;
 };
 
-bool sweep_has_news;
 static int parent = NOBODY, subtree_size, child_count;
 static struct child children[FAN_OUT];
 static enum { IDLE, ASKED, COLLECTING } stage;
@@ -73,14 +72,14 @@ static void take_piece(int from, struct letter_piece piece)
     if (stage == IDLE && asked.number != question.number) {
         question = asked;
         stage = ASKED;
-        sweep_has_news = true;
+        courier_has_news = true;
     }
     for (struct child *child = children; child < children + child_count; child++) {
         if (child->rank != from || !child->answer || piece.total != answer_size_of(child))
             continue;
         memcpy((char *)child->answer + piece.offset, piece.bytes, piece.size);
         child->arrived += piece.size;
-        sweep_has_news |= child->arrived == piece.total;
+        courier_has_news |= child->arrived == piece.total;
     }
 }
 
@@ -134,7 +133,7 @@ static void pass_question_on(int64_t now)
         }
     }
     stage = COLLECTING;
-    sweep_has_news = child_count == 0;
+    courier_has_news = child_count == 0;
     asked_at = now;
     next_repeat = boot_job.all_published ? INT64_MAX : now + SECOND;
     ask_silent_children();
@@ -243,7 +242,7 @@ static void judge(struct answer *answer, int64_t now)
     } else {
         tell(answer);
     }
-    sweep_has_news = true;
+    courier_has_news = true;
 }
 
 void sweep_advance(const struct long_wait *test, int64_t now)

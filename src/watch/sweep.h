@@ -14,9 +14,6 @@
 /* The values of the parameter `deadlock`. */
 enum { DEADLOCK_ABORT, DEADLOCK_REPORT, DEADLOCK_OFF };
 
-/* There is a step to take, if the rank is stalled. */
-extern bool sweep_has_news;
-
 void sweep_start(void);
 
 /* Takes at most one step, for a rank that is stalled at this very moment. */

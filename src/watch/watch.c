@@ -77,7 +77,7 @@ static void look(const struct long_wait *test, int64_t now)
         next_look = now + period();
     }
     latest_step = now;
-    sweep_has_news = knot_has_news = false;
+    courier_has_news = false;
     if (stall.looks == 0 || now - stall.since < patience() || !stall_goes_on(test, now))
         return;
     if (now - stall.since >= LONGEST_HOLD && held_sends.receiver && held_sends.receiver() >= 0)
@@ -108,7 +108,7 @@ static int before_sleep(void)
 {
     if (list_is_empty(&long_waits.all))
         return -1;
-    int64_t now = clock_now(), due = sweep_has_news || knot_has_news ? now : time_to_wake(now);
+    int64_t now = clock_now(), due = courier_has_news ? now : time_to_wake(now);
     if (now < due)
         return due == INT64_MAX ? -1 : (int)MIN((due - now) / MILLISECOND + 1, INT32_MAX);
     look(NULL, now);
@@ -118,7 +118,7 @@ static int before_sleep(void)
 static void after_vain_test(progress_condition *condition, void *argument)
 {
     int64_t now = clock_now();
-    if (!list_is_empty(&long_waits.all) || (now < next_look && !sweep_has_news))
+    if (!list_is_empty(&long_waits.all) || (now < next_look && !courier_has_news))
         return;
     /* Calls on windows test for nothing in particular, and may get on without a frame. */
     bool describable = needs_can_describe(condition);
