@@ -3,7 +3,10 @@
 #include "base/clock.h"
 #include "boot/cpus.h"
 
-enum { LINGER_TIME = 15 * MICROSECOND, ROUNDS_PER_SPREAD = 256 };
+enum { LINGER_TIME = 15 * MICROSECOND };
+
+/* Either takes a few milliseconds. */
+enum { SHORT_ROUNDS_PER_SPREAD = 256, LONG_ROUNDS_PER_SPREAD = 16 };
 
 /* The kernel is slow to even out processes that keep yielding. It stays free to move them again. */
 static void spread(const struct board *board)
@@ -13,6 +16,14 @@ static void spread(const struct board *board)
     if (count < 2 || count >= board->size)
         return;
     cpus_hop_to(cpus_at(&allowed, board->rank * count / board->size));
+}
+
+static bool spread_is_due(const struct board_wait *wait)
+{
+    const struct board *board = wait->board;
+    return wait->round % LONG_ROUNDS_PER_SPREAD == 0 &&
+           (wait->round % SHORT_ROUNDS_PER_SPREAD == 0 ||
+            board_notice(board, board->rank, board->round)->size > board->capacity);
 }
 
 static int note_own_cpu(const struct board *board)
@@ -44,7 +55,7 @@ static void linger(struct board_wait *wait)
 
 void crowd_wait(struct board_wait *wait)
 {
-    if (wait->round % ROUNDS_PER_SPREAD == 0)
+    if (spread_is_due(wait))
         spread(wait->board);
     if (!absent_member_needs(wait, note_own_cpu(wait->board)))
         linger(wait);
