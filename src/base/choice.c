@@ -4,6 +4,9 @@
 
 enum { SAMPLES_PER_WAY = 3, SHORTEST_REST = 48, LONGEST_REST = 4096, REST_PER_LOST_USE = 400 };
 
+/* One use of the other way tells enough if it lasts this long, as few disturbances do. */
+enum { TELLING_TIME = MILLISECOND };
+
 struct choice_use choice_begin(struct choice *choice)
 {
     if (choice->rest > 0) {
@@ -29,9 +32,11 @@ void choice_end(struct choice *choice, struct choice_use use, size_t bytes, int 
     bool due = choice->special != (choice->samples >= SAMPLES_PER_WAY);
     if (use.began == 0 || choice->rest > 0 || use.special != due)
         return;
-    int64_t cost = MIN(clock_now() - use.began, SECOND) * MIB / (int64_t)bytes + 1;
+    int64_t time = MIN(clock_now() - use.began, SECOND);
+    int64_t cost = time * MIB / (int64_t)bytes + 1;
     int64_t *least = &choice->least[use.special];
     *least = *least == 0 ? cost : MIN(*least, cost);
-    if (++choice->samples == 2 * SAMPLES_PER_WAY)
+    if (++choice->samples == 2 * SAMPLES_PER_WAY ||
+        (use.special != choice->special && time >= TELLING_TIME))
         decide(choice, percent);
 }

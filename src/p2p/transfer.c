@@ -11,8 +11,9 @@ enum { TRANSFERS_PER_BLOCK = 64 };
 static const uint64_t ONE_GENERATION = 1ull << 32;
 
 /* The share of the time of frames that a single copy may take. It leaves half of the data in the
- * sender's cache, which the receiver pays for later, and the more so the more of it stays there. */
-enum { CACHED_PERCENT = 70, LONG_PERCENT = 90 };
+ * sender's cache, which the receiver pays for later. Only in huge pages is it so quick that the
+ * whole exchange gains when the copy does. */
+enum { USUAL_PERCENT = 70, HUGE_PAGES_PERCENT = 90 };
 
 static struct transfer **table;
 static uint32_t table_size, table_capacity;
@@ -84,7 +85,7 @@ void transfer_finish(struct transfer *transfer)
     struct request *request = transfer->request;
     struct message *message = transfer->message;
     int error = transfer->error;
-    int percent = transfer->copy_class == FITS_CACHE ? CACHED_PERCENT : LONG_PERCENT;
+    int percent = transfer->copy_class == LONG_IN_HUGE_PAGES ? HUGE_PAGES_PERCENT : USUAL_PERCENT;
     choice_end(&transfer->peer->single_copy[transfer->copy_class], transfer->way,
                (size_t)transfer->room, percent);
     transfer_abandon(transfer);

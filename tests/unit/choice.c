@@ -1,5 +1,6 @@
 /* A choice tries both ways, keeps the quicker, and notices when that changes. Copies that bypass
  * the caches are right at every alignment. */
+#include "base/clock.h"
 #include "base/copy.h"
 #include "check.h"
 
@@ -33,6 +34,20 @@ static void copy_at_random(struct choice *choice)
         CHECK_EQUAL(to[i], i >= skew && i < skew + size ? start[i - skew] : 0);
 }
 
+/* One long use of the other way ends its trial. */
+static void check_long_trial(void)
+{
+    struct choice choice = {0};
+    int special = 0;
+    while (choice.rest == 0) {
+        struct choice_use use = choice_begin(&choice);
+        special += use.special;
+        use.began -= use.special ? SECOND : SECOND / 4;
+        choice_end(&choice, use, MIB, 75);
+    }
+    CHECK(special == 1 && !choice.special);
+}
+
 int main(void)
 {
     enum { QUICK = 300 * 1000 * 1000, SLOW = 2 * QUICK };
@@ -41,6 +56,7 @@ int main(void)
     CHECK(special > 0 && special < USES / 20);
     CHECK(count_special(&choice, SLOW, QUICK) > USES * 3 / 4);
     CHECK(count_special(&choice, SLOW, SLOW / 10 * 9) < USES / 4);
+    check_long_trial();
     for (int i = 0; i < 200; i++)
         copy_at_random(&(struct choice){.special = i % 2, .rest = 1});
     return 0;
