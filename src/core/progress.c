@@ -19,6 +19,9 @@ enum {
     POLLS_PER_CLOCK_CHECK = 256,
     POLLS_BEFORE_YIELDING = 2048, /* some tens of microseconds */
     YIELDS_PER_THOROUGH_POLL = 32,
+    /* So many tests within one tick of the clock are a loop, in which few need to read it. */
+    TESTS_OF_A_LOOP = 256,
+    LOOPING_TESTS_PER_CLOCK_CHECK = 8,
     /* They take less time than one switch of processes, and the program may work between them. */
     CROWDED_TESTS_PER_YIELD = 16,
     /* Where polling takes the CPU from others, a sleep pays sooner. */
@@ -69,17 +72,34 @@ NOINLINE bool progress_run_tasks(void)
     return happened;
 }
 
-static ALWAYS_INLINE bool poll_everything(bool thorough)
+static NOINLINE bool poll_thoroughly(void)
 {
     bool happened = false;
+    for (int i = 0; i < transports.active_count; i++) {
+        if (transports.active[i]->poll(true)) {
+            transports.dormant &= ~(1u << i);
+            happened = true;
+        }
+    }
+    return boot_poll() || happened;
+}
+
+static ALWAYS_INLINE bool poll_quickly(void)
+{
+    bool happened = false;
+    uint32_t all = (1u << transports.active_count) - 1;
+    for (uint32_t awake = all & ~transports.dormant; awake; awake &= awake - 1)
+        happened |= transports.active[__builtin_ctz(awake)]->poll(false);
+    return happened;
+}
+
+static ALWAYS_INLINE bool poll_everything(bool thorough)
+{
     if (UNLIKELY(progress.poll_owed)) {
         progress.poll_owed = false;
         progress_release();
     }
-    for (int i = 0; i < transports.active_count; i++)
-        happened |= transports.active[i]->poll(thorough);
-    if (thorough)
-        happened |= boot_poll();
+    bool happened = UNLIKELY(thorough) ? poll_thoroughly() : poll_quickly();
     if (UNLIKELY(task_count > 0))
         happened |= progress_run_tasks();
     return happened;
@@ -219,18 +239,40 @@ static bool others_are_due(void)
     return boot_job.crowded && ++count % CROWDED_TESTS_PER_YIELD == 0;
 }
 
-NOINLINE bool progress_test(progress_condition *condition, void *argument)
+static ALWAYS_INLINE bool thorough_test_is_due(void)
+{
+    static unsigned tests_in_tick;
+    if (++tests_in_tick > TESTS_OF_A_LOOP && tests_in_tick % LOOPING_TESTS_PER_CLOCK_CHECK != 0)
+        return false;
+    if (!thorough_poll_is_due())
+        return false;
+    tests_in_tick = 0;
+    return true;
+}
+
+static ALWAYS_INLINE bool test(progress_condition *condition, void *argument, bool may_hold_already)
 {
     static unsigned vain_tests;
     bool lingering = vain_tests >= POLLS_BEFORE_YIELDING;
-    bool thorough = lingering || thorough_poll_is_due();
+    bool thorough = lingering || thorough_test_is_due();
     progress.tests++;
-    bool happened = progress_poll(thorough);
-    bool holds = condition(argument);
+    count_poll();
+    bool happened = poll_once(thorough);
+    bool holds = (may_hold_already || happened || thorough) && condition(argument);
     if (UNLIKELY(thorough) && !holds && long_waits.after_vain_test)
         long_waits.after_vain_test(condition, argument);
     vain_tests = holds || happened || lingering ? 0 : vain_tests + 1;
     if (!holds && !happened && (lingering || others_are_due() || lane_is_shared()))
         progress_yield();
     return holds;
+}
+
+NOINLINE bool progress_test(progress_condition *condition, void *argument)
+{
+    return test(condition, argument, true);
+}
+
+NOINLINE bool progress_retest(progress_condition *condition, void *argument)
+{
+    return test(condition, argument, false);
 }

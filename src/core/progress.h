@@ -20,6 +20,9 @@ bool progress_spin(progress_condition *condition, void *argument);
  * and then. */
 bool progress_test(progress_condition *condition, void *argument);
 
+/* The same, and quicker, for a condition that has just been found false. */
+bool progress_retest(progress_condition *condition, void *argument);
+
 /* Offers the CPU and the lock to others. */
 void progress_yield(void);
 

@@ -83,14 +83,13 @@ static int set_aside(const struct probe *probe, struct message *message)
 static int look(struct probe probe, bool *flag, struct message **matched, struct status *status)
 {
     comm_retain(probe.comm);
-    if (!has_answer(&probe)) {
-        if (flag)
-            progress_test(has_answer, &probe);
-        else
-            progress_wait(has_answer, &probe);
+    bool answered = has_answer(&probe) || (flag && progress_retest(has_answer, &probe));
+    if (!answered && !flag) {
+        progress_wait(has_answer, &probe);
+        answered = true;
     }
-    struct message *message = find(&probe, status);
-    int error = message ? 0 : hindrance(&probe);
+    struct message *message = answered ? find(&probe, status) : NULL;
+    int error = message || !answered ? 0 : hindrance(&probe);
     if (message && matched) {
         error = set_aside(&probe, message);
         *matched = error ? NULL : message;

@@ -98,10 +98,11 @@ enum manner {
 
 static ALWAYS_INLINE bool await(enum manner manner, progress_condition *condition, void *argument)
 {
-    if (condition(argument) && LIKELY(!progress.poll_owed))
+    bool holds = condition(argument);
+    if (holds && LIKELY(!progress.poll_owed))
         return true;
     if (manner != WAIT)
-        return progress_test(condition, argument);
+        return (holds ? progress_test : progress_retest)(condition, argument);
     progress_wait(condition, argument);
     return true;
 }
@@ -235,8 +236,8 @@ static ALWAYS_INLINE int finish_all(enum manner manner, int count, struct reques
     return result;
 }
 
-static int finish_any(enum manner manner, int count, struct request **requests, int *index,
-                      bool *flag, struct status *status)
+static ALWAYS_INLINE int finish_any(enum manner manner, int count, struct request **requests,
+                                    int *index, bool *flag, struct status *status)
 {
     struct request_set set = {.count = count, .requests = requests};
     *flag = await(manner, any_finished, &set);

@@ -111,6 +111,9 @@ void transports_open(struct weft_host *host)
     plugins_list(add_plugin);
     for (int i = 0; i < transports.entry_count; i++)
         activate(&transports.entries[i], host);
+    for (int i = 0; i < transports.active_count; i++)
+        if (transports.active[i] == &self_transport || transports.active[i] == &tcp_transport)
+            transports.dormant |= 1u << i;
 }
 
 void transports_close(void)
@@ -197,6 +200,8 @@ int transports_reach(struct weft_peer *peer, const struct weft_name *name, const
             *count = transport->reach(peer, name, address, address_size, endpoints);
         if (*count < 0)
             return fail_no_memory("a connection");
+        if (*count > 0)
+            transports.dormant &= ~(1u << i);
     }
     return 0;
 }

@@ -17,6 +17,9 @@ extern struct transport_registry {
     int entry_count;
     const struct weft_transport *active[TRANSPORT_LIMIT]; /* by falling priority */
     int active_count;
+    /* Bits by place in `active`, for transports that only a thorough poll need ask: they have no
+     * endpoint yet, and would notice a first frame in no other poll. */
+    uint32_t dormant;
 } transports;
 
 /* Fills in the host's `parameter` and `warn`, then opens and initialises the transports that the
