@@ -22,8 +22,8 @@ from svg import BEHIND, FAINT, GRID, OURS, TIMES, Picture
 from yardstick import Contestant, Times, lead
 
 KIB, MIB = 1024, 1024 * 1024
-# Where Weft changes how it sends or copies: a cell, a fragment, the eager limit, single copy.
-EDGES = (40, KIB, 4 * KIB, 32 * KIB, 64 * KIB, 256 * KIB, 2 * MIB)
+# Where Weft sends or copies in a new way: a cell, a fragment, overlap, eager limit, single copy.
+EDGES = (40, KIB, 4 * KIB, 8 * KIB, 64 * KIB, 256 * KIB, 2 * MIB)
 SIZES = sorted(
     {0}
     | {1 << power for power in range(27)}

@@ -25,6 +25,7 @@ SCENES = {
     "windows": [2],
     "files": [3],
     "shared_write": [1],
+    "half_sent": [2],
 }
 
 

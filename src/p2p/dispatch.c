@@ -16,6 +16,12 @@ static int32_t lead_of(const struct weft_peer *peer, const void *header)
     return (int32_t)(sequence - peer->expected_sequence);
 }
 
+/* Whether an ordered frame is due, and no other waits for it. */
+static ALWAYS_INLINE bool is_next(struct weft_peer *peer, const void *header)
+{
+    return lead_of(peer, header) == 0 && list_is_empty(&peer->early);
+}
+
 static struct stored_frame *frame_at(struct list *link)
 {
     return CONTAINER_OF(link, struct stored_frame, link);
@@ -90,11 +96,12 @@ static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, si
                     const void *data, size_t size)
 {
     if (LIKELY(kind == FRAME_EAGER && header_size == sizeof(struct envelope) && !peer->error &&
-               lead_of(peer, header) == 0 && list_is_empty(&peer->early))) {
+               is_next(peer, header))) {
         struct request *request = receive_first_in_line(header, size);
         if (LIKELY(request)) {
             peer->expected_sequence++;
-            receive_short(peer, request, header, data, size);
+            copy_bytes(datatype_start(request->type, request->buffer), data, size);
+            receive_complete(peer, request, header, size);
             return;
         }
     }
@@ -104,13 +111,16 @@ static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, si
 static void *place(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,
                    size_t size)
 {
-    bool possible = !peer->error && is_known(kind, header_size) && frame_handlers[kind].place;
-    return possible ? frame_handlers[kind].place(peer, header, size) : NULL;
+    if (peer->error || !is_known(kind, header_size) || !frame_handlers[kind].place)
+        return NULL;
+    const struct frame_handler *handler = &frame_handlers[kind];
+    return handler->ordered && !is_next(peer, header) ? NULL : handler->place(peer, header, size);
 }
 
 static void placed(struct weft_peer *peer, uint8_t kind, const void *header, size_t size)
 {
     peer->unordered_handled += frame_is_counted(kind);
+    peer->expected_sequence += frame_handlers[kind].ordered;
     if (!peer->error)
         frame_handlers[kind].placed(peer, header, size);
 }

@@ -48,6 +48,9 @@ static struct message *create(struct weft_peer *peer, const struct envelope *env
     struct message *message = pool_take(&pool);
     if (!message)
         return NULL;
+    /* The records of a deep queue have left the nearest caches. */
+    for (size_t at = 0; pool.free && at < sizeof *message; at += CACHE_LINE)
+        prefetch_to_write((char *)pool.free + at);
     message->arrival.source = envelope->source;
     message->arrival.tag = envelope->tag;
     message->peer = peer;
@@ -128,6 +131,22 @@ static int handle_eager(struct weft_peer *peer, const void *header, const void *
     return 0;
 }
 
+static void *place_eager(struct weft_peer *peer, const void *header, size_t size)
+{
+    struct request *request = peer->landing ? NULL : receive_first_in_line(header, size);
+    if (!request)
+        return NULL;
+    peer->landing = request;
+    return datatype_start(request->type, request->buffer);
+}
+
+static void eager_placed(struct weft_peer *peer, const void *header, size_t size)
+{
+    struct request *request = peer->landing;
+    peer->landing = NULL;
+    receive_complete(peer, request, header, size);
+}
+
 /* Tells a sender that waits that it need not send anything (more). */
 static void release_sender(struct weft_peer *peer, uint64_t send_id, int64_t size)
 {
@@ -177,20 +196,43 @@ static void expect_following(struct transfer *transfer)
         transfer_finish(transfer);
 }
 
-static int handle_follow(struct weft_peer *peer, const void *header, const void *data, size_t size)
+/* NULL unless that much data is to follow. */
+static struct transfer *followed(const struct weft_peer *peer, size_t size)
+{
+    return peer->following && (int64_t)size <= peer->following->remaining ? peer->following : NULL;
+}
+
+static void account_following(struct weft_peer *peer, const void *header, size_t size)
 {
     (void)header;
-    struct transfer *transfer = peer->following;
-    if (!transfer || (int64_t)size > transfer->remaining)
+    struct transfer *transfer = followed(peer, size);
+    if (!transfer)
+        return;
+    if ((int64_t)size == transfer->remaining)
+        peer->following = NULL;
+    transfer_account(transfer, (int64_t)size);
+}
+
+static int handle_follow(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    const struct transfer *transfer = followed(peer, size);
+    if (!transfer)
         return wire_bad_frame(peer, "data that was not announced");
     int64_t offset = transfer->size - transfer->remaining;
     if (offset < transfer->room)
         datatype_unpack(transfer->type, transfer->buffer, offset, data,
                         MIN((int64_t)size, transfer->room - offset));
-    if ((int64_t)size == transfer->remaining)
-        peer->following = NULL;
-    transfer_account(transfer, (int64_t)size);
+    account_following(peer, header, size);
     return 0;
+}
+
+static void *place_following(struct weft_peer *peer, const void *header, size_t size)
+{
+    (void)header;
+    const struct transfer *transfer = followed(peer, size);
+    if (!transfer || transfer->room < transfer->size || !transfer->type->contiguous)
+        return NULL;
+    return datatype_start(transfer->type, transfer->buffer) + transfer->size - transfer->remaining;
 }
 
 /* `request` is NULL if nobody will receive the message. */
@@ -348,12 +390,18 @@ void messages_refuse(bool refuse_them)
 void messages_start(void)
 {
     contexts.empty_queues = drop_unexpected;
-    frame_handlers[FRAME_EAGER] = (struct frame_handler){
-        .header_size = sizeof(struct envelope), .ordered = true, .handle = handle_eager};
+    frame_handlers[FRAME_EAGER] = (struct frame_handler){.header_size = sizeof(struct envelope),
+                                                         .ordered = true,
+                                                         .handle = handle_eager,
+                                                         .place = place_eager,
+                                                         .placed = eager_placed};
     frame_handlers[FRAME_ANNOUNCE] = (struct frame_handler){
         .header_size = sizeof(struct announcement), .ordered = true, .handle = handle_announce};
-    frame_handlers[FRAME_FOLLOW] = (struct frame_handler){
-        .header_size = sizeof(uint32_t), .ordered = true, .handle = handle_follow};
+    frame_handlers[FRAME_FOLLOW] = (struct frame_handler){.header_size = sizeof(uint32_t),
+                                                          .ordered = true,
+                                                          .handle = handle_follow,
+                                                          .place = place_following,
+                                                          .placed = account_following};
 }
 
 void messages_stop(void)

@@ -59,16 +59,15 @@ static ALWAYS_INLINE struct request *receive_first_in_line(const struct envelope
     return first;
 }
 
-static ALWAYS_INLINE void receive_short(struct weft_peer *peer, struct request *request,
-                                        const struct envelope *envelope, const void *data,
-                                        size_t size)
+/* For such a receive, once the data is in its buffer. */
+static ALWAYS_INLINE void receive_complete(struct weft_peer *peer, struct request *request,
+                                           const struct envelope *envelope, size_t size)
 {
     stamp_settle_arrival(peer, envelope, request, (int64_t)size);
     request->status.source = envelope->source;
     request->status.tag = envelope->tag;
     request->status.bytes = (int64_t)size;
     traffic_count(&beacon.received, size);
-    copy_bytes(datatype_start(request->type, request->buffer), data, size);
     credit_repay(peer, credit_price((int64_t)size));
     request_complete(request, 0);
 }
@@ -88,8 +87,8 @@ void message_free(struct message *message);
 
 void message_filled(struct message *message, int error);
 
-/* Fails the posted receives that only this peer could satisfy. */
-void receives_fail(const struct weft_peer *peer);
+/* Fails the receives that only this peer could satisfy. */
+void receives_fail(struct weft_peer *peer);
 
 /* While this is on, the program's messages that match no posted receive are dropped. */
 void messages_refuse(bool refuse_them);

@@ -95,8 +95,11 @@ static bool fail_one_receive(struct match_queues *queues, const struct weft_peer
     return false;
 }
 
-void receives_fail(const struct weft_peer *peer)
+void receives_fail(struct weft_peer *peer)
 {
+    if (peer->landing)
+        request_complete(peer->landing, peer->error);
+    peer->landing = NULL;
     for (uint32_t slot = 0; slot < contexts.count; slot++)
         for (int channel = 0; channel < CHANNELS; channel++)
             while (fail_one_receive(&contexts.slots[slot]->queues[channel], peer))

@@ -123,6 +123,13 @@ static struct transfer *destination(const struct weft_peer *peer, const struct d
                : NULL;
 }
 
+/* Whether data that a CPU copies from a frame may be quicker stored past the caches. */
+static bool may_pass_caches(const struct transfer *transfer, size_t size)
+{
+    return transfer->type->contiguous && transfer->room >= OUTGROWS_CACHE &&
+           size >= SHORTEST_ADAPTIVE_COPY;
+}
+
 static int handle_data(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     struct transfer *transfer = destination(peer, header, size);
@@ -130,8 +137,7 @@ static int handle_data(struct weft_peer *peer, const void *header, const void *d
         return wire_bad_frame(peer, "data that was not asked for");
     int64_t offset = ((const struct data_header *)header)->offset;
     static struct choice storing;
-    if (transfer->type->contiguous && transfer->room >= OUTGROWS_CACHE &&
-        size >= SHORTEST_ADAPTIVE_COPY)
+    if (may_pass_caches(transfer, size))
         copy_adaptively(&storing, STORING_PERCENT,
                         datatype_start(transfer->type, transfer->buffer) + offset, data, size);
     else
@@ -143,7 +149,8 @@ static int handle_data(struct weft_peer *peer, const void *header, const void *d
 static void *place_data(struct weft_peer *peer, const void *header, size_t size)
 {
     struct transfer *transfer = destination(peer, header, size);
-    if (!transfer || !transfer->type->contiguous)
+    if (!transfer || !transfer->type->contiguous ||
+        (peer_shares_memory(peer) && may_pass_caches(transfer, size)))
         return NULL;
     return datatype_start(transfer->type, transfer->buffer) +
            ((const struct data_header *)header)->offset;

@@ -255,6 +255,25 @@ static void shared_write(void)
     FAILS(MPI_Win_free(&window));
 }
 
+/* Rank 2 dies in MPI_Send, when its receiver may have taken the start of the message. */
+static void half_sent(void)
+{
+    enum { SENT = 1 << 15, READABLE = SENT / 2 };
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank == 0)
+        OK(MPI_Irecv(data, SENT, MPI_CHAR, 2, 0, WORLD, &request));
+    OK(MPI_Sendrecv(NULL, 0, MPI_CHAR, rank == 0 ? 2 : MPI_PROC_NULL, 0, NULL, 0, MPI_CHAR,
+                    rank == 2 ? 0 : MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE));
+    if (rank == 2) {
+        char *buffer = mmap(NULL, LONG, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK_EQUAL(mprotect(buffer + LONG / 2, LONG / 2, PROT_NONE), 0);
+        sigaction(SIGSEGV, &(struct sigaction){.sa_handler = die}, NULL);
+        MPI_Send(buffer + LONG / 2 - READABLE, SENT, MPI_CHAR, 0, 0, WORLD);
+    }
+    if (rank == 0)
+        FAILS(MPI_Wait(&request, MPI_STATUS_IGNORE));
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -269,7 +288,8 @@ int main(int argc, char **argv)
                   {"files", files},
                   {"replacement", replacement},
                   {"stand_in", stand_in},
-                  {"shared_write", shared_write}};
+                  {"shared_write", shared_write},
+                  {"half_sent", half_sent}};
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     rank = rank_in(WORLD);

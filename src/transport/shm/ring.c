@@ -9,7 +9,12 @@
 /* With more rings than this to poll, the idle ones are dropped from the mailbox's bitmap. */
 enum { RINGS_WORTH_POLLING = 8 };
 
-enum { MOST_CELLS_PREPARED = 64 };
+/* After a longer question, the peer's polls take a prepared cell back before it is written. */
+enum { MOST_CELLS_PREPARED = 64, LONGEST_QUICK_QUESTION = 512 };
+
+/* A sender with a full ring polls the count of consumed cells, which makes each store to it slow.
+ */
+enum { CELLS_PER_REPORT = 16 };
 
 /* The cell of a reserved frame whose data is outside it. Its size is 0 at other times. */
 static _Alignas(CACHE_LINE) struct cell draft;
@@ -75,12 +80,14 @@ static char *find_place(struct shm_endpoint *endpoint, size_t size)
     return fragment_data(shm.mailbox, endpoint->out, &shm.layout, fragment->offset);
 }
 
-/* The receiver is polling the real cell, so a store to it now would hold up those of the data. */
+/* The receiver is polling the real cell, so a store to it now would hold up those of the data.
+ * Its line is only asked for, and comes while they are made. */
 static NOINLINE enum weft_result reserve_outside(struct shm_endpoint *endpoint, size_t header_size,
                                                  size_t size, struct weft_frame *frame)
 {
     *frame = (struct weft_frame){draft.header, find_place(endpoint, size)};
     set_starved(endpoint, !frame->data);
+    prefetch_to_write(cell_at(endpoint->out, &shm.layout, endpoint->produced));
     draft.header_size = (uint8_t)header_size;
     draft.data_size = (uint32_t)size;
     return frame->data ? WEFT_DONE : WEFT_AGAIN;
@@ -99,12 +106,15 @@ enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, siz
     return WEFT_DONE;
 }
 
+/* Weft leaves the source as it is until it has committed the frame. */
 void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t size)
 {
-    if (draft.size == IN_SHUTTLE)
-        copy_piece(to, from, size);
-    else
+    if (draft.size != IN_SHUTTLE)
         copy_adaptively(&((struct shm_endpoint *)base)->filling, STAGING_PERCENT, to, from, size);
+    else if (size > LONGEST_PLAIN_FRAME)
+        overlap_write_head(&draft, to, from, size);
+    else
+        copy_piece(to, from, size);
 }
 
 enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints)
@@ -118,17 +128,30 @@ enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned h
     }
     memcpy(cell, &draft, offsetof(struct cell, stamp));
     ring_publish(base, cell, kind);
-    if (draft.size == IN_FRAGMENT)
+    uint32_t unwritten = atomic_load_explicit(&draft.unwritten, memory_order_relaxed);
+    if (unwritten > 0) {
+        overlap_write_rest(cell, unwritten);
+        atomic_store_explicit(&draft.unwritten, 0, memory_order_relaxed);
+        atomic_signal_fence(memory_order_seq_cst); /* as in ring_publish */
+        ring_notify(endpoint);
+    } else if (draft.size == IN_FRAGMENT) {
         fragment_prepare_next(draft.data_size);
+    }
     draft.size = 0;
     return WEFT_DONE;
 }
 
+static ALWAYS_INLINE const struct cell *frame_at(struct ring *ring, const struct layout *layout,
+                                                 uint64_t position)
+{
+    struct cell *cell = cell_at(ring, layout, position);
+    uint8_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
+    return stamp == stamp_at(layout, position) ? cell : NULL;
+}
+
 static ALWAYS_INLINE const struct cell *next_frame(const struct shm_endpoint *endpoint)
 {
-    struct cell *cell = cell_at(endpoint->in, &endpoint->layout, endpoint->consumed);
-    uint8_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
-    return stamp == stamp_at(&endpoint->layout, endpoint->consumed) ? cell : NULL;
+    return frame_at(endpoint->in, &endpoint->layout, endpoint->consumed);
 }
 
 static ALWAYS_INLINE void hand_up(const struct shm_endpoint *endpoint, const struct cell *cell,
@@ -143,41 +166,51 @@ static void fetch_start(const char *data, size_t size)
         __builtin_prefetch(data + at);
 }
 
-static bool deliver_shuttle(struct shm_endpoint *endpoint, const struct cell *cell)
+static bool is_being_written(const struct cell *cell)
 {
-    uint32_t name = cell->place ^ FOREIGN_SHUTTLE;
-    size_t size = cell->data_size;
-    if (size > SHUTTLE_SIZE || !shuttle_is_sound(endpoint, name))
-        return false;
-    const char *data = shuttle_data(endpoint, name);
-    fetch_start(data, size);
-    hand_up(endpoint, cell, data, size);
-    shuttle_keep(&endpoint->shuttles, name);
-    return true;
+    return cell->size == IN_SHUTTLE && atomic_load_explicit(&cell->unwritten, memory_order_acquire);
 }
 
-static bool deliver_fragment(const struct shm_endpoint *endpoint, const struct cell *cell)
+static NOINLINE enum delivery deliver_shuttle(struct shm_endpoint *endpoint,
+                                              const struct cell *cell)
+{
+    uint32_t name = cell->place ^ FOREIGN_SHUTTLE, size = cell->data_size;
+    if (size > SHUTTLE_SIZE || !shuttle_is_sound(endpoint, name))
+        return UNSOUND;
+    const char *data = shuttle_data(endpoint, name);
+    enum delivery delivery = DELIVERED;
+    fetch_start(data, size);
+    if (endpoint->overlap.destination || is_being_written(cell))
+        delivery = overlap_follow(endpoint, cell, data, size);
+    else
+        hand_up(endpoint, cell, data, size);
+    if (delivery == DELIVERED)
+        shuttle_keep(&endpoint->shuttles, name);
+    return delivery;
+}
+
+static NOINLINE enum delivery deliver_fragment(const struct shm_endpoint *endpoint,
+                                               const struct cell *cell)
 {
     const struct layout *layout = &endpoint->layout;
     uint32_t offset = cell->place;
     size_t size = cell->data_size;
     if (offset + size > (offset ? layout->base_size : layout->spare_size))
-        return false;
+        return UNSOUND;
     const char *data = fragment_data(endpoint->mailbox, endpoint->in, layout, offset);
     fetch_start(data, size);
     hand_up(endpoint, cell, data, size);
-    return true;
+    return DELIVERED;
 }
 
-/* Says whether the cell was sound. A stray store in the peer can reach it. */
-static bool deliver(struct shm_endpoint *endpoint, const struct cell *cell)
+static ALWAYS_INLINE enum delivery deliver(struct shm_endpoint *endpoint, const struct cell *cell)
 {
     size_t size = cell->size;
     if (UNLIKELY(cell->header_size + size > CELL_BYTES))
         return size == IN_SHUTTLE ? deliver_shuttle(endpoint, cell)
                                   : deliver_fragment(endpoint, cell);
     hand_up(endpoint, cell, cell->bytes + cell->header_size, size);
-    return true;
+    return DELIVERED;
 }
 
 /* A peer that was answered last time will be again, and with as many frames: win their cells' lines
@@ -186,27 +219,35 @@ static ALWAYS_INLINE void prepare_answer(struct shm_endpoint *endpoint, const st
 {
     uint64_t frames = endpoint->produced - endpoint->produced_at_drain;
     endpoint->produced_at_drain = endpoint->produced;
-    if (question->size > CELL_BYTES)
+    if (question->size > CELL_BYTES && question->data_size > LONGEST_QUICK_QUESTION)
         return;
     uint64_t half_of_ring = 1u << (shm.layout.cell_shift - 1);
     for (uint64_t i = 0; i < MIN(MIN(frames, half_of_ring), MOST_CELLS_PREPARED); i++)
         prefetch_to_write(cell_at(endpoint->out, &shm.layout, endpoint->produced + i));
 }
 
-/* Takes at most one lap, so that one busy peer cannot keep us from the others. */
-static NOINLINE void drain(struct shm_endpoint *endpoint, const struct cell *cell)
+/* Takes at most one lap, so that one busy peer cannot keep us from the others. Says whether
+ * anything happened. */
+static NOINLINE bool drain(struct shm_endpoint *endpoint, const struct cell *cell)
 {
     prepare_answer(endpoint, cell);
-    uint64_t end = endpoint->consumed + (1u << endpoint->layout.cell_shift);
-    do {
-        if (UNLIKELY(!deliver(endpoint, cell))) {
-            endpoint_fail(endpoint, "its shared memory has been overwritten");
-            return;
-        }
-        atomic_store_explicit(&endpoint->in->consumed, ++endpoint->consumed, memory_order_release);
-    } while (endpoint->consumed != end && (cell = next_frame(endpoint)));
-    if (UNLIKELY(atomic_load_explicit(&endpoint->in->starved, memory_order_relaxed)))
+    const struct layout layout = endpoint->layout;
+    struct ring *ring = endpoint->in;
+    uint64_t first = endpoint->consumed, position = first, end = first + (1u << layout.cell_shift);
+    enum delivery delivery;
+    while (LIKELY((delivery = deliver(endpoint, cell)) == DELIVERED)) {
+        endpoint->consumed = ++position;
+        if (position % CELLS_PER_REPORT == 0 || cell->size == IN_FRAGMENT)
+            atomic_store_explicit(&ring->consumed, position, memory_order_release);
+        if (position == end || !(cell = frame_at(ring, &layout, position)))
+            break;
+    }
+    atomic_store_explicit(&ring->consumed, position, memory_order_release);
+    if (UNLIKELY(delivery == UNSOUND))
+        endpoint_fail(endpoint, "its shared memory has been overwritten");
+    else if (UNLIKELY(atomic_load_explicit(&ring->starved, memory_order_relaxed)))
         shm_wake(&endpoint->base);
+    return delivery != STUCK || position != first;
 }
 
 bool rings_poll(void)
@@ -219,10 +260,8 @@ bool rings_poll(void)
             struct shm_endpoint *endpoint = shm.endpoints[first + (uint32_t)__builtin_ctzll(bits)];
             const struct cell *cell =
                 LIKELY(endpoint && endpoint->in) ? next_frame(endpoint) : NULL;
-            if (cell) {
-                drain(endpoint, cell);
-                happened = true;
-            }
+            if (cell)
+                happened |= drain(endpoint, cell);
         }
     }
     return happened;
@@ -243,10 +282,11 @@ static bool sweep(struct shm_endpoint *endpoint, bool all, int *watched)
     if (!busy && !endpoint->just_dropped && !all)
         return false;
     endpoint->just_dropped = false;
-    if (next_frame(endpoint)) {
+    const struct cell *cell = next_frame(endpoint);
+    if (cell) {
         if (!busy)
             ring_watch(endpoint);
-        return true;
+        return !is_being_written(cell); /* if it is, its sender will wake us */
     }
     if (busy && ++*watched > RINGS_WORTH_POLLING &&
         endpoint->consumed == endpoint->consumed_at_sweep) {
@@ -257,7 +297,7 @@ static bool sweep(struct shm_endpoint *endpoint, bool all, int *watched)
     return false;
 }
 
-/* Drops idle rings from the bitmap, and says whether any ring has a frame. */
+/* Drops idle rings from the bitmap, and says whether any ring has a whole frame. */
 bool rings_sweep(bool all)
 {
     bool waiting = false;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/choice.h"
+#include "transport/shm/overlap.h"
 #include "transport/shm/shuttle.h"
 #include "transport/transport.h"
 
@@ -30,6 +31,7 @@ struct cell {
             char header[WEFT_HEADER_LIMIT];
             uint32_t place; /* a fragment's offset, 0 for the ring's spare, or a shuttle's name */
             uint32_t data_size;
+            _Atomic uint32_t unwritten; /* bytes at the end of that data; see overlap.h */
         };
     };
     uint8_t kind, header_size;
@@ -90,6 +92,7 @@ struct shm_endpoint {
     int exit_watch; /* a pidfd for a process of another job, whose death no launcher tells; or -1 */
 
     struct shuttles shuttles;
+    struct overlap overlap;
     struct choice filling;
     struct fragment spare;
     bool spare_in_flight, spare_backed;

@@ -7,7 +7,7 @@
 #include "base/compiler.h"
 
 enum {
-    SHUTTLE_SIZE = 32 * KIB,
+    SHUTTLE_SIZE = 64 * KIB,
     SHUTTLES_PER_PEER = 8, /* that one side makes */
     SHUTTLES_PER_PROCESS = 64,
 };
