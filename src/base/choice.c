@@ -4,8 +4,8 @@
 
 enum { SAMPLES_PER_WAY = 3, SHORTEST_REST = 48, LONGEST_REST = 4096, REST_PER_LOST_USE = 400 };
 
-/* One use of the other way tells enough if it lasts this long, as few disturbances do. */
-enum { TELLING_TIME = MILLISECOND };
+/* One use of the other way tells enough if it is this long, as few disturbances are. */
+enum { TELLING_BYTES = MIB, TELLING_TIME = MILLISECOND };
 
 struct choice_use choice_begin(struct choice *choice)
 {
@@ -37,6 +37,6 @@ void choice_end(struct choice *choice, struct choice_use use, size_t bytes, int 
     int64_t *least = &choice->least[use.special];
     *least = *least == 0 ? cost : MIN(*least, cost);
     if (++choice->samples == 2 * SAMPLES_PER_WAY ||
-        (use.special != choice->special && time >= TELLING_TIME))
+        (use.special != choice->special && bytes >= TELLING_BYTES && time >= TELLING_TIME))
         decide(choice, percent);
 }

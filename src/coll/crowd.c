@@ -5,7 +5,7 @@
 
 enum { LINGER_TIME = 15 * MICROSECOND };
 
-/* Either takes a few milliseconds. */
+/* So that the ranks are spread every few milliseconds, with short data or with long. */
 enum { SHORT_ROUNDS_PER_SPREAD = 256, LONG_ROUNDS_PER_SPREAD = 16 };
 
 /* The kernel is slow to even out processes that keep yielding. It stays free to move them again. */

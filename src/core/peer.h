@@ -39,7 +39,8 @@ struct weft_peer {
     struct choice single_copy[COPY_CLASSES]; /* or frames, for its long messages */
     struct list early;          /* frames that overtook others, by rising sequence number */
     struct transfer *following; /* the eager message whose pieces are arriving */
-    struct request *landing;    /* the receive that its eager frame is being placed in */
+    /* The receive that its eager frame is being placed in. The frame counts as on its way. */
+    struct request *landing;
     struct weft_peer *next_failed;
 };
 

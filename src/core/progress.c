@@ -19,9 +19,11 @@ enum {
     POLLS_PER_CLOCK_CHECK = 256,
     POLLS_BEFORE_YIELDING = 2048, /* some tens of microseconds */
     YIELDS_PER_THOROUGH_POLL = 32,
-    /* So many tests within one tick of the clock are a loop, in which few need to read it. */
+    /* So many tests within one tick of the clock are a loop, in which few need to read it. If
+     * the loop then slows down, a new peer or the launcher's news is seen up to three tests late.
+     */
     TESTS_OF_A_LOOP = 256,
-    LOOPING_TESTS_PER_CLOCK_CHECK = 8,
+    LOOPING_TESTS_PER_CLOCK_CHECK = 4,
     /* They take less time than one switch of processes, and the program may work between them. */
     CROWDED_TESTS_PER_YIELD = 16,
     /* Where polling takes the CPU from others, a sleep pays sooner. */
@@ -72,7 +74,7 @@ NOINLINE bool progress_run_tasks(void)
     return happened;
 }
 
-static NOINLINE bool poll_thoroughly(void)
+static NOINLINE bool poll_all_sources(void)
 {
     bool happened = false;
     for (int i = 0; i < transports.active_count; i++) {
@@ -84,7 +86,7 @@ static NOINLINE bool poll_thoroughly(void)
     return boot_poll() || happened;
 }
 
-static ALWAYS_INLINE bool poll_quickly(void)
+static ALWAYS_INLINE bool poll_awake_transports(void)
 {
     bool happened = false;
     uint32_t all = (1u << transports.active_count) - 1;
@@ -99,7 +101,7 @@ static ALWAYS_INLINE bool poll_everything(bool thorough)
         progress.poll_owed = false;
         progress_release();
     }
-    bool happened = UNLIKELY(thorough) ? poll_thoroughly() : poll_quickly();
+    bool happened = UNLIKELY(thorough) ? poll_all_sources() : poll_awake_transports();
     if (UNLIKELY(task_count > 0))
         happened |= progress_run_tasks();
     return happened;
@@ -250,7 +252,8 @@ static ALWAYS_INLINE bool thorough_test_is_due(void)
     return true;
 }
 
-static ALWAYS_INLINE bool test(progress_condition *condition, void *argument, bool may_hold_already)
+/* A condition that has just said no is asked again only if the poll may have changed that. */
+static ALWAYS_INLINE bool test(progress_condition *condition, void *argument, bool was_asked)
 {
     static unsigned vain_tests;
     bool lingering = vain_tests >= POLLS_BEFORE_YIELDING;
@@ -258,7 +261,7 @@ static ALWAYS_INLINE bool test(progress_condition *condition, void *argument, bo
     progress.tests++;
     count_poll();
     bool happened = poll_once(thorough);
-    bool holds = (may_hold_already || happened || thorough) && condition(argument);
+    bool holds = (!was_asked || happened || thorough) && condition(argument);
     if (UNLIKELY(thorough) && !holds && long_waits.after_vain_test)
         long_waits.after_vain_test(condition, argument);
     vain_tests = holds || happened || lingering ? 0 : vain_tests + 1;
@@ -269,10 +272,10 @@ static ALWAYS_INLINE bool test(progress_condition *condition, void *argument, bo
 
 NOINLINE bool progress_test(progress_condition *condition, void *argument)
 {
-    return test(condition, argument, true);
+    return test(condition, argument, false);
 }
 
 NOINLINE bool progress_retest(progress_condition *condition, void *argument)
 {
-    return test(condition, argument, false);
+    return test(condition, argument, true);
 }

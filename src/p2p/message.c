@@ -136,6 +136,10 @@ static void *place_eager(struct weft_peer *peer, const void *header, size_t size
     struct request *request = peer->landing ? NULL : receive_first_in_line(header, size);
     if (!request)
         return NULL;
+    /* Should the peer die now, the status says who it was. */
+    const struct envelope *envelope = header;
+    request->status.source = envelope->source;
+    request->status.tag = envelope->tag;
     peer->landing = request;
     return datatype_start(request->type, request->buffer);
 }

@@ -83,13 +83,15 @@ static int set_aside(const struct probe *probe, struct message *message)
 static int look(struct probe probe, bool *flag, struct message **matched, struct status *status)
 {
     comm_retain(probe.comm);
-    bool answered = has_answer(&probe) || (flag && progress_retest(has_answer, &probe));
-    if (!answered && !flag) {
-        progress_wait(has_answer, &probe);
-        answered = true;
+    bool has_news = true;
+    if (!has_answer(&probe)) {
+        if (flag)
+            has_news = progress_retest(has_answer, &probe);
+        else
+            progress_wait(has_answer, &probe);
     }
-    struct message *message = answered ? find(&probe, status) : NULL;
-    int error = message || !answered ? 0 : hindrance(&probe);
+    struct message *message = has_news ? find(&probe, status) : NULL;
+    int error = has_news && !message ? hindrance(&probe) : 0;
     if (message && matched) {
         error = set_aside(&probe, message);
         *matched = error ? NULL : message;

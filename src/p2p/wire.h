@@ -35,8 +35,9 @@ struct frame_handler {
     /* Must not wait or call the program, and must check what it reads. The data is not aligned. An
      * error (a bad frame, no memory) makes the peer count as failed. */
     int (*handle)(struct weft_peer *peer, const void *header, const void *data, size_t size);
-    /* Optional, for data that a transport can write to its place; see struct weft_host. An ordered
-     * frame is placed only by shared memory, which lets no other frame pass it meanwhile. */
+    /* Optional, for data that a transport can write to its place; see struct weft_host. Ordered
+     * frames never go by `send`. Only shm/overlap.h places them, and lets no frame pass meanwhile.
+     */
     void *(*place)(struct weft_peer *peer, const void *header, size_t size);
     void (*placed)(struct weft_peer *peer, const void *header, size_t size);
 };

@@ -111,6 +111,7 @@ void transports_open(struct weft_host *host)
     plugins_list(add_plugin);
     for (int i = 0; i < transports.entry_count; i++)
         activate(&transports.entries[i], host);
+    /* A plug-in may take a stranger's frame in any poll, and shared memory is soon in use. */
     for (int i = 0; i < transports.active_count; i++)
         if (transports.active[i] == &self_transport || transports.active[i] == &tcp_transport)
             transports.dormant |= 1u << i;

@@ -159,7 +159,8 @@ struct weft_transport {
      * done or again; a peer that is lost is reported from `poll`. */
     enum weft_result (*reserve)(struct weft_endpoint *endpoint, size_t header_size, size_t size,
                                 struct weft_frame *frame);
-    /* Copies kilobytes into a reserved frame, if the transport can beat memcpy there. Optional. */
+    /* Copies kilobytes into a reserved frame, if the transport can beat memcpy there. The source
+     * stays as it is until `commit` returns, so that may finish the copy. Optional. */
     void (*fill)(struct weft_endpoint *endpoint, void *to, const void *from, size_t size);
     /* Sends the reserved frame. Answers done, or pending if it will not leave without a poll. */
     enum weft_result (*commit)(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints);

@@ -133,7 +133,7 @@ static void pass_question_on(int64_t now)
         }
     }
     stage = COLLECTING;
-    courier_has_news = child_count == 0;
+    courier_has_news |= child_count == 0;
     asked_at = now;
     next_repeat = boot_job.all_published ? INT64_MAX : now + SECOND;
     ask_silent_children();

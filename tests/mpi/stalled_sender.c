@@ -32,7 +32,7 @@ static void send_with_stall(int round, int bytes, size_t place)
     slow_page = out + place / page_size * page_size;
     MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
     CHECK_EQUAL(mprotect(slow_page, page_size, PROT_NONE), 0);
-    MPI_Send(out, bytes, MPI_BYTE, 1, round, WORLD);
+    (round % 2 ? MPI_Ssend : MPI_Send)(out, bytes, MPI_BYTE, 1, round, WORLD);
     CHECK_EQUAL(mprotect(slow_page, page_size, PROT_READ | PROT_WRITE), 0);
 }
 

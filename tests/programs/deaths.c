@@ -258,20 +258,25 @@ static void shared_write(void)
 /* Rank 2 dies in MPI_Send, when its receiver may have taken the start of the message. */
 static void half_sent(void)
 {
-    enum { SENT = 1 << 15, READABLE = SENT / 2 };
+    enum { SENT = 1 << 15, READABLE = SENT / 2, TAG = 7 };
     MPI_Request request = MPI_REQUEST_NULL;
+    data[0] = 1;
     if (rank == 0)
-        OK(MPI_Irecv(data, SENT, MPI_CHAR, 2, 0, WORLD, &request));
+        OK(MPI_Irecv(data, SENT, MPI_CHAR, 2, MPI_ANY_TAG, WORLD, &request));
     OK(MPI_Sendrecv(NULL, 0, MPI_CHAR, rank == 0 ? 2 : MPI_PROC_NULL, 0, NULL, 0, MPI_CHAR,
                     rank == 2 ? 0 : MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE));
     if (rank == 2) {
         char *buffer = mmap(NULL, LONG, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         CHECK_EQUAL(mprotect(buffer + LONG / 2, LONG / 2, PROT_NONE), 0);
         sigaction(SIGSEGV, &(struct sigaction){.sa_handler = die}, NULL);
-        MPI_Send(buffer + LONG / 2 - READABLE, SENT, MPI_CHAR, 0, 0, WORLD);
+        MPI_Send(buffer + LONG / 2 - READABLE, SENT, MPI_CHAR, 0, TAG, WORLD);
     }
-    if (rank == 0)
-        FAILS(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    if (rank != 0)
+        return;
+    MPI_Status status;
+    FAILS(MPI_Wait(&request, &status));
+    bool has_matched = data[0] == 0;
+    CHECK(!has_matched || (status.MPI_SOURCE == 2 && status.MPI_TAG == TAG));
 }
 
 int main(int argc, char **argv)

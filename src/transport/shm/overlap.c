@@ -36,14 +36,14 @@ enum delivery overlap_follow(struct shm_endpoint *endpoint, const struct cell *c
     struct overlap *overlap = &endpoint->overlap;
     struct weft_peer *peer = endpoint->base.peer;
     if (!overlap->destination) {
+        *overlap = (struct overlap){.size = size, .kind = cell->kind};
         overlap->destination =
-            shm.host->place(peer, cell->kind, cell->header, cell->header_size, size);
-        overlap->size = size;
+            shm.host->place(peer, overlap->kind, cell->header, cell->header_size, size);
     }
+    if (size != overlap->size || unwritten_in(cell) > size)
+        return UNSOUND;
     if (!overlap->destination)
         return STUCK;
-    if (size != overlap->size)
-        return UNSOUND;
     for (enum delivery so_far = STUCK; overlap->taken < size; so_far = ADVANCED) {
         uint32_t unwritten = unwritten_in(cell), untaken = size - overlap->taken;
         if (unwritten >= untaken)
@@ -52,7 +52,7 @@ enum delivery overlap_follow(struct shm_endpoint *endpoint, const struct cell *c
                    untaken - unwritten);
         overlap->taken = size - unwritten;
     }
-    *overlap = (struct overlap){0};
-    shm.host->placed(peer, cell->kind, cell->header, size);
+    overlap->destination = NULL;
+    shm.host->placed(peer, overlap->kind, cell->header, size);
     return DELIVERED;
 }

@@ -13,6 +13,7 @@ enum { LONGEST_PLAIN_FRAME = 8 * KIB };
 struct overlap {
     char *destination; /* NULL unless it follows a frame */
     uint32_t size, taken;
+    uint8_t kind;
 };
 
 enum delivery {

@@ -9,8 +9,10 @@
 /* With more rings than this to poll, the idle ones are dropped from the mailbox's bitmap. */
 enum { RINGS_WORTH_POLLING = 8 };
 
+enum { MOST_CELLS_PREPARED = 64 };
+
 /* After a longer question, the peer's polls take a prepared cell back before it is written. */
-enum { MOST_CELLS_PREPARED = 64, LONGEST_QUICK_QUESTION = 512 };
+enum { LONGEST_QUICK_QUESTION = 512 };
 
 /* A sender with a full ring polls the count of consumed cells, which makes each store to it slow.
  */
@@ -106,7 +108,6 @@ enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, siz
     return WEFT_DONE;
 }
 
-/* Weft leaves the source as it is until it has committed the frame. */
 void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t size)
 {
     if (draft.size != IN_SHUTTLE)

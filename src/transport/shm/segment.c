@@ -30,13 +30,18 @@ static uint32_t choose_cell_shift(void)
     return shift;
 }
 
-bool segment_back(uint64_t offset, size_t size)
+bool segment_back_in(int segment, uint64_t offset, size_t size)
 {
     int result;
     do
-        result = fallocate(shm.segment, 0, (off_t)offset, (off_t)size);
+        result = fallocate(segment, 0, (off_t)offset, (off_t)size);
     while (result != 0 && errno == EINTR);
     return result == 0;
+}
+
+bool segment_back(uint64_t offset, size_t size)
+{
+    return segment_back_in(shm.segment, offset, size);
 }
 
 void *segment_map(int segment, uint64_t offset, size_t size)

@@ -124,6 +124,7 @@ static inline size_t spare_offset(const struct layout *layout)
 /* segment.c. Failures leave errno. */
 bool segment_create(void);
 void segment_destroy(void);
+bool segment_back_in(int segment, uint64_t offset, size_t size);
 bool segment_back(uint64_t offset, size_t size);
 void *segment_extend(size_t size, size_t backed, uint64_t *offset);
 void *segment_map(int segment, uint64_t offset, size_t size);

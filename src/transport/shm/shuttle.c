@@ -1,7 +1,7 @@
 #include "transport/shm/shm.h"
 
-/* Shorter data is worth one shuttle to a peer, but not one for each message of a burst. */
-enum { WORTH_MANY_SHUTTLES = 4 * KIB };
+/* Short data is worth one shuttle to a peer, but not one for each message of a burst. */
+enum { SHORTEST_LONG_DATA = 4 * KIB };
 
 static uint32_t first_offset, next_offset;
 
@@ -14,7 +14,7 @@ size_t shuttles_lay_out(size_t offset)
 static NOINLINE uint32_t make(struct shuttles *shuttles)
 {
     if (next_offset == first_offset + SHUTTLES_PER_PROCESS * SHUTTLE_SIZE ||
-        !segment_back(next_offset, SHUTTLE_SIZE)) {
+        !segment_back(next_offset, SHORTEST_LONG_DATA)) {
         shuttles->made = SHUTTLES_PER_PEER; /* so as not to try again */
         return 0;
     }
@@ -23,29 +23,50 @@ static NOINLINE uint32_t make(struct shuttles *shuttles)
     return next_offset - SHUTTLE_SIZE;
 }
 
-uint32_t shuttle_take(struct shm_endpoint *endpoint, size_t size)
+static uint32_t offset_of(uint32_t name)
+{
+    return name & ~(uint32_t)(FOREIGN_SHUTTLE | WHOLE_SHUTTLE);
+}
+
+/* Without the memory, the shuttle stays for short data. */
+static NOINLINE uint32_t make_whole(struct shm_endpoint *endpoint, uint32_t name)
+{
+    int segment = name & FOREIGN_SHUTTLE ? endpoint->segment : shm.segment;
+    if (segment_back_in(segment, offset_of(name), SHUTTLE_SIZE))
+        return name | WHOLE_SHUTTLE;
+    shuttle_keep(&endpoint->shuttles, name);
+    return 0;
+}
+
+static uint32_t take_any(struct shm_endpoint *endpoint, bool is_long)
 {
     struct shuttles *shuttles = &endpoint->shuttles;
-    if (size > SHUTTLE_SIZE)
-        return 0;
     if (shuttles->held > 0)
         return shuttles->names[--shuttles->held];
     /* A peer that has sent nothing is unlikely to send a shuttle back. */
-    uint32_t worth = size >= WORTH_MANY_SHUTTLES ? SHUTTLES_PER_PEER : 1;
+    uint32_t worth = is_long ? SHUTTLES_PER_PEER : 1;
     return shuttles->made < worth && endpoint->consumed > 0 ? make(shuttles) : 0;
+}
+
+uint32_t shuttle_take(struct shm_endpoint *endpoint, size_t size)
+{
+    bool is_long = size >= SHORTEST_LONG_DATA;
+    uint32_t name = size <= SHUTTLE_SIZE ? take_any(endpoint, is_long) : 0;
+    return name && is_long && !(name & WHOLE_SHUTTLE) ? make_whole(endpoint, name) : name;
 }
 
 char *shuttle_data(const struct shm_endpoint *endpoint, uint32_t name)
 {
-    char *segment = (char *)(name & FOREIGN_SHUTTLE ? endpoint->mailbox : shm.mailbox);
-    return segment + (name & ~(uint32_t)FOREIGN_SHUTTLE);
+    return (char *)(name & FOREIGN_SHUTTLE ? endpoint->mailbox : shm.mailbox) + offset_of(name);
 }
 
 bool shuttle_is_sound(const struct shm_endpoint *endpoint, uint32_t name)
 {
     if (endpoint->shuttles.held == COUNT_OF(endpoint->shuttles.names))
         return false;
+    uint32_t offset = offset_of(name);
     if (name & FOREIGN_SHUTTLE)
-        return (uint64_t)name - FOREIGN_SHUTTLE + SHUTTLE_SIZE <= endpoint->layout.base_size;
-    return name >= first_offset && name < next_offset && (name - first_offset) % SHUTTLE_SIZE == 0;
+        return (uint64_t)offset + SHUTTLE_SIZE <= endpoint->layout.base_size;
+    return offset >= first_offset && offset < next_offset &&
+           (offset - first_offset) % SHUTTLE_SIZE == 0;
 }

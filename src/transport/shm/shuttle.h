@@ -12,8 +12,11 @@ enum {
     SHUTTLES_PER_PROCESS = 64,
 };
 
-/* A shuttle is named by its offset in a segment. The namer adds this if that is not its own. */
-enum { FOREIGN_SHUTTLE = 1 };
+/* A shuttle is named by its offset in a segment, plus these marks. */
+enum {
+    FOREIGN_SHUTTLE = 1, /* the segment is not the namer's own */
+    WHOLE_SHUTTLE = 2,   /* it has carried long data, before which only its start is backed */
+};
 
 /* The shuttles on this side of a pair, with the one that was read last on top. */
 struct shuttles {
