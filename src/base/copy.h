@@ -35,7 +35,7 @@ enum { SHORTEST_ADAPTIVE_COPY = 4 * KIB };
 
 /* Whoever reads the data next pays for its not being cached: surely if it is only staged here, and
  * perhaps if it is stored for the program. */
-enum { STAGING_PERCENT = 55, STORING_PERCENT = 90 };
+enum { STAGING_PERCENT = 55, STORING_PERCENT = 65 };
 
 /* Stores past the caches if that has lately taken at most `percent` of the time that storing
  * through them did, for this kind of destination. It wins where a distant CPU holds the lines, or
