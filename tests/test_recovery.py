@@ -148,6 +148,13 @@ def test_ranks_with_sessions_alone_need_not_all_have_started(weft):
     assert weft.mpiexec(*ULFM, "-n", 4, program).stdout == "told\n" * 3
 
 
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+def test_a_revocation_need_not_reach_ranks_that_have_ended(weft, transport):
+    program = weft.compile(ROOT / "tests/programs/late_revocation.c")
+    result = weft.mpiexec("-n", 16, program, env={"WEFT_TRANSPORTS": f"self,{transport}"})
+    assert result.stderr == ""
+
+
 def test_of_two_ranks_that_lose_each_other_one_is_killed(weft):
     result = weft.mpiexec(*ULFM, "-n", 4, weft.program("unit_unreachable"))
     (killed,) = given_up(result)

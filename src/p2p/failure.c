@@ -24,10 +24,11 @@ int wire_bad_frame(const struct weft_peer *peer, const char *what)
                 process_label(peer->process), what);
 }
 
-/* Checking also writes to peers that need nothing more from this rank, and so may have exited. */
+/* Checking, revocations and agreements also write to peers that need nothing more from this rank,
+ * and so may have exited. */
 static bool matters_to_program(uint8_t kind)
 {
-    return frame_handlers[kind].ordered && (kind < FRAME_FIRST_CHECK || kind >= FRAME_FIRST_COMM);
+    return frame_handlers[kind].ordered && (kind < FRAME_FIRST_CHECK || kind >= FRAME_FIRST_RMA);
 }
 
 static bool has_unsent_messages(struct weft_peer *peer)
