@@ -1,5 +1,6 @@
-/* Two ranks keep a session beyond MPI_Finalize. Rank 0 ends it, and stays away from MPI until rank
- * 1, whose last message it never waited to confirm, has ended its own. */
+/* Two ranks keep a session beyond MPI_Finalize. Rank 0 ends it when rank 1 has long been away from
+ * MPI, and then stays away itself until rank 1 has ended its own. Each has to confirm the other's
+ * last message meanwhile. */
 #include "check.h"
 
 #include <fcntl.h>
@@ -26,10 +27,16 @@ int main(void)
     MPI_Finalize();
 
     MPI_Barrier(comm);
+    if (rank == 0) {
+        usleep(300000);
+        MPI_Send(NULL, 0, MPI_BYTE, 1, 0, comm);
+    }
+    if (rank == 1) {
+        await_file("first");
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
+    }
     MPI_Group_free(&group);
     MPI_Comm_free(&comm);
-    if (rank == 1)
-        await_file("first");
     MPI_Session_finalize(&session);
     close(creat(rank == 0 ? "first" : "second", 0600));
     await_file("second");

@@ -208,6 +208,9 @@ static void hand_over(const struct rail *rail, const struct packet_head *head, s
     struct link *link = link_of_sender(rail, head);
     if (!link)
         return;
+    /* The peer's flush ends only once this side has polled, even if it computes by then. */
+    if (!link->heard)
+        ofi.host->keep_watch();
     link->heard = true;
     const char *header = (const char *)(head + 1);
     if (head->type == PACKET_FRAME)
