@@ -14,6 +14,7 @@ static struct weft_endpoint *rails[WEFT_RAIL_LIMIT];
 static struct weft_host host;
 static uint8_t secret = 1, last_kind;
 static int deliveries, outcome;
+static bool watching;
 
 static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,
                     const void *data, size_t size)
@@ -59,6 +60,11 @@ static void hold(bool held)
     before = held;
 }
 
+static void keep_watch(void)
+{
+    watching = true;
+}
+
 static struct weft_endpoint *reach(uint64_t rank)
 {
     char address[1024];
@@ -97,11 +103,12 @@ static void strangers_are_ignored(struct weft_endpoint *rail)
         secret = 1;
         drain();
     }
+    CHECK(!watching);
     send_frame(rail, 7);
     while (deliveries == 0)
         transport->poll(true);
     drain();
-    CHECK(deliveries == 1 && last_kind == 7);
+    CHECK(deliveries == 1 && last_kind == 7 && watching);
     transport->disconnect(forged);
 }
 
@@ -167,7 +174,8 @@ int main(int argc, char **argv)
                               .prove = prove,
                               .parameter = parameter,
                               .warn = warn,
-                              .hold = hold};
+                              .hold = hold,
+                              .keep_watch = keep_watch};
     char reason[WEFT_REASON_SIZE];
     if (!transport->open(&host, argc > 2, reason) || !transport->init(reason))
         CHECK_FAIL("%s", reason);
