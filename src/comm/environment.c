@@ -7,7 +7,6 @@
 #include "comm/calls.h"
 #include "comm/runtime.h"
 #include "core/info.h"
-#include "mem/huge_pages.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,7 +60,7 @@ int weft_alloc_mem(int64_t size, struct info *info, void **baseptr)
     int64_t alignment = info_get_number(info, "mpi_minimum_memory_alignment", CACHE_LINE);
     if (alignment < CACHE_LINE || (alignment & (alignment - 1)))
         alignment = CACHE_LINE;
-    if (huge_pages_allocate(baseptr, alignment, MAX(size, 1)))
+    if (posix_memalign(baseptr, alignment, MAX(size, 1)))
         return fail(WEFT_ERR_NO_MEM, "there is no room for %" PRId64 " bytes; ask for less", size);
     return 0;
 }

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -109,16 +108,11 @@ static bool is_filled_with_own_pages(uintptr_t start)
     return is_known && holes <= MOST_HOLES;
 }
 
-static bool has_permission(void)
+static COLD bool make_huge(uintptr_t start)
 {
     if (permission == UNTRIED)
         permission = huge_pages_are_allowed() ? ALLOWED : REFUSED;
-    return permission == ALLOWED;
-}
-
-static COLD bool make_huge(uintptr_t start)
-{
-    if (!has_permission() || !is_filled_with_own_pages(start) || !is_on_one_node(start))
+    if (permission == REFUSED || !is_filled_with_own_pages(start) || !is_on_one_node(start))
         return false;
     if (madvise((void *)start, HUGE_PAGE, MADV_COLLAPSE) == 0)
         return true;
@@ -128,28 +122,9 @@ static COLD bool make_huge(uintptr_t start)
     return false;
 }
 
-static struct block *record_for(uintptr_t start)
-{
-    return &blocks[start / HUGE_PAGE % COUNT_OF(blocks)];
-}
-
-int huge_pages_allocate(void **buffer, size_t alignment, size_t size)
-{
-    size_t whole = size - size % HUGE_PAGE;
-    if (whole == 0 || !parameters.huge_pages || !has_permission())
-        return posix_memalign(buffer, alignment, size);
-    int error = posix_memalign(buffer, MAX(alignment, HUGE_PAGE), size);
-    if (error || madvise(*buffer, whole, MADV_HUGEPAGE) != 0)
-        return error;
-    uintptr_t start = (uintptr_t)*buffer;
-    for (size_t at = 0; at < MIN(whole, COUNT_OF(blocks) * HUGE_PAGE); at += HUGE_PAGE)
-        *record_for(start + at) = (struct block){.start = start + at, .is_huge = true};
-    return 0;
-}
-
 static bool note_use(uintptr_t start, size_t bytes, uint64_t uses_needed, int64_t deadline)
 {
-    struct block *block = record_for(start);
+    struct block *block = &blocks[start / HUGE_PAGE % COUNT_OF(blocks)];
     if (block->start != start)
         *block = (struct block){.start = start};
     block->bytes_copied += bytes;

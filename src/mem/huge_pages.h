@@ -16,8 +16,5 @@ enum { HUGE_PAGE = 2 * MIB };
 /* Whether the kernel can do it, and its settings allow it. */
 bool huge_pages_are_allowed(void);
 
-/* As posix_memalign, for a buffer that is meant for messages. A long one starts in huge pages. */
-int huge_pages_allocate(void **buffer, size_t alignment, size_t size);
-
 /* Notes that the range is about to be copied. Says whether most of it is in huge pages. */
 bool huge_pages_note_use(uintptr_t start, size_t size);

@@ -1,5 +1,5 @@
 /* A buffer that is copied often moves to huge pages with its contents, unless that would take more
- * memory. One that is allocated for messages starts there.
+ * memory.
  * labels: plain */
 #include "mem/huge_pages.h"
 #include "base/parameter.h"
@@ -53,16 +53,6 @@ static void stays_shared_with_a_child(void)
     CHECK_EQUAL(status, 0);
 }
 
-static void check_allocation(size_t alignment)
-{
-    void *buffer;
-    CHECK_EQUAL(huge_pages_allocate(&buffer, alignment, SIZE + 1), 0);
-    CHECK_EQUAL((uintptr_t)buffer % alignment, 0);
-    memset(buffer, 1, SIZE + 1);
-    CHECK_EQUAL(is_huge_after(1, buffer), parameters.huge_pages);
-    free(buffer);
-}
-
 int main(void)
 {
     if (!system_has_them())
@@ -70,7 +60,6 @@ int main(void)
     const unsigned char *buffer = new_buffer(MAP_PRIVATE, SIZE);
     parameters.huge_pages = false;
     CHECK(!is_huge_after(OFTEN, buffer));
-    check_allocation(CACHE_LINE);
     parameters.huge_pages = true;
     CHECK(!is_huge_after(2, buffer));
     CHECK(is_huge_after(OFTEN, buffer));
@@ -81,7 +70,5 @@ int main(void)
     CHECK(!is_huge_after(OFTEN, new_buffer(MAP_PRIVATE, HUGE_PAGE / 2)));
     CHECK(!is_huge_after(OFTEN, new_buffer(MAP_SHARED, SIZE)));
     stays_shared_with_a_child();
-    check_allocation(CACHE_LINE);
-    check_allocation(SIZE);
     return 0;
 }
