@@ -125,7 +125,8 @@ struct weft_host {
      * is left. Meanwhile Weft polls even if the program computes. */
     void (*hold)(bool held);
     /* From now on Weft polls about twice a second even if the program computes and nothing is held,
-     * so that the transport can notice a dead rail. Needs the progress thread. */
+     * so that the transport can notice a dead rail or confirm what arrives. Needs the progress
+     * thread. */
     void (*keep_watch)(void);
 };
 
