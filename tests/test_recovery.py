@@ -162,6 +162,12 @@ def test_of_two_ranks_that_lose_each_other_one_is_killed(weft):
     assert result.stdout == f"3 with {1 - killed}\n" * 3
 
 
+def test_without_tolerance_a_lost_vote_ends_the_job(weft):
+    program = weft.program("unit_lost_vote")
+    result = weft.mpiexec("-n", 2, program, env={"WEFT_TRANSPORTS": "self,tcp"}, status=1)
+    assert "messages to or from rank 0 are lost" in result.stderr
+
+
 def test_a_host_that_reaches_nobody_costs_only_one_other(weft):
     result = weft.mpiexec(*ULFM, "--host", "a,b,c,d,e", weft.program("unit_unreachable"), "all")
     assert given_up(result) == [0, 1]

@@ -154,6 +154,9 @@ void circle_take_note(const struct comm *comm, uint32_t number, struct note note
 
 void circles_start(void)
 {
-    frame_handlers[FRAME_CHANGE] = (struct frame_handler){
-        .header_size = sizeof(struct change_header), .ordered = true, .handle = handle_change};
+    frame_handlers[FRAME_CHANGE] =
+        (struct frame_handler){.header_size = sizeof(struct change_header),
+                               .ordered = true,
+                               .may_be_lost = true,
+                               .handle = handle_change};
 }

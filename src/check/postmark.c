@@ -171,17 +171,24 @@ static int refuse_postmark(struct weft_peer *peer, const void *header, const voi
 
 void postmarks_refuse(void)
 {
-    frame_handlers[FRAME_POSTMARK] = (struct frame_handler){
-        .header_size = sizeof(uint32_t), .ordered = true, .handle = refuse_postmark};
+    frame_handlers[FRAME_POSTMARK] = (struct frame_handler){.header_size = sizeof(uint32_t),
+                                                            .ordered = true,
+                                                            .may_be_lost = true,
+                                                            .handle = refuse_postmark};
 }
 
 int postmarks_start(void)
 {
     if (!correspondents && !(correspondents = calloc(boot_job.size, sizeof *correspondents)))
         return fail_no_memory("checking");
-    frame_handlers[FRAME_POSTMARK] = (struct frame_handler){
-        .header_size = sizeof(uint32_t), .ordered = true, .handle = handle_postmark};
-    frame_handlers[FRAME_SWITCH] = (struct frame_handler){
-        .header_size = sizeof(struct switch_header), .ordered = true, .handle = handle_switch};
+    frame_handlers[FRAME_POSTMARK] = (struct frame_handler){.header_size = sizeof(uint32_t),
+                                                            .ordered = true,
+                                                            .may_be_lost = true,
+                                                            .handle = handle_postmark};
+    frame_handlers[FRAME_SWITCH] =
+        (struct frame_handler){.header_size = sizeof(struct switch_header),
+                               .ordered = true,
+                               .may_be_lost = true,
+                               .handle = handle_switch};
     return 0;
 }

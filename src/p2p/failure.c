@@ -24,11 +24,9 @@ int wire_bad_frame(const struct weft_peer *peer, const char *what)
                 process_label(peer->process), what);
 }
 
-/* Checking, revocations and agreements also write to peers that need nothing more from this rank,
- * and so may have exited. */
 static bool matters_to_program(uint8_t kind)
 {
-    return frame_handlers[kind].ordered && (kind < FRAME_FIRST_CHECK || kind >= FRAME_FIRST_RMA);
+    return frame_handlers[kind].ordered && !frame_handlers[kind].may_be_lost;
 }
 
 static bool has_unsent_messages(struct weft_peer *peer)

@@ -32,6 +32,8 @@ struct frame_handler {
     /* Ordered frames of all kinds are handled in the order in which a peer sent them. Their header
      * begins with a uint32_t that the wire fills in. */
     bool ordered;
+    /* Also goes to peers that need nothing more from this rank, and so may have exited. */
+    bool may_be_lost;
     /* Must not wait or call the program, and must check what it reads. The data is not aligned. An
      * error (a bad frame, no memory) makes the peer count as failed. */
     int (*handle)(struct weft_peer *peer, const void *header, const void *data, size_t size);

@@ -96,8 +96,11 @@ static int handle_revocation(struct weft_peer *peer, const void *bytes, const vo
 
 void revocation_start(void)
 {
-    frame_handlers[FRAME_REVOCATION] = (struct frame_handler){
-        .header_size = sizeof(struct roster_header), .ordered = true, .handle = handle_revocation};
+    frame_handlers[FRAME_REVOCATION] =
+        (struct frame_handler){.header_size = sizeof(struct roster_header),
+                               .ordered = true,
+                               .may_be_lost = true,
+                               .handle = handle_revocation};
 }
 
 int weft_comm_revoke(struct comm *comm)
