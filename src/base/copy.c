@@ -1,5 +1,7 @@
 #include "base/copy.h"
 
+enum { SHORTEST_STEP = 4 * KIB };
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 
@@ -48,14 +50,36 @@ static AVX2 void copy_past_caches(char *to, const char *from, size_t size)
     _mm_sfence(); /* such stores are not ordered by a release */
 }
 
-/* At these sizes memcpy uses `rep movsb`, which is slower than vectors on AMD's CPUs. On Intel's it
- * writes whole lines without fetching them first, which vectors cannot. */
+static AVX2 void copy_in_order(char *to, const char *from, size_t size)
+{
+    for (size_t at = 0; at + CACHE_LINE < size; at += CACHE_LINE)
+        copy_line(to + at, from + at, false);
+    copy_line(to + size - CACHE_LINE, from + size - CACHE_LINE, false);
+}
+
+/* For long pieces memcpy uses `rep movsb`, which is slower than vectors on AMD's CPUs. On Intel's
+ * it writes whole lines without fetching them first, which vectors cannot. */
+static bool prefers_vectors(void)
+{
+    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
+}
+
+/* Up to this size a plain loop is quicker than memcpy on Intel's CPUs too. */
+enum { LONGEST_LOOP_COPY = 8 * KIB };
+
 void copy_piece(void *to, const void *from, size_t size)
 {
-    if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
+    if (prefers_vectors())
         copy_through_caches(to, from, size);
+    else if (size <= LONGEST_LOOP_COPY && __builtin_cpu_supports("avx2"))
+        copy_in_order(to, from, size);
     else
         memcpy(to, from, size);
+}
+
+size_t copy_step(size_t size)
+{
+    return prefers_vectors() ? SHORTEST_STEP : round_up(size / 4, SHORTEST_STEP);
 }
 
 void copy_adaptively(struct choice *choice, int percent, void *to, const void *from, size_t size)
@@ -74,6 +98,12 @@ void copy_adaptively(struct choice *choice, int percent, void *to, const void *f
 void copy_piece(void *to, const void *from, size_t size)
 {
     memcpy(to, from, size);
+}
+
+size_t copy_step(size_t size)
+{
+    (void)size;
+    return SHORTEST_STEP;
 }
 
 void copy_adaptively(struct choice *choice, int percent, void *to, const void *from, size_t size)

@@ -1,7 +1,7 @@
 #include "base/copy.h"
 #include "transport/shm/shm.h"
 
-enum { HEAD = 2 * KIB, STEP = 4 * KIB };
+enum { HEAD = 2 * KIB };
 
 /* Where the rest of the frame that is being sent goes, and comes from. */
 static char *rest_to;
@@ -17,8 +17,9 @@ void overlap_write_head(struct cell *cell, char *to, const char *from, size_t si
 
 void overlap_write_rest(struct cell *cell, uint32_t size)
 {
+    uint32_t usual_step = (uint32_t)copy_step(size);
     for (uint32_t done = 0, step; done < size; done += step) {
-        step = size - done < STEP + HEAD ? size - done : STEP;
+        step = size - done < usual_step + HEAD ? size - done : usual_step;
         copy_piece(rest_to + done, rest_from + done, step);
         /* Release: whoever sees the count sees the data. */
         atomic_store_explicit(&cell->unwritten, size - done - step, memory_order_release);
