@@ -167,6 +167,13 @@ static void fetch_start(const char *data, size_t size)
         __builtin_prefetch(data + at);
 }
 
+/* A plain read may leave the sender a copy of each line, which our answer would have to take. */
+static void take_over_start(const char *data, size_t size)
+{
+    for (size_t at = 0; at < MIN(size, KIB); at += CACHE_LINE)
+        prefetch_to_write(data + at);
+}
+
 static bool is_being_written(const struct cell *cell)
 {
     return cell->size == IN_SHUTTLE && atomic_load_explicit(&cell->unwritten, memory_order_acquire);
@@ -180,7 +187,7 @@ static NOINLINE enum delivery deliver_shuttle(struct shm_endpoint *endpoint,
         return UNSOUND;
     const char *data = shuttle_data(endpoint, name);
     enum delivery delivery = DELIVERED;
-    fetch_start(data, size);
+    take_over_start(data, size);
     if (endpoint->overlap.destination || is_being_written(cell))
         delivery = overlap_follow(endpoint, cell, data, size);
     else
