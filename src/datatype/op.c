@@ -119,7 +119,10 @@ bool op_is_exact(const struct op *op, const struct datatype *type)
 static kernel_function *widest_kernel(enum arithmetic arithmetic, enum number_format format)
 {
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+    /* The CPUs that have AVX-512 but not VBMI slow their clock after one such instruction, and the
+     * program would pay for that. */
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vbmi"))
         return kernel_avx512(arithmetic, format);
     if (__builtin_cpu_supports("avx2"))
         return kernel_avx2(arithmetic, format);
