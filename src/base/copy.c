@@ -79,7 +79,7 @@ void copy_piece(void *to, const void *from, size_t size)
 
 size_t copy_step(size_t size)
 {
-    return prefers_vectors() ? SHORTEST_STEP : round_up(size / 4, SHORTEST_STEP);
+    return prefers_vectors() ? SHORTEST_STEP : round_up(MAX(size / 4, 1), SHORTEST_STEP);
 }
 
 void copy_adaptively(struct choice *choice, int percent, void *to, const void *from, size_t size)

@@ -18,8 +18,8 @@ enum { SHORTEST_PIECE_COPY = KIB, LONGEST_PIECE_COPY = 256 * KIB };
 /* For at least SHORTEST_PIECE_COPY bytes, as is copy_adaptively. */
 void copy_piece(void *to, const void *from, size_t size);
 
-/* In what steps to copy `size` bytes, at least SHORTEST_PIECE_COPY, for a reader that follows the
- * copy. Short steps let it start sooner, but `rep movsb` needs long ones to reach its speed. */
+/* In what steps to copy `size` bytes for a reader that follows the copy. Short steps let it start
+ * sooner, but `rep movsb` needs long ones to reach its speed. */
 size_t copy_step(size_t size);
 
 /* The pointers may be null when `size` is 0. */
