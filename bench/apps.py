@@ -149,8 +149,10 @@ def compare(application: Application, ranks: int, args: argparse.Namespace) -> t
     """The row's figures, and whether Weft holds its own. A side that fails is not run again."""
     results: list[list[Result]] = [[], []]
     failures = ["", ""]
-    for _ in range(args.rounds):
-        for side, launcher in enumerate(launchers(application, args)):
+    sides = list(enumerate(launchers(application, args)))
+    for round_number in range(args.rounds):
+        # Going first in turn keeps a load that comes and goes from always hitting one side.
+        for side, launcher in reversed(sides) if round_number % 2 else sides:
             result = failures[side] or run(application, launcher, ranks)
             if isinstance(result, str):
                 failures[side] = result
