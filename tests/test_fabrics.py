@@ -157,8 +157,10 @@ def test_ofi_does_not_wait_for_a_peer_that_has_left(weft, ofi, provider):
     weft.mpiexec("-n", 2, program, env={**ofi, "FI_PROVIDER": provider})
 
 
-def test_ofi_does_not_wait_on_any_rail_for_a_peer_that_has_left(weft, strict):
-    weft.mpiexec("-n", 2, weft.compile(PROGRAMS / "leave_early.c"), env=strict)
+@pytest.mark.parametrize("busy", [None, 1])
+def test_ofi_does_not_wait_on_any_rail_for_a_peer_that_has_left(weft, strict, busy):
+    env = {**strict, "STRICT_FABRIC_BUSY": busy}
+    weft.mpiexec("-n", 2, weft.compile(PROGRAMS / "leave_early.c"), env=env)
 
 
 def test_an_injected_message_leaves_while_the_sender_computes(weft, strict, tmp_path):

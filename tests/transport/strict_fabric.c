@@ -239,7 +239,9 @@ static ssize_t inject(struct fid_ep *endpoint, const void *buffer, size_t size,
                       fi_addr_t destination)
 {
     CHECK(size <= INJECT_SIZE);
-    if (kept.endpoint || now_and_then(8))
+    /* STRICT_FABRIC_BUSY refuses two tries in three. */
+    static long tries;
+    if (kept.endpoint || now_and_then(8) || (getenv("STRICT_FABRIC_BUSY") && ++tries % 3))
         return -FI_EAGAIN;
     if (!getenv("STRICT_FABRIC_LAZY"))
         return real_msg->inject(endpoint, buffer, size, destination);

@@ -7,6 +7,7 @@ enum {
     LINK_SEND_LIMIT = 16, /* so that a peer that is not receiving cannot take every buffer */
     COMPLETION_BATCH = 16,
     FLUSH_MILLISECONDS = 100,
+    GOODBYE_TRIES = 64, /* limited, as a provider refuses for ever if the peer has gone */
     PATIENCE_SECONDS = 20,
 };
 
@@ -196,8 +197,13 @@ void frames_flush_injected(void)
 void frames_say_goodbye(struct link *link)
 {
     struct packet_head goodbye = head_for(link, PACKET_GOODBYE);
-    if (link->heard && !link->ended && link_resolve(link) == 0)
-        fi_inject(link->rail->endpoint, &goodbye, sizeof goodbye, link->address);
+    if (!link->heard || link->ended || link_resolve(link) != 0)
+        return;
+    for (int tries = 0; tries < GOODBYE_TRIES; tries++) {
+        if (fi_inject(link->rail->endpoint, &goodbye, sizeof goodbye, link->address) != -FI_EAGAIN)
+            return;
+        fi_cq_read(link->rail->queue, NULL, 0); /* only lets the provider make room */
+    }
 }
 
 static void hand_over(const struct rail *rail, const struct packet_head *head, size_t size)
