@@ -32,7 +32,7 @@ test-heavy: setup-build setup-test setup-test-all all
 	$(PYTEST) -m heavy
 	$(PYTEST) -m "transports and not heavy" --transports=self,tcp
 	$(PYTEST) -m "transports and not heavy" --transports=self,test
-	$(PYTEST) -m "not heavy" tests/mpi --set=WEFT_CHECK=1
+	$(PYTEST) -m "not heavy and not other_abi" tests/mpi --set=WEFT_CHECK=1
 
 test-all: setup-test-all test test-heavy
 

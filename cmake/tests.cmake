@@ -1,22 +1,28 @@
-# tests/unit/NAME.c is the target unit_NAME, and tests/mpi/NAME.c is mpi_NAME. `tests` builds all.
+# tests/unit/NAME.c is the target unit_NAME. tests/mpi/NAME.c is mpi_NAME for the standard ABI, and
+# mpi_NAME_ABI for each other, where ABI_MPICH or ABI_OPENMPI is defined. `tests` builds all.
 
 add_custom_target(tests)
 
-function(weft_add_tests kind)
+function(weft_add_tests kind suffix include)
     file(GLOB sources CONFIGURE_DEPENDS tests/${kind}/*.c)
     foreach(source ${sources})
         cmake_path(GET source STEM name)
-        add_executable(${kind}_${name} EXCLUDE_FROM_ALL ${source})
-        target_include_directories(${kind}_${name} PRIVATE tests)
-        target_link_libraries(${kind}_${name} PRIVATE ${ARGN})
-        set_target_properties(${kind}_${name} PROPERTIES
+        set(target ${kind}_${name}${suffix})
+        add_executable(${target} EXCLUDE_FROM_ALL ${source})
+        target_include_directories(${target} PRIVATE tests ${include})
+        string(TOUPPER "ABI${suffix}" macro)
+        target_compile_definitions(${target} PRIVATE $<$<BOOL:${suffix}>:${macro}>)
+        target_link_libraries(${target} PRIVATE ${ARGN})
+        set_target_properties(${target} PROPERTIES
             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-        add_dependencies(tests ${kind}_${name})
-        if(kind STREQUAL "mpi")
-            target_include_directories(${kind}_${name} PRIVATE ${PROJECT_BINARY_DIR}/include)
-        endif()
+        add_dependencies(tests ${target})
     endforeach()
 endfunction()
 
-weft_add_tests(unit weft_core)
-weft_add_tests(mpi weft_abi_standard m)
+weft_add_tests(unit "" "" weft_core)
+weft_add_tests(mpi "" ${PROJECT_BINARY_DIR}/include weft_abi_standard m)
+foreach(abi mpich openmpi)
+    if(abi IN_LIST WEFT_ABIS)
+        weft_add_tests(mpi _${abi} ${WEFT_GENERATED}/${abi}/include weft_abi_${abi} m)
+    endif()
+endforeach()

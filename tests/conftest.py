@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TIME_LIMIT, Weft
+from harness import ROOT, TIME_LIMIT, UNSUPPORTED, Weft, unsupported
+
+pytest_plugins = ["ordinary_user"]
 
 SKIPPED_STATUS = 77
 
@@ -19,6 +21,9 @@ def pytest_addoption(parser):
     parser.addoption("--transports", help="WEFT_TRANSPORTS for every job, such as self,tcp")
     parser.addoption("--set", action="append", default=[], help="NAME=VALUE for every job")
     parser.addoption("--emulator", default="", help="what runs the programs of a cross build")
+    parser.addoption(
+        "--all-installed", action="store_true", help="fail a test that lacks a package or root"
+    )
 
 
 def pytest_configure():
@@ -26,6 +31,15 @@ def pytest_configure():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # In a shell's background job SIGINT is ignored, which the jobs of tests would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.skipped and item.config.getoption("all_installed"):
+        reason = report.longrepr[2]
+        if UNSUPPORTED not in reason:
+            report.outcome, report.longrepr = "failed", reason
 
 
 def make_weft(config, scratch):
@@ -44,7 +58,9 @@ def weft(request, tmp_path):
 @pytest.fixture(scope="module")
 def module_weft(request, tmp_path_factory):
     """For fixtures that compile a program once for all of a file's tests."""
-    return make_weft(request.config, tmp_path_factory.mktemp("module"))
+    scratch = tmp_path_factory.mktemp("module")
+    request.config.pluginmanager.get_plugin("ordinary_user").hand_over(request.config, scratch)
+    return make_weft(request.config, scratch)
 
 
 def pytest_collect_file(file_path, parent):
@@ -74,18 +90,26 @@ class ProgramFile(pytest.File):
             for count in own_counts or counts:
                 yield count, settings
 
+    def make_run(self, count, settings, abi, labels):
+        name = ",".join([f"n{count}" if count else "run", *settings, *filter(None, [abi])])
+        run = ProgramRun.from_parent(self, name=name, ranks=count, settings=settings, abi=abi)
+        for label in self.words("labels") + labels:
+            run.add_marker(label)
+        return run
+
     def collect(self):
         for count, settings in self.runs():
-            name = ",".join([f"n{count}" if count else "run", *settings])
-            run = ProgramRun.from_parent(self, name=name, ranks=count, settings=settings)
-            for label in self.words("labels") + (["transports"] if count else []):
-                run.add_marker(label)
-            yield run
+            yield self.make_run(count, settings, None, ["transports"] if count else [])
+        # The ABIs differ only in the entry layer, which settings and transports do not reach.
+        if self.path.parent.name == "mpi":
+            for abi, count in itertools.product(["mpich", "openmpi"], self.words("ranks")):
+                yield self.make_run(count, [], abi, ["plain", "other_abi"])
 
 
 class ProgramRun(pytest.Item):
-    def __init__(self, *, ranks, settings, **others):
+    def __init__(self, *, ranks, settings, abi, **others):
         super().__init__(**others)
+        self.abi = abi
         self.ranks = ranks
         self.settings = dict(setting.split("=", 1) for setting in settings)
         self.settings.setdefault("WEFT_CHECK_SKIP", ",".join(self.parent.words("errs")))
@@ -97,11 +121,12 @@ class ProgramRun(pytest.Item):
             launcher = shlex.split(self.config.getoption("emulator"))
             if self.ranks:
                 launcher = [*launcher, weft.command("mpiexec"), "-n", self.ranks, *launcher]
-            program = weft.program(f"{self.path.parent.name}_{self.path.stem}")
+            parts = [self.path.parent.name, self.path.stem, self.abi]
+            program = weft.program("_".join(filter(None, parts)))
             result = weft.run(*launcher, program, env=self.settings, seconds=seconds, status=None)
         output = (result.stdout + result.stderr)[-8000:]
         if result.returncode == SKIPPED_STATUS:
-            pytest.skip(output.partition("\n")[0])
+            unsupported(output.partition("\n")[0])
         if result.returncode != 0:
             command = shlex.join(result.args)
             pytest.fail(f"{command}\nended with status {result.returncode}\n{output}", False)

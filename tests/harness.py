@@ -13,11 +13,17 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 TIME_LIMIT = 60
 GRACE_SECONDS = 3
+UNSUPPORTED = "unsupported here"
 
 # The leak check runs in a process of its own, which remarks on a rank that is killed meanwhile.
 INTERRUPTED_LEAK_CHECK = re.compile(
     r"^==\d+==(Unable to get registers from thread|Running thread \d+ was not suspended).*\n", re.M
 )
+
+
+def unsupported(reason):
+    """Skips a test that no package would let this machine or this kind of build run."""
+    pytest.skip(f"{UNSUPPORTED}: {reason}")
 
 
 class Weft:

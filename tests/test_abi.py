@@ -20,7 +20,7 @@ LIBRARIES = {
 }
 FOREIGN = [pytest.param(abi, marks=pytest.mark.plain) for abi in ("mpich", "openmpi")]
 
-# Debian's peers, and the newer ones that `make bench` installs.
+# Debian's peers, and the newer ones that `make test-all` installs.
 BENCH_PEERS = Path(os.environ.get("YARDSTICK_PEERS", Path.home() / ".cache/weft-peers"))
 PEER_HEADERS = {
     "debian-mpich": ("mpich", Path("/usr/include").glob("*/mpich/mpi.h")),

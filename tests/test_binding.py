@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from harness import unsupported
+
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 
 
@@ -11,7 +13,7 @@ CPUS = sorted(os.sched_getaffinity(0))[:2]
 def masks(weft):
     """Runs a shell command, and gives the sets of CPUs that the ranks of ./show had, in order."""
     if len(CPUS) < 2 or weft.run("unshare", "-rn", "true", status=None).returncode != 0:
-        pytest.skip("needs two CPUs and user namespaces")
+        unsupported("needs two CPUs and user namespaces")
     (weft.scratch / "show").write_text("grep Cpus_allowed: /proc/self/status\n")
     (weft.scratch / "show").chmod(0o755)
     both = ",".join(map(str, CPUS))

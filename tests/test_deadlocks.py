@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, unsupported
 from jobs import script
 
 MISTAKES = ROOT / "tests/programs/mistakes.c"
@@ -120,7 +120,7 @@ def read_report(job):
 def test_a_deadlock_ends_the_job_with_a_report(weft, mistakes, case):
     has_threads = "thread" in weft.sanitizers or weft.environment.get("FI_PROVIDER") == "sockets"
     if has_threads and case in ("wait_for_many", "waiting_threads", "after_finalize"):
-        pytest.skip("the sanitizer or the provider has threads, which make this only suspected")
+        unsupported("the sanitizer or the provider has threads, which make this only suspected")
     result = weft.mpiexec("-n", DEADLOCKS[case][0], mistakes, case, env=HASTY, status=1)
     check_deadlock(result.stderr, case)
 

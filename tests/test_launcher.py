@@ -11,6 +11,7 @@ import sys
 
 import pytest
 
+from harness import unsupported
 from jobs import column, read_lines, script, wait_for_state
 
 ON_RANK_1 = '[ "$PMI_RANK" = 1 ] &&'
@@ -40,7 +41,7 @@ def test_a_thousand_ranks_start_under_a_low_soft_limit(weft, boot):
         "sh", "-c", command, "sh", weft.command("mpiexec"), "-n", 1000, boot, status=None
     )
     if result.returncode == 77:
-        pytest.skip("the hard limit on open files is too low")
+        unsupported("the hard limit on open files is too low")
     assert (result.returncode, column(result.stdout, "crowded")) == (0, ["1"] * 1000)
 
 

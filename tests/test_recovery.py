@@ -81,7 +81,7 @@ def test_a_spawned_process_takes_a_dead_ranks_place_and_dies_too(weft, deaths, t
 def test_programs_built_with_a_peers_headers(weft, abi):
     include = BENCH_PEERS / abi / "include"
     if not include.exists():
-        pytest.skip(f"{abi} is not installed; `make bench` does that")
+        pytest.skip(f"{abi} is not installed; `make test-all` does that")
     if abi == "mpich":  # which has all in mpi.h, and lacks one call
         late = "#include <mpi.h>\nint MPIX_Comm_ack_failed(MPI_Comm, int, int *);\n"
         (weft.scratch / "mpi-ext.h").write_text(late)

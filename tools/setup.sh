@@ -68,6 +68,10 @@ fi
 for group in "$@"; do
     case $group in
     lint) from_conda weft-lint ruff ruff=0.16 ;;
-    test-all) from_conda weft-petsc python petsc4py mpi4py mpich ;;
+    test-all)
+        from_conda weft-petsc python petsc4py mpi4py mpich
+        from_conda weft-peers/mpich mpiexec mpich=5.0
+        from_conda weft-peers/openmpi mpiexec openmpi=5.0
+        ;;
     esac
 done

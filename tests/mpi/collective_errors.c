@@ -59,7 +59,11 @@ static void own_block_too_long(void)
 
 static void with_one_buffer(void)
 {
+#ifdef ABI_OPENMPI
+    bool allowed = true;
+#else
     bool allowed = getenv("WEFT_COLL_ALLOW_ALIASING");
+#endif
     int expected = allowed ? MPI_SUCCESS : MPI_ERR_BUFFER, words[WORDS] = {1};
     CHECK_EQUAL(class_of(MPI_Allreduce(words, words, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD)),
                 expected);

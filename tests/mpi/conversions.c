@@ -8,13 +8,22 @@
     CHECK(MPI_##Kind##_fromint(MPI_##Kind##_toint(handle)) == (handle) &&                          \
           MPI_##Kind##_f2c(MPI_##Kind##_c2f(handle)) == (handle))
 
+#ifdef ABI_OPENMPI /* which lacks this class */
+#undef MPI_ERR_ABI
+#define MPI_ERR_ABI MPI_ERR_OTHER
+#endif
+
 static void test_handles(void)
 {
+#ifdef MPI_ABI_VERSION
     CHECK_EQUAL(MPI_Comm_toint(MPI_COMM_WORLD), 0x101); /* the standard fixes these */
     CHECK_EQUAL(MPI_Type_toint(MPI_DOUBLE), 0x214);
+#endif
     MPI_Info info;
     MPI_Info_create(&info);
+#ifdef MPI_ABI_VERSION
     CHECK(MPI_Info_toint(info) >= 4096);
+#endif
     CHECK_ROUND_TRIP(Info, info);
     MPI_Info_free(&info);
     CHECK_ROUND_TRIP(Comm, MPI_COMM_SELF);
@@ -98,7 +107,11 @@ int main(void)
 {
     int major, minor;
     MPI_Abi_get_version(&major, &minor);
+#ifdef MPI_ABI_VERSION
     CHECK(major == MPI_ABI_VERSION && minor == MPI_ABI_SUBVERSION);
+#else
+    CHECK(major == -1 && minor == -1);
+#endif
     MPI_Init(NULL, NULL);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     CHECK_EQUAL(MPI_Pcontrol(1, "for a profiler"), MPI_SUCCESS);

@@ -366,8 +366,10 @@ static void test_ops(void)
 
     unsigned char bytes[] = {200, 1};
     CHECK_WORKS(MPI_Reduce_local((unsigned char[]){100, 2}, bytes, 2, MPI_BYTE, MPI_SUM));
+#ifndef ABI_OPENMPI /* which orders bytes */
     CHECK_FAILS(MPI_Reduce_local((unsigned char[]){1, 200}, bytes, 2, MPI_BYTE, MPI_MAX),
                 MPI_ERR_OP);
+#endif
     CHECK(bytes[0] == 44 && bytes[1] == 3);
 
     float product[] = {3, 4};

@@ -143,7 +143,7 @@ static void test_names_and_hints(void)
 static void test_memory_and_refusals(void)
 {
     MPI_Info info, predefined = MPI_INFO_ENV;
-    char *memory, text[2 * MPI_MAX_INFO_VAL] = "";
+    char *memory, text[2048] = "";
     MPI_Info_create(&info);
     MPI_Info_set(info, "mpi_minimum_memory_alignment", "65536");
     MPI_Alloc_mem(100, info, &memory);

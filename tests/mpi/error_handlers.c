@@ -134,7 +134,12 @@ static void test_added_codes(void)
 
 int main(void)
 {
-    for (int code = MPI_SUCCESS; code <= MPI_ERR_ABI; code++) {
+#ifdef MPI_ABI_VERSION
+    const int last = MPI_ERR_ABI;
+#else /* the peers' later classes have gaps between them */
+    const int last = MPI_ERR_RMA_SYNC;
+#endif
+    for (int code = MPI_SUCCESS; code <= last; code++) {
         CHECK_EQUAL(class_of(code), code);
         CHECK_CONTAINS(string_of(code), "MPI_");
     }

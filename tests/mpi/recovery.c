@@ -22,7 +22,7 @@ static MPI_Comm fresh_copy(MPI_Comm comm)
 
 static void nobody_has_failed(void)
 {
-    int acknowledged = -1, flag = -1, *tolerant = NULL;
+    int acknowledged = -1, flag = -1;
     MPI_Group group;
     CHECK_EQUAL(failed_in(MPI_COMM_WORLD), 0);
     OK(MPIX_Comm_ack_failed(MPI_COMM_WORLD, size, &acknowledged));
@@ -32,8 +32,11 @@ static void nobody_has_failed(void)
     CHECK(group == MPI_GROUP_EMPTY);
     OK(MPIX_Comm_is_revoked(MPI_COMM_WORLD, &flag));
     CHECK_EQUAL(flag, 0);
+#ifndef ABI_MPICH /* which lacks this attribute */
+    int *tolerant = NULL;
     OK(MPI_Comm_get_attr(MPI_COMM_WORLD, MPIX_FT, &tolerant, &flag));
     CHECK(flag && *tolerant == (getenv("WEFT_FAULT_TOLERANCE") != NULL));
+#endif
     CHECK_CLASS(MPIX_Comm_ack_failed(MPI_COMM_WORLD, -1, &acknowledged), MPI_ERR_ARG);
 }
 

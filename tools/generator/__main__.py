@@ -48,10 +48,11 @@ def main(source: Path, build: Path, fortran_abis: list[str]) -> None:
     write_folder(generated / "api/entries", entry_sources(exported))
 
     abis = {name: Abi(name, constants, handles) for name in ABIS}
-    write(build / "include/mpi.h", abis["standard"].header(template, exported))
-    write(build / "include/mpi-ext.h", (source / "src/api/mpi-ext.h.in").read_text())
     write(generated / "api/families.h", abis["standard"].families_header())
     for name, abi in abis.items():
+        include = build / "include" if name == "standard" else generated / name / "include"
+        write(include / "mpi.h", abi.header(template, exported).replace("EXPORT ", ""))
+        write(include / "mpi-ext.h", (source / "src/api/mpi-ext.h.in").read_text())
         write(generated / name / "api/definitions.h", abi.header(template, []))
         write(generated / name / "tables.c", abi.tables_source())
 

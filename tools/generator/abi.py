@@ -109,6 +109,10 @@ class Abi:
                 for function in functions
                 for large in function.forms()
             ]
+        if self.name == "mpich":  # gcc warns of its MPI_STATUSES_IGNORE, which is 1, as an array
+            declarations = [
+                line.replace("array_of_statuses[]", "*array_of_statuses") for line in declarations
+            ]
         return Template(template).substitute(
             identity="\n".join(identity * (self.name == "standard")),
             status_fields="\n".join(f"    {field};" for field in STATUS_FIELDS[self.name]),
