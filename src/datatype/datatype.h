@@ -46,6 +46,10 @@ enum type_family {
 /* How the blocks of a type follow each other in memory, from best to worst. */
 enum block_order { BLOCKS_ASCEND, BLOCKS_OVERLAP, BLOCKS_GO_BACK };
 
+/* Libraries disagree on a derived type's bounds, and a program gets those that it was built for. */
+enum bounds_rule { BOUNDS_OF_STANDARD, BOUNDS_OF_MPICH, BOUNDS_OF_OPENMPI, BOUNDS_RULES };
+extern enum bounds_rule datatype_bounds_rule;
+
 /* The call that made a type. */
 struct recipe {
     int combiner;

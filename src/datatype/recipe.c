@@ -8,6 +8,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum bounds_rule datatype_bounds_rule;
+
 const char *recipe_arguments(int combiner)
 {
     switch (combiner) {
