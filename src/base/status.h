@@ -7,6 +7,7 @@ struct status {
     int source, tag;
     int error;
     bool cancelled;
+    bool refused;  /* of a send that its receiver has dropped, so that it can still be cancelled */
     bool empty;    /* of a null or inactive request */
     int64_t bytes; /* packed */
 };

@@ -75,6 +75,7 @@ static void send_completed(struct request *request)
     if (starter) {
         starter->state = NULL;
         starter->status.cancelled = request->status.cancelled;
+        starter->status.refused = request->status.refused;
         if (!starter->complete)
             request_complete(starter, 0);
     }
@@ -144,8 +145,10 @@ int buffered_start(struct request *request)
 int buffered_cancel(struct request *request)
 {
     struct buffered_send *send = request->state;
-    if (!send)
+    if (!send) {
+        request->status.cancelled = request->status.refused || request->status.cancelled;
         return 0;
+    }
     TRY(p2p_cancel_send(&send->request));
     request->complete = false; /* until the receiver's answer is here */
     return 0;

@@ -1,5 +1,8 @@
 /* A receive can be cancelled until it matches. So can a send that still waits for its receiver,
- * which is asked to take the announcement out of its queue, and answers only if it did. */
+ * which is asked to take the announcement out of its queue, and answers only if it did.
+ *
+ * A receiver that frees the communicator or finalizes refuses the messages that it has not matched.
+ * Such a send can be cancelled without asking, and never succeeds if it is synchronous. */
 #include "p2p/cancel.h"
 
 #include "p2p/message.h"
@@ -16,10 +19,28 @@ int p2p_cancel_receive(struct request *request)
     return 0;
 }
 
+static void finish_cancelled(struct transfer *transfer)
+{
+    transfer->request->status.cancelled = !transfer->error;
+    transfer_finish(transfer);
+}
+
+void p2p_let_go_if_refused(struct request *request)
+{
+    if (request->status.refused && !request->complete)
+        finish_cancelled(request->transfer);
+}
+
 int p2p_cancel_send(struct request *request)
 {
+    if (request->status.refused && request->complete) {
+        request->status.cancelled = true;
+        request->status.error = 0; /* the receiver may have exited since */
+    }
+    p2p_let_go_if_refused(request);
     if (request->complete || request->transfer->peer->error)
         return 0;
+    request->transfer->cancelling = true;
     struct cancellation cancellation = {
         envelope_for(request->comm, request->channel, request->rank, request->tag),
         .send_id = request->transfer->id};
@@ -52,8 +73,34 @@ static int handle_cancelled(struct weft_peer *peer, const void *header, const vo
     struct transfer *transfer = transfer_find(peer, ((const struct receipt *)header)->id, true);
     if (!transfer)
         return wire_bad_frame(peer, "word of a send that was not cancelled");
-    transfer->request->status.cancelled = !transfer->error;
-    transfer_finish(transfer);
+    finish_cancelled(transfer);
+    return 0;
+}
+
+static int refusal_error(const struct transfer *transfer)
+{
+    return fail(WEFT_ERR_OTHER,
+                "%s has finalized, or freed the communicator, without receiving the message with "
+                "tag %d; a synchronous send needs a matching receive",
+                process_label(transfer->peer->process), transfer->request->tag);
+}
+
+static int handle_refused(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    struct transfer *transfer = transfer_find(peer, ((const struct receipt *)header)->id, true);
+    if (!transfer || transfer->moving)
+        return wire_bad_frame(peer, "a refusal of a send that was not waiting");
+    struct request *request = transfer->request;
+    request->status.refused = !transfer->error;
+    if (transfer->cancelling || request->freed) {
+        finish_cancelled(transfer);
+    } else if (transfer->on_refusal == REFUSAL_LEAVES_PENDING) {
+        transfer_set_refused(transfer);
+    } else {
+        transfer->error = transfer->on_refusal == REFUSAL_FAILS ? refusal_error(transfer) : 0;
+        transfer_finish(transfer);
+    }
     return 0;
 }
 
@@ -63,4 +110,6 @@ void cancel_start(void)
         .header_size = sizeof(struct cancellation), .ordered = true, .handle = handle_cancel};
     frame_handlers[FRAME_CANCELLED] =
         (struct frame_handler){.header_size = sizeof(struct receipt), .handle = handle_cancelled};
+    frame_handlers[FRAME_REFUSED] =
+        (struct frame_handler){.header_size = sizeof(struct receipt), .handle = handle_refused};
 }

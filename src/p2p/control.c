@@ -1,5 +1,6 @@
 /* Starting, cancelling and freeing requests of any kind. */
 #include "p2p/calls.h"
+#include "p2p/cancel.h"
 #include "p2p/operation.h"
 
 static int blame_if(int error, struct request *request)
@@ -53,6 +54,7 @@ int weft_request_free(struct request **handle)
 {
     struct request *request = *handle;
     *handle = NULL;
+    p2p_let_go_if_refused(request);
     if (!request->complete && !request->inactive) {
         request->freed = true;
         /* The handle of a generalized request is still needed, to complete it. */

@@ -151,10 +151,10 @@ static void eager_placed(struct weft_peer *peer, const void *header, size_t size
     receive_complete(peer, request, header, size);
 }
 
-/* Tells a sender that waits that it need not send anything (more). */
-static void release_sender(struct weft_peer *peer, uint64_t send_id, int64_t size)
+/* Tells a sender that waits that it need not send anything (more): TAKEN or REFUSED. */
+static void release_sender(struct weft_peer *peer, uint8_t kind, uint64_t send_id, int64_t size)
 {
-    int error = send_id ? send_receipt(peer, FRAME_TAKEN, send_id, size) : 0;
+    int error = send_id ? send_receipt(peer, kind, send_id, size) : 0;
     if (error)
         wire_fail_peer(peer, error);
 }
@@ -246,9 +246,15 @@ static int accept_announced(struct weft_peer *peer, const struct announcement *a
     const struct envelope *envelope = &announcement->envelope;
     struct transfer *transfer;
     stamp_settle_arrival(peer, envelope, request, announcement->size);
+    bool follows = announcement->flags & DATA_FOLLOWS;
+    if (!request && !follows) {
+        release_sender(peer, FRAME_REFUSED, announcement->send_id, announcement->size);
+        return 0;
+    }
     TRY(transfer_to(request, peer, envelope->source, envelope->tag, announcement->size, &transfer));
-    if (announcement->flags & DATA_FOLLOWS) {
-        release_sender(peer, announcement->send_id, announcement->size);
+    if (follows) {
+        release_sender(peer, request ? FRAME_TAKEN : FRAME_REFUSED, announcement->send_id,
+                       announcement->size);
         credit_repay(peer, credit_price(announcement->size));
         expect_following(transfer);
     } else {
@@ -324,7 +330,7 @@ static NOINLINE void pull(struct message *message, struct request *request)
     message_free(message);
     if (transfer_to(request, copy.peer, copy.arrival.source, copy.arrival.tag, copy.size,
                     &transfer))
-        release_sender(copy.peer, copy.send_id, copy.size);
+        release_sender(copy.peer, FRAME_TAKEN, copy.send_id, copy.size);
     else
         rendezvous_pull(transfer, copy.send_id, copy.address);
 }
@@ -340,7 +346,7 @@ NOINLINE void message_receive(struct message *message, struct request *request)
         message->claimant = request;
         return;
     }
-    release_sender(message->peer, message->send_id, message->size);
+    release_sender(message->peer, FRAME_TAKEN, message->send_id, message->size);
     if (UNLIKELY(message->error))
         request_complete(request, message->error);
     else
@@ -354,7 +360,7 @@ void message_drop(struct message *message)
     settle_stamp(message, NULL);
     message->dropped = true;
     if (!message->filling) {
-        release_sender(message->peer, message->send_id, message->size);
+        release_sender(message->peer, FRAME_REFUSED, message->send_id, message->size);
         message_free(message);
     }
 }

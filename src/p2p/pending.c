@@ -112,9 +112,10 @@ static void describe_send(const struct request *request, int64_t size, struct ne
     const struct comm *comm = request->comm;
     char labels[2][NEEDS_LABEL_SIZE];
     needs_add(needs, key_of_rank(comm, request->rank),
-              "%s to receive %" PRId64 " bytes with tag %d on %s",
+              "%s to receive %" PRId64 " bytes with tag %d on %s%s",
               needs_rank_label(comm, request->rank, labels[0]), size, request->tag,
-              needs_comm_label(comm, labels[1]));
+              needs_comm_label(comm, labels[1]),
+              request->status.refused ? ", which that rank has freed or finalized" : "");
     note_if_exact(comm, request->rank, needs);
 }
 

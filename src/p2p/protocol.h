@@ -6,6 +6,7 @@
  *   - it says CLEAR, and the sender answers with DATA frames;
  *   - it says CLEAR with an address, and the sender puts the data there and says WRITTEN;
  *   - it gets the data itself, or does not want it, and says TAKEN.
+ * A receiver that will never match the message says REFUSED instead; see p2p/cancel.c.
  * On rails that need registration there is a fourth way; see p2p/registered.h.
  * Each side is done when it has accounted for every byte, in whatever order. */
 #pragma once
@@ -46,7 +47,7 @@ struct data_header {
     int64_t offset;
 };
 
-/* TAKEN, WRITTEN and CANCELLED. */
+/* TAKEN, WRITTEN, CANCELLED and REFUSED. */
 struct receipt {
     uint64_t id;
     int64_t size;

@@ -128,8 +128,11 @@ static int announce_and_await(const struct send *send, struct announcement *anno
                               struct request *request)
 {
     struct transfer *transfer;
+    enum on_refusal on_refusal =
+        send->flags & SEND_SYNCHRONOUS ? REFUSAL_LEAVES_PENDING : REFUSAL_COMPLETES;
     TRY(transfer_create(&(struct transfer){.peer = send->peer,
                                            .outbound = true,
+                                           .on_refusal = on_refusal,
                                            .request = request,
                                            .type = send->payload.type,
                                            .buffer = (void *)send->payload.buffer,
@@ -235,6 +238,8 @@ static NOINLINE int send_and_wait(struct send send, struct datatype *type, struc
     request_prepare(&request);
     bool was_clear = !wire_has_backlog(send.peer);
     TRY(send_slowly(send, comm, rank, &request));
+    if (!request.complete && send.flags & SEND_SYNCHRONOUS)
+        request.transfer->on_refusal = REFUSAL_FAILS;
     if (request.complete && wire_has_backlog(send.peer)) {
         /* A receiver that is only behind will soon make room. One that computes is not waited for.
          */

@@ -17,7 +17,7 @@ enum { USUAL_PERCENT = 70, HUGE_PAGES_PERCENT = 90 };
 
 static struct transfer **table;
 static uint32_t table_size, table_capacity;
-static size_t live;
+static size_t live; /* leaving out those that were refused */
 
 static int give_id(void *item)
 {
@@ -64,7 +64,7 @@ struct transfer *transfer_find(const struct weft_peer *peer, uint64_t id, bool o
 {
     uint32_t index = (uint32_t)id - 1;
     struct transfer *transfer = index < table_size ? table[index] : NULL;
-    return transfer && transfer->id == id && transfer->peer == peer &&
+    return transfer && transfer->id == id && transfer->peer == peer && !transfer->refused &&
                    transfer->outbound == outbound
                ? transfer
                : NULL;
@@ -76,7 +76,7 @@ void transfer_abandon(struct transfer *transfer)
         transfer->request->transfer = NULL;
     transfer->peer = NULL;
     messages_on_the_move -= transfer->moving;
-    live--;
+    live -= !transfer->refused;
     pool_give(&pool, transfer);
 }
 
@@ -99,6 +99,12 @@ void transfer_set_moving(struct transfer *transfer)
 {
     messages_on_the_move += !transfer->moving;
     transfer->moving = true;
+}
+
+void transfer_set_refused(struct transfer *transfer)
+{
+    transfer->refused = true;
+    live--;
 }
 
 void transfer_account(struct transfer *transfer, int64_t size)

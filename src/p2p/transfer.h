@@ -6,12 +6,22 @@
 #include "core/request.h"
 #include "datatype/datatype.h"
 
+/* What becomes of a send when its receiver drops the message. */
+enum on_refusal {
+    REFUSAL_COMPLETES,      /* a standard send promises only that its buffer is free */
+    REFUSAL_LEAVES_PENDING, /* a synchronous one must not succeed, but may yet be cancelled */
+    REFUSAL_FAILS,          /* a blocking synchronous one cannot be */
+};
+
 struct transfer {
     uint64_t id;
     struct weft_peer *peer; /* NULL while the record is free */
     bool outbound;
-    bool streaming; /* this side has begun to move its data */
-    bool moving;    /* counted among messages_on_the_move */
+    bool streaming;  /* this side has begun to move its data */
+    bool moving;     /* counted among messages_on_the_move */
+    bool cancelling; /* the receiver has been asked to give the send back */
+    bool refused;    /* the receiver has dropped it, and knows it no more */
+    enum on_refusal on_refusal;
     /* Whom it serves. Inbound data that nobody wants has neither. */
     struct request *request;
     struct message *message; /* unexpected, and being filled */
@@ -41,6 +51,8 @@ static inline bool transfer_covers(const struct transfer *transfer, int64_t offs
 
 /* The receiver has asked for the data. An inbound transfer moves from the start. */
 void transfer_set_moving(struct transfer *transfer);
+
+void transfer_set_refused(struct transfer *transfer);
 
 /* Notes that `size` more bytes are settled, and finishes the transfer if they were the last. */
 void transfer_account(struct transfer *transfer, int64_t size);

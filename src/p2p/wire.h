@@ -18,6 +18,7 @@ enum frame_kind {
     FRAME_CANCEL,
     FRAME_CANCELLED,
     FRAME_CREDIT,
+    FRAME_REFUSED,
     /* Others number their kinds from these, up to the next. */
     FRAME_FIRST_REGISTERED = 16,
     FRAME_FIRST_CHECK = 24,
