@@ -7,6 +7,7 @@
 #include "comm/calls.h"
 #include "comm/runtime.h"
 #include "core/info.h"
+#include "mem/huge_pages.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -60,14 +61,16 @@ int weft_alloc_mem(int64_t size, struct info *info, void **baseptr)
     int64_t alignment = info_get_number(info, "mpi_minimum_memory_alignment", CACHE_LINE);
     if (alignment < CACHE_LINE || (alignment & (alignment - 1)))
         alignment = CACHE_LINE;
-    if (posix_memalign(baseptr, alignment, MAX(size, 1)))
+    *baseptr = huge_pages_allocate((size_t)size, (size_t)alignment);
+    if (!*baseptr && posix_memalign(baseptr, alignment, MAX(size, 1)))
         return fail(WEFT_ERR_NO_MEM, "there is no room for %" PRId64 " bytes; ask for less", size);
     return 0;
 }
 
 int weft_free_mem(void *base)
 {
-    free(base);
+    if (!huge_pages_free(base))
+        free(base);
     return 0;
 }
 

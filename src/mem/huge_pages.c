@@ -1,47 +1,28 @@
 #include "mem/huge_pages.h"
 
-#include "base/clock.h"
 #include "base/parameter.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SETTINGS "/sys/kernel/mm/transparent_hugepage/"
-#define NODES "/sys/devices/system/node/online" /* such as 0, or 0-1,4 */
 
-enum {
-    SMALL_PAGE = 4 * KIB,
-    SMALL_PER_HUGE = HUGE_PAGE / SMALL_PAGE,
-    MOST_HOLES = SMALL_PER_HUGE / 32, /* malloc leaves a few pages untouched between buffers */
-    /* Moving a page takes as long as it saves in 7 to 60 uses. That is risked early only where
-     * there are few. */
-    LONGEST_SMALL_BUFFER = 4 * HUGE_PAGE,
-    USES_OF_SMALL_BUFFER = 3,
-    USES_OF_LARGE_BUFFER = 48,
-    WAIT_AFTER_FAILURE = 2, /* as multiples of the uses so far */
-    WAIT_AFTER_SUCCESS = 4,
-    /* One use starts no further move after this long, and a tenth or so of its own time. */
-    TIME_FOR_MOVES = MILLISECOND,
-    BYTES_PER_FURTHER_NANOSECOND = 64,
+enum { SMALL_PAGE = 4 * KIB, LONGEST_SPARE = 32 * MIB };
+
+struct block {
+    uintptr_t start;
+    size_t size;
 };
 
-/* Bits of an entry in /proc/self/pagemap. */
-static const uint64_t PRESENT = 1ull << 63, SWAPPED = 1ull << 62, FILE_OR_SHARED = 1ull << 61,
-                      EXCLUSIVE = 1ull << 56;
+static void *blocks; /* those in use, as a tree of <search.h> */
 
-/* The place of one huge page. The program may have mapped it anew, so it is tried again, ever more
- * rarely. Places 2 GiB apart share a record, so a much longer buffer is never moved. */
-static struct block {
-    uintptr_t start;
-    uint64_t bytes_copied, bytes_at_next_try;
-    bool is_huge;
-} blocks[1024];
-
-static enum { UNTRIED, ALLOWED, REFUSED } permission;
+/* The latest to be freed. A loop that allocates and frees would otherwise clear it each time. */
+static struct block spare;
 
 /* False also if there is no such file. */
 static bool file_has(const char *path, const char *word)
@@ -55,100 +36,96 @@ static bool file_has(const char *path, const char *word)
     return is_known && strstr(text, word);
 }
 
-/* MADV_COLLAPSE itself takes no notice of the administrator's choices, which stand in brackets. */
-static bool settings_allow_them(void)
+/* The administrator's choices stand in brackets. */
+static bool system_allows_them(void)
 {
-    return file_has(SETTINGS "enabled", "[") && !file_has(SETTINGS "enabled", "[never]") &&
-           !file_has(SETTINGS "hugepages-2048kB/enabled", "[never]") &&
-           !file_has(SETTINGS "defrag", "[never]") && !file_has(SETTINGS "defrag", "[defer]");
+    static enum { UNTRIED, ALLOWED, REFUSED } permission;
+    if (permission == UNTRIED)
+        permission = getpagesize() == SMALL_PAGE && file_has(SETTINGS "enabled", "[") &&
+                             !file_has(SETTINGS "enabled", "[never]") &&
+                             !file_has(SETTINGS "hugepages-2048kB/enabled", "[never]")
+                         ? ALLOWED
+                         : REFUSED;
+    return permission == ALLOWED && prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) != 1;
 }
 
-bool huge_pages_are_allowed(void)
+/* Blocks that overlap are equal. */
+static int compare_blocks(const void *first, const void *second)
 {
-    return sysconf(_SC_PAGESIZE) == SMALL_PAGE && madvise(NULL, 0, MADV_COLLAPSE) == 0 &&
-           prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 0 && settings_allow_them();
+    const struct block *a = first, *b = second;
+    return (a->start >= b->start + b->size) - (b->start >= a->start + a->size);
 }
 
-/* A huge page lies on one node, which would undo a finer placement. */
-static bool is_on_one_node(uintptr_t start)
+static struct block *block_at(uintptr_t address)
 {
-    if (!file_has(NODES, "-") && !file_has(NODES, ","))
-        return true;
-    uintptr_t pages[SMALL_PER_HUGE];
-    int nodes[SMALL_PER_HUGE], common = -1;
-    for (int page = 0; page < SMALL_PER_HUGE; page++)
-        pages[page] = start + (uintptr_t)page * SMALL_PAGE;
-    /* Without target nodes it only tells where the pages are. */
-    if (syscall(SYS_move_pages, 0, (unsigned long)SMALL_PER_HUGE, pages, NULL, nodes, 0) != 0)
+    struct block **found = tfind(&(struct block){address, 1}, &blocks, compare_blocks);
+    return found ? *found : NULL;
+}
+
+static void unmap(struct block block)
+{
+    if (block.size > 0)
+        munmap((void *)block.start, block.size);
+}
+
+/* Of size 0 if there is no room. */
+static struct block map(size_t size)
+{
+    char *area =
+        mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (area == MAP_FAILED)
+        return (struct block){0, 0};
+    struct block block = {round_up((uintptr_t)area, HUGE_PAGE), size};
+    size_t lead = block.start - (uintptr_t)area;
+    unmap((struct block){(uintptr_t)area, lead});
+    unmap((struct block){block.start + size, HUGE_PAGE - lead});
+    madvise((void *)block.start, size, MADV_HUGEPAGE);
+    return block;
+}
+
+static struct block take_spare_or_map(size_t size)
+{
+    struct block block = spare;
+    spare = (struct block){0, 0};
+    if (block.size == size)
+        return block;
+    unmap(block);
+    return map(size);
+}
+
+void *huge_pages_allocate(size_t size, size_t alignment)
+{
+    if (size < HUGE_PAGE || alignment > HUGE_PAGE || !parameters.huge_pages ||
+        !system_allows_them())
+        return NULL;
+    struct block *block = malloc(sizeof *block);
+    if (!block)
+        return NULL;
+    *block = take_spare_or_map(round_up(size, SMALL_PAGE));
+    if (block->size > 0 && tsearch(block, &blocks, compare_blocks))
+        return (void *)block->start;
+    unmap(*block);
+    free(block);
+    return NULL;
+}
+
+bool huge_pages_free(void *start)
+{
+    struct block *block = block_at((uintptr_t)start);
+    if (!block || block->start != (uintptr_t)start)
         return false;
-    for (int page = 0; page < SMALL_PER_HUGE; page++) {
-        if (nodes[page] >= 0 && common >= 0 && nodes[page] != common)
-            return false;
-        common = MAX(common, nodes[page]);
+    tdelete(block, &blocks, compare_blocks);
+    if (block->size <= LONGEST_SPARE) {
+        unmap(spare);
+        spare = *block;
+    } else {
+        unmap(*block);
     }
+    free(block);
     return true;
 }
 
-/* Pages that were never written, or that a forked child shares, would take more memory after. */
-static bool is_filled_with_own_pages(uintptr_t start)
+bool huge_pages_hold(uintptr_t address)
 {
-    uint64_t entries[SMALL_PER_HUGE];
-    int file = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    off_t place = (off_t)(start / SMALL_PAGE * sizeof *entries);
-    bool is_known = pread(file, entries, sizeof entries, place) == sizeof entries;
-    close(file);
-    int holes = 0;
-    for (int page = 0; is_known && page < SMALL_PER_HUGE; page++) {
-        if (entries[page] & (SWAPPED | FILE_OR_SHARED))
-            return false;
-        holes += !(entries[page] & PRESENT && entries[page] & EXCLUSIVE);
-    }
-    return is_known && holes <= MOST_HOLES;
-}
-
-static COLD bool make_huge(uintptr_t start)
-{
-    if (permission == UNTRIED)
-        permission = huge_pages_are_allowed() ? ALLOWED : REFUSED;
-    if (permission == REFUSED || !is_filled_with_own_pages(start) || !is_on_one_node(start))
-        return false;
-    if (madvise((void *)start, HUGE_PAGE, MADV_COLLAPSE) == 0)
-        return true;
-    /* Memory or the cgroup's share of it is short, and each further try would search for long. */
-    if (errno == ENOMEM || errno == EBUSY)
-        permission = REFUSED;
-    return false;
-}
-
-static bool note_use(uintptr_t start, size_t bytes, uint64_t uses_needed, int64_t deadline)
-{
-    struct block *block = &blocks[start / HUGE_PAGE % COUNT_OF(blocks)];
-    if (block->start != start)
-        *block = (struct block){.start = start};
-    block->bytes_copied += bytes;
-    if (block->bytes_copied >= MAX(block->bytes_at_next_try, uses_needed * HUGE_PAGE) &&
-        clock_now() < deadline) {
-        block->is_huge = make_huge(start);
-        block->bytes_at_next_try =
-            block->bytes_copied * (block->is_huge ? WAIT_AFTER_SUCCESS : WAIT_AFTER_FAILURE);
-    }
-    return block->is_huge;
-}
-
-bool huge_pages_note_use(uintptr_t start, size_t size)
-{
-    if (!parameters.huge_pages)
-        return false;
-    int64_t deadline = clock_now() + TIME_FOR_MOVES + (int64_t)size / BYTES_PER_FURTHER_NANOSECOND;
-    uint64_t uses_needed =
-        size <= LONGEST_SMALL_BUFFER ? USES_OF_SMALL_BUFFER : USES_OF_LARGE_BUFFER;
-    size_t in_huge_pages = 0;
-    for (uintptr_t at = start, end = start + size, next; at < end; at = next) {
-        uintptr_t block = at - at % HUGE_PAGE;
-        next = MIN(block + HUGE_PAGE, end);
-        in_huge_pages += note_use(block, next - at, uses_needed, deadline) ? next - at : 0;
-    }
-    return in_huge_pages >= size / 2;
+    return block_at(address) != NULL;
 }

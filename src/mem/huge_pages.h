@@ -1,20 +1,17 @@
-/* Moves buffers that keep being copied between processes to huge pages. The kernel pins each page
- * that it copies from or to another process, which with small pages takes as long as the copying.
- * Addresses, contents and the NUMA node stay, and the memory grows by little or nothing. */
+/* Long blocks for MPI_Alloc_mem, in huge pages. The kernel pins each page that it copies from or to
+ * another process, which with small pages takes as long as the copying. The blocks are mappings of
+ * their own, so that the program's heap stays as it is. */
 #pragma once
 
 #include "base/compiler.h"
 
-#include <sys/mman.h>
-
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* since Linux 6.1 */
-#endif
-
 enum { HUGE_PAGE = 2 * MIB };
 
-/* Whether the kernel can do it, and its settings allow it. */
-bool huge_pages_are_allowed(void);
+/* NULL if the block is short, huge pages are not allowed, or there is no room. */
+void *huge_pages_allocate(size_t size, size_t alignment);
 
-/* Notes that the range is about to be copied. Says whether most of it is in huge pages. */
-bool huge_pages_note_use(uintptr_t start, size_t size);
+/* False if it is not such a block. */
+bool huge_pages_free(void *start);
+
+/* Whether the address is in such a block. */
+bool huge_pages_hold(uintptr_t address);

@@ -32,20 +32,11 @@ static bool needs_registration(const struct transfer *transfer)
     return transfer->peer->rails[0]->traits & WEFT_NEEDS_REGISTRATION;
 }
 
-/* May move the buffer to huge pages. */
-static enum copy_class prepare_single_copy(const struct transfer *transfer)
+static enum copy_class copy_class_of(const struct transfer *transfer)
 {
     if (transfer->room < OUTGROWS_CACHE)
         return FITS_CACHE;
-    return huge_pages_note_use(rendezvous_address(transfer), (size_t)transfer->room)
-               ? LONG_IN_HUGE_PAGES
-               : LONG_IN_SMALL_PAGES;
-}
-
-void rendezvous_prepare_to_send(const struct transfer *transfer)
-{
-    if (may_go_directly(transfer) && !needs_registration(transfer))
-        prepare_single_copy(transfer);
+    return huge_pages_hold(rendezvous_address(transfer)) ? LONG_IN_HUGE_PAGES : LONG_IN_SMALL_PAGES;
 }
 
 int rendezvous_clear(struct transfer *transfer, uint64_t send_id, int64_t offset, int64_t size,
@@ -70,7 +61,7 @@ static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t se
     if (direct && needs_registration(transfer))
         return registered_pull(transfer, send_id);
     if (direct) {
-        transfer->copy_class = prepare_single_copy(transfer);
+        transfer->copy_class = copy_class_of(transfer);
         transfer->way = choice_begin(&transfer->peer->single_copy[transfer->copy_class]);
     }
     if (transfer->way.special)
