@@ -31,9 +31,14 @@ def alone(module_weft):
     return module_weft.compile(PROGRAMS / "transport_alone.c")
 
 
+@pytest.fixture(scope="module")
+def last_word(module_weft):
+    return module_weft.compile(PROGRAMS / "last_word.c")
+
+
 @pytest.fixture
 def pinning(weft):
-    return {"WEFT_TRANSPORTS": "self,test"}
+    return {"WEFT_TRANSPORTS": "self,test", "WEFT_REGISTRATION_CACHE": "on"}
 
 
 @pytest.fixture
@@ -57,7 +62,7 @@ def strict(weft, ofi):
         {"WEFT_REGISTRATION_BYTES": "100K", "WEFT_REGISTRATION_PIECE": "30000"},
         {"WEFT_REGISTRATION_ENTRIES": 1, "TEST_TRANSPORT": "calm"},
     ],
-    ids=["default", "no_cache", "few_bytes", "one_entry"],
+    ids=["cache", "no_cache", "few_bytes", "one_entry"],
 )
 def test_messages_arrive_whatever_fails(weft, mixed, pinning, settings):
     assert weft.mpiexec("-n", 3, mixed, env={**pinning, **settings}).stderr == ""
@@ -83,6 +88,24 @@ def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_pins, pinning, li
     env = {**pinning, "TEST_TRANSPORT": "calm", **limit}
     result = weft.mpiexec("-n", 2, stale_pins, "munmap", "blind", env=env)
     assert result.stdout.split() == ["current", "current"]
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("way", ["shm_remap", "guard", "own_userfaultfd", "munmap"])
+def test_by_default_no_change_of_pages_matters(weft, stale_pins, way):
+    env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
+    assert weft.mpiexec("-n", 2, stale_pins, way, env=env).stdout.split() == ["current"] * 2
+
+
+@pytest.mark.parametrize("cache", [None, "on"])
+def test_peers_reach_only_what_a_transfer_needs(weft, strict, cache):
+    program = weft.compile(PROGRAMS / "exposed_memory.c")
+    weft.mpiexec("-n", 3, program, env={**strict, "WEFT_REGISTRATION_CACHE": cache})
+
+
+def test_libfabric_leaves_no_trace_in_the_process(weft, strict):
+    program = weft.compile(PROGRAMS / "untouched_process.c")
+    weft.run(program, env={**strict, "STRICT_FABRIC_MEDDLE": 1})
 
 
 def test_the_pinning_backend_refuses_what_a_card_would(weft, alone):
@@ -170,9 +193,48 @@ def test_an_injected_message_leaves_while_the_sender_computes(weft, strict, tmp_
     assert (tmp_path / "received").exists()
 
 
-def test_a_failed_flush_is_reported(weft, mixed, strict):
-    result = weft.mpiexec("-n", 2, mixed, env={**strict, "STRICT_FABRIC_NO_FLUSH": 1})
-    assert "a packet may have been lost by verbs;ofi_rxm" in result.stderr
+def test_a_lost_packet_fails_the_peer(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC_DROP": "adieu", "WEFT_OFI_TIMEOUT": 2}
+    result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
+    assert result.returncode != 0
+    assert "no contact with rank 0: packets that it sent have not come" in result.stderr
+
+
+def test_a_sender_stays_until_an_overtaken_packet_has_arrived(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC_LATE": "adieu"}
+    assert weft.mpiexec("-n", 2, last_word, env=env).stdout == "adieu\n"
+
+
+def test_a_peer_that_cannot_be_reached_is_failed(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC_NO_ROUTE": 1, "WEFT_OFI_TIMEOUT": 1}
+    result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
+    assert result.returncode != 0
+    assert "it has not answered by verbs;ofi_rxm on card" in result.stderr
+
+
+@pytest.mark.parametrize(("thread", "limit"), [("on", 3), ("off", 1)])
+def test_a_peer_that_computes_is_not_failed(weft, last_word, ofi, thread, limit):
+    env = {**ofi, "WEFT_PROGRESS_THREAD": thread, "WEFT_OFI_TIMEOUT": limit}
+    result = weft.mpiexec("-n", 2, last_word, "receiver", 1000 * (limit + 1), env=env)
+    assert result.stdout == "adieu\n"
+
+
+def test_a_revocation_ends_though_strangers_have_exited(weft, ofi):
+    program = weft.compile(PROGRAMS / "late_revocation.c")
+    weft.mpiexec("-n", 8, program, env={**ofi, "WEFT_OFI_TIMEOUT": 5})
+
+
+def test_a_rank_wakes_though_the_provider_does_not_tell(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC": "psm3", "WEFT_DEADLOCK": "off"}
+    assert weft.mpiexec("-n", 2, last_word, "sender", 500, env=env).stdout == "adieu\n"
+
+
+def test_a_card_s_own_provider_comes_before_psm3(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC_ALSO_PSM3": 1, "WEFT_VERBOSE": 1}
+    assert "psm3" not in weft.mpiexec("-n", 2, last_word, env=env).stderr
+    chosen = weft.mpiexec("-n", 2, last_word, env={**env, "STRICT_FABRIC": "psm3"}).stderr
+    assert "psm3 on card1" in chosen
+    assert "autoselect" not in chosen
 
 
 def test_libfabric_is_not_loaded_unless_it_is_needed(weft, mixed, ofi):
@@ -180,6 +242,16 @@ def test_libfabric_is_not_loaded_unless_it_is_needed(weft, mixed, ofi):
     loaded = weft.mpiexec("-n", 2, mixed, env=env).stderr
     assert "libweft_ofi.so" in loaded
     assert "libfabric" not in loaded
+
+
+def test_transports_can_be_left_out(weft, last_word):
+    def run(names, **options):
+        env = {"WEFT_TRANSPORTS": names, "WEFT_VERBOSE": 1}
+        return weft.mpiexec("-n", 2, last_word, env=env, **options).stderr
+
+    assert "through shm" in run("^tcp")
+    assert "through tcp" in run(" ^SHM, ofi")
+    assert '"tpc", which is no transport' in run("^tpc", status=None)
 
 
 def test_the_example_transport_builds_out_of_tree(weft, mixed, tmp_path):

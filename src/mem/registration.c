@@ -3,7 +3,6 @@
 #include "base/counter.h"
 #include "base/parameter.h"
 #include "boot/boot.h"
-#include "mem/mappings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -142,15 +141,8 @@ static void insert(struct registration *added)
     added->cached = true;
 }
 
-/* The monitor is not told of mprotect. */
-static bool is_still_writable(struct address_range range)
-{
-    return mappings_widen_anonymous(&range);
-}
-
-/* What is kept is registered for writing, so that it serves any later use. */
 static struct registration *create(struct registrar *registrar, struct address_range range,
-                                   bool writable, bool keep)
+                                   bool keep)
 {
     struct registration *registration = malloc(sizeof *registration);
     if (!registration)
@@ -158,15 +150,12 @@ static struct registration *create(struct registrar *registrar, struct address_r
     size_t size = size_of(range);
     evict_down_to(less(byte_limit(), size), (size_t)parameters.registration_entries - 1);
     void *region;
-    while (!(region = registrar->reg(registrar, (void *)range.start, size, writable || keep))) {
-        if (keep && !writable && !is_still_writable(range)) {
-            keep = false;
-        } else if (!list_is_empty(&cache.idle)) {
-            evict_down_to(less(cache.pinned_bytes, size), SIZE_MAX);
-        } else {
+    while (!(region = registrar->reg(registrar, (void *)range.start, size))) {
+        if (list_is_empty(&cache.idle)) {
             free(registration);
             return NULL;
         }
+        evict_down_to(less(cache.pinned_bytes, size), SIZE_MAX);
     }
     *registration =
         (struct registration){.region = region, .registrar = registrar, .range = range, .uses = 1};
@@ -185,10 +174,11 @@ static struct address_range pages_of(const void *start, size_t size)
 }
 
 struct registration *registration_acquire(struct registrar *registrar, const void *start,
-                                          size_t size, bool writable)
+                                          size_t size)
 {
     struct address_range range = pages_of(start, size);
-    bool trusted = parameters.registration_cache && monitor_collect(invalidate);
+    bool trusted =
+        parameters.registration_cache && !registrar->never_cached && monitor_collect(invalidate);
     struct registration *registration = trusted ? find(registrar, range) : NULL;
     if (registration) {
         counters.registration_hits++;
@@ -198,7 +188,16 @@ struct registration *registration_acquire(struct registrar *registrar, const voi
     }
 
     counters.registration_misses++;
-    return create(registrar, range, writable, trusted && monitor_watch(range));
+    if (trusted && monitor_watch(range))
+        return create(registrar, range, true);
+    return create(registrar, (struct address_range){(uintptr_t)start, (uintptr_t)start + size},
+                  false);
+}
+
+struct registration *registration_share(struct registration *registration)
+{
+    registration->uses++;
+    return registration;
 }
 
 void registration_release(struct registration *registration)

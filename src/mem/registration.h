@@ -1,16 +1,18 @@
-/* The registration cache. Pinning memory for a network card is costly, so a registration outlives
- * its use for as long as the monitor vouches for its pages and the limits leave room. Other memory
- * is registered for each use. */
+/* Memory that is registered with a network card. Pinning is costly, so with `registration_cache` a
+ * registration outlives its use for as long as the monitor vouches for its pages and the limits
+ * leave room. That is not the default, as the monitor cannot see every change. */
 #pragma once
 
 #include "base/list.h"
 #include "mem/monitor.h"
 
-/* One card. It must outlive its registrations. */
+/* One card and one kind of access, so that no registration serves a use that needs less. It must
+ * outlive its registrations. */
 struct registrar {
-    /* Takes whole pages. NULL if it cannot. */
-    void *(*reg)(struct registrar *registrar, void *start, size_t size, bool writable);
+    /* NULL if it cannot. */
+    void *(*reg)(struct registrar *registrar, void *start, size_t size);
     void (*dereg)(struct registrar *registrar, void *region);
+    bool never_cached;
 };
 
 struct registration {
@@ -23,9 +25,11 @@ struct registration {
 };
 
 /* Gives a registration that covers the bytes, of which there is at least one. NULL if the card
- * refuses even after all that is unused has been evicted. */
+ * refuses even after all that is unused has been evicted. Only a cached one covers other bytes. */
 struct registration *registration_acquire(struct registrar *registrar, const void *start,
-                                          size_t size, bool writable);
+                                          size_t size);
+/* One more use of a registration that is in use. */
+struct registration *registration_share(struct registration *registration);
 void registration_release(struct registration *registration);
 
 /* Drops the registrations that touch the bytes. Those in use end with their last use. */

@@ -2,16 +2,31 @@
 
 #include "transport/registry.h"
 
+#include <unistd.h>
+
+static const unsigned uses_of[PIN_PURPOSES] = {
+    [PIN_TO_PUT] = WEFT_PUT_FROM,
+    [PIN_TO_GET] = WEFT_GET_INTO,
+    [PIN_TO_RECEIVE] = WEFT_PEERS_WRITE,
+    [PIN_AS_WINDOW] = WEFT_PEERS_READ | WEFT_PEERS_WRITE,
+};
+
 static struct card {
     struct registrar registrar;
     const struct weft_transport *transport;
     uint32_t rail;
-} cards[TRANSPORT_LIMIT * WEFT_RAIL_LIMIT];
+    unsigned uses;
+    bool limits_access;
+} cards[PIN_PURPOSES][TRANSPORT_LIMIT * WEFT_RAIL_LIMIT];
 
-static void *card_register(struct registrar *registrar, void *start, size_t size, bool writable)
+static void *card_register(struct registrar *registrar, void *start, size_t size)
 {
     const struct card *card = CONTAINER_OF(registrar, struct card, registrar);
-    return card->transport->reg(card->rail, start, size, writable);
+    if (card->limits_access)
+        return card->transport->reg_for(card->rail, start, size, card->uses);
+    size_t page = (size_t)getpagesize(), lead = (uintptr_t)start % page;
+    return card->transport->reg(card->rail, (char *)start - lead, round_up(lead + size, page),
+                                card->uses != WEFT_PUT_FROM);
 }
 
 static void card_deregister(struct registrar *registrar, void *region)
@@ -19,16 +34,32 @@ static void card_deregister(struct registrar *registrar, void *region)
     CONTAINER_OF(registrar, struct card, registrar)->transport->dereg(region);
 }
 
-struct registration *pinned_acquire(const struct weft_endpoint *rail, const void *start,
-                                    size_t size, bool writable)
+static bool card_serves(const struct card *card, const struct weft_endpoint *rail)
 {
-    for (struct card *card = cards; card < cards + COUNT_OF(cards); card++) {
+    return card->transport == rail->transport && card->rail == rail->rail;
+}
+
+struct registration *pinned_acquire(const struct weft_endpoint *rail, const void *start,
+                                    size_t size, enum pin_purpose purpose)
+{
+    for (size_t i = 0; i < COUNT_OF(cards[purpose]); i++) {
+        struct card *card = &cards[purpose][i];
         if (!card->transport)
-            *card = (struct card){{card_register, card_deregister}, rail->transport, rail->rail};
-        if (card->transport == rail->transport && card->rail == rail->rail)
-            return registration_acquire(&card->registrar, start, size, writable);
+            *card = (struct card){
+                .registrar = {card_register, card_deregister, purpose == PIN_AS_WINDOW},
+                .transport = rail->transport,
+                .rail = rail->rail,
+                .uses = uses_of[purpose],
+                .limits_access = rail->traits & WEFT_LIMITS_ACCESS};
+        if (card_serves(card, rail))
+            return registration_acquire(&card->registrar, start, size);
     }
     return NULL;
+}
+
+bool pinned_is_on(const struct registration *registration, const struct weft_endpoint *rail)
+{
+    return card_serves(CONTAINER_OF(registration->registrar, struct card, registrar), rail);
 }
 
 void pinned_access_abandon(struct pinned_access *access)
@@ -49,7 +80,8 @@ bool pinned_access_start(struct pinned_access *access)
 {
     struct weft_endpoint *rail = access->rail;
     if (!access->registration && access->size <= rail->remote_limit)
-        access->registration = pinned_acquire(rail, access->local, access->size, !access->put);
+        access->registration = pinned_acquire(rail, access->local, access->size,
+                                              access->put ? PIN_TO_PUT : PIN_TO_GET);
     enum weft_result result = WEFT_FAILED;
     if (access->registration) {
         struct weft_access wanted = {access->local, access->registration->region, access->remote,

@@ -8,9 +8,20 @@
 #include "mem/registration.h"
 #include "transport/transport.h"
 
+enum pin_purpose {
+    PIN_TO_PUT,     /* closed to peers */
+    PIN_TO_GET,     /* closed to peers */
+    PIN_TO_RECEIVE, /* peers may write */
+    PIN_AS_WINDOW,  /* peers may read and write, and never after the last use */
+    PIN_PURPOSES,
+};
+
 /* NULL if the memory cannot be registered. */
 struct registration *pinned_acquire(const struct weft_endpoint *rail, const void *start,
-                                    size_t size, bool writable);
+                                    size_t size, enum pin_purpose purpose);
+
+/* Whether the registration's key is good on this rail. */
+bool pinned_is_on(const struct registration *registration, const struct weft_endpoint *rail);
 
 /* WEFT_REMOTE_KEY_SIZE bytes. */
 static inline const uint8_t *pinned_key(const struct registration *registration)

@@ -195,7 +195,8 @@ static bool lend_next_piece(struct ledger *ledger)
         return false;
     }
     piece.size = MIN(piece.size, piece_limit(rail));
-    piece.registration = pinned_acquire(rail, bytes_at(transfer, piece.offset), piece.size, true);
+    piece.registration =
+        pinned_acquire(rail, bytes_at(transfer, piece.offset), piece.size, PIN_TO_RECEIVE);
     ledger->short_of_pins = !piece.registration && !list_is_empty(&ledger->lent);
     if (ledger->short_of_pins)
         return false;

@@ -4,13 +4,21 @@
 #include "p2p/pinned.h"
 #include "rma/protocol.h"
 
+/* Pinning the origin's buffer for one access costs more than copying a short one. */
+static int64_t shortest_remote_access(const struct weft_endpoint *rail)
+{
+    bool pins_each_time = !parameters.registration_cache && !(rail->traits & WEFT_REGISTERS_FREELY);
+    return pins_each_time ? MAX(parameters.rma_remote_threshold, parameters.rma_bulk_threshold)
+                          : parameters.rma_remote_threshold;
+}
+
 static bool suits_fabric(const struct window *window, const struct access *access,
                          const struct weft_endpoint *rail)
 {
     const struct datatype *own = access->source.type ? access->source.type : access->result.type;
     return rail->traits & WEFT_NEEDS_REGISTRATION && !access->atomic &&
            window->flavor != WEFT_WIN_FLAVOR_DYNAMIC && access->type->contiguous &&
-           own->contiguous && access->size >= parameters.rma_remote_threshold &&
+           own->contiguous && access->size >= shortest_remote_access(rail) &&
            (size_t)access->size <= rail->remote_limit &&
            access->size % access->type->size == 0; /* it may fall back to a message */
 }
@@ -27,14 +35,34 @@ bool remote_is_possible(struct window *window, const struct access *access, stru
     return out->remote_base != 0;
 }
 
+/* Origins that come by the same card share one registration. This process's own member holds the
+ * first one, which usually spares the search. */
+static struct registration *pin_window(struct window *window, const struct weft_endpoint *rail)
+{
+    struct member *self = &window->members[window->rank];
+    if (!self->in.pin)
+        self->in.pin = pinned_acquire(rail, self->base, (size_t)self->size, PIN_AS_WINDOW);
+    if (!self->in.pin)
+        return NULL;
+    for (int i = 0; i < window->size; i++) {
+        struct registration *pin = window->members[(window->rank + i) % window->size].in.pin;
+        if (pin && pinned_is_on(pin, rail))
+            return registration_share(pin);
+    }
+    return pinned_acquire(rail, self->base, (size_t)self->size, PIN_AS_WINDOW);
+}
+
 int remote_serve_key(struct window *window, struct member *member, struct weft_peer *peer)
 {
     const struct member *self = &window->members[window->rank];
     if (!(peer->rails[0]->traits & WEFT_NEEDS_REGISTRATION) || self->size == 0 || member->in.pin)
         return 0;
-    member->in.pin = pinned_acquire(peer->rails[0], self->base, (size_t)self->size, true);
-    if (!member->in.pin)
+    struct registration *pin = pin_window(window, peer->rails[0]);
+    if (!pin)
         return 0;
+    if (member == self)
+        registration_release(pin); /* it holds a use already */
+    member->in.pin = pin;
     struct key_header header = {header_for(window, member), .base = (uintptr_t)self->base};
     memcpy(header.key, pinned_key(member->in.pin), sizeof header.key);
     return wire_send(peer, FRAME_RMA_KEY, &header, NULL, WEFT_MORE);

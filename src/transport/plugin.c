@@ -62,7 +62,7 @@ void plugin_load(struct transport_entry *entry, const char *path)
     const struct weft_transport *transport = library ? dlsym(library, "weft_transport") : NULL;
     if (!transport)
         snprintf(entry->reason, sizeof entry->reason, "%s", dlerror());
-    else if (transport->version < 1 || transport->version > WEFT_TRANSPORT_VERSION)
+    else if (transport->version != WEFT_TRANSPORT_VERSION)
         snprintf(entry->reason, sizeof entry->reason,
                  "it was built for version %u of the transport interface, and this Weft has %d",
                  transport->version, WEFT_TRANSPORT_VERSION);

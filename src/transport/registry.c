@@ -21,6 +21,8 @@ struct card_item {
 };
 
 struct transport_registry transports;
+static void (*keep_watch)(void);
+static bool watch_is_wanted;
 
 static bool is_named(const char *name, const char *word, size_t length)
 {
@@ -36,13 +38,29 @@ static bool next_word(const char **word, size_t *length)
     return *length > 0;
 }
 
-static bool is_requested(const char *name)
+/* Whether the parameter lists the transports to leave out, as in "^tcp". */
+static bool list_excludes(void)
+{
+    return parameters.transports[strspn(parameters.transports, separators)] == '^';
+}
+
+static const char *listed_names(void)
+{
+    return list_excludes() ? strchr(parameters.transports, '^') + 1 : parameters.transports;
+}
+
+static bool is_listed(const char *name)
 {
     size_t length = 0;
-    for (const char *word = parameters.transports; next_word(&word, &length);)
+    for (const char *word = listed_names(); next_word(&word, &length);)
         if (is_named(name, word, length))
             return true;
     return false;
+}
+
+static bool is_requested(const char *name)
+{
+    return !list_excludes() && is_listed(name);
 }
 
 static struct transport_entry *find_entry(const char *word, size_t length)
@@ -60,7 +78,7 @@ static struct transport_entry *add_entry(const char *name)
         return NULL;
     struct transport_entry *entry = &transports.entries[transports.entry_count++];
     snprintf(entry->name, sizeof entry->name, "%s", name);
-    if (!*parameters.transports || is_requested(name))
+    if (!*parameters.transports || is_listed(name) != list_excludes())
         return entry;
     snprintf(entry->reason, sizeof entry->reason, "the parameter `transports` leaves it out");
     return NULL;
@@ -99,8 +117,22 @@ static const char *parameter_text(const char *name)
     return parameter ? parameter->text : NULL;
 }
 
+static void note_watch(void)
+{
+    watch_is_wanted = true;
+    if (keep_watch) /* `weft info` has no progress thread */
+        keep_watch();
+}
+
+bool transports_keep_watch(void)
+{
+    return watch_is_wanted;
+}
+
 void transports_open(struct weft_host *host)
 {
+    keep_watch = host->keep_watch;
+    host->keep_watch = note_watch;
     host->parameter = parameter_text;
     host->warn = log_line;
     for (size_t i = 0; i < COUNT_OF(built_in); i++) {
@@ -111,6 +143,7 @@ void transports_open(struct weft_host *host)
     plugins_list(add_plugin);
     for (int i = 0; i < transports.entry_count; i++)
         activate(&transports.entries[i], host);
+    host->keep_watch = keep_watch;
     /* A plug-in may take a stranger's frame in any poll, and shared memory is soon in use. */
     for (int i = 0; i < transports.active_count; i++)
         if (transports.active[i] == &self_transport || transports.active[i] == &tcp_transport)
@@ -138,11 +171,12 @@ static int refuse_unknown(const char *word, size_t length)
 int transports_check_requested(void)
 {
     size_t length = 0;
-    for (const char *word = parameters.transports; next_word(&word, &length);) {
+    for (const char *word = listed_names(); next_word(&word, &length);) {
         const struct transport_entry *entry = find_entry(word, length);
-        if (!entry)
+        /* ofi is not built everywhere, and one script should serve all hosts. */
+        if (!entry && !(list_excludes() && is_named("ofi", word, length)))
             return refuse_unknown(word, length);
-        if (!entry->usable)
+        if (!list_excludes() && !entry->usable)
             return fail(WEFT_ERR_OTHER,
                         "WEFT_TRANSPORTS names %s, which cannot be used: %s; mend that or leave "
                         "it out",

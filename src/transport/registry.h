@@ -28,6 +28,9 @@ extern struct transport_registry {
 void transports_open(struct weft_host *host);
 void transports_close(void);
 
+/* Whether a transport asked, as it started, to be polled while the program computes. */
+bool transports_keep_watch(void);
+
 /* Refuses to go on without a transport that the user named. */
 int transports_check_requested(void);
 

@@ -50,7 +50,16 @@ enum weft_trait {
     WEFT_SAME_PROCESS = 1 << 0,
     WEFT_NEEDS_REGISTRATION = 1 << 1, /* get and put work on registered memory only */
     WEFT_REGISTERS_FREELY =
-        1 << 2, /* registering pins nothing, so long messages need no pipeline */
+        1 << 2,                  /* registering pins nothing, so long messages need no pipeline */
+    WEFT_LIMITS_ACCESS = 1 << 3, /* the transport has `reg_for`, which takes the place of `reg` */
+};
+
+/* What registered memory is for. */
+enum weft_use {
+    WEFT_PUT_FROM = 1 << 0, /* this process's own `put` */
+    WEFT_GET_INTO = 1 << 1, /* this process's own `get` */
+    WEFT_PEERS_READ = 1 << 2,
+    WEFT_PEERS_WRITE = 1 << 3,
 };
 
 /* One rail to one peer. The transport owns it, usually as the first member of a larger record, and
@@ -204,6 +213,10 @@ struct weft_transport {
     enum weft_result (*attach)(struct weft_endpoint *endpoint, uint64_t token, size_t size,
                                void **memory);
     void (*wake)(struct weft_endpoint *endpoint);
+
+    /* Like `reg`, but grants only the `uses` (of enum weft_use), and only of these bytes, which
+     * need not be whole pages. Weft looks at it only for endpoints with WEFT_LIMITS_ACCESS. */
+    struct weft_region *(*reg_for)(uint32_t rail, void *start, size_t size, unsigned uses);
 };
 
 #endif

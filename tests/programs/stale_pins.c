@@ -175,6 +175,37 @@ static char *by_shmdt(char *buffer)
     return attach_segment(buffer);
 }
 
+static char *by_segment_on_top(char *buffer)
+{
+    int segment = shmget(IPC_PRIVATE, SIZE, 0600);
+    char *memory = shmat(segment, buffer, SHM_REMAP);
+    CHECK_EQUAL(shmctl(segment, IPC_RMID, NULL), 0);
+    return memory;
+}
+
+/* Before Linux 6.13 there are no guards, and the pages stay. */
+static char *by_guarding(char *buffer)
+{
+    enum { GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
+    if (madvise(buffer, SIZE, GUARD_INSTALL) == 0)
+        CHECK_EQUAL(madvise(buffer, SIZE, GUARD_REMOVE), 0);
+    return buffer;
+}
+
+/* Where the program may have a userfaultfd, it can watch its buffer. */
+static char *by_own_userfaultfd(char *buffer)
+{
+    int events = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+    if (events < 0)
+        return buffer;
+    struct uffdio_register request = {.range = {(uintptr_t)buffer, SIZE},
+                                      .mode = UFFDIO_REGISTER_MODE_MISSING};
+    CHECK_EQUAL(ioctl(events, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}), 0);
+    CHECK_EQUAL(ioctl(events, UFFDIO_REGISTER, &request), 0);
+    close(events);
+    return by_dontneed(buffer);
+}
+
 static char *map_file(int sharing)
 {
     file = memfd_create("test", 0);
@@ -217,6 +248,9 @@ static const struct way {
     {"malloc_trim", heap_block, by_trimming},
     {"brk", past_the_heap, by_brk},
     {"shmdt", segment, by_shmdt},
+    {"shm_remap", anonymous, by_segment_on_top},
+    {"guard", anonymous, by_guarding},
+    {"own_userfaultfd", anonymous, by_own_userfaultfd},
     {"truncate_shared", shared_file, by_truncating},
     {"truncate_private", private_file, by_truncating},
 };

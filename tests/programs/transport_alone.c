@@ -84,10 +84,14 @@ static void send_frame(struct weft_endpoint *rail, uint8_t kind)
     transport->commit(rail, kind, 0);
 }
 
-static void drain(void)
+/* No forged frame is ever confirmed, so a true one follows, which arrives after it. */
+static void drain(struct weft_endpoint *rail)
 {
-    while (!transport->flush())
+    int before = deliveries;
+    send_frame(rail, 7);
+    while (deliveries == before)
         transport->poll(true);
+    CHECK(deliveries == before + 1 && last_kind == 7);
 }
 
 /* Frames made with another secret, in the name of a known process and of a new one. */
@@ -101,14 +105,10 @@ static void strangers_are_ignored(struct weft_endpoint *rail)
         send_frame(forged, 66);
         host.name.rank = 0;
         secret = 1;
-        drain();
+        drain(rail);
     }
-    CHECK(!watching);
-    send_frame(rail, 7);
-    while (deliveries == 0)
-        transport->poll(true);
-    drain();
-    CHECK(deliveries == 1 && last_kind == 7 && watching);
+    drain(rail);
+    CHECK(deliveries == 3 && watching);
     transport->disconnect(forged);
 }
 
@@ -131,14 +131,21 @@ static bool access_succeeds(struct weft_endpoint *rail, bool put, struct weft_ac
     return result == WEFT_DONE || outcome == 1;
 }
 
+static struct weft_region *register_memory(const struct weft_endpoint *rail, void *start,
+                                           unsigned uses)
+{
+    return rail->traits & WEFT_LIMITS_ACCESS ? transport->reg_for(rail->rail, start, SIZE, uses)
+                                             : transport->reg(rail->rail, start, SIZE, true);
+}
+
 static void access_memory(struct weft_endpoint *rail, const char *how)
 {
     char *near = aligned_alloc(SIZE, SIZE), *far = aligned_alloc(SIZE, SIZE);
     CHECK(near && far);
     memset(near, 'n', SIZE);
     memset(far, 'f', SIZE);
-    struct weft_region *near_region = transport->reg(rail->rail, near, SIZE, true);
-    struct weft_region *far_region = transport->reg(rail->rail, far, SIZE, true);
+    struct weft_region *near_region = register_memory(rail, near, WEFT_PUT_FROM | WEFT_GET_INTO);
+    struct weft_region *far_region = register_memory(rail, far, WEFT_PEERS_READ | WEFT_PEERS_WRITE);
     CHECK(near_region && far_region);
     uint8_t key[WEFT_REMOTE_KEY_SIZE];
     memcpy(key, far_region->key, sizeof key);

@@ -3,11 +3,18 @@
  *
  *   verbs  virtual addresses, the provider's keys, a descriptor to sleep on
  *   cxi    offsets, the caller's 4-byte keys, regions bound to the endpoint, nothing to sleep on
+ *   psm3   as verbs, but no arrival makes its descriptor readable
  *
- * Both have two cards and small limits, want descriptors and contexts, refuse calls at random, and
- * now and then fail a registration or an access. STRICT_FABRIC_CUT=N fails the Nth send,
- * STRICT_FABRIC_NO_FLUSH fails every flush, and STRICT_FABRIC_LAZY keeps an injected packet until
- * the next poll. */
+ * All have two cards and small limits, want descriptors and contexts, refuse calls at random, and
+ * now and then fail a registration or an access. Other variables, after STRICT_FABRIC_, add faults:
+ *
+ *   CUT=N       fails the Nth send
+ *   LAZY        keeps an injected packet until the next poll
+ *   DROP=TEXT   loses an injected packet that holds the text
+ *   LATE=TEXT   lets all packets of the next 300 ms overtake such a one
+ *   NO_ROUTE    never connects, and refuses packets as if it were about to
+ *   ALSO_PSM3   first offers psm3 on the same cards
+ *   MEDDLE      changes the process's variables, signal handlers and affinity */
 #include "check.h"
 
 #include <dlfcn.h>
@@ -16,7 +23,11 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -31,6 +42,7 @@ struct region {
     uint64_t access;
     bool bound, enabled;
     int operations;
+    struct region *next;
 };
 
 struct operation {
@@ -39,25 +51,27 @@ struct operation {
     bool doomed;
 };
 
+static struct region *regions_alive;
 static struct operation operations[OPERATION_LIMIT];
 static int operation_count;
 static struct {
     struct fid_cq *queue;
     void *context;
 } failure;
-static struct {
+static struct packet {
     struct fid_ep *endpoint; /* NULL if no packet is kept */
     fi_addr_t destination;
     size_t size;
     char bytes[INJECT_SIZE];
-} kept;
+} kept, late;
+static double late_until;
 
 /* The provider's own tables, and ours in their place. */
 static struct fi_ops_fabric *real_fabric, fabric_table;
 static struct fi_ops_domain *real_domain, domain_table;
 static struct fi_ops_mr *real_mr;
 static struct fi_ops_cq *real_cq, cq_table;
-static struct fi_ops *real_endpoint, endpoint_table;
+static struct fi_ops *real_endpoint, endpoint_table, *real_queue, queue_table;
 static struct fi_ops_msg *real_msg;
 static struct fi_ops_rma *real_rma;
 static struct fi_info *real_info;
@@ -69,10 +83,22 @@ static void *real_function(const char *name)
     return dlsym(library, name);
 }
 
-static bool is_cxi(void)
+static bool is_card(const char *name)
 {
     const char *card = getenv("STRICT_FABRIC");
-    return card && strcmp(card, "cxi") == 0;
+    return card && strcmp(card, name) == 0;
+}
+
+static bool is_cxi(void)
+{
+    return is_card("cxi");
+}
+
+static double seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 static bool now_and_then(int times)
@@ -82,10 +108,26 @@ static bool now_and_then(int times)
 
 /* Regions. */
 
+/* For test programs: how many regions let peers read this byte, or write it. */
+EXPORTED int strict_fabric_exposures(const void *byte, bool writing);
+
+int strict_fabric_exposures(const void *byte, bool writing)
+{
+    int count = 0;
+    for (const struct region *region = regions_alive; region; region = region->next)
+        count += region->start <= (uintptr_t)byte && (uintptr_t)byte < region->end &&
+                 region->access & (writing ? FI_REMOTE_WRITE : FI_REMOTE_READ);
+    return count;
+}
+
 static int close_region(struct fid *handle)
 {
     struct region *region = (struct region *)handle;
     CHECK_EQUAL(region->operations, 0);
+    struct region **place = &regions_alive;
+    while (*place != region)
+        place = &(*place)->next;
+    *place = region->next;
     int error = fi_close(&region->real->fid);
     free(region);
     return error;
@@ -130,7 +172,7 @@ static int register_region(struct fid *domain, const void *start, size_t size, u
     CHECK(size > 0 && offset == 0);
     if (is_cxi() && key > UINT32_MAX)
         return -FI_EKEYREJECTED;
-    if ((access & FI_REMOTE_READ) && now_and_then(6))
+    if (!(access & FI_RECV) && now_and_then(6))
         return -FI_ENOMEM;
     /* Pinning brings the pages in, and fails where they may not be written. */
     bool writable = access & (FI_RECV | FI_READ | FI_REMOTE_WRITE);
@@ -149,7 +191,9 @@ static int register_region(struct fid *domain, const void *start, size_t size, u
                               .domain = (struct fid_domain *)domain,
                               .start = (uintptr_t)start,
                               .end = (uintptr_t)start + size,
-                              .access = access};
+                              .access = access,
+                              .next = regions_alive};
+    regions_alive = region;
     if (!is_cxi())
         enable(region);
     *handle = &region->handle;
@@ -176,6 +220,8 @@ static bool admit(struct fid_ep *endpoint, const struct iovec *data, const struc
     CHECK((uintptr_t)data->iov_base + data->iov_len <= region->end);
     CHECK(data->iov_len <= MESSAGE_SIZE);
     CHECK(context && !find_operation(context));
+    if (access != FI_RECV && getenv("STRICT_FABRIC_NO_ROUTE"))
+        return false;
     return !kept.endpoint && !now_and_then(8);
 }
 
@@ -230,9 +276,21 @@ static ssize_t post_message(struct fid_ep *endpoint, const struct fi_msg *messag
         return -FI_EAGAIN;
     struct fi_msg plain = *message;
     plain.desc = NULL;
-    bool doomed = getenv("STRICT_FABRIC_NO_FLUSH") != NULL;
     return track(real_msg->sendmsg(endpoint, &plain, flags),
-                 (struct operation){message->context, message->desc[0], doomed});
+                 (struct operation){message->context, message->desc[0], false});
+}
+
+static bool holds_text_of(const char *variable, const void *buffer, size_t size)
+{
+    const char *text = getenv(variable);
+    return text && memmem(buffer, size, text, strlen(text));
+}
+
+static void let_go(struct packet *packet)
+{
+    if (packet->endpoint &&
+        !real_msg->inject(packet->endpoint, packet->bytes, packet->size, packet->destination))
+        packet->endpoint = NULL;
 }
 
 static ssize_t inject(struct fid_ep *endpoint, const void *buffer, size_t size,
@@ -243,12 +301,19 @@ static ssize_t inject(struct fid_ep *endpoint, const void *buffer, size_t size,
     static long tries;
     if (kept.endpoint || now_and_then(8) || (getenv("STRICT_FABRIC_BUSY") && ++tries % 3))
         return -FI_EAGAIN;
-    if (!getenv("STRICT_FABRIC_LAZY"))
+    if (getenv("STRICT_FABRIC_NO_ROUTE"))
+        return -FI_EAGAIN;
+    if (holds_text_of("STRICT_FABRIC_DROP", buffer, size))
+        return 0;
+    struct packet *packet = &kept;
+    if (holds_text_of("STRICT_FABRIC_LATE", buffer, size)) {
+        packet = &late;
+        late_until = seconds() + 0.3;
+    } else if (!getenv("STRICT_FABRIC_LAZY")) {
         return real_msg->inject(endpoint, buffer, size, destination);
-    kept.endpoint = endpoint;
-    kept.destination = destination;
-    kept.size = size;
-    memcpy(kept.bytes, buffer, size);
+    }
+    *packet = (struct packet){endpoint, destination, size, ""};
+    memcpy(packet->bytes, buffer, size);
     return 0;
 }
 
@@ -285,8 +350,9 @@ static ssize_t post_write(struct fid_ep *endpoint, const struct fi_msg_rma *mess
 
 static ssize_t read_queue(struct fid_cq *queue, void *entries, size_t count)
 {
-    if (kept.endpoint && !real_msg->inject(kept.endpoint, kept.bytes, kept.size, kept.destination))
-        kept.endpoint = NULL;
+    let_go(&kept);
+    if (late.endpoint && seconds() > late_until)
+        let_go(&late);
     if (failure.context)
         return failure.queue == queue ? -FI_EAVAIL : -FI_EAGAIN;
     ssize_t result = real_cq->read(queue, entries, count > 0);
@@ -315,6 +381,28 @@ static ssize_t read_failure(struct fid_cq *queue, struct fi_cq_err_entry *entry,
 
 /* Opening and closing. */
 
+static int give_mute_descriptor(struct fid *queue, int command, void *argument)
+{
+    if (command != FI_GETWAIT)
+        return real_queue->control(queue, command, argument);
+    *(int *)argument = eventfd(0, EFD_CLOEXEC);
+    return 0;
+}
+
+static void on_signal(int number)
+{
+    _exit(number);
+}
+
+static void meddle(void)
+{
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    CHECK_EQUAL(sched_setaffinity(0, sizeof one, &one), 0);
+    CHECK(!setenv("STRICT_FABRIC_MEDDLE", "done", true) && !setenv("STRICT_NEW", "", true));
+    CHECK(!unsetenv("HOME") && signal(SIGTERM, on_signal) != SIG_ERR);
+}
+
 static int open_queue(struct fid_domain *domain, struct fi_cq_attr *shape, struct fid_cq **queue,
                       void *context)
 {
@@ -325,6 +413,13 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *shape, struc
     cq_table.read = read_queue;
     cq_table.readerr = read_failure;
     (*queue)->ops = &cq_table;
+    if (is_card("psm3")) {
+        queue_table = *(real_queue = (*queue)->fid.ops);
+        queue_table.control = give_mute_descriptor;
+        (*queue)->fid.ops = &queue_table;
+    }
+    if (getenv("STRICT_FABRIC_MEDDLE"))
+        meddle();
     return 0;
 }
 
@@ -389,11 +484,13 @@ static void rename_to(char **name, const char *text)
     CHECK((*name = strdup(text)));
 }
 
-static struct fi_info *describe_card(const char *name, int mr_mode)
+static struct fi_info *describe_card(const char *provider, const char *name, int mr_mode,
+                                     struct fi_info *next)
 {
     struct fi_info *card = fi_dupinfo(real_info);
     CHECK(card);
-    rename_to(&card->fabric_attr->prov_name, is_cxi() ? "cxi" : "verbs;ofi_rxm");
+    rename_to(&card->fabric_attr->prov_name, provider);
+    card->next = next;
     rename_to(&card->domain_attr->name, name);
     card->mode = FI_CONTEXT2;
     card->domain_attr->mr_mode = mr_mode;
@@ -418,8 +515,13 @@ EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service,
     fi_freeinfo(wish);
     if (error)
         return error;
-    *info = describe_card("card0", mr_mode);
-    (*info)->next = describe_card("card1", mr_mode);
+    const char *provider = is_cxi() ? "cxi" : is_card("psm3") ? "psm3" : "verbs;ofi_rxm";
+    *info = describe_card(provider, "card1", mr_mode, NULL);
+    *info = describe_card(provider, "card0", mr_mode, *info);
+    if (getenv("STRICT_FABRIC_ALSO_PSM3")) {
+        *info = describe_card("psm3", "card0", mr_mode, *info);
+        *info = describe_card("psm3", "autoselect_one", mr_mode, *info);
+    }
     return 0;
 }
 

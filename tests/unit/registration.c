@@ -23,7 +23,7 @@ struct region {
     int versions[PAGES];
 };
 
-static char *arena, *read_only;
+static char *arena;
 static size_t page;
 static int versions[PAGES]; /* of each page's contents */
 static struct registrar cards[CARDS];
@@ -35,13 +35,11 @@ static int64_t now;
 static struct address_range released[STEPS]; /* in pages, and not yet seen by the cache */
 static int released_count;
 
-static void *card_register(struct registrar *card, void *start, size_t size, bool writable)
+static void *card_register(struct registrar *card, void *start, size_t size)
 {
-    if (writable && start == read_only)
-        return NULL;
-    CHECK(writable || start == read_only || !parameters.registration_cache);
-    CHECK(((char *)start - arena) % page == 0 && size % page == 0);
-    int first = (int)(((char *)start - arena) / page), pages = (int)(size / page);
+    size_t offset = (size_t)((char *)start - arena);
+    CHECK(!parameters.registration_cache || (offset % page == 0 && size % page == 0));
+    int first = (int)(offset / page), pages = (int)((offset + size + page - 1) / page) - first;
     if (pinned_pages + pages > card_page_limit)
         return NULL;
     struct region *region = check_allocate(sizeof *region);
@@ -168,8 +166,7 @@ static void acquire(struct hold *hold, int first, int end)
     int card = (int)random_below(CARDS);
     size_t start = first * page + random_below((int64_t)page / 2);
     size_t stop = end * page - random_below((int64_t)page / 2);
-    hold->registration =
-        registration_acquire(&cards[card], arena + start, stop - start, random_below(2));
+    hold->registration = registration_acquire(&cards[card], arena + start, stop - start);
     hold->record = model_acquire(card, first, end);
     CHECK_EQUAL(hold->registration != NULL, hold->record != NULL);
     if (!hold->record)
@@ -255,19 +252,6 @@ static void run(bool caching, int pages, int entries, int card_pages)
     CHECK_EQUAL(pinned_count, 0);
 }
 
-static void test_memory_that_became_read_only(void)
-{
-    parameters.registration_cache = true;
-    registration_release(registration_acquire(&cards[0], arena, page, true));
-    read_only = arena + 2 * page;
-    CHECK_EQUAL(mprotect(read_only, page, PROT_READ), 0);
-    struct registration *registration = registration_acquire(&cards[0], read_only, page, false);
-    CHECK(registration && !registration->cached);
-    registration_release(registration);
-    CHECK_EQUAL(pinned_count, 1);
-    registrations_clear();
-}
-
 int main(void)
 {
     page = (size_t)getpagesize();
@@ -276,7 +260,7 @@ int main(void)
     if (!monitor_watch((struct address_range){(uintptr_t)arena, (uintptr_t)arena + page}))
         test_skip("userfaultfd is not available");
     for (int i = 0; i < CARDS; i++)
-        cards[i] = (struct registrar){card_register, card_deregister};
+        cards[i] = (struct registrar){card_register, card_deregister, false};
 
     run(true, 1000, 50, 1000);
     run(true, 30, 50, 1000);
@@ -285,6 +269,5 @@ int main(void)
     run(false, 1000, 50, 20);
     CHECK(counters.registration_hits && counters.registration_evictions &&
           counters.registration_invalidations);
-    test_memory_that_became_read_only();
     return 0;
 }

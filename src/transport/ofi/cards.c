@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <glob.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,23 +18,12 @@ bool cards_seem_present(void)
     return present;
 }
 
-/* Libraries that libfabric links replace signal handlers as they load. */
-static void *load_keeping_handlers(const char *path)
-{
-    struct sigaction handlers[SIGSYS];
-    for (int number = 1; number < SIGSYS; number++)
-        sigaction(number, NULL, &handlers[number]);
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    for (int number = 1; number < SIGSYS; number++)
-        sigaction(number, &handlers[number], NULL);
-    return library;
-}
-
 static bool load(char reason[WEFT_REASON_SIZE])
 {
-    /* Weft caches registrations. A second cache would patch libc, or compete for userfaultfd. */
+    /* libfabric's cache patches libc, and on verbs opens every buffer to remote writes. It reads
+     * the variable once, as it starts. */
     setenv("FI_MR_CACHE_MAX_COUNT", "0", false);
-    void *library = load_keeping_handlers(ofi.host->parameter("ofi_library"));
+    void *library = dlopen(ofi.host->parameter("ofi_library"), RTLD_NOW | RTLD_LOCAL);
     if (library && (libfabric.getinfo = dlsym(library, "fi_getinfo")) &&
         (libfabric.dupinfo = dlsym(library, "fi_dupinfo")) &&
         (libfabric.freeinfo = dlsym(library, "fi_freeinfo")) &&
@@ -56,7 +44,7 @@ static int list_offers(struct fi_info **offers)
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->ep_attr->max_msg_size = BUFFER_SIZE;
-    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS; /* for flushing */
+    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS; /* marks follow frames */
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
@@ -86,6 +74,13 @@ static bool is_hardware(const struct fi_info *offer)
     return !list_has("tcp,net,sockets,udp,shm,sm2", provider, strcspn(provider, ";"));
 }
 
+/* These run on most cards in software, and libfabric lists psm3 before the card's own provider. */
+static bool is_second_choice(const struct fi_info *offer)
+{
+    const char *provider = offer->fabric_attr->prov_name;
+    return strcmp(provider, "psm3") == 0 || strstr(provider, "ofi_rxd");
+}
+
 static bool is_loopback(const struct fi_info *offer)
 {
     return strcmp(offer->domain_attr->name, "lo") == 0;
@@ -97,8 +92,11 @@ static int merit(const struct fi_info *offer, bool requested)
     const char *named = ofi.host->parameter("ofi_cards"), *card = offer->domain_attr->name;
     if (*named && !list_has(named, card, strlen(card)))
         return 0;
+    /* psm3 lists one of its cards a second time, under this name. */
+    if (!*named && strncmp(card, "autoselect", strlen("autoselect")) == 0)
+        return 0;
     if (is_hardware(offer))
-        return 3;
+        return is_second_choice(offer) ? 3 : 4;
     if (!requested)
         return 0;
     return *named || is_loopback(offer) == (ofi.host->host_count == 1) ? 2 : 1;

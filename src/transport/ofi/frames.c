@@ -1,32 +1,22 @@
 #include "ofi.h"
 
 #include <stdio.h>
-#include <time.h>
+#include <string.h>
 
 enum {
     LINK_SEND_LIMIT = 16, /* so that a peer that is not receiving cannot take every buffer */
     COMPLETION_BATCH = 16,
-    FLUSH_MILLISECONDS = 100,
+    LINK_CONTROL_LIMIT = 4,
     GOODBYE_TRIES = 64, /* limited, as a provider refuses for ever if the peer has gone */
-    PATIENCE_SECONDS = 20,
 };
 
 static struct operation *reserved;
-static int unfinished_sends;
-static bool unflushed_injects; /* the provider may still have them, and will not say */
-
-static int64_t milliseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 /* A provider may move a packet only while it is polled. */
 static void update_hold(void)
 {
     static bool held;
-    if (held != (unfinished_sends > 0 || unflushed_injects)) {
+    if (held != (ofi.unfinished_sends > 0 || ofi.unsettled)) {
         held = !held;
         ofi.host->hold(held);
     }
@@ -38,16 +28,9 @@ static ssize_t post_send(struct rail *rail, struct operation *send, bool *inject
     if (error)
         return error;
     fi_addr_t address = send->link->address;
-    if (send->type == OPERATION_FLUSH) {
-        struct fi_msg message = {.msg_iov = &(struct iovec){send->buffer, send->size},
-                                 .desc = &send->descriptor,
-                                 .iov_count = 1,
-                                 .addr = address,
-                                 .context = send};
-        return fi_sendmsg(rail->endpoint, &message, FI_COMPLETION | FI_TRANSMIT_COMPLETE);
-    }
-    *injected = send->size <= rail->inject_limit;
-    unflushed_injects |= *injected;
+    /* A mark or a receipt needs a completion, as nothing else keeps us polling until it has left.
+     */
+    *injected = send->type == OPERATION_SEND && send->size <= rail->inject_limit;
     return *injected
                ? fi_inject(rail->endpoint, send->buffer, send->size, address)
                : fi_send(rail->endpoint, send->buffer, send->size, send->descriptor, address, send);
@@ -55,9 +38,11 @@ static ssize_t post_send(struct rail *rail, struct operation *send, bool *inject
 
 static void end_send(struct rail *rail, struct operation *send)
 {
-    if (send->link)
+    if (send->link) {
         send->link->sends--;
-    unfinished_sends--;
+        send->link->controls -= send->type == OPERATION_CONTROL;
+    }
+    ofi.unfinished_sends--;
     operation_give(rail, send);
 }
 
@@ -70,11 +55,8 @@ static ssize_t post(struct rail *rail, struct operation *operation)
     struct link *link = operation->link;
     bool over = !link || link->ended;
     ssize_t error = over ? 0 : post_send(rail, operation, &over);
-    if (link) {
+    if (link)
         link->stalled = error != 0;
-        if (!error)
-            link->refused_since = 0;
-    }
     if (over && !error)
         end_send(rail, operation);
     return error;
@@ -118,14 +100,16 @@ static struct packet_head head_for(const struct link *link, enum packet_type typ
 static struct operation *begin_packet(struct link *link, enum operation_type way,
                                       enum packet_type type)
 {
-    bool full = !link->ended && (link->stalled || link->sends >= LINK_SEND_LIMIT);
+    bool full = way == OPERATION_CONTROL
+                    ? link->controls >= LINK_CONTROL_LIMIT
+                    : !link->ended && (link->stalled || link->sends >= LINK_SEND_LIMIT);
     struct operation *send = full ? NULL : operation_take(link->rail, way);
     if (send) {
         *send->buffer = head_for(link, type);
         send->size = sizeof *send->buffer;
         send->link = link;
         link->sends++;
-        unfinished_sends++;
+        ofi.unfinished_sends++;
     }
     return send;
 }
@@ -134,9 +118,22 @@ static struct operation *begin_packet(struct link *link, enum operation_type way
 void frames_connect(struct weft_endpoint *endpoint)
 {
     struct link *link = (struct link *)endpoint;
-    struct operation *mark = begin_packet(link, OPERATION_SEND, PACKET_MARK);
-    if (mark)
-        post_or_stall(link->rail, mark);
+    struct operation *hello = begin_packet(link, OPERATION_SEND, PACKET_HELLO);
+    if (hello)
+        post_or_stall(link->rail, hello);
+    ofi.unsettled = true;
+}
+
+bool frames_send_tally(struct link *link, enum packet_type type, struct tally tally)
+{
+    struct operation *send = begin_packet(link, OPERATION_CONTROL, type);
+    if (!send)
+        return false;
+    link->controls++;
+    memcpy(send->buffer + 1, &tally, sizeof tally);
+    send->size += sizeof tally;
+    post_or_stall(link->rail, send);
+    return true;
 }
 
 enum weft_result frames_reserve(struct weft_endpoint *endpoint, size_t header_size, size_t size,
@@ -157,40 +154,12 @@ enum weft_result frames_commit(struct weft_endpoint *endpoint, uint8_t kind,
 {
     struct link *link = (struct link *)endpoint;
     reserved->buffer->kind = kind;
-    link->used = link->dirty = true;
+    reserved->buffer->parity = link->round % 2;
+    link->sent[link->round % 2]++;
+    receipts_want(link);
     post_or_stall(link->rail, reserved);
     update_hold();
     return link->sends > 0 ? WEFT_PENDING : WEFT_DONE;
-}
-
-/* An injected packet has no completion, but has arrived once a later packet has. */
-static bool flush_link(struct link *link)
-{
-    struct operation *mark = link->dirty ? begin_packet(link, OPERATION_FLUSH, PACKET_MARK) : NULL;
-    if (mark) {
-        link->dirty = false;
-        post_or_stall(link->rail, mark);
-    }
-    return link->ended || !link->used || (!link->dirty && link->sends == 0);
-}
-
-bool frames_flush(void)
-{
-    bool flushed = true;
-    for (size_t bucket = 0; bucket < ofi.bucket_count; bucket++)
-        for (struct link *link = ofi.buckets[bucket]; link; link = link->next)
-            flushed &= flush_link(link);
-    return flushed;
-}
-
-/* Now and then, so that the hold for injected packets ends. */
-void frames_flush_injected(void)
-{
-    static int64_t due;
-    if (unflushed_injects && milliseconds() >= due) {
-        due = milliseconds() + FLUSH_MILLISECONDS;
-        unflushed_injects = !frames_flush();
-    }
 }
 
 /* Without it, a peer with a last word for us would try to connect again for ever. */
@@ -214,16 +183,20 @@ static void hand_over(const struct rail *rail, const struct packet_head *head, s
     struct link *link = link_of_sender(rail, head);
     if (!link)
         return;
-    /* The peer's flush ends only once this side has polled, even if it computes by then. */
-    if (!link->heard)
-        ofi.host->keep_watch();
     link->heard = true;
+    link->silent_for = 0;
     const char *header = (const char *)(head + 1);
-    if (head->type == PACKET_FRAME)
+    if (head->type == PACKET_FRAME) {
+        link->received[head->parity % 2]++;
         ofi.host->deliver(link->endpoint.peer, head->kind, header, head->header_size,
                           header + head->header_size, size - sizeof *head - head->header_size);
-    else if (head->type == PACKET_GOODBYE)
+    } else if (head->type == PACKET_GOODBYE) {
         link_end_all(link);
+    } else if (size == sizeof *head + sizeof(struct tally)) {
+        struct tally tally;
+        memcpy(&tally, header, sizeof tally);
+        (head->type == PACKET_MARK ? receipts_take_mark : receipts_take_receipt)(link, tally);
+    }
 }
 
 static void lose_peer(struct link *link, int error)
@@ -235,12 +208,12 @@ static void lose_peer(struct link *link, int error)
     ofi.host->peer_failed(link->endpoint.peer, reason);
 }
 
-/* For a failure that is no reason to give a peer up, or that names none. */
+/* For a failure that names no peer. The counts of frames will show whether it matters. */
 static void warn_of_loss(const struct rail *rail, int error)
 {
     static bool warned;
     if (!warned)
-        ofi.host->warn("a packet may have been lost by %s: %s; if the job hangs, check the fabric",
+        ofi.host->warn("a packet may have been lost by %s: %s; check the fabric's links",
                        rail->description, libfabric.strerror(error));
     warned = true;
 }
@@ -262,11 +235,8 @@ static void finish(struct rail *rail, struct operation *operation, int error, si
         if (link)
             operation->completion->complete(operation->completion, !error);
         break;
-    case OPERATION_FLUSH:
-        /* It also fails if the peer has taken what it wanted and exited. */
-        end_send(rail, operation);
-        if (error && link && !link->ended)
-            warn_of_loss(rail, error);
+    case OPERATION_CONTROL:
+        end_send(rail, operation); /* if it has failed, the mark is repeated */
         break;
     case OPERATION_SEND:
         end_send(rail, operation);
@@ -274,21 +244,6 @@ static void finish(struct rail *rail, struct operation *operation, int error, si
             lose_peer(link, error);
         break;
     }
-}
-
-/* Providers try to connect for ever. A peer that computes looks the same, so this only warns. */
-static void warn_of_silence(struct link *link)
-{
-    static bool warned;
-    if (warned || link->heard)
-        return;
-    if (!link->refused_since)
-        link->refused_since = milliseconds();
-    warned = (milliseconds() - link->refused_since) / 1000 >= PATIENCE_SECONDS;
-    if (warned)
-        ofi.host->warn("rank %d has not answered by %s for %d s; unless it is computing, name the "
-                       "working cards in WEFT_OFI_CARDS, or set WEFT_TRANSPORTS=self,shm,tcp",
-                       (int)link->name.rank, link->rail->description, PATIENCE_SECONDS);
 }
 
 static bool post_stalled(struct rail *rail)
@@ -302,8 +257,6 @@ static bool post_stalled(struct rail *rail)
         ssize_t error = post(rail, operation);
         if (error == -FI_EAGAIN || (error && operation->type == OPERATION_RECEIVE)) {
             stall(rail, operation);
-            if (operation->link)
-                warn_of_silence(operation->link);
             continue;
         }
         moved = true;

@@ -12,6 +12,7 @@ enum {
 /* A process's address is one of these for each rail. */
 struct rail_address {
     uint32_t provider, network; /* hashes of their names */
+    uint32_t has_progress_thread;
     char name[FI_NAME_MAX];
 };
 
@@ -36,6 +37,7 @@ static struct address own_address(void)
         const struct rail *rail = &ofi.rails[i];
         address.rails[i].provider = hash(rail->info->fabric_attr->prov_name);
         address.rails[i].network = hash(rail->info->fabric_attr->name);
+        address.rails[i].has_progress_thread = ofi.host->progress_thread;
         size_t size = FI_NAME_MAX;
         if (fi_getname(&rail->endpoint->fid, address.rails[i].name, &size))
             return (struct address){0};
@@ -107,6 +109,7 @@ static struct weft_endpoint *create_link(const struct link *shape, int rail_inde
         link->endpoint.traits |= WEFT_REGISTERS_FREELY;
     link->endpoint.description = link->rail->description;
     link->endpoint.remote_limit = link->rail->info->ep_attr->max_msg_size;
+    link->always_answers = remote->has_progress_thread;
     memcpy(link->remote_name, remote->name, sizeof remote->name);
     link->next = *bucket_of(&link->name);
     *bucket_of(&link->name) = link;
@@ -123,7 +126,7 @@ int links_reach(struct weft_peer *peer, const struct weft_name *name, const void
     memcpy(other.rails, address, size);
     struct link shape = {.endpoint = {.transport = &weft_transport,
                                       .peer = peer,
-                                      .traits = WEFT_NEEDS_REGISTRATION,
+                                      .traits = WEFT_NEEDS_REGISTRATION | WEFT_LIMITS_ACCESS,
                                       .frame_limit = FRAME_LIMIT,
                                       .eager_limit = EAGER_LIMIT,
                                       .remote_threshold = EAGER_LIMIT},

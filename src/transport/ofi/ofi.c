@@ -6,12 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 struct ofi ofi;
 
 /* Holds the rails' descriptors only while armed, as it slows every arrival down. */
 static int sleep_set = -1;
+/* In that set. It ends every sleep in time for a review, or in case a provider fails to. */
+static int alarm_clock = -1;
+
+enum { LONGEST_SLEEP_MILLISECONDS = 1000 };
 
 static bool ofi_open(const struct weft_host *host, bool requested, char reason[WEFT_REASON_SIZE])
 {
@@ -25,16 +30,31 @@ static bool ofi_open(const struct weft_host *host, bool requested, char reason[W
         snprintf(reason, WEFT_REASON_SIZE, "the job is on one host");
         return false;
     }
-    return cards_find(requested, reason);
+    if (!process_save()) {
+        snprintf(reason, WEFT_REASON_SIZE, "it could not start: %s", strerror(errno));
+        return false;
+    }
+    if (cards_find(requested, reason))
+        return true;
+    process_restore();
+    return false;
 }
 
-static bool ofi_init(char reason[WEFT_REASON_SIZE])
+static bool open_sleep_set(void)
+{
+    struct epoll_event readable = {.events = EPOLLIN};
+    return (sleep_set = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
+           (alarm_clock = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) >= 0 &&
+           epoll_ctl(sleep_set, EPOLL_CTL_ADD, alarm_clock, &readable) == 0;
+}
+
+static bool open_rails(char reason[WEFT_REASON_SIZE])
 {
     size_t bucket_count = 16;
     while (bucket_count < (size_t)ofi.host->job_size)
         bucket_count *= 2;
     ofi.buckets = calloc(bucket_count, sizeof(struct link *));
-    if (!ofi.buckets || (sleep_set = epoll_create1(EPOLL_CLOEXEC)) < 0) {
+    if (!ofi.buckets || !open_sleep_set()) {
         snprintf(reason, WEFT_REASON_SIZE, "it could not start: %s", strerror(errno));
         return false;
     }
@@ -59,6 +79,19 @@ static bool ofi_init(char reason[WEFT_REASON_SIZE])
     return ofi.rail_count > 0;
 }
 
+static bool ofi_init(char reason[WEFT_REASON_SIZE])
+{
+    ofi.timeout = 1000 * strtoll(ofi.host->parameter("ofi_timeout"), NULL, 10);
+    bool opened = open_rails(reason);
+    int cause = errno;
+    process_restore();
+    errno = cause;
+    /* Peers take our silence for a failure, so we must answer while the program computes. */
+    if (opened)
+        ofi.host->keep_watch();
+    return opened;
+}
+
 static void ofi_close(void)
 {
     for (int i = 0; i < ofi.rail_count; i++) {
@@ -69,14 +102,16 @@ static void ofi_close(void)
     free(ofi.buckets);
     if (sleep_set >= 0)
         close(sleep_set);
-    sleep_set = -1;
+    if (alarm_clock >= 0)
+        close(alarm_clock);
+    sleep_set = alarm_clock = -1;
     ofi = (struct ofi){0};
 }
 
 static bool ofi_poll(bool thorough)
 {
     if (thorough)
-        frames_flush_injected();
+        receipts_review();
     bool happened = false;
     for (int i = 0; i < ofi.rail_count; i++)
         happened |= frames_poll(&ofi.rails[i]);
@@ -87,6 +122,9 @@ static enum weft_result ofi_arm(int *descriptor)
 {
     enum weft_result result = WEFT_DONE;
     *descriptor = sleep_set;
+    long limit = ofi.unsettled ? REVIEW_MILLISECONDS : LONGEST_SLEEP_MILLISECONDS;
+    struct itimerspec once = {.it_value = {limit / 1000, limit % 1000 * 1000000}};
+    timerfd_settime(alarm_clock, 0, &once, NULL);
     for (int i = 0; i < ofi.rail_count; i++) {
         struct rail *rail = &ofi.rails[i];
         /* Nothing tells when a provider will take what it has refused. */
@@ -123,12 +161,12 @@ __attribute__((visibility("default"))) const struct weft_transport weft_transpor
     .disconnect = link_destroy,
     .reserve = frames_reserve,
     .commit = frames_commit,
-    .flush = frames_flush,
+    .flush = receipts_flush,
     .poll = ofi_poll,
     .arm = ofi_arm,
     .disarm = ofi_disarm,
-    .reg = remote_register,
     .dereg = remote_deregister,
     .get = remote_get,
     .put = remote_put,
+    .reg_for = remote_register,
 };

@@ -12,11 +12,14 @@
 enum {
     BUFFER_SIZE = 16384, /* the most that ofi_rxm sends without a handshake */
     SLAB_BUFFERS = 32,
+    REVIEW_MILLISECONDS = 100,
 };
 
 enum packet_type {
     PACKET_FRAME,
-    PACKET_MARK,    /* says nothing: it opens a connection, or follows frames to flush them */
+    PACKET_HELLO,   /* says nothing, but opens a connection */
+    PACKET_MARK,    /* holds a tally, and asks for a receipt */
+    PACKET_RECEIPT, /* holds the tally of a mark whose frames have all arrived */
     PACKET_GOODBYE, /* datagrams have no end of file */
 };
 
@@ -25,7 +28,14 @@ struct packet_head {
     uint64_t token; /* shows that the sender has the secret */
     uint64_t job;
     uint32_t rank;
-    uint8_t type, kind, header_size, unused;
+    uint8_t type, kind, header_size;
+    uint8_t parity; /* of a frame's round */
+};
+
+/* A mark ends a round of frames. The next round may overtake it, so the two are counted apart. */
+struct tally {
+    uint64_t round;
+    uint64_t frames; /* in all rounds of that parity so far */
 };
 
 struct link {
@@ -36,17 +46,26 @@ struct link {
     struct link *next; /* in its bucket */
 
     char remote_name[FI_NAME_MAX + 1];
-    fi_addr_t address;     /* FI_ADDR_NOTAVAIL until first use */
-    int sends;             /* that hold a buffer */
-    bool stalled;          /* the provider has refused one of them, so no other may be reserved */
-    int64_t refused_since; /* in milliseconds, if it is stalled and was never heard; else 0 */
-    bool used;             /* it has carried a frame */
-    bool dirty;            /* frames were sent since the last flush */
-    bool heard;            /* a packet has come from the peer */
-    bool ended;            /* the peer has said goodbye or is lost, so frames for it are dropped */
+    fi_addr_t address;   /* FI_ADDR_NOTAVAIL until first use */
+    int sends;           /* that hold a buffer */
+    int controls;        /* the marks and receipts among them */
+    bool stalled;        /* the provider has refused a send, so no frame may be reserved */
+    bool ended;          /* the peer has said goodbye or is lost, so frames for it are dropped */
+    bool heard;          /* a packet has come from the peer */
+    bool always_answers; /* the peer polls even while its program computes */
+
+    uint64_t round;                /* of the frames that are sent now */
+    uint64_t sent[2], received[2]; /* frames, by parity */
+    bool dirty;                    /* this round needs a mark */
+    bool unconfirmed;              /* the round before it has no receipt yet */
+    struct tally awaited;          /* the peer's latest mark */
+    bool owes_receipt;             /* for that mark */
+    int64_t marked_at;             /* milliseconds, like the next two */
+    int64_t silent_for;            /* while we wait for the peer */
+    int64_t missing_for;           /* while frames of `awaited` have not come */
 };
 
-enum operation_type { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_FLUSH, OPERATION_ACCESS };
+enum operation_type { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_CONTROL, OPERATION_ACCESS };
 
 struct operation {
     struct fi_context2 context; /* the provider's, from posting to completion */
@@ -92,6 +111,9 @@ extern struct ofi {
     int rail_count;
     struct link **buckets;
     size_t bucket_count;
+    int unfinished_sends;
+    bool unsettled;  /* some link may be waiting for its peer */
+    int64_t timeout; /* in milliseconds; 0 for none */
 } ofi;
 
 extern const struct weft_transport weft_transport;
@@ -111,6 +133,12 @@ bool cards_seem_present(void);
 
 /* Gives each rail its `info`. Only a `requested` transport takes a software provider. */
 bool cards_find(bool requested, char reason[WEFT_REASON_SIZE]);
+
+/* process.c: libfabric and its providers set variables, signal handlers and the affinity as they
+ * start. These note all that before, and put it back after. */
+
+bool process_save(void);
+void process_restore(void);
 
 /* rail.c: one card's resources. Errors are libfabric's negative numbers. */
 
@@ -146,14 +174,30 @@ void frames_connect(struct weft_endpoint *endpoint);
 enum weft_result frames_reserve(struct weft_endpoint *endpoint, size_t header_size, size_t size,
                                 struct weft_frame *frame);
 enum weft_result frames_commit(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints);
-bool frames_flush(void);
-void frames_flush_injected(void);
 bool frames_poll(struct rail *rail);
 void frames_say_goodbye(struct link *link);
 
+/* Sends a mark or a receipt, unless the link has too many under way. */
+bool frames_send_tally(struct link *link, enum packet_type type, struct tally tally);
+
+/* receipts.c: making sure that frames arrive, and giving up peers. */
+
+/* Has the peer asked soon whether all has arrived. */
+static inline void receipts_want(struct link *link)
+{
+    link->dirty = ofi.unsettled = true;
+}
+
+void receipts_take_mark(struct link *link, struct tally tally);
+void receipts_take_receipt(struct link *link, struct tally tally);
+bool receipts_flush(void);
+
+/* Only from a poll. */
+void receipts_review(void);
+
 /* remote.c: the program's memory. */
 
-struct weft_region *remote_register(uint32_t rail, void *start, size_t size, bool writable);
+struct weft_region *remote_register(uint32_t rail, void *start, size_t size, unsigned uses);
 void remote_deregister(struct weft_region *region);
 enum weft_result remote_get(struct weft_endpoint *endpoint, const struct weft_access *access,
                             struct weft_completion *completion);

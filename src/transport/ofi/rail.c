@@ -78,16 +78,23 @@ struct operation *operation_take(struct rail *rail, enum operation_type type)
     return operation;
 }
 
+/* Others, such as psm2 and psm3, give a descriptor that only their own polling makes readable. */
+static bool wakes_on_arrival(const char *provider)
+{
+    return strstr(provider, "ofi_rxm") || strcmp(provider, "tcp") == 0 ||
+           strcmp(provider, "net") == 0 || strcmp(provider, "cxi") == 0;
+}
+
 static int open_queue(struct rail *rail)
 {
     struct fi_cq_attr shape = {
         .size = SLAB_LIMIT * SLAB_BUFFERS, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-    if (fi_cq_open(rail->domain, &shape, &rail->queue, NULL) == 0) {
+    if (wakes_on_arrival(rail->info->fabric_attr->prov_name) &&
+        fi_cq_open(rail->domain, &shape, &rail->queue, NULL) == 0) {
         if (fi_control(&rail->queue->fid, FI_GETWAIT, &rail->wait_descriptor) == 0)
             return 0;
         fi_close(&rail->queue->fid);
     }
-    /* Some providers, such as efa and sockets, have nothing to sleep on. */
     rail->queue = NULL;
     rail->wait_descriptor = -1;
     shape.wait_obj = FI_WAIT_NONE;

@@ -16,10 +16,12 @@ struct region {
     struct fid_mr *handle;
 };
 
-struct weft_region *remote_register(uint32_t rail_index, void *start, size_t size, bool writable)
+struct weft_region *remote_register(uint32_t rail_index, void *start, size_t size, unsigned uses)
 {
     struct rail *rail = &ofi.rails[rail_index];
-    uint64_t access = FI_WRITE | FI_REMOTE_READ | (writable ? FI_READ | FI_REMOTE_WRITE : 0);
+    uint64_t access = (uses & WEFT_PUT_FROM ? FI_WRITE : 0) | (uses & WEFT_GET_INTO ? FI_READ : 0) |
+                      (uses & WEFT_PEERS_READ ? FI_REMOTE_READ : 0) |
+                      (uses & WEFT_PEERS_WRITE ? FI_REMOTE_WRITE : 0);
     struct region *region = malloc(sizeof *region);
     if (!region || rail_register(rail, start, size, access, &region->handle)) {
         free(region);
@@ -69,6 +71,7 @@ static enum weft_result start_access(struct link *link, bool writing,
         return WEFT_PENDING;
     operation_give(rail, operation);
     rail->refused = true;
+    receipts_want(link); /* a provider also refuses for ever if it cannot connect */
     return error == -FI_EAGAIN ? WEFT_AGAIN : WEFT_FAILED;
 }
 

@@ -1,0 +1,38 @@
+/* Usage: last_word [sender|receiver MILLISECONDS]
+ *
+ * Rank 0 sends rank 1 a short text, ends its session and exits, with no barrier. The named one
+ * first stays outside MPI: the receiver before any contact, the sender just before it sends. */
+#include "check.h"
+
+#include <mpi.h>
+#include <unistd.h>
+
+static void stay_away_if(bool chosen, const char *who, int count, char **arguments)
+{
+    if (chosen && count == 3 && strcmp(arguments[1], who) == 0)
+        usleep(1000 * (useconds_t)strtol(arguments[2], NULL, 10));
+}
+
+int main(int count, char **arguments)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    int rank;
+    char text[5] = "";
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Group_rank(group, &rank);
+    stay_away_if(rank == 1, "receiver", count, arguments);
+    MPI_Comm_create_from_group(group, "last", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&group);
+    stay_away_if(rank == 0, "sender", count, arguments);
+    if (rank == 0) {
+        MPI_Send("adieu", sizeof text, MPI_CHAR, 1, 0, comm);
+    } else {
+        MPI_Recv(text, sizeof text, MPI_CHAR, 0, 0, comm, MPI_STATUS_IGNORE);
+        printf("%.5s\n", text);
+    }
+    MPI_Comm_free(&comm);
+    return MPI_Session_finalize(&session);
+}
