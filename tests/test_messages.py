@@ -121,3 +121,94 @@ def test_running_out_of_descriptors_is_no_hang(weft):
 def test_error_of_a_freed_request_ends_the_job(weft):
     result = weft.mpiexec("-n", 1, weft.compile(FREED_AND_TRUNCATED), status=1)
     assert "has 8 bytes" in result.stderr
+
+
+ABSENT_RECEIVERS = """
+#include "messages.h"
+#include <sys/prctl.h>
+#include <unistd.h>
+int main(int argc, char **argv)
+{
+    enum { FIRST_ABSENT = 26 };
+    int word = 0, count = 0;
+    MPI_Request requests[FIRST_ABSENT];
+    join_ring(MPI_THREAD_SINGLE);
+    prctl(PR_SET_DUMPABLE, atoi(argv[argc - 1]));
+    if (rank >= FIRST_ABSENT) {
+        while (access("met", F_OK) != 0)
+            usleep(100000);
+        for (int sender = 2; sender < FIRST_ABSENT; sender++) {
+            MPI_Recv(&word, 1, MPI_INT, sender, 0, WORLD, MPI_STATUS_IGNORE);
+            CHECK_EQUAL(word, sender);
+        }
+    } else if (rank >= 2) {
+        for (int receiver = FIRST_ABSENT; receiver < size; receiver++)
+            MPI_Isend(&rank, 1, MPI_INT, receiver, 0, WORLD, &requests[count++]);
+        fputc('.', fopen("sent", "a"));
+        fflush(NULL);
+        while (access("met", F_OK) != 0)
+            usleep(100000);
+        MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+    } else {
+        FILE *sent = fopen("sent", "a");
+        while (fseek(sent, 0, SEEK_END) == 0 && ftell(sent) < FIRST_ABSENT - 2)
+            usleep(20000);
+        MPI_Sendrecv_replace(&word, 1, MPI_INT, 1 - rank, 0, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+        fclose(fopen("met", "w"));
+    }
+    return MPI_Finalize();
+}"""
+
+
+@pytest.mark.parametrize("dumpable", [1, 0])
+def test_first_contact_does_not_wait_for_other_ranks(weft, dumpable):
+    """Unread descriptors count against the user's limit. /proc hides those of the undumpable."""
+    program = weft.compile(ABSENT_RECEIVERS)
+    weft.mpiexec("-n", 50, program, dumpable, env={"WEFT_TRANSPORTS": "self,shm"})
+
+
+WINDOW_CHURN = """
+#include "messages.h"
+int main(void)
+{
+    join_ring(MPI_THREAD_SINGLE);
+    for (int i = 0; i < 100; i++) {
+        MPI_Win window;
+        char *base;
+        MPI_Win_allocate_shared(1 << 20, 1, MPI_INFO_NULL, WORLD, &base, &window);
+        MPI_Win_free(&window);
+    }
+    return MPI_Finalize();
+}"""
+
+
+def test_windows_come_and_go_under_a_file_size_limit(weft):
+    limited = ["prlimit", f"--fsize={64 << 20}", weft.compile(WINDOW_CHURN)]
+    weft.mpiexec("-n", 2, *limited, env={"WEFT_TRANSPORTS": "self,shm"})
+
+
+PRINTS_ITS_TRACER = """
+#include "messages.h"
+#include <stdarg.h>
+#include <sys/prctl.h>
+int prctl(int option, ...)
+{
+    va_list rest;
+    va_start(rest, option);
+    if (option == PR_SET_PTRACER)
+        printf("%d\\n", va_arg(rest, int));
+    va_end(rest);
+    return 0;
+}
+int main(void)
+{
+    join_ring(MPI_THREAD_SINGLE);
+    return MPI_Finalize();
+}"""
+
+
+def test_ranks_behind_wrappers_may_copy_from_each_other(weft):
+    """Yama admits the descendants of the named process, which must be both ranks' ancestor."""
+    wrapped = ["sh", "-c", 'echo $PPID; "$0"; true', weft.compile(PRINTS_ITS_TRACER)]
+    pids = weft.mpiexec("-n", 2, *wrapped, env={"WEFT_TRANSPORTS": "self,shm"}).stdout.split()
+    assert pids == 4 * pids[:1]

@@ -281,7 +281,8 @@ void ring_watch(const struct shm_endpoint *endpoint)
 }
 
 /* A sender may see its bit just before it is cleared, while its frame is not yet visible here. So a
- * dropped ring is looked at once more in the next sweep, and every ring before a sleep. */
+ * dropped ring is looked at once more in the next sweep. As the frame may be later still, every
+ * ring is looked at now and then, and before a sleep. */
 static bool sweep(struct shm_endpoint *endpoint, bool all, int *watched)
 {
     _Atomic uint64_t *word = &shm.mailbox->busy[endpoint->number / 64];

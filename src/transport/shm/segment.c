@@ -5,12 +5,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static uint64_t segment_size;
+/* A range of the file that is not in use. */
+struct hole {
+    struct hole *next;
+    uint64_t start, end;
+};
+
+static struct hole *holes;    /* rising, and no two adjacent */
+static uint64_t segment_size; /* never shrinks, since peers may still map what was released */
 
 static size_t whole_pages(size_t size)
 {
@@ -50,26 +58,76 @@ void *segment_map(int segment, uint64_t offset, size_t size)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* Adds `size` bytes, backs the first `backed` of them, and maps them all. */
-void *segment_extend(size_t size, size_t backed, uint64_t *offset)
+void segment_clear(uint64_t offset, size_t size)
+{
+    fallocate(shm.segment, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
+}
+
+/* The first hole that is long enough, or that can be made so by growing the file. */
+static struct hole **find_hole(size_t size)
+{
+    struct hole **at = &holes;
+    while (*at && (*at)->end - (*at)->start < size && (*at)->end != segment_size)
+        at = &(*at)->next;
+    return at;
+}
+
+static void remove_hole(struct hole **at)
+{
+    struct hole *hole = *at;
+    *at = hole->next;
+    free(hole);
+}
+
+static bool reach_to(uint64_t end)
 {
     struct rlimit limit;
-    uint64_t end = segment_size + whole_pages(size);
+    if (end <= segment_size)
+        return true;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) {
         errno = EFBIG; /* and not the signal that trying would bring */
-        return NULL;
+        return false;
     }
+    return ftruncate(shm.segment, (off_t)end) == 0;
+}
+
+/* Finds `size` zeroed bytes, backs the first `backed` of them, and maps them all. */
+void *segment_allocate(size_t size, size_t backed, uint64_t *offset)
+{
+    struct hole **hole = find_hole(whole_pages(size));
+    uint64_t start = *hole ? (*hole)->start : segment_size, end = start + whole_pages(size);
     /* Mapping comes first, as it refuses an absurd size at once. */
-    void *memory = segment_map(shm.segment, segment_size, size);
+    void *memory = segment_map(shm.segment, start, size);
     if (!memory)
         return NULL;
-    if (ftruncate(shm.segment, (off_t)end) != 0 || !segment_back(segment_size, backed)) {
+    if (!reach_to(end) || !segment_back(start, backed)) {
         munmap(memory, size);
         return NULL;
     }
-    *offset = segment_size;
-    segment_size = end;
+    if (*hole && ((*hole)->start = end) >= (*hole)->end)
+        remove_hole(hole);
+    segment_size = MAX(segment_size, end);
+    *offset = start;
     return memory;
+}
+
+/* No peer may write there any more. Without memory for the record, only the pages go back. */
+void segment_release(uint64_t offset, size_t size)
+{
+    uint64_t end = offset + whole_pages(size);
+    segment_clear(offset, end - offset);
+    struct hole **at = &holes;
+    while (*at && (*at)->end < offset)
+        at = &(*at)->next;
+    struct hole *hole = malloc(sizeof *hole);
+    if (!hole)
+        return;
+    for (; *at && (*at)->start <= end; remove_hole(at)) {
+        offset = MIN(offset, (*at)->start);
+        end = MAX(end, (*at)->end);
+    }
+    *hole = (struct hole){*at, offset, end};
+    *at = hole;
 }
 
 bool segment_create(void)
@@ -83,7 +141,7 @@ bool segment_create(void)
     if (shm.segment < 0)
         return false;
     uint64_t offset;
-    shm.mailbox = segment_extend(layout->base_size, sizeof(struct mailbox), &offset);
+    shm.mailbox = segment_allocate(layout->base_size, sizeof(struct mailbox), &offset);
     return shm.mailbox != NULL;
 }
 
@@ -93,6 +151,8 @@ void segment_destroy(void)
         munmap(shm.mailbox, shm.layout.base_size);
     close(shm.segment);
     segment_size = 0;
+    while (holes)
+        remove_hole(&holes);
 }
 
 void *shm_share(size_t size, uint64_t *token)
@@ -100,14 +160,13 @@ void *shm_share(size_t size, uint64_t *token)
     /* Backing more than the machine has would call the out-of-memory killer and not fail. */
     if (size / (size_t)getpagesize() >= (size_t)sysconf(_SC_PHYS_PAGES))
         return NULL;
-    return segment_extend(size, size, token);
+    return segment_allocate(size, size, token);
 }
 
 void shm_unshare(void *memory, size_t size, uint64_t token)
 {
     munmap(memory, size);
-    fallocate(shm.segment, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)token,
-              (off_t)whole_pages(size));
+    segment_release(token, size);
 }
 
 enum weft_result shm_attach(struct weft_endpoint *base, uint64_t token, size_t size, void **memory)

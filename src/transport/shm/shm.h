@@ -1,12 +1,13 @@
 /* The shared-memory transport.
  *
  * Each process has one segment, a memfd. It starts with the mailbox, shuttles and fragments, and
- * grows by one ring for each peer that the process has met. A sender writes in its own ring, so
+ * has one ring for each peer that the process has met. A sender writes in its own ring, so
  * sending needs nothing from the receiver, not even the first time. Two processes meet by handing
- * each other their segment over a Unix socket (contact.c). */
+ * each other their segment over a Unix socket (contact.h). */
 #pragma once
 
 #include "base/choice.h"
+#include "transport/shm/contact.h"
 #include "transport/shm/overlap.h"
 #include "transport/shm/shuttle.h"
 #include "transport/transport.h"
@@ -43,6 +44,7 @@ struct cell {
 struct ring {
     _Alignas(SEPARATE) _Atomic uint64_t consumed; /* cells; written by the receiver */
     _Atomic bool starved;                         /* the sender wants a wake-up when that rises */
+    _Atomic bool opened;                          /* the receiver has read the greeting */
     _Alignas(SEPARATE) struct cell cells[];
 };
 
@@ -52,14 +54,6 @@ struct mailbox {
     _Atomic uint32_t greetings; /* sent to this process by peers that had its segment */
     /* The rings to poll, by endpoint number. Senders set bits; the owner clears idle ones. */
     _Atomic uint64_t busy[SHM_PEER_LIMIT / 64];
-};
-
-/* Where a process's things are in its segment. */
-struct layout {
-    uint64_t base_size; /* the mailbox, the shuttles and the pools */
-    uint64_t ring_offset, ring_size;
-    uint32_t cell_shift; /* a ring has 2 to this power of cells */
-    uint32_t spare_size;
 };
 
 struct fragment {
@@ -88,8 +82,7 @@ struct shm_endpoint {
     uint64_t busy_bit;
     struct layout layout;
     int segment, doorbell;
-    pid_t pid;      /* 0 if it is not visible from here */
-    int exit_watch; /* a pidfd for a process of another job, whose death no launcher tells; or -1 */
+    pid_t pid; /* 0 if it is not visible from here */
 
     struct shuttles shuttles;
     struct overlap overlap;
@@ -102,6 +95,7 @@ struct shm_endpoint {
     uint64_t ring_offset, socket_id;
     struct weft_name name;
     const char *trouble; /* to report from the next poll */
+    struct shm_contact contact;
 };
 
 extern const struct weft_transport shm_transport;
@@ -111,9 +105,10 @@ extern struct shm_state {
     struct mailbox *mailbox; /* at the start of our segment */
     struct layout layout;    /* without a ring_offset */
     struct shm_endpoint **endpoints;
-    uint32_t endpoint_count;
+    uint32_t endpoint_count; /* one past the highest number in use */
     int segment, doorbell;
-    bool needs_care; /* some endpoint has trouble to report or a greeting to send */
+    int pipe_doorbell[2]; /* for bare greetings, since /proc cannot open an eventfd; or -1 */
+    bool needs_care;      /* some endpoint has trouble to report or a greeting to send */
 } shm;
 
 static inline size_t spare_offset(const struct layout *layout)
@@ -121,12 +116,27 @@ static inline size_t spare_offset(const struct layout *layout)
     return sizeof(struct ring) + (sizeof(struct cell) << layout->cell_shift);
 }
 
+static inline bool is_of_another_job(const struct weft_name *name)
+{
+    return name->job != shm.host->name.job;
+}
+
+/* shm.c */
+void endpoint_fail(struct shm_endpoint *endpoint, const char *reason);
+/* Lets others have the ring and the shuttles, which the peer must have stopped using. */
+void endpoint_release_memory(struct shm_endpoint *endpoint);
+void endpoint_free(struct shm_endpoint *endpoint);
+/* For a shortage of our own, of which the peer cannot be told: it would wait for ever. */
+COLD _Noreturn void shm_give_up(const char *task);
+
 /* segment.c. Failures leave errno. */
 bool segment_create(void);
 void segment_destroy(void);
 bool segment_back_in(int segment, uint64_t offset, size_t size);
 bool segment_back(uint64_t offset, size_t size);
-void *segment_extend(size_t size, size_t backed, uint64_t *offset);
+void segment_clear(uint64_t offset, size_t size);
+void *segment_allocate(size_t size, size_t backed, uint64_t *offset);
+void segment_release(uint64_t offset, size_t size);
 void *segment_map(int segment, uint64_t offset, size_t size);
 void *shm_share(size_t size, uint64_t *token);
 void shm_unshare(void *memory, size_t size, uint64_t token);
@@ -138,18 +148,6 @@ void fragments_stop(void);
 struct fragment *fragment_take(struct shm_endpoint *endpoint, size_t size);
 void fragment_prepare_next(size_t size);
 void fragments_reclaim(struct shm_endpoint *endpoint, uint64_t consumed);
-
-/* contact.c */
-bool contact_start(uint64_t *socket_id);
-void contact_stop(void);
-int contact_descriptor(void);
-void contact_greet(struct shm_endpoint *endpoint);
-void contact_forget(struct shm_endpoint *endpoint);
-bool contact_listen(void);
-void contact_listen_if_greeted(void);
-void endpoint_fail(struct shm_endpoint *endpoint, const char *reason);
-/* For a shortage of our own, of which the peer cannot be told: it would wait for ever. */
-COLD _Noreturn void shm_give_up(const char *task);
 
 /* ring.c */
 enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, size_t size,

@@ -3,24 +3,41 @@
 /* Short data is worth one shuttle to a peer, but not one for each message of a burst. */
 enum { SHORTEST_LONG_DATA = 4 * KIB };
 
-static uint32_t first_offset, next_offset;
+static uint32_t first_offset;
+static uint64_t in_use; /* a bit for each of this process's shuttles */
+
+_Static_assert(SHUTTLES_PER_PROCESS == 64, "one word holds a bit for each");
 
 size_t shuttles_lay_out(size_t offset)
 {
-    first_offset = next_offset = (uint32_t)offset;
+    first_offset = (uint32_t)offset;
+    in_use = 0;
     return offset + (size_t)SHUTTLES_PER_PROCESS * SHUTTLE_SIZE;
+}
+
+static uint32_t offset_of_first(uint64_t bits)
+{
+    return first_offset + (uint32_t)__builtin_ctzll(bits) * SHUTTLE_SIZE;
 }
 
 static NOINLINE uint32_t make(struct shuttles *shuttles)
 {
-    if (next_offset == first_offset + SHUTTLES_PER_PROCESS * SHUTTLE_SIZE ||
-        !segment_back(next_offset, SHORTEST_LONG_DATA)) {
+    uint64_t bit = ~in_use & (in_use + 1);
+    if (!bit || !segment_back(offset_of_first(bit), SHORTEST_LONG_DATA)) {
         shuttles->made = SHUTTLES_PER_PEER; /* so as not to try again */
         return 0;
     }
     shuttles->made++;
-    next_offset += SHUTTLE_SIZE;
-    return next_offset - SHUTTLE_SIZE;
+    shuttles->own |= bit;
+    in_use |= bit;
+    return offset_of_first(bit);
+}
+
+void shuttles_release(const struct shuttles *shuttles)
+{
+    for (uint64_t bits = shuttles->own; bits; bits &= bits - 1)
+        segment_clear(offset_of_first(bits), SHUTTLE_SIZE);
+    in_use &= ~shuttles->own;
 }
 
 static uint32_t offset_of(uint32_t name)
@@ -67,6 +84,7 @@ bool shuttle_is_sound(const struct shm_endpoint *endpoint, uint32_t name)
     uint32_t offset = offset_of(name);
     if (name & FOREIGN_SHUTTLE)
         return (uint64_t)offset + SHUTTLE_SIZE <= endpoint->layout.base_size;
-    return offset >= first_offset && offset < next_offset &&
+    uint32_t index = (offset - first_offset) / SHUTTLE_SIZE;
+    return index < SHUTTLES_PER_PROCESS && endpoint->shuttles.own >> index & 1 &&
            (offset - first_offset) % SHUTTLE_SIZE == 0;
 }

@@ -1,7 +1,8 @@
 /* Shuttles are fragments that stay with whoever has read them, to carry that side's next data back.
  * A CPU then writes to lines that it holds already, where a pooled fragment's lines must first be
  * taken back from their reader. That halves the traffic between the caches when data flows both
- * ways. A shuttle lies in the segment of the side that made it, and serves one pair for good. */
+ * ways. A shuttle lies in the segment of the side that made it, and serves one pair until they
+ * disconnect. */
 #pragma once
 
 #include "base/compiler.h"
@@ -22,6 +23,7 @@ enum {
 struct shuttles {
     uint32_t held, made;
     uint32_t names[2 * SHUTTLES_PER_PEER];
+    uint64_t own; /* a bit for each that this side has made, wherever it is now */
 };
 
 struct shm_endpoint;
@@ -31,6 +33,9 @@ size_t shuttles_lay_out(size_t offset);
 
 /* Gives the name of a shuttle for `size` bytes, or 0. */
 uint32_t shuttle_take(struct shm_endpoint *endpoint, size_t size);
+
+/* Lets other pairs have those that this side has made. */
+void shuttles_release(const struct shuttles *shuttles);
 
 char *shuttle_data(const struct shm_endpoint *endpoint, uint32_t name);
 
