@@ -15,6 +15,7 @@ from harness import unsupported
 from jobs import column, read_lines, script, wait_for_state
 
 ON_RANK_1 = '[ "$PMI_RANK" = 1 ] &&'
+DEFAULTS = {"WEFT_TRANSPORTS": None}
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_sections_make_one_job(weft, boot):
 
 @pytest.mark.plain
 def test_a_thousand_ranks_start_under_a_low_soft_limit(weft, boot):
-    command = 'ulimit -Sn 256; [ "$(ulimit -Hn)" -gt 4000 ] || exit 77; exec "$@"'
+    command = 'ulimit -Sn 256; [ "$(ulimit -Hn)" -gt 5100 ] || exit 77; exec "$@"'
     result = weft.run(
         "sh", "-c", command, "sh", weft.command("mpiexec"), "-n", 1000, boot, status=None
     )
@@ -117,8 +118,17 @@ def test_help_is_short(weft):
     assert 10 < len(weft.mpiexec("--help").stdout.splitlines()) < 25
 
 
+@pytest.mark.parametrize(
+    ("btl", "transports"),
+    [("^tcp", "^tcp"), ("^vader,tcp,openib", "^shm,tcp"), ("^openib", ""), ("sm,openib", "^tcp")],
+)
+def test_leaving_out_a_btl_keeps_rdma(weft, btl, transports):
+    result = weft.mpiexec("--mca", "btl", btl, "sh", "-c", "echo $WEFT_TRANSPORTS", env=DEFAULTS)
+    assert result.stdout == f"{transports}\n"
+
+
 def test_mca_settings_become_parameters_or_one_warning(weft):
-    words = "--mca btl ^tcp,openib --mca pml ob1 -mca osc rdma printenv WEFT_TRANSPORTS"
+    words = "--mca btl self,vader --mca pml ob1 -mca osc rdma printenv WEFT_TRANSPORTS"
     result = weft.mpiexec(*words.split())
     assert result.stdout == "self,shm\n"
     (warning,) = result.stderr.splitlines()
@@ -208,7 +218,9 @@ def test_a_finished_job_leaves_no_daemon_but_spares_other_children(weft):
     daemon = "setsid sh -c 'echo $$; exec sleep 99 >/dev/null' 2>/dev/null & "
     script(weft.scratch / "rank", f"({daemon}) | head -n 1")
     command = '"$0" ./rank > >(cat; echo spared)'
-    pid, last = weft.run("bash", "-c", command, weft.command("mpiexec")).stdout.split()
+    result = weft.run("bash", "-c", command, weft.command("mpiexec"), env={"WEFT_KILL_GRACE": 1})
+    pid, last = result.stdout.split()
+    assert f"killed sleep (process {pid})" in result.stderr
     assert last == "spared"
     wait_for_state([pid], "Z")
 
@@ -223,9 +235,8 @@ def test_lines_stay_whole_when_both_streams_share_a_pipe(weft):
     line = "{ printf $p; printf $p; printf $p; echo $p; } >&$((i % 2 + 1))"
     words = ["-n", 3, "sh", "-c", f"{piece}; for i in $(seq 20); do {line}; done"]
     expected = [digit * 20000 for digit in "012" for _ in range(20)]
-    # A busy machine may stall a rank in mid-line for so long that the line is rightly sent.
-    outputs = (weft.mpiexec(*words, stderr=subprocess.STDOUT).stdout for _ in range(5))
-    assert any(sorted(output.splitlines()) == expected for output in outputs)
+    result = weft.mpiexec(*words, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+    assert sorted(result.stdout.splitlines()) == expected
 
 
 def test_output_larger_than_any_buffer_arrives_unchanged(weft):
@@ -274,13 +285,13 @@ def test_a_full_disk_is_a_failure(weft):
         assert "No space left" in weft.mpiexec("echo", stdout=full, status=1).stderr
 
 
-def test_callers_without_the_secret_are_shut_out(weft, boot):
+def test_callers_that_make_no_sense_are_shut_out(weft, boot):
     rank = 'echo "$_WEFT_CONTACT"; read go; exec "$0"'
     with weft.start(weft.command("mpiexec"), "sh", "-c", rank, boot) as job:
         address = "\0weft-agent-" + job.stdout.readline()[:16]
-        wrong_proof = struct.pack("<IIiiI16s", 0, 20, 0, 0, 1, b"")
+        wrong_rank = struct.pack("<IIiiI", 0, 4, 7, 7, 2)
         callers = []
-        for text in [wrong_proof, b"GET /\r\n", *[b""] * 20]:
+        for text in [wrong_rank, b"GET /\r\n", *[b""] * 20]:
             callers.append(socket.socket(socket.AF_UNIX))
             callers[-1].connect(address)
             callers[-1].sendall(text)

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/log.h"
+#include "boot/buffering.h"
 #include "boot/contact.h"
 #include "boot/method.h"
 
@@ -63,7 +64,8 @@ static int join_launcher(void)
 {
     static const char *const sizes[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
                                         "MPIRUN_NPROCS"};
-    if (getenv("PMI_FD"))
+    const char *pmi = getenv("PMI_FD");
+    if (pmi && !contact_is_own_pmi(pmi))
         return start_with(&boot_pmi);
     if (getenv("PMIX_NAMESPACE"))
         return start_with(&boot_pmix);
@@ -82,6 +84,7 @@ int boot_start(void)
 {
     if (method)
         return 0;
+    buffering_by_line_in_python();
     TRY(join_launcher());
     if (!method)
         TRY(start_with(&boot_single));
@@ -152,15 +155,27 @@ bool boot_tell_finding(uint64_t key, const char *text)
     return method == &boot_own;
 }
 
-void boot_abort(int status)
+static _Noreturn void end_job(int status, bool deadlocked)
 {
     /* Only eight bits reach the parent, and a failure must not look like success. */
     status = status != 0 && (status & 0xff) == 0 ? 1 : status & 0xff;
     fflush(stdout);
     fflush(stderr);
-    if (method && method->abort)
+    if (deadlocked && method == &boot_own)
+        own_tell_deadlock();
+    else if (method && method->abort)
         method->abort(status);
     _exit(status);
+}
+
+void boot_abort(int status)
+{
+    end_job(status, false);
+}
+
+void boot_end_deadlocked(void)
+{
+    end_job(EXIT_FAILURE, true);
 }
 
 bool boot_send(int descriptor, const void *bytes, size_t size)

@@ -68,3 +68,6 @@ bool boot_tell_finding(uint64_t key, const char *text);
 
 /* Ends the whole job with this exit status. The reason has been printed. Works at any time. */
 _Noreturn void boot_abort(int status);
+
+/* The same with status 1 after the report of a deadlock, for which this rank is not to blame. */
+_Noreturn void boot_end_deadlocked(void);

@@ -10,12 +10,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-struct proof contact_proof(const struct contact *contact)
-{
-    uint64_t claim[] = {contact->agent, contact->job, contact->rank};
-    return proof_make(&contact->secret, claim, sizeof claim);
-}
-
 static socklen_t make_address(struct sockaddr_un *address, enum socket_name name, uint64_t number)
 {
     static const char *const prefixes[] = {

@@ -2,7 +2,7 @@
  * behind, and a name is free again as soon as its holder has gone. */
 #pragma once
 
-#include "base/proof.h"
+#include "base/compiler.h"
 
 #include <sys/socket.h>
 #include <sys/types.h>
@@ -13,10 +13,9 @@
 /* In a spawned job and its launcher: the name of the port at which the parents wait. */
 #define PARENT_VARIABLE "_WEFT_PARENT"
 
+/* Nothing here is secret, since scripts write their environment to logs. */
 struct contact {
     uint64_t agent; /* random; names the agent's sockets */
-    uint64_t job;
-    struct secret secret;
     int64_t rank;
 };
 
@@ -29,8 +28,14 @@ enum socket_name {
     SOCKET_PORT,   /* from MPI_Open_port */
 };
 
-/* What a rank shows its agent in place of the secret. */
-struct proof contact_proof(const struct contact *contact);
+/* Weft's agent writes the number in PMI_FD with a leading zero. That tells its socket, which is for
+ * other MPIs, from the socket of a launcher that runs inside the job. */
+#define OWN_PMI_FORMAT "0%d"
+
+static inline bool contact_is_own_pmi(const char *number)
+{
+    return number[0] == '0' && number[1] != '\0';
+}
 
 /* These return a close-on-exec socket, or -1 with errno set. `flags` is 0 or SOCK_NONBLOCK. */
 int contact_claim(enum socket_name name, uint64_t number, int flags);
@@ -40,6 +45,6 @@ int contact_connect(enum socket_name name, uint64_t number, int flags);
 struct ucred contact_peer(int descriptor);
 
 /* Has the kernel kill `owner` (a process, or minus a process group) when the agent goes, however it
- * goes, provided that somebody still holds the socket that is returned. The agent never accepts
- * the connection, so the only event that can raise its signal is the listener's closing. */
+ * goes, provided that somebody still holds the socket that is returned. The agent never writes to
+ * the connection, so the only event that can raise its signal is its closing. */
 int contact_tether(uint64_t agent, pid_t owner);

@@ -23,6 +23,7 @@ extern struct boot_state {
 extern const struct boot_method boot_own, boot_pmi, boot_pmix, boot_single;
 
 void own_tell_finding(uint64_t key, const char *text);
+void own_tell_deadlock(void);
 
 /* Waits for a socket as needed. False if its other end has gone. */
 bool boot_send(int descriptor, const void *bytes, size_t size);

@@ -148,6 +148,8 @@ static int receive_welcome(const struct contact *contact, size_t size)
     receive(&welcome, sizeof welcome);
     if (!is_sound(&welcome))
         return fail_on_answer();
+    boot_job.id = welcome.job;
+    boot_job.secret = welcome.secret;
     boot_job.size = welcome.size;
     boot_job.application = welcome.application;
     boot_job.universe_size = welcome.universe_size;
@@ -172,16 +174,21 @@ static int start(bool *taken)
     if (!text || !hex_decode(&contact, sizeof contact, text))
         return fail(WEFT_ERR_OTHER, "the variable " CONTACT_VARIABLE " is damaged; leave it as "
                                     "mpiexec set it, or unset it to run as a job of one");
-    boot_job =
-        (struct boot_job){.id = contact.job, .secret = contact.secret, .rank = (int)contact.rank};
+    boot_job = (struct boot_job){.rank = (int)contact.rank};
     boot_state.descriptor = contact_connect(SOCKET_AGENT, contact.agent, 0);
     if (boot_state.descriptor < 0)
         return fail(WEFT_ERR_OTHER,
                     "cannot reach the mpiexec that started rank %d (%m); keep ranks in its network "
                     "namespace, or unset " CONTACT_VARIABLE " to run as a job of one",
                     boot_job.rank);
+    /* Anybody can take the socket's name once the agent has gone. */
+    uid_t owner = contact_peer(boot_state.descriptor).uid;
+    if (owner != geteuid() && owner != 0)
+        return fail(WEFT_ERR_OTHER,
+                    "the mpiexec of rank %d belongs to another user; run both as the same user",
+                    boot_job.rank);
 
-    struct hello hello = {PROTOCOL_VERSION, contact_proof(&contact)};
+    struct hello hello = {PROTOCOL_VERSION};
     tell(MESSAGE_HELLO, boot_job.rank, &hello, sizeof hello);
     struct envelope answer;
     receive(&answer, sizeof answer);
@@ -249,6 +256,11 @@ void fate_report_unreachable(int rank)
 {
     if (boot_job.fault_tolerant && rank < boot_job.size && fate_of(rank) == FATE_ALIVE)
         tell(MESSAGE_UNREACHABLE, PARTY_LAUNCHER, &(int32_t){rank}, sizeof(int32_t));
+}
+
+void own_tell_deadlock(void)
+{
+    try_to_tell(MESSAGE_DEADLOCK, PARTY_LAUNCHER, NULL, 0);
 }
 
 static void abort_job(int status)

@@ -5,7 +5,7 @@
 
 #include "base/proof.h"
 
-enum { PROTOCOL_VERSION = 1, PROTOCOL_RANK_LIMIT = 1 << 20 };
+enum { PROTOCOL_VERSION = 2, PROTOCOL_RANK_LIMIT = 1 << 20 };
 
 /* Parties other than ranks, which go by their numbers. */
 enum { PARTY_LAUNCHER = -1, PARTY_AGENTS = -2 };
@@ -56,6 +56,12 @@ enum message_type {
     MESSAGE_EXPEL,       /* to that rank, whose agent kills it; int32_t: whom it has lost */
     MESSAGE_HOSTS_LOST,  /* from an agent; two int32_t: a range of hosts; then the reason */
     MESSAGE_DEPARTURES,  /* to the agents, and from them to their ranks: struct departure, ... */
+
+    MESSAGE_DEADLOCK, /* from a rank: as ABORT, after it has reported one */
+
+    /* Keys and values, each with its terminator; see cli/mpiexec/pmi_server.h. From an agent to the
+     * launcher, and from that to all agents before a barrier opens. */
+    MESSAGE_PMI_VALUES,
 };
 
 /* Leads every message. */
@@ -67,10 +73,11 @@ struct envelope {
 
 struct hello {
     uint32_t version;
-    struct proof proof;
 };
 
 struct welcome {
+    uint64_t job;
+    struct secret secret;
     int32_t size, application, universe_size, host_count, local_rank, local_size;
     int32_t crowded, fault_tolerant;
     int32_t first_cpu;     /* where an unbound rank should begin, or -1 */

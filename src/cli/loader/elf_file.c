@@ -45,8 +45,7 @@ bool elf_open(const char *path, struct elf_file *file)
 
     *file = (struct elf_file){bytes, status.st_size};
     const unsigned char *identity = header_of(file)->e_ident;
-    if (memcmp(identity, ELFMAG, SELFMAG) == 0 && identity[EI_CLASS] == ELFCLASS64 &&
-        find_segment(file, PT_DYNAMIC))
+    if (memcmp(identity, ELFMAG, SELFMAG) == 0 && identity[EI_CLASS] == ELFCLASS64)
         return true;
     elf_close(file);
     return false;
@@ -95,6 +94,27 @@ static struct elf_table find_table(const struct elf_file *file, uint32_t type, s
 struct elf_table elf_symbols(const struct elf_file *file)
 {
     return find_table(file, SHT_DYNSYM, sizeof(Elf64_Sym));
+}
+
+bool elf_is_dynamic(const struct elf_file *file)
+{
+    return find_segment(file, PT_DYNAMIC);
+}
+
+static bool table_defines(struct elf_table table, const char *name)
+{
+    const Elf64_Sym *symbols = table.entries;
+    for (size_t i = 0; i < table.count; i++)
+        if (symbols[i].st_shndx != SHN_UNDEF &&
+            strcmp(elf_string(&table, symbols[i].st_name), name) == 0)
+            return true;
+    return false;
+}
+
+bool elf_defines(const struct elf_file *file, const char *name)
+{
+    return table_defines(elf_symbols(file), name) ||
+           table_defines(find_table(file, SHT_SYMTAB, sizeof(Elf64_Sym)), name);
 }
 
 bool elf_is_copy(const struct elf_file *file, size_t symbol_index)

@@ -18,7 +18,7 @@ struct elf_table {
     size_t strings_size;
 };
 
-/* False if the path is not a readable, dynamically linked, 64-bit ELF file. */
+/* False if the path is not a readable, 64-bit ELF file. */
 bool elf_open(const char *path, struct elf_file *file);
 
 void elf_close(struct elf_file *file);
@@ -28,6 +28,11 @@ size_t elf_tls_size(const struct elf_file *file);
 
 /* Entries of type Elf64_Sym. */
 struct elf_table elf_symbols(const struct elf_file *file);
+
+bool elf_is_dynamic(const struct elf_file *file);
+
+/* Also sees symbols that are not exported, unless the file is stripped. */
+bool elf_defines(const struct elf_file *file, const char *name);
 
 /* Whether a symbol that the file defines is only its copy of a library's variable. */
 bool elf_is_copy(const struct elf_file *file, size_t symbol_index);

@@ -30,13 +30,28 @@ static void warn_of_missing(const char *program, const struct survey *survey)
              program, names, survey->missing_count > NAMED_SYMBOLS ? " and more" : "", program);
 }
 
-static int measure_tls(const char *program, const char *path, char *const *environment,
-                       size_t *tls_size)
+/* A library of stubs for serial runs has MPI_Init, but no profiling interface. */
+static enum kept_mpi find_kept_mpi(const struct survey *survey)
+{
+    for (size_t i = 0; !survey->abi && i < survey->file_count; i++) {
+        const struct elf_file *file = &survey->files[i].elf;
+        if (survey->files[i].is_found && elf_defines(file, "PMPI_Init"))
+            return elf_defines(file, "ompi_mpi_comm_world") || elf_defines(file, "ompi_mpi_finalize")
+                       ? KEPT_OPEN_MPI
+                       : KEPT_OTHER;
+    }
+    return KEPT_NONE;
+}
+
+static int examine(const char *program, const char *path, char *const *environment,
+                       size_t *tls_size, enum kept_mpi *kept)
 {
     struct survey survey;
     int error = survey_take(path, environment, &survey);
     if (!error && survey.missing_count > 0)
         warn_of_missing(program, &survey);
+    if (!error && kept)
+        *kept = find_kept_mpi(&survey);
     *tls_size = survey.tls_size + (survey.abi ? 0 : UNSEEN_PROGRAM_TLS);
     survey_free(&survey);
     return error;
@@ -57,7 +72,7 @@ static char *valgrind_setting(char *const *environment)
     return (size_t)length < sizeof text ? text : NULL;
 }
 
-int loader_prepare(const char *program, char ***environment)
+int loader_prepare(const char *program, char ***environment, enum kept_mpi *kept)
 {
     char path[PATH_MAX], library[PATH_MAX], audit[PATH_MAX];
     TRY(prefix_path("lib/" STANDARD_SONAME, library));
@@ -68,7 +83,7 @@ int loader_prepare(const char *program, char ***environment)
 
     size_t tls_size = UNSEEN_PROGRAM_TLS;
     if (is_found)
-        TRY(measure_tls(program, path, *environment, &tls_size));
+        TRY(examine(program, path, *environment, &tls_size, kept));
     TRY(audit_library_path(audit));
     return environment_with_audit(*environment, audit, tls_size, valgrind_setting(*environment),
                                   environment);

@@ -211,7 +211,8 @@ int survey_take(const char *program, char *const *environment, struct survey *su
         survey_free(survey);
         return 0;
     }
-    TRY(list_libraries(survey, program, environment));
+    if (elf_is_dynamic(&survey->files[0].elf))
+        TRY(list_libraries(survey, program, environment));
     return survey->abi ? find_missing_symbols(survey) : 0;
 }
 

@@ -14,7 +14,7 @@ struct surveyed_file {
 
 struct survey {
     struct surveyed_file *files; /* the program, then its libraries */
-    size_t file_count;           /* 0 for a script, or a statically linked program */
+    size_t file_count;           /* 0 for a script */
     const struct abi *abi;       /* NULL if no MPI library is among them */
     size_t tls_size;             /* the static thread-local storage of the libraries */
     size_t imported_count;       /* distinct MPI symbols that the files import */

@@ -12,6 +12,11 @@ void console_start(void);
 /* Takes a MESSAGE_STDOUT or MESSAGE_STDERR. */
 void console_write(const struct message *message);
 
+/* While a rank's line is unfinished, the others' output waits a moment for its end. These end that
+ * wait: if the line is this rank's, and in any case. */
+void console_rank_ended(int rank);
+void console_release(void);
+
 /* Writes what can be written now, and holds or releases the ranks' output. True if none is left. */
 bool console_flush(void);
 

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "boot/hex.h"
 #include "cli/loader/loader.h"
+#include "cli/mpiexec/process.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/service.h"
 
@@ -14,11 +15,14 @@
 /* What describes a host or a login to it, and so is not overwritten by the launcher's values. */
 static const char *const of_the_host[] = {"HOSTNAME=",        "HOST=",        "SSH_",
                                           "DISPLAY=",         "XAUTHORITY=",  "KRB5CCNAME=",
-                                          "XDG_RUNTIME_DIR=", "XDG_SESSION_", NULL};
+                                          "XDG_RUNTIME_DIR=", "XDG_SESSION_", "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=", "HIP_VISIBLE_DEVICES=", "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK=", NULL};
+
+/* An Open MPI up to version 4 that Weft cannot replace then fails, and is no job of one. */
+#define NO_OPEN_MPI_SINGLETON "OMPI_MCA_ess=^singleton"
 
 /* What a launcher around this one has set, and would make the ranks take for theirs. */
 static const char *const of_other_launchers[] = {
-    "PMI_FD=", "PMI_PORT=", "PMIX_NAMESPACE=", "SLURM_STEP_NUM_TASKS=", NULL};
+    "PMI_FD=", "PMI_PORT=", "PMIX_NAMESPACE=", "SLURM_STEP_NUM_TASKS=", NO_OPEN_MPI_SINGLETON, NULL};
 
 static bool is_among(const char *setting, const char *const prefixes[])
 {
@@ -48,23 +52,26 @@ static void add_launcher_variables(struct strings *environment)
 struct strings environment_of(const struct application *application)
 {
     struct strings environment = {0};
-    for (char **setting = environ; *setting; setting++)
+    /* On another host, these are the variables of the login. */
+    for (char **setting = environ; *setting && (application->inherits || job.host != 0); setting++)
         strings_add(&environment, *setting);
-    if (job.host != 0)
+    if (job.host != 0 && application->inherits)
         add_launcher_variables(&environment);
     for (int i = environment.count - 1; i >= 0; i--)
         if (is_among(environment.items[i], of_other_launchers))
             strings_remove(&environment, i);
+    if (job.options.size > 1)
+        strings_set_variable(&environment, NO_OPEN_MPI_SINGLETON);
     set_text(&environment, "PWD", application->directory);
     for (int i = 0; i < application->settings.count; i++)
         strings_set_variable(&environment, application->settings.items[i]);
     return environment;
 }
 
-bool environment_load_weft(struct strings *environment, const char *program)
+bool environment_load_weft(struct strings *environment, const char *program, enum kept_mpi *kept)
 {
     char **adjusted = environment->items;
-    int error = loader_prepare(program, &adjusted);
+    int error = loader_prepare(program, &adjusted, kept);
     if (error) {
         char detail[ERROR_DETAIL_SIZE];
         error_detail(error, detail);
@@ -96,6 +103,8 @@ void environment_name_rank(struct strings *environment, int rank, int local_rank
     char text[2 * sizeof contact + 1];
     hex_encode(text, &contact, sizeof contact);
     set_text(environment, CONTACT_VARIABLE, text);
+    snprintf(text, sizeof text, OWN_PMI_FORMAT, PROCESS_INHERITED);
+    set_text(environment, "PMI_FD", text);
     set_number(environment, rank, "OMPI_COMM_WORLD_RANK", "PMI_RANK");
     set_number(environment, job.options.size, "OMPI_COMM_WORLD_SIZE", "PMI_SIZE");
     set_number(environment, local_rank, "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID");

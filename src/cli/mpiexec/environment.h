@@ -1,6 +1,7 @@
 /* The environment in which a rank starts. */
 #pragma once
 
+#include "cli/loader/loader.h"
 #include "cli/mpiexec/job.h"
 
 /* For the application's ranks on this host. */
@@ -8,7 +9,7 @@ struct strings environment_of(const struct application *application);
 
 /* Makes a program that was built for another MPI load Weft. Reports a failure, and returns false.
  */
-bool environment_load_weft(struct strings *environment, const char *program);
+bool environment_load_weft(struct strings *environment, const char *program, enum kept_mpi *kept);
 
 /* Sets the variables that differ from rank to rank. */
 void environment_name_rank(struct strings *environment, int rank, int local_rank, int local_size);

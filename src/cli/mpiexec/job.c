@@ -12,6 +12,15 @@ int job_application_of(int rank)
     return number;
 }
 
+int job_first_host_with_ranks(void)
+{
+    static int first = -1;
+    for (int rank = 0; first < 0 && rank < job.options.size; rank++)
+        if (job.host_of[rank] == 0)
+            first = 0;
+    return first = first < 0 ? 1 : first;
+}
+
 static void put_number(struct buffer *body, int32_t number)
 {
     buffer_append(body, &number, sizeof number);
@@ -29,10 +38,21 @@ static void put_strings(struct buffer *body, const struct strings *list)
         put_text(body, list->items[i]);
 }
 
+static bool is_environment_needed(int host, int hosts_end)
+{
+    const int32_t *next = job.host_of;
+    for (int i = 0; i < job.application_count; i++)
+        for (int k = 0; k < job.applications[i].size; k++, next++)
+            if (job.applications[i].inherits && *next >= host && *next < hosts_end)
+                return true;
+    return false;
+}
+
 void job_encode(struct buffer *body, int host, int hosts_end)
 {
     buffer_append(body, &job.options, sizeof job.options);
-    put_strings(body, &job.environment);
+    put_strings(body,
+ is_environment_needed(host, hosts_end) ? &job.environment : &(struct strings){0});
     put_strings(body, &job.hosts);
     put_strings(body, &job.remote_shell);
     put_text(body, job.agent_path);
@@ -41,6 +61,7 @@ void job_encode(struct buffer *body, int host, int hosts_end)
     put_number(body, job.application_count);
     for (int i = 0; i < job.application_count; i++) {
         put_number(body, job.applications[i].size);
+        put_number(body, job.applications[i].inherits);
         put_strings(body, &job.applications[i].arguments);
         put_strings(body, &job.applications[i].settings);
         put_text(body, job.applications[i].directory);
@@ -96,6 +117,7 @@ static void take_applications(struct reader *reader)
         struct application *application = &job.applications[i];
         application->size = take_number(reader, 1, unassigned);
         unassigned -= application->size;
+        application->inherits = take_number(reader, 0, 1);
         take_strings(reader, &application->arguments, 1);
         take_strings(reader, &application->settings, 0);
         application->directory = text_format("%s", take_text(reader));

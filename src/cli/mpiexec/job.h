@@ -9,6 +9,7 @@ enum binding { BIND_AUTO, BIND_NONE, BIND_THREAD, BIND_CORE, BIND_CACHE, BIND_NU
 /* One of the programs of "a : b". Its ranks follow those of the one before. */
 struct application {
     int size;
+    bool inherits; /* the job's environment, which -envlist and its kin withhold */
     struct strings arguments;
     struct strings settings; /* NAME=value, on top of the job's environment */
     char *directory;
@@ -22,6 +23,8 @@ struct job_options {
     int32_t scatter; /* bound ranks are spaced out, not packed */
     int32_t redirect_libraries;
     int32_t fan_out, host_timeout;
+    int32_t kill_grace, filter_time;
+    int32_t answerable; /* somebody could answer a prompt on the launcher's standard input */
     int32_t terminal; /* the launcher's standard output is one */
     int32_t verbose;
     int32_t fault_tolerant;
@@ -43,6 +46,9 @@ extern struct job {
 } job;
 
 int job_application_of(int rank);
+
+/* Ranks count only the hosts that have some, which the launcher's need not. */
+int job_first_host_with_ranks(void);
 
 static inline const char *job_host_name_of(int rank)
 {

@@ -9,6 +9,7 @@
 #include "cli/mpiexec/input.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/losses.h"
+#include "cli/mpiexec/pmi_store.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/route.h"
 
@@ -25,7 +26,7 @@ enum { NOBODY = -1 };
 enum { REPEAT_AFTER = 250 * MILLISECOND };
 
 static int exit_status;
-static int time_limit, grace;
+static int time_limit;
 static bool failed;        /* the exit status is settled, and its reason has been given */
 static bool ending;        /* the ranks have been told to stop */
 static bool impatient;     /* the user wants an end, even if output is lost */
@@ -54,7 +55,7 @@ static void end_job(int signal_number)
     if (ending)
         return;
     ending = true;
-    timer_start(&grace_timer, (int64_t)grace * SECOND);
+    timer_start(&grace_timer, (int64_t)job.options.kill_grace * SECOND);
     route_to_agents(MESSAGE_STOP, signal_number);
 }
 
@@ -110,6 +111,7 @@ static void open_barrier_if_full(void)
         return;
     in_barrier = 0;
     memset(entrants(), 0, job.options.size * sizeof(bool));
+    pmi_store_spread();
     route_send(MESSAGE_BARRIER_PASSED, PARTY_LAUNCHER, PARTY_AGENTS, NULL, 0);
 }
 
@@ -186,7 +188,13 @@ static bool take_news_of_rank(const struct message *message)
         if (first_to_vanish == NOBODY && !job.options.fault_tolerant)
             first_to_vanish = rank;
     } else if (message->type == MESSAGE_ENDED && message_read(message, &how, sizeof how)) {
+        console_rank_ended(rank);
         rank_ended(rank, how);
+    } else if (message->type == MESSAGE_PMI_VALUES) {
+        pmi_store_collect(message);
+    } else if (message->type == MESSAGE_DEADLOCK) {
+        if (!follows_a_death(rank))
+            report_failure(EXIT_FAILURE, "ending the job because of the deadlock above");
     } else if (message->type == MESSAGE_ABORT && message_read(message, &status, sizeof status)) {
         if (!follows_a_death(rank))
             report_failure(status, "rank %d on %s aborted the job with status %d", rank,
@@ -231,7 +239,7 @@ static void interrupt(int number)
         interruption = number;
         interrupted_at = clock_now();
         report("got SIG%s, and passed it on; ranks that still run in %d s will be killed",
-               sigabbrev_np(number), grace);
+               sigabbrev_np(number), job.options.kill_grace);
         census_take_last();
         end_job(number);
     } else if (clock_now() - interrupted_at > REPEAT_AFTER) {
@@ -261,14 +269,13 @@ static void time_is_up(struct timer *timer)
                    time_limit);
 }
 
-int launcher_run(int time_limit_seconds, int grace_seconds)
+int launcher_run(int time_limit_seconds)
 {
     static struct timer time_limit_timer = {.expired = time_is_up};
     bool spawned = getenv(PARENT_VARIABLE);
     if (spawned)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     time_limit = time_limit_seconds;
-    grace = grace_seconds;
     if (time_limit > 0)
         timer_start(&time_limit_timer, (int64_t)time_limit * SECOND);
     console_start();
@@ -276,6 +283,7 @@ int launcher_run(int time_limit_seconds, int grace_seconds)
     census_open();
     for (console_flush(); !agent_done(); console_flush())
         loop_turn();
+    console_release();
     census_close();
     agent_finish();
     if (findings_conclude() && exit_status == 0)

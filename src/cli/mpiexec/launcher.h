@@ -5,7 +5,7 @@
 #include "cli/mpiexec/link.h"
 
 /* Runs `job` to its end, and returns the exit status. A time limit of 0 is none. */
-int launcher_run(int time_limit_seconds, int grace_seconds);
+int launcher_run(int time_limit_seconds);
 
 /* Takes a message for PARTY_LAUNCHER. False if it makes no sense. */
 bool launcher_receive(const struct message *message);

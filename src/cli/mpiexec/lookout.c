@@ -28,9 +28,7 @@ static void take_up(const struct rank *rank, struct subject *subject)
         subject->state = is_early ? RANK_NOT_STARTED : RANK_ENDED;
         return;
     }
-    /* The MPI program may be a descendant of the process that was started. */
-    pid_t program = contact_peer(rank->link.reader.descriptor).pid;
-    enum onlooker_start start = onlooker_start(&subject->onlooker, program);
+    enum onlooker_start start = onlooker_start(&subject->onlooker, rank->program);
     subject->is_watched = start == ONLOOKER_READY;
     subject->state = start == ONLOOKER_NO_BEACON ? RANK_STARTING : RANK_UNKNOWN;
 }

@@ -18,5 +18,5 @@ int main(int argc, char **argv)
     refuse_on(parameters_load(false));
     plan_job(&options);
     console_tags_lines = options.tag_output;
-    return launcher_run(options.time_limit, (int)parameters.kill_grace);
+    return launcher_run(options.time_limit);
 }

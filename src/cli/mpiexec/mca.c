@@ -24,22 +24,32 @@ static bool lists(const struct strings *names, const char *name)
     return false;
 }
 
-/* "tcp,self" names what to use, and "^tcp" what to leave out. */
+/* "tcp,self" names what to use, and "^tcp" what to leave out. Open MPI reaches RDMA cards by other
+ * means than its btl too, so only a list that has none of theirs turns Weft's transport for them off.
+ */
 static void take_transports(struct options *options, const char *value)
 {
     bool excluding = *value == '^';
     struct strings names = {0};
     strings_add_split(&names, value + excluding, ", ");
-    bool shm = lists(&names, "sm") || lists(&names, "vader") || lists(&names, "shm");
+    bool shm = lists(&names, "sm") || lists(&names, "vader") || lists(&names, "shm") ||
+               (!excluding && lists(&names, "smcuda"));
     bool tcp = lists(&names, "tcp"), ofi = lists(&names, "ofi");
-    if (shm || tcp || (!excluding && (ofi || (names.count == 1 && lists(&names, "self"))))) {
-        char *list = text_format("self%s%s%s", shm != excluding ? ",shm" : "",
-                                 tcp != excluding ? ",tcp" : "", ofi && !excluding ? ",ofi" : "");
-        options_set_parameter(options, "transports", list, "--mca btl");
-        free(list);
-    } else if (!excluding) {
+    bool rdma = lists(&names, "openib") || lists(&names, "uct") || lists(&names, "usnic");
+    char *list = NULL;
+    if (excluding || rdma) {
+        bool no_shm = shm == excluding, no_tcp = tcp == excluding;
+        if (no_shm || no_tcp)
+            list = text_format("^%s%s%s", no_shm ? "shm" : "", no_shm && no_tcp ? "," : "",
+                               no_tcp ? "tcp" : "");
+    } else if (shm || tcp || ofi || (names.count == 1 && lists(&names, "self"))) {
+        list = text_format("self%s%s%s", shm ? ",shm" : "", tcp ? ",tcp" : "", ofi ? ",ofi" : "");
+    } else {
         ignore("btl");
     }
+    if (list)
+        options_set_parameter(options, "transports", list, "--mca btl");
+    free(list);
     strings_clear(&names);
 }
 

@@ -108,13 +108,14 @@ static void take_directory(const struct use *use)
     use->section->directory = use->values[0];
 }
 
-/* Either "NAME" and "VALUE", or "NAME=VALUE" alone. A name alone needs nothing done, since the
- * ranks get all of the launcher's variables. */
+/* Either "NAME" and "VALUE", or "NAME=VALUE" alone. A name alone takes the launcher's value. */
 static void add_setting(struct strings *settings, const struct use *use)
 {
     const char *name = use->values[0], *value = use->values[1];
     if (!*name || *name == '=')
         refuse("%s needs the name of a variable, as in %s NAME=value", use->name, use->name);
+    if (!value && !strchr(name, '='))
+        value = getenv(name);
     char *setting = text_format("%s%s%s", name, value ? "=" : "", value ? value : "");
     if (strchr(setting, '='))
         strings_set_variable(settings, setting);
@@ -134,6 +135,17 @@ static void take_section_variable(const struct use *use)
 static void take_exported_variable(const struct use *use)
 {
     add_setting(is_after_colon(use) ? &use->section->settings : &use->options->settings, use);
+}
+
+/* -envall, -envnone and -envlist are for one program, and with a leading g for all. */
+static void take_inheritance(const struct use *use)
+{
+    const char *name = use->name + strspn(use->name, "-");
+    struct inheritance *choice =
+        *name == 'g' ? &use->options->inheritance : &use->section->inheritance;
+    choice->kind = strstr(name, "envall") ? INHERIT_ALL : INHERIT_LISTED;
+    if (use->values[0])
+        strings_add_split(&choice->names, use->values[0], ", ");
 }
 
 void options_set_parameter(struct options *options, const char *name, const char *value,
@@ -324,8 +336,8 @@ static const struct option {
     {{"help", "h"}, 0, take_help},
     {{"version", "V"}, 0, take_version},
     {{"oversubscribe", "allow-run-as-root", "use-hwthread-cpus"}, 0, NULL},
-    {{"genvall", "envall"}, 0, NULL},
-    {{"genvlist", "envlist"}, 1, NULL},
+    {{"genvall", "envall", "genvnone", "envnone"}, 0, take_inheritance},
+    {{"genvlist", "envlist"}, 1, take_inheritance},
 };
 
 static const struct option *find_option(const char *typed)

@@ -4,11 +4,18 @@
 #include "cli/mpiexec/hosts.h"
 #include "cli/mpiexec/job.h"
 
+/* Which of the launcher's variables a program gets. */
+struct inheritance {
+    enum { INHERIT_UNSAID, INHERIT_ALL, INHERIT_LISTED } kind;
+    struct strings names;
+};
+
 /* What stands between two colons. */
 struct section {
     int size;           /* 0 if not given */
     int argument_count; /* this many words are the program and its arguments, even colons */
     struct strings arguments, settings;
+    struct inheritance inheritance;
     const char *directory;
     struct host_list hosts;
 };
@@ -18,6 +25,7 @@ struct options {
     int section_count;
     struct strings settings; /* NAME=value, for all ranks */
     struct host_list hosts;  /* for the sections that name none */
+    struct inheritance inheritance; /* likewise */
     int ranks_per_host;      /* 0 if not given */
     bool round_robin, scatter, tag_output, verbose;
     enum binding binding;

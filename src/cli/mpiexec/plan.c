@@ -5,12 +5,13 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* --unbuffered lets the agent's messages through, which are not lines. */
 #define SRUN                                                                                       \
     "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --mpi=none "                  \
-    "--unbuffered --quiet --export=ALL --job-name=weft --nodelist"
+    "--unbuffered --quiet --job-name=weft"
 
 static int position_among(const struct strings *names, const char *name)
 {
@@ -166,6 +167,20 @@ static char *absolute_directory(const char *given)
     return joined;
 }
 
+/* Weft's own variables are parameters of the job, which no list withholds. */
+static void add_listed_variables(struct strings *settings, const struct strings *names)
+{
+    for (char **setting = environ; *setting; setting++) {
+        char *name = text_format("%.*s", (int)strcspn(*setting, "="), *setting);
+        bool listed = text_starts_with(name, "WEFT_") || text_starts_with(name, "_WEFT_");
+        for (int i = 0; i < names->count; i++)
+            listed |= strcmp(names->items[i], name) == 0;
+        if (listed)
+            strings_add(settings, *setting);
+        free(name);
+    }
+}
+
 static void describe_applications(const struct options *options)
 {
     job.application_count = options->section_count;
@@ -176,11 +191,26 @@ static void describe_applications(const struct options *options)
         application->size = section->size;
         application->arguments = section->arguments;
         application->directory = absolute_directory(section->directory);
+        const struct inheritance *inheritance =
+            section->inheritance.kind ? &section->inheritance : &options->inheritance;
+        application->inherits = inheritance->kind != INHERIT_LISTED;
+        if (!application->inherits)
+            add_listed_variables(&application->settings, &inheritance->names);
         for (int j = 0; j < options->settings.count; j++)
-            strings_add(&application->settings, options->settings.items[j]);
+            strings_set_variable(&application->settings, options->settings.items[j]);
         for (int j = 0; j < section->settings.count; j++)
             strings_set_variable(&application->settings, section->settings.items[j]);
     }
+}
+
+/* srun would itself carry every variable to each host. */
+static void finish_srun_command(void)
+{
+    bool all = true;
+    for (int i = 0; i < job.application_count; i++)
+        all &= job.applications[i].inherits;
+    strings_add(&job.remote_shell, all ? "--export=ALL" : "--export=NONE");
+    strings_add(&job.remote_shell, "--nodelist");
 }
 
 static void describe_agents(void)
@@ -198,8 +228,17 @@ static void describe_agents(void)
     job.options.host_timeout = (int32_t)parameters.host_timeout;
     job.options.redirect_libraries = parameters.redirect_libraries;
     strings_add_split(&job.remote_shell, job.options.slurm ? SRUN : parameters.ssh, " \t");
+    if (job.options.slurm)
+        finish_srun_command();
     if (job.remote_shell.count == 0)
         refuse("the parameter ssh is empty; give the command that reaches another host");
+}
+
+static bool is_answerable(void)
+{
+    struct stat input;
+    return isatty(STDIN_FILENO) || (fstat(STDIN_FILENO, &input) == 0 &&
+                                    (S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode)));
 }
 
 void plan_job(struct options *options)
@@ -209,7 +248,10 @@ void plan_job(struct options *options)
                                        .cores_per_rank = options->cores_per_rank,
                                        .scatter = options->scatter,
                                        .fault_tolerant = parameters.fault_tolerance,
-                                       .terminal = isatty(STDOUT_FILENO),
+                                       .kill_grace = (int32_t)parameters.kill_grace,
+.filter_time = (int32_t)parameters.filter_time,
+.answerable = is_answerable(),
+.terminal = isatty(STDOUT_FILENO),
                                        .verbose = options->verbose || parameters.verbose};
     refuse_on(random_fill(&job.options.id, sizeof job.options.id));
     refuse_on(random_fill(&job.options.secret, sizeof job.options.secret));

@@ -15,9 +15,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Above the descriptors that scripts name. */
-enum { LOWEST_TETHER = 20 };
-
 static sigset_t original_mask;
 static struct rlimit original_limit;
 
@@ -112,9 +109,12 @@ static void become(const struct process_plan *plan, pid_t parent)
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         if (dup2(plan->streams[stream], stream) < 0)
             return;
+    if (plan->inherited > 0 && (dup2(plan->inherited, PROCESS_INHERITED) < 0 ||
+                                fcntl(PROCESS_INHERITED, F_SETFD, 0) != 0))
+        return;
     int tether = plan->tether ? contact_tether(plan->tether, -getpid()) : -1;
     if (tether >= 0)
-        fcntl(tether, F_DUPFD, LOWEST_TETHER);
+        fcntl(tether, F_DUPFD, PROCESS_INHERITED + 1);
     if (plan->cpus)
         sched_setaffinity(0, sizeof *plan->cpus, plan->cpus);
     setrlimit(RLIMIT_NOFILE, &original_limit);
@@ -164,50 +164,3 @@ int process_exit_status(int wait_status)
                                     : WEXITSTATUS(wait_status);
 }
 
-/* Splits a file of /proc at a delimiter. Frees the path. */
-static struct strings read_fields(char *path, int delimiter)
-{
-    struct strings fields = {0};
-    FILE *file = fopen(path, "re");
-    char *field = NULL;
-    for (size_t room = 0; file && getdelim(&field, &room, delimiter, file) > 0;)
-        strings_add(&fields, field);
-    if (file)
-        fclose(file);
-    free(field);
-    free(path);
-    return fields;
-}
-
-static bool is_marked(pid_t process, const char *marker)
-{
-    struct strings variables = read_fields(text_format("/proc/%d/environ", process), '\0');
-    bool marked = false;
-    for (int i = 0; i < variables.count; i++)
-        marked |= text_starts_with(variables.items[i], marker);
-    strings_clear(&variables);
-    return marked;
-}
-
-static bool has_children(void)
-{
-    pid_t ended;
-    while ((ended = waitpid(-1, NULL, WNOHANG)) > 0)
-        continue;
-    return ended == 0;
-}
-
-/* As a subreaper, this process inherits the children of each one that it kills. */
-void process_sweep(const char *marker)
-{
-    for (bool killed = true; killed && has_children();) {
-        killed = false;
-        struct strings children = read_fields(text_format("/proc/thread-self/children"), ' ');
-        for (int i = 0; i < children.count; i++) {
-            pid_t child = (pid_t)strtol(children.items[i], NULL, 10);
-            if (child > 0 && is_marked(child, marker) && kill(child, SIGKILL) == 0)
-                killed |= waitpid(child, NULL, 0) == child;
-        }
-        strings_clear(&children);
-    }
-}

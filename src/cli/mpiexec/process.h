@@ -6,11 +6,15 @@
 #include <sched.h>
 #include <sys/types.h>
 
+/* Above the descriptors that scripts name. */
+enum { PROCESS_INHERITED = 20 };
+
 struct process_plan {
     const char *path;
     char **arguments, **environment;
     const char *directory; /* NULL to stay */
     int streams[3];        /* become its standard ones */
+    int inherited;         /* becomes its descriptor PROCESS_INHERITED, unless it is 0 */
     const cpu_set_t *cpus; /* NULL to leave it unbound */
     uint64_t tether;       /* the agent to tether its process group to, or 0 */
     int orphan_signal;     /* what it gets if this process dies */
@@ -36,7 +40,3 @@ const char *process_describe(int wait_status);
 
 /* As a shell would give it. */
 int process_exit_status(int wait_status);
-
-/* Kills the descendants that have a variable that starts with `marker`, and waits for them. Others
- * are not the job's: a shell makes the tee of "mpiexec > >(tee log)" a child of mpiexec. */
-void process_sweep(const char *marker);

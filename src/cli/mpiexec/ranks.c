@@ -5,19 +5,23 @@
 #include "cli/mpiexec/environment.h"
 #include "cli/mpiexec/input.h"
 #include "cli/mpiexec/job.h"
+#include "cli/mpiexec/leftovers.h"
+#include "cli/mpiexec/pmi_server.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/service.h"
+#include "cli/mpiexec/tether.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { DESCRIPTORS_PER_RANK = 3, SPARE_DESCRIPTORS = 32 };
+enum { DESCRIPTORS_PER_RANK = 5, SPARE_DESCRIPTORS = 32 };
 
 /* How long a wrapper gets to follow its MPI program, and a rank's children to finish writing. */
 enum { WRAPPER_GRACE = SECOND, OUTPUT_GRACE = SECOND };
@@ -26,7 +30,7 @@ static void close_output(struct timer *timer);
 
 struct ranks ranks;
 static int running;
-static bool stopping;
+static bool stopping, awaits_leftovers;
 static struct timer output_deadline = {.expired = close_output};
 
 static const char *host_name(void)
@@ -58,6 +62,11 @@ static void report_ending(struct rank *rank, int wait_status)
     if (rank->reported)
         return;
     rank->reported = true;
+    if (rank->pmi.is_expected && rank->phase == PHASE_OUTSIDE && wait_status == 0 && !stopping)
+        report_failure(EXIT_FAILURE,
+                       "rank %d on %s has an MPI of its own, which never joined this job, so it ran "
+                       "alone; start it with that MPI's launcher, or link it to a shared libmpi",
+                       rank->number, host_name());
     struct ending ending = {wait_status, rank->phase};
     route_send(MESSAGE_ENDED, rank->number, PARTY_LAUNCHER, &ending, sizeof ending);
 }
@@ -74,6 +83,14 @@ void rank_vanished(struct rank *rank)
     route_send(MESSAGE_VANISHED, rank->number, PARTY_LAUNCHER, NULL, 0);
     rank->vanished.expired = wrapper_stayed;
     timer_start(&rank->vanished, WRAPPER_GRACE);
+}
+
+void rank_refuse_second_program(const struct rank *rank)
+{
+    report_failure(EXIT_FAILURE,
+                   "rank %d on %s runs two MPI programs at once, and only one can be that rank; "
+                   "run them one after the other, or give one an mpiexec of its own",
+                   rank->number, host_name());
 }
 
 static void list_ranks(void)
@@ -94,6 +111,8 @@ static void list_ranks(void)
 struct program {
     const struct application *application;
     char *path;
+    enum kept_mpi kept_mpi;
+    bool wants_terminal;
     struct strings environment;
 };
 
@@ -102,6 +121,19 @@ static void program_clear(struct program *program)
     free(program->path);
     strings_clear(&program->environment);
     *program = (struct program){0};
+}
+
+/* Python buffers in blocks what is no terminal, and may load the library late or never. */
+static bool is_python(const char *path)
+{
+    char start[128] = "";
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file >= 0 && read(file, start, sizeof start - 1) > 0)
+        start[strcspn(start, "\n")] = '\0';
+    if (file >= 0)
+        close(file);
+    return text_starts_with(start, "#!") ? strstr(start, "python") != NULL
+                                         : text_starts_with(basename(path), "python");
 }
 
 static bool program_prepare(struct program *program, const struct application *application)
@@ -121,7 +153,7 @@ static bool program_prepare(struct program *program, const struct application *a
     }
     program->environment = environment_of(application);
     const char *search_path = environment_get(program->environment.items, "PATH");
-    program->path = process_find(name, search_path, application->directory);
+    program->path = process_find(name, search_path ? search_path : getenv("PATH"), application->directory);
     if (!program->path) {
         report_failure(
             STATUS_NOT_FOUND,
@@ -129,7 +161,16 @@ static bool program_prepare(struct program *program, const struct application *a
             host_name(), application->directory);
         return false;
     }
-    return environment_load_weft(&program->environment, program->path);
+    program->wants_terminal = job.options.terminal || is_python(program->path);
+    if (!environment_load_weft(&program->environment, program->path, &program->kept_mpi))
+        return false;
+    bool would_run_alone = program->kept_mpi == KEPT_OPEN_MPI && job.options.size > 1;
+    if (would_run_alone)
+        report_failure(STATUS_CANNOT_RUN,
+                       "%s on %s has an Open MPI of its own, so each rank would run alone; start "
+                       "it with that Open MPI's mpirun, or link it to libmpi.so.40",
+                       name, host_name());
+    return !would_run_alone;
 }
 
 static bool start_rank(struct rank *rank, struct program *program)
@@ -147,8 +188,9 @@ static bool start_rank(struct rank *rank, struct program *program)
     int *streams = plan.streams;
     pid_t process = -1;
     if ((streams[0] = rank->number ? open("/dev/null", O_RDONLY | O_CLOEXEC) : input_open()) >= 0 &&
-        (streams[1] = stream_open(&rank->output, job.options.terminal)) >= 0 &&
-        (streams[2] = stream_open(&rank->errors, false)) >= 0)
+        (streams[1] = stream_open(&rank->output, program->wants_terminal)) >= 0 &&
+        (streams[2] = stream_open(&rank->errors, false)) >= 0 &&
+ (plan.inherited = pmi_server_open(rank)) >= 0)
         process = process_start(&plan);
     if (process < 0)
         report_failure(STATUS_CANNOT_RUN, "cannot run %s as rank %d on %s (%m); %s",
@@ -156,11 +198,18 @@ static bool start_rank(struct rank *rank, struct program *program)
                        errno == EAGAIN || errno == ENOMEM || errno == EMFILE || errno == ENFILE
                            ? "raise the limits (ulimit -a), or run fewer ranks on this host"
                            : "check that it is executable, and that its interpreter exists");
+    struct stat input;
+    if (rank->number == 0 && fstat(streams[0], &input) == 0)
+        ranks.input_inode = input.st_ino;
+    if (plan.inherited > 0)
+        close(plan.inherited);
     for (int i = 0; i < 3 && streams[i] >= 0; i++)
         close(streams[i]);
     if (process < 0)
         return false;
-    rank->process = process;
+    rank->process = rank->group = process;
+    rank->pmi.is_expected = program->kept_mpi != KEPT_NONE && job.options.size > 1;
+    tethers_accept();
     running++;
     return true;
 }
@@ -211,7 +260,7 @@ void ranks_signal(int number)
 void ranks_stop(int number)
 {
     stopping = true;
-    ranks_signal(number);
+    leftovers_stop_ranks(number);
     ranks_signal(SIGCONT);
 }
 
@@ -225,6 +274,12 @@ static void close_output(struct timer *timer)
         stream_close(&ranks.items[i].output);
         stream_close(&ranks.items[i].errors);
     }
+}
+
+static void leftovers_gone(void)
+{
+    awaits_leftovers = false;
+    timer_start(&output_deadline, OUTPUT_GRACE);
 }
 
 /* Ranks are in the background, so one that was stopped for using the terminal would stay so. */
@@ -245,14 +300,17 @@ bool ranks_reaped(pid_t process, int wait_status)
             continue;
         rank->process = 0;
         link_drain(&rank->link);
+        pmi_server_drain(rank);
         if (job.options.fault_tolerant && rank->link.open && rank->phase == PHASE_ACTIVE) {
             /* Only a wrapper has ended, but the others will take the rank for dead. */
             kill(-process, SIGKILL);
             link_close(&rank->link);
         }
         report_ending(rank, wait_status);
-        if (--running == 0)
-            timer_start(&output_deadline, OUTPUT_GRACE);
+        if (--running == 0) {
+            awaits_leftovers = true;
+            leftovers_await(leftovers_gone);
+        }
         return true;
     }
     return false;
@@ -263,7 +321,7 @@ bool ranks_done(void)
     for (int i = 0; running == 0 && i < ranks.count; i++)
         if (stream_is_open(&ranks.items[i].output) || stream_is_open(&ranks.items[i].errors))
             return false;
-    return running == 0;
+    return running == 0 && !awaits_leftovers;
 }
 
 void ranks_sweep(void)
@@ -272,7 +330,5 @@ void ranks_sweep(void)
     for (int i = 0; i < ranks.count; i++)
         if (ranks.items[i].process > 0)
             waitpid(ranks.items[i].process, NULL, 0);
-    char *marker = environment_marker();
-    process_sweep(marker);
-    free(marker);
+    leftovers_sweep();
 }

@@ -8,19 +8,29 @@
 struct rank {
     int number;
     pid_t process; /* leads its process group; 0 unless it runs */
+    pid_t group;   /* stays when the process has ended */
     bool reported; /* the launcher knows that it has ended */
     struct stream output, errors;
 
     /* Of the MPI program, which is the process itself or a descendant of it. */
+    pid_t program;
     struct link link;
     enum rank_phase phase;
     struct buffer card;
     struct timer vanished;
+
+    /* Of a program that keeps its own MPI. */
+    struct {
+        struct watch watch;
+        struct buffer input;
+        bool is_expected, was_used, in_use, in_barrier;
+    } pmi;
 };
 
 extern struct ranks {
     struct rank *items; /* in rising order */
     int count;
+    ino_t input_inode; /* of rank 0's standard input, if that is here */
 } ranks;
 
 void ranks_start(void);
@@ -43,6 +53,9 @@ bool ranks_reaped(pid_t process, int wait_status);
 
 /* The rank's MPI program has gone without finalizing. */
 void rank_vanished(struct rank *rank);
+
+/* Ends the job, because two of the rank's programs want its place at once. */
+void rank_refuse_second_program(const struct rank *rank);
 
 /* Passes on what the rank has written, which should come before any news of it. */
 void rank_drain_output(struct rank *rank);

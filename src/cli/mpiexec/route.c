@@ -5,6 +5,7 @@
 #include "cli/mpiexec/launcher.h"
 #include "cli/mpiexec/lookout.h"
 #include "cli/mpiexec/losses.h"
+#include "cli/mpiexec/pmi_store.h"
 #include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/service.h"
 #include "cli/mpiexec/stream.h"
@@ -24,6 +25,8 @@ static bool obey(const struct message *message)
         service_broadcast(message);
     else if (message->type == MESSAGE_DEPARTURES)
         losses_spread(message);
+    else if (message->type == MESSAGE_PMI_VALUES)
+        return pmi_store_learn(message);
     else if (!message_read(message, &number, sizeof number))
         return false;
     else if (message->type == MESSAGE_SIGNAL)

@@ -2,10 +2,13 @@
 
 #include "boot/boot.h"
 #include "cli/mpiexec/binding.h"
+#include "cli/mpiexec/family.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/losses.h"
+#include "cli/mpiexec/pmi_server.h"
 #include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/route.h"
+#include "cli/mpiexec/tether.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -29,7 +32,7 @@ static int caller_count;
 
 struct contact service_contact(int rank)
 {
-    return (struct contact){agent, job.options.id, job.options.secret, rank};
+    return (struct contact){agent, rank};
 }
 
 static bool rank_spoke(struct link *link, const struct message *message)
@@ -49,6 +52,7 @@ static bool rank_spoke(struct link *link, const struct message *message)
         rank->phase = finalized ? PHASE_FINALIZED : PHASE_ACTIVE;
         return true;
     case MESSAGE_ABORT:
+    case MESSAGE_DEADLOCK:
     case MESSAGE_FINDING:
         rank_drain_output(rank);
         return message->to == PARTY_LAUNCHER && route(message);
@@ -74,7 +78,12 @@ static void rank_left(struct link *link)
 static void send_card(const struct rank *rank, int asker)
 {
     bool never_will = rank->reported && rank->phase == PHASE_OUTSIDE;
-    if (never_will && job.options.fault_tolerant)
+    if (rank->pmi.in_use || (rank->pmi.was_used && !rank->program))
+        report_failure(EXIT_FAILURE,
+                       "rank %d on %s has an MPI of its own, which rank %d on Weft cannot talk to; "
+                       "link all programs of a job to a shared libmpi",
+                       rank->number, job_host_name_of(rank->number), asker);
+    else if (never_will && job.options.fault_tolerant)
         route_send(MESSAGE_UNREACHABLE, asker, PARTY_LAUNCHER, &rank->number, sizeof rank->number);
     else if (never_will)
         report_failure(EXIT_FAILURE,
@@ -98,23 +107,19 @@ bool service_deliver(const struct message *message)
 
 void service_broadcast(const struct message *message)
 {
-    for (int i = 0; i < ranks.count; i++)
-        link_send(&ranks.items[i].link, message);
-}
-
-/* Ranks count only the hosts that have some, which the launcher's need not. */
-static int first_host_with_ranks(void)
-{
-    for (int rank = 0; rank < job.options.size; rank++)
-        if (job.host_of[rank] == 0)
-            return 0;
-    return 1;
+    for (struct rank *rank = ranks.items; rank < ranks.items + ranks.count; rank++) {
+        link_send(&rank->link, message);
+        if (message->type == MESSAGE_BARRIER_PASSED)
+            pmi_server_pass_barrier(rank);
+    }
 }
 
 static void welcome(struct rank *rank, int descriptor)
 {
-    int local_rank = (int)(rank - ranks.items), first_host = first_host_with_ranks();
-    struct welcome welcome = {.size = job.options.size,
+    int local_rank = (int)(rank - ranks.items), first_host = job_first_host_with_ranks();
+    struct welcome welcome = {.job = job.options.id,
+.secret = job.options.secret,
+.size = job.options.size,
                               .application = job_application_of(rank->number),
                               .universe_size = job.options.universe_size,
                               .host_count = job.hosts.count - first_host,
@@ -130,6 +135,7 @@ static void welcome(struct rank *rank, int descriptor)
         buffer_append(&body, &(int32_t){job.host_of[other] - first_host}, sizeof(int32_t));
 
     rank->phase = PHASE_ACTIVE;
+    rank->program = contact_peer(descriptor).pid;
     rank->link =
         (struct link){.received = rank_spoke, .lost = rank_left, .message_limit = BOOT_CARD_LIMIT};
     link_open(&rank->link, descriptor, descriptor);
@@ -145,21 +151,35 @@ struct greeting {
     struct hello hello;
 };
 
-static struct rank *authenticate(const struct greeting *greeting)
+static struct rank *find_greeter(const struct greeting *greeting)
 {
-    struct contact contact = service_contact(greeting->envelope.from);
-    struct proof expected = contact_proof(&contact);
-    if (greeting->envelope.type != MESSAGE_HELLO ||
-        greeting->envelope.size != sizeof greeting->hello ||
-        !proof_equal(&greeting->hello.proof, &expected))
-        return NULL;
-    return ranks_find(greeting->envelope.from);
+    bool sound =
+        greeting->envelope.type == MESSAGE_HELLO && greeting->envelope.size == sizeof greeting->hello;
+    return sound ? ranks_find(greeting->envelope.from) : NULL;
+}
+
+/* A program may have gone just now, or have left its connection open in a forked child. */
+static void notice_departure(struct rank *rank)
+{
+    struct relative holder;
+    link_drain(&rank->link);
+    if (rank->link.open && !family_look_up(rank->program, &holder)) {
+        link_drain(&rank->link);
+        link_close(&rank->link);
+        rank_left(&rank->link);
+    }
+}
+
+/* Without a wrapper, even an orphan can only have come from the MPI program. */
+static bool is_child_of_program(const struct rank *rank, pid_t process)
+{
+    return rank->program == rank->group || family_descends(process, rank->program);
 }
 
 /* True if the connection has become a rank's. */
 static bool answer(int descriptor, const struct greeting *greeting)
 {
-    struct rank *rank = authenticate(greeting);
+    struct rank *rank = find_greeter(greeting);
     if (!rank)
         return false;
     if (greeting->hello.version != PROTOCOL_VERSION) {
@@ -169,15 +189,17 @@ static bool answer(int descriptor, const struct greeting *greeting)
                        rank->number, job_host_name_of(rank->number));
         return false;
     }
-    link_drain(&rank->link); /* its last holder may have gone just now */
+    notice_departure(rank);
     bool given_up = rank->reported && job.options.fault_tolerant;
     if (!rank->link.open && rank->phase != PHASE_ACTIVE && !given_up) {
         welcome(rank, descriptor);
         return true;
     }
     struct envelope taken = {MESSAGE_TAKEN, 0, PARTY_LAUNCHER, rank->number};
-    if (rank->link.open)
+    if (rank->link.open && is_child_of_program(rank, contact_peer(descriptor).pid))
         send(descriptor, &taken, sizeof taken, 0);
+    else if (rank->link.open || rank->pmi.in_use)
+        rank_refuse_second_program(rank);
     return false;
 }
 
@@ -210,25 +232,39 @@ static void caller_stalled(struct timer *timer)
 }
 
 /* The ranks of root may change their user. */
-static bool is_own_user(int descriptor)
+static bool is_trusted(int descriptor)
 {
-    return contact_peer(descriptor).uid == geteuid() || geteuid() == 0;
+    struct ucred peer = contact_peer(descriptor);
+    return peer.uid == geteuid() || (geteuid() == 0 && family_descends(peer.pid, getpid()));
+}
+
+static void drop_oldest_caller(void)
+{
+    hear(CONTAINER_OF(callers.next, struct caller, link), true);
+}
+
+int service_accept(int listening)
+{
+    int descriptor = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
+        if (caller_count == 0)
+            die("cannot accept a rank's connection (%m); raise the limit on open files (ulimit "
+                "-Hn)");
+        drop_oldest_caller();
+    }
+    if (descriptor < 0 || is_trusted(descriptor))
+        return descriptor;
+    close(descriptor);
+    return -1;
 }
 
 static void accept_caller(struct watch *watch)
 {
-    int descriptor = accept4(watch->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    bool exhausted = descriptor < 0 && (errno == EMFILE || errno == ENFILE);
-    if (exhausted && caller_count == 0)
-        die("cannot accept a rank's connection (%m); raise the limit on open files (ulimit -Hn)");
-    if (descriptor >= 0 && !is_own_user(descriptor)) {
-        close(descriptor);
-        return;
-    }
-    if (exhausted || caller_count >= ranks.count + SPARE_CALLERS)
-        hear(CONTAINER_OF(callers.next, struct caller, link), true);
+    int descriptor = service_accept(watch->descriptor);
     if (descriptor < 0)
         return;
+    if (caller_count >= ranks.count + SPARE_CALLERS)
+        drop_oldest_caller();
     struct caller *caller = allocate(1, sizeof *caller);
     caller->watch = (struct watch){.descriptor = descriptor, .ready = caller_spoke};
     caller->patience.expired = caller_stalled;
@@ -252,7 +288,7 @@ void service_open(void)
 {
     if (random_fill(&agent, sizeof agent) != 0)
         die("no random numbers; allow the getrandom system call");
-    listen_as(SOCKET_TETHER); /* open until this process ends */
+    tethers_open(listen_as(SOCKET_TETHER));
     listener = (struct watch){.descriptor = listen_as(SOCKET_AGENT), .ready = accept_caller};
     watch_for(&listener, POLLIN);
 }

@@ -1,5 +1,6 @@
 #include "cli/mpiexec/stream.h"
 
+#include "cli/mpiexec/job.h"
 #include "cli/mpiexec/route.h"
 
 #include <fcntl.h>
@@ -48,6 +49,13 @@ static void finish(struct stream *stream)
     buffer_clear(&stream->unfinished);
 }
 
+/* Otherwise an unfinished line waits for its end, so that no other rank's line can break it. */
+static bool may_be_prompt(const struct stream *stream)
+{
+    return stream->host || job.options.size == 1 || job.options.terminal ||
+           (stream->rank == 0 && job.options.answerable);
+}
+
 /* True if it read something. */
 static bool read_once(struct stream *stream)
 {
@@ -63,7 +71,7 @@ static bool read_once(struct stream *stream)
         pass_on(stream, newline + 1 - buffer_front(text));
     else if (text->size >= LONGEST_LINE)
         pass_on(stream, text->size);
-    if (text->size > 0)
+    if (text->size > 0 && may_be_prompt(stream))
         timer_start(&stream->silence, SILENCE);
     else
         timer_stop(&stream->silence);

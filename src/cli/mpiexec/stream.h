@@ -1,5 +1,5 @@
 /* Reads a child's output, and sends it to the launcher in whole lines. An unfinished line goes
- * after a short silence, or when it has grown very long. */
+ * when it has grown very long, or after a short silence if somebody may be waiting to see it. */
 #pragma once
 
 #include "cli/mpiexec/link.h"

@@ -20,7 +20,7 @@ int command_run(char **words)
         return STATUS_USAGE;
     }
     char **environment = environ;
-    int error = loader_prepare(words[0], &environment);
+    int error = loader_prepare(words[0], &environment, NULL);
     if (error)
         return command_status(error);
     int status = command_execute(words, environment, "check its name, and PATH");
@@ -45,7 +45,7 @@ static bool print_libraries(const struct survey *survey)
 /* Returns whether the program can be expected to run. */
 static bool print_survey(const struct survey *survey)
 {
-    if (survey->file_count == 0) {
+    if (survey->file_count == 0 || !elf_is_dynamic(&survey->files[0].elf)) {
         puts("ABI       unknown: this is a script, or is not linked dynamically\n"
              "Weft serves the dynamically linked programs that it starts.");
         return true;

@@ -1,0 +1,185 @@
+"""Which program becomes a rank, and what it is given: each runs as one job, or says why not."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jobs import column, read_lines, script, wait_for_state
+
+SIZE = r"""
+#include <mpi.h>
+#include <stdio.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    int one = 1, sum;
+    MPI_Init(&argc, &argv);
+    MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    printf("%d\n", sum);
+    fflush(stdout);
+    if (argc > 1 && fork() == 0) pause();
+    return MPI_Finalize();
+}
+"""
+PMI_CLIENT = """
+import os
+rank, size = int(os.environ["PMI_RANK"]), int(os.environ["PMI_SIZE"])
+server = os.fdopen(int(os.environ["PMI_FD"]), "r+b", buffering=0)
+def ask(line):
+    server.write(f"cmd={line}\\n".encode())
+    return dict(word.split("=") for word in server.readline().decode().split())
+ask("init pmi_version=1 pmi_subversion=1")
+store = "kvsname=" + ask("get_my_kvsname")["kvsname"]
+for turn in range(2):
+    ask(f"put {store} key=k{rank} value={turn}-{rank}")
+    ask("barrier_in")
+    for other in range(size):
+        assert ask(f"get {store} key=k{other}")["value"] == f"{turn}-{other}"
+    ask("barrier_in")
+assert ask(f"get {store} key=absent")["rc"] != "0"
+print(ask(f"get {store} key=PMI_process_mapping")["value"])
+ask("finalize")
+"""
+MANY_TETHERS = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+int main(void) {
+    struct sockaddr_un address = {AF_UNIX, ""};
+    int length = sprintf(address.sun_path + 1, "weft-tether-%.16s", getenv("_WEFT_CONTACT"));
+    for (int i = 0; i < 5000; i++) {
+        int tether = socket(AF_UNIX, SOCK_STREAM, 0);
+        if (connect(tether, (struct sockaddr *)&address, length + 3) != 0) return 1;
+        close(tether);
+    }
+}
+"""
+
+
+@pytest.fixture
+def ssh(weft):
+    """Keeps what each agent is sent in a file that has its host's name."""
+    login = 'env -i PATH=/usr/bin:/bin CUDA_VISIBLE_DEVICES=3 sh -c "$2"'
+    weft.environment["WEFT_SSH"] = script(weft.scratch / "ssh", f'tee "$1" | {login}')
+
+
+def test_a_forked_child_does_not_keep_the_next_program_out(weft):
+    rank = ["sh", "-c", '"$0" fork; "$0"', weft.compile(SIZE)]
+    assert weft.mpiexec("--set", "kill_grace=0", "-n", 2, *rank).stdout.split() == ["2"] * 4
+
+
+def test_two_programs_at_once_are_refused(weft):
+    rank = '"$0" stay | (read started; "$0")'
+    result = weft.mpiexec("-n", 2, "sh", "-c", rank, weft.program("unit_boot"), status=1)
+    assert "runs two MPI programs at once" in result.stderr
+
+
+def test_a_child_behind_a_wrapper_is_a_job_of_one(weft):
+    result = weft.mpiexec("-n", 2, "sh", "-c", '"$0" run "$0"; :', weft.program("unit_boot"))
+    assert sorted(column(result.stdout, "size")) == list("122")
+
+
+@pytest.mark.parametrize(
+    ("words", "mapping"),
+    [
+        ("-n 3", "(0,1,3)"),
+        ("--host a:2,b:2,c:1 --set fan_out=1", "(0,2,2),(2,1,1)"),
+        ("--host localhost,a -n 5 --map-by node", "(0,2,1)"),
+    ],
+)
+def test_the_agent_serves_pmi(weft, ssh, words, mapping):
+    result = weft.mpiexec(*words.split(), sys.executable, "-c", PMI_CLIENT)
+    assert set(result.stdout.split()) == {f"(vector,{mapping})"}
+
+
+@pytest.mark.parametrize("line", ["cmd=init pmi_version=2", "mcmd=spawn", "x" * 5000])
+def test_a_request_that_cannot_be_served_is_named(weft, line):
+    rank = 'echo "$0" >&$PMI_FD; exec sleep 99'
+    assert "Weft cannot serve" in weft.mpiexec("bash", "-c", rank, line, status=1).stderr
+
+
+def renamed_copy(weft, compiler, soname):
+    """A program with a private copy of a peer's library, as a wheel has."""
+    try:
+        shown = subprocess.check_output([compiler, "-show"], text=True).split()
+    except FileNotFoundError:
+        pytest.skip(f"needs {compiler}")
+    library = Path(weft.run(compiler, f"-print-file-name={soname}").stdout.strip())
+    name = soname.replace("libm", "libx")
+    (weft.scratch / name).write_bytes(library.read_bytes().replace(soname.encode(), name.encode()))
+    flags = [word for word in shown if word.startswith("-I")]
+    return weft.compile(SIZE, *flags, weft.scratch / name, "-Wl,-rpath,$ORIGIN", mpi=False)
+
+
+@pytest.mark.heavy
+def test_a_private_mpich_runs_as_one_job(weft):
+    program = renamed_copy(weft, "mpicc.mpich", "libmpich.so.12")
+    result = weft.mpiexec("-n", 2, "sh", "-c", '"$0"; "$0"', program, env={"UCX_TLS": "sm,self"})
+    assert result.stdout.split() == ["2"] * 4
+
+
+@pytest.mark.heavy
+def test_a_private_open_mpi_does_not_run_alone(weft):
+    program = renamed_copy(weft, "mpicc.openmpi", "libmpi.so.40")
+    assert "has an Open MPI of its own" in weft.mpiexec("-n", 2, program, status=126).stderr
+    wrapped = weft.mpiexec("-n", 2, "env", program, status=None)
+    assert wrapped.returncode != 0
+    assert "1" not in wrapped.stdout.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("extra", "status", "message"),
+    [("", 1, "never joined this job"), ("int ompi_mpi_comm_world;", 126, "an Open MPI of its own")],
+)
+def test_a_static_mpi_that_would_run_alone_fails(weft, extra, status, message):
+    source = f"{extra} int PMPI_Init(void) {{ return 0; }} int main(void) {{ return PMPI_Init(); }}"
+    program = weft.compile(source, "-static", mpi=False)
+    assert message in weft.mpiexec("-n", 2, program, status=status).stderr
+    weft.mpiexec("-n", 1, program)
+
+
+@pytest.mark.parametrize("host", ["localhost", "a"])
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [("-genvlist KEPT,ABSENT", "k|"), ("-envnone", "|"), ("-genvnone -x KEPT", "k|")],
+)
+def test_a_list_withholds_other_variables(weft, ssh, host, words, expected):
+    show = ["sh", "-c", 'echo "$KEPT|$PRIVATE"']
+    env = {"KEPT": "k", "PRIVATE": "a token"}
+    assert weft.mpiexec("--host", host, *words.split(), *show, env=env).stdout == f"{expected}\n"
+    assert host == "localhost" or b"a token" not in (weft.scratch / host).read_bytes()
+
+
+def test_a_list_for_one_program_keeps_variables_from_its_hosts(weft, ssh):
+    show = ["sh", "-c", "echo $PMI_RANK$PRIVATE"]
+    words = ["--host", "a", "-envnone", *show, ":", "--host", "b", *show]
+    assert sorted(weft.mpiexec(*words, env={"PRIVATE": "token"}).stdout.split()) == ["0", "1token"]
+    assert b"token" not in (weft.scratch / "a").read_bytes()
+
+
+def test_a_host_keeps_its_own_devices(weft, ssh):
+    show, env = ["printenv", "CUDA_VISIBLE_DEVICES"], {"CUDA_VISIBLE_DEVICES": 0}
+    assert weft.mpiexec("--host", "a", *show, env=env).stdout == "3\n"
+    assert weft.mpiexec("--host", "a", "-x", show[1], *show, env=env).stdout == "0\n"
+
+
+def test_the_environment_holds_only_the_agents_public_name_and_the_rank(weft):
+    rank = "echo $_WEFT_CONTACT; read go"
+    with weft.start(weft.command("mpiexec"), "sh", "-c", rank) as job:
+        agent, rest = re.fullmatch(r"(.{16})(.*)\n", job.stdout.readline()).groups()
+        assert f"@weft-agent-{agent}" in Path("/proc/net/unix").read_text()
+        assert rest == "0" * 16
+
+
+def test_a_late_program_is_still_tethered(weft):
+    """It follows more tethers than the kernel queues."""
+    many = weft.compile(MANY_TETHERS, mpi=False)
+    rank = ["sh", "-c", '"$0" && setsid "$1" stay; :', many, weft.program("unit_boot")]
+    with weft.start(weft.command("mpiexec"), "--timeout", 30, *rank) as job:
+        (pid,) = column(read_lines(job, 1), "pid")
+        job.kill()
+        wait_for_state([pid], "Z")
