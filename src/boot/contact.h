@@ -25,6 +25,7 @@ enum socket_name {
     SOCKET_CPU,    /* held by the job that has bound a rank to this CPU */
     SOCKET_RANK,   /* held by the process that is this rank of another launcher */
     SOCKET_TOP,    /* where `weft top` calls the launcher that has this pid */
+    SOCKET_OFFSPRING, /* where the launchers of spawned jobs call an agent */
     SOCKET_PORT,   /* from MPI_Open_port */
 };
 

@@ -62,6 +62,7 @@ enum message_type {
     /* Keys and values, each with its terminator; see cli/mpiexec/pmi_server.h. From an agent to the
      * launcher, and from that to all agents before a barrier opens. */
     MESSAGE_PMI_VALUES,
+    MESSAGE_END_OFFSPRING, /* to the agents; int32_t: a signal for the jobs that ranks spawned */
 };
 
 /* Leads every message. */

@@ -12,12 +12,12 @@
 #include "cli/mpiexec/pmi_store.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/route.h"
+#include "cli/mpiexec/spawned.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 enum { NOBODY = -1 };
@@ -222,6 +222,7 @@ bool launcher_receive(const struct message *message)
 
 void launcher_output_failed(int cause)
 {
+    route_to_agents(MESSAGE_END_OFFSPRING, SIGTERM);
     if (cause == EPIPE) { /* the reader has seen enough, as head(1) does */
         settle(STATUS_SIGNAL_BASE + SIGPIPE);
         end_job(SIGTERM);
@@ -235,6 +236,7 @@ void launcher_output_failed(int cause)
 static void interrupt(int number)
 {
     impatient = true;
+    route_to_agents(MESSAGE_END_OFFSPRING, number);
     if (!ending) {
         interruption = number;
         interrupted_at = clock_now();
@@ -262,6 +264,7 @@ static void time_is_up(struct timer *timer)
 {
     (void)timer;
     impatient = true;
+    route_to_agents(MESSAGE_END_OFFSPRING, SIGTERM);
     if (!ending)
         census_take_last();
     report_failure(STATUS_TIMEOUT,
@@ -273,8 +276,7 @@ int launcher_run(int time_limit_seconds)
 {
     static struct timer time_limit_timer = {.expired = time_is_up};
     bool spawned = getenv(PARENT_VARIABLE);
-    if (spawned)
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    spawned_start();
     time_limit = time_limit_seconds;
     if (time_limit > 0)
         timer_start(&time_limit_timer, (int64_t)time_limit * SECOND);

@@ -7,6 +7,7 @@
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/leftovers.h"
 #include "cli/mpiexec/pmi_server.h"
+#include "cli/mpiexec/offspring.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/service.h"
@@ -255,18 +256,20 @@ void ranks_signal(int number)
 {
     for (int i = 0; i < ranks.count; i++)
         rank_signal(&ranks.items[i], number);
+    offspring_signal(number);
 }
 
 void ranks_stop(int number)
 {
     stopping = true;
-    leftovers_stop_ranks(number);
+    leftovers_stop_ranks(number); /* a spawned job that has disconnected goes on */
     ranks_signal(SIGCONT);
 }
 
 static void close_output(struct timer *timer)
 {
-    if (streams_are_held(HOLD_FOR_CONSOLE | HOLD_FOR_LINK) && !stopping) {
+    if (offspring_are_running() ||
+        (streams_are_held(HOLD_FOR_CONSOLE | HOLD_FOR_LINK) && !stopping)) {
         timer_start(timer, OUTPUT_GRACE);
         return;
     }
@@ -321,7 +324,7 @@ bool ranks_done(void)
     for (int i = 0; running == 0 && i < ranks.count; i++)
         if (stream_is_open(&ranks.items[i].output) || stream_is_open(&ranks.items[i].errors))
             return false;
-    return running == 0 && !awaits_leftovers;
+    return running == 0 && !awaits_leftovers && !offspring_are_running();
 }
 
 void ranks_sweep(void)

@@ -6,6 +6,7 @@
 #include "cli/mpiexec/lookout.h"
 #include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/pmi_store.h"
+#include "cli/mpiexec/offspring.h"
 #include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/service.h"
 #include "cli/mpiexec/stream.h"
@@ -33,6 +34,8 @@ static bool obey(const struct message *message)
         ranks_signal(number);
     else if (message->type == MESSAGE_STOP)
         ranks_stop(number);
+    else if (message->type == MESSAGE_END_OFFSPRING)
+        offspring_signal(number);
     else if (message->type == MESSAGE_CENSUS)
         lookout_start(number);
     else if (message->type == MESSAGE_HOLD)

@@ -7,6 +7,7 @@
 #include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/pmi_server.h"
 #include "cli/mpiexec/ranks.h"
+#include "cli/mpiexec/offspring.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/tether.h"
 
@@ -289,6 +290,7 @@ void service_open(void)
     if (random_fill(&agent, sizeof agent) != 0)
         die("no random numbers; allow the getrandom system call");
     tethers_open(listen_as(SOCKET_TETHER));
+    offspring_listen(listen_as(SOCKET_OFFSPRING));
     listener = (struct watch){.descriptor = listen_as(SOCKET_AGENT), .ready = accept_caller};
     watch_for(&listener, POLLIN);
 }

@@ -5,10 +5,13 @@
 #include "base/log.h"
 #include "boot/boot.h"
 #include "boot/contact.h"
+#include "boot/hex.h"
+#include "boot/lifeline.h"
 #include "comm/dynamic/names.h"
 #include "comm/dynamic/port.h"
 #include "core/call.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -26,6 +29,7 @@ struct launch {
     struct list link;
     char *const *arguments, *const *environment; /* only until it has started */
     pid_t process;
+    int lifeline; /* or -1 */
     uint64_t job; /* once it is connected */
     int start_errno, status;
     bool started, settled, connected;
@@ -36,7 +40,6 @@ struct launch {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct list launches = LIST_EMPTY(launches);
-static pid_t owner; /* a forked child has none of the threads */
 
 /* The new job may use the CPUs of whatever started this process, not only those it is bound to. */
 static void unbind_thread(void)
@@ -49,8 +52,24 @@ static void unbind_thread(void)
         sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
-/* Returns an errno. */
-static int start_process(struct launch *launch)
+/* A socket or a pipe that the new job inherited would stay open after the program has closed it. */
+static int close_inherited(posix_spawn_file_actions_t *files)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return errno;
+    int cause = 0;
+    for (const struct dirent *entry; !cause && (entry = readdir(folder));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (descriptor > LIFELINE_DESCRIPTOR && fcntl(descriptor, F_GETFD) == 0)
+            cause = posix_spawn_file_actions_addclose(files, descriptor);
+    }
+    closedir(folder);
+    return cause;
+}
+
+/* These return an errno. */
+static int run_launcher(struct launch *launch, int lifeline)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -60,9 +79,11 @@ static int start_process(struct launch *launch)
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     posix_spawn_file_actions_init(&files);
-    int cause = posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    int cause = posix_spawn_file_actions_adddup2(&files, lifeline, LIFELINE_DESCRIPTOR);
     if (!cause)
-        cause = posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+        cause = posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (!cause)
+        cause = close_inherited(&files);
     if (!cause)
         cause = posix_spawn(&launch->process, launch->arguments[0], &files, &attributes,
                             launch->arguments, launch->environment);
@@ -71,15 +92,28 @@ static int start_process(struct launch *launch)
     return cause;
 }
 
-/* 0 if the program itself has collected the status. */
-static int await_exit(pid_t process)
+static int start_process(struct launch *launch)
 {
-    int status = 0;
-    waitpid(process, &status, 0);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return errno;
+    launch->lifeline = ends[0];
+    int cause = run_launcher(launch, ends[1]);
+    close(ends[1]);
+    return cause;
 }
 
-/* The launcher dies with the thread that started it, so that has to be this one. */
+/* The program may ignore SIGCHLD, or collect the launcher itself, so waitpid only tidies up. */
+static int await_exit(const struct launch *launch)
+{
+    uint8_t status;
+    ssize_t size;
+    while ((size = read(launch->lifeline, &status, 1)) < 0 && errno == EINTR)
+        continue;
+    waitpid(launch->process, NULL, 0);
+    return size == 1 ? status : EXIT_FAILURE;
+}
+
 static void *supervise(void *argument)
 {
     struct launch *launch = argument;
@@ -90,7 +124,7 @@ static void *supervise(void *argument)
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
 
-    int status = launch->start_errno ? EXIT_FAILURE : await_exit(launch->process);
+    int status = launch->start_errno ? EXIT_FAILURE : await_exit(launch);
 
     pthread_mutex_lock(&lock);
     launch->status = status;
@@ -101,6 +135,8 @@ static void *supervise(void *argument)
         log_line("a job that this rank spawned has failed, so this job ends too");
         boot_abort(status);
     }
+    if (launch->lifeline >= 0)
+        close(launch->lifeline);
     list_remove(&launch->link);
     free(launch);
     pthread_cond_broadcast(&changed);
@@ -108,13 +144,33 @@ static void *supervise(void *argument)
     return NULL;
 }
 
+static void before_fork(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void after_fork(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* A child that held a lifeline would hide this process's death from the launcher. */
+static void after_fork_in_child(void)
+{
+    LIST_FOR_EACH (link, &launches)
+        close(CONTAINER_OF(link, struct launch, link)->lifeline);
+    list_init(&launches);
+    after_fork();
+}
+
 /* Later than the closing of the transports, which the children may be waiting for. */
 __attribute__((destructor)) static void await_launchers(void)
 {
-    if (getpid() != owner || mpi_is_running)
+    if (mpi_is_running)
         return;
-    fflush(stdout);
     pthread_mutex_lock(&lock);
+    if (!list_is_empty(&launches))
+        fflush(stdout);
     while (!list_is_empty(&launches))
         pthread_cond_wait(&changed, &lock);
     pthread_mutex_unlock(&lock);
@@ -122,8 +178,10 @@ __attribute__((destructor)) static void await_launchers(void)
 
 static int start_thread(struct launch *launch)
 {
-    if (!owner)
-        owner = getpid();
+    static bool minds_forks;
+    if (!minds_forks && pthread_atfork(before_fork, after_fork, after_fork_in_child) != 0)
+        return fail_no_memory("a new job");
+    minds_forks = true;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -142,24 +200,27 @@ static int start_thread(struct launch *launch)
     return 0;
 }
 
-static bool sets_same_variable(const char *setting, const char *other)
+static bool is_set_among(const char *setting, char *const *settings)
 {
-    return strncmp(setting, other, strcspn(other, "=") + 1) == 0;
+    while (*settings && strncmp(setting, *settings, strcspn(*settings, "=") + 1) != 0)
+        settings++;
+    return *settings;
 }
 
-/* This process's variables and two more. Only the list is to be freed. */
-static char **environment_with(char *first, char *second)
+/* This process's variables, less its way to its own launcher, and then `settings`. Only the list is
+ * to be freed. */
+static char **environment_with(char *const *settings, size_t added)
 {
     size_t count = 0;
     while (environ && environ[count])
         count++;
-    char **list = calloc(count + 3, sizeof(char *)), **next = list;
+    char **list = calloc(count + added + 1, sizeof(char *));
     if (!list)
         return NULL;
-    *next++ = first;
-    *next++ = second;
+    char **next = mempcpy(list, settings, added * sizeof(char *));
     for (size_t i = 0; i < count; i++)
-        if (!sets_same_variable(environ[i], first) && !sets_same_variable(environ[i], second))
+        if (!is_set_among(environ[i], settings) &&
+            !is_set_among(environ[i], (char *[]){CONTACT_VARIABLE "=", NULL}))
             *next++ = environ[i];
     return list;
 }
@@ -168,12 +229,19 @@ int launch_start(char *const *arguments, const char *port, struct launch **resul
 {
     char parent[sizeof PARENT_VARIABLE "=" + PORT_NAME_SIZE], *scope;
     snprintf(parent, sizeof parent, PARENT_VARIABLE "=%s", port);
+    struct contact contact;
+    char lifeline[sizeof LIFELINE_VARIABLE "=" + 2 * sizeof contact.agent] = LIFELINE_VARIABLE "=";
+    const char *text = getenv(CONTACT_VARIABLE);
+    if (text && hex_decode(&contact, sizeof contact, text))
+        hex_encode(lifeline + strlen(lifeline), &contact.agent, sizeof contact.agent);
     if (asprintf(&scope, "WEFT_NAME_SCOPE=%s", names_scope()) < 0)
         return fail_no_memory("a new job");
-    char **environment = environment_with(parent, scope);
+    char *settings[] = {parent, scope, lifeline, NULL};
+    char **environment = environment_with(settings, COUNT_OF(settings) - 1);
     struct launch *launch = calloc(1, sizeof *launch);
     int error = launch && environment ? 0 : fail_no_memory("a new job");
     if (!error) {
+        launch->lifeline = -1;
         launch->arguments = arguments;
         launch->environment = environment;
         error = start_thread(launch);
@@ -235,7 +303,10 @@ void launches_review(bool (*is_connected)(uint64_t job, const void *context), co
     pthread_mutex_lock(&lock);
     LIST_FOR_EACH (link, &launches) {
         struct launch *launch = CONTAINER_OF(link, struct launch, link);
-        launch->connected = launch->connected && is_connected(launch->job, context);
+        if (launch->connected && !is_connected(launch->job, context)) {
+            launch->connected = false;
+            send(launch->lifeline, "", 1, MSG_NOSIGNAL);
+        }
     }
     pthread_mutex_unlock(&lock);
 }

@@ -2,7 +2,7 @@
  *
  * A thread waits for it. If the job fails while this process is connected to it, that thread ends
  * this job too. A process that has finalized waits for its launchers as it exits; any other takes
- * them with it. */
+ * those with it that it is still connected to (boot/lifeline.h). */
 #pragma once
 
 #include "base/compiler.h"
@@ -21,5 +21,5 @@ void launch_connect(struct launch *launch, uint64_t job);
 /* Ends the new job. Gives the error back, or a better one if the launcher has ended by itself. */
 int launch_abandon(struct launch *launch, int error);
 
-/* From now on, the failure of a job for which `is_connected` says no is that job's own affair. */
+/* From now on, a job for which `is_connected` says no and this one each fail alone. */
 void launches_review(bool (*is_connected)(uint64_t job, const void *context), const void *context);

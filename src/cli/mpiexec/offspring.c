@@ -1,0 +1,59 @@
+#include "cli/mpiexec/offspring.h"
+
+#include "boot/contact.h"
+#include "cli/mpiexec/loop.h"
+#include "cli/mpiexec/support.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct offspring {
+    struct list link;
+    struct watch watch;
+    pid_t process;
+};
+
+static struct list launchers = LIST_EMPTY(launchers);
+
+static void ended(struct watch *watch)
+{
+    struct offspring *offspring = CONTAINER_OF(watch, struct offspring, watch);
+    watch_close(watch);
+    list_remove(&offspring->link);
+    free(offspring);
+}
+
+static void accept_launcher(struct watch *listener)
+{
+    int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    struct ucred peer = contact_peer(descriptor);
+    if (peer.uid != geteuid() || peer.pid <= 0) {
+        close(descriptor);
+        return;
+    }
+    struct offspring *offspring = allocate(1, sizeof *offspring);
+    *offspring = (struct offspring){.watch = {descriptor, ended, 0}, .process = peer.pid};
+    list_append(&launchers, &offspring->link);
+    watch_for(&offspring->watch, POLLIN);
+}
+
+void offspring_listen(int descriptor)
+{
+    static struct watch listener;
+    listener = (struct watch){descriptor, accept_launcher, 0};
+    watch_for(&listener, POLLIN);
+}
+
+bool offspring_are_running(void)
+{
+    return !list_is_empty(&launchers);
+}
+
+void offspring_signal(int number)
+{
+    LIST_FOR_EACH (link, &launchers)
+        kill(CONTAINER_OF(link, struct offspring, link)->process, number);
+}

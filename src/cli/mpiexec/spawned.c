@@ -1,0 +1,60 @@
+#include "cli/mpiexec/spawned.h"
+
+#include "boot/contact.h"
+#include "boot/hex.h"
+#include "boot/lifeline.h"
+#include "cli/mpiexec/loop.h"
+#include "cli/mpiexec/route.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void parent_spoke(struct watch *lifeline)
+{
+    watch_for(lifeline, 0);
+    if (read(lifeline->descriptor, &(char){0}, 1) != 1)
+        report_failure(EXIT_FAILURE,
+                       "the process that spawned this job has ended, so this job ends too; to "
+                       "outlive it, call MPI_Comm_disconnect");
+}
+
+/* Nobody is left to pass on the output, or a signal. */
+static void agent_went(struct watch *watch)
+{
+    (void)watch;
+    raise(SIGKILL);
+}
+
+static void tell_status(int status, void *unused)
+{
+    (void)unused;
+    send(LIFELINE_DESCRIPTOR, &(uint8_t){status}, 1, MSG_NOSIGNAL);
+}
+
+/* The parent's process group is killed when its job fails. */
+static void answer_to(uint64_t agent)
+{
+    static struct watch watch = {.ready = agent_went};
+    watch.descriptor = contact_connect(SOCKET_OFFSPRING, agent, 0);
+    if (watch.descriptor < 0)
+        return;
+    watch_for(&watch, POLLIN);
+    setpgid(0, 0);
+}
+
+void spawned_start(void)
+{
+    static struct watch lifeline = {LIFELINE_DESCRIPTOR, parent_spoke, 0};
+    const char *text = getenv(LIFELINE_VARIABLE);
+    if (!text)
+        return;
+    uint64_t agent;
+    if (hex_decode(&agent, sizeof agent, text))
+        answer_to(agent);
+    unsetenv(LIFELINE_VARIABLE);
+    fcntl(LIFELINE_DESCRIPTOR, F_SETFD, FD_CLOEXEC);
+    watch_for(&lifeline, POLLIN);
+    on_exit(tell_status, NULL);
+}
