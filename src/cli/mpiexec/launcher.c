@@ -10,6 +10,7 @@
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/pmi_store.h"
+#include "cli/mpiexec/notices.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/spawned.h"
@@ -190,11 +191,15 @@ static bool take_news_of_rank(const struct message *message)
     } else if (message->type == MESSAGE_ENDED && message_read(message, &how, sizeof how)) {
         console_rank_ended(rank);
         rank_ended(rank, how);
+        if (!ending)
+            notices_note_exit(rank);
     } else if (message->type == MESSAGE_PMI_VALUES) {
         pmi_store_collect(message);
     } else if (message->type == MESSAGE_DEADLOCK) {
         if (!follows_a_death(rank))
             report_failure(EXIT_FAILURE, "ending the job because of the deadlock above");
+    } else if (message->type == MESSAGE_RELAY) {
+        return notices_take_request(message);
     } else if (message->type == MESSAGE_ABORT && message_read(message, &status, sizeof status)) {
         if (!follows_a_death(rank))
             report_failure(status, "rank %d on %s aborted the job with status %d", rank,

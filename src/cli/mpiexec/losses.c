@@ -3,6 +3,7 @@
 #include "cli/mpiexec/disputes.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/launcher.h"
+#include "cli/mpiexec/notices.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/route.h"
@@ -64,6 +65,7 @@ static void depart(int rank, int status_of_death, bool host_answers)
         return;
     *has_departed(rank) = true;
     disputes_note_ending(rank, host_answers);
+    notices_note_exit(rank);
     if (status_of_death && deaths++ == 0)
         first_status = status_of_death;
     eventful |= deaths > 0;

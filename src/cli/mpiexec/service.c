@@ -6,6 +6,7 @@
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/pmi_server.h"
+#include "cli/mpiexec/notices.h"
 #include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/offspring.h"
 #include "cli/mpiexec/route.h"
@@ -60,8 +61,9 @@ static bool rank_spoke(struct link *link, const struct message *message)
     case MESSAGE_BARRIER:
     case MESSAGE_UNREACHABLE:
         return message->to == PARTY_LAUNCHER && route(message);
-    case MESSAGE_FETCH:
     case MESSAGE_RELAY:
+        return message->to >= PARTY_LAUNCHER && route(message);
+    case MESSAGE_FETCH:
         return message->to >= 0 && route(message);
     default:
         return false;
@@ -103,6 +105,8 @@ bool service_deliver(const struct message *message)
         send_card(rank, message->from);
     else
         link_send(&rank->link, message);
+    if (message->type == MESSAGE_RELAY && rank->phase == PHASE_FINALIZED)
+        notices_tell_outside(message);
     return true;
 }
 
