@@ -20,13 +20,13 @@ struct contact {
 };
 
 enum socket_name {
-    SOCKET_AGENT,  /* where ranks say hello */
-    SOCKET_TETHER, /* see contact_tether */
-    SOCKET_CPU,    /* held by the job that has bound a rank to this CPU */
-    SOCKET_RANK,   /* held by the process that is this rank of another launcher */
-    SOCKET_TOP,    /* where `weft top` calls the launcher that has this pid */
+    SOCKET_AGENT,     /* where ranks say hello */
+    SOCKET_TETHER,    /* see contact_tether */
+    SOCKET_CPU,       /* held by the job that has bound a rank to this CPU */
+    SOCKET_RANK,      /* held by the process that is this rank of another launcher */
+    SOCKET_TOP,       /* where `weft top` calls the launcher that has this pid */
     SOCKET_OFFSPRING, /* where the launchers of spawned jobs call an agent */
-    SOCKET_PORT,   /* from MPI_Open_port */
+    SOCKET_PORT,      /* from MPI_Open_port */
 };
 
 /* Weft's agent writes the number in PMI_FD with a leading zero. That tells its socket, which is for

@@ -182,8 +182,8 @@ static bool hear_rank(const uint8_t *bytes, size_t size)
     struct rank *rank = &local_ranks[1];
     struct contact contact = service_contact(rank->number);
     int descriptor = contact_connect(SOCKET_AGENT, contact.agent, 0);
-    say(MESSAGE_HELLO, rank->number, rank->number,
-        &(struct hello){PROTOCOL_VERSION}, sizeof(struct hello));
+    say(MESSAGE_HELLO, rank->number, rank->number, &(struct hello){PROTOCOL_VERSION},
+        sizeof(struct hello));
     CHECK_EQUAL(write(descriptor, draft.bytes, draft.size), draft.size);
     CHECK_EQUAL(write(descriptor, bytes, size), size);
     draft.size = 0;

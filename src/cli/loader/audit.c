@@ -16,6 +16,9 @@ enum { LONGEST_LIBRARY = 64 };
 static char answer[PATH_MAX + LONGEST_LIBRARY];
 static char *prefix_end;
 
+/* Whether this is one of several ranks, and Weft's mpiexec is their innermost launcher. */
+static bool is_among_ranks;
+
 static long system_call(long number, long first, long second, long third, long fourth)
 {
 #if defined(__x86_64__)
@@ -68,9 +71,30 @@ static void find_prefix(const char *list)
 __attribute__((constructor)) static void start(int count, char **arguments, char **environment)
 {
     (void)count, (void)arguments;
-    for (; *environment; environment++)
+    bool own = false, several = false, inner = false;
+    for (; *environment; environment++) {
+        const char *size = text_after(*environment, "PMI_SIZE=");
         if (text_after(*environment, "LD_AUDIT="))
             find_prefix(text_after(*environment, "LD_AUDIT="));
+        several |= size && (size[0] != '1' || size[1] != '\0');
+        own |= text_after(*environment, "PMI_FD=0") != NULL; /* see boot/contact.h */
+        inner |= text_after(*environment, "PMIX_NAMESPACE=") != NULL;
+    }
+    is_among_ranks = own && several && !inner;
+}
+
+/* A libmpi that needs Open MPI's base library is not Weft's. This sees one that a wrapper or an
+ * interpreter hides from the survey. */
+static void refuse_private_open_mpi(const char *wanted, const struct link_map *asker)
+{
+    static const char text[] =
+        "weft: this program has an Open MPI of its own, so each rank would run alone; start it "
+        "with that Open MPI's mpirun, or link it to libmpi.so.40\n";
+    if (!is_among_ranks || !text_after(wanted, "libopen-pal") ||
+        !text_after(file_name_of(asker->l_name), "libmpi"))
+        return;
+    system_call(SYS_write, 2, (long)text, sizeof text - 1, 0);
+    system_call(SYS_exit_group, 126, 0, 0, 0);
 }
 
 /* Which MPI an unversioned name such as libmpi.so means is known only by where its link leads. */
@@ -95,8 +119,9 @@ EXPORTED unsigned la_version(unsigned version)
 
 EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
-    (void)cookie, (void)flag;
+    (void)flag;
     const char *file_name = file_name_of(name);
+    refuse_private_open_mpi(file_name, (const struct link_map *)*cookie);
     if (!prefix_end || name == answer || !text_after(file_name, "libmpi"))
         return (char *)name;
     const struct abi *abi;

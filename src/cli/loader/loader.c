@@ -36,7 +36,8 @@ static enum kept_mpi find_kept_mpi(const struct survey *survey)
     for (size_t i = 0; !survey->abi && i < survey->file_count; i++) {
         const struct elf_file *file = &survey->files[i].elf;
         if (survey->files[i].is_found && elf_defines(file, "PMPI_Init"))
-            return elf_defines(file, "ompi_mpi_comm_world") || elf_defines(file, "ompi_mpi_finalize")
+            return elf_defines(file, "ompi_mpi_comm_world") ||
+                           elf_defines(file, "ompi_mpi_finalize")
                        ? KEPT_OPEN_MPI
                        : KEPT_OTHER;
     }
@@ -44,7 +45,7 @@ static enum kept_mpi find_kept_mpi(const struct survey *survey)
 }
 
 static int examine(const char *program, const char *path, char *const *environment,
-                       size_t *tls_size, enum kept_mpi *kept)
+                   size_t *tls_size, enum kept_mpi *kept)
 {
     struct survey survey;
     int error = survey_take(path, environment, &survey);

@@ -3,7 +3,8 @@
  * a wrapper script inherit. */
 #pragma once
 
-/* An MPI that is part of the program, or of a library with a name that Weft does not stand in for. */
+/* An MPI that is part of the program, or of a library with a name that Weft does not stand in for.
+ */
 enum kept_mpi { KEPT_NONE, KEPT_OPEN_MPI, KEPT_OTHER };
 
 /* Points `*environment` at a copy that has LD_AUDIT and GLIBC_TUNABLES as `program` needs them.

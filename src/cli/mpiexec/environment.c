@@ -13,16 +13,29 @@
 #include <unistd.h>
 
 /* What describes a host or a login to it, and so is not overwritten by the launcher's values. */
-static const char *const of_the_host[] = {"HOSTNAME=",        "HOST=",        "SSH_",
-                                          "DISPLAY=",         "XAUTHORITY=",  "KRB5CCNAME=",
-                                          "XDG_RUNTIME_DIR=", "XDG_SESSION_", "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=", "HIP_VISIBLE_DEVICES=", "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK=", NULL};
+static const char *const of_the_host[] = {"HOSTNAME=",
+                                          "HOST=",
+                                          "SSH_",
+                                          "DISPLAY=",
+                                          "XAUTHORITY=",
+                                          "KRB5CCNAME=",
+                                          "XDG_RUNTIME_DIR=",
+                                          "XDG_SESSION_",
+                                          "CUDA_VISIBLE_DEVICES=",
+                                          "ROCR_VISIBLE_DEVICES=",
+                                          "HIP_VISIBLE_DEVICES=",
+                                          "GPU_DEVICE_ORDINAL=",
+                                          "ZE_AFFINITY_MASK=",
+                                          NULL};
 
-/* An Open MPI up to version 4 that Weft cannot replace then fails, and is no job of one. */
-#define NO_OPEN_MPI_SINGLETON "OMPI_MCA_ess=^singleton"
+/* An Open MPI up to version 4 that Weft cannot replace then looks for its launcher, and fails
+ * rather than run as a job of one. */
+#define NO_OPEN_MPI_SINGLETON "OMPI_MCA_orte_local_daemon_uri=none"
 
 /* What a launcher around this one has set, and would make the ranks take for theirs. */
 static const char *const of_other_launchers[] = {
-    "PMI_FD=", "PMI_PORT=", "PMIX_NAMESPACE=", "SLURM_STEP_NUM_TASKS=", NO_OPEN_MPI_SINGLETON, NULL};
+    "PMI_FD=", "PMI_PORT=", "PMIX_NAMESPACE=", "SLURM_STEP_NUM_TASKS=", NO_OPEN_MPI_SINGLETON,
+    NULL};
 
 static bool is_among(const char *setting, const char *const prefixes[])
 {

@@ -52,7 +52,7 @@ void job_encode(struct buffer *body, int host, int hosts_end)
 {
     buffer_append(body, &job.options, sizeof job.options);
     put_strings(body,
- is_environment_needed(host, hosts_end) ? &job.environment : &(struct strings){0});
+                is_environment_needed(host, hosts_end) ? &job.environment : &(struct strings){0});
     put_strings(body, &job.hosts);
     put_strings(body, &job.remote_shell);
     put_text(body, job.agent_path);

@@ -25,7 +25,7 @@ struct job_options {
     int32_t fan_out, host_timeout;
     int32_t kill_grace, filter_time;
     int32_t answerable; /* somebody could answer a prompt on the launcher's standard input */
-    int32_t terminal; /* the launcher's standard output is one */
+    int32_t terminal;   /* the launcher's standard output is one */
     int32_t verbose;
     int32_t fault_tolerant;
     int32_t slurm; /* agents are started with srun */

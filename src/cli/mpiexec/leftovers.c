@@ -52,7 +52,8 @@ static struct buffer find_leftovers(void)
     return found;
 }
 
-/* True if it is worth waiting for. The children of one that is killed are found by the next look. */
+/* True if it is worth waiting for. The children of one that is killed are found by the next look.
+ */
 static bool judge(const struct relative *leftover, int64_t seconds)
 {
     const char *host = job.hosts.items[job.host];
@@ -69,8 +70,9 @@ static bool judge(const struct relative *leftover, int64_t seconds)
     if (seconds < (filter ? job.options.filter_time : job.options.kill_grace)) {
         if (filter && seconds >= NOTICE_AFTER_SECONDS && !gave_notice) {
             gave_notice = true;
-            report("the ranks on %s have ended; waiting up to %d s for their filter %s (process %d)",
-                   host, job.options.filter_time, leftover->name, leftover->process);
+            report(
+                "the ranks on %s have ended; waiting up to %d s for their filter %s (process %d)",
+                host, job.options.filter_time, leftover->name, leftover->process);
         }
         return true;
     }

@@ -1,5 +1,6 @@
 /* The processes that ranks have started and left running. A filter is one that reads a pipe, as the
- * gzip of "./app > >(gzip)" does. It ends by itself once its writer has, and holds data till then. */
+ * gzip of "./app > >(gzip)" does. It ends by itself once its writer has, and holds data till then.
+ */
 #pragma once
 
 #include "cli/mpiexec/ranks.h"

@@ -25,7 +25,8 @@ static bool lists(const struct strings *names, const char *name)
 }
 
 /* "tcp,self" names what to use, and "^tcp" what to leave out. Open MPI reaches RDMA cards by other
- * means than its btl too, so only a list that has none of theirs turns Weft's transport for them off.
+ * means than its btl too, so only a list that has none of theirs turns Weft's transport for them
+ * off.
  */
 static void take_transports(struct options *options, const char *value)
 {

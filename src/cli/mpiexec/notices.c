@@ -14,7 +14,7 @@ static void answer_all(struct timer *timer);
 static struct reader {
     bool has_exited, awaits_notice;
     uint32_t known;
-} *readers; /* by rank */
+} * readers; /* by rank */
 static int32_t *exits;
 static uint32_t exit_count;
 static struct timer notice_timer = {.expired = answer_all};

@@ -1,5 +1,6 @@
 /* The launchers of the jobs that this host's ranks have spawned (spawned.h). They may outlive those
- * ranks, whose streams they write to, so the agent waits for them. Each holds a connection to it. */
+ * ranks, whose streams they write to, so the agent waits for them. Each holds a connection to it.
+ */
 #pragma once
 
 #include "base/compiler.h"

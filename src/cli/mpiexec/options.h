@@ -23,10 +23,10 @@ struct section {
 struct options {
     struct section *sections;
     int section_count;
-    struct strings settings; /* NAME=value, for all ranks */
-    struct host_list hosts;  /* for the sections that name none */
+    struct strings settings;        /* NAME=value, for all ranks */
+    struct host_list hosts;         /* for the sections that name none */
     struct inheritance inheritance; /* likewise */
-    int ranks_per_host;      /* 0 if not given */
+    int ranks_per_host;             /* 0 if not given */
     bool round_robin, scatter, tag_output, verbose;
     enum binding binding;
     int cores_per_rank, universe_size;

@@ -249,9 +249,9 @@ void plan_job(struct options *options)
                                        .scatter = options->scatter,
                                        .fault_tolerant = parameters.fault_tolerance,
                                        .kill_grace = (int32_t)parameters.kill_grace,
-.filter_time = (int32_t)parameters.filter_time,
-.answerable = is_answerable(),
-.terminal = isatty(STDOUT_FILENO),
+                                       .filter_time = (int32_t)parameters.filter_time,
+                                       .answerable = is_answerable(),
+                                       .terminal = isatty(STDOUT_FILENO),
                                        .verbose = options->verbose || parameters.verbose};
     refuse_on(random_fill(&job.options.id, sizeof job.options.id));
     refuse_on(random_fill(&job.options.secret, sizeof job.options.secret));

@@ -47,7 +47,8 @@ void pmi_store_spread(void)
 {
     for (; piece_sizes.size > 0; buffer_consume(&piece_sizes, sizeof(size_t))) {
         size_t size = *(size_t *)buffer_front(&piece_sizes);
-        route_send(MESSAGE_PMI_VALUES, PARTY_LAUNCHER, PARTY_AGENTS, buffer_front(&collected), size);
+        route_send(MESSAGE_PMI_VALUES, PARTY_LAUNCHER, PARTY_AGENTS, buffer_front(&collected),
+                   size);
         buffer_consume(&collected, size);
     }
 }

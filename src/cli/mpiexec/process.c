@@ -109,8 +109,8 @@ static void become(const struct process_plan *plan, pid_t parent)
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         if (dup2(plan->streams[stream], stream) < 0)
             return;
-    if (plan->inherited > 0 && (dup2(plan->inherited, PROCESS_INHERITED) < 0 ||
-                                fcntl(PROCESS_INHERITED, F_SETFD, 0) != 0))
+    if (plan->inherited > 0 &&
+        (dup2(plan->inherited, PROCESS_INHERITED) < 0 || fcntl(PROCESS_INHERITED, F_SETFD, 0) != 0))
         return;
     int tether = plan->tether ? contact_tether(plan->tether, -getpid()) : -1;
     if (tether >= 0)
@@ -163,4 +163,3 @@ int process_exit_status(int wait_status)
     return WIFSIGNALED(wait_status) ? STATUS_SIGNAL_BASE + WTERMSIG(wait_status)
                                     : WEXITSTATUS(wait_status);
 }
-

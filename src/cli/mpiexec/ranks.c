@@ -6,8 +6,8 @@
 #include "cli/mpiexec/input.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/leftovers.h"
-#include "cli/mpiexec/pmi_server.h"
 #include "cli/mpiexec/offspring.h"
+#include "cli/mpiexec/pmi_server.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/service.h"
@@ -64,10 +64,15 @@ static void report_ending(struct rank *rank, int wait_status)
         return;
     rank->reported = true;
     if (rank->pmi.is_expected && rank->phase == PHASE_OUTSIDE && wait_status == 0 && !stopping)
-        report_failure(EXIT_FAILURE,
-                       "rank %d on %s has an MPI of its own, which never joined this job, so it ran "
-                       "alone; start it with that MPI's launcher, or link it to a shared libmpi",
-                       rank->number, host_name());
+        report_failure(
+            EXIT_FAILURE,
+            "rank %d on %s has an MPI of its own, which never joined this job, so it ran "
+            "alone; start it with that MPI's launcher, or link it to a shared libmpi",
+            rank->number, host_name());
+    if (rank->pmi.was_used && process_exit_status(wait_status) == STATUS_SIGNAL_BASE + SIGPIPE)
+        report("rank %d on %s has an MPI of its own, which closes the connection to mpiexec when "
+               "it finalizes; give each further MPI program an mpiexec of its own",
+               rank->number, host_name());
     struct ending ending = {wait_status, rank->phase};
     route_send(MESSAGE_ENDED, rank->number, PARTY_LAUNCHER, &ending, sizeof ending);
 }
@@ -154,7 +159,8 @@ static bool program_prepare(struct program *program, const struct application *a
     }
     program->environment = environment_of(application);
     const char *search_path = environment_get(program->environment.items, "PATH");
-    program->path = process_find(name, search_path ? search_path : getenv("PATH"), application->directory);
+    program->path =
+        process_find(name, search_path ? search_path : getenv("PATH"), application->directory);
     if (!program->path) {
         report_failure(
             STATUS_NOT_FOUND,
@@ -191,7 +197,7 @@ static bool start_rank(struct rank *rank, struct program *program)
     if ((streams[0] = rank->number ? open("/dev/null", O_RDONLY | O_CLOEXEC) : input_open()) >= 0 &&
         (streams[1] = stream_open(&rank->output, program->wants_terminal)) >= 0 &&
         (streams[2] = stream_open(&rank->errors, false)) >= 0 &&
- (plan.inherited = pmi_server_open(rank)) >= 0)
+        (plan.inherited = pmi_server_open(rank)) >= 0)
         process = process_start(&plan);
     if (process < 0)
         report_failure(STATUS_CANNOT_RUN, "cannot run %s as rank %d on %s (%m); %s",

@@ -5,10 +5,10 @@
 #include "cli/mpiexec/family.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/losses.h"
-#include "cli/mpiexec/pmi_server.h"
 #include "cli/mpiexec/notices.h"
-#include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/offspring.h"
+#include "cli/mpiexec/pmi_server.h"
+#include "cli/mpiexec/ranks.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/tether.h"
 
@@ -123,8 +123,8 @@ static void welcome(struct rank *rank, int descriptor)
 {
     int local_rank = (int)(rank - ranks.items), first_host = job_first_host_with_ranks();
     struct welcome welcome = {.job = job.options.id,
-.secret = job.options.secret,
-.size = job.options.size,
+                              .secret = job.options.secret,
+                              .size = job.options.size,
                               .application = job_application_of(rank->number),
                               .universe_size = job.options.universe_size,
                               .host_count = job.hosts.count - first_host,
@@ -158,8 +158,8 @@ struct greeting {
 
 static struct rank *find_greeter(const struct greeting *greeting)
 {
-    bool sound =
-        greeting->envelope.type == MESSAGE_HELLO && greeting->envelope.size == sizeof greeting->hello;
+    bool sound = greeting->envelope.type == MESSAGE_HELLO &&
+                 greeting->envelope.size == sizeof greeting->hello;
     return sound ? ranks_find(greeting->envelope.from) : NULL;
 }
 
