@@ -23,6 +23,7 @@ SCENES = {
     "intercommunicator": [1, 3],
     "creation": [4],
     "windows": [2],
+    "window_memory": [2],
     "files": [3],
     "shared_write": [1],
     "half_sent": [2],

@@ -5,7 +5,7 @@
 static need_key key_of_lock(const struct window *window, const struct member *member)
 {
     uint64_t name =
-        (uint64_t)group_process(window->comm->group, 0) << 32 | window->members[0].window_index;
+        (uint64_t)group_process(window->comm->group, 0) << 32 | window->members[0].window_number;
     return (name * UINT64_C(0x9e3779b97f4a7c15) + member->rank) | UINT64_C(1) << 63;
 }
 

@@ -14,4 +14,5 @@ int lock_await(struct window *window, struct member *member);
 int lock_release(struct window *window, struct member *member);
 
 int lock_serve_request(struct window *window, struct member *member, enum signal signal);
+int lock_serve_reminder(struct window *window, struct member *member);
 int lock_serve_release(struct window *window, struct member *member);

@@ -8,7 +8,7 @@ struct offer {
     struct context_id context;
     int64_t size, unit;
     int64_t alignment; /* of its memory */
-    uint32_t window_index;
+    uint32_t window_number;
     uint32_t can_map;
 };
 

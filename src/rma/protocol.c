@@ -2,6 +2,7 @@
 #include "rma/protocol.h"
 
 #include "mem/registration.h"
+#include "rma/directory.h"
 #include "rma/lock.h"
 
 #include <stdlib.h>
@@ -22,16 +23,23 @@ int signal_send(struct window *window, struct member *member, enum signal signal
     return wire_send(peer, FRAME_RMA_SIGNAL, &header, NULL, 0);
 }
 
-/* Gives no window for a frame that is bad, or is to be dropped. */
+static bool is_sender(const struct window *window, const struct window_header *header,
+                      const struct weft_peer *peer)
+{
+    return header->rank >= 0 && header->rank < window->size &&
+           member_process(window, &window->members[header->rank]) == peer->process;
+}
+
+/* Gives no window for a frame that is bad, or is to be dropped. Members that have yet to hear that
+ * a window is broken go on sending, even after it has been freed here. */
 static int identify(const struct weft_peer *peer, const struct window_header *header,
                     struct window **window, struct member **member)
 {
-    struct window *found = object_find(OBJECT_WINDOW, header->window_index);
+    struct window *found = directory_find(header->window_number);
     *window = NULL;
-    if (UNLIKELY(found && found->comm && window_breakage(found)))
+    if (UNLIKELY(found ? window_breakage(found) : directory_has_issued(header->window_number)))
         return 0;
-    if (UNLIKELY(!found || !found->link.next || header->rank < 0 || header->rank >= found->size ||
-                 member_process(found, &found->members[header->rank]) != peer->process))
+    if (UNLIKELY(!found || !found->link.next || !is_sender(found, header, peer)))
         return error_nonzero(wire_bad_frame(peer, "a frame for a window that it does not share"));
     *window = found;
     *member = &found->members[header->rank];
@@ -96,10 +104,14 @@ static int handle_signal(struct weft_peer *peer, const void *header, const void 
         return lock_serve_request(window, member, signal);
     if (signal == SIGNAL_UNLOCK && member->in.claim != CLAIM_NONE && !member->in.lock_link.next)
         return lock_serve_release(window, member);
+    if (signal == SIGNAL_ASK_AGAIN)
+        return lock_serve_reminder(window, member);
     if (signal == SIGNAL_WANT_KEY)
         return remote_serve_key(window, member, peer);
     if (signal == SIGNAL_GRANT && member->epoch == EPOCH_LOCK_REQUESTED)
         member->epoch = EPOCH_LOCK_HELD;
+    else if (signal == SIGNAL_HELD_BACK && member->epoch == EPOCH_LOCK_REQUESTED)
+        member->out.held_back = true;
     else if (signal == SIGNAL_POST)
         member->posts++;
     else if (signal == SIGNAL_COMPLETE)
@@ -129,6 +141,16 @@ static int handle_wake(struct weft_peer *peer, const void *header, const void *d
     return 0;
 }
 
+static int handle_left(struct weft_peer *peer, const void *bytes, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    const struct window_header *header = bytes;
+    struct window *window = directory_find(header->window_number);
+    if (window && is_sender(window, header, peer))
+        window_note_leaving(&window->members[header->rank]);
+    return 0;
+}
+
 static void install(uint8_t kind, uint8_t header_size,
                     int (*handle)(struct weft_peer *, const void *, const void *, size_t))
 {
@@ -145,6 +167,8 @@ void protocol_start(void)
     install(FRAME_RMA_SIGNAL, sizeof(struct signal_header), handle_signal);
     install(FRAME_RMA_KEY, sizeof(struct key_header), handle_key);
     install(FRAME_RMA_WAKE, sizeof(struct window_header), handle_wake);
+    frame_handlers[FRAME_RMA_LEFT] = (struct frame_handler){
+        .header_size = sizeof(struct window_header), .may_be_lost = true, .handle = handle_left};
 }
 
 void protocol_forget(struct member *member)

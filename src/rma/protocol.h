@@ -1,4 +1,4 @@
-/* The frames of one-sided communication. All but WAKE are ordered.
+/* The frames of one-sided communication. All but WAKE and LEFT are ordered.
  *
  * An OPERATION carries a piece of an access. One that fetches gets an ANSWER, which therefore also
  * confirms all that came before it; one of no bytes serves only for that. A target type that is
@@ -17,12 +17,13 @@ enum {
     FRAME_RMA_SIGNAL,
     FRAME_RMA_KEY,
     FRAME_RMA_WAKE, /* ends a sleep, and nothing else */
+    FRAME_RMA_LEFT, /* to rank 0: the sender has unmapped a window that may be broken there */
 };
 
 struct window_header {
     uint32_t sequence;
-    uint32_t window_index; /* at the receiver */
-    int32_t rank;          /* of the sender */
+    uint32_t window_number; /* at the receiver */
+    int32_t rank;           /* of the sender */
 };
 
 enum { DESCRIBED_TYPE = 0 }; /* in place of a predefined type's index */
@@ -60,6 +61,8 @@ enum signal {
     SIGNAL_POST,
     SIGNAL_COMPLETE,
     SIGNAL_WANT_KEY,
+    SIGNAL_HELD_BACK, /* a passing request waits for a drain, whose end only an ASK_AGAIN reveals */
+    SIGNAL_ASK_AGAIN,
 };
 
 /* Also an ANSWER's, where the value says whether an access has been refused since the last one. */
@@ -71,7 +74,7 @@ struct signal_header {
 static inline struct window_header header_for(const struct window *window,
                                               const struct member *member)
 {
-    return (struct window_header){0, member->window_index, window->rank};
+    return (struct window_header){0, member->window_number, window->rank};
 }
 
 /* protocol.c */

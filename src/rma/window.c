@@ -1,4 +1,5 @@
 /* Making and freeing windows. */
+#include "boot/boot.h"
 #include "coll/coll.h"
 #include "comm/record.h"
 #include "comm/recovery/recovery.h"
@@ -6,6 +7,7 @@
 #include "p2p/interrupt.h"
 #include "p2p/wire.h"
 #include "rma/calls.h"
+#include "rma/directory.h"
 #include "rma/memory.h"
 #include "rma/protocol.h"
 
@@ -21,6 +23,18 @@ struct wish {
 };
 
 static struct list open_windows = LIST_EMPTY(open_windows);
+
+/* Broken and freed here, but other members may still use their mapping. */
+static struct list lingering_windows = LIST_EMPTY(lingering_windows);
+
+static enum task_outcome free_deserted(struct task *task);
+
+static void review_lingering(void)
+{
+    static struct task task = {.run = free_deserted};
+    if (!list_is_empty(&lingering_windows))
+        progress_defer(&task);
+}
 
 int window_refuse_rank(const struct window *window, int rank)
 {
@@ -59,6 +73,7 @@ static void note_failure(struct weft_peer *peer)
         window->failure = peer->error;
         origin_abandon(&window->members[rank], peer->error);
     }
+    review_lingering();
 }
 
 static void break_window(struct window *window)
@@ -113,7 +128,7 @@ static bool serves_nobody(void *window)
     return ((struct window *)window)->bulks_served == 0;
 }
 
-/* Lets go of what the members hold. Takes a window at any stage of its making. */
+/* Takes the window from the program and from its members' frames, at any stage of its making. */
 static void close_window(struct window *window)
 {
     if (!serves_nobody(window))
@@ -123,37 +138,87 @@ static void close_window(struct window *window)
         if (needs_progress(window))
             progress_release();
     }
+    object_unregister(OBJECT_WINDOW, &window->object);
+}
+
+static void free_closed(struct window *window)
+{
+    directory_remove(window);
     for (int rank = 0; window->members && rank < window->size; rank++)
         protocol_forget(&window->members[rank]);
     free(window->members);
     window->members = NULL;
     memory_free(window);
-}
-
-/* Other members may not know yet, and go on sending frames and using the mapping. So the record
- * stays for good, to turn the frames away, and the mapping's pages are not taken from them. */
-static void bury(struct window *window, int error)
-{
-    recovery_abandon(window->comm, error);
-    for (int rank = 0; rank < window->size && !window->control; rank++)
-        origin_await(window, &window->members[rank]);
-    window->mapping_owner = NULL;
-    close_window(window);
-    window->size = 0;
-    window->link = (struct list){0};
-}
-
-static void dismantle(struct window *window)
-{
-    close_window(window);
     if (window->comm)
         comm_release(window->comm);
     if (window->hints)
         info_destroy(window->hints);
     free(window->regions);
     free(window->name);
-    object_unregister(OBJECT_WINDOW, &window->object);
     window_release(window);
+}
+
+static void dismantle(struct window *window)
+{
+    close_window(window);
+    free_closed(window);
+}
+
+static bool is_deserted(const struct window *window)
+{
+    for (int rank = 1; rank < window->size; rank++)
+        if (!window->members[rank].in.has_left &&
+            !process_is_gone(member_process(window, &window->members[rank])))
+            return false;
+    return true;
+}
+
+static enum task_outcome free_deserted(struct task *task)
+{
+    (void)task;
+    LIST_FOR_EACH_SAFE (link, &lingering_windows) {
+        struct window *window = CONTAINER_OF(link, struct window, link);
+        if (is_deserted(window)) {
+            list_remove(link);
+            free_closed(window);
+        }
+    }
+    return TASK_FINISHED;
+}
+
+void window_note_leaving(struct member *member)
+{
+    member->in.has_left = true;
+    review_lingering();
+}
+
+/* If rank 0 cannot be told, it has failed and its memory is gone. */
+static void leave_mapping(const struct window *window)
+{
+    if (!window->control || window->rank == 0)
+        return;
+    struct weft_peer *owner = processes.peers[member_process(window, window->members)];
+    struct window_header header = header_for(window, window->members);
+    if (!owner->error)
+        (void)wire_send(owner, FRAME_RMA_LEFT, &header, NULL, 0);
+}
+
+/* Other members may not know yet that the window is broken, and go on using the mapping. So rank 0,
+ * whose memory that is, keeps it until they have left. Before it opens the window, none can use it.
+ */
+static void bury(struct window *window, int error)
+{
+    recovery_abandon(window->comm, error);
+    for (int rank = 0; rank < window->size && !window->control; rank++)
+        origin_await(window, &window->members[rank]);
+    bool lingers = window->control && window->rank == 0 && window->link.next;
+    leave_mapping(window);
+    close_window(window);
+    if (lingers)
+        list_append(&lingering_windows, &window->link);
+    else
+        free_closed(window);
+    free_deserted(NULL);
 }
 
 static int furnish(struct window *window, const struct wish *wish, struct comm *parent)
@@ -172,6 +237,7 @@ static int furnish(struct window *window, const struct wish *wish, struct comm *
     TRY(comm_open(errhandler_predefined(WEFT_ERRORS_RETURN), false, &window->comm));
     window->comm->fragile = true;
     comm_set_groups(window->comm, parent->group, parent->group);
+    TRY(directory_add(window));
     return hints_create(window, wish->info);
 }
 
@@ -185,14 +251,14 @@ static int meet_members(struct window *window, const struct wish *wish, struct c
     struct offer own = {.context = window->comm->context->id,
                         .size = wish->size,
                         .unit = wish->unit,
-                        .window_index = window->object.index};
+                        .window_number = window->number};
     if (allocating)
         memory_offer(window, wish->info, &own);
     TRY(weft_allgather(&own, sizeof own, byte, offers, sizeof own, byte, parent));
     for (int rank = 0; rank < window->size; rank++) {
         window->members[rank].size = offers[rank].size;
         window->members[rank].unit = offers[rank].unit;
-        window->members[rank].window_index = offers[rank].window_index;
+        window->members[rank].window_number = offers[rank].window_number;
     }
     int error = comm_set_contexts(window->comm, &offers->context, sizeof *offers);
     if (allocating)
@@ -232,6 +298,7 @@ static int create(struct wish wish, struct comm *parent, struct window **result)
         return error;
     }
     listen_to_peers();
+    review_lingering();
     struct offer *offers = calloc((size_t)window->size, sizeof *offers);
     error = offers ? furnish(window, &wish, parent) : fail_no_memory("a window");
     if (!error)
@@ -281,6 +348,7 @@ int weft_win_create_dynamic(struct info *info, struct comm *comm, struct window 
 /* Epochs of a broken window cannot be closed in good order, so they do not hold this up. */
 static int free_broken(struct window **win, int error)
 {
+    errhandler_raise_early(OBJECT_WINDOW, &(*win)->object, error);
     free((*win)->started);
     (*win)->started = NULL;
     bury(*win, error);
@@ -307,6 +375,8 @@ int weft_win_free(struct window **win)
         window->abandoned = error_class(error) == WEFT_ERR_RMA_RANGE && !window->failure;
         TRY(error);
     }
+    if (boot_job.fault_tolerant) /* a death may have made the fence fail at rank 0 */
+        leave_mapping(window);
     dismantle(window);
     *win = NULL;
     return 0;

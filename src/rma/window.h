@@ -39,6 +39,7 @@ struct outbound {
     struct list bulks;        /* unfinished, oldest first */
     uint64_t bulks_started;
     struct datatype *described; /* the type that the member last got from us */
+    bool held_back;             /* the member has told us to ask again for its lock */
     bool asked_for_key;
     uint64_t remote_base; /* of its memory, once it has sent the key */
     uint8_t key[WEFT_REMOTE_KEY_SIZE];
@@ -49,7 +50,7 @@ struct outbound {
 enum claim {
     CLAIM_NONE,
     CLAIM_SHARED,
-    CLAIM_PASSING, /* shared, and waits only for an exclusive holder, not for other waiters */
+    CLAIM_PASSING, /* shared, and may pass exclusive requests that wait; see lock.c */
     CLAIM_EXCLUSIVE,
 };
 
@@ -62,6 +63,9 @@ struct inbound {
     struct registration *pin; /* of our memory, for its remote reads and writes */
     enum claim claim;
     struct list lock_link; /* while it waits for the lock */
+    bool held_back;        /* it has been told to ask again, and has yet to */
+    bool outlasted_drain;  /* it has held the lock since the latest drain or before */
+    bool has_left;         /* it no longer uses the mapping, which is ours */
 };
 
 struct member {
@@ -71,10 +75,18 @@ struct member {
     bool exclusive; /* of our lock on it */
     bool reachable; /* by loads and stores */
     int rank;
-    uint32_t window_index; /* of its own record */
-    uint32_t posts;        /* from it, that no MPI_Win_start has used yet */
+    uint32_t window_number; /* of its own record */
+    uint32_t posts;         /* from it, that no MPI_Win_start has used yet */
     struct outbound out;
     struct inbound in;
+};
+
+/* An attempt to let the lock's holders finish, so that an exclusive request gets it. */
+struct drain {
+    int64_t length; /* of the latest; 0 if there was none since the last exclusive grant */
+    int64_t end;    /* 0 unless one is under way */
+    int64_t next;   /* none begins sooner */
+    int outlasters; /* nor while members hold the lock that outlasted the latest */
 };
 
 /* Memory that is attached to a dynamic window. */
@@ -89,8 +101,9 @@ struct window {
     struct control *control; /* one for each member; NULL unless the window is mapped */
     int rank, size;
     int flavor;
+    uint32_t number;   /* see directory.h */
     struct comm *comm; /* the window's own */
-    struct list link;  /* among the open windows */
+    struct list link;  /* among the open windows, or the lingering ones */
 
     bool fenced;                 /* a fence has opened an epoch */
     const struct site *unfenced; /* kept by check: a call in that epoch */
@@ -108,6 +121,7 @@ struct window {
     int holders; /* of the lock on our memory, unless the window is mapped */
     bool held_exclusively;
     struct list lock_queue;
+    struct drain drain;
     int bulks_served;       /* now */
     struct region *regions; /* by rising address */
     size_t region_count, region_capacity;
@@ -126,6 +140,9 @@ HOLDS_ERRHANDLER(struct window);
 
 /* Requests keep the record, though nothing in it but the error handler. */
 void window_release(struct window *window);
+
+/* At rank 0 of a mapped window: the member has unmapped it. */
+void window_note_leaving(struct member *member);
 
 /* Of MPI_Win_start or of a lock. */
 int require_no_access_epoch(const struct window *window);

@@ -15,6 +15,7 @@
 #include "p2p/p2p.h"
 #include "p2p/transfer.h"
 #include "rma/calls.h"
+#include "rma/directory.h"
 #include "rma/lock.h"
 #include "rma/protocol.h"
 #include "transport/registry.h"
@@ -94,9 +95,10 @@ static void open_window(void)
                                 comm, &window),
                 0);
     struct member *member = window->members;
-    object_unregister(OBJECT_WINDOW, &window->object);
-    object_predefine(OBJECT_WINDOW, &window->object, WINDOW_INDEX); /* the same for each input */
-    member->window_index = WINDOW_INDEX;
+    directory_remove(window);
+    window_directory.latest = WINDOW_INDEX - 1; /* the same for each input */
+    CHECK_EQUAL(directory_add(window), 0);
+    member->window_number = WINDOW_INDEX;
     member->reachable = false;
     window->fenced = true;
     CHECK_EQUAL(lock_request(window, member, true), 0);

@@ -4,6 +4,8 @@
 
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 #define FAILS(call) CHECK_CLASS(call, MPIX_ERR_PROC_FAILED)
@@ -185,6 +187,45 @@ static void windows(void)
     FAILS(MPI_Win_allocate(8, 1, MPI_INFO_NULL, WORLD, &base, windows));
 }
 
+/* Of the memory that this process shares with others. */
+static long shared_bytes(void)
+{
+    long bytes = 0;
+    for (int descriptor = 0; descriptor < 256; descriptor++) {
+        struct stat file;
+        if (fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 0)
+            bytes += file.st_blocks * 512;
+    }
+    return bytes;
+}
+
+/* A member keeps its data until it frees a broken window, and then the memory goes back. */
+static void window_memory(void)
+{
+    enum { PART = 8 << 20 };
+    MPI_Comm survivors;
+    MPI_Win window;
+    char *base;
+    OK(MPI_Win_allocate(PART, 1, MPI_INFO_NULL, WORLD, &base, &window));
+    OK(MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN));
+    base[PART - 1] = 7;
+    let_die(1u << 2);
+    OK(MPIX_Comm_shrink(WORLD, &survivors));
+    if (rank == 0)
+        FAILS(MPI_Win_free(&window));
+    OK(MPI_Barrier(survivors));
+    if (rank != 0) {
+        CHECK_EQUAL(base[PART - 1], 7);
+        FAILS(MPI_Win_free(&window));
+    }
+    for (int looks = 0; rank == 0 && shared_bytes() >= (long)RANKS * PART; looks++) {
+        CHECK(looks < 2000);
+        failed_in(WORLD);
+        usleep(10000);
+    }
+    OK(MPI_Comm_free(&survivors));
+}
+
 static void files(void)
 {
     MPI_File file;
@@ -290,6 +331,7 @@ int main(int argc, char **argv)
                   {"intercommunicator", intercommunicator},
                   {"creation", creation},
                   {"windows", windows},
+                  {"window_memory", window_memory},
                   {"files", files},
                   {"replacement", replacement},
                   {"stand_in", stand_in},

@@ -1,0 +1,29 @@
+/* The numbers by which frames name windows. Unlike a handle's index, a number is not used again for
+ * 2^32 windows, so a late frame for a broken window that has been freed reaches no other. */
+#pragma once
+
+#include "rma/window.h"
+
+/* Numbers that would share a slot with a window in use are skipped. */
+extern struct window_directory {
+    struct window **slots; /* by the number's low bits */
+    uint32_t capacity, used;
+    uint64_t latest;
+} window_directory;
+
+/* Gives the window its `number`. */
+int directory_add(struct window *window);
+
+/* Does nothing for a window that is not in it. */
+void directory_remove(const struct window *window);
+
+static inline struct window *directory_find(uint32_t number)
+{
+    struct window *window = window_directory.slots[number & (window_directory.capacity - 1)];
+    return LIKELY(window && window->number == number) ? window : NULL;
+}
+
+static inline bool directory_has_issued(uint32_t number)
+{
+    return number <= window_directory.latest;
+}
