@@ -3,6 +3,7 @@
 #include "boot/boot.h"
 #include "coll/collective.h"
 #include "coll/crowd.h"
+#include "coll/digest.h"
 #include "coll/dispute.h"
 #include "core/call.h"
 
@@ -83,6 +84,17 @@ static int claims_error(const struct board *board, struct claim own, int member,
     return dispute_error(&dispute, is_in_call ? call_site(&current_call) : NULL, is_past);
 }
 
+void board_add_to_digests(const struct board *board)
+{
+    struct claim claim = board->claims.now;
+    uint64_t hash =
+        digest_mix((uint64_t)board->round << 16 | claim.kind << 12 | claim.op << 7 | claim.root);
+    if (!list_is_empty(&board->queue))
+        digests_waive();
+    digest_add_sent(board->peers[(board->rank + 1) % board->size]->process, hash);
+    digest_add_received(board->peers[(board->rank + board->size - 1) % board->size]->process, hash);
+}
+
 int board_audit(struct board *board)
 {
     int error = board_conclude(board, 0);
@@ -112,8 +124,15 @@ int board_disagreement(struct board *board, int member)
     board->disputed_round = board->round;
     if (differs_now)
         return claims_error(board, own->claims.now, member, other->claims.now, false);
+    digests_waive();
+    if (other->size >> NOTICE_FORMAT_SHIFT != own->size >> NOTICE_FORMAT_SHIFT)
+        return fail(WEFT_ERR_NOT_SAME,
+                    "rank %d reduces another datatype than this rank; give a reduction the same "
+                    "count and datatype on all ranks",
+                    member);
+    int64_t bytes = notice_size(0, 1) - 1;
     return fail(other->size > own->size ? WEFT_ERR_TRUNCATE : WEFT_ERR_NOT_SAME,
                 "the arguments of rank %d describe %lld bytes, and this rank's %lld; in a "
                 "collective, counts and types must describe the same data on both sides",
-                member, (long long)other->size, (long long)own->size);
+                member, (long long)(other->size & bytes), (long long)(own->size & bytes));
 }

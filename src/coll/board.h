@@ -43,9 +43,17 @@ struct notice {
     /* Two lines apart, as CPUs fetch lines in pairs. */
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t round;
     struct claims claims;
-    int64_t size; /* of the whole collective's data, or of one block */
+    int64_t size; /* of the whole collective's data, or of one block; see notice_size */
     char data[NOTICE_DATA];
 };
+
+enum { NOTICE_FORMAT_SHIFT = 56 };
+
+/* A reduction's notice has the format of its numbers above the size, so one test compares both. */
+static inline int64_t notice_size(int64_t bytes, uint32_t format)
+{
+    return bytes | (int64_t)format << NOTICE_FORMAT_SHIFT;
+}
 
 struct board {
     struct list link; /* among the abandoned; first, so that leak checkers see them as held */
@@ -88,6 +96,9 @@ static inline void board_drain(struct board *board)
     if (UNLIKELY(!list_is_empty(&board->queue)))
         progress_wait(board_is_drained, board);
 }
+
+/* Once for each board: lets coll/digest.h compare the last round with the neighbours'. */
+void board_add_to_digests(const struct board *board);
 
 /* Others may go on reading. The queue must be empty. */
 void board_leave(struct board *board);

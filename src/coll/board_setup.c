@@ -43,6 +43,7 @@ static void destroy_abandoned(void)
 
 void board_leave(struct board *board)
 {
+    board_add_to_digests(board);
     if (board->rank == 0) {
         list_append(&abandoned, &board->link);
     } else {

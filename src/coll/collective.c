@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "coll/algorithms.h"
+#include "coll/digest.h"
 #include "coll/discord.h"
 #include "coll/schedule.h"
 #include "coll/shared.h"
@@ -15,7 +16,7 @@ static int take_tag(struct comm *comm, const struct collective *call, bool persi
 {
     uint32_t number = comm->collective_count++;
     if (persistent)
-        return tag_make_persistent(number);
+        return tag_make_persistent(comm->collectives->persistent_count++);
     uint32_t op = inter ? 0 : collective_op_index(call);
     int tag = tag_make(call->kind, inter ? 0 : call->root, op, number);
     comm->collectives->history.deeds[number % HISTORY_LENGTH] =
@@ -83,9 +84,32 @@ static inline int check(const struct collective *call, const struct comm *comm)
     return call->op ? op_check(call->op, call->receive.first.type) : 0;
 }
 
+/* The other ranks may go ahead with a call that is refused here. */
+static inline int admit(const struct collective *call, const struct comm *comm)
+{
+    int error = check(call, comm);
+    if (UNLIKELY(error))
+        digests_waive();
+    return error;
+}
+
 bool collective_is_refused(const struct collective *call, const struct comm *comm)
 {
     return check(call, comm) != 0;
+}
+
+/* What the sizes of messages do not show. Between the groups of an intercommunicator, the roots
+ * differ, and a root need not give the op. A reduce-scatter's counts may differ too. */
+static uint64_t hash_of(const struct collective *call, int tag, bool between_groups)
+{
+    struct span operand = call->receive.first;
+    uint64_t root = between_groups ? 0 : (uint32_t)call->root;
+    uint64_t op = between_groups && call->kind == COLL_REDUCE ? 0 : collective_op_index(call);
+    uint64_t hash = digest_mix((uint64_t)(uint32_t)tag << 32 ^ root << 10 ^ op << 5 ^ call->kind);
+    if (call->kind < COLL_REDUCE || call->kind > COLL_EXSCAN || !operand.type)
+        return hash;
+    uint64_t size = call->kind == COLL_REDUCE_SCATTER ? 1 : (uint64_t)span_bytes(operand);
+    return size == 0 ? hash : digest_mix(hash ^ size << 7 ^ operand_format(operand.type));
 }
 
 static int make_schedule(const struct collective *call, struct comm *comm, bool persistent,
@@ -103,9 +127,11 @@ static int make_schedule(const struct collective *call, struct comm *comm, bool 
     team.placement = state->placement;
     team.local = comm->inter;
     schedule->tag = take_tag(comm, call, persistent, comm->inter);
+    schedule->hash = hash_of(call, schedule->tag, comm->inter);
     if (comm->inter) {
         struct team remote = team_of_all(0, comm->remote_size);
         schedule->local_tag = take_tag(comm->local, call, persistent, true);
+        schedule->local_hash = hash_of(call, schedule->local_tag, false);
         plan_inter(&schedule->plan, &team, &remote, call);
     } else if (call->kind == COLL_NEIGHBOR) {
         plan_neighbors(&schedule->plan, comm->topology, call);
@@ -129,7 +155,7 @@ static int run_on_board(struct board *board, const struct collective *call)
 
 int collective_run(const struct collective *call, struct comm *comm)
 {
-    TRY(check(call, comm));
+    TRY(admit(call, comm));
     int64_t capacity = comm->inter ? NOT_SHARED : shared_need(call, comm->size);
     if (UNLIKELY(!shared_board(comm, capacity)) && capacity != NOT_SHARED) {
         int64_t bytes = call->kind == COLL_BARRIER ? 0 : span_bytes(call->receive.first);
@@ -145,16 +171,28 @@ int collective_run(const struct collective *call, struct comm *comm)
 
 int collective_start(const struct collective *call, struct comm *comm, struct request **request)
 {
-    TRY(check(call, comm));
+    TRY(admit(call, comm));
     struct schedule *schedule;
     TRY(make_schedule(call, comm, false, &schedule));
     return schedule_request(schedule, false, request);
 }
 
+static int check_persistent_numbers(const struct comm *comm)
+{
+    const struct collective_state *state = comm->collectives;
+    if (!state || state->persistent_kept == 0 || state->persistent_count % TAG_PERSISTENT_NUMBERS)
+        return 0;
+    return fail(WEFT_ERR_OTHER,
+                "%d persistent collectives have been made on this communicator, and not all are "
+                "freed; free them, or go on with a duplicate of the communicator",
+                TAG_PERSISTENT_NUMBERS);
+}
+
 /* Members may start persistent collectives in different orders, so these never use a board. */
 int collective_prepare(const struct collective *call, struct comm *comm, struct request **request)
 {
-    TRY(check(call, comm));
+    TRY(admit(call, comm));
+    TRY(check_persistent_numbers(comm));
     struct schedule *schedule;
     TRY(make_schedule(call, comm, true, &schedule));
     return schedule_request(schedule, true, request);

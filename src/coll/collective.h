@@ -49,6 +49,16 @@ static inline uint32_t collective_op_index(const struct collective *call)
     return call->op && !call->op->user.function ? call->op->object.index : 0;
 }
 
+/* Equal for types that hold the same numbers, such as MPI_INT and MPI_INTEGER. Below 128. */
+static inline uint32_t operand_format(const struct datatype *type)
+{
+    const struct datatype *basic = type->basic;
+    if (!basic)
+        return 0;
+    return basic->format * 4 + (basic->family == FAMILY_COMPLEX) +
+           2 * (basic->family == FAMILY_PAIR);
+}
+
 /* The error for a block that a rank sends itself, and has no room for. */
 COLD int collective_refuse_own_block(int64_t sent, int64_t room);
 

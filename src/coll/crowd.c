@@ -1,30 +1,10 @@
 #include "coll/crowd.h"
 
 #include "base/clock.h"
-#include "boot/cpus.h"
+
+#include <sched.h>
 
 enum { LINGER_TIME = 15 * MICROSECOND };
-
-/* So that the ranks are spread every few milliseconds, with short data or with long. */
-enum { SHORT_ROUNDS_PER_SPREAD = 256, LONG_ROUNDS_PER_SPREAD = 16 };
-
-/* The kernel is slow to even out processes that keep yielding. It stays free to move them again. */
-static void spread(const struct board *board)
-{
-    cpu_set_t allowed = cpus_allowed(0);
-    int count = CPU_COUNT(&allowed);
-    if (count < 2 || count >= board->size)
-        return;
-    cpus_hop_to(cpus_at(&allowed, board->rank * count / board->size));
-}
-
-static bool spread_is_due(const struct board_wait *wait)
-{
-    const struct board *board = wait->board;
-    return wait->round % LONG_ROUNDS_PER_SPREAD == 0 &&
-           (wait->round % SHORT_ROUNDS_PER_SPREAD == 0 ||
-            board_notice(board, board->rank, board->round)->size > board->capacity);
-}
 
 static int note_own_cpu(const struct board *board)
 {
@@ -55,8 +35,6 @@ static void linger(struct board_wait *wait)
 
 void crowd_wait(struct board_wait *wait)
 {
-    if (spread_is_due(wait))
-        spread(wait->board);
     if (!absent_member_needs(wait, note_own_cpu(wait->board)))
         linger(wait);
     else if (progress.holds == 0) /* if not, the absent may be waiting for this rank's polls */

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "coll/describe.h"
+#include "coll/digest.h"
 #include "coll/schedule.h"
 #include "coll/tag.h"
 #include "p2p/message.h"
@@ -12,6 +13,9 @@ enum { FRAME_NOTE = FRAME_FIRST_WATCH + 1 };
 
 /* After a collective, so that a root that runs far ahead does not make each one slow. */
 enum { MESSAGES_PER_GLANCE = 4 };
+
+/* To take in what peers sent before the last barrier. Sessions may keep the traffic going. */
+enum { FINAL_POLLS = 4096 };
 
 enum note_kind {
     NOTE_IN,      /* the sender has begun this collective, as the first side */
@@ -197,6 +201,7 @@ void discord_start(void)
     frame_handlers[FRAME_NOTE] =
         (struct frame_handler){.header_size = sizeof(struct envelope), .handle = handle_note};
     describe_collectives_start();
+    digests_start();
 }
 
 static void review_messages(struct comm *comm, size_t most)
@@ -284,14 +289,8 @@ NOINLINE int discord_review_after(struct comm *comm, int error)
 }
 
 /* No call is left that could return the error, so where errors are returned it is printed. */
-void discord_audit(struct comm *comm)
+static void report(struct comm *comm, int error)
 {
-    if (!can_compare(comm))
-        return;
-    review(comm, SIZE_MAX);
-    int error = take_untold(comm, false);
-    if (!error && comm->collectives->board)
-        error = board_audit(comm->collectives->board);
     if (error && comm->errhandler == errhandler_predefined(WEFT_ERRORS_RETURN)) {
         char detail[ERROR_DETAIL_SIZE];
         error_detail(error, detail);
@@ -301,12 +300,27 @@ void discord_audit(struct comm *comm)
     }
 }
 
+void discord_audit(struct comm *comm)
+{
+    if (!can_compare(comm))
+        return;
+    review(comm, SIZE_MAX);
+    int error = take_untold(comm, false);
+    if (!error && comm->collectives->board)
+        error = board_audit(comm->collectives->board);
+    report(comm, error);
+}
+
+/* The digests go last, as they name no call. */
 void discord_audit_all(void)
 {
-    progress_poll(true);
+    int polls = FINAL_POLLS;
+    while (progress_poll(true) && --polls > 0)
+        continue;
     uint32_t position = 0;
     for (struct comm *comm; (comm = comms_next(&position));)
         discord_audit(comm);
+    report(object_find(OBJECT_COMM, WEFT_COMM_WORLD), digests_compare());
 }
 
 void discord_forget(struct history *history)

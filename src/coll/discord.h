@@ -4,7 +4,8 @@
  *   - a note, which a rank that has waited a while sends to those it waits for, to say what it is
  *     in. A rank that knows of a dispute answers with that, so the error reaches all who wait.
  * A collective that is still running fails. If it has returned, the next blocking one does, once it
- * has done its work; or else MPI_Comm_free or MPI_Finalize calls the communicator's handler. */
+ * has done its work; or else MPI_Comm_free or MPI_Finalize calls the communicator's handler.
+ * What leaves no such evidence in time is left to coll/digest.h. */
 #pragma once
 
 #include "coll/state.h"

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "boot/boot.h"
 #include "boot/whereabouts.h"
+#include "coll/digest.h"
 #include "coll/tag.h"
 #include "core/source.h"
 
@@ -92,6 +93,7 @@ int dispute_error(const struct dispute *dispute, const void *site, bool is_past)
     char texts[2][SIDE_TEXT_SIZE], place[SOURCE_TEXT_SIZE] = "";
     if (site && one->process == boot_job.rank)
         source_locate(site, place);
+    digests_waive();
     const char *hint = sides_agree(one, other)                       ? " and other counts or types"
                        : one->kind == other->kind && other->root < 0 ? " with another root or op"
                                                                      : "";

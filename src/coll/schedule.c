@@ -3,7 +3,10 @@
 #include "base/copy.h"
 #include "base/error.h"
 #include "coll/collective.h"
+#include "coll/digest.h"
+#include "coll/state.h"
 #include "core/helper.h"
+#include "core/needs.h"
 #include "p2p/interrupt.h"
 #include "p2p/p2p.h"
 
@@ -64,6 +67,7 @@ static struct transfer_slot *slot_at(const struct schedule *schedule, int index)
  */
 static void note_error(struct schedule *schedule, int error)
 {
+    digests_waive();
     if (!schedule->error)
         schedule->error = error;
     if (error_class(error) != WEFT_ERR_TRUNCATE && error_class(error) != WEFT_ERR_NOT_SAME)
@@ -145,6 +149,9 @@ static int start_transfer(struct schedule *schedule, const struct step *step)
         schedule->started--;
         schedule->unfinished--;
     }
+    (step->kind == STEP_SEND ? digest_add_sent : digest_add_received)(
+        group_process(comm->remote_group, step->peer),
+        step->local ? schedule->local_hash : schedule->hash);
     return error;
 }
 
@@ -226,9 +233,30 @@ static void rewind_steps(struct schedule *schedule)
     schedule->cancelled = false;
 }
 
+static bool admits_latest(const struct comm *comm)
+{
+    return overlap_admits(&comm->collectives->overlap, comm->collective_count - 1);
+}
+
+static bool tags_are_free(void *argument)
+{
+    const struct comm *comm = ((struct schedule *)argument)->comm;
+    return admits_latest(comm) && (!comm->inter || admits_latest(comm->local));
+}
+
+static void describe_tag_wait(void *argument, struct needs *needs)
+{
+    (void)argument;
+    needs_add(needs, 0, "a much earlier nonblocking collective on this communicator to end");
+}
+
+DESCRIBE_WAIT(tags_are_free, describe_tag_wait)
+
 int schedule_run(struct schedule *schedule)
 {
     TRY(reserve_memory(schedule));
+    if (UNLIKELY(!tags_are_free(schedule)))
+        progress_wait(tags_are_free, schedule);
     rewind_steps(schedule);
     while (!advance(schedule))
         progress_wait(can_resume, schedule);
@@ -237,13 +265,53 @@ int schedule_run(struct schedule *schedule)
     return error;
 }
 
+static int count_entries(const struct schedule *schedule)
+{
+    return schedule->is_persistent ? 0 : 1 + schedule->comm->inter;
+}
+
+static bool is_deferred(const struct schedule *schedule)
+{
+    for (int index = 0; index < count_entries(schedule); index++)
+        if (schedule->entries[index].is_deferred)
+            return true;
+    return false;
+}
+
+static void resume_if_admitted(struct schedule *schedule)
+{
+    if (!is_deferred(schedule))
+        progress_defer(&schedule->task);
+}
+
+static void note_start(struct schedule *schedule)
+{
+    schedule->comm->collectives->running++;
+    for (int index = 0; index < count_entries(schedule); index++) {
+        struct comm *comm = index == 0 ? schedule->comm : schedule->comm->local;
+        schedule->entries[index] = (struct overlap_entry){.overlap = &comm->collectives->overlap,
+                                                          .number = comm->collective_count - 1,
+                                                          .schedule = schedule};
+        overlap_enter(&schedule->entries[index]);
+    }
+}
+
+static void note_end(struct schedule *schedule)
+{
+    schedule->comm->collectives->running--;
+    for (int index = 0; index < count_entries(schedule); index++)
+        overlap_leave(&schedule->entries[index], resume_if_admitted);
+}
+
 static enum task_outcome resume(struct task *task)
 {
     struct schedule *schedule = CONTAINER_OF(task, struct schedule, task);
-    if (advance(schedule))
+    if (advance(schedule)) {
+        note_end(schedule);
         request_complete(schedule->request, schedule->error);
-    else
+    } else {
         schedule->parked = true;
+    }
     return TASK_FINISHED;
 }
 
@@ -251,7 +319,9 @@ static int start(struct request *request)
 {
     struct schedule *schedule = request->state;
     rewind_steps(schedule);
-    resume(&schedule->task);
+    note_start(schedule);
+    if (LIKELY(!is_deferred(schedule)))
+        resume(&schedule->task);
     if (schedule->plan.op && !request->complete)
         helper_note_float_mode();
     request_detach(request);
@@ -273,6 +343,7 @@ static void release(struct request *request)
 {
     struct schedule *schedule = request->state;
     struct comm *comm = schedule->comm;
+    comm->collectives->persistent_kept -= schedule->is_persistent;
     for_each_type(&schedule->plan, datatype_release);
     if (schedule->plan.op)
         op_release(schedule->plan.op);
@@ -299,6 +370,8 @@ int schedule_request(struct schedule *schedule, bool persistent, struct request 
         op_retain(op);
     schedule->task = (struct task){.run = resume, .calls_program = op && op->user.function};
     schedule->request = *request;
+    schedule->is_persistent = persistent;
+    schedule->comm->collectives->persistent_kept += persistent;
     (*request)->state = schedule;
     if (!persistent)
         return start(*request);

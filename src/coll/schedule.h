@@ -2,6 +2,7 @@
  * once or many times. */
 #pragma once
 
+#include "coll/overlap.h"
 #include "coll/plan.h"
 #include "core/comm.h"
 #include "core/request.h"
@@ -9,7 +10,8 @@
 struct schedule {
     struct plan plan;
     struct comm *comm;
-    int tag, local_tag; /* the second is for an intercommunicator's own group */
+    int tag, local_tag;        /* the second is for an intercommunicator's own group */
+    uint64_t hash, local_hash; /* of what both ends of a message must agree on; see coll/digest.h */
 
     /* The rest concerns schedule.c alone. */
     struct store scratch, transfers;
@@ -19,12 +21,15 @@ struct schedule {
     bool abandoned;          /* by an error after which the remaining steps make no sense */
     bool cancelled;          /* the open transfers have been told so */
     bool parked;             /* in the background, and only a transfer's end will resume it */
+    bool is_persistent;
+    struct overlap_entry entries[2]; /* as the tags; for one that is not persistent */
     struct request *request;
     struct task task;
     void *pool_link;
 };
 
-/* NULL when memory has run out. The caller sets the tags and fills the plan, and passes the
+/* NULL when memory has run out. The caller takes the latest numbers for the tags, sets those
+ * and the hashes, fills the plan, and passes the
  * schedule to one of the next two, which dispose of it. */
 struct schedule *schedule_create(struct comm *comm, struct op *op);
 

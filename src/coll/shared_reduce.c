@@ -45,12 +45,12 @@ void reduction_post(struct board *board, const struct reduction *reduction)
 {
     copy_bytes(board_data(board, board->rank, board->round + 1, reduction->size), reduction->input,
                reduction->size);
-    board_post(board, reduction->claim, reduction->size);
+    board_post(board, reduction->claim, reduction->noticed_size);
 }
 
 int reduction_finish(struct board *board, const struct reduction *reduction)
 {
-    TRY(board_check_all(board, reduction->size));
+    TRY(board_check_all(board, reduction->noticed_size));
     if (reduction->size == 0)
         return 0;
     struct operands operands;
@@ -99,9 +99,9 @@ static int64_t part_size(const struct chunk *chunk, int member)
 static int trade_cells(struct board *board, const struct reduction *reduction)
 {
     TRY(board_reserve(board, 0));
-    board_post(board, reduction->claim, reduction->size);
+    board_post(board, reduction->claim, reduction->noticed_size);
     TRY(board_await_all(board, board->round));
-    TRY(board_check_all(board, reduction->size));
+    TRY(board_check_all(board, reduction->noticed_size));
     board_swap_cells(board);
     return 0;
 }

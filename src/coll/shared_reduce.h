@@ -9,7 +9,7 @@ struct reduction {
     struct claim claim;
     const char *input;
     char *output;
-    int64_t size;
+    int64_t size, noticed_size;
     const struct op *op;
     struct datatype *basic;
 };
@@ -29,6 +29,7 @@ static ALWAYS_INLINE struct reduction reduction_of(const struct collective *call
         .input = datatype_start(output.type, (void *)collective_operand(call).address),
         .output = datatype_start(output.type, (void *)output.address),
         .size = span_bytes(output),
+        .noticed_size = notice_size(span_bytes(output), operand_format(output.type)),
         .op = call->op,
         .basic = output.type};
 }

@@ -4,6 +4,7 @@
 #include "boot/boot.h"
 #include "coll/board.h"
 #include "coll/coll.h"
+#include "coll/digest.h"
 #include "coll/discord.h"
 
 #include <stdlib.h>
@@ -58,6 +59,7 @@ int collective_state_get(struct comm *comm, struct collective_state **state)
 {
     if (UNLIKELY(!comm->collectives)) {
         struct collective_state surveyed = {0};
+        TRY(digests_reserve());
         TRY(survey(comm, &surveyed));
         comm->collectives = malloc(sizeof surveyed);
         if (!comm->collectives) {
@@ -65,6 +67,8 @@ int collective_state_get(struct comm *comm, struct collective_state **state)
             return fail_no_memory("a communicator's first collective");
         }
         *comm->collectives = surveyed;
+        list_init(&comm->collectives->overlap.admitted);
+        list_init(&comm->collectives->overlap.deferred);
     }
     *state = comm->collectives;
     return 0;
@@ -98,6 +102,8 @@ int collective_state_want_board(struct comm *comm, int64_t capacity, int64_t byt
 void coll_forget(struct comm *comm)
 {
     struct collective_state *state = comm->collectives;
+    if (comm->closed_channels)
+        digests_waive();
     if (!state)
         return;
     if (state->board)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "coll/history.h"
+#include "coll/overlap.h"
 #include "coll/team.h"
 #include "core/comm.h"
 
@@ -10,6 +11,10 @@ struct collective_state {
     struct board *board;         /* NULL until the communicator has shown enough use */
     bool may_share;              /* all members are on one host, and no board has been refused */
     int64_t unshared_calls;      /* that a board, or a larger one, would have taken */
+    struct overlap overlap;
+    int running;               /* nonblocking and persistent collectives that go by messages */
+    uint32_t persistent_count; /* that were ever made */
+    uint32_t persistent_kept;  /* and are not freed */
     struct history history;
 };
 

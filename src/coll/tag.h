@@ -1,6 +1,7 @@
 /* A tag holds the kind, a digest of the root and the op, and the collective's number on its
  * communicator. So the messages of ranks that disagree on a call do not match, and stay in the
- * queues as evidence. A persistent collective keeps its tag for life, and has a wider number. */
+ * queues as evidence. A persistent collective keeps its tag for life, and has a wider number, which
+ * counts only those. */
 #pragma once
 
 #include "coll/collective.h"
@@ -10,6 +11,8 @@ enum { TAG_KIND_SHIFT = TAG_NUMBER_BITS + TAG_DIGEST_BITS };
 
 /* Numbers below this are in the tag exactly. Later ones go round among those above it. */
 enum { TAG_EXACT_NUMBERS = 1 << (TAG_NUMBER_BITS - 1) };
+
+enum { TAG_PERSISTENT_NUMBERS = 1 << 30 };
 
 static inline int tag_make(uint32_t kind, uint32_t root, uint32_t op, uint32_t number)
 {
@@ -21,7 +24,7 @@ static inline int tag_make(uint32_t kind, uint32_t root, uint32_t op, uint32_t n
 
 static inline int tag_make_persistent(uint32_t number)
 {
-    return (int)((uint32_t)COLL_KINDS << TAG_KIND_SHIFT | number % (1u << TAG_KIND_SHIFT));
+    return (int)((uint32_t)COLL_KINDS << TAG_KIND_SHIFT | number % TAG_PERSISTENT_NUMBERS);
 }
 
 /* COLL_KINDS or more for a persistent one. */
