@@ -23,7 +23,10 @@ SETTINGS = {
     "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
 }
 # A spawned job, or a rank that waits for the root, may end all before the one at fault can speak.
-NO_MEMORY = "memory|cannot start a thread|the other side failed|could not join the other group"
+NO_MEMORY = (
+    r"out of memory|Cannot allocate memory|\(MPI_ERR_NO_MEM\)|cannot start a thread"
+    "|the other side failed|could not join the other group"
+)
 
 
 @pytest.fixture(scope="module")
