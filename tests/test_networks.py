@@ -146,3 +146,58 @@ def test_a_source_address_without_a_way_back_is_replaced(cluster):
         WEFT_TCP_INCLUDE=10.9.0.0/16 WEFT_TCP_TIMEOUT=1 {PAIR} 4"""
     shares = mebibytes_on_rails(cluster, "--rails 3", script)
     assert [share > 0.5 for share in shares] == [False, True, False]
+
+
+HALF_A_BUFFER = """
+#include "messages.h"
+#include <sys/mman.h>
+int main(int argc, char **argv)
+{
+    enum { HALF = 2 << 20 };
+    join_ring(MPI_THREAD_SINGLE);
+    char *buffer = mmap(0, 2 * HALF, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int round = 0; round <= atoi(argv[argc - 1]); round++) {
+        if (rank == atoi(argv[1]) && round == atoi(argv[argc - 1]))
+            mprotect(buffer + HALF + HALF / 2, HALF / 2, PROT_NONE);
+        if (rank == 0)
+            MPI_Send(buffer, 2 * HALF, MPI_BYTE, 1, 0, WORLD);
+        else
+            MPI_Recv(buffer, 2 * HALF, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+    return MPI_Finalize();
+}"""
+
+
+@pytest.mark.parametrize(
+    ("culprit", "words"), [(0, "to rank 1 cannot be read"), (1, "from rank 0 cannot be written")]
+)
+def test_a_bad_buffer_is_not_blamed_on_the_network(weft, culprit, words):
+    program = weft.compile(HALF_A_BUFFER)
+    said = weft.mpiexec("-n", 2, program, culprit, 0, env=LOOPBACK, status=1).stderr
+    assert f"rank {culprit}: the buffer of a message {words}" in said
+    assert "network" not in said
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("culprit", [0, 1])
+def test_a_bad_buffer_in_shared_memory_crashes_its_own_rank(weft, culprit):
+    """Single copy and fragments take turns in the first rounds."""
+    program = weft.compile(HALF_A_BUFFER)
+    env = {"WEFT_TRANSPORTS": "self,shm"}
+    for rounds in range(6):
+        said = weft.mpiexec("-n", 2, program, culprit, rounds, env=env, status=139).stderr
+        assert f"rank {1 - culprit}" not in said
+        assert f"rank {culprit}" in said
+
+
+@pytest.mark.heavy
+def test_the_backlog_follows_somaxconn(weft):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    program = weft.compile(
+        "#include <mpi.h>\n#include <stdlib.h>\n"
+        'int main(void) { MPI_Init(0, 0); return system("ss -Hltn") || MPI_Finalize(); }'
+    )
+    script = 'ip link set lo up; echo 20000 >/proc/sys/net/core/somaxconn; "$0"'
+    listener = weft.run("unshare", "-n", "sh", "-ec", script, program, env=LOOPBACK).stdout
+    assert listener.split()[2] == "20000"

@@ -9,8 +9,9 @@ enum { TCP_CHUNK_SIZE = TCP_FRAME_LIMIT + KIB };
 
 struct tcp_chunk {
     struct list link;
-    size_t size; /* of what is in `bytes` */
-    int stalls;  /* of links on which it was first in line */
+    size_t size;         /* of what is in `bytes` */
+    uint64_t end_number; /* one past that of its last numbered frame, or 0 */
+    int stalls;          /* of links on which it was first in line */
     /* The last frame may be a piece, whose data stays in the program's memory. */
     bool has_piece;
     struct iovec piece;

@@ -50,7 +50,7 @@ bool tcp_handshake_say(struct tcp_handshake *handshake, int descriptor, enum tcp
     struct tcp_greeting greeting;
     /* A new socket has room for a greeting, so a short write means a broken one. */
     return compose(handshake, step, other, &greeting) &&
-           send(descriptor, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting;
+           tcp_socket_send_whole(descriptor, &greeting, sizeof greeting);
 }
 
 bool tcp_handshake_verify(const struct tcp_handshake *handshake, enum tcp_step step,

@@ -12,7 +12,7 @@
 
 #include "transport/transport.h"
 
-enum { TCP_PROTOCOL_VERSION = 2, TCP_NONCE_SIZE = 16 };
+enum { TCP_PROTOCOL_VERSION = 3, TCP_NONCE_SIZE = 16 };
 
 enum tcp_step {
     TCP_HELLO,

@@ -68,7 +68,9 @@ static void check_links(struct tcp_timer *timer)
     (void)timer;
     LIST_FOR_EACH (item, &tcp.links) {
         struct tcp_link *link = CONTAINER_OF(item, struct tcp_link, link);
+        link->peer->queried = false; /* a query may have been lost with its link */
         tcp_output_trim(link, true);
+        tcp_tally_send_if_due(link->peer);
         if (list_is_empty(&link->out.chunks))
             continue;
         tcp_health_watch();

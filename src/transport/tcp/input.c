@@ -86,6 +86,36 @@ static bool take_copied(struct tcp_link *link, const char *data)
     return arrival != TCP_UNRECORDED;
 }
 
+static void trim_links(struct tcp_peer *peer)
+{
+    for (int i = 0; i < peer->link_count; i++)
+        tcp_output_trim(peer->links[i], true);
+}
+
+/* For an empty frame. Says whether more may follow. */
+static bool take_signal(struct tcp_link *link)
+{
+    struct tcp_peer *peer = link->peer;
+    const struct tcp_prefix *prefix = &link->in.prefix;
+    if (prefix->type == TCP_TALLY)
+        tcp_tally_take(peer, prefix->number);
+    else
+        peer->taken = MAX(peer->taken, prefix->number);
+    if (prefix->type == TCP_NUDGE) {
+        tcp_output_trim(link, true);
+    } else if (prefix->type == TCP_ALARM) {
+        tcp_health_try_links(peer, TCP_NUDGE);
+    } else if (prefix->type == TCP_QUERY) {
+        tcp_output_signal(link, TCP_RECEIPT);
+    } else if (prefix->type == TCP_RECEIPT) {
+        peer->queried = false;
+        trim_links(peer);
+    } else if (prefix->type == TCP_GOODBYE) {
+        peer->leaving = true;
+    }
+    return prefix->type != TCP_GOODBYE;
+}
+
 const char *tcp_input_handle(struct tcp_link *link)
 {
     struct tcp_input *in = &link->in;
@@ -105,13 +135,7 @@ const char *tcp_input_handle(struct tcp_link *link)
         } else if (in->prefix.type == TCP_PIECE) {
             if (!begin_piece(link, at + lead, size))
                 return no_memory;
-        } else if (in->prefix.type == TCP_NUDGE) {
-            tcp_output_trim(link, true);
-        } else if (in->prefix.type == TCP_ALARM) {
-            tcp_health_try_links(link->peer, TCP_NUDGE);
-        } else {
-            link->peer->leaving = true;
-            link->peer->taken = in->prefix.number;
+        } else if (!take_signal(link)) {
             return "goodbye";
         }
         at += lead + size;
@@ -139,7 +163,9 @@ static ssize_t read_socket(struct tcp_link *link)
 
 static COLD void end_input(struct tcp_link *link, int error)
 {
-    /* A fault of our own, such as a bad buffer, leaves acknowledged frames unread. */
+    if (error == EFAULT)
+        tcp_peer_blame_buffer(link->peer, link->in.missing, false);
+    /* A fault of our own leaves acknowledged frames unread. */
     if (error != 0 && !tcp_socket_has_ended(link->watch.descriptor))
         tcp_peer_give_up(link->peer, strerror(error));
     tcp_peer_lose_link(link, link->out.error ? link->out.error : error);

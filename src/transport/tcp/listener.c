@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -247,7 +248,8 @@ static int listen_on(const struct tcp_address *address, uint16_t port, uint16_t 
         setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
     if (port != 0) /* the connections of an earlier job may linger on it */
         setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-    if (bind(descriptor, &local.any, size) != 0 || listen(descriptor, SOMAXCONN) != 0 ||
+    /* The kernel cuts the backlog down to net.core.somaxconn. */
+    if (bind(descriptor, &local.any, size) != 0 || listen(descriptor, INT_MAX) != 0 ||
         getsockname(descriptor, &local.any, &size) != 0) {
         int cause = errno;
         close(descriptor);

@@ -118,6 +118,8 @@ void tcp_outage_begin(struct tcp_link *link, struct list *chunks, bool silent)
     struct tcp_peer *peer = link->peer;
     struct tcp_outage *outage = &peer->outage;
     counters.tcp_breaks++;
+    peer->tally.owed = true;
+    tcp_health_watch();
     if (silent && !list_is_empty(chunks))
         count_stall(peer, tcp_chunk_at(chunks->next));
     if (peer->link_count > 0) {
@@ -155,5 +157,7 @@ void tcp_outage_note_link(struct tcp_link *link)
     struct list stranded = LIST_EMPTY(stranded);
     tcp_outage_end(link->peer, &stranded);
     tcp_output_adopt(link, &stranded);
+    if (link->peer->tally.owed)
+        tcp_health_watch();
     tcp_outage_tell(link->peer);
 }

@@ -89,9 +89,24 @@ void tcp_output_break(struct tcp_link *link, int error)
     set_blocked(link, true);
 }
 
+/* The first that is not written in full. */
+static struct iovec first_piece(const struct tcp_output *out)
+{
+    uint64_t end = out->released;
+    LIST_FOR_EACH (item, &out->chunks) {
+        const struct tcp_chunk *chunk = tcp_chunk_at(item);
+        end += tcp_chunk_length(chunk);
+        if (chunk->has_piece && end > out->written)
+            return chunk->piece;
+    }
+    return (struct iovec){NULL, 0};
+}
+
 static COLD void note_write_error(struct tcp_link *link, int error)
 {
-    /* A fault of our own, such as a bad buffer, would recur on any link. */
+    if (error == EFAULT)
+        tcp_peer_blame_buffer(link->peer, first_piece(&link->out), true);
+    /* A fault of our own would recur on any link. */
     if (error != EPIPE && !tcp_socket_has_ended(link->watch.descriptor))
         tcp_peer_give_up(link->peer, strerror(error));
     tcp_output_break(link, error);
@@ -138,14 +153,38 @@ void tcp_output_release_held(void)
         write_out(CONTAINER_OF(tcp.held.next, struct tcp_link, out.held_link));
 }
 
+/* How far in the link's stream the peer has confirmed. Asks it, if that is not all. */
+static COLD uint64_t confirmed_by_receipts(struct tcp_link *link)
+{
+    struct tcp_peer *peer = link->peer;
+    uint64_t end = link->out.released;
+    LIST_FOR_EACH (item, &link->out.chunks) {
+        if (tcp_chunk_at(item)->end_number > peer->taken)
+            break;
+        end += tcp_chunk_length(tcp_chunk_at(item));
+    }
+    if (end < link->out.queued && !peer->queried && !peer->lost) {
+        peer->queried = true;
+        tcp_output_signal(link, TCP_QUERY);
+    }
+    return MIN(end, link->out.written);
+}
+
+static uint64_t acknowledged_end(struct tcp_link *link)
+{
+    if (UNLIKELY(!tcp_kernel_tells_acknowledgements))
+        return confirmed_by_receipts(link);
+    /* The end of the handshake may be among the unacknowledged bytes. */
+    size_t unacknowledged = tcp_socket_unacknowledged(link->watch.descriptor);
+    return link->out.written - MIN(unacknowledged, link->out.written);
+}
+
 void tcp_output_trim(struct tcp_link *link, bool in_poll)
 {
     struct tcp_output *out = &link->out;
     if (list_is_empty(&out->chunks))
         return;
-    /* The end of the handshake may be among the unacknowledged bytes. */
-    size_t unacknowledged = tcp_socket_unacknowledged(link->watch.descriptor);
-    uint64_t acknowledged = out->written - MIN(unacknowledged, out->written);
+    uint64_t acknowledged = acknowledged_end(link);
     while (!list_is_empty(&out->chunks)) {
         struct tcp_chunk *chunk = tcp_chunk_at(out->chunks.next);
         uint64_t end = out->released + tcp_chunk_length(chunk);
@@ -255,6 +294,7 @@ enum weft_result tcp_commit(struct weft_endpoint *endpoint, uint8_t kind, unsign
     prefix.kind = kind;
     prefix.number = link->peer->next_number++;
     append(out, &prefix, out->header, prefix.size);
+    last_chunk(out)->end_number = prefix.number + 1;
     if (UNLIKELY(out->blocked))
         return WEFT_PENDING;
     if ((hints & WEFT_MORE) && continues_burst(out)) {
@@ -281,6 +321,7 @@ enum weft_result tcp_send(struct weft_endpoint *endpoint, uint8_t kind, const vo
     struct tcp_chunk *chunk = last_chunk(out);
     chunk->piece_number = prefix.number = link->peer->next_number++;
     append(out, &prefix, header, 0);
+    chunk->end_number = prefix.number + 1;
     chunk->has_piece = true;
     chunk->piece = *data;
     out->queued += data->iov_len;
@@ -296,23 +337,25 @@ enum weft_result tcp_send(struct weft_endpoint *endpoint, uint8_t kind, const vo
     return WEFT_PENDING;
 }
 
-static bool append_empty(struct tcp_link *link, const struct tcp_prefix *prefix)
+static bool append_empty(struct tcp_link *link, enum tcp_frame_type type)
 {
-    if (link->out.error || !(fits(&link->out, sizeof *prefix) || add_chunk(link)))
+    const struct tcp_peer *peer = link->peer;
+    struct tcp_prefix prefix = {
+        .type = type, .number = type == TCP_TALLY ? peer->next_number : peer->arrivals.next};
+    if (link->out.error || !(fits(&link->out, sizeof prefix) || add_chunk(link)))
         return false;
-    append(&link->out, prefix, NULL, 0);
+    append(&link->out, &prefix, NULL, 0);
     return true;
 }
 
 void tcp_output_signal(struct tcp_link *link, enum tcp_frame_type type)
 {
-    if (append_empty(link, &(struct tcp_prefix){.type = type}) && !link->out.blocked)
+    if (append_empty(link, type) && !link->out.blocked)
         hold_back(&link->out);
 }
 
 void tcp_output_say_goodbye(struct tcp_link *link)
 {
-    struct tcp_prefix goodbye = {.type = TCP_GOODBYE, .number = link->peer->arrivals.next};
-    if (!link->out.blocked && append_empty(link, &goodbye))
+    if (!link->out.blocked && append_empty(link, TCP_GOODBYE))
         write_out(link);
 }

@@ -1,8 +1,10 @@
 /* A peer's rails and links, from first contact to its failure or disconnection. */
 #include "base/counter.h"
+#include "boot/boot.h"
 #include "transport/tcp/tcp.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -82,6 +84,17 @@ void tcp_peer_give_up(struct tcp_peer *peer, const char *why)
     peer->wanted = false;
     tcp_balance(peer);
     tcp_peer_doubt(peer);
+}
+
+/* Part of a frame has moved, so the stream cannot go on. Any other transport would have crashed. */
+void tcp_peer_blame_buffer(const struct tcp_peer *peer, struct iovec part, bool sending)
+{
+    tcp.host->warn("the buffer of a message %s rank %" PRIu64 " cannot be %s within the %zu bytes "
+                   "at %p, so the job ends; check the call's count and datatype, and that the "
+                   "buffer has not been freed",
+                   sending ? "to" : "from", peer->name.rank, sending ? "read" : "written",
+                   part.iov_len, part.iov_base);
+    boot_abort(1);
 }
 
 void tcp_peer_doubt(struct tcp_peer *peer)
@@ -225,6 +238,7 @@ void tcp_disconnect(struct weft_endpoint *endpoint)
     tcp_arrivals_clear(&peer->arrivals);
     tcp_calls_stop(peer);
     tcp_timer_cancel(&peer->verdict);
+    tcp_timer_cancel(&peer->tally.timer);
     tdelete(&peer->name, &names, compare_names);
     free(peer);
 }

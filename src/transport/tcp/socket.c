@@ -34,11 +34,25 @@ void tcp_socket_probe(int descriptor, int seconds)
     tcp_socket_set(descriptor, IPPROTO_TCP, TCP_RTO_MAX_MS, LONGEST_BACKOFF_MILLISECONDS);
 }
 
+bool tcp_kernel_tells_acknowledgements;
+
 size_t tcp_socket_unacknowledged(int descriptor)
 {
-    int size = 0;
-    ioctl(descriptor, SIOCOUTQ, &size);
-    return (size_t)size;
+    int size;
+    return ioctl(descriptor, SIOCOUTQ, &size) == 0 ? (size_t)size : SIZE_MAX;
+}
+
+/* Corked bytes have not left, so they cannot have been acknowledged. */
+bool tcp_socket_send_whole(int descriptor, const void *bytes, size_t size)
+{
+    static bool probed;
+    if (probed)
+        return send(descriptor, bytes, size, MSG_NOSIGNAL) == (ssize_t)size;
+    tcp_socket_set(descriptor, IPPROTO_TCP, TCP_CORK, 1);
+    probed = send(descriptor, bytes, size, MSG_NOSIGNAL) == (ssize_t)size;
+    tcp_kernel_tells_acknowledgements = tcp_socket_unacknowledged(descriptor) == size;
+    tcp_socket_set(descriptor, IPPROTO_TCP, TCP_CORK, 0);
+    return probed;
 }
 
 static struct tcp_info info_of(int descriptor)

@@ -11,7 +11,14 @@ void tcp_socket_set(int descriptor, int level, int option, int value);
  * at least) without an answer. The peer's kernel answers, however long its process stays away. */
 void tcp_socket_probe(int descriptor, int seconds);
 
-/* Bytes that were written and are not acknowledged. It stays right after a reset. */
+/* For a socket with room. The first that succeeds also sets `tcp_kernel_tells_acknowledgements`. */
+bool tcp_socket_send_whole(int descriptor, const void *bytes, size_t size);
+
+/* False in sandboxes that refuse SIOCOUTQ, or always answer 0. */
+extern bool tcp_kernel_tells_acknowledgements;
+
+/* Bytes that were written and are not acknowledged, or SIZE_MAX if the call fails. It stays right
+ * after a reset. */
 size_t tcp_socket_unacknowledged(int descriptor);
 
 /* Nanoseconds since the last acknowledgement if the kernel is waiting for one, and otherwise -1. A

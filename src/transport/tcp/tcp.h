@@ -9,7 +9,8 @@
  *     own breaks first;
  *   - what a kernel has acknowledged gets read: while its peer is not lost, a link is shut down and
  *     read to its end before it is closed;
- *   - frames are numbered, and one that comes again is dropped. */
+ *   - frames are numbered, and one that comes again is dropped.
+ * Where our kernel does not tell what is acknowledged, the peer's receipts stand in for that. */
 #pragma once
 
 #include "base/clock.h"
@@ -132,6 +133,15 @@ struct tcp_outage {
     bool untold;            /* the user has yet to hear of that */
 };
 
+/* The check, after a break, that what was acknowledged has arrived. */
+struct tcp_tally {
+    bool owed;              /* to the peer */
+    uint64_t promised;      /* the number in the peer's */
+    uint64_t missing;       /* the first frame that had not arrived at the latest tick */
+    int ticks;              /* for which that has been so */
+    struct tcp_timer timer; /* set while promised frames are missing */
+};
+
 struct tcp_peer {
     struct weft_peer *owner;
     struct weft_name name;
@@ -142,13 +152,15 @@ struct tcp_peer {
     uint64_t next_number; /* for a frame to it */
     struct tcp_arrivals arrivals;
     struct tcp_outage outage;
-    uint64_t taken; /* the number in its goodbye */
+    struct tcp_tally tally;
+    uint64_t taken; /* the highest number in its receipts and its goodbye */
+    bool queried;   /* a receipt is on its way */
     bool joined;    /* it has had a link */
     bool leaving;   /* it has said goodbye */
     bool lost;      /* it gains no more links, and is sent no more frames */
     bool wanted;    /* a frame for it found no link */
     bool reported;
-    char loss[64];            /* what became of the latest link that broke */
+    char loss[96];            /* what became of the latest link that broke */
     struct tcp_timer verdict; /* set while a failure waits to be reported */
     int rail_count, rails_in_use;
     struct tcp_rail rails[];
@@ -239,6 +251,10 @@ COLD void tcp_peer_give_up(struct tcp_peer *peer, const char *why);
 /* Reports the peer as failed in a while, unless it has been reached by then. */
 void tcp_peer_doubt(struct tcp_peer *peer);
 
+/* For a buffer of the program's that the kernel could not copy from or to. */
+COLD _Noreturn void tcp_peer_blame_buffer(const struct tcp_peer *peer, struct iovec part,
+                                          bool sending);
+
 /* link.c. A new link takes over the socket; if memory has run out it is NULL, and does not. */
 struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct tcp_watch *watch,
                                  struct tcp_ends ends);
@@ -258,6 +274,10 @@ void tcp_outage_note_link(struct tcp_link *link);
 void tcp_outage_tell(struct tcp_peer *peer);
 void tcp_outage_end(struct tcp_peer *peer, struct list *stranded);
 bool tcp_outage_is_too_long(const struct tcp_peer *peer);
+
+/* tally.c */
+void tcp_tally_send_if_due(struct tcp_peer *peer);
+void tcp_tally_take(struct tcp_peer *peer, uint64_t number);
 
 /* output.c */
 enum weft_result tcp_reserve(struct weft_endpoint *endpoint, size_t header_size, size_t size,
