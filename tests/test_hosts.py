@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import signal
+import sys
 
 import pytest
 
@@ -190,6 +191,68 @@ def test_losing_any_part_ends_the_job_everywhere(weft, victim, number, message):
         assert message in job.stderr.read()
         assert job.wait() != 0
         wait_for_state([pid for _, *pids in lines for pid in pids], "Z")
+
+
+STALL = r"""
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+ssize_t write(int file, const void *bytes, size_t size) {
+    if (file == 1 && size == 6 && memcmp(bytes, "stall\n", 6) == 0) sleep(4);
+    return syscall(SYS_write, file, bytes, size);
+}
+int access(const char *path, int mode) {
+    if (strstr(path, "/cold/.")) sleep(4);
+    return syscall(SYS_faccessat, -100, path, mode);
+}
+"""
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("stalled", ["log", "ranks", "agent"])
+def test_a_stalled_file_system_kills_no_job(weft, ssh, stalled):
+    shim = weft.compile(STALL, "-shared", "-fPIC", name="stall.so", mpi=False)
+    (weft.scratch / "cold").mkdir()
+    words = ["--set", "host_timeout=2", "-x", "LD_PRELOAD=", "--host", "a"]
+    if stalled == "ranks":
+        ssh('set -- "$1" "export LD_PRELOAD=$LD_PRELOAD; $2"')
+        words += ["-wdir", "cold"]
+    elif stalled == "agent":
+        ssh('set -- "$1" "${2%%exec *} sleep 4; exec ${2#*exec }"')
+    rank = "echo stall; sleep 4; echo done" if stalled == "log" else "echo done"
+    assert "done" in weft.mpiexec(*words, "sh", "-c", rank, env={"LD_PRELOAD": shim}).stdout
+
+
+# The first two connections each swallow all that follows a random byte, in both directions.
+FAILING_NETWORK = """
+import os, random, subprocess, sys, threading
+turn = next(n for n in range(99) if not os.path.exists(f"turn{n}"))
+open(f"turn{turn}", "w").close()
+room = random.Random(f"{sys.argv[1]}-{turn}").randint(200_000, 900_000) if turn < 2 else 1e99
+far = subprocess.Popen(["sh", "-c", sys.argv[2]], stdin=-1, stdout=-1, bufsize=0)
+def copy(source, sink):
+    global room
+    while data := os.read(source, 5000):
+        room -= len(data)
+        if room > 0:
+            os.write(sink, data)
+    if room > 0:
+        os._exit(0)
+threading.Thread(target=copy, args=(0, far.stdin.fileno())).start()
+copy(far.stdout.fileno(), 1)
+"""
+
+
+def test_a_link_that_moves_loses_and_repeats_nothing(weft, ssh):
+    (weft.scratch / "network.py").write_text(FAILING_NETWORK)
+    seed = os.environ.get("TEST_SEED", "1")
+    ssh(f'[ "$1" = a ] && exec {sys.executable} network.py {seed} "$2"; exit 255')
+    text = "".join(f"{number}\n" for number in range(300_000))
+    words = ["--set", "host_timeout=18", "--host", "a", "sh", "-c", "cat; exit 7"]
+    result = weft.mpiexec(*words, input=text, status=7)
+    assert result.stdout == text
+    assert "going on through a new one" in result.stderr
+    assert (weft.scratch / "turn2").exists()
 
 
 def test_a_job_interrupted_before_it_starts_has_failed(weft, ssh):

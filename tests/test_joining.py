@@ -1,5 +1,6 @@
 """Which program becomes a rank, and what it is given: each runs as one job, or says why not."""
 
+import os
 import re
 import subprocess
 import sys
@@ -174,6 +175,26 @@ def test_the_environment_holds_only_the_agents_public_name_and_the_rank(weft):
         agent, rest = re.fullmatch(r"(.{16})(.*)\n", job.stdout.readline()).groups()
         assert f"@weft-agent-{agent}" in Path("/proc/net/unix").read_text()
         assert rest == "0" * 16
+
+
+@pytest.mark.heavy
+def test_another_user_is_not_given_the_secret(weft):
+    """Unless that is what a rank of root has become."""
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    hello = """import os, socket, struct, sys
+os.setuid(65534)
+agent = socket.socket(socket.AF_UNIX)
+agent.connect("\\0weft-agent-" + sys.argv[1][:16])
+try:
+    agent.send(struct.pack("<IIiiI", 0, 4, 0, 0, 2))
+    print(bool(agent.recv(99)))
+except ConnectionError:
+    print(False)"""
+    rank = 'echo $_WEFT_CONTACT; read go; "$0" -c "$1" $_WEFT_CONTACT'
+    with weft.start(weft.command("mpiexec"), "sh", "-c", rank, sys.executable, hello) as job:
+        assert weft.run(sys.executable, "-c", hello, job.stdout.readline()).stdout == "False\n"
+        assert job.communicate("go\n")[0] == "True\n"
 
 
 def test_a_late_program_is_still_tethered(weft):

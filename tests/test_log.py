@@ -3,6 +3,7 @@
 import gzip
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -44,6 +45,25 @@ def test_a_crash_loses_no_line_of_c(weft):
 
 def test_c_needs_no_launcher_for_that(weft):
     assert weft.run(weft.compile(PRINTS), "crash", status=None).stdout == "before\nafter\n"
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_nor_does_c_under_hydra(weft):
+    if not shutil.which("mpiexec.hydra"):
+        pytest.skip("needs MPICH")
+    with weft.start("timeout", 30, "mpiexec.hydra", "-n", 1, weft.compile(PRINTS)) as job:
+        assert read_lines(job, 2) == "before\nafter\n"
+
+
+def test_a_crash_loses_no_line_of_fortran(weft):
+    if not shutil.which("gfortran"):
+        pytest.skip("needs gfortran")
+    (weft.scratch / "t.f90").write_text("print *, 'line'\ncall kill(getpid(), 9)\nend\n")
+    weft.run("gfortran", "t.f90", "-o", "t")
+    with open(weft.scratch / "log", "w") as log:
+        weft.mpiexec("./t", stdout=log, status=137)
+    assert (weft.scratch / "log").read_text() == " line\n"
 
 
 @pytest.mark.plain

@@ -137,6 +137,31 @@ def test_a_stopped_rank_is_not_taken_for_dead(play):
     assert "timed out" not in errors
 
 
+@pytest.mark.parametrize("cutter", [0, 1])
+def test_a_job_outlives_the_rail_that_carries_ssh(on_cluster, rail_steps, cutter):
+    """With the default layout, in which every rail carries messages, for over host_timeout."""
+    cut = [f"{cutter} run ip link set rail0 down", "1 run echo during; sleep 10; echo after"]
+    rank = ["sh", "-c", '"$0" "$@"; exit $((PMI_RANK * 7))', rail_steps, *CONNECT, *cut, *CONNECT]
+    job = ["mpiexec", "--host", "node1,node2", *rank]
+    result = on_cluster(1, *job, env={"WEFT_HOST_TIMEOUT": 8}, status=7)
+    assert result.stdout.split() == ["during", "after"]
+    assert "going on through a new one to 10.77.1.2" in result.stderr
+
+
+def test_a_launcher_that_is_killed_on_a_detour_takes_its_ranks_along(on_cluster):
+    rank = "ip link set rail0 down; echo moved; exec flock held sleep 99"
+    steps = f"""mpiexec --host node2 sh -c '{rank}' >log & {until("grep -q moved log")}
+        flock -n held true && exit 1; kill -KILL $!; flock -w 20 held true"""
+    on_cluster(1, "sh", "-c", steps, env={"WEFT_HOST_TIMEOUT": 0})
+
+
+def test_a_host_with_no_rail_left_ends_the_job(on_cluster):
+    rank = ["sh", "-c", "ip link set rail0 down; ip link set rail1 down; sleep 99"]
+    job = ["mpiexec", "--host", "node2", *rank]
+    result = on_cluster(1, *job, env={"WEFT_HOST_TIMEOUT": 4}, status=1)
+    assert "node2 has not answered for 4 s" in result.stderr
+
+
 def test_random_faults(on_cluster, rail_steps):
     """RAIL_FAULTS asks for a longer run, which has the default time limits."""
     count = int(os.environ.get("RAIL_FAULTS", "0"))

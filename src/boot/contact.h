@@ -26,6 +26,7 @@ enum socket_name {
     SOCKET_RANK,      /* held by the process that is this rank of another launcher */
     SOCKET_TOP,       /* where `weft top` calls the launcher that has this pid */
     SOCKET_OFFSPRING, /* where the launchers of spawned jobs call an agent */
+    SOCKET_DETOUR, /* where a second login reaches an agent whose first has fallen silent */
     SOCKET_PORT,      /* from MPI_Open_port */
 };
 

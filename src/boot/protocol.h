@@ -47,7 +47,8 @@ enum message_type {
     /* Between neighbours in the tree. */
     MESSAGE_JOB,  /* see job_encode */
     MESSAGE_DONE, /* all ranks here and below have ended, and their output has been sent */
-    MESSAGE_HEARTBEAT,
+    MESSAGE_HEARTBEAT, /* uint64_t: how many bytes of messages its sender has received */
+    MESSAGE_ADDRESSES, /* from an agent; see cli/mpiexec/detour.h */
 
     MESSAGE_FINDING, /* from a rank: a uint64_t key, then text; see boot_tell_finding */
 

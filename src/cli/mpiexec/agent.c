@@ -1,16 +1,17 @@
 #include "cli/mpiexec/agent.h"
 
 #include "base/parameter.h"
+#include "cli/mpiexec/detour_end.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/pulse.h"
 #include "cli/mpiexec/ranks.h"
+#include "cli/mpiexec/remote_shell.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/tree.h"
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -86,9 +87,10 @@ static void upward_lost(struct link *link)
     pulse_stop(&upward_pulse);
 }
 
-static void upward_fell_silent(struct pulse *pulse)
+static void upward_ticked(struct pulse *pulse)
 {
-    link_close(pulse->link);
+    if (pulse_is_overdue(pulse, job.options.host_timeout))
+        link_close(&route_upward);
 }
 
 /* A launcher that is about to suspend itself will be silent for as long as the user likes. */
@@ -105,8 +107,9 @@ static bool upward_spoke(struct link *link, const struct message *message)
         has_job = message->type == MESSAGE_JOB && job_decode(message);
         if (has_job) {
             parameters.redirect_libraries = job.options.redirect_libraries;
-            pulse_start(&upward_pulse, upward_fell_silent);
+            pulse_start(&upward_pulse, upward_ticked);
             pulse_beat_on(&upward_pulse, link);
+            detour_offer();
             agent_start(agent_signalled);
         }
         return has_job;
@@ -119,18 +122,18 @@ static bool upward_spoke(struct link *link, const struct message *message)
 
 int agent_main(void)
 {
-    if (dprintf(STDOUT_FILENO, "\n" TREE_GREETING TREE_VERSION "/%d\n", PROTOCOL_VERSION) < 0)
+    if (!remote_greet())
         return EXIT_FAILURE;
     fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK);
     fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
     route_upward = (struct link){
-        .received = upward_spoke, .lost = upward_lost, .message_limit = LINK_MESSAGE_LIMIT};
+        .received = upward_spoke, .lost = upward_lost, .message_limit = LINK_MESSAGE_LIMIT, .lasting = true};
     link_open(&route_upward, STDIN_FILENO, STDOUT_FILENO);
 
     bool said_done = false;
     while (route_upward.open) {
         loop_turn();
-        streams_hold(HOLD_FOR_LINK, route_upward.output.size > UPWARD_BACKLOG);
+        streams_hold(HOLD_FOR_LINK, link_backlog(&route_upward) > UPWARD_BACKLOG);
         if (has_job && !said_done && agent_done()) {
             link_send(&route_upward, &(struct message){.type = MESSAGE_DONE});
             said_done = true;

@@ -1,4 +1,7 @@
-/* Messages over a stream, without ever blocking. */
+/* Messages over a stream, without ever blocking.
+ *
+ * A link between agents is lasting: it keeps what it has sent until a heartbeat confirms that, and
+ * so can go on over another stream with nothing lost or repeated. */
 #pragma once
 
 #include "boot/protocol.h"
@@ -25,10 +28,17 @@ struct link {
     /* Optional: takes what precedes the first message out of `input`; true once it all has come. */
     bool (*greeted)(struct link *link);
     size_t message_limit;
+    bool lasting;
 
     bool open;
     struct watch reader, writer; /* the writer is unused if one descriptor serves both ways */
     struct buffer input, output;
+
+    /* Of a lasting link. Positions count the bytes of its messages. */
+    struct buffer unconfirmed; /* written, and ahead of `output` */
+    uint64_t confirmed;        /* the position of its front */
+    uint64_t received_size, told_size;
+    uint64_t repeats; /* bytes to come that have been received before */
 };
 
 /* Takes over non-blocking descriptors, which may be the same. */
@@ -37,6 +47,23 @@ void link_close(struct link *link);
 
 /* Does nothing if the link is closed. Never calls back. */
 void link_send(struct link *link, const struct message *message);
+
+/* Sends a heartbeat, or else some of what waits. The only call that another thread may make. */
+void link_beat(struct link *link);
+
+/* How many bytes wait to be written. */
+size_t link_backlog(const struct link *link);
+
+/* How far one end has come. */
+struct link_position {
+    uint64_t received, resends_from;
+};
+
+struct link_position link_position(const struct link *link);
+
+/* Goes on over a socket, whose other end is at `other`. The end that moves first gives NULL. The
+ * old descriptors become the caller's. False, with nothing done, if the position is impossible. */
+bool link_move(struct link *link, int descriptor, const struct link_position *other);
 
 /* Handles all that has arrived by now. */
 void link_drain(struct link *link);

@@ -1,26 +1,57 @@
 #include "cli/mpiexec/pulse.h"
 
-#include "cli/mpiexec/job.h"
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
 
-static void beat(struct timer *timer)
+static struct pulse *_Atomic beating;
+
+static _Noreturn void *keep_beating(void *unused)
 {
-    struct pulse *pulse = CONTAINER_OF(timer, struct pulse, timer);
-    if (!pulse->excused && ++pulse->silent_seconds > job.options.host_timeout) {
-        pulse->fell_silent(pulse);
-        return;
+    (void)unused;
+    for (;;) {
+        for (struct pulse *pulse = beating; pulse; pulse = pulse->next)
+            link_beat(pulse->link);
+        usleep(500 * 1000);
     }
-    if (pulse->link && pulse->link->output.size == 0)
-        link_send(pulse->link, &(struct message){.type = MESSAGE_HEARTBEAT});
-    timer_start(timer, SECOND);
 }
 
-void pulse_start(struct pulse *pulse, void (*fell_silent)(struct pulse *pulse))
+static void start_thread(void)
 {
-    pulse->fell_silent = fell_silent;
-    pulse->silent_seconds = 0;
-    pulse->timer.expired = beat;
-    if (job.options.host_timeout > 0)
-        timer_start(&pulse->timer, SECOND);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    if ((errno = pthread_create(&thread, NULL, keep_beating, NULL)))
+        die("cannot start a thread (%m); raise `ulimit -u`");
+    pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void pulse_beat_on(struct pulse *pulse, struct link *link)
+{
+    pulse_heard(pulse);
+    pulse->link = link;
+    pulse->next = beating;
+    beating = pulse;
+    if (!pulse->next)
+        start_thread();
+}
+
+static void tick(struct timer *timer)
+{
+    struct pulse *pulse = CONTAINER_OF(timer, struct pulse, timer);
+    pulse->silent_seconds += !pulse->excused;
+    timer_start(timer, SECOND);
+    pulse->ticked(pulse);
+}
+
+void pulse_start(struct pulse *pulse, void (*ticked)(struct pulse *pulse))
+{
+    pulse->ticked = ticked;
+    pulse->timer.expired = tick;
+    timer_start(&pulse->timer, SECOND);
 }
 
 void pulse_stop(struct pulse *pulse)

@@ -1,25 +1,30 @@
 /* Heartbeats between neighbours in the tree, since a host that loses power or its cable closes no
- * connection. Silence is counted in this process's own beats, so time spent suspended is not. */
+ * connection. A thread sends them, because a file system can keep the event loop waiting for
+ * minutes. Silence is counted in turns of that loop, so time spent stalled or suspended is not. */
 #pragma once
 
 #include "cli/mpiexec/link.h"
 
 struct pulse {
     struct timer timer;
-    struct link *link; /* NULL until the neighbour can take messages */
     int silent_seconds;
-    bool excused; /* the neighbour has announced its silence */
-    void (*fell_silent)(struct pulse *pulse);
+    bool excused;                         /* the neighbour has announced its silence */
+    void (*ticked)(struct pulse *pulse); /* once a second */
+
+    struct link *link;
+    struct pulse *next;
 };
 
-/* Calls back after the job's host_timeout without a word from the neighbour. */
-void pulse_start(struct pulse *pulse, void (*fell_silent)(struct pulse *pulse));
+void pulse_start(struct pulse *pulse, void (*ticked)(struct pulse *pulse));
 void pulse_stop(struct pulse *pulse);
 
-static inline void pulse_beat_on(struct pulse *pulse, struct link *link)
+/* Once the neighbour can take messages. The pulse and the link must last as long as the process. */
+void pulse_beat_on(struct pulse *pulse, struct link *link);
+
+/* Whether the silence has exceeded a limit in seconds. A limit of 0 is none. */
+static inline bool pulse_is_overdue(const struct pulse *pulse, int limit)
 {
-    pulse->link = link;
-    pulse->silent_seconds = 0;
+    return limit > 0 && pulse->silent_seconds > limit;
 }
 
 static inline void pulse_heard(struct pulse *pulse)

@@ -1,17 +1,17 @@
 #include "cli/mpiexec/tree.h"
 
+#include "cli/mpiexec/detour.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/losses.h"
 #include "cli/mpiexec/process.h"
 #include "cli/mpiexec/pulse.h"
+#include "cli/mpiexec/remote_shell.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/stream.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 /* How long a remote shell gets to exit once its streams are closed. */
@@ -20,14 +20,20 @@ enum { EXIT_GRACE = 2 * SECOND };
 /* How much a login script may print without a newline. */
 enum { NOISE_LIMIT = 64 * KIB };
 
+/* In terms of host_timeout: how often a detour is sought in that time, and how many times as long a
+ * host that has been logged in to gets to load the agent from its file system. */
+enum { DETOUR_ROUNDS = 6, LOADING_FACTOR = 20 };
+enum { SHORTEST_ROUND = 3 }; /* seconds */
+
 struct branch {
     int host, hosts_end;
     pid_t shell; /* 0 unless it runs */
     struct link link;
     struct pulse pulse;
+    struct detour detour;
     struct stream errors;
     struct timer exit_deadline;
-    bool greeted;
+    bool logged_in, greeted;
     bool done; /* nothing more is expected of it */
     bool cut;  /* its end is no news */
 };
@@ -40,9 +46,13 @@ static const char *name_of(const struct branch *branch)
     return job.hosts.items[branch->host];
 }
 
-static void kill_shell(struct timer *timer)
+static void kill_shells(struct timer *timer)
 {
-    kill(-CONTAINER_OF(timer, struct branch, exit_deadline)->shell, SIGKILL);
+    const struct branch *branch = CONTAINER_OF(timer, struct branch, exit_deadline);
+    if (branch->shell > 0)
+        kill(-branch->shell, SIGKILL);
+    if (branch->detour.shell > 0)
+        kill(-branch->detour.shell, SIGKILL);
 }
 
 /* An agent takes the end of its input as the order to kill its ranks and exit. */
@@ -50,18 +60,16 @@ static void hang_up(struct branch *branch)
 {
     link_close(&branch->link);
     pulse_stop(&branch->pulse);
-    if (branch->shell > 0)
-        timer_start(&branch->exit_deadline, EXIT_GRACE);
+    detour_settle(&branch->detour);
+    timer_start(&branch->exit_deadline, EXIT_GRACE);
 }
 
 static void cut(struct branch *branch)
 {
     branch->done = branch->cut = true;
     hang_up(branch);
-    if (branch->shell > 0) {
-        kill(-branch->shell, SIGTERM);
-        kill(-branch->shell, SIGCONT); /* one that tried to prompt has been stopped */
-    }
+    remote_stop(branch->shell);
+    remote_stop(branch->detour.shell);
 }
 
 static void link_lost(struct link *link)
@@ -79,20 +87,28 @@ static void lose(const struct branch *branch, char *reason)
     free(reason);
 }
 
-static void fell_silent(struct pulse *pulse)
+static void ticked(struct pulse *pulse)
 {
     struct branch *branch = CONTAINER_OF(pulse, struct branch, pulse);
-    cut(branch);
-    lose(branch,
-         text_format("%s has not answered for %d s; check the host and its network, or raise the "
-                     "parameter host_timeout",
-                     name_of(branch), job.options.host_timeout));
+    bool is_loading = branch->logged_in && !branch->greeted;
+    int limit = job.options.host_timeout * (is_loading ? LOADING_FACTOR : 1);
+    if (pulse_is_overdue(pulse, limit)) {
+        cut(branch);
+        lose(branch, text_format("%s has not answered for %d s; check the host and its %s, or "
+                                 "raise the parameter host_timeout",
+                                 name_of(branch), limit, is_loading ? "file systems" : "network"));
+    } else if (pulse->silent_seconds % MAX(limit / DETOUR_ROUNDS, SHORTEST_ROUND) == 0) {
+        detour_seek(&branch->detour);
+    }
 }
 
 static bool agent_spoke(struct link *link, const struct message *message)
 {
     struct branch *branch = CONTAINER_OF(link, struct branch, link);
     pulse_heard(&branch->pulse);
+    detour_settle(&branch->detour);
+    if (message->type == MESSAGE_ADDRESSES)
+        return detour_learn(&branch->detour, message);
     branch->done |= message->type == MESSAGE_DONE;
     return message->type == MESSAGE_DONE || message->type == MESSAGE_HEARTBEAT ||
            (message->to != PARTY_AGENTS && route(message));
@@ -115,7 +131,7 @@ static void send_job(struct branch *branch)
 
 static void check_version(struct branch *branch, const char *version)
 {
-    char *own = text_format("%s/%d", TREE_VERSION, PROTOCOL_VERSION);
+    char *own = text_format("%s/%d", WEFT_VERSION, PROTOCOL_VERSION);
     if (strcmp(version, own) == 0) {
         send_job(branch);
     } else {
@@ -140,8 +156,10 @@ static bool await_greeting(struct link *link)
         int length = newline ? (int)(newline - front) : NOISE_LIMIT - 1;
         char *line = text_format("%.*s", length, front);
         buffer_consume(input, length + 1);
-        if (text_starts_with(line, TREE_GREETING))
-            check_version(branch, line + strlen(TREE_GREETING));
+        if (text_starts_with(line, REMOTE_GREETING))
+            check_version(branch, line + strlen(REMOTE_GREETING));
+        else if (strcmp(line, REMOTE_LOGGED_IN) == 0)
+            branch->logged_in = true;
         else if (*line)
             report("%s: %s", name_of(branch), line);
         free(line);
@@ -149,65 +167,29 @@ static bool await_greeting(struct link *link)
     return branch->greeted;
 }
 
-/* ssh gives its command to a shell, for which the path must stay one word. */
-static char *remote_command(void)
-{
-    struct buffer quoted = {0};
-    for (const char *next = job.agent_path; *next; next++)
-        buffer_append(&quoted, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
-    char *command = text_format("exec '%.*s' " TREE_AGENT_FLAG, (int)quoted.size, quoted.memory);
-    buffer_clear(&quoted);
-    return command;
-}
-
-static struct strings shell_arguments(const char *host)
-{
-    struct strings arguments = {0};
-    for (int i = 0; i < job.remote_shell.count; i++)
-        strings_add(&arguments, job.remote_shell.items[i]);
-    strings_add(&arguments, host);
-    if (job.options.slurm) {
-        strings_add(&arguments, job.agent_path);
-        strings_add(&arguments, TREE_AGENT_FLAG);
-    } else {
-        char *command = remote_command();
-        strings_add(&arguments, command);
-        free(command);
-    }
-    return arguments;
-}
-
 static void start_branch(struct branch *branch)
 {
     branch->link = (struct link){.received = agent_spoke,
                                  .lost = link_lost,
                                  .greeted = await_greeting,
-                                 .message_limit = LINK_MESSAGE_LIMIT};
+                                 .message_limit = LINK_MESSAGE_LIMIT,
+.lasting = true};
+    branch->detour = (struct detour){.host = name_of(branch), .link = &branch->link};
     branch->errors.host = name_of(branch);
-    branch->exit_deadline.expired = kill_shell;
-    int ends[2], errors = stream_open(&branch->errors, false);
-    if (errors < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        die("cannot open streams to %s (%m); raise the limit on open files", name_of(branch));
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    link_open(&branch->link, ends[0], ends[0]);
-    pulse_start(&branch->pulse, fell_silent);
-
-    struct strings arguments = shell_arguments(name_of(branch));
-    pid_t shell = process_start(&(struct process_plan){.path = arguments.items[0],
-                                                       .arguments = arguments.items,
-                                                       .environment = environ,
-                                                       .streams = {ends[1], ends[1], errors},
-                                                       .orphan_signal = SIGTERM});
+    branch->exit_deadline.expired = kill_shells;
+    int descriptor, errors = stream_open(&branch->errors, false);
+    struct strings command = remote_agent_command(name_of(branch));
+    pid_t shell = remote_start(&command, errors, &descriptor);
     branch->shell = MAX(shell, 0);
-    if (shell < 0) {
+    if (shell < 0)
         report_failure(EXIT_FAILURE,
                        "cannot run %s to reach %s (%m); install it, or add it to PATH",
-                       arguments.items[0], name_of(branch));
-        cut(branch);
-    }
-    strings_clear(&arguments);
-    close(ends[1]);
+                       job.remote_shell.items[0], name_of(branch));
     close(errors);
+    link_open(&branch->link, descriptor, descriptor);
+    pulse_start(&branch->pulse, ticked);
+    if (shell < 0)
+        cut(branch);
 }
 
 void tree_start(void)
@@ -257,12 +239,16 @@ static void report_loss(const struct branch *branch, int wait_status)
 void tree_reaped(pid_t process, int wait_status)
 {
     for (struct branch *branch = branches; branch < branches + branch_count; branch++) {
-        if (branch->shell != process)
+        bool is_first = branch->shell == process;
+        bool carried_link =
+            detour_reaped(&branch->detour, process) || (is_first && branch->detour.turns == 0);
+        if (is_first) {
+            branch->shell = 0;
+            stream_close(&branch->errors);
+        }
+        if (!carried_link)
             continue;
-        branch->shell = 0;
-        timer_stop(&branch->exit_deadline);
         link_drain(&branch->link);
-        stream_close(&branch->errors);
         bool expected = branch->cut || branch->done;
         cut(branch);
         if (!expected)
@@ -285,6 +271,6 @@ void tree_dismiss(void)
         hang_up(&branches[i]);
     }
     for (int i = 0; i < branch_count; i++)
-        while (branches[i].shell > 0)
+        while (branches[i].shell > 0 || branches[i].detour.shell > 0)
             loop_turn();
 }

@@ -6,11 +6,6 @@
 
 #include <sys/types.h>
 
-/* The one argument that makes mpiexec an agent, and the line that an agent starts with. */
-#define TREE_AGENT_FLAG "--agent"
-#define TREE_GREETING "weft-agent "
-#define TREE_VERSION WEFT_VERSION
-
 void tree_start(void);
 
 /* Towards a host that this process answers for, and to all such hosts. */
