@@ -13,10 +13,10 @@
 static socklen_t make_address(struct sockaddr_un *address, enum socket_name name, uint64_t number)
 {
     static const char *const prefixes[] = {
-        [SOCKET_AGENT] = "weft-agent-",    [SOCKET_TETHER] = "weft-tether-",
-        [SOCKET_CPU] = "weft-cpu-",        [SOCKET_RANK] = "weft-rank-",
-        [SOCKET_TOP] = "weft-top-",        [SOCKET_DETOUR] = "weft-detour-", [SOCKET_PORT] = "weft-port-",
-        [SOCKET_OFFSPRING] = "weft-spawn-"};
+        [SOCKET_AGENT] = "weft-agent-", [SOCKET_TETHER] = "weft-tether-",
+        [SOCKET_CPU] = "weft-cpu-",     [SOCKET_RANK] = "weft-rank-",
+        [SOCKET_TOP] = "weft-top-",     [SOCKET_DETOUR] = "weft-detour-",
+        [SOCKET_PORT] = "weft-port-",   [SOCKET_OFFSPRING] = "weft-spawn-"};
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     char *digits = stpcpy(address->sun_path + 1, prefixes[name]);
     hex_encode(digits, &number, sizeof number);

@@ -78,6 +78,7 @@ static void seed_tree(void)
     say_number(MESSAGE_UNREACHABLE, 2, PARTY_LAUNCHER, 4);
     say(MESSAGE_HOSTS_LOST, PARTY_LAUNCHER, PARTY_LAUNCHER, "\2\0\0\0\3\0\0\0why", 11);
     say_number(MESSAGE_ABORT, 2, PARTY_LAUNCHER, 3);
+    say(MESSAGE_PMI_VALUES, 2, PARTY_LAUNCHER, "key\0value", 10);
     say(MESSAGE_FAILURE, PARTY_LAUNCHER, PARTY_LAUNCHER, "\1\0\0\0reason", 10);
     draft_finish(&draft);
 
@@ -90,6 +91,7 @@ static void seed_tree(void)
     say(MESSAGE_DEPARTURES, PARTY_LAUNCHER, PARTY_AGENTS, &(struct departure){4, true},
         sizeof(struct departure));
     say_number(MESSAGE_HOLD, PARTY_LAUNCHER, PARTY_AGENTS, 0);
+    say(MESSAGE_PMI_VALUES, PARTY_LAUNCHER, PARTY_AGENTS, "key\0value", 10);
     say_number(MESSAGE_SIGNAL, PARTY_LAUNCHER, PARTY_AGENTS, SIGUSR1);
     say_number(MESSAGE_STOP, PARTY_LAUNCHER, PARTY_AGENTS, SIGTERM);
     draft_finish(&draft);
@@ -208,7 +210,7 @@ bool fuzz_one(const uint8_t *bytes, size_t size)
     job.host = speech == LAUNCHER_TO_AGENT;
     job.hosts_end = HOSTS;
     job.options.fault_tolerant = *bytes / SPEECHES % 2 == 0;
-    ranks = (struct ranks){local_ranks, RANKS_PER_HOST};
+    ranks = (struct ranks){.items = local_ranks, .count = RANKS_PER_HOST};
     for (int i = 0; i < RANKS_PER_HOST; i++)
         local_ranks[i] = (struct rank){.number = job.host * RANKS_PER_HOST + i};
     bool accepted = (speech == RANK_TO_LAUNCHER ? hear_rank : hear_neighbour)(bytes + 1, size - 1);

@@ -126,8 +126,10 @@ int agent_main(void)
         return EXIT_FAILURE;
     fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK);
     fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
-    route_upward = (struct link){
-        .received = upward_spoke, .lost = upward_lost, .message_limit = LINK_MESSAGE_LIMIT, .lasting = true};
+    route_upward = (struct link){.received = upward_spoke,
+                                 .lost = upward_lost,
+                                 .message_limit = LINK_MESSAGE_LIMIT,
+                                 .lasting = true};
     link_open(&route_upward, STDIN_FILENO, STDOUT_FILENO);
 
     bool said_done = false;

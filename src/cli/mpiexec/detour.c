@@ -118,7 +118,8 @@ static void start(struct detour_attempt *attempt)
 
 void detour_seek(struct detour *detour)
 {
-    if (!detour->is_possible || detour->retired.size >= UNANSWERED_LIMIT * sizeof(struct retired_way))
+    if (!detour->is_possible ||
+        detour->retired.size >= UNANSWERED_LIMIT * sizeof(struct retired_way))
         return;
     for (size_t i = 0; i < COUNT_OF(detour->attempts); i++) {
         struct detour_attempt *attempt = &detour->attempts[i];

@@ -14,7 +14,7 @@ enum { DETOUR_ADDRESS_LIMIT = 8 };
 
 /* The body of MESSAGE_ADDRESSES. */
 struct detour_addresses {
-    uint64_t number; /* names the agent's socket */
+    uint64_t number;                                    /* names the agent's socket */
     char texts[DETOUR_ADDRESS_LIMIT][INET6_ADDRSTRLEN]; /* empty if unused */
 };
 

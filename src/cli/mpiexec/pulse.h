@@ -8,7 +8,7 @@
 struct pulse {
     struct timer timer;
     int silent_seconds;
-    bool excused;                         /* the neighbour has announced its silence */
+    bool excused;                        /* the neighbour has announced its silence */
     void (*ticked)(struct pulse *pulse); /* once a second */
 
     struct link *link;

@@ -173,7 +173,7 @@ static void start_branch(struct branch *branch)
                                  .lost = link_lost,
                                  .greeted = await_greeting,
                                  .message_limit = LINK_MESSAGE_LIMIT,
-.lasting = true};
+                                 .lasting = true};
     branch->detour = (struct detour){.host = name_of(branch), .link = &branch->link};
     branch->errors.host = name_of(branch);
     branch->exit_deadline.expired = kill_shells;
