@@ -183,7 +183,13 @@ def knots(module_weft):
 def test_a_few_ranks_are_deadlocked_while_another_is_busy(weft, knots, case, cycle):
     with weft.start(weft.command("mpiexec"), "--timeout", 50, "-n", 5, knots, case) as job:
         report = read_report(job)
+        time.sleep(1)
+        job.stdin.write("\n")
+        job.stdin.flush()
+        final_report = job.stderr.read()
+        assert job.stdout.read() == "rank 0 has done its work\n"
         assert job.wait() == 1
+    assert final_report.startswith("weft: deadlock: every rank waits")
     assert report.startswith("weft: deadlock: some ranks wait only for each other")
     assert "rank 0" not in report
     assert set(map(int, re.findall(r"\d+", re.search("cycle: .*", report)[0]))) == cycle

@@ -25,6 +25,10 @@ extern struct long_waits {
 void long_wait_begin(struct long_wait *wait, progress_condition *condition, void *argument);
 void long_wait_end(struct long_wait *wait);
 
+/* For each turn of a loop that polls once and then naps, while it waits without a time limit for
+ * another job to connect. Lets the rank take part in the search for deadlocks. */
+void long_wait_for_other_job(void);
+
 /* For a checker that keeps sends incomplete, which could make a deadlock of its own. */
 extern struct held_sends {
     int (*receiver)(void); /* the process that one of them waits for, or -1 if there is none */

@@ -25,6 +25,8 @@ struct needs {
     bool guessed;     /* there may be more, or others */
     need_key wanted[NEEDS_KEPT], held[NEEDS_KEPT];
     bool under_way;   /* something is going on that needs no other call to end */
+    bool in_transit;  /* it waits for the network to deliver */
+    bool outsider;    /* it waits for another job to connect */
     bool finalizing;  /* it waits for all ranks to call MPI_Finalize */
     bool generalized; /* it waits for a request that the program completes itself */
 };

@@ -47,6 +47,20 @@ int p2p_cancel_send(struct request *request)
     return wire_send(request->transfer->peer, FRAME_CANCEL, &cancellation, NULL, 0);
 }
 
+bool cancel_without_answer(bool (*has_exited)(int process))
+{
+    bool any = false;
+    uint32_t position = 0;
+    for (const struct transfer *transfer; (transfer = transfers_next(&position));) {
+        if (transfer->cancelling && !transfer->moving && !transfer->peer->error &&
+            has_exited(transfer->peer->process)) {
+            finish_cancelled(transfer->request->transfer);
+            any = true;
+        }
+    }
+    return any;
+}
+
 static int handle_cancel(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     (void)data, (void)size;

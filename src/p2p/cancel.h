@@ -1,9 +1,15 @@
 /* Cancelling; the rest is in p2p/p2p.h. */
 #pragma once
 
+#include <stdbool.h>
+
 struct request;
 
 /* Completes, as cancelled, a send that is pending although its receiver has refused it. */
 void p2p_let_go_if_refused(struct request *request);
+
+/* Grants the cancellations that wait for an answer from a process which has exited, and whose
+ * frames have all been handled. Says whether there were any. */
+bool cancel_without_answer(bool (*has_exited)(int process));
 
 void cancel_start(void);

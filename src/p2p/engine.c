@@ -16,6 +16,7 @@
 #include "p2p/stream.h"
 #include "transport/registry.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -25,6 +26,12 @@ static int start_error;
 static int uses;
 static bool job_is_drained; /* a barrier has followed the latest drain */
 static bool lingering;      /* the helper thread answers peers, though nothing uses the engine */
+static bool has_met_job;    /* in a barrier */
+
+bool engine_will_meet_at_exit(void)
+{
+    return !has_met_job && !boot_can_relay() && boot_job.size > 1 && parameters.progress_thread;
+}
 
 static void stop_lingering(void)
 {
@@ -33,12 +40,22 @@ static void stop_lingering(void)
     lingering = false;
 }
 
+/* The others may yet end the job, so what the program has written leaves first. */
+static void meet_at_exit(void)
+{
+    fflush(NULL);
+    current_call = (struct call){.name = "exit"};
+    (void)engine_barrier();
+}
+
 static void stop_at_exit(void)
 {
     if (getpid() != started_in || uses > 0)
         return;
     lane_enter();
     stop_lingering();
+    if (engine_will_meet_at_exit())
+        meet_at_exit();
     helper_stop();
     for (int process = 0; process < processes.count; process++)
         if (processes.peers[process])
@@ -126,6 +143,9 @@ int engine_acquire(int thread_level, bool with_job)
     if (uses++ > 0)
         return 0;
     helper_start();
+    /* A letter about a deadlock must not keep its sender's session from ending. */
+    if (!with_job && engine_will_meet_at_exit())
+        helper_keep_watch();
     /* Survivors need each other's answers, and news of a death must not wait for the program. */
     if (boot_job.fault_tolerant)
         progress_hold();
@@ -152,7 +172,7 @@ static bool is_drained(void *unused)
 static void describe_draining(void *unused, struct needs *needs)
 {
     (void)unused;
-    needs->under_way |= transfers_are_idle();
+    needs->in_transit |= transfers_are_idle() && wire_is_idle();
     pending_describe_any(needs);
 }
 
@@ -176,7 +196,7 @@ static void describe_barrier(void *unused, struct needs *needs)
 {
     (void)unused;
     needs->finalizing = true;
-    needs_add(needs, 0, "all other ranks to call it");
+    needs_add(needs, 0, "all other ranks to %s", uses > 0 ? "call it" : "end");
 }
 
 DESCRIBE_WAIT(barrier_has_passed, describe_barrier)
@@ -191,7 +211,7 @@ int engine_barrier(void)
         if (!progress_poll(true))
             sleep_for_news(barrier_has_passed, NULL);
     long_wait_end(&wait);
-    job_is_drained = true;
+    job_is_drained = has_met_job = true;
     return 0;
 }
 
@@ -214,7 +234,7 @@ void engine_release(void)
     boot_set_finalized(true);
     if (boot_job.fault_tolerant)
         progress_release();
-    lingering = peers_may_await_us();
+    lingering = peers_may_await_us() || engine_will_meet_at_exit();
     if (lingering)
         progress_hold();
     else

@@ -21,3 +21,7 @@ int engine_barrier(void);
 
 /* Ends one use. After the last, the helper thread is gone and the process may exit. */
 void engine_release(void);
+
+/* Other launchers do not tell who has exited. Under those, ranks that use only sessions wait for
+ * each other when they exit, and answer until then, so that a deadlock can be found. */
+bool engine_will_meet_at_exit(void);

@@ -2,8 +2,11 @@
 
 #include "base/constants.h"
 #include "base/object.h"
-#include "boot/boot.h"
+#include "boot/notice.h"
+#include "boot/protocol.h"
+#include "p2p/engine.h"
 #include "p2p/wire.h"
+#include "watch/exits.h"
 
 enum { FRAME_LETTER = FRAME_FIRST_WATCH };
 
@@ -17,6 +20,7 @@ enum { PIECE_LIMIT = BOOT_RELAY_LIMIT - sizeof(struct piece_header) };
 bool courier_has_news;
 
 static void (*listeners[TOPICS])(int from, struct letter_piece piece);
+static void (*listeners_for_returns[TOPICS])(int to, uint32_t number);
 
 static void accept_piece(int from, struct piece_header header, const void *bytes, size_t size)
 {
@@ -31,10 +35,31 @@ static int handle_frame(struct weft_peer *peer, const void *header, const void *
     return 0;
 }
 
+static void handle_notice(const void *bytes, size_t size)
+{
+    struct notice notice;
+    struct piece_header header;
+    _Static_assert(sizeof header <= NOTICE_QUOTE_SIZE, "a notice must say which letter it means");
+    if (size < NOTICE_HEADER_SIZE)
+        return;
+    memcpy(&notice, bytes, size);
+    size -= NOTICE_HEADER_SIZE;
+    if (notice.kind == NOTICE_EXITS) {
+        exits_take(notice.number, notice.bytes, size);
+        courier_has_news = true;
+    } else if (notice.kind == NOTICE_OUTSIDE && size >= sizeof header) {
+        memcpy(&header, notice.bytes, sizeof header);
+        if (header.topic < TOPICS && listeners_for_returns[header.topic])
+            listeners_for_returns[header.topic]((int)notice.number, header.number);
+    }
+}
+
 static void handle_relayed(int from, const void *bytes, size_t size)
 {
     struct piece_header header;
-    if (size < sizeof header)
+    if (from == PARTY_LAUNCHER)
+        handle_notice(bytes, size);
+    if (from < 0 || size < sizeof header)
         return;
     memcpy(&header, bytes, sizeof header);
     accept_piece(from, header, (const char *)bytes + sizeof header, size - sizeof header);
@@ -46,6 +71,11 @@ void courier_listen(enum topic topic, void (*take)(int from, struct letter_piece
     boot_take_relayed = handle_relayed;
     frame_handlers[FRAME_LETTER] =
         (struct frame_handler){.header_size = sizeof(struct piece_header), .handle = handle_frame};
+}
+
+void courier_listen_for_returns(enum topic topic, void (*take)(int to, uint32_t number))
+{
+    listeners_for_returns[topic] = take;
 }
 
 static void send_by_agents(int to, struct piece_header header, const char *bytes)
@@ -77,7 +107,8 @@ static int send_by_frames(int to, struct piece_header header, const void *bytes)
 
 bool courier_is_usable(void)
 {
-    return boot_can_relay() || boot_job.size == 1 || object_find(OBJECT_COMM, WEFT_COMM_WORLD);
+    return boot_can_relay() || boot_job.size == 1 || object_find(OBJECT_COMM, WEFT_COMM_WORLD) ||
+           engine_will_meet_at_exit();
 }
 
 void courier_send(int to, enum topic topic, uint32_t number, const void *bytes, size_t size)

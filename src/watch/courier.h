@@ -5,7 +5,7 @@
 
 #include "base/compiler.h"
 
-enum topic { TOPIC_SWEEP, TOPIC_KNOT_QUESTION, TOPIC_KNOT_STATEMENT, TOPICS };
+enum topic { TOPIC_SWEEP, TOPIC_KNOT_QUESTION, TOPIC_KNOT_STATEMENT, TOPIC_KNOT_TOLD, TOPICS };
 
 /* Bytes of a letter, which may come in any order. */
 struct letter_piece {
@@ -21,8 +21,12 @@ extern bool courier_has_news;
 /* `take` runs inside polls, so it may only store the piece. */
 void courier_listen(enum topic topic, void (*take)(int from, struct letter_piece piece));
 
-/* Without agents, only while MPI_COMM_WORLD keeps all ranks in MPI. A frame for a rank that has
- * ended its session would count as a failure, or keep this rank from ending its own. */
+/* Likewise for word, from Weft's own launcher, that a letter has found its rank after the end of
+ * its last session. */
+void courier_listen_for_returns(enum topic topic, void (*take)(int to, uint32_t number));
+
+/* Without agents, only while a barrier keeps all ranks from exiting. A frame for a rank that has
+ * gone would count as a failure, or keep this rank from ending its session. */
 bool courier_is_usable(void);
 
 /* Never waits for the rank. A letter that cannot be sent is lost. */

@@ -1,6 +1,8 @@
 #include "watch/knot.h"
 
 #include "base/clock.h"
+#include "base/constants.h"
+#include "base/object.h"
 #include "base/parameter.h"
 #include "boot/boot.h"
 #include "watch/courier.h"
@@ -14,6 +16,7 @@ enum { MEMBER_LIMIT = 8, QUESTIONS_KEPT = 8 };
 
 struct question {
     uint32_t member_count;
+    uint32_t outside; /* a bit for each member that has ended its sessions */
     int32_t members[MEMBER_LIMIT];
 };
 
@@ -44,6 +47,9 @@ static struct {
     size_t arrived;
 } search;
 
+/* The wait, by long_waits.changes, about which nothing more is to be said. */
+static uint64_t told_wait = UINT64_MAX;
+
 static void take_question(int from, struct letter_piece piece)
 {
     static unsigned count;
@@ -72,8 +78,50 @@ static void take_statement(int from, struct letter_piece piece)
     courier_has_news |= search.arrived == piece.total;
 }
 
+static void take_return(int to, uint32_t number)
+{
+    if (search.stage == OVER || to != search.question.members[search.turn] ||
+        number != search.number)
+        return;
+    search.question.outside |= 1u << search.turn;
+    search.arriving = (struct statement){
+        .account.where = {.rank = to, .state = RANK_OUTSIDE, .call = "MPI_Session_finalize"}};
+    search.arrived = sizeof search.arriving;
+    courier_has_news = true;
+}
+
+static void hush(void)
+{
+    if (stall.looks > 0)
+        told_wait = long_waits.changes;
+}
+
+static void take_told(int from, struct letter_piece piece)
+{
+    (void)from, (void)piece;
+    hush();
+}
+
+static void hush_rank(int rank)
+{
+    if (rank == boot_job.rank)
+        hush();
+    else
+        courier_send(rank, TOPIC_KNOT_TOLD, 0, "", 1);
+}
+
+/* Without agents that would take a connection to each rank. */
+void knot_hush_job(void)
+{
+    hush();
+    for (int rank = 0; boot_can_relay() && rank < boot_job.size; rank++)
+        hush_rank(rank);
+}
+
 void knot_start(void)
 {
+    courier_listen(TOPIC_KNOT_TOLD, take_told);
+    courier_listen_for_returns(TOPIC_KNOT_QUESTION, take_return);
     courier_listen(TOPIC_KNOT_QUESTION, take_question);
     courier_listen(TOPIC_KNOT_STATEMENT, take_statement);
 }
@@ -81,8 +129,13 @@ void knot_start(void)
 static struct statement statement_for(const struct question *question, const struct account *own)
 {
     struct statement statement = {.stall = stall.serial, .account = *own};
-    for (uint32_t i = 0; i < question->member_count; i++)
-        statement.balance += stall_frame_balance_with(question->members[i]);
+    for (uint32_t i = 0; i < question->member_count; i++) {
+        int rank = question->members[i];
+        if (question->outside & 1u << i || rank < 0 || rank >= boot_job.size)
+            continue;
+        struct frames frames = frames_with(rank);
+        statement.balance += frames.sent - frames.handled;
+    }
     return statement;
 }
 
@@ -99,6 +152,12 @@ static void answer_questions(const struct account *own)
     }
 }
 
+/* MPI_Finalize would have kept it in MPI. */
+static bool may_be_outside(void)
+{
+    return boot_can_relay() && !object_find(OBJECT_COMM, WEFT_COMM_WORLD);
+}
+
 /* False if the search is not this rank's to make, or the knot would be too large. */
 static bool add_member(int rank)
 {
@@ -106,7 +165,7 @@ static bool add_member(int rank)
     for (uint32_t i = 0; i < question->member_count; i++)
         if (question->members[i] == rank)
             return true;
-    if (rank < boot_job.rank || rank >= boot_job.size || question->member_count == MEMBER_LIMIT)
+    if ((rank < boot_job.rank && !may_be_outside()) || rank < 0 || rank >= boot_job.size || question->member_count == MEMBER_LIMIT)
         return false;
     question->members[question->member_count++] = rank;
     return true;
@@ -125,15 +184,20 @@ static int by_rank(const void *one, const void *other)
     return ((const struct account *)one)->where.rank - ((const struct account *)other)->where.rank;
 }
 
-static _Noreturn void end_job(void)
+/* A knot of all ranks is the sweep's to tell. */
+static void tell(void)
 {
+    if ((int)search.question.member_count == boot_job.size && !search.question.outside)
+        return;
     struct account accounts[MEMBER_LIMIT];
     int count = (int)search.question.member_count;
     for (int i = 0; i < count; i++)
         accounts[i] = search.statements[i].account;
     qsort(accounts, count, sizeof *accounts, by_rank);
-    report_print(&(struct verdict){accounts, count, .ends_job = true});
-    boot_abort(EXIT_FAILURE);
+    report_print(&(struct verdict){.accounts = accounts, .count = count});
+    knot_hush_job();
+    for (int i = 0; i < count && !boot_can_relay(); i++)
+        hush_rank(search.question.members[i]);
 }
 
 /* Takes the statement of the member whose turn it is, and moves on to the next. */
@@ -141,7 +205,9 @@ static void hear(const struct statement *statement)
 {
     struct statement *earlier = &search.statements[search.turn];
     bool has_moved = search.stage == ASKING_AGAIN && statement->stall != earlier->stall;
-    if (search.stage == FINDING_MEMBERS && !add_partners(&statement->account))
+    bool is_left_to_it = search.question.members[search.turn] < boot_job.rank &&
+                         !(search.question.outside & 1u << search.turn);
+    if (search.stage == FINDING_MEMBERS && (is_left_to_it || !add_partners(&statement->account)))
         search.stage = OVER;
     *earlier = *statement;
     search.balance += statement->balance;
@@ -149,7 +215,8 @@ static void hear(const struct statement *statement)
     if (has_moved || (is_last && search.stage == ASKING_AGAIN && search.balance != 0)) {
         search.stage = OVER;
     } else if (is_last && search.stage == ASKING_AGAIN) {
-        end_job();
+        search.stage = OVER;
+        tell();
     } else if (is_last && search.stage == FINDING_MEMBERS) {
         search.stage = ASKING_AGAIN;
         search.turn = search.balance = 0;
@@ -183,7 +250,7 @@ static int64_t time_before_search(void)
 
 int64_t knot_deadline(void)
 {
-    if (parameters.deadlock != DEADLOCK_ABORT)
+    if (parameters.deadlock == DEADLOCK_OFF || told_wait == long_waits.changes)
         return INT64_MAX;
     return search.stall == stall.serial ? search.next : stall.since + time_before_search();
 }
@@ -196,6 +263,7 @@ static void begin(int64_t now)
     search.stage = FINDING_MEMBERS;
     search.question.members[0] = boot_job.rank;
     search.question.member_count = 1;
+    search.question.outside = 0;
     search.turn = 0;
 }
 
@@ -209,7 +277,7 @@ static bool is_asked(void)
 
 void knot_advance(int64_t now)
 {
-    if (search.stall != stall.serial)
+    if (search.stall != stall.serial || told_wait == long_waits.changes)
         search.stage = OVER;
     bool is_due = now >= knot_deadline();
     bool is_answered = search.stage != OVER && search.arrived == sizeof search.arriving;

@@ -7,15 +7,22 @@
  *
  * It then asks all members again. The argument is the sweep's (watch/sweep.h): if each is still in
  * the same stall, and has handled as many of the members' frames as they sent, nothing can wake
- * one. */
+ * one. A rank that has ended its last session can wake nobody either, since its communicators
+ * have ended too. Its agent answers for it.
+ *
+ * A knot is only reported, as the other ranks may still do useful work. The sweep ends the job once
+ * they cannot. */
 #pragma once
 
 #include "watch/stall.h"
 
 void knot_start(void);
 
-/* For a rank that is stalled in a blocking call at this very moment. Ends the job on a knot. */
+/* For a rank that is stalled in a blocking call at this very moment. */
 void knot_advance(int64_t now);
 
 /* When this stall's next search begins, or INT64_MAX. */
 int64_t knot_deadline(void);
+
+/* After a report: keeps the ranks that are stalled now from making another about the same wait. */
+void knot_hush_job(void);

@@ -43,7 +43,7 @@ static void print_doubts(FILE *stream, const struct account *accounts)
         {DOUBT_POLLING, "polls, and may give up"},
         {DOUBT_THREADS, "has other threads, which may call MPI"},
         {DOUBT_GENERALIZED, "may complete its generalized request"},
-        {DOUBT_OTHER_JOB, "has met another job, which may send to it"},
+        {DOUBT_OTHER_JOB, "deals with another job, which may yet call on it"},
         {DOUBT_FAILURES, "would go on after the loss of a peer"},
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
@@ -55,22 +55,63 @@ static void print_doubts(FILE *stream, const struct account *accounts)
     }
 }
 
+static void print_transit(FILE *stream, const struct verdict *verdict)
+{
+    int sender, receiver;
+    uint32_t frames = verdict->tally.frames;
+    const char *noun = frames == 1 ? "frame" : "frames", *verb = frames == 1 ? "has" : "have";
+    fputs("  not certain: ", stream);
+    if (tally_find_pair(verdict->tally, &sender, &receiver)) {
+        fprintf(stream, "%u %s from rank %d to rank %d %s not arrived", frames, noun, sender,
+                receiver, verb);
+    } else if (frames != 0) {
+        fprintf(stream, "%u %s between several pairs of ranks %s not arrived", frames, noun, verb);
+    } else {
+        const struct account *account = verdict->accounts;
+        while (account < verdict->accounts + verdict->count - 1 &&
+               !(account->doubts & DOUBT_IN_TRANSIT))
+            account++;
+        fprintf(stream, "data to or from rank %d does not move", account->where.rank);
+    }
+    fputs("; check the network, and any proxy or firewall on the way\n", stream);
+}
+
+static const char *summary_of(const struct verdict *verdict)
+{
+    bool some_have_ended = false;
+    for (int i = 0; i < verdict->count; i++)
+        some_have_ended |= verdict->accounts[i].where.state == RANK_ENDED;
+    if (verdict->doubts & DOUBT_IN_TRANSIT)
+        return "every rank waits, and what was sent does not arrive";
+    if (!verdict->is_of_all)
+        return "some ranks wait only for each other, and none has a message on its way";
+    return some_have_ended ? "every rank waits or has ended, and no message is on its way"
+                           : "every rank waits, and no message is on its way";
+}
+
+static const char *outcome_of(const struct verdict *verdict)
+{
+    if (verdict->ends_job)
+        return "The job ends; WEFT_DEADLOCK=report would leave it running for a debugger.";
+    if (!verdict->is_of_all)
+        return "The job goes on while other ranks can; WEFT_DEADLOCK=off would silence this "
+               "report.";
+    return "The job is left running; WEFT_DEADLOCK=off would silence this report.";
+}
+
 static void print_to(FILE *stream, const struct verdict *verdict)
 {
     const struct account *accounts = verdict->accounts;
-    bool is_of_all = verdict->count == boot_job.size;
     fprintf(stream, "weft: %sdeadlock: %s\n", verdict->doubts ? "suspected " : "",
-            is_of_all ? "every rank waits, and no message is on its way"
-                      : "some ranks wait only for each other, and none has a message on its way");
+            summary_of(verdict));
     whereabouts_print(stream, &accounts->where, sizeof *accounts, verdict->count);
     print_cycle(stream, accounts, verdict->count);
     print_near_misses(stream, accounts, verdict->count);
     if (verdict->doubts)
         print_doubts(stream, accounts);
-    fputs(verdict->ends_job
-              ? "  The job ends; WEFT_DEADLOCK=report would leave it running for a debugger.\n"
-              : "  The job is left running; WEFT_DEADLOCK=off would silence this report.\n",
-          stream);
+    if (verdict->doubts & DOUBT_IN_TRANSIT)
+        print_transit(stream, verdict);
+    fprintf(stream, "  %s\n", outcome_of(verdict));
 }
 
 void report_print(const struct verdict *verdict)

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "watch/stall.h"
+#include "watch/tally.h"
 
 struct verdict {
     struct account *accounts; /* by rising rank */
     int count;
     uint32_t doubts; /* the deadlock is certain if there are none */
     bool ends_job;
+    bool is_of_all;     /* as against a knot */
+    struct tally tally; /* of all ranks */
 };
 
 void report_print(const struct verdict *verdict);

@@ -10,6 +10,8 @@
 #include "p2p/pending.h"
 #include "p2p/transfer.h"
 #include "p2p/wire.h"
+#include "watch/exits.h"
+#include "watch/tally.h"
 
 #include <sys/stat.h>
 
@@ -27,20 +29,6 @@ static struct {
     uint32_t tests;
 } before;
 
-struct frames {
-    uint32_t sent, handled;
-};
-
-/* Ordered frames are counted by their sequence numbers, at no cost to short messages. */
-static struct frames frames_with(int process)
-{
-    const struct weft_peer *peer = processes.peers[process];
-    if (!peer)
-        return (struct frames){0, 0};
-    return (struct frames){peer->next_sequence + peer->unordered_sent,
-                           peer->expected_sequence + peer->unordered_handled};
-}
-
 static struct frames count_frames(void)
 {
     struct frames sum = {0, 0};
@@ -50,20 +38,6 @@ static struct frames count_frames(void)
         sum.handled += frames.handled;
     }
     return sum;
-}
-
-uint32_t stall_frame_balance(void)
-{
-    struct frames frames = count_frames();
-    return frames.sent - frames.handled;
-}
-
-uint32_t stall_frame_balance_with(int process)
-{
-    if (process < 0 || process >= processes.count)
-        return 0;
-    struct frames frames = frames_with(process);
-    return frames.sent - frames.handled;
 }
 
 static int64_t cpu_time(clockid_t clock)
@@ -125,13 +99,28 @@ static bool another_thread_may_call(int waiting)
            (int)tasks.st_nlink - 2 != waiting + helper_is_running() + monitor_is_running();
 }
 
+/* Nothing comes of data that is on its way to a rank that has exited. */
 static bool data_is_moving(void)
 {
     uint32_t position = 0;
     for (const struct transfer *transfer; (transfer = transfers_next(&position));)
-        if (!transfer->outbound || transfer->streaming)
+        if ((!transfer->outbound || transfer->streaming) &&
+            !rank_has_exited(transfer->peer->process))
             return true;
-    return !wire_is_idle();
+    for (int process = 0; !wire_is_idle() && process < processes.count; process++)
+        if (processes.peers[process] && wire_has_backlog(processes.peers[process]) &&
+            !rank_has_exited(process))
+            return true;
+    return false;
+}
+
+/* A transport may take an orderly exit for a failure. */
+static bool has_lost_a_peer(void)
+{
+    for (const struct weft_peer *peer = processes.first_failed; peer; peer = peer->next_failed)
+        if (!rank_has_exited(peer->process))
+            return true;
+    return false;
 }
 
 static void describe_wait(const struct long_wait *wait, struct needs *needs)
@@ -167,18 +156,19 @@ void stall_account(const struct long_wait *test, struct account *account)
     struct needs needs = {.count = 0};
     int waiting = describe_rank(test, &needs);
     int receiver = held_sends.receiver ? held_sends.receiver() : -1;
+    bool polls = test && !needs.outsider, has_threads = another_thread_may_call(waiting);
     *account = (struct account){
-        .where = {.rank = boot_job.rank, .state = test ? RANK_POLLING : RANK_WAITING},
-        .doubts = (test ? DOUBT_POLLING : 0) |
-                  (another_thread_may_call(waiting) ? DOUBT_THREADS : 0) |
+        .where = {.rank = boot_job.rank, .state = polls ? RANK_POLLING : RANK_WAITING},
+        .doubts = (polls ? DOUBT_POLLING : 0) | (has_threads ? DOUBT_THREADS : 0) |
+                  (needs.in_transit || data_is_moving() ? DOUBT_IN_TRANSIT : 0) |
                   (needs.generalized ? DOUBT_GENERALIZED : 0) |
-                  (processes.count > boot_job.size ? DOUBT_OTHER_JOB : 0) |
-                  (processes.failures > 0 || boot_job.fault_tolerant ? DOUBT_FAILURES : 0),
+                  (needs.outsider || processes.count > boot_job.size ? DOUBT_OTHER_JOB : 0) |
+                  (has_lost_a_peer() || boot_job.fault_tolerant ? DOUBT_FAILURES : 0),
         .finalizing = needs.finalizing,
         .holds_sends = receiver >= 0,
         .waits_only_for_wanted = needs_are_exact(&needs),
-        .under_way = needs.under_way || data_is_moving() || progress.running_tasks > 0,
-        .computing = is_computing(test),
+        .under_way = needs.under_way || progress.running_tasks > 0,
+        .computing = (!needs.outsider || has_threads) && is_computing(test),
     };
     const struct call *call =
         &(test ? test : CONTAINER_OF(long_waits.all.next, struct long_wait, link))->call;

@@ -12,6 +12,7 @@ enum doubt {
     DOUBT_GENERALIZED = 1 << 2, /* the program completes the request itself */
     DOUBT_OTHER_JOB = 1 << 3,
     DOUBT_FAILURES = 1 << 4, /* a rank's death would end the waits, and not the job */
+    DOUBT_IN_TRANSIT = 1 << 5, /* frames are on their way, or lost */
 };
 
 extern struct stall {
@@ -43,12 +44,6 @@ bool stall_goes_on(const struct long_wait *test, int64_t now);
 void stall_look(const struct long_wait *test, int64_t now);
 
 void stall_account(const struct long_wait *test, struct account *account);
-
-/* Frames sent less frames handled. Over all ranks it adds up to those that are on their way. */
-uint32_t stall_frame_balance(void);
-
-/* The same, for the frames to and from one process. */
-uint32_t stall_frame_balance_with(int process);
 
 /* What the program has printed shows how far it came, and would be lost if the job were ended. */
 void stall_flush_output(void);

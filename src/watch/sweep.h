@@ -1,6 +1,7 @@
-/* The search for deadlocks. Rank 0 sends a question down a tree of ranks, and a tally comes back.
- * A rank passes either on only while it is stalled, and keeps it until then. So a job that works
- * is asked once at most, and one that has a slow, stopped or lost rank is never judged.
+/* The search for deadlocks. The lowest rank that has not exited sends a question down a tree of all
+ * such ranks, and a tally comes back. A rank passes either on only while it is stalled, and keeps
+ * it until then. So a job that works is hardly asked, and one that has a slow or stopped rank is
+ * never judged. News of an exit changes the tree, and restarts the stall and the sweep.
  *
  * A sweep begins after the last has ended. If each rank is in the same stall in both, there was a
  * moment between them at which all were. If as many frames had been handled as sent, none was on

@@ -6,7 +6,9 @@
 #include "boot/beacon.h"
 #include "coll/discord.h"
 #include "core/lane.h"
+#include "p2p/cancel.h"
 #include "watch/courier.h"
+#include "watch/exits.h"
 #include "watch/knot.h"
 #include "watch/stall.h"
 #include "watch/sweep.h"
@@ -78,9 +80,13 @@ static void look(const struct long_wait *test, int64_t now)
     }
     latest_step = now;
     courier_has_news = false;
+    exits_catch_up();
     if (stall.looks == 0 || now - stall.since < patience() || !stall_goes_on(test, now))
         return;
-    if (now - stall.since >= LONGEST_HOLD && held_sends.receiver && held_sends.receiver() >= 0)
+    exits_ask();
+    if (exit_count > 0 && cancel_without_answer(rank_has_exited))
+        stall_restart(now);
+    else if (now - stall.since >= LONGEST_HOLD && held_sends.receiver && held_sends.receiver() >= 0)
         held_sends.let_go(false);
     else if (courier_is_usable() && (parameters.deadlock != DEADLOCK_OFF || held_sends.receiver))
         search(test, now);

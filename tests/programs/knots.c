@@ -97,7 +97,7 @@ int main(int count, char **words)
     if (strcmp(words[1], "look_alikes") == 0)
         look_alikes();
     else if (rank == 0)
-        getchar();
+        puts(getchar() == '\n' ? "rank 0 has done its work" : "rank 0 was cut short");
     else if (strcmp(words[1], "ring") == 0)
         ring();
     else if (strcmp(words[1], "late") == 0)
