@@ -46,6 +46,7 @@ def test_a_rank_has_exited(weft, program, gone):
     report = weft.mpiexec("-n", 4, program, "one_exits", gone, env=HASTY, status=1).stderr
     assert report.startswith("weft: deadlock: every rank waits or has ended")
     assert f"  rank {gone} has ended\n" in report
+    assert "ending the job because of the deadlock above" in report
 
 
 @pytest.mark.usefixtures("certain")
@@ -73,7 +74,9 @@ def test_ranks_that_exit_in_turn_are_left_alone(weft, program, setting):
 @pytest.mark.usefixtures("certain")
 @pytest.mark.parametrize("outside", [0, 2])
 def test_a_rank_works_on_after_its_last_session(weft, program, outside):
-    with weft.start(weft.command("mpiexec"), "-n", 3, program, "outside", outside, env=HASTY) as job:
+    with weft.start(
+        weft.command("mpiexec"), "-n", 3, program, "outside", outside, env=HASTY
+    ) as job:
         report = read_report(job)
         assert f"  rank {outside} is outside MPI, after MPI_Session_finalize\n" in report
         assert "The job goes on" in report

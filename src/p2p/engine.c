@@ -218,6 +218,9 @@ int engine_barrier(void)
 /* A peer's flush may end only when this process has confirmed its frames. */
 static bool peers_may_await_us(void)
 {
+    /* A rank that has begun another session may make first contact, and give up if unanswered. */
+    if (!job_is_drained && transports_keep_watch())
+        return true;
     for (int process = 0; process < processes.count; process++) {
         const struct weft_peer *peer = processes.peers[process];
         if (peer && !peer->error && peer->rails[0]->transport->flush &&

@@ -165,7 +165,8 @@ static bool add_member(int rank)
     for (uint32_t i = 0; i < question->member_count; i++)
         if (question->members[i] == rank)
             return true;
-    if ((rank < boot_job.rank && !may_be_outside()) || rank < 0 || rank >= boot_job.size || question->member_count == MEMBER_LIMIT)
+    if ((rank < boot_job.rank && !may_be_outside()) || rank < 0 || rank >= boot_job.size ||
+        question->member_count == MEMBER_LIMIT)
         return false;
     question->members[question->member_count++] = rank;
     return true;

@@ -11,7 +11,7 @@ enum doubt {
     DOUBT_THREADS = 1 << 1,     /* another thread may call MPI */
     DOUBT_GENERALIZED = 1 << 2, /* the program completes the request itself */
     DOUBT_OTHER_JOB = 1 << 3,
-    DOUBT_FAILURES = 1 << 4, /* a rank's death would end the waits, and not the job */
+    DOUBT_FAILURES = 1 << 4,   /* a rank's death would end the waits, and not the job */
     DOUBT_IN_TRANSIT = 1 << 5, /* frames are on their way, or lost */
 };
 

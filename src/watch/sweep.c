@@ -13,8 +13,8 @@
 
 enum { FAN_OUT = 16, NOBODY = -1, EVERYBODY = -2 };
 
-/* In units of the parameter `deadlock_delay`. It is usual to wait long for another job, and a network
- * may be slow. */
+/* In units of the parameter `deadlock_delay`. It is usual to wait long for another job, and a
+ * network may be slow. */
 enum { SUSPICION_DELAYS = 5, LONG_DELAYS = 60, MOST_DELAYS_BETWEEN_SWEEPS = 10 };
 
 /* However short that parameter is, a frame is not missed sooner. */
@@ -89,8 +89,8 @@ static void take_question(int from, struct letter_piece piece)
     if (from > boot_job.rank || piece.size != sizeof asked)
         return;
     memcpy(&asked, piece.bytes, sizeof asked);
-    if (asked.exit_count > incoming.exit_count ||
-        (asked.exit_count == incoming.exit_count && (int32_t)(asked.number - incoming.number) > 0)) {
+    if (asked.exit_count > incoming.exit_count || (asked.exit_count == incoming.exit_count &&
+                                                   (int32_t)(asked.number - incoming.number) > 0)) {
         incoming = asked;
         has_incoming = courier_has_news = true;
     }
@@ -289,7 +289,7 @@ static void add_exited_ranks(struct answer *answer)
             subtree_size * sizeof *answer->accounts);
     for (int rank = 0; rank < boot_job.size; rank++)
         if (rank_has_exited(rank))
-            answer->accounts[rank] = (struct account){.where = {rank, RANK_ENDED}};
+            answer->accounts[rank] = (struct account){.where = {.rank = rank, .state = RANK_ENDED}};
 }
 
 static void tell(struct answer *answer)
@@ -298,7 +298,7 @@ static void tell(struct answer *answer)
     report_print(&(struct verdict){answer->accounts, boot_job.size, answer->doubts, ends_job,
                                    .is_of_all = true, .tally = answer->tally});
     if (ends_job)
-        boot_abort(EXIT_FAILURE);
+        boot_end_deadlocked();
     has_told_suspicion = true;
     has_told_certainty = !answer->doubts;
     if (has_told_certainty)
