@@ -37,10 +37,10 @@ void describe_exposure(void *argument, struct needs *needs)
 
 static void describe_window(const struct window *window, struct needs *needs)
 {
-    needs->under_way |= window->bulks_served > 0;
+    needs->in_transit |= window->bulks_served > 0;
     for (const struct member *member = window->members; member < window->members + window->size;
          member++) {
-        needs->under_way |= !list_is_empty(&member->out.bulks);
+        needs->in_transit |= !list_is_empty(&member->out.bulks);
         if (member->epoch == EPOCH_LOCK_HELD)
             needs_hold(needs, key_of_lock(window, member), "%s lock on %s of %s",
                        member->exclusive ? "an exclusive" : "a shared",
