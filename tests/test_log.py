@@ -129,6 +129,15 @@ def test_a_filter_outlives_the_signal_that_ends_the_job(weft):
     assert gzip.decompress((weft.scratch / "out.gz").read_bytes()) == b"result\n"
 
 
+def test_a_program_has_its_grace_though_its_wrapper_ends_at_once(weft):
+    steps = "trap 'sleep 1.5; echo saved; exit' TERM; echo ready; while :; do sleep 0.02; done"
+    rank = ["sh", "-c", f"{script(weft.scratch / 'program', steps)}; :"]
+    with weft.start(weft.command("mpiexec"), "--set", "kill_grace=30", *rank) as job:
+        assert job.stdout.readline() == "ready\n"
+        job.terminate()
+        assert job.stdout.read() == "saved\n"
+
+
 def test_a_filter_that_never_ends_is_a_failure(weft):
     result = weft.mpiexec("--set", "filter_time=1", "bash", "-c", ": > >(exec sleep 99)", status=1)
     assert "killed the filter sleep" in result.stderr

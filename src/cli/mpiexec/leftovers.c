@@ -58,15 +58,16 @@ static bool judge(const struct relative *leftover, int64_t seconds)
 {
     const char *host = job.hosts.items[job.host];
     bool filter = is_filter(leftover->process);
-    if (stopping && !filter)
-        return kill(leftover->process, SIGKILL) == 0 && !killing;
     if (killing) {
-        report("killed the filter %s (process %d) on %s with the job, so its output may be cut; "
-               "raise the parameter kill_grace",
-               leftover->name, leftover->process, host);
+        if (filter)
+            report("killed the filter %s (process %d) on %s with the job, so its output may be "
+                   "cut; raise the parameter kill_grace",
+                   leftover->name, leftover->process, host);
         kill(leftover->process, SIGKILL);
         return false;
     }
+    if (stopping) /* a program whose wrapper has gone may be writing a checkpoint */
+        return true;
     if (seconds < (filter ? job.options.filter_time : job.options.kill_grace)) {
         if (filter && seconds >= NOTICE_AFTER_SECONDS && !gave_notice) {
             gave_notice = true;
