@@ -96,7 +96,7 @@ def test_lines_written_in_pieces_stay_whole(weft, options):
 def test_a_prompt_shows_and_holds_no_line_back_for_good(weft):
     asks = ["sh", "-c", "printf 'n? '; read n; echo $n"]
     tells = ["sh", "-c", "until [ -e asked ]; do sleep 0.02; done; echo news"]
-    with weft.start(weft.command("mpiexec"), *asks, ":", *tells) as job:
+    with weft.start(weft.command("mpiexec"), "--timeout", 30, *asks, ":", *tells) as job:
         assert job.stdout.read(3) == "n? "
         (weft.scratch / "asked").touch()
         assert read_lines(job, 2) == "\nnews\n"
