@@ -1,5 +1,5 @@
 /* Random nested datatypes, each with a model: its type map as a plain list, built as the standard
- * defines each constructor. */
+ * defines each constructor. The bounds follow datatype_bounds_rule. */
 #pragma once
 
 #include "check.h"
@@ -13,13 +13,21 @@ struct entry {
     int64_t displacement;
 };
 
+/* What other libraries take bounds from: those of each copy of an old type. */
+struct copies {
+    int64_t lower, upper, alignment;
+    const struct datatype *first;
+    bool any, mixed, resized;
+    bool has_empty; /* which the model leaves to test_type_bounds.py */
+};
+
 struct model {
     struct datatype *type;
     struct entry *entries;
     int count;
     int64_t size, lower, extent, true_lower, true_upper;
-    int64_t nested_upper; /* the highest upper bound of a nested type with data, or INT64_MIN */
     int combiner;
+    struct copies copies;
 };
 
 static inline int64_t entry_size(struct entry entry)
@@ -34,14 +42,44 @@ static inline void model_add(struct model *model, uint32_t type, int64_t displac
     model->entries[model->count++] = (struct entry){type, displacement};
 }
 
+static inline void note_copy(struct copies *copies, const struct model *old, int64_t displacement)
+{
+    bool sticks = datatype_bounds_rule == BOUNDS_OF_OPENMPI && old->copies.resized;
+    int64_t lower = displacement + old->lower, upper = lower + old->extent;
+    bool replaces = !copies->any || (sticks && !copies->resized);
+    if (replaces || sticks == copies->resized) {
+        copies->lower = replaces ? lower : MIN(copies->lower, lower);
+        copies->upper = replaces ? upper : MAX(copies->upper, upper);
+    }
+    copies->any = true;
+    copies->resized |= sticks;
+    copies->alignment = MAX(copies->alignment, old->copies.alignment);
+}
+
+static inline void pad_copies(struct copies *copies)
+{
+    while (copies->any && !copies->resized && (copies->upper - copies->lower) % copies->alignment)
+        copies->upper++;
+}
+
+static inline void note_type(struct copies *copies, const struct model *old, int64_t count)
+{
+    const struct datatype *type = old->type;
+    while (type->recipe.combiner == WEFT_COMBINER_DUP)
+        type = type->recipe.types[0];
+    copies->mixed |= copies->first && copies->first != type;
+    copies->first = type;
+    copies->has_empty |= count == 0 || old->size == 0 || old->copies.has_empty;
+}
+
 static inline void model_add_copies(struct model *model, const struct model *old, int64_t copies,
                                     int64_t displacement)
 {
+    note_type(&model->copies, old, copies);
     for (int64_t copy = 0; copy < copies; copy++, displacement += old->extent) {
+        note_copy(&model->copies, old, displacement);
         for (int at = 0; at < old->count; at++)
             model_add(model, old->entries[at].type, displacement + old->entries[at].displacement);
-        if (old->size)
-            model->nested_upper = MAX(model->nested_upper, displacement + old->lower + old->extent);
     }
 }
 
@@ -54,6 +92,19 @@ static inline void model_resize(struct model *model, int64_t lower, int64_t exte
     model->count = kept;
     model_add(model, WEFT_LB, lower);
     model_add(model, WEFT_UB, lower + extent);
+    model->copies.lower = lower;
+    model->copies.upper = lower + extent;
+    model->copies.resized = true;
+}
+
+static inline void model_measure_as_peer(struct model *model)
+{
+    struct copies *copies = &model->copies;
+    if (datatype_bounds_rule == BOUNDS_OF_OPENMPI || copies->mixed)
+        pad_copies(copies);
+    bool is_known = !copies->has_empty && model->size;
+    model->lower = is_known ? copies->lower : model->type->lower_bound;
+    model->extent = is_known ? copies->upper - copies->lower : model->type->extent;
 }
 
 static inline void model_measure(struct model *model)
@@ -75,11 +126,12 @@ static inline void model_measure(struct model *model)
     model->true_lower = model->size ? low : 0;
     model->true_upper = model->size ? high : 0;
     model->lower = lower != INT64_MAX ? lower : model->true_lower;
-    model->extent =
-        upper != INT64_MIN
-            ? upper - lower
-            : (int64_t)round_up(MAX(model->true_upper, model->nested_upper) - model->true_lower,
-                                alignment);
+    model->extent = upper != INT64_MIN
+                        ? upper - lower
+                        : (int64_t)round_up(model->true_upper - model->true_lower, alignment);
+    model->copies.alignment = alignment;
+    if (datatype_bounds_rule != BOUNDS_OF_STANDARD && model->combiner != WEFT_COMBINER_NAMED)
+        model_measure_as_peer(model);
 }
 
 static inline void model_free(struct model *model)
@@ -137,6 +189,8 @@ static inline int make_list(struct model *model, const struct model *old)
         places[block] = style < 2 ? next : random_between(-9, 20) * (scaled ? 1 : 5);
         next += lengths[block] * (scaled ? 1 : part->extent) + (style == 0);
         model_add_copies(model, part, lengths[block], places[block] * (scaled ? old->extent : 1));
+        if (datatype_bounds_rule == BOUNDS_OF_OPENMPI)
+            pad_copies(&model->copies);
     }
     int error;
     if (combiner == WEFT_COMBINER_STRUCT)
@@ -259,7 +313,7 @@ static inline struct model random_model(int depth)
         WEFT_COMBINER_INDEXED_BLOCK, WEFT_COMBINER_HINDEXED_BLOCK, WEFT_COMBINER_STRUCT,
         WEFT_COMBINER_STRUCT,        WEFT_COMBINER_SUBARRAY,       WEFT_COMBINER_DARRAY,
         WEFT_COMBINER_RESIZED};
-    struct model model = {.nested_upper = INT64_MIN, .combiner = WEFT_COMBINER_NAMED};
+    struct model model = {.combiner = WEFT_COMBINER_NAMED};
     if (depth == 0) {
         make_basic(&model);
     } else {

@@ -53,7 +53,8 @@ extern enum bounds_rule datatype_bounds_rule;
 /* The call that made a type. */
 struct recipe {
     int combiner;
-    bool large; /* it was the large-count form */
+    enum bounds_rule rule; /* of the process that made the call */
+    bool large;            /* it was the large-count form */
     int64_t number_count, type_count;
     int64_t *numbers; /* all its integers, counts and addresses, in the order of the arguments */
     struct datatype **types;

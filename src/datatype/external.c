@@ -5,6 +5,7 @@
 #include "datatype/recipe.h"
 #include "datatype/signature.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "conversions reverse the bytes");
@@ -45,6 +46,22 @@ static void decode(enum number_format format, const char *external, int64_t size
         store_uint32(native, load_uint16(native));
 }
 
+/* Refuses an integer that would not come back from its encoded form. */
+static int check_fit(const struct datatype *basic, const char *native, const char *external)
+{
+    char restored[sizeof(quad)];
+    decode(basic->format, external, basic->external_size, restored);
+    if (memcmp(restored, native, basic->size) == 0)
+        return 0;
+    uint64_t bits = basic->size == 8 ? load_uint64(native) : load_uint32(native);
+    bool negative = basic->format == NUMBER_INT64 && (int64_t)bits < 0;
+    return fail(WEFT_ERR_VALUE_TOO_LARGE,
+                "the value %s%" PRIu64 " does not fit the %" PRId64 " bytes that %s has in "
+                "external32; use a type of fixed size, such as MPI_INT64_T",
+                negative ? "-" : "", negative ? -bits : bits, basic->external_size,
+                datatype_label(basic));
+}
+
 struct conversion {
     const struct datatype *type;
     void *buffer;
@@ -52,6 +69,7 @@ struct conversion {
     char *external;
     int64_t room; /* bytes left at `external` */
     bool outward;
+    int error;
 };
 
 static bool convert_stretch(void *context, struct datatype *basic, int64_t count)
@@ -72,6 +90,9 @@ static bool convert_stretch(void *context, struct datatype *basic, int64_t count
                 encode(basic->format, native + at, job->external, external_size);
             else
                 decode(basic->format, job->external, external_size, native + at);
+            if (job->outward && external_size < native_size &&
+                (job->error = check_fit(basic, native + at, job->external)))
+                return false;
         }
         if (!job->outward)
             datatype_unpack(job->type, job->buffer, job->offset, native, piece);
@@ -80,16 +101,17 @@ static bool convert_stretch(void *context, struct datatype *basic, int64_t count
     return possible == count;
 }
 
-void external_pack(const struct datatype *type, const void *buffer, int64_t count, void *external)
+int external_pack(const struct datatype *type, const void *buffer, int64_t count, void *external)
 {
-    struct conversion job = {type, (void *)buffer, 0, external, INT64_MAX, true};
+    struct conversion job = {type, (void *)buffer, 0, external, INT64_MAX, true, 0};
     signature_walk(type, count, convert_stretch, &job);
+    return job.error;
 }
 
 int64_t external_unpack(const struct datatype *type, void *buffer, int64_t count,
                         const void *external, int64_t size)
 {
-    struct conversion job = {type, buffer, 0, (char *)external, size, false};
+    struct conversion job = {type, buffer, 0, (char *)external, size, false, 0};
     signature_walk(type, count, convert_stretch, &job);
     return job.offset;
 }

@@ -1,11 +1,11 @@
 /* Representations of data other than the machine's own. In external32, numbers are big-endian and
- * of fixed sizes: a long is cut to 4 bytes, a wchar_t to 2, and a long double is IEEE's quad. */
+ * of fixed sizes: a long has 4 bytes, a wchar_t 2, and a long double is IEEE's quad. */
 #pragma once
 
 #include "datatype/datatype.h"
 
-/* Writes count * type->external_size bytes. */
-void external_pack(const struct datatype *type, const void *buffer, int64_t count, void *external);
+/* Writes count * type->external_size bytes. Refuses a value that does not fit its size. */
+int external_pack(const struct datatype *type, const void *buffer, int64_t count, void *external);
 
 /* Reads as many basic elements of `count` as lie wholly within `size` bytes, and returns their
  * packed size in the machine's representation. */

@@ -108,15 +108,12 @@ static struct loop repeated(struct workshop *shop, struct loop loop, int64_t cou
 
 struct outline outline_of(const struct datatype *type)
 {
-    bool is_marked = type->has_lower_marker || type->has_upper_marker;
     return (struct outline){.loop = type->element,
                             .size = type->size,
                             .runs = type->runs,
                             .order = type->order,
                             .low = type->true_lower_bound,
                             .high = type->true_lower_bound + type->true_extent,
-                            .padded_high = type->true_lower_bound +
-                                           (is_marked ? type->true_extent : type->extent),
                             .lower_marker = type->lower_bound,
                             .upper_marker = type->lower_bound + type->extent,
                             .has_lower_marker = type->has_lower_marker,
@@ -129,7 +126,6 @@ static void move_bounds(struct workshop *shop, struct outline *outline, int64_t 
     if (outline->size) {
         outline->low = checked_add(shop, outline->low, lower);
         outline->high = checked_add(shop, outline->high, upper);
-        outline->padded_high = checked_add(shop, outline->padded_high, upper);
     }
     if (outline->has_lower_marker)
         outline->lower_marker = checked_add(shop, outline->lower_marker, lower);
@@ -169,38 +165,8 @@ void outline_resize(struct workshop *shop, struct outline *outline, int64_t lowe
     outline->has_lower_marker = outline->has_upper_marker = true;
 }
 
-/* Without a marker, a bound is the lowest or highest entry of the type map, markers of the other
- * kind included, and the extent is padded to the alignment. A nested type keeps its own padding
- * even where it is misaligned, so that the extent holds its whole C struct or array element. */
-static void apply_bounds(struct workshop *shop, const struct outline *outline,
-                         struct datatype *type)
-{
-    int64_t lower = outline->size ? outline->low : 0, upper = outline->size ? outline->high : 0;
-    type->true_lower_bound = lower;
-    type->true_extent = checked_subtract(shop, upper, lower);
-
-    if (outline->has_lower_marker)
-        lower = outline->lower_marker;
-    else if (outline->has_upper_marker && (!outline->size || outline->upper_marker < lower))
-        lower = outline->upper_marker;
-    if (outline->has_upper_marker)
-        upper = outline->upper_marker;
-    else
-        upper = outline->size ? MAX(outline->padded_high, lower) : lower;
-
-    type->lower_bound = lower;
-    type->extent = checked_subtract(shop, upper, lower);
-    if (!outline->has_upper_marker && type->extent % type->alignment) {
-        int64_t padding = type->alignment - type->extent % type->alignment;
-        type->extent = checked_subtract(shop, checked_add(shop, upper, padding), lower);
-    }
-    type->has_lower_marker = outline->has_lower_marker;
-    type->has_upper_marker = outline->has_upper_marker;
-}
-
 void outline_apply(struct workshop *shop, const struct outline *outline, struct datatype *type)
 {
-    apply_bounds(shop, outline, type);
     if (has_failed(shop))
         return;
     type->size = outline->size;
@@ -227,8 +193,6 @@ static void widen_bounds(struct outline *whole, const struct outline *part)
     if (part->size) {
         whole->low = whole->size ? MIN(whole->low, part->low) : part->low;
         whole->high = whole->size ? MAX(whole->high, part->high) : part->high;
-        whole->padded_high =
-            whole->size ? MAX(whole->padded_high, part->padded_high) : part->padded_high;
     }
     if (part->has_lower_marker &&
         (!whole->has_lower_marker || part->lower_marker < whole->lower_marker))

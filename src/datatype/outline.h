@@ -9,7 +9,6 @@ struct outline {
     int64_t size, runs;
     enum block_order order;
     int64_t low, high;                  /* the bounds of the data, if `size` is not 0 */
-    int64_t padded_high;                /* `high`, counting the padding of nested types */
     int64_t lower_marker, upper_marker; /* bounds that were set explicitly, which stick */
     bool has_lower_marker, has_upper_marker;
 };
@@ -36,7 +35,7 @@ void outline_repeat(struct workshop *shop, struct outline *outline, int64_t coun
 void outline_resize(struct workshop *shop, struct outline *outline, int64_t lower_bound,
                     int64_t extent);
 
-/* Gives `type`, whose alignment is set, the outline's size, bounds and loops. */
+/* Gives `type`, whose extent is set, the outline's size and loops. */
 void outline_apply(struct workshop *shop, const struct outline *outline, struct datatype *type);
 
 /* Concatenates at most `capacity` outlines. */

@@ -73,7 +73,7 @@ int weft_pack_external(const char *datarep, const void *inbuf, int64_t incount,
     TRY(weft_pack_external_size(datarep, incount, datatype, &size));
     TRY(check_room(outbuf, outsize, *position, size));
     if (size > 0)
-        external_pack(datatype, inbuf, incount, (char *)outbuf + *position);
+        TRY(external_pack(datatype, inbuf, incount, (char *)outbuf + *position));
     *position += size;
     return 0;
 }

@@ -1,7 +1,7 @@
 #include "datatype/recipe.h"
 
 #include "base/error.h"
-#include "datatype/outline.h"
+#include "datatype/bounds.h"
 #include "datatype/predefined.h"
 
 #include <ctype.h>
@@ -80,47 +80,63 @@ static int check_count(int64_t count)
     return 0;
 }
 
-/* Serves the four indexed constructors and the one for structs. */
-static int list_outline(struct workshop *shop, const struct recipe *recipe, struct outline *outline)
+int64_t recipe_block_count(const struct recipe *recipe)
+{
+    bool is_list = recipe->combiner != WEFT_COMBINER_CONTIGUOUS && !recipe_is_vector(recipe);
+    return is_list ? recipe->numbers[0] : 1;
+}
+
+struct recipe_block recipe_block(struct workshop *shop, const struct recipe *recipe, int64_t index)
 {
     int combiner = recipe->combiner;
-    bool one_length =
-        combiner == WEFT_COMBINER_INDEXED_BLOCK || combiner == WEFT_COMBINER_HINDEXED_BLOCK;
-    bool scaled = combiner == WEFT_COMBINER_INDEXED || combiner == WEFT_COMBINER_INDEXED_BLOCK;
-    int64_t count = recipe->numbers[0];
-    const int64_t *lengths = recipe->numbers + 1;
-    const int64_t *displacements = lengths + (one_length ? 1 : count);
-    for (const int64_t *length = lengths; length < displacements; length++)
-        TRY(check_count(*length));
-
-    struct chain chain = chain_begin(shop, count);
-    for (int64_t index = 0; index < count; index++) {
-        int64_t length = lengths[one_length ? 0 : index];
-        if (length == 0)
-            continue;
-        const struct datatype *old = recipe->types[combiner == WEFT_COMBINER_STRUCT ? index : 0];
-        struct outline block = outline_of(old);
-        outline_repeat(shop, &block, length, old->extent);
-        outline_shift(shop, &block,
-                      checked_multiply(shop, displacements[index], scaled ? old->extent : 1));
-        chain_append(&chain, &block);
+    const int64_t *numbers = recipe->numbers;
+    const struct datatype *old = recipe->types[combiner == WEFT_COMBINER_STRUCT ? index : 0];
+    bool scaled = combiner == WEFT_COMBINER_VECTOR || combiner == WEFT_COMBINER_INDEXED ||
+                  combiner == WEFT_COMBINER_INDEXED_BLOCK;
+    int64_t unit = scaled ? old->extent : 1;
+    if (combiner == WEFT_COMBINER_CONTIGUOUS)
+        return (struct recipe_block){old, .length = numbers[0], .count = 1};
+    if (recipe_is_vector(recipe))
+        return (struct recipe_block){
+            old, .length = numbers[1], .count = numbers[0],
+            .stride = numbers[0] > 1 ? checked_multiply(shop, numbers[2], unit) : 0};
+    bool one_length = recipe_has_one_length(recipe);
+    int64_t length = numbers[1 + (one_length ? 0 : index)];
+    int64_t place = numbers[1 + (one_length ? 1 : numbers[0]) + index];
+    int64_t displacement;
+    /* A block of no elements may have any displacement. */
+    if (__builtin_mul_overflow(place, unit, &displacement)) {
+        shop->overflowed |= length > 0;
+        displacement = 0;
     }
-    *outline = chain_end(&chain);
+    return (struct recipe_block){old, displacement, length, .count = 1};
+}
+
+static int block_outline(struct workshop *shop, struct recipe_block block, struct outline *outline)
+{
+    TRY(check_count(block.count));
+    TRY(check_count(block.length));
+    *outline = outline_of(block.type);
+    outline_repeat(shop, outline, block.length, block.type->extent);
+    outline_repeat(shop, outline, block.count, block.stride);
+    outline_shift(shop, outline, block.displacement);
     return 0;
 }
 
-static int vector_outline(struct workshop *shop, const struct recipe *recipe,
-                          struct outline *outline)
+/* Serves the four indexed constructors and the one for structs. */
+static int list_outline(struct workshop *shop, const struct recipe *recipe, struct outline *outline)
 {
-    int64_t count = recipe->numbers[0], length = recipe->numbers[1], stride = recipe->numbers[2];
-    int64_t extent = recipe->types[0]->extent;
-    TRY(check_count(count));
-    TRY(check_count(length));
-    if (recipe->combiner == WEFT_COMBINER_VECTOR && count > 1)
-        stride = checked_multiply(shop, stride, extent);
-    outline_repeat(shop, outline, length, extent);
-    outline_repeat(shop, outline, count, stride);
-    return 0;
+    int64_t count = recipe_block_count(recipe);
+    int error = recipe_has_one_length(recipe) ? check_count(recipe->numbers[1]) : 0;
+    struct chain chain = chain_begin(shop, count);
+    for (int64_t index = 0; index < count && !error; index++) {
+        struct outline block;
+        error = block_outline(shop, recipe_block(shop, recipe, index), &block);
+        if (!error)
+            chain_append(&chain, &block);
+    }
+    *outline = chain_end(&chain);
+    return error;
 }
 
 static int recipe_outline(struct workshop *shop, const struct recipe *recipe,
@@ -132,12 +148,9 @@ static int recipe_outline(struct workshop *shop, const struct recipe *recipe,
     case WEFT_COMBINER_DUP:
         return 0;
     case WEFT_COMBINER_CONTIGUOUS:
-        TRY(check_count(recipe->numbers[0]));
-        outline_repeat(shop, outline, recipe->numbers[0], recipe->types[0]->extent);
-        return 0;
     case WEFT_COMBINER_VECTOR:
     case WEFT_COMBINER_HVECTOR:
-        return vector_outline(shop, recipe, outline);
+        return block_outline(shop, recipe_block(shop, recipe, 0), outline);
     case WEFT_COMBINER_SUBARRAY:
         return subarray_outline(shop, recipe, outline);
     case WEFT_COMBINER_DARRAY:
@@ -181,6 +194,7 @@ static int build(struct workshop *shop, struct datatype *type)
     if (!shop->overflowed) {
         type->size = outline.size;
         summarise_signature(type);
+        bounds_apply(shop, &outline, type);
         outline_apply(shop, &outline, type);
     }
     if (shop->overflowed)
@@ -199,6 +213,7 @@ struct datatype *datatype_draft(int combiner, int64_t number_count, int64_t type
         return NULL;
     int64_t *numbers = (int64_t *)(draft + 1);
     *draft = (struct datatype){.recipe = {.combiner = combiner,
+                                          .rule = datatype_bounds_rule,
                                           .number_count = number_count,
                                           .type_count = type_count,
                                           .numbers = numbers,

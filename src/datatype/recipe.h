@@ -15,14 +15,36 @@ static inline int64_t recipe_length(const struct recipe *recipe)
     return position < recipe->number_count ? recipe->numbers[position] : 0;
 }
 
+static inline bool recipe_is_vector(const struct recipe *recipe)
+{
+    return recipe->combiner == WEFT_COMBINER_VECTOR || recipe->combiner == WEFT_COMBINER_HVECTOR;
+}
+
+static inline bool recipe_has_one_length(const struct recipe *recipe)
+{
+    return recipe->combiner == WEFT_COMBINER_INDEXED_BLOCK ||
+           recipe->combiner == WEFT_COMBINER_HINDEXED_BLOCK;
+}
+
 /* A type that has only room for its recipe, which the caller fills. NULL without memory. */
 struct datatype *datatype_draft(int combiner, int64_t number_count, int64_t type_count);
 
 /* Takes the draft, also if it fails, and gives a reference to the type that its recipe means. */
 int datatype_finish(struct datatype *draft, struct datatype **type);
 
-/* The two array constructors. They turn the outline of one element into that of the array. */
 struct outline;
 struct workshop;
+
+/* `length` elements in a row at a displacement, `count` times, `stride` bytes apart. */
+struct recipe_block {
+    const struct datatype *type;
+    int64_t displacement, length, count, stride;
+};
+
+/* A contiguous type or a vector is one block, and an indexed type or a struct a list of them. */
+int64_t recipe_block_count(const struct recipe *recipe);
+struct recipe_block recipe_block(struct workshop *shop, const struct recipe *recipe, int64_t index);
+
+/* The two array constructors. They turn the outline of one element into that of the array. */
 int subarray_outline(struct workshop *shop, const struct recipe *recipe, struct outline *outline);
 int darray_outline(struct workshop *shop, const struct recipe *recipe, struct outline *outline);

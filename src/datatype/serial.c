@@ -1,7 +1,7 @@
 /* The form is 64-bit words: a record for each type that has no name, constituents first, and then
- * a reference to the whole. A record is its combiner, how many numbers and types it has, the
- * numbers, and references to the types. A reference is the index of a named type, or
- * OBJECT_FIRST_DYNAMIC plus the position of an earlier record. */
+ * a reference to the whole. A record is its combiner with its rule for bounds in the upper half,
+ * how many numbers and types it has, the numbers, and references to the types. A reference is the
+ * index of a named type, or OBJECT_FIRST_DYNAMIC plus the position of an earlier record. */
 #include "datatype/serial.h"
 
 #include "base/error.h"
@@ -42,7 +42,7 @@ static int64_t *write_records(const struct datatype *type, int64_t *next_referen
         return word;
     for (int64_t index = 0; index < recipe->type_count; index++)
         word = write_records(recipe->types[index], next_reference, word);
-    *word++ = recipe->combiner;
+    *word++ = recipe->combiner | (int64_t)recipe->rule << 32;
     *word++ = recipe->number_count;
     *word++ = recipe->type_count;
     word = mempcpy(word, recipe->numbers, recipe->number_count * WORD);
@@ -106,13 +106,15 @@ static int read_record(struct reader *reader)
 {
     if (reader->words <= HEADER_WORDS)
         return damaged();
-    int64_t combiner = read_word(reader), numbers = read_word(reader), types = read_word(reader);
-    if (combiner != (int)combiner || numbers < 0 || numbers >= reader->words || types < 0 ||
+    int64_t kind = read_word(reader), numbers = read_word(reader), types = read_word(reader);
+    int64_t combiner = kind & UINT32_MAX, rule = kind >> 32;
+    if (rule < 0 || rule >= BOUNDS_RULES || numbers < 0 || numbers >= reader->words || types < 0 ||
         types >= reader->words - numbers)
         return damaged();
     struct datatype *draft = datatype_draft((int)combiner, numbers, types);
     if (!draft)
         return fail_no_memory("a peer's datatype");
+    draft->recipe.rule = (enum bounds_rule)rule; /* the peer may have been built for another ABI */
     for (int64_t index = 0; index < numbers; index++)
         draft->recipe.numbers[index] = read_word(reader);
     for (int64_t index = 0; index < types; index++) {

@@ -130,8 +130,7 @@ int representation_encode(const struct representation *representation, const voi
     if (representation->kind == REPRESENTATION_REGISTERED)
         return convert(representation, representation->write, (void *)buffer, type,
                        count * type->elements, encoded);
-    external_pack(type, buffer, count, encoded);
-    return 0;
+    return external_pack(type, buffer, count, encoded);
 }
 
 /* Counts the basic elements that a file's bytes hold. */

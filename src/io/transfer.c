@@ -95,13 +95,15 @@ static int place_and_stage(struct placed_call *placed)
     const struct transfer_call *call = &placed->call;
     struct access *access = &placed->access;
     int error = check_call(call, &access->size);
+    /* Before any pointer moves, so that a value that cannot be converted leaves no hole. */
+    if (!error && access->size > 0 &&
+        representation_converts(call->file->view.representation, call->writes))
+        error = stage(call, access, &placed->staged);
     if (error && !call->collective)
         return error;
     KEEP_FIRST(error, place(call, error ? 0 : access->size, &access->position));
     TRY(error);
     placed->advance = call->placement == AT_OWN_POINTER ? access->size : 0;
-    if (access->size > 0 && representation_converts(call->file->view.representation, call->writes))
-        return stage(call, access, &placed->staged);
     return 0;
 }
 

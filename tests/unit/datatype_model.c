@@ -6,7 +6,7 @@
 #include "datatype/signature.h"
 #include "typemap.h"
 
-enum { ROUNDS = 2500, MEMORY_LIMIT = 256 * KIB };
+enum { ROUNDS = 4500, MEMORY_LIMIT = 256 * KIB };
 
 /* Some elements of a type in memory that is exactly as large as their data reaches. */
 struct sample {
@@ -150,14 +150,42 @@ static void check_copy(const struct sample *from, const struct sample *to)
     free(expected);
 }
 
-/* All basic types here are written as their low bytes in reverse; only a long loses some. */
+/* Cuts each long to what external32 holds, and says whether any was changed. */
+static bool narrow_longs(const struct sample *sample)
+{
+    const struct model *model = sample->model;
+    bool changed = false;
+    for (int64_t at = 0, *place = sample->places; at < sample->count * model->count; at++) {
+        struct entry entry = model->entries[at % model->count];
+        for (int byte = 4; entry.type == WEFT_LONG && byte < 8; byte++) {
+            char sign = (char)(sample->memory[place[3]] & 0x80 ? 0xff : 0);
+            changed |= sample->memory[place[byte]] != sign;
+            sample->memory[place[byte]] = sign;
+        }
+        place += entry_size(entry);
+    }
+    return changed;
+}
+
+static void check_external_refusal(const struct sample *sample)
+{
+    const struct datatype *type = sample->model->type;
+    char *external = check_allocate(sample->count * type->external_size);
+    int error = external_pack(type, buffer_in(sample, sample->memory), sample->count, external);
+    free(external);
+    CHECK_EQUAL(error ? error_class(error) : 0,
+                narrow_longs(sample) ? WEFT_ERR_VALUE_TOO_LARGE : 0);
+}
+
+/* All basic types here are written as their low bytes in reverse; a long has only four. */
 static void check_external(const struct sample *sample)
 {
     const struct model *model = sample->model;
     int64_t size = sample->count * model->type->external_size, *place = sample->places;
     char *external = check_allocate(size), *next = external;
     char *restored = random_bytes(sample->span), *expected = copy_of(restored, sample->span);
-    external_pack(model->type, buffer_in(sample, sample->memory), sample->count, external);
+    CHECK_EQUAL(
+        external_pack(model->type, buffer_in(sample, sample->memory), sample->count, external), 0);
     for (int64_t at = 0; at < sample->count * model->count; at++) {
         struct entry entry = model->entries[at % model->count];
         int64_t kept = entry.type == WEFT_LONG ? 4 : entry_size(entry);
@@ -289,7 +317,11 @@ static void check_serialised(const struct sample *sample)
     int64_t size;
     struct datatype *copy;
     CHECK_EQUAL(datatype_serialise(sample->model->type, &bytes, &size), 0);
+    /* The peer may have been built for another ABI. */
+    enum bounds_rule own = datatype_bounds_rule;
+    datatype_bounds_rule = random_below(BOUNDS_RULES);
     CHECK_EQUAL(datatype_deserialise(bytes, size, &copy), 0);
+    datatype_bounds_rule = own;
     check_bounds(sample->model, copy);
     CHECK(copy->basic == sample->model->type->basic && copy->committed);
     check_pack(sample, copy, 0, sample->size);
@@ -318,6 +350,7 @@ static void check_sample(const struct sample *sample)
     check_serialised(sample);
     if (sample->overlaps)
         return;
+    check_external_refusal(sample);
     check_external(sample);
     check_reduction(sample);
     check_user_op(sample);
@@ -400,6 +433,7 @@ int main(void)
 {
     for (int round = 0; round < ROUNDS; round++) {
         random_seed(round);
+        datatype_bounds_rule = round % BOUNDS_RULES;
         struct model model = random_model((int)random_between(1, 4));
         check_bounds(&model, model.type);
         check_signature(&model);
@@ -410,6 +444,7 @@ int main(void)
         }
         model_free(&model);
     }
+    datatype_bounds_rule = BOUNDS_OF_STANDARD;
     check_long_runs();
     check_padded_user_op();
     for (uint32_t index = OBJECT_FIRST_DYNAMIC; index < object_tables[OBJECT_DATATYPE].capacity;

@@ -14,6 +14,11 @@ __attribute__((constructor)) static void allow_ordering_of_bytes(void)
     op_orders_bytes = true;
 }
 
+__attribute__((constructor)) static void choose_bounds_rule(void)
+{
+    datatype_bounds_rule = BOUNDS_OF_OPENMPI;
+}
+
 /* Its predefined attribute callbacks are functions. */
 #define PREDEFINED_CALLBACKS(prefix, Handle)                                                       \
     int prefix##NULL_COPY_FN(Handle handle, int keyval, void *extra_state, void *value_in,         \
