@@ -13,8 +13,9 @@ enum {
     SIEVE_PERIOD = 8 * KIB /* reading this much too much costs about as much as one more call */
 };
 
-int disk_write(const struct file *file, const void *data, int64_t size, int64_t offset)
+int disk_write(struct file *file, const void *data, int64_t size, int64_t offset)
 {
+    file->unflushed = true;
     for (int64_t done = 0; done < size;) {
         ssize_t written =
             pwrite(file->descriptor, (const char *)data + done, size - done, offset + done);
@@ -40,11 +41,65 @@ int disk_read(const struct file *file, void *data, int64_t size, int64_t offset,
     return 0;
 }
 
-int disk_size(const struct file *file, int64_t *size)
+/* Unlike fstat, this knows the size of a device. On NFS it is up to date only under a lock. */
+static int find_end(const struct file *file, int64_t *size)
 {
-    /* Unlike fstat, this knows the size of a device, and asks an NFS server anew. */
     *size = lseek(file->descriptor, 0, SEEK_END);
     return *size < 0 ? file_fail(file->name, "get the size of", errno) : 0;
+}
+
+int disk_size(struct file *file, int64_t *size)
+{
+    /* The kind of lock must be one that the descriptor allows. */
+    TRY(disk_lock(file, file->amode & WEFT_MODE_WRONLY, 0, 0));
+    int error = find_end(file, size);
+    KEEP_FIRST(error, disk_unlock(file));
+    return error;
+}
+
+/* Returns 0 or the system's error number. */
+static int reserve_room(int descriptor, int64_t old_size, int64_t size)
+{
+    int failure = size > 0 ? posix_fallocate(descriptor, 0, size) : 0;
+    /* Where the file system cannot do it, libc writes to each block. It reads the old ones first,
+     * which a write-only descriptor does not allow. */
+    if (failure == EBADF)
+        return size > old_size ? posix_fallocate(descriptor, old_size, size - old_size) : 0;
+    return failure;
+}
+
+/* The size is fetched also for truncation, which an NFS client skips if its cached size fits. */
+static int resize(struct file *file, int64_t size, bool reserve)
+{
+    int64_t old_size;
+    TRY(find_end(file, &old_size));
+    file->unflushed = true;
+    int failure;
+    do {
+        if (reserve)
+            failure = reserve_room(file->descriptor, old_size, size);
+        else
+            failure = ftruncate(file->descriptor, size) == 0 ? 0 : errno;
+    } while (failure == EINTR);
+    return failure ? file_fail(file->name, reserve ? "reserve room for" : "resize", failure) : 0;
+}
+
+int disk_resize(struct file *file, int64_t size, bool reserve)
+{
+    TRY(disk_lock(file, true, 0, 0));
+    int error = resize(file, size, reserve);
+    KEEP_FIRST(error, disk_unlock(file));
+    return error;
+}
+
+int disk_flush(struct file *file)
+{
+    file->unflushed = false;
+    /* EINVAL is from a device that has nothing to flush. */
+    if (TEMP_FAILURE_RETRY(fsync(file->descriptor)) == 0 || errno == EINVAL)
+        return 0;
+    file->unflushed = true;
+    return file_fail(file->name, "flush", errno);
 }
 
 /* Moves `size` packed bytes with one call for each run of the file. */
@@ -142,7 +197,7 @@ static int set_lock(const struct file *file, struct flock *lock)
  * the bytes of other hosts. */
 static bool needs_locks(const struct file *file)
 {
-    return file->atomic || file->on_nfs;
+    return file->atomic || (file->on_nfs && !file->direct);
 }
 
 int disk_lock(struct file *file, bool writes, int64_t offset, int64_t size)

@@ -14,10 +14,16 @@ struct access {
 };
 
 /* Both go on after a short transfer. A read stops at the end of the file. */
-int disk_write(const struct file *file, const void *data, int64_t size, int64_t offset);
+int disk_write(struct file *file, const void *data, int64_t size, int64_t offset);
 int disk_read(const struct file *file, void *data, int64_t size, int64_t offset, int64_t *done);
 
-int disk_size(const struct file *file, int64_t *size);
+int disk_size(struct file *file, int64_t *size);
+
+/* Sets the size or, with `reserve`, makes sure of room for that many bytes. */
+int disk_resize(struct file *file, int64_t size, bool reserve);
+
+/* Returns when this host's writes are on the storage device. */
+int disk_flush(struct file *file);
 
 /* Bracket reads or writes of a range, in atomic mode and on NFS; elsewhere they do nothing. A size
  * of 0 reaches beyond the end of the file. */

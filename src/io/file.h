@@ -7,6 +7,7 @@
 #include "io/view.h"
 
 #include <pthread.h>
+#include <sys/types.h>
 
 /* Equal on all ranks. */
 struct file_hints {
@@ -39,6 +40,10 @@ struct file {
     int amode;
     bool created; /* by this rank, on opening it */
     bool on_nfs;
+    bool direct;            /* on NFS with no working locks, so that nothing may be cached */
+    _Atomic bool unflushed; /* this rank has changed it since the last flush */
+    dev_t device;
+    ino_t inode;
     bool atomic;
     pthread_mutex_t atomic_lock; /* keeps threads apart, which locks on the file cannot do */
     struct file_hints hints;

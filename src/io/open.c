@@ -1,5 +1,6 @@
 /* Opening, closing and deleting files. */
 #include "base/parameter.h"
+#include "coll/coll.h"
 #include "comm/calls.h"
 #include "comm/record.h"
 #include "comm/recovery/recovery.h"
@@ -7,17 +8,17 @@
 #include "core/hooks.h"
 #include "core/lane.h"
 #include "io/calls.h"
+#include "io/disk.h"
+#include "io/nfs.h"
 #include "io/queue.h"
 #include "io/shared_pointer.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 static struct list open_files = LIST_EMPTY(open_files);
@@ -54,6 +55,36 @@ static bool open_with(struct file *file, int flags)
     return file->descriptor >= 0;
 }
 
+/* An NFS client remembers that a name was missing, or which file it stood for, so its first answer
+ * does not count. O_CREAT also gets past a directory whose time is too coarse to show a change. */
+static bool open_afresh(struct file *file, int flags)
+{
+    if (open_with(file, flags) ? !nfs_holds(file->descriptor) : errno != ENOENT)
+        return file->descriptor >= 0;
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    if (nfs_refresh_names(path_of(file->name)) && file->amode & WEFT_MODE_CREATE)
+        flags |= O_CREAT;
+    return open_with(file, flags);
+}
+
+static bool open_or_create(struct file *file, int flags)
+{
+    file->created = open_with(file, flags | O_CREAT | O_EXCL);
+    if (!file->created && errno == ENOENT) {
+        nfs_refresh_names(path_of(file->name));
+        file->created = open_with(file, flags | O_CREAT | O_EXCL);
+    }
+    return file->created || (!(file->amode & WEFT_MODE_EXCL) && open_afresh(file, flags | O_CREAT));
+}
+
+static bool locks_reach_server(const struct file *file)
+{
+    struct flock probe = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
+    return !mount_has_local_locks(file->device) &&
+           fcntl(file->descriptor, F_OFD_GETLK, &probe) == 0;
+}
+
 /* Returns 0 or the system's error number. */
 static int open_descriptor(struct file *file, bool first)
 {
@@ -61,25 +92,29 @@ static int open_descriptor(struct file *file, bool first)
     if (amode & WEFT_MODE_WRONLY)
         flags |= O_WRONLY;
     bool creates = first && amode & WEFT_MODE_CREATE;
-    file->created = creates && open_with(file, flags | O_CREAT | O_EXCL);
-    if (!creates || (!file->created && !(amode & WEFT_MODE_EXCL)))
-        open_with(file, flags | (creates ? O_CREAT : 0));
     struct stat facts;
-    if (file->descriptor < 0 || fstat(file->descriptor, &facts) != 0)
+    if (!(creates ? open_or_create : open_afresh)(file, flags) ||
+        fstat(file->descriptor, &facts) != 0)
         return errno;
-    struct statfs system;
-    file->on_nfs = fstatfs(file->descriptor, &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
-    if (amode & WEFT_MODE_APPEND)
-        file->position = facts.st_size;
-    return S_ISDIR(facts.st_mode) ? EISDIR : 0;
+    if (S_ISDIR(facts.st_mode))
+        return EISDIR;
+    file->device = facts.st_dev;
+    file->inode = facts.st_ino;
+    file->on_nfs = nfs_holds(file->descriptor);
+    /* NFS asks no alignment of direct reads and writes. */
+    file->direct = file->on_nfs && !locks_reach_server(file);
+    return file->direct && fcntl(file->descriptor, F_SETFL, O_DIRECT) != 0 ? errno : 0;
 }
 
 static int open_here(struct file *file, bool first)
 {
     lane_leave();
     int failure = open_descriptor(file, first);
+    int error = failure ? file_fail(file->name, "open", failure) : 0;
+    if (!error && first && file->amode & WEFT_MODE_APPEND)
+        error = disk_size(file, &file->position);
     lane_enter();
-    return failure ? file_fail(file->name, "open", failure) : 0;
+    return error;
 }
 
 static int remember_path(struct file *file)
@@ -103,11 +138,31 @@ static int open_first(struct file *file)
     return shared_pointer_open(file, file->position);
 }
 
+/* What rank 0 found. */
+struct opening {
+    int64_t position;
+    ino_t nfs_inode; /* 0 if the file is not on NFS there */
+};
+
+static int open_other(struct file *file, const struct opening *opening)
+{
+    TRY(open_here(file, false));
+    file->position = opening->position;
+    if (file->on_nfs && opening->nfs_inode && file->inode != opening->nfs_inode)
+        return fail(WEFT_ERR_NOT_SAME,
+                    "\"%.200s\" is another file here than on rank 0; pass all ranks the same "
+                    "name, or if it has just been replaced, open it again in a minute",
+                    file->name);
+    return 0;
+}
+
 static int open_together(struct file *file, const struct info *info)
 {
     bool first = file->comm->rank == 0;
     TRY(file_agree(file->comm, first ? open_first(file) : 0));
-    TRY(file_agree(file->comm, first ? 0 : open_here(file, false)));
+    struct opening opening = {file->position, file->on_nfs ? file->inode : 0};
+    TRY(weft_bcast(&opening, sizeof opening, datatype_predefined(WEFT_BYTE), 0, file->comm));
+    TRY(file_agree(file->comm, first ? 0 : open_other(file, &opening)));
     return file_take_hints(file, info);
 }
 
@@ -186,7 +241,12 @@ int weft_file_open(struct comm *comm, const char *filename, int amode, struct in
 static int delete_path(const char *name, const char *path)
 {
     lane_leave();
-    int error = unlink(path) == 0 ? 0 : file_fail(name, "delete", errno);
+    bool deleted = unlink(path) == 0;
+    if (!deleted && errno == ENOENT) {
+        nfs_refresh_names(path);
+        deleted = unlink(path) == 0;
+    }
+    int error = deleted ? 0 : file_fail(name, "delete", errno);
     lane_enter();
     return error;
 }
@@ -196,12 +256,14 @@ int weft_file_delete(const char *filename)
     return delete_path(filename, path_of(filename));
 }
 
-/* Closing hands the data to the file system, where any later open finds it. */
 static int close_together(struct file *file)
 {
     queue_drain(file);
     lane_leave();
-    int error = close(file->descriptor) == 0 ? 0 : file_fail(file->name, "close", errno);
+    bool is_kept = !(file->amode & WEFT_MODE_DELETE_ON_CLOSE);
+    int error = file->unflushed && is_kept ? disk_flush(file) : 0;
+    if (close(file->descriptor) != 0 && !error)
+        error = file_fail(file->name, "close", errno);
     lane_enter();
     file->descriptor = -1;
     error = file_agree(file->comm, error);

@@ -1,16 +1,15 @@
 /* The MPI calls on an open file as a whole: its size, hints, modes and flushing. */
 #include "coll/coll.h"
+#include "comm/calls.h"
 #include "core/info.h"
 #include "core/lane.h"
 #include "io/calls.h"
 #include "io/disk.h"
+#include "io/nfs.h"
 #include "io/queue.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { WINDOW_LIMIT = 1024 * MIB };
 
@@ -62,10 +61,28 @@ int weft_file_get_amode(struct file *fh, int *amode)
     return 0;
 }
 
+/* Collective. Atomic mode rests on locks, which must keep all of the file's ranks apart. */
+static int require_shared_locks(struct file *file)
+{
+    struct comm *host;
+    TRY(weft_comm_split_type(file->comm, WEFT_COMM_TYPE_SHARED, 0, NULL, &host));
+    bool spans_hosts = host->size < file->comm->size;
+    comm_release(host);
+    int error = 0;
+    if (spans_hosts && mount_has_local_locks(file->device))
+        error = fail(WEFT_ERR_UNSUPPORTED_OPERATION,
+                     "atomic mode needs locks that hold between hosts, and \"%.200s\" is on a "
+                     "mount with nolock, local_lock or localflock; use another file system",
+                     file->name);
+    return file_agree(file->comm, error);
+}
+
 int weft_file_set_atomicity(struct file *fh, bool flag)
 {
     queue_drain(fh);
     TRY(file_require_same(fh->comm, flag, "flag"));
+    if (flag && !fh->atomic && !(fh->amode & WEFT_MODE_RDONLY))
+        TRY(require_shared_locks(fh));
     fh->atomic = flag;
     return 0;
 }
@@ -84,9 +101,7 @@ int weft_file_get_size(struct file *fh, int64_t *size)
     return error;
 }
 
-/* `change` returns 0 or the system's error number. */
-static int change_size(struct file *file, int64_t size, int (*change)(int descriptor, int64_t size),
-                       const char *action)
+static int change_size(struct file *file, int64_t size, bool reserve)
 {
     queue_drain(file);
     /* This also waits for every rank's earlier accesses. */
@@ -95,35 +110,23 @@ static int change_size(struct file *file, int64_t size, int (*change)(int descri
         return fail(WEFT_ERR_ARG, "size is %" PRId64 "; it must not be negative", size);
     TRY(file_require_writable(file));
     TRY(file_require_random_access(file));
-    int failure = 0;
+    int error = 0;
     if (file->comm->rank == 0) {
         lane_leave();
-        do
-            failure = change(file->descriptor, size);
-        while (failure == EINTR);
+        error = disk_resize(file, size, reserve);
         lane_enter();
     }
-    return file_agree(file->comm, failure ? file_fail(file->name, action, failure) : 0);
-}
-
-static int truncate_to(int descriptor, int64_t size)
-{
-    return ftruncate(descriptor, size) == 0 ? 0 : errno;
-}
-
-static int allocate_to(int descriptor, int64_t size)
-{
-    return size > 0 ? posix_fallocate(descriptor, 0, size) : 0;
+    return file_agree(file->comm, error);
 }
 
 int weft_file_set_size(struct file *fh, int64_t size)
 {
-    return change_size(fh, size, truncate_to, "resize");
+    return change_size(fh, size, false);
 }
 
 int weft_file_preallocate(struct file *fh, int64_t size)
 {
-    return change_size(fh, size, allocate_to, "reserve room for");
+    return change_size(fh, size, true);
 }
 
 int weft_file_sync(struct file *fh)
@@ -131,9 +134,8 @@ int weft_file_sync(struct file *fh)
     queue_drain(fh);
     int error = file_require_no_split(fh);
     lane_leave();
-    /* EINVAL is from a device that has nothing to flush. */
-    if (!error && fsync(fh->descriptor) != 0 && errno != EINVAL)
-        error = file_fail(fh->name, "flush", errno);
+    if (!error)
+        error = disk_flush(fh);
     lane_enter();
     return file_agree(fh->comm, error);
 }

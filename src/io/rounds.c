@@ -188,8 +188,11 @@ static int read_window(struct rounds *rounds)
     int64_t got;
     TRY(disk_read(rounds->access.file, rounds->window.data, rounds->window.size,
                   rounds->window_offset, &got));
-    /* Short only if another program has cut the file since the ranks looked at its size. */
-    memset(rounds->window.data + got, 0, rounds->window.size - got);
+    if (got < (int64_t)rounds->window.size)
+        return fail(WEFT_ERR_IO,
+                    "\"%.200s\" became shorter during a collective read; keep other programs from "
+                    "cutting it meanwhile",
+                    rounds->access.file->name);
     for (int rank = 0; rank < rounds->comm->size; rank++) {
         const struct share *share = &rounds->shares[rank];
         if (share->size > 0)
