@@ -5,19 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-cpu_set_t cpus_allowed(pid_t process)
+struct cpu_mask cpu_mask_allowed(pid_t process)
 {
-    cpu_set_t set;
-    if (sched_getaffinity(process, sizeof set, &set) != 0)
-        CPU_ZERO(&set);
-    return set;
+    struct cpu_mask mask = {0};
+    sched_getaffinity(process, sizeof mask, mask.parts);
+    return mask;
 }
 
-int cpus_at(const cpu_set_t *set, int position)
+int cpu_mask_at(const struct cpu_mask *mask, int position)
 {
-    position %= CPU_COUNT(set);
+    position %= cpu_mask_count(mask);
     int cpu = 0;
-    while (!CPU_ISSET(cpu, set) || position-- > 0)
+    while (!cpu_mask_has(mask, cpu) || position-- > 0)
         cpu++;
     return cpu;
 }
@@ -81,20 +80,34 @@ static bool exceeds_quota(int processes)
     return exceeds;
 }
 
+bool cpu_mask_crowded(const struct cpu_mask *mask, int processes)
+{
+    return processes > 1 && (processes > cpu_mask_count(mask) || exceeds_quota(processes));
+}
+
+cpu_set_t cpus_allowed(pid_t process)
+{
+    return cpu_mask_allowed(process).parts[0];
+}
+
+int cpus_at(const cpu_set_t *set, int position)
+{
+    return cpu_mask_at(&(struct cpu_mask){{*set}}, position);
+}
+
 bool cpus_crowded(const cpu_set_t *set, int processes)
 {
-    return processes > 1 && (processes > CPU_COUNT(set) || exceeds_quota(processes));
+    return cpu_mask_crowded(&(struct cpu_mask){{*set}}, processes);
 }
 
 void cpus_hop_to(int cpu)
 {
     if (cpu < 0 || cpu == sched_getcpu())
         return;
-    cpu_set_t allowed = cpus_allowed(0), target;
-    if (!CPU_ISSET(cpu, &allowed))
+    struct cpu_mask allowed = cpu_mask_allowed(0), target = {0};
+    if (!cpu_mask_has(&allowed, cpu))
         return;
-    CPU_ZERO(&target);
-    CPU_SET(cpu, &target);
-    if (sched_setaffinity(0, sizeof target, &target) == 0)
-        sched_setaffinity(0, sizeof allowed, &allowed);
+    cpu_mask_add(&target, cpu);
+    if (cpu_mask_bind(&target))
+        cpu_mask_bind(&allowed);
 }

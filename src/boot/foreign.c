@@ -7,6 +7,7 @@
 #include "boot/protocol.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -14,6 +15,8 @@
 #include <unistd.h>
 
 enum { OUTPUT_PATIENCE = 2 * SECOND };
+
+bool foreign_barrier_expires;
 
 static const struct foreign_store *store;
 static pid_t finalized_process;
@@ -35,6 +38,29 @@ int foreign_make_host_table(void)
     return 0;
 }
 
+int foreign_number_hosts(int (*get_host_name)(int rank, char **name))
+{
+    char **names = calloc(boot_job.size, sizeof *names), *name;
+    if (!names)
+        return fail_no_memory("the table of hosts");
+    int count = 0, host = 0, error = 0;
+    for (int rank = 0; rank < boot_job.size && !(error = get_host_name(rank, &name)); rank++) {
+        /* The last rank's host, or the next one, is nearly always the answer. */
+        int tried = 0;
+        for (; tried < count && strcmp(names[host], name) != 0; tried++)
+            host = (host + 1) % count;
+        if (tried == count)
+            names[host = count++] = name;
+        else
+            free(name);
+        boot_state.host_of[rank] = host;
+    }
+    while (count > 0)
+        free(names[--count]);
+    free(names);
+    return error;
+}
+
 /* Numbers the hosts in the order of their first ranks, with no gaps. */
 static int renumber_hosts(void)
 {
@@ -53,6 +79,37 @@ static int renumber_hosts(void)
     return 0;
 }
 
+/* Whether a file of /proc/PID has an entry that starts with `key`. Gives the number after that. */
+static bool find_entry(pid_t process, const char *name, int separator, const char *key,
+                       long *number)
+{
+    char path[64], *entry = NULL;
+    snprintf(path, sizeof path, "/proc/%d/%s", process, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool found = false;
+    for (size_t room = 0; !found && getdelim(&entry, &room, separator, file) > 0;)
+        if ((found = strncmp(entry, key, strlen(key)) == 0))
+            *number = strtol(entry + strlen(key), NULL, 10);
+    free(entry);
+    fclose(file);
+    return found;
+}
+
+/* The nearest ancestor that is no wrapper of this rank, and so was not given its number. */
+static pid_t find_daemon(void)
+{
+    char key[32];
+    snprintf(key, sizeof key, "%s=", store->rank_variable);
+    pid_t ancestor = getppid();
+    long rank, parent;
+    while (find_entry(ancestor, "environ", '\0', key, &rank) && rank == boot_job.rank &&
+           find_entry(ancestor, "status", '\n', "PPid:", &parent) && parent > 0)
+        ancestor = (pid_t)parent;
+    return ancestor;
+}
+
 static void count_neighbours(void)
 {
     for (int rank = 0; rank < boot_job.size; rank++) {
@@ -61,9 +118,9 @@ static void count_neighbours(void)
         boot_job.local_rank += local && rank < boot_job.rank;
     }
     /* A rank may be bound, but the launcher's daemon has the CPUs of them all. */
-    cpu_set_t cpus = cpus_allowed(0), daemon = cpus_allowed(getppid());
-    CPU_OR(&cpus, &cpus, &daemon);
-    boot_job.crowded = cpus_crowded(&cpus, boot_job.local_size);
+    struct cpu_mask cpus = cpu_mask_allowed(0), daemon = cpu_mask_allowed(find_daemon());
+    cpu_mask_merge(&cpus, &daemon);
+    boot_job.crowded = cpu_mask_crowded(&cpus, boot_job.local_size);
 }
 
 static int agree_on_identity(void)

@@ -12,8 +12,13 @@ struct foreign_store {
     int (*put)(const char *key, const void *bytes, size_t size);
     int (*fence)(void); /* a barrier, after which all that was put can be got */
     int (*get)(int rank, const char *key, void *bytes, size_t limit, size_t *size);
-    void (*close)(void); /* cannot be undone, and so waits for the process's exit */
+    void (*close)(void);       /* cannot be undone, and so waits for the process's exit */
+    const char *rank_variable; /* which the launcher sets for what it starts */
 };
+
+/* The launcher's barrier fails if some host has to wait long, so ranks must first meet otherwise.
+ */
+extern bool foreign_barrier_expires;
 
 /* `slot` tells this rank from all others on the host, and is the same in the rank's children. */
 int foreign_start(const struct foreign_store *store, const char *slot, bool *taken);
@@ -26,6 +31,9 @@ void foreign_let_output_leave(void);
 
 /* Allocates boot_state.host_of, after checking boot_job's rank and size. */
 int foreign_make_host_table(void);
+
+/* Fills boot_state.host_of from each rank's host name, which it frees. */
+int foreign_number_hosts(int (*get_host_name)(int rank, char **name));
 
 /* A variable's text, or "" if it is not set. */
 const char *foreign_variable(const char *name);

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/sockios.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -103,6 +104,13 @@ static int put(const char *key, const void *bytes, size_t size)
     return 0;
 }
 
+static int damaged(int rank)
+{
+    return fail(
+        WEFT_ERR_OTHER,
+        "the launcher has damaged what rank %d published; start the job with Weft's mpiexec", rank);
+}
+
 static int get(int rank, const char *key, void *bytes, size_t limit, size_t *size)
 {
     *size = 0;
@@ -113,10 +121,7 @@ static int get(int rank, const char *key, void *bytes, size_t limit, size_t *siz
         bool found = pmi_field(answer, "value", text, sizeof text) && *text == 'x';
         piece = found ? strlen(text + 1) / 2 : 0;
         if (!found || piece > limit - *size || !hex_decode((char *)bytes + *size, piece, text + 1))
-            return fail(WEFT_ERR_OTHER,
-                        "the launcher has damaged what rank %d published; start the job with "
-                        "Weft's mpiexec",
-                        rank);
+            return damaged(rank);
     }
     return 0;
 }
@@ -150,16 +155,43 @@ static int number_in(const char *variable)
     return end == text || *end || number < 0 || number > INT32_MAX ? -1 : (int)number;
 }
 
-/* Hydra leaves out a map that is too long for it. Each rank then counts as a host. */
-static void find_hosts(void)
+static int get_host_name(int rank, char **name)
+{
+    char text[HOST_NAME_MAX + 1];
+    size_t size;
+    TRY(get(rank, "host", text, sizeof text, &size));
+    return (*name = strndup(text, size)) ? 0 : fail_no_memory("the table of hosts");
+}
+
+/* Rank 0 alone fetches the names, so that the requests do not grow as the square of the job. */
+static int compare_host_names(void)
+{
+    char name[HOST_NAME_MAX + 1] = "";
+    gethostname(name, sizeof name);
+    TRY(put("host", name, strlen(name)));
+    TRY(fence());
+    size_t size = boot_job.size * sizeof *boot_state.host_of;
+    if (boot_job.rank == 0) {
+        TRY(foreign_number_hosts(get_host_name));
+        TRY(put("hosts", boot_state.host_of, size));
+    }
+    TRY(fence());
+    TRY(get(0, "hosts", boot_state.host_of, size, &size));
+    for (int rank = 0; rank < boot_job.size; rank++)
+        if (boot_state.host_of[rank] < 0 || boot_state.host_of[rank] > rank)
+            return damaged(0);
+    return 0;
+}
+
+/* Hydra leaves out a map that is too long for it. */
+static int find_hosts(void)
 {
     char map[ANSWER_LIMIT];
     if (ask("get_result", "cmd=get kvsname=%s key=PMI_process_mapping\n", store_name) == 0 &&
         pmi_field(answer, "value", map, sizeof map) &&
         pmi_mapping(map, boot_state.host_of, boot_job.size))
-        return;
-    for (int rank = 0; rank < boot_job.size; rank++)
-        boot_state.host_of[rank] = rank;
+        return 0;
+    return compare_host_names();
 }
 
 static int open_store(void)
@@ -176,14 +208,13 @@ static int open_store(void)
     TRY(foreign_make_host_table());
     TRY(ask("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n"));
     TRY(ask("appnum", "cmd=get_appnum\n"));
-    boot_job.application = MAX(pmi_number(answer, "appnum", 0), 0);
+    boot_job.application = pmi_number(answer, "appnum", -1);
     TRY(ask("universe_size", "cmd=get_universe_size\n"));
     boot_job.universe_size = pmi_number(answer, "size", 0);
     TRY(ask("my_kvsname", "cmd=get_my_kvsname\n"));
     if (!pmi_field(answer, "kvsname", store_name, sizeof store_name))
         return fail(WEFT_ERR_OTHER, "the launcher names no PMI store; use Weft's mpiexec");
-    find_hosts();
-    return 0;
+    return find_hosts();
 }
 
 static void close_store(void)
@@ -193,7 +224,8 @@ static void close_store(void)
 
 static int start(bool *taken)
 {
-    static const struct foreign_store store = {open_store, put, fence, get, close_store};
+    static const struct foreign_store store = {open_store, put,         fence,
+                                               get,        close_store, "PMI_RANK"};
     char slot[128];
     /* Hydra names no job, but gives each rank a session of its own. Its number means something only
      * within a container's namespace. */

@@ -30,39 +30,78 @@ int pmi_number(const char *line, const char *key, int otherwise)
     return end == text || *end ? otherwise : (int)number;
 }
 
-/* Reads ",(first,hosts,ranks)" and moves past it. */
-static bool take_block(const char **text, long block[3])
+struct map_reader {
+    const char *next;
+    int32_t *host_of;
+    int placed, size;
+};
+
+static bool take_text(struct map_reader *reader, const char *text)
 {
-    const char *next = *text;
-    if (*next++ != ',')
+    bool found = strncmp(reader->next, text, strlen(text)) == 0;
+    reader->next += found ? strlen(text) : 0;
+    return found;
+}
+
+static bool take_number(struct map_reader *reader, long lowest, long *number)
+{
+    char *end;
+    *number = strtol(reader->next, &end, 10);
+    bool found = end != reader->next;
+    reader->next = end;
+    return found && *number >= lowest && *number <= PROTOCOL_RANK_LIMIT;
+}
+
+/* Reads "(first,hosts,ranks)" or "first". */
+static bool take_block(struct map_reader *reader)
+{
+    long first, hosts = 1, ranks = 1;
+    bool is_triple = take_text(reader, "(");
+    if (!take_number(reader, 0, &first))
         return false;
-    for (int i = 0; i < 3; i++) {
-        char *end;
-        if (*next++ != (i == 0 ? '(' : ','))
+    if (is_triple &&
+        !(take_text(reader, ",") && take_number(reader, 1, &hosts) && take_text(reader, ",") &&
+          take_number(reader, 1, &ranks) && take_text(reader, ")")))
+        return false;
+    for (long i = 0; i < hosts * ranks && reader->placed < reader->size; i++)
+        reader->host_of[reader->placed++] = (int32_t)(first + i / ranks);
+    return first + hosts <= PROTOCOL_RANK_LIMIT;
+}
+
+/* Places the ranks from `start` on again, until they are there so many times. */
+static void repeat(struct map_reader *reader, int start, long times)
+{
+    long period = reader->placed - start, end = MIN(start + period * times, reader->size);
+    for (; reader->placed < end; reader->placed++)
+        reader->host_of[reader->placed] = reader->host_of[reader->placed - period];
+}
+
+/* Reads a block, or "[block,block]xN". */
+static bool take_item(struct map_reader *reader)
+{
+    if (!take_text(reader, "["))
+        return take_block(reader);
+    int start = reader->placed;
+    do {
+        if (!take_block(reader))
             return false;
-        block[i] = strtol(next, &end, 10);
-        if (end == next || block[i] < (i > 0) || block[i] > PROTOCOL_RANK_LIMIT)
-            return false;
-        next = end;
-    }
-    *text = next + 1;
-    return *next == ')' && block[0] + block[1] <= PROTOCOL_RANK_LIMIT;
+    } while (take_text(reader, ","));
+    long times;
+    if (!take_text(reader, "]x") || !take_number(reader, 1, &times))
+        return false;
+    repeat(reader, start, times);
+    return true;
 }
 
 bool pmi_mapping(const char *text, int32_t *host_of, int size)
 {
-    static const char start[] = "(vector";
-    if (strncmp(text, start, strlen(start)) != 0)
+    struct map_reader reader = {text, host_of, 0, size};
+    if (!take_text(&reader, "(vector,"))
         return false;
-    int placed = 0;
-    for (text += strlen(start); placed == 0 || *text != ')';) {
-        long block[3];
-        if (!take_block(&text, block))
+    do {
+        if (!take_item(&reader))
             return false;
-        for (long i = 0; i < block[1] * block[2] && placed < size; i++)
-            host_of[placed++] = (int32_t)(block[0] + i / block[2]);
-    }
-    for (int rank = placed; rank < size; rank++)
-        host_of[rank] = host_of[rank - placed];
-    return true;
+    } while (take_text(&reader, ","));
+    repeat(&reader, 0, size);
+    return take_text(&reader, ")");
 }

@@ -9,6 +9,6 @@ bool pmi_field(const char *line, const char *key, char *value, size_t room);
 /* `otherwise` unless the value is a number. */
 int pmi_number(const char *line, const char *key, int otherwise);
 
-/* Reads "(vector,(0,2,4),(2,1,3))": blocks of first host, hosts and ranks on each, which repeat
- * until all ranks have a host. False if it is malformed. */
+/* Reads "(vector,(0,2,4),[2,(3,2,1)]x2)": blocks of first host, hosts and ranks on each, a host
+ * with one rank, and repeats. The whole repeats until all ranks have a host. False if malformed. */
 bool pmi_mapping(const char *text, int32_t *host_of, int size);

@@ -101,7 +101,14 @@ static int get(int rank, const char *name, void *bytes, size_t limit, size_t *si
 static int fence(void)
 {
     pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, .data.flag = true}};
-    return check(pmix.fence(NULL, 0, &collect, 1), "PMIx_Fence");
+    pmix_status_t status = pmix.fence(NULL, 0, &collect, 1);
+    /* Nothing else tells of a rank that has ended before it started MPI. */
+    if (status == PMIX_ERR_TIMEOUT)
+        return fail(WEFT_ERR_OTHER,
+                    "the launcher has stopped waiting for all ranks to start MPI; see its messages "
+                    "for one that failed, or if some are just late, set SLURM_PMIX_TIMEOUT to "
+                    "more seconds for srun");
+    return check(status, "PMIx_Fence");
 }
 
 /* A card travels when somebody asks for it, except rank 0's. A server asks for a rank's values only
@@ -136,28 +143,18 @@ static int get_host_name(int rank, char **name)
     return *name ? 0 : fail(WEFT_ERR_OTHER, "PMIx names no host for rank %d; use mpiexec", rank);
 }
 
-/* By name, since Slurm gives node numbers for local ranks only. */
-static int find_hosts(void)
+static bool is_slurm(void)
 {
-    char **names = calloc(boot_job.size, sizeof *names), *name;
-    if (!names)
-        return fail_no_memory("the table of hosts");
-    int count = 0, host = 0, error = 0;
-    for (int rank = 0; rank < boot_job.size && !(error = get_host_name(rank, &name)); rank++) {
-        /* The last rank's host, or the next one, is nearly always the answer. */
-        int tried = 0;
-        for (; tried < count && strcmp(names[host], name) != 0; tried++)
-            host = (host + 1) % count;
-        if (tried == count)
-            names[host = count++] = name;
-        else
-            free(name);
-        boot_state.host_of[rank] = host;
-    }
-    while (count > 0)
-        free(names[--count]);
-    free(names);
-    return error;
+    static const char prefix[] = "slurm.";
+    return strncmp(self.nspace, prefix, strlen(prefix)) == 0;
+}
+
+/* Slurm numbers the parts of a heterogeneous job, and gives all programs of any other step 0. */
+static int find_application(void)
+{
+    if (is_slurm() && get_number(boot_job.size - 1, PMIX_APPNUM) <= 0)
+        return -1;
+    return get_number(self.rank, PMIX_APPNUM);
 }
 
 static int open_store(void)
@@ -173,10 +170,10 @@ static int open_store(void)
     boot_job.rank = (int)self.rank;
     boot_job.size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     boot_job.universe_size = get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE);
-    int application = get_number(self.rank, PMIX_APPNUM);
-    boot_job.application = MAX(application, 0);
     TRY(foreign_make_host_table());
-    return find_hosts();
+    boot_job.application = find_application();
+    /* By name, since Slurm gives node numbers for local ranks only. */
+    return foreign_number_hosts(get_host_name);
 }
 
 static void close_store(void)
@@ -186,11 +183,15 @@ static void close_store(void)
 
 static int start(bool *taken)
 {
-    static const struct foreign_store store = {open_store, put, fence, get, close_store};
+    static const struct foreign_store store = {open_store, put,         fence,
+                                               get,        close_store, "PMIX_RANK"};
     char slot[PMIX_MAX_NSLEN + 32];
     snprintf(slot, sizeof slot, "%s %s", foreign_variable("PMIX_RANK"),
              foreign_variable("PMIX_NAMESPACE"));
-    return foreign_start(&store, slot, taken);
+    TRY(foreign_start(&store, slot, taken));
+    /* Slurm times a fence from when all ranks of one host are in it. */
+    foreign_barrier_expires = !*taken && is_slurm() && boot_job.host_count > 1;
+    return 0;
 }
 
 static void barrier_ended(pmix_status_t status, void *context)

@@ -50,7 +50,7 @@ static struct attribute_value *predefined_value(int key)
     case WEFT_WTIME_IS_GLOBAL:
         return constant(&global_time, boot_job.host_count == 1);
     case WEFT_APPNUM:
-        return constant(&application, boot_job.application);
+        return boot_job.application < 0 ? NULL : constant(&application, boot_job.application);
     case WEFT_UNIVERSE_SIZE:
         return constant(&universe, boot_job.universe_size);
     case WEFT_FT:
@@ -68,10 +68,10 @@ int weft_comm_get_attr(struct comm *comm, int comm_keyval, struct attribute_valu
                        bool *flag)
 {
     struct attribute_value *predefined = predefined_value(comm_keyval);
-    if (!predefined)
+    if (!predefined && comm_keyval != WEFT_APPNUM)
         return attribute_get(ATTRIBUTES_OF(OBJECT_COMM, comm), comm_keyval, attribute_val, flag);
     *attribute_val = predefined;
-    *flag = true;
+    *flag = predefined != NULL; /* not every launcher numbers its programs */
     return 0;
 }
 

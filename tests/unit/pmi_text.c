@@ -27,7 +27,15 @@ int main(void)
     check_mapping("(vector,(0,3,1))", "01201201");
     check_mapping("(vector,(0,1,3),(1,2,2))", "00011220");
     check_mapping("(vector,(0,1000000,1000000))", "00000000");
+    check_mapping("(vector,(0,1,7),1)", "00000001");
+    check_mapping("(vector,[(0,2,1)]x3,2,0)", "01010120");
+    check_mapping("(vector,3,[0,(1,1,2)]x2,[4]x9)", "30110114");
+    check_mapping("(vector,[(0,1000000,1000000)]x1000000,[1]x5)", "00000000");
     static const char *const malformed[] = {"",
+                                            "(vector,[0,1)",
+                                            "(vector,[0]x0)",
+                                            "(vector,[[0]x2]x2)",
+                                            "(vector,0,)",
                                             "(vector)",
                                             "(vector,(0,2",
                                             "(vector,(0,2,4)",
