@@ -108,7 +108,7 @@ int weft_type_get_value_index(struct datatype *value_type, struct datatype *inde
                               struct datatype **pair_type)
 {
     *pair_type = NULL;
-    for (uint32_t index = 1; index < OBJECT_FIRST_DYNAMIC; index++) {
+    for (uint32_t index = 1; index < WEFT_2INTEGER8; index++) { /* later pairs are not standard */
         struct datatype *pair = datatype_predefined(index);
         if (pair->family == FAMILY_PAIR && index_type->family == FAMILY_INTEGER &&
             pair->recipe.types[0] == value_type && pair->recipe.types[1] == index_type)
