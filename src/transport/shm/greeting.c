@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -70,20 +69,14 @@ bool greeting_send(int connection, const struct shm_greeting *greeting)
     return sendmsg(connection, &message, MSG_NOSIGNAL) >= 0;
 }
 
-static bool describe(int descriptor, struct open_file *file)
-{
-    struct stat status;
-    if (fstat(descriptor, &status) != 0)
-        return false;
-    *file = (struct open_file){(uint64_t)descriptor, status.st_dev, status.st_ino};
-    return true;
-}
-
 bool greeting_send_bare(int connection, struct shm_greeting *greeting)
 {
-    return describe(shm.segment, &greeting->segment) &&
-           describe(shm.pipe_doorbell[0], &greeting->doorbell) &&
-           send(connection, greeting, sizeof *greeting, MSG_NOSIGNAL) >= 0;
+    struct stat segment;
+    if (fstat(shm.segment, &segment) != 0)
+        return false;
+    greeting->files =
+        (struct open_files){shm.segment, shm.pipe_doorbell[0], segment.st_dev, segment.st_ino};
+    return send(connection, greeting, sizeof *greeting, MSG_NOSIGNAL) >= 0;
 }
 
 enum shm_hearing greeting_hear(int connection, struct shm_visit *visit)
@@ -109,22 +102,20 @@ enum shm_hearing greeting_hear(int connection, struct shm_visit *visit)
     return SHM_HEARD_END;
 }
 
-/* The pid may be another process's by now, or in this /proc, so the file is identified first. A
- * pipe that is also open for reading never raises SIGPIPE. */
-static int open_file_of(pid_t pid, const struct open_file *file)
-{
-    char path[64];
-    struct stat status;
-    snprintf(path, sizeof path, "/proc/%d/fd/%" PRIu64, pid, file->descriptor);
-    if (stat(path, &status) != 0 || status.st_dev != file->device || status.st_ino != file->inode)
-        return -1;
-    return open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
-}
-
+/* The pid may be another process's by now, or in this /proc, so the segment is identified before
+ * anything is opened. A pipe that is also open for reading never raises SIGPIPE. */
 bool greeting_open_files(struct shm_visit *visit)
 {
-    visit->segment = open_file_of(visit->pid, &visit->greeting.segment);
-    visit->doorbell = open_file_of(visit->pid, &visit->greeting.doorbell);
+    const struct open_files *files = &visit->greeting.files;
+    char segment[48], doorbell[48];
+    struct stat status;
+    snprintf(segment, sizeof segment, "/proc/%d/fd/%d", visit->pid, files->segment);
+    snprintf(doorbell, sizeof doorbell, "/proc/%d/fd/%d", visit->pid, files->doorbell);
+    if (stat(segment, &status) != 0 || status.st_dev != files->device ||
+        status.st_ino != files->inode)
+        return false;
+    visit->segment = open(segment, O_RDWR | O_CLOEXEC);
+    visit->doorbell = open(doorbell, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (visit->segment >= 0 && visit->doorbell >= 0)
         return true;
     greeting_close_files(visit);

@@ -18,8 +18,9 @@ struct layout {
     uint32_t spare_size;
 };
 
-struct open_file {
-    uint64_t descriptor, device, inode;
+struct open_files {
+    int32_t segment, doorbell;
+    uint64_t device, inode; /* of the segment */
 };
 
 struct shm_greeting {
@@ -28,8 +29,8 @@ struct shm_greeting {
     struct weft_name from;
     uint64_t to_socket; /* random, so a proof is of no use elsewhere */
     struct layout layout;
-    struct proof proof;                 /* of all the above */
-    struct open_file segment, doorbell; /* in a bare one */
+    struct proof proof;      /* of all the above */
+    struct open_files files; /* all zeros unless it has been sent bare */
 };
 
 /* A greeting as it has arrived. */

@@ -111,7 +111,7 @@ static enum visit_outcome admit(int connection, struct shm_visit *visit)
         return contact_answer(connection, SHM_SEND_FILES) ? VISIT_ASKED : VISIT_OVER;
     welcome(endpoint, visit);
     /* Hanging up would not do, as a forked child may have the connection too. */
-    if (visit->greeting.segment.inode != 0)
+    if (visit->greeting.files.device != 0)
         contact_answer(connection, SHM_WELCOME);
     if (!is_of_another_job(name))
         return VISIT_OVER;
