@@ -200,6 +200,12 @@ def test_a_lost_packet_fails_the_peer(weft, last_word, strict):
     assert "no contact with rank 0: packets that it sent have not come" in result.stderr
 
 
+def test_a_failed_flush_is_reported_at_once(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC_NO_MARKS": 1, "WEFT_OFI_TIMEOUT": 0}
+    result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
+    assert "may lack messages: sending by verbs;ofi_rxm on card0 failed" in result.stderr
+
+
 def test_a_sender_stays_until_an_overtaken_packet_has_arrived(weft, last_word, strict):
     env = {**strict, "STRICT_FABRIC_LATE": "adieu"}
     assert weft.mpiexec("-n", 2, last_word, env=env).stdout == "adieu\n"
@@ -212,10 +218,13 @@ def test_a_peer_that_cannot_be_reached_is_failed(weft, last_word, strict):
     assert "it has not answered by verbs;ofi_rxm on card" in result.stderr
 
 
-@pytest.mark.parametrize(("thread", "limit"), [("on", 3), ("off", 1)])
-def test_a_peer_that_computes_is_not_failed(weft, last_word, ofi, thread, limit):
+@pytest.mark.parametrize(
+    ("who", "thread", "limit"),
+    [("receiver", "on", 3), ("returner", "on", 2), ("receiver", "off", 1)],
+)
+def test_a_peer_that_computes_is_not_failed(weft, last_word, ofi, who, thread, limit):
     env = {**ofi, "WEFT_PROGRESS_THREAD": thread, "WEFT_OFI_TIMEOUT": limit}
-    result = weft.mpiexec("-n", 2, last_word, "receiver", 1000 * (limit + 1), env=env)
+    result = weft.mpiexec("-n", 2, last_word, who, 1000 * (limit + 1), env=env)
     assert result.stdout == "adieu\n"
 
 
@@ -226,7 +235,7 @@ def test_a_revocation_ends_though_strangers_have_exited(weft, ofi):
 
 def test_a_rank_wakes_though_the_provider_does_not_tell(weft, last_word, strict):
     env = {**strict, "STRICT_FABRIC": "psm3", "WEFT_DEADLOCK": "off"}
-    assert weft.mpiexec("-n", 2, last_word, "sender", 500, env=env).stdout == "adieu\n"
+    assert weft.mpiexec("-n", 2, last_word, "sender", 2500, env=env).stdout == "adieu\n"
 
 
 def test_a_card_s_own_provider_comes_before_psm3(weft, last_word, strict):

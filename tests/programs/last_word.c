@@ -1,7 +1,8 @@
-/* Usage: last_word [sender|receiver MILLISECONDS]
+/* Usage: last_word [sender|receiver|returner MILLISECONDS]
  *
  * Rank 0 sends rank 1 a short text, ends its session and exits, with no barrier. The named one
- * first stays outside MPI: the receiver before any contact, the sender just before it sends. */
+ * first stays outside MPI: the receiver before any contact, the sender just before it sends.
+ * The returner is the receiver, between an earlier session and this one. */
 #include "check.h"
 
 #include <mpi.h>
@@ -23,6 +24,13 @@ int main(int count, char **arguments)
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
     MPI_Group_rank(group, &rank);
+    if (rank == 1 && count == 3 && strcmp(arguments[1], "returner") == 0) {
+        MPI_Group_free(&group);
+        MPI_Session_finalize(&session);
+        stay_away_if(true, "returner", count, arguments);
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    }
     stay_away_if(rank == 1, "receiver", count, arguments);
     MPI_Comm_create_from_group(group, "last", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     MPI_Group_free(&group);

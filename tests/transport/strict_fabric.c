@@ -9,6 +9,7 @@
  * now and then fail a registration or an access. Other variables, after STRICT_FABRIC_, add faults:
  *
  *   CUT=N       fails the Nth send
+ *   NO_MARKS    fails every mark and receipt, and sends rubbish in its place
  *   LAZY        keeps an injected packet until the next poll
  *   DROP=TEXT   loses an injected packet that holds the text
  *   LATE=TEXT   lets all packets of the next 300 ms overtake such a one
@@ -276,8 +277,13 @@ static ssize_t post_message(struct fid_ep *endpoint, const struct fi_msg *messag
         return -FI_EAGAIN;
     struct fi_msg plain = *message;
     plain.desc = NULL;
+    bool doomed = getenv("STRICT_FABRIC_NO_MARKS") != NULL;
+    static char zero;
+    struct iovec rubbish = {&zero, 1};
+    if (doomed)
+        plain.msg_iov = &rubbish;
     return track(real_msg->sendmsg(endpoint, &plain, flags),
-                 (struct operation){message->context, message->desc[0], false});
+                 (struct operation){message->context, message->desc[0], doomed});
 }
 
 static bool holds_text_of(const char *variable, const void *buffer, size_t size)

@@ -28,9 +28,16 @@ static ssize_t post_send(struct rail *rail, struct operation *send, bool *inject
     if (error)
         return error;
     fi_addr_t address = send->link->address;
-    /* A mark or a receipt needs a completion, as nothing else keeps us polling until it has left.
-     */
-    *injected = send->type == OPERATION_SEND && send->size <= rail->inject_limit;
+    /* A mark or a receipt needs a completion, which keeps us polling until it has left. */
+    if (send->type == OPERATION_CONTROL) {
+        struct fi_msg message = {.msg_iov = &(struct iovec){send->buffer, send->size},
+                                 .desc = &send->descriptor,
+                                 .iov_count = 1,
+                                 .addr = address,
+                                 .context = send};
+        return fi_sendmsg(rail->endpoint, &message, FI_COMPLETION | FI_TRANSMIT_COMPLETE);
+    }
+    *injected = send->size <= rail->inject_limit;
     return *injected
                ? fi_inject(rail->endpoint, send->buffer, send->size, address)
                : fi_send(rail->endpoint, send->buffer, send->size, send->descriptor, address, send);
@@ -168,6 +175,7 @@ void frames_say_goodbye(struct link *link)
     struct packet_head goodbye = head_for(link, PACKET_GOODBYE);
     if (!link->heard || link->ended || link_resolve(link) != 0)
         return;
+    link->rail->goodbyes++;
     for (int tries = 0; tries < GOODBYE_TRIES; tries++) {
         if (fi_inject(link->rail->endpoint, &goodbye, sizeof goodbye, link->address) != -FI_EAGAIN)
             return;
@@ -184,7 +192,7 @@ static void hand_over(const struct rail *rail, const struct packet_head *head, s
     if (!link)
         return;
     link->heard = true;
-    link->silent_for = 0;
+    link->silent_for = link->failed_marks = 0;
     const char *header = (const char *)(head + 1);
     if (head->type == PACKET_FRAME) {
         link->received[head->parity % 2]++;
@@ -236,7 +244,10 @@ static void finish(struct rail *rail, struct operation *operation, int error, si
             operation->completion->complete(operation->completion, !error);
         break;
     case OPERATION_CONTROL:
-        end_send(rail, operation); /* if it has failed, the mark is repeated */
+        /* A receipt that fails is asked for again. */
+        if (error && link && !link->ended && operation->buffer->type == PACKET_MARK)
+            receipts_note_failed_mark(link, error);
+        end_send(rail, operation);
         break;
     case OPERATION_SEND:
         end_send(rail, operation);

@@ -16,7 +16,7 @@ static int sleep_set = -1;
 /* In that set. It ends every sleep in time for a review, or in case a provider fails to. */
 static int alarm_clock = -1;
 
-enum { LONGEST_SLEEP_MILLISECONDS = 1000 };
+enum { LONGEST_SLEEP_MILLISECONDS = 1000, POLLS_PER_GOODBYE = 8 };
 
 static bool ofi_open(const struct weft_host *host, bool requested, char reason[WEFT_REASON_SIZE])
 {
@@ -95,8 +95,9 @@ static bool ofi_init(char reason[WEFT_REASON_SIZE])
 static void ofi_close(void)
 {
     for (int i = 0; i < ofi.rail_count; i++) {
-        if (ofi.rails[i].endpoint)
-            fi_cq_read(ofi.rails[i].queue, NULL, 0); /* lets the goodbyes leave */
+        /* A software provider may move only one packet, by one step, in each poll. */
+        for (int poll = 0; poll < POLLS_PER_GOODBYE * ofi.rails[i].goodbyes; poll++)
+            fi_cq_read(ofi.rails[i].queue, NULL, 0);
         rail_close(&ofi.rails[i]);
     }
     free(ofi.buckets);

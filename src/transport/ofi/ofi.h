@@ -59,6 +59,7 @@ struct link {
     bool dirty;                    /* this round needs a mark */
     bool unconfirmed;              /* the round before it has no receipt yet */
     struct tally awaited;          /* the peer's latest mark */
+    int failed_marks;              /* since the peer was last heard */
     bool owes_receipt;             /* for that mark */
     int64_t marked_at;             /* milliseconds, like the next two */
     int64_t silent_for;            /* while we wait for the peer */
@@ -97,6 +98,8 @@ struct rail {
 
     size_t inject_limit;
     char description[96];
+
+    int goodbyes; /* injected so far */
 
     struct slab *slabs;
     int slab_count;
@@ -192,7 +195,8 @@ void receipts_take_mark(struct link *link, struct tally tally);
 void receipts_take_receipt(struct link *link, struct tally tally);
 bool receipts_flush(void);
 
-/* Only from a poll. */
+/* These two only from a poll. */
+void receipts_note_failed_mark(struct link *link, int error);
 void receipts_review(void);
 
 /* remote.c: the program's memory. */

@@ -7,6 +7,7 @@
 
 enum {
     REPEAT_MILLISECONDS = 1000, /* a mark or its receipt may be lost as well */
+    MARK_TRIES = 3,             /* a provider connects again after a failure */
     LONGEST_STEP = 1000,        /* more than this between reviews is our own absence */
 };
 
@@ -77,17 +78,34 @@ bool receipts_flush(void)
     return flushed;
 }
 
-static void give_up(struct link *link, const char *what, const char *advice)
+static void give_up(struct link *link, const char *reason)
 {
-    char reason[WEFT_REASON_SIZE];
-    snprintf(reason, sizeof reason, "%s by %s for %d s (WEFT_OFI_TIMEOUT); %s", what,
-             link->rail->description, (int)(ofi.timeout / 1000), advice);
     /* The sends have completed, so no call may be left to return the error. */
     if (!link->ended && link->unconfirmed && link->sent[0] + link->sent[1] > 0)
         ofi.host->warn("rank %d may lack messages: %s", (int)link->name.rank, reason);
     link->ended = true;
     link->awaited.frames = 0;
     ofi.host->peer_failed(link->endpoint.peer, reason);
+}
+
+static void time_out(struct link *link, const char *what, const char *advice)
+{
+    char reason[WEFT_REASON_SIZE];
+    snprintf(reason, sizeof reason, "%s by %s for %d s (WEFT_OFI_TIMEOUT); %s", what,
+             link->rail->description, (int)(ofi.timeout / 1000), advice);
+    give_up(link, reason);
+}
+
+void receipts_note_failed_mark(struct link *link, int error)
+{
+    link->marked_at -= REPEAT_MILLISECONDS;
+    if (++link->failed_marks < MARK_TRIES)
+        return;
+    char reason[WEFT_REASON_SIZE];
+    snprintf(reason, sizeof reason,
+             "sending by %s failed: %s; unless it has ended, check the fabric",
+             link->rail->description, libfabric.strerror(error));
+    give_up(link, reason);
 }
 
 /* Without a progress thread, a peer that computes is as silent as one that is out of reach. */
@@ -109,11 +127,11 @@ static bool review_link(struct link *link, int64_t now, int64_t step)
     link->silent_for = waiting ? link->silent_for + step : 0;
     link->missing_for = lacks_frames(link) ? link->missing_for + step : 0;
     if (ofi.timeout && link->missing_for > ofi.timeout)
-        give_up(link, "packets that it sent have not come", "check the fabric's links");
+        time_out(link, "packets that it sent have not come", "check the fabric's links");
     else if (ofi.timeout && link->silent_for > ofi.timeout && link->always_answers)
-        give_up(link, "it has not answered",
-                "unless it has ended, name the working cards in WEFT_OFI_CARDS, or set "
-                "WEFT_TRANSPORTS=self,shm,tcp");
+        time_out(link, "it has not answered",
+                 "unless it has ended, name the working cards in WEFT_OFI_CARDS, or set "
+                 "WEFT_TRANSPORTS=self,shm,tcp");
     else if (ofi.timeout && link->silent_for > ofi.timeout)
         warn_of_silence(link);
     return waiting || lacks_frames(link);
