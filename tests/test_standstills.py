@@ -1,5 +1,6 @@
 """Hangs are reported also when a rank has gone or waits for another job, or a frame is lost."""
 
+import os
 import random
 import re
 import shutil
@@ -113,5 +114,20 @@ def test_sessions_under_a_launcher_that_tells_of_no_exits(weft, program, hydra, 
     result = weft.run(hydra, "-n", 3, program, "ring", 0, env=env, status=None)
     assert "cycle: rank 0 -> rank 1 -> rank 2 -> rank 0\n" in result.stderr
     result = weft.run(hydra, "-n", 3, program, "one_exits", 0, env=env, status=None)
-    assert "  rank 0 waits in exit for all other ranks to end\n" in result.stderr
+    assert "  rank 0 waits in exit for all other ranks to call it\n" in result.stderr
     assert weft.run(hydra, "-n", 5, program, "turns", 0, env=env).stderr == ""
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_sessions_under_srun(weft, program):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    srun = "srun --quiet -N2 -n2"
+    script = f"""
+        {srun} --mpi=pmi2 {program} quits 1
+        {srun} --mpi=pmix {program} turns 0
+        ! {srun} --mpi=pmi2 --kill-on-bad-exit {program} one_exits 0 2>&1"""
+    words = [ROOT / "tests/cluster/cluster", "--slurm", "--", "sh", "-ec", script]
+    result = weft.run(*words, env={"WEFT_DEADLOCK_DELAY": 400}, seconds=180)
+    assert "  rank 0 waits in exit for all other ranks to call it\n" in result.stdout

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "boot/boot.h"
+#include "boot/foreign.h"
 #include "core/helper.h"
 #include "core/lane.h"
 #include "core/long_wait.h"
@@ -9,6 +10,7 @@
 #include "p2p/cancel.h"
 #include "p2p/credit.h"
 #include "p2p/interrupt.h"
+#include "p2p/job_barrier.h"
 #include "p2p/message.h"
 #include "p2p/pending.h"
 #include "p2p/registered.h"
@@ -40,12 +42,15 @@ static void stop_lingering(void)
     lingering = false;
 }
 
-/* The others may yet end the job, so what the program has written leaves first. */
+/* The others may yet end the job, so what the program has written leaves first. A launcher's
+ * barrier would wait for ever for a rank that has left by _exit. */
 static void meet_at_exit(void)
 {
     fflush(NULL);
     current_call = (struct call){.name = "exit"};
-    (void)engine_barrier();
+    (void)job_barrier();
+    has_met_job = true;
+    engine_drain();
 }
 
 static void stop_at_exit(void)
@@ -196,7 +201,7 @@ static void describe_barrier(void *unused, struct needs *needs)
 {
     (void)unused;
     needs->finalizing = true;
-    needs_add(needs, 0, "all other ranks to %s", uses > 0 ? "call it" : "end");
+    needs_add(needs, 0, "all other ranks to call it");
 }
 
 DESCRIBE_WAIT(barrier_has_passed, describe_barrier)
@@ -204,6 +209,8 @@ DESCRIBE_WAIT(barrier_has_passed, describe_barrier)
 /* The launcher's answer comes by a descriptor, so spinning would only take CPUs from it. */
 int engine_barrier(void)
 {
+    if (foreign_barrier_expires)
+        TRY(job_barrier());
     TRY(boot_barrier_enter());
     struct long_wait wait;
     long_wait_begin(&wait, barrier_has_passed, NULL);

@@ -19,6 +19,7 @@ enum frame_kind {
     FRAME_CANCELLED,
     FRAME_CREDIT,
     FRAME_REFUSED,
+    FRAME_JOB_BARRIER,
     /* Others number their kinds from these, up to the next. */
     FRAME_FIRST_REGISTERED = 16,
     FRAME_FIRST_CHECK = 24,

@@ -91,7 +91,7 @@ static void with_sessions(void)
     MPI_Session session;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Comm comm = make_comm(session, !is("never_started"));
-    if (is("turns"))
+    if (is("turns") || is("quits"))
         take_turns(comm);
     else if (is("cancel") && rank != odd_one)
         cancel_too_late(comm);
@@ -103,6 +103,8 @@ static void with_sessions(void)
     MPI_Session_finalize(&session);
     if (is("cancel"))
         CHECK(fclose(fopen("ended", "w")) == 0);
+    if (is("quits") && rank == odd_one)
+        _exit(0);
     if (is("outside"))
         await_file("go");
 }
