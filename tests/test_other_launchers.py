@@ -118,3 +118,5 @@ def test_a_host_with_over_1024_cpus(weft, allowed, crowded):
     )
     output = run_job(weft, [[*large, boot]] * 2, "(vector,(0,1,2))")
     assert column(output, "crowded") == [crowded] * 2
+    output = weft.run(*large, weft.command("mpiexec"), "-n", 2, boot).stdout
+    assert column(output, "crowded") == [crowded] * 2

@@ -85,21 +85,6 @@ bool cpu_mask_crowded(const struct cpu_mask *mask, int processes)
     return processes > 1 && (processes > cpu_mask_count(mask) || exceeds_quota(processes));
 }
 
-cpu_set_t cpus_allowed(pid_t process)
-{
-    return cpu_mask_allowed(process).parts[0];
-}
-
-int cpus_at(const cpu_set_t *set, int position)
-{
-    return cpu_mask_at(&(struct cpu_mask){{*set}}, position);
-}
-
-bool cpus_crowded(const cpu_set_t *set, int processes)
-{
-    return cpu_mask_crowded(&(struct cpu_mask){{*set}}, processes);
-}
-
 void cpus_hop_to(int cpu)
 {
     if (cpu < 0 || cpu == sched_getcpu())

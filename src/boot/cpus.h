@@ -53,10 +53,5 @@ int cpu_mask_at(const struct cpu_mask *mask, int position);
 /* Whether so many busy processes exceed the mask, or this process's cgroup quota. */
 bool cpu_mask_crowded(const struct cpu_mask *mask, int processes);
 
-/* The same for the first 1,024 CPUs. */
-cpu_set_t cpus_allowed(pid_t process);
-int cpus_at(const cpu_set_t *set, int position);
-bool cpus_crowded(const cpu_set_t *set, int processes);
-
 /* Moves the calling thread to an allowed CPU, and leaves it free to move on. */
 void cpus_hop_to(int cpu);

@@ -11,13 +11,13 @@
 
 enum { MOST_THREADS_IN_A_CORE = 8 };
 
-static cpu_set_t allowed;
-static cpu_set_t *bound; /* by local rank; NULL if the ranks are unbound */
+static struct cpu_mask allowed;
+static struct cpu_mask *bound; /* by local rank; NULL if the ranks are unbound */
 static bool crowded;
 static int spread_from = -1; /* a position among the allowed CPUs */
 
 /* The sockets by which this job holds CPUs against others, until it ends. */
-static int claims[CPU_SETSIZE];
+static int claims[CPU_LIMIT];
 static int claim_count;
 
 static void release_claims_after(int kept)
@@ -26,11 +26,11 @@ static void release_claims_after(int kept)
         close(claims[--claim_count]);
 }
 
-static bool claim(const cpu_set_t *unit)
+static bool claim(const struct cpu_mask *unit)
 {
     int before = claim_count;
-    for (int i = 0; i < CPU_COUNT(unit); i++) {
-        int descriptor = contact_claim(SOCKET_CPU, cpus_at(unit, i), 0);
+    for (int i = 0; i < cpu_mask_count(unit); i++) {
+        int descriptor = contact_claim(SOCKET_CPU, cpu_mask_at(unit, i), 0);
         if (descriptor < 0) {
             release_claims_after(before);
             return false;
@@ -47,7 +47,7 @@ static bool bind_exclusively(struct units units, int rank_count, int share)
     int64_t asked = (int64_t)rank_count * share;
     int wanted = (int)MIN(asked, units.count), held = 0;
     int stride = job.options.scatter && share == 1 && wanted > 0 ? units.count / wanted : 1;
-    cpu_set_t *mine = allocate(wanted, sizeof *mine);
+    struct cpu_mask *mine = allocate(wanted, sizeof *mine);
     for (int offset = 0; offset < stride; offset++)
         for (int i = offset; i < units.count && held < wanted; i += stride)
             if (claim(&units.items[i]))
@@ -56,7 +56,7 @@ static bool bind_exclusively(struct units units, int rank_count, int share)
         bound = allocate(rank_count, sizeof *bound);
         for (int rank = 0; rank < rank_count; rank++)
             for (int64_t i = 0; i < MIN(share, wanted); i++)
-                CPU_OR(&bound[rank], &bound[rank], &mine[(i + (int64_t)rank * share) % wanted]);
+                cpu_mask_merge(&bound[rank], &mine[(i + (int64_t)rank * share) % wanted]);
         crowded |= rank_count > claim_count;
     } else {
         release_claims_after(0);
@@ -103,16 +103,17 @@ static bool cores_have_several_threads(void)
 
 static struct units single_cpus(void)
 {
-    struct units units = {allocate(CPU_COUNT(&allowed), sizeof *units.items), CPU_COUNT(&allowed)};
+    struct units units = {allocate(cpu_mask_count(&allowed), sizeof *units.items),
+                          cpu_mask_count(&allowed)};
     for (int i = 0; i < units.count; i++)
-        CPU_SET(cpus_at(&allowed, i), &units.items[i]);
+        cpu_mask_add(&units.items[i], cpu_mask_at(&allowed, i));
     return units;
 }
 
 /* Most jobs are settled by counting, with no topology. */
 static void bind_if_it_helps(int rank_count)
 {
-    int cpus = CPU_COUNT(&allowed);
+    int cpus = cpu_mask_count(&allowed);
     if (rank_count == 1 || crowded || cpus > rank_count * MOST_THREADS_IN_A_CORE)
         return;
     struct units units = {0};
@@ -133,14 +134,14 @@ static int own_position(void)
 {
     int position = 0;
     for (int cpu = sched_getcpu() - 1; cpu >= 0; cpu--)
-        position += CPU_ISSET(cpu, &allowed) != 0;
+        position += cpu_mask_has(&allowed, cpu);
     return position;
 }
 
 bool binding_choose(int rank_count)
 {
-    allowed = cpus_allowed(0);
-    crowded = cpus_crowded(&allowed, rank_count);
+    allowed = cpu_mask_allowed(0);
+    crowded = cpu_mask_crowded(&allowed, rank_count);
     if (job.options.binding == BIND_AUTO)
         bind_if_it_helps(rank_count);
     else if (job.options.binding != BIND_NONE && !bind_as_asked(rank_count))
@@ -150,14 +151,14 @@ bool binding_choose(int rank_count)
     return true;
 }
 
-const cpu_set_t *binding_of(int local_rank)
+const struct cpu_mask *binding_of(int local_rank)
 {
     return bound ? &bound[local_rank] : NULL;
 }
 
 int binding_first_cpu(int local_rank)
 {
-    return spread_from < 0 ? -1 : cpus_at(&allowed, spread_from + local_rank);
+    return spread_from < 0 ? -1 : cpu_mask_at(&allowed, spread_from + local_rank);
 }
 
 bool binding_is_crowded(void)
@@ -167,12 +168,12 @@ bool binding_is_crowded(void)
 
 const char *binding_describe(int local_rank)
 {
-    static char text[32 + CPU_SETSIZE * sizeof "1023,"];
+    static char text[32 + CPU_LIMIT * sizeof "8191,"];
     if (!bound)
         return "unbound";
-    const cpu_set_t *cpus = &bound[local_rank];
-    char *end = text + sprintf(text, "bound to CPU%s", CPU_COUNT(cpus) > 1 ? "s" : "");
-    for (int i = 0; i < CPU_COUNT(cpus); i++)
-        end += sprintf(end, "%c%d", i > 0 ? ',' : ' ', cpus_at(cpus, i));
+    const struct cpu_mask *cpus = &bound[local_rank];
+    char *end = text + sprintf(text, "bound to CPU%s", cpu_mask_count(cpus) > 1 ? "s" : "");
+    for (int i = 0; i < cpu_mask_count(cpus); i++)
+        end += sprintf(end, "%c%d", i > 0 ? ',' : ' ', cpu_mask_at(cpus, i));
     return text;
 }

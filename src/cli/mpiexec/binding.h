@@ -3,14 +3,13 @@
 #pragma once
 
 #include "base/compiler.h"
-
-#include <sched.h>
+#include "boot/cpus.h"
 
 /* Reports a failure, and returns false, if the binding that was asked for cannot be had. */
 bool binding_choose(int rank_count);
 
 /* NULL for an unbound rank. */
-const cpu_set_t *binding_of(int local_rank);
+const struct cpu_mask *binding_of(int local_rank);
 
 /* Where an unbound rank should begin so that the ranks are spread out, or -1. */
 int binding_first_cpu(int local_rank);

@@ -116,7 +116,7 @@ static void become(const struct process_plan *plan, pid_t parent)
     if (tether >= 0)
         fcntl(tether, F_DUPFD, PROCESS_INHERITED + 1);
     if (plan->cpus)
-        sched_setaffinity(0, sizeof *plan->cpus, plan->cpus);
+        cpu_mask_bind(plan->cpus);
     setrlimit(RLIMIT_NOFILE, &original_limit);
     sigprocmask(SIG_SETMASK, &original_mask, NULL);
     /* Unlike execve, this gives a script with no "#!" line to the shell. */

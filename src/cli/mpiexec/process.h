@@ -1,9 +1,9 @@
 /* Starting and ending child processes. */
 #pragma once
 
+#include "boot/cpus.h"
 #include "cli/mpiexec/support.h"
 
-#include <sched.h>
 #include <sys/types.h>
 
 /* Above the descriptors that scripts name. */
@@ -12,12 +12,12 @@ enum { PROCESS_INHERITED = 20 };
 struct process_plan {
     const char *path;
     char **arguments, **environment;
-    const char *directory; /* NULL to stay */
-    int streams[3];        /* become its standard ones */
-    int inherited;         /* becomes its descriptor PROCESS_INHERITED, unless it is 0 */
-    const cpu_set_t *cpus; /* NULL to leave it unbound */
-    uint64_t tether;       /* the agent to tether its process group to, or 0 */
-    int orphan_signal;     /* what it gets if this process dies */
+    const char *directory;       /* NULL to stay */
+    int streams[3];              /* become its standard ones */
+    int inherited;               /* becomes its descriptor PROCESS_INHERITED, unless it is 0 */
+    const struct cpu_mask *cpus; /* NULL to leave it unbound */
+    uint64_t tether;             /* the agent to tether its process group to, or 0 */
+    int orphan_signal;           /* what it gets if this process dies */
 };
 
 /* Prepares this process for having children, and returns a signalfd for SIGCHLD and for the signals

@@ -31,30 +31,30 @@ static bool init_without_plugins(hwloc_topology_t *topology)
 }
 
 static void collect(struct units *units, hwloc_topology_t topology, int depth,
-                    const cpu_set_t *allowed)
+                    const struct cpu_mask *allowed)
 {
-    cpu_set_t left = *allowed; /* several memories may be near the same CPUs */
+    struct cpu_mask left = *allowed; /* several memories may be near the same CPUs */
     hwloc_obj_t object;
     for (unsigned i = 0; (object = hwloc.object_at(topology, depth, i)); i++) {
-        cpu_set_t cpus;
-        CPU_ZERO(&cpus);
-        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-            if (CPU_ISSET(cpu, &left) && hwloc.contains(object->cpuset, cpu))
-                CPU_SET(cpu, &cpus);
-        CPU_XOR(&left, &left, &cpus);
-        if (CPU_COUNT(&cpus) > 0)
+        struct cpu_mask cpus = {0};
+        for (int cpu = 0; cpu < CPU_LIMIT; cpu++)
+            if (cpu_mask_has(&left, cpu) && hwloc.contains(object->cpuset, cpu)) {
+                cpu_mask_add(&cpus, cpu);
+                cpu_mask_remove(&left, cpu);
+            }
+        if (cpu_mask_count(&cpus) > 0)
             units->items[units->count++] = cpus;
     }
 }
 
-struct units topology_units(enum binding kind, const cpu_set_t *allowed)
+struct units topology_units(enum binding kind, const struct cpu_mask *allowed)
 {
     static const hwloc_obj_type_t types[] = {[BIND_THREAD] = HWLOC_OBJ_PU,
                                              [BIND_CORE] = HWLOC_OBJ_CORE,
                                              [BIND_CACHE] = HWLOC_OBJ_L3CACHE,
                                              [BIND_NUMA] = HWLOC_OBJ_NUMANODE,
                                              [BIND_PACKAGE] = HWLOC_OBJ_PACKAGE};
-    struct units units = {allocate(CPU_COUNT(allowed), sizeof *units.items), 0};
+    struct units units = {allocate(cpu_mask_count(allowed), sizeof *units.items), 0};
     hwloc_topology_t topology;
     if (!library_load("libhwloc.so.15", symbols, COUNT_OF(symbols)) ||
         !init_without_plugins(&topology))

@@ -2,16 +2,15 @@
  * small job, so it is loaded only here. */
 #pragma once
 
+#include "boot/cpus.h"
 #include "cli/mpiexec/job.h"
-
-#include <sched.h>
 
 /* Parts of the machine, with neighbours next to each other. */
 struct units {
-    cpu_set_t *items;
+    struct cpu_mask *items;
     int count;
 };
 
 /* The parts of one kind that have allowed CPUs, and those CPUs. None if hwloc is missing or the
  * machine has no such part. */
-struct units topology_units(enum binding kind, const cpu_set_t *allowed);
+struct units topology_units(enum binding kind, const struct cpu_mask *allowed);
