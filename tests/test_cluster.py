@@ -68,6 +68,60 @@ def test_slurm(cluster):
     assert mute.count("one of 4 copies") == 4
 
 
+LATE = """
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* The arguments are the ranks that are late to start, late to finish, and gone too soon. */
+int main(int argc, char **argv)
+{
+    int rank = atoi(getenv("SLURM_PROCID")), *number, known;
+    if (argc > 1 && rank == atoi(argv[1]))
+        sleep(6);
+    MPI_Init(&argc, &argv);
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &number, &known);
+    int application = known ? *number : -1;
+    MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, (int[64]){0}, 1, MPI_INT, MPI_COMM_WORLD);
+    if (argc > 2 && rank == atoi(argv[2]))
+        sleep(6);
+    if (argc > 3 && rank == atoi(argv[3]))
+        _exit(3);
+    MPI_Finalize();
+    printf("rank=%d application=%d\\n", rank, application);
+}
+"""
+
+
+def test_hosts_wait_longer_than_slurms_fence(weft, cluster):
+    # Slurm 22.05 times out only its ring.
+    variables = "SLURM_PMIX_FENCE=ring SLURM_PMIX_TIMEOUT=2"
+    srun = f"{variables} timeout 30 srun --quiet -N3 --ntasks-per-node=2 --mpi=pmix"
+    program = weft.compile(LATE)
+    finishing, starting, *gone = cluster(
+        "--slurm --nodes 3",
+        f"{srun} {program} -1 5",
+        f"! {srun} --kill-on-bad-exit {program} 3 2>&1",
+        *(f"{srun} {program} -1 -1 {rank} || echo status=$?" for rank in (0, 1, 5)),
+    )
+    assert column(finishing, "rank") == list("012345")
+    assert "set SLURM_PMIX_TIMEOUT" in starting
+    # The others finish, unless Slurm kills them first.
+    assert {output.split()[-1] for output in gone} <= {"status=3", "status=137"}
+
+
+def test_appnum_is_unset_where_slurm_does_not_know_it(weft, cluster):
+    program = weft.compile(LATE)
+    (weft.scratch / "programs").write_text(f"0 {program}\n1 {program}\n")
+    pmi2, pmix = cluster(
+        "--slurm",
+        "srun --quiet -n2 --mpi=pmi2 --multi-prog programs",
+        "srun --quiet -n2 --mpi=pmix --multi-prog programs",
+    )
+    assert column(pmi2, "application") == column(pmix, "application") == ["-1", "-1"]
+
+
 def test_profile_and_trace_under_srun(weft, cluster):
     example = weft.compile(ROOT / "examples/unbalanced.c")
     variables = "WEFT_PROFILE=p.html WEFT_TRACE=t.json"

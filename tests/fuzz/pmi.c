@@ -27,8 +27,8 @@ void fuzz_start(void)
     fuzz_seed_text(OPENING "cmd=get_result rc=0 value=(vector,(0,2,2),(2,1,1))\n" EXCHANGE);
     fuzz_seed_text(OPENING "cmd=get_result rc=0 value=(vector,[(0,2,1)]x2,2)\n" EXCHANGE);
     fuzz_seed_text(OPENING "cmd=get_result rc=-1 msg=key_not_found\ncmd=put_result rc=0\n"
- "cmd=barrier_out\ncmd=barrier_out\ncmd=get_result rc=0 value=x"
- "000000000000000001000000010000000200000002000000\n" EXCHANGE);
+                           "cmd=barrier_out\ncmd=barrier_out\ncmd=get_result rc=0 value=x"
+                           "000000000000000001000000010000000200000002000000\n" EXCHANGE);
 }
 
 bool fuzz_one(const uint8_t *bytes, size_t size)
