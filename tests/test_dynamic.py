@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -25,14 +26,25 @@ def parent(request, weft, program):
     return [*launcher, program, "spawn"]
 
 
+def assert_ended_by_child(result):
+    """The parents hear of it from the child's launcher, or sooner from a transport."""
+    cause = {137: "a job that this rank spawned has failed", 58: "(MPI_ERR_PROC_ABORTED)"}
+    assert cause[result.returncode] in result.stderr
+
+
 def test_children_may_outlast_their_parents(weft, parent):
     assert weft.run(*parent, "linger").stdout.count("child done") == 2
 
 
 def test_a_child_that_dies_ends_its_parents(weft, parent):
     result = weft.run(*parent, "crash", status=None)
-    assert result.returncode != 0
+    assert_ended_by_child(result)
     assert "parent done" not in result.stdout
+
+
+@pytest.mark.parametrize("fate", ["unseen_ignored", "unseen_collected"])
+def test_a_childs_death_counts_whoever_collects_the_status(weft, parent, fate):
+    assert "a job that this rank spawned has failed" in weft.run(*parent, fate, status=137).stderr
 
 
 def test_a_disconnected_child_dies_alone(weft, parent):
@@ -42,7 +54,7 @@ def test_a_disconnected_child_dies_alone(weft, parent):
 
 
 def test_another_communicator_keeps_a_child_connected(weft, parent):
-    assert weft.run(*parent, "crash_merged", status=None).returncode != 0
+    assert_ended_by_child(weft.run(*parent, "crash_merged", status=None))
 
 
 @pytest.mark.parametrize("transports", ["self,shm", "self,tcp"])
@@ -65,6 +77,34 @@ def test_children_die_with_their_parents(weft, parent):
         assert len(children) == 2
         process.send_signal(signal.SIGKILL)
         wait_for_state(children, "Z")
+
+
+def deserted_child(process):
+    """Waits until the parent has died, and gives the child's pid."""
+    pids = dict(re.findall(r"(\w+) (\d+)", read_lines(process, 2)))
+    wait_for_state([pids["parent"]], "Z")
+    return pids["child"]
+
+
+@pytest.mark.parametrize("way", ["abort", "kill"])
+def test_a_disconnected_child_outlives_its_parents(weft, parent, way):
+    with weft.start(*parent[:-1], "desert", way) as process:
+        deserted_child(process)
+        time.sleep(1.5)  # longer than mpiexec waits for what other ranks leave behind
+        (weft.scratch / "go").touch()
+        assert process.stdout.read() == "child done\n"
+        assert process.wait(30) in (137, -signal.SIGKILL)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL, "time limit"])
+def test_a_deserted_child_ends_with_the_outer_launcher(weft, program, ending):
+    limit = ["--timeout", 3] if ending == "time limit" else []
+    with weft.start(weft.command("mpiexec"), *limit, "-n", 1, program, "desert", "kill") as process:
+        child = deserted_child(process)
+        if not limit:
+            process.send_signal(ending)
+        wait_for_state([child], "Z")
+        assert process.wait(30) in (137, -signal.SIGKILL)
 
 
 def test_separate_jobs_connect(weft, program):

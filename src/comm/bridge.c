@@ -2,6 +2,7 @@
 
 #include "boot/boot.h"
 #include "coll/coll.h"
+#include "comm/dynamic/tie.h"
 #include "comm/introduction.h"
 #include "comm/record.h"
 #include "core/peer.h"
@@ -63,7 +64,7 @@ static int expect_introduction(struct bridge *bridge, uint64_t size)
 {
     if (size == 0 || size > (uint64_t)bridge->remote_size * MOST_INTRODUCED)
         return refuse_other_side();
-    bridge->introduction = (struct introduction){malloc(size), size};
+    bridge->introduction = (struct introduction){.bytes = malloc(size), .size = size};
     return bridge->introduction.bytes ? 0 : fail_no_memory("the addresses of a group");
 }
 
@@ -116,10 +117,10 @@ static int swap_groups(struct bridge *bridge)
         are_of_this_job(bridge->remote_members, bridge->remote_size))
         return 0;
     struct introduction introduction;
-    int error = introduction_write(bridge->local->group, &line->seal, &introduction);
+    int error = introduction_write(bridge->local->group, &introduction);
     if (!error)
         error = swap_introductions(bridge, &introduction);
-    free(introduction.bytes);
+    introduction_free(&introduction);
     return error;
 }
 
@@ -161,11 +162,9 @@ static int share_remote_group(struct bridge *bridge)
 }
 
 /* Gives the leader the highest class of error with which a member has read the introduction. */
-static int read_introduction(const struct bridge *bridge, int *own_error, int *worst)
+static int read_introduction(struct bridge *bridge, int *own_error, int *worst)
 {
-    struct secret seal = bridge->line ? bridge->line->seal : (struct secret){{0}};
-    TRY(introduction_share_seal(&seal, bridge->leader, bridge->local));
-    *own_error = introduction_read(&bridge->introduction, &seal);
+    *own_error = introduction_read(&bridge->introduction);
     return weft_reduce(&(int){error_class(*own_error)}, worst, 1, datatype_predefined(WEFT_INT),
                        object_find(OBJECT_OP, WEFT_MAX), bridge->leader, bridge->local);
 }
@@ -184,7 +183,7 @@ static int swap_outcomes(struct leader_line *line, int local)
 
 /* Transports turn strangers away, so nobody goes on until everybody knows everybody. The other
  * leader waits for this one even after an `error` in the group's collectives. */
-static int take_introduction(const struct bridge *bridge, int error)
+static int take_introduction(struct bridge *bridge, int error)
 {
     int own_error = 0, worst = 0, leader_error = 0;
     if (!error)
@@ -200,7 +199,7 @@ static int find_remote_processes(const struct bridge *bridge, int *numbers)
 {
     for (int rank = 0; rank < bridge->remote_size; rank++) {
         numbers[rank] = process_find(&bridge->remote_members[rank].name);
-        if (numbers[rank] < 0)
+        if (numbers[rank] < 0 || process_is_disconnected(numbers[rank]))
             return fail(
                 WEFT_ERR_COMM,
                 "rank %d of the remote group is of a job that this process is not connected "
@@ -266,6 +265,8 @@ int comm_bridge(struct comm *local, int leader, struct leader_line *line, int le
     int error = build(&bridge, leader_error);
     free(bridge.members);
     free(bridge.remote_members);
-    free(bridge.introduction.bytes);
+    if (!error && bridge.introduction.size > 0)
+        ties_find_partners(bridge.inter);
+    introduction_free(&bridge.introduction);
     return comm_finish(bridge.inter, error, inter);
 }

@@ -2,7 +2,6 @@
  * than one job takes part, this also makes the processes known to each other. */
 #pragma once
 
-#include "base/proof.h"
 #include "core/comm.h"
 
 /* Usually the first member of a larger record. */
@@ -11,8 +10,6 @@ struct leader_line {
     int (*swap)(struct leader_line *line, const void *out, size_t out_size, void *in,
                 size_t in_size);
     uint64_t check; /* the other leader's must be the same */
-    struct secret
-        seal; /* hides the jobs' keys on their way; zeros if the leaders share no secret */
 };
 
 /* Collective over both groups. Only the leader needs a line; or it brings the error that left it

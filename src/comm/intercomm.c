@@ -2,7 +2,6 @@
 #include "boot/boot.h"
 #include "comm/bridge.h"
 #include "comm/calls.h"
-#include "comm/introduction.h"
 #include "comm/meeting.h"
 #include "comm/properties.h"
 #include "comm/record.h"
@@ -36,9 +35,6 @@ int weft_intercomm_create(struct comm *local_comm, int local_leader, struct comm
     meeting_on(&line.meeting, peer_comm, tag);
     bool leads = local_comm->rank == local_leader;
     int error = leads ? check_leader("remote_leader", remote_leader, peer_comm->remote_size) : 0;
-    if (leads && !error)
-        line.base.seal =
-            introduction_seal_with(group_process(peer_comm->remote_group, remote_leader));
     return comm_bridge(local_comm, local_leader, &line.base, error, newintercomm);
 }
 
@@ -56,7 +52,6 @@ static int lead_without_parent(struct comm *local, int local_error, int other,
     struct message_line line = {.base.swap = swap_messages, .other = first ? 1 : 0};
     meeting_without_parent(&line.meeting, pair, stringtag);
     line.base.check = line.meeting.check;
-    line.base.seal = introduction_seal_with(other);
     error = local ? comm_bridge(local, local->rank, &line.base, 0, inter)
                   : bridge_call_off(&line.base, local_error);
     group_release(pair);

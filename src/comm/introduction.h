@@ -1,24 +1,20 @@
-/* What a process must know of those of another job to talk to them: their cards, and a secret. */
+/* What a process must know of those of another job to talk to them: their cards, and their job's
+ * public key (comm/job_key.h). None of it is secret. */
 #pragma once
 
-#include "base/proof.h"
 #include "core/comm.h"
 
 struct introduction {
-    uint8_t *bytes; /* to be freed, also after an error */
+    uint8_t *bytes;
     size_t size;
+    int *held, held_count; /* the processes of other jobs that have been read from it */
 };
 
-/* Describes all members of the group. Needs none of them to take part. Only those who know
- * the seal can read the keys in it. */
-int introduction_write(const struct group *group, const struct secret *seal,
-                       struct introduction *introduction);
+/* Describes all members of the group. Needs none of them to take part. */
+int introduction_write(const struct group *group, struct introduction *introduction);
 
-/* Gives a number to each process in it that has none yet. */
-int introduction_read(const struct introduction *introduction, const struct secret *seal);
+/* Gives a number to each process in it that has none yet, which lasts until it is freed. */
+int introduction_read(struct introduction *introduction);
 
-/* A seal that this process and the other can both make. */
-struct secret introduction_seal_with(int process);
-
-/* Collective. Gives every member the leader's seal, which travels hidden too. */
-int introduction_share_seal(struct secret *seal, int leader, struct comm *comm);
+/* Also after an error. */
+void introduction_free(struct introduction *introduction);

@@ -3,6 +3,8 @@
 #include "base/name.h"
 #include "boot/boot.h"
 #include "coll/coll.h"
+#include "comm/dynamic/spawn.h"
+#include "comm/dynamic/tie.h"
 #include "comm/recovery/recovery.h"
 #include "core/peer.h"
 #include "core/topology.h"
@@ -12,6 +14,7 @@
 
 static void destroy(struct comm *comm)
 {
+    parent_note_end(comm);
     recovery_forget(comm);
     coll_forget(comm);
     if (comm->local)
@@ -21,6 +24,7 @@ static void destroy(struct comm *comm)
         context_close(comm->context);
     }
     if (comm->group) {
+        ties_release(comm->remote_group);
         group_release(comm->group);
         group_release(comm->remote_group);
     }
@@ -73,6 +77,7 @@ void comm_set_groups(struct comm *comm, struct group *group, struct group *remot
 {
     comm->group = group_retain(group);
     comm->remote_group = group_retain(remote_group);
+    ties_hold(remote_group); /* and comm->local holds the local group */
     comm->rank = group->rank;
     comm->size = group->size;
     comm->remote_size = remote_group->size;

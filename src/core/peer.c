@@ -11,24 +11,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A process of another job. */
-struct foreigner {
-    struct weft_name name;
-    struct secret secret;
-    void *card;
-    size_t card_size;
-};
-
 struct process_table processes;
-static struct foreigner *foreigners; /* by process number, less the job's size */
 static const struct weft_host *upcalls;
 static uint8_t own_card[BOOT_CARD_LIMIT];
 static size_t own_card_size;
-
-static struct foreigner *foreigner_of(int process)
-{
-    return process < boot_job.size ? NULL : &foreigners[process - boot_job.size];
-}
 
 struct weft_name process_name(int process)
 {
@@ -58,9 +44,29 @@ int process_find(const struct weft_name *name)
     if (name->job == boot_job.id)
         return name->rank < (uint64_t)boot_job.size ? (int)name->rank : -1;
     for (int process = boot_job.size; process < processes.count; process++)
-        if (memcmp(&foreigner_of(process)->name, name, sizeof *name) == 0)
+        if (foreigner_of(process)->card &&
+            memcmp(&foreigner_of(process)->name, name, sizeof *name) == 0)
             return process;
     return -1;
+}
+
+static bool find_free_number(int *process)
+{
+    bool has_gaps = processes.foreigners < processes.count - boot_job.size;
+    for (*process = boot_job.size; has_gaps; ++*process)
+        if (!foreigner_of(*process)->card)
+            return true;
+    size_t count = (size_t)processes.count + 1;
+    void *peers = reallocarray(processes.peers, count, sizeof(struct weft_peer *));
+    if (peers)
+        processes.peers = peers;
+    void *others = reallocarray(processes.others, count - boot_job.size, sizeof(struct foreigner));
+    if (others)
+        processes.others = others;
+    if (!peers || !others)
+        return false;
+    *process = processes.count++;
+    return true;
 }
 
 int process_add(const struct weft_name *name, const void *card, size_t card_size,
@@ -72,22 +78,34 @@ int process_add(const struct weft_name *name, const void *card, size_t card_size
     if (card_size > BOOT_CARD_LIMIT)
         return fail(WEFT_ERR_OTHER, "a process of another job sent a damaged address; check that "
                                     "both jobs use the same version of Weft");
-    size_t count = (size_t)processes.count + 1;
-    void *peers = reallocarray(processes.peers, count, sizeof(struct weft_peer *));
-    if (peers)
-        processes.peers = peers;
-    void *others = reallocarray(foreigners, count - (size_t)boot_job.size, sizeof *foreigners);
-    if (others)
-        foreigners = others;
-    void *copy = peers && others ? malloc(MAX(card_size, 1)) : NULL;
-    if (!copy)
+    void *copy = malloc(MAX(card_size, 1));
+    if (!copy || !find_free_number(process)) {
+        free(copy);
         return fail_no_memory("a process of another job");
-    *process = processes.count++;
+    }
     processes.foreigners++;
     processes.peers[*process] = NULL;
-    foreigners[*process - boot_job.size] =
-        (struct foreigner){*name, *secret, memcpy(copy, card, card_size), card_size};
+    *foreigner_of(*process) = (struct foreigner){.name = *name,
+                                                 .secret = *secret,
+                                                 .card = memcpy(copy, card, card_size),
+                                                 .card_size = card_size};
     return 0;
+}
+
+void process_forget(int process)
+{
+    struct foreigner *foreigner = foreigner_of(process);
+    free(foreigner->card);
+    free(foreigner->retired);
+    *foreigner = (struct foreigner){0};
+    processes.foreigners--;
+    while (processes.count > boot_job.size && !foreigner_of(processes.count - 1)->card)
+        processes.count--;
+}
+
+bool process_is_disconnected(int process)
+{
+    return foreigner_of(process) && foreigner_of(process)->disconnected;
 }
 
 int process_card(int process, uint8_t *card, size_t *size)
@@ -127,6 +145,10 @@ static void connect_rail(struct weft_endpoint *rail)
 
 int peer_contact(int process, struct weft_peer **result)
 {
+    if (process_is_disconnected(process))
+        return fail(WEFT_ERR_OTHER,
+                    "%s is disconnected from this process; connect to it again first",
+                    process_label(process));
     struct weft_peer *peer = calloc(1, sizeof *peer);
     if (!peer)
         return fail_no_memory("a peer");
@@ -188,9 +210,15 @@ struct weft_peer *peer_get_or_abort(int process)
     return peer;
 }
 
-static struct weft_peer *peer_named(const struct weft_name *name)
+static int find_connected(const struct weft_name *name)
 {
     int process = process_find(name);
+    return process_is_disconnected(process) ? -1 : process;
+}
+
+static struct weft_peer *peer_named(const struct weft_name *name)
+{
+    int process = find_connected(name);
     struct weft_peer *peer = process < 0 ? NULL : peer_get_or_abort(process);
     return peer && !peer->error ? peer : NULL;
 }
@@ -198,7 +226,7 @@ static struct weft_peer *peer_named(const struct weft_name *name)
 static bool prove(const struct weft_name *other, const void *text, size_t size,
                   uint8_t proof[WEFT_PROOF_SIZE])
 {
-    int process = process_find(other);
+    int process = find_connected(other);
     if (process >= 0)
         memcpy(proof, proof_make(process_secret(process), text, size).bytes, WEFT_PROOF_SIZE);
     return process >= 0;
@@ -228,11 +256,12 @@ void processes_stop(void)
         if (processes.peers[process])
             peer_cut_off(processes.peers[process]);
         free(processes.peers[process]);
-        if (foreigner_of(process))
+        if (foreigner_of(process)) {
             free(foreigner_of(process)->card);
+            free(foreigner_of(process)->retired);
+        }
     }
     free(processes.peers);
-    free(foreigners);
+    free(processes.others);
     processes = (struct process_table){0};
-    foreigners = NULL;
 }

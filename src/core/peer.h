@@ -1,11 +1,13 @@
 /* Processes. Each has a number that is local to this process: the ranks of our own job have their
- * rank, and others follow as they become known. The record of a peer is made on first contact. */
+ * rank, and others follow as they become known, or take the number of one that is forgotten. The
+ * record of a peer is made on first contact. */
 #pragma once
 
 #include "base/choice.h"
 #include "base/error.h"
 #include "base/list.h"
 #include "base/proof.h"
+#include "boot/boot.h"
 #include "core/progress.h"
 #include "transport/transport.h"
 
@@ -44,12 +46,44 @@ struct weft_peer {
     struct weft_peer *next_failed;
 };
 
+struct public_key {
+    uint8_t bytes[32];
+};
+
+/* How far MPI_Comm_disconnect has come with a process; see comm/dynamic/parting.c. */
+enum parting { PARTING_NONE, PARTING_WILLING, PARTING_ASKED, PARTING_AGREED, PARTING_ENDED };
+
+/* A process of another job. */
+struct foreigner {
+    struct weft_name name;
+    struct public_key key; /* its job's */
+    struct secret secret;  /* that the two jobs share */
+    void *card;            /* NULL if the number is free */
+    size_t card_size;
+    struct weft_peer *retired; /* a closed connection's record, which a communicator may point to */
+    bool disconnected;         /* no contact can be made with it */
+
+    /* See comm/dynamic/tie.h. */
+    int holds;
+    bool is_partner;
+    bool has_freed;  /* it has no communicator with this process */
+    bool finalizing; /* it sends no more messages */
+    enum parting parting;
+};
+
 extern struct process_table {
+    struct foreigner *others; /* by process number, less the job's size */
     struct weft_peer **peers; /* by process number; NULL before first contact */
     int count;
     int failures, foreigners;
     struct weft_peer *first_failed, *last_failed;
 } processes;
+
+/* NULL for a process of this job. Valid until the next process_add. */
+static inline struct foreigner *foreigner_of(int process)
+{
+    return process < boot_job.size ? NULL : &processes.others[process - boot_job.size];
+}
 
 COLD int peer_contact(int process, struct weft_peer **peer);
 
@@ -84,6 +118,11 @@ int process_find(const struct weft_name *name);
  * shares with this one. If it is known already, only gives its number. */
 int process_add(const struct weft_name *name, const void *card, size_t card_size,
                 const struct secret *secret, int *process);
+
+bool process_is_disconnected(int process);
+
+/* Frees the number of a process of another job, to which nothing refers any more. */
+void process_forget(int process);
 
 /* `card` has room for BOOT_CARD_LIMIT bytes. */
 int process_card(int process, uint8_t *card, size_t *size);

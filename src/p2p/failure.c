@@ -3,12 +3,14 @@
 #include "base/log.h"
 #include "boot/boot.h"
 #include "boot/fate.h"
-#include "p2p/credit.h"
 #include "p2p/interrupt.h"
 #include "p2p/message.h"
 #include "p2p/stored_frame.h"
 #include "p2p/transfer.h"
 
+#include <stdlib.h>
+
+void (*process_hail)(int process);
 static struct list listeners = LIST_EMPTY(listeners);
 
 void wire_listen_for_failures(struct failure_listener *listener)
@@ -48,11 +50,30 @@ static _Noreturn void end_job(const struct weft_peer *peer)
     boot_abort(1);
 }
 
+static void tell_listeners(struct weft_peer *peer)
+{
+    LIST_FOR_EACH (link, &listeners)
+        CONTAINER_OF(link, struct failure_listener, link)->peer_failed(peer);
+}
+
+/* A job usually dies as a whole, and a communicator may hold only others of its processes. */
+static void watch_job_of(int lost)
+{
+    const struct foreigner *foreigner = foreigner_of(lost);
+    if (!foreigner || foreigner->finalizing)
+        return;
+    for (int process = boot_job.size; process < processes.count; process++)
+        if (foreigner_of(process)->holds > 0 && process_name(process).job == foreigner->name.job)
+            (void)process_watch(process);
+}
+
 static enum task_outcome give_up(struct task *task)
 {
     struct weft_peer *peer = CONTAINER_OF(task, struct weft_peer, funeral);
+    /* Another job has died, or gets an error itself when it waits for those messages. */
+    bool outlives_peer = boot_job.fault_tolerant || foreigner_of(peer->process);
     if (error_class(peer->error) != failure_class() ||
-        (has_unsent_messages(peer) && !boot_job.fault_tolerant))
+        (has_unsent_messages(peer) && !outlives_peer))
         end_job(peer);
     fate_report_unreachable(peer->process);
     peer_cut_off(peer);
@@ -60,8 +81,8 @@ static enum task_outcome give_up(struct task *task)
     peer->following = NULL;
     transfers_fail(peer);
     receives_fail(peer);
-    LIST_FOR_EACH (link, &listeners)
-        CONTAINER_OF(link, struct failure_listener, link)->peer_failed(peer);
+    tell_listeners(peer);
+    watch_job_of(peer->process);
     return TASK_FINISHED;
 }
 
@@ -79,6 +100,40 @@ void wire_fail_peer(struct weft_peer *peer, int error)
     interruptions_review();
 }
 
+static void strike_from_failures(const struct weft_peer *peer)
+{
+    struct weft_peer *before = NULL, **place = &processes.first_failed;
+    for (; *place != peer; place = &before->next_failed)
+        before = *place;
+    *place = peer->next_failed;
+    if (processes.last_failed == peer)
+        processes.last_failed = before;
+    processes.failures--;
+    for (uint32_t index = 0; index < object_tables[OBJECT_COMM].capacity; index++) {
+        struct comm *comm = object_find(OBJECT_COMM, index);
+        if (comm && comm->acknowledged == peer)
+            comm->acknowledged = before;
+    }
+}
+
+void wire_dismiss_peer(struct weft_peer *peer)
+{
+    if (peer->error) {
+        strike_from_failures(peer);
+    } else {
+        peer->error = WEFT_ERR_OTHER; /* so that nothing more is sent */
+        peer->credit = 0;
+        peer_cut_off(peer);
+        wire_forget(peer);
+        transfers_fail(peer);
+        tell_listeners(peer);
+    }
+    struct foreigner *foreigner = foreigner_of(peer->process);
+    free(foreigner->retired);
+    foreigner->retired = peer;
+    processes.peers[peer->process] = NULL;
+}
+
 void failure_from_transport(struct weft_peer *peer, const char *reason)
 {
     if (!peer->error)
@@ -93,6 +148,6 @@ int process_watch(int process)
         return 0;
     struct weft_peer *peer;
     TRY(peer_get(process, &peer));
-    credit_report(peer);
+    process_hail(process);
     return 0;
 }

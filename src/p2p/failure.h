@@ -12,8 +12,16 @@ static inline int failure_class(void)
 
 void failure_from_transport(struct weft_peer *peer, const char *reason);
 
+/* Closes the connection to a process of another job, which is then as before first contact. If it
+ * has failed, its `funeral` must be over. Communicators that held it at an earlier call are gone.
+ */
+void wire_dismiss_peer(struct weft_peer *peer);
+
 /* No launcher tells of the death of another job. Seeing it takes a connection, which this makes. */
 int process_watch(int process);
+
+/* Set by comm. Sends the first frame to a process that is watched. */
+extern void (*process_hail)(int process);
 
 /* The error of the process with this number, if it has failed. */
 static inline int process_error(int process)

@@ -60,17 +60,31 @@ bool process_is_gone(int process)
     return process_error(process) != 0;
 }
 
+static bool is_finalizing(int process)
+{
+    return foreigner_of(process) && foreigner_of(process)->finalizing;
+}
+
+/* Without fault tolerance, a death in this job ends it. */
+static bool closes_channels(int process)
+{
+    return process_is_gone(process) && !is_finalizing(process) &&
+           (boot_job.fault_tolerant || foreigner_of(process));
+}
+
 void comm_notice_deaths(struct comm *comm)
 {
+    bool tolerant = boot_job.fault_tolerant;
     unsigned channels = comm->fragile ? ALL_CHANNELS : 1u << CHANNEL_COLLECTIVE;
-    if (!boot_job.fault_tolerant || !(channels & ~comm->closed_channels))
+    if (!(channels & ~comm->closed_channels) || (comm->fragile && !tolerant))
         return;
     for (const struct weft_peer *peer = processes.first_failed; peer; peer = peer->next_failed) {
-        if (process_is_gone(peer->process) && comm_has_member(comm, peer->process)) {
+        if (closes_channels(peer->process) && comm_has_member(comm, peer->process)) {
             comm_close(comm, channels,
-                       fail(WEFT_ERR_PROC_FAILED,
-                            "%s has failed; go on without it through MPIX_Comm_shrink",
-                            process_label(peer->process)));
+                       !tolerant ? peer->error
+                                 : fail(WEFT_ERR_PROC_FAILED,
+                                        "%s has failed; go on without it through MPIX_Comm_shrink",
+                                        process_label(peer->process)));
             return;
         }
     }
@@ -83,9 +97,31 @@ void process_mourn(int process)
         wire_fail_peer(peer, fail(failure_class(), "%s has died", process_label(process)));
 }
 
+/* If all the others that could send are of other jobs, and have died or finalized, gives one of
+ * them, a dead one if it can. Otherwise it sees to it that one that lives is watched. */
+static const struct weft_peer *last_source(const struct comm *comm)
+{
+    const struct weft_peer *last = NULL;
+    for (int rank = 0; rank < comm->remote_size; rank++) {
+        int process = group_process(comm->remote_group, rank);
+        if (process == boot_job.rank)
+            continue;
+        if (!foreigner_of(process) || process_watch(process) != 0 ||
+            !(process_error(process) || is_finalizing(process)))
+            return NULL;
+        if (!last || is_finalizing(last->process))
+            last = processes.peers[process];
+    }
+    return last;
+}
+
 const struct weft_peer *failed_source(const struct comm *comm)
 {
-    const struct weft_peer *peer = boot_job.fault_tolerant ? first_unacknowledged(comm) : NULL;
+    if (!boot_job.fault_tolerant) {
+        const struct weft_peer *last = last_source(comm);
+        return last && !is_finalizing(last->process) ? last : NULL;
+    }
+    const struct weft_peer *peer = first_unacknowledged(comm);
     while (peer && group_rank_of(comm->remote_group, peer->process) == WEFT_UNDEFINED)
         peer = peer->next_failed;
     return peer;
@@ -93,6 +129,8 @@ const struct weft_peer *failed_source(const struct comm *comm)
 
 int any_source_error(const struct comm *comm, bool pending)
 {
+    if (!boot_job.fault_tolerant)
+        return failed_source(comm)->error;
     return fail(pending ? WEFT_ERR_PROC_FAILED_PENDING : WEFT_ERR_PROC_FAILED,
                 "%s has failed, and may be the one that MPI_ANY_SOURCE waits for; to wait for the "
                 "others, call MPIX_Comm_ack_failed",
@@ -101,8 +139,9 @@ int any_source_error(const struct comm *comm, bool pending)
 
 bool receive_is_stalled(const struct request *request)
 {
-    return !request->complete && request->class->cancel == p2p_cancel_receive &&
-           request->link.next && request->rank == WEFT_ANY_SOURCE && failed_source(request->comm);
+    return boot_job.fault_tolerant && !request->complete &&
+           request->class->cancel == p2p_cancel_receive && request->link.next &&
+           request->rank == WEFT_ANY_SOURCE && failed_source(request->comm);
 }
 
 /* Only a receive that has outlived its call can stay posted. Completing one may change the queue.
@@ -120,6 +159,51 @@ static bool fail_one_blocking_wildcard(struct comm *comm)
     return false;
 }
 
+/* A process that is finalizing and is the last that could send, or -1. */
+static int finalizing_source(const struct comm *comm, int source)
+{
+    const struct weft_peer *last = source < 0 ? last_source(comm) : NULL;
+    int process = source >= 0 ? group_process(comm->remote_group, source)
+                  : last      ? last->process
+                              : -1;
+    return is_finalizing(process) ? process : -1;
+}
+
+/* A receive that has outlived its call may yet be cancelled, so only a death fails it. */
+static int hopeless_error(const struct request *request)
+{
+    if (request->rank == WEFT_ANY_SOURCE && !boot_job.fault_tolerant &&
+        failed_source(request->comm))
+        return any_source_error(request->comm, false);
+    int process = request->held || request->channel != CHANNEL_USER
+                      ? -1
+                      : finalizing_source(request->comm, request->rank);
+    return process < 0 ? 0
+                       : fail(failure_class(),
+                              "%s has called MPI_Finalize without sending this message; make the "
+                              "two jobs' sends and receives agree",
+                              process_label(process));
+}
+
+static bool fail_one_hopeless_receive(struct match_queues *queues)
+{
+    LIST_FOR_EACH (link, &queues->posted) {
+        struct request *request = CONTAINER_OF(link, struct request, link);
+        int error = hopeless_error(request);
+        if (error) {
+            fail_posted(queues, request, error);
+            return true;
+        }
+    }
+    return false;
+}
+
+void receive_foresee(const struct comm *comm, int source)
+{
+    if ((source == WEFT_ANY_SOURCE && failed_source(comm)) || finalizing_source(comm, source) >= 0)
+        interruptions_review();
+}
+
 static enum task_outcome review(struct task *task)
 {
     (void)task;
@@ -131,8 +215,11 @@ static enum task_outcome review(struct task *task)
         if (!comm || !comm_is_ready(comm))
             continue;
         comm_notice_deaths(comm);
-        while (failed_source(comm) && fail_one_blocking_wildcard(comm))
+        while (boot_job.fault_tolerant && failed_source(comm) && fail_one_blocking_wildcard(comm))
             continue;
+        for (int channel = 0; processes.foreigners > 0 && channel < CHANNELS; channel++)
+            while (fail_one_hopeless_receive(&contexts.slots[slot]->queues[channel]))
+                continue;
     }
     failed_requests++; /* so that waits for several requests look for stalled ones */
     if (interrupt_hooks.processes_went)

@@ -54,11 +54,14 @@ static inline const struct weft_peer *first_unacknowledged(const struct comm *co
 }
 
 /* A process that could have sent to a receive from any source, and whose failure the program has
- * not acknowledged; or NULL. */
+ * not acknowledged; or NULL. Without fault tolerance, it is NULL while any other could send. */
 const struct weft_peer *failed_source(const struct comm *comm);
 
 /* The error for that. `pending` is whether the receive stays posted. */
 COLD int any_source_error(const struct comm *comm, bool pending);
+
+/* For a receive that is about to be posted: has the next poll fail it if no message can come. */
+void receive_foresee(const struct comm *comm, int source);
 
 bool receive_is_stalled(const struct request *request);
 

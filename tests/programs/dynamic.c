@@ -1,6 +1,7 @@
 /* Plays one part in a story of several jobs; see test_dynamic.py.
  *
  *     dynamic spawn FATE [HOST]   spawns two children, greets them, and prints "parent done"
+ *     dynamic desert WAY          spawns a child, disconnects, and ends by "abort" or "kill"
  *     dynamic serve COUNT         publishes a port as "service", prints it, and accepts COUNT jobs
  *     dynamic mourn               prints a port, accepts a job, and waits for its ranks to die
  *     dynamic die PORT            connects to the port, and dies
@@ -9,6 +10,7 @@
 
 #include <mpi.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static int rank;
@@ -28,6 +30,10 @@ static int be_child(MPI_Comm parent, const char *fate)
     MPI_Get_processor_name(host, &length);
     printf("child %d on %s\n", getpid(), host);
     greet(parent);
+    if (strncmp(fate, "unseen", 6) == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, parent, MPI_STATUS_IGNORE);
+        raise(SIGKILL);
+    }
     if (strcmp(fate, "crash") == 0 && rank == 1)
         raise(SIGKILL);
     if (strcmp(fate, "hang") == 0)
@@ -39,6 +45,8 @@ static int be_child(MPI_Comm parent, const char *fate)
         MPI_Barrier(MPI_COMM_WORLD);
         raise(SIGKILL);
     }
+    while (strcmp(fate, "orphan") == 0 && access("go", F_OK) != 0)
+        usleep(10000);
     MPI_Finalize();
     if (strcmp(fate, "linger") == 0)
         usleep(200000);
@@ -46,10 +54,37 @@ static int be_child(MPI_Comm parent, const char *fate)
     return strcmp(fate, "complain") == 0 ? 3 : 0;
 }
 
+/* Stays out of MPI while its children die, so only their launcher can tell it. */
+static void look_away(MPI_Comm children)
+{
+    for (int child = 0; rank == 0 && child < 2; child++)
+        MPI_Send(NULL, 0, MPI_INT, child, 0, children);
+    while (wait(NULL) > 0)
+        continue;
+    pause();
+}
+
+static void desert(char *program, const char *way)
+{
+    MPI_Comm children;
+    MPI_Comm_spawn(program, (char *[]){"orphan", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                   &children, MPI_ERRCODES_IGNORE);
+    greet(children);
+    MPI_Comm_disconnect(&children);
+    if (rank > 0)
+        pause();
+    printf("parent %d\n", getpid());
+    if (strcmp(way, "abort") == 0)
+        MPI_Abort(MPI_COMM_WORLD, 137);
+    raise(SIGKILL);
+}
+
 static void spawn(char *program, char *fate, const char *host)
 {
     MPI_Comm children;
     MPI_Info info;
+    if (strcmp(fate, "unseen_ignored") == 0)
+        signal(SIGCHLD, SIG_IGN);
     MPI_Info_create(&info);
     if (host)
         MPI_Info_set(info, "host", host);
@@ -57,6 +92,8 @@ static void spawn(char *program, char *fate, const char *host)
                    MPI_ERRCODES_IGNORE);
     MPI_Info_free(&info);
     greet(children);
+    if (strncmp(fate, "unseen", 6) == 0)
+        look_away(children);
     if (strcmp(fate, "crash_merged") == 0)
         MPI_Intercomm_merge(children, 0, &(MPI_Comm){0});
     MPI_Comm_disconnect(&children);
@@ -136,6 +173,8 @@ int main(int argc, char **argv)
         return be_child(parent, argv[1]);
     if (strcmp(argv[1], "spawn") == 0)
         spawn(argv[0], argv[2], argv[3]);
+    else if (strcmp(argv[1], "desert") == 0)
+        desert(argv[0], argv[2]);
     else if (strcmp(argv[1], "serve") == 0)
         serve(atoi(argv[2]));
     else if (strcmp(argv[1], "mourn") == 0)

@@ -1,9 +1,9 @@
 #include "comm/dynamic/connect.h"
 
 #include "base/parameter.h"
-#include "coll/coll.h"
 #include "comm/calls.h"
 #include "comm/dynamic/launch.h"
+#include "comm/dynamic/parting.h"
 #include "comm/dynamic/port.h"
 #include "comm/properties.h"
 #include "comm/record.h"
@@ -103,6 +103,12 @@ static bool stays_connected(uint64_t job, const void *context)
     return false;
 }
 
+/* A spawned job that fails before this ends this one, which not every transport would notice. */
+static void release_launches(const struct comm *comm)
+{
+    launches_review(stays_connected, comm);
+}
+
 static int finish_operations(struct comm *comm)
 {
     for (uint32_t index = 0; index < object_tables[OBJECT_REQUEST].capacity; index++) {
@@ -110,14 +116,12 @@ static int finish_operations(struct comm *comm)
         if (pending.request && !is_over(&pending))
             progress_wait(is_over, &pending);
     }
-    /* A spawned job that fails before the first barrier ends this one, which not every transport
-     * would notice. It may fail alone the moment that it is past the second. */
-    int error = weft_barrier(comm);
-    launches_review(stays_connected, comm);
-    return error ? error : weft_barrier(comm);
+    return parting_run(comm, release_launches);
 }
 
 int weft_comm_disconnect(struct comm **comm)
 {
-    return comm_free(comm, finish_operations);
+    TRY(comm_free(comm, finish_operations));
+    parting_forget_unused();
+    return 0;
 }

@@ -1,9 +1,11 @@
 #include "comm/dynamic/port.h"
 
 #include "base/clock.h"
+#include "base/proof.h"
 #include "boot/contact.h"
 #include "boot/hex.h"
 #include "core/hooks.h"
+#include "core/long_wait.h"
 #include "transport/registry.h"
 #include "transport/tcp/card.h"
 
@@ -36,7 +38,7 @@ struct port {
 
 /* The server's greeting vouches for itself, so that a client can tell it from whatever else answers
  * at one of the addresses. Then each side signs the other's nonce. */
-enum step { STEP_SOCKET_NAME, STEP_GREETING, STEP_ANSWER, STEP_CONFIRMATION, STEP_SEAL };
+enum step { STEP_SOCKET_NAME, STEP_GREETING, STEP_ANSWER, STEP_CONFIRMATION };
 
 struct utterance {
     struct secret nonce;
@@ -186,15 +188,7 @@ static struct socket_line handshake_line(int descriptor)
     return socket_line_over(descriptor, port_deadline(HANDSHAKE_SECONDS));
 }
 
-static struct socket_line sealed_line(int descriptor, const struct secret *secret,
-                                      const struct utterance *greeting)
-{
-    struct socket_line line = socket_line_over(descriptor, NO_DEADLINE);
-    memcpy(&line.base.seal, sign(secret, STEP_SEAL, greeting->nonce).bytes, sizeof line.base.seal);
-    return line;
-}
-
-static bool welcome(int descriptor, struct secret secret, struct socket_line *sealed)
+static bool welcome(int descriptor, struct secret secret)
 {
     struct socket_line line = handshake_line(descriptor);
     struct utterance greeting, answer;
@@ -205,7 +199,6 @@ static bool welcome(int descriptor, struct secret secret, struct socket_line *se
         !is_signed(&answer.proof, &secret, STEP_ANSWER, greeting.nonce))
         return false;
     struct proof confirmation = sign(&secret, STEP_CONFIRMATION, answer.nonce);
-    *sealed = sealed_line(descriptor, &secret, &greeting);
     return !line.base.swap(&line.base, &confirmation, sizeof confirmation, NULL, 0);
 }
 
@@ -233,7 +226,10 @@ int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandone
             struct pollfd sockets[] = {{port->listeners[LOCAL], POLLIN, 0},
                                        {port->listeners[NETWORK], POLLIN, 0}};
             in_time = sockets_wait(sockets, LISTENERS, deadline);
-        } else if (welcome(descriptor, port->secret, line)) {
+            if (deadline == NO_DEADLINE)
+                long_wait_for_other_job();
+        } else if (welcome(descriptor, port->secret)) {
+            *line = socket_line_over(descriptor, NO_DEADLINE);
             return 0;
         } else {
             close(descriptor);
@@ -243,7 +239,7 @@ int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandone
     return fail(WEFT_ERR_PORT, "nobody connected in time; allow more with the info key `timeout`");
 }
 
-static bool answer_greeting(int descriptor, const struct secret *secret, struct socket_line *sealed)
+static bool answer_greeting(int descriptor, const struct secret *secret)
 {
     struct socket_line line = handshake_line(descriptor);
     struct utterance greeting, answer;
@@ -252,7 +248,6 @@ static bool answer_greeting(int descriptor, const struct secret *secret, struct 
         !is_signed(&greeting.proof, secret, STEP_GREETING, greeting.nonce) ||
         random_fill(&answer.nonce, sizeof answer.nonce))
         return false;
-    *sealed = sealed_line(descriptor, secret, &greeting);
     answer.proof = sign(secret, STEP_ANSWER, greeting.nonce);
     return !line.base.swap(&line.base, &answer, sizeof answer, &confirmation,
                            sizeof confirmation) &&
@@ -286,8 +281,10 @@ static int await_answer(struct pollfd *calls, int count, const struct secret *se
                 continue;
             int descriptor = call->fd;
             call->fd = -1;
-            if (answer_greeting(descriptor, secret, line))
+            if (answer_greeting(descriptor, secret)) {
+                *line = socket_line_over(descriptor, NO_DEADLINE);
                 return 0;
+            }
             close(descriptor);
         }
     }

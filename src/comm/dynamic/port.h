@@ -12,7 +12,7 @@ int port_close(const char *name);
 /* So many seconds from now; 0 mean no limit. */
 int64_t port_deadline(int64_t seconds);
 
-/* Both give a sealed line. If there is an `abandoned`, the wait ends once that is true. */
+/* If there is an `abandoned`, the wait ends once that is true. */
 int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandoned,
                 struct socket_line *line);
 int port_connect(const char *name, int64_t deadline, struct socket_line *line);

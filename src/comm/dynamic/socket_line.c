@@ -10,7 +10,7 @@
 enum { NAP_MILLISECONDS = 5 };
 
 /* Raise the last digit when leaders begin to say anything else. */
-#define PROTOCOL UINT64_C(0x7765667400000002)
+#define PROTOCOL UINT64_C(0x7765667400000003)
 
 bool sockets_wait(struct pollfd *sockets, int count, int64_t deadline)
 {

@@ -9,6 +9,7 @@
 #include "comm/dynamic/connect.h"
 #include "comm/dynamic/launch.h"
 #include "comm/dynamic/port.h"
+#include "comm/dynamic/tie.h"
 #include "comm/record.h"
 #include "core/info.h"
 #include "core/peer.h"
@@ -231,7 +232,6 @@ int parent_connect(struct comm *world)
         error = port_connect(port, port_deadline(parameters.connect_timeout), &line);
     unsetenv(PARENT_VARIABLE); /* programs that this one starts have no parent */
     TRY(comm_bridge_over_socket(world, 0, &line, error, &parents));
-    comm_retain(parents);
     return name_set(&parents->name, "MPI_COMM_PARENT");
 }
 
@@ -241,12 +241,14 @@ int weft_comm_get_parent(struct comm **parent)
     return 0;
 }
 
+void parent_note_end(const struct comm *comm)
+{
+    if (comm == parents)
+        parents = NULL;
+}
+
 int parent_forget(void)
 {
-    if (!parents)
-        return 0;
-    int error = parents->freed ? 0 : weft_comm_free(&(struct comm *){parents});
-    comm_release(parents);
-    parents = NULL;
-    return error;
+    ties_finalize();
+    return parents && !parents->freed ? weft_comm_free(&(struct comm *){parents}) : 0;
 }

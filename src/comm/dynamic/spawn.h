@@ -6,5 +6,9 @@
 /* In MPI_Init: connects to the processes that spawned this job, if any did. */
 int parent_connect(struct comm *world);
 
-/* In MPI_Finalize. */
+/* For every communicator, as its record is freed. */
+void parent_note_end(const struct comm *comm);
+
+/* In MPI_Finalize: waits for the jobs that are still connected, and frees the parents'
+ * communicator. */
 int parent_forget(void);

@@ -1,0 +1,218 @@
+/* A server and its clients, which part or die in some way; see test_connected.py.
+ *
+ *     connected STORY          the server, which prints its port
+ *     connected STORY PORT     a client
+ *
+ * The stories are in main. */
+#include "check.h"
+
+#include <dirent.h>
+#include <malloc.h>
+#include <mpi.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum { LONG_COUNT = 40000, ROUNDS = 24, CLIENTS = 12, WARM_UP = 4 };
+
+static char port[MPI_MAX_PORT_NAME];
+static bool serves;
+static int rank;
+
+static MPI_Comm meet(void)
+{
+    MPI_Comm inter;
+    (serves ? MPI_Comm_accept : MPI_Comm_connect)(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter);
+    return inter;
+}
+
+/* Every process talks to every process of the other job. */
+static void talk(MPI_Comm inter, int value, int count)
+{
+    static int out[LONG_COUNT], in[LONG_COUNT];
+    int size;
+    MPI_Comm_remote_size(inter, &size);
+    for (int other = 0; other < size; other++) {
+        out[count - 1] = value + rank;
+        MPI_Sendrecv(out, count, MPI_INT, other, 0, in, count, MPI_INT, other, 0, inter,
+                     MPI_STATUS_IGNORE);
+        CHECK_EQUAL(in[count - 1], value + other);
+    }
+}
+
+static void check_aborted(int error)
+{
+    int error_class;
+    MPI_Error_class(error, &error_class);
+    CHECK_EQUAL(error_class, MPI_ERR_PROC_ABORTED);
+}
+
+/* The client dies without a word, once the file "connected" says that the server is ready. */
+static void death(const char *call)
+{
+    MPI_Comm inter = meet();
+    MPI_Request request;
+    MPI_Win window = MPI_WIN_NULL;
+    if (strcmp(call, "fence") == 0) {
+        MPI_Comm all;
+        MPI_Intercomm_merge(inter, serves, &all);
+        MPI_Win_create(&rank, sizeof rank, 1, MPI_INFO_NULL, all, &window);
+        MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    }
+    while (!serves) {
+        if (access("connected", F_OK) == 0)
+            raise(SIGKILL);
+        usleep(10000);
+    }
+    MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
+    MPI_Barrier(MPI_COMM_WORLD);
+    fclose(fopen("connected", "w"));
+    for (int again = 0; again < 2; again++) {
+        int error = 0;
+        if (strcmp(call, "recv") == 0)
+            error = MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, inter, MPI_STATUS_IGNORE);
+        else if (strcmp(call, "probe") == 0)
+            error = MPI_Probe(MPI_ANY_SOURCE, 0, inter, MPI_STATUS_IGNORE);
+        else if (strcmp(call, "barrier") == 0)
+            error = MPI_Barrier(inter);
+        else if (window != MPI_WIN_NULL)
+            error = again ? MPI_Win_free(&window) : MPI_Win_fence(0, window);
+        else if (MPI_Irecv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, inter, &request) == MPI_SUCCESS)
+            error = MPI_Wait(&request, MPI_STATUS_IGNORE);
+        check_aborted(error);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+/* The two jobs meet again and again, while either may keep a group or a communicator from before.
+ * Both draw the same numbers. */
+static void reunions(void)
+{
+    MPI_Group group = MPI_GROUP_NULL;
+    MPI_Comm copy = MPI_COMM_NULL;
+    for (int round = 0; round < ROUNDS; round++) {
+        int keeper = (int)random_below(4), copier = (int)random_below(6);
+        MPI_Comm inter = meet();
+        if (group != MPI_GROUP_NULL) {
+            MPI_Group again;
+            int likeness;
+            MPI_Comm_remote_group(inter, &again);
+            MPI_Group_compare(group, again, &likeness);
+            CHECK_EQUAL(likeness, MPI_IDENT);
+            MPI_Group_free(&again);
+            MPI_Group_free(&group);
+        }
+        if (copy != MPI_COMM_NULL)
+            MPI_Comm_free(&copy);
+        if (random_below(4) > 0)
+            talk(inter, round, random_below(2) ? 1 : LONG_COUNT);
+        if (keeper == serves || keeper == 2)
+            MPI_Comm_remote_group(inter, &group);
+        if (copier < 3)
+            MPI_Comm_dup(inter, &copy);
+        if (copier == serves)
+            MPI_Comm_free(&copy);
+        MPI_Comm_disconnect(&inter);
+        if (copier == 2)
+            talk(copy, round, 1);
+    }
+}
+
+static int count_descriptors(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static long heap_in_use(void)
+{
+#if __GLIBC_PREREQ(2, 33)
+    return (long)mallinfo2().uordblks;
+#else
+    return mallinfo().uordblks;
+#endif
+}
+
+/* Clients either disconnect and live on until there is a file "over", or only free and end. */
+static void crowd(bool disconnects)
+{
+    int descriptors = 0;
+    long heap = 0;
+    for (int client = 0; client < (serves ? CLIENTS : 1); client++) {
+        MPI_Comm inter = meet();
+        talk(inter, 0, 1);
+        if (client == WARM_UP) {
+            descriptors = count_descriptors();
+            heap = heap_in_use();
+        } else if (client == CLIENTS - 1) {
+            printf("%d %ld\n", count_descriptors() - descriptors, heap_in_use() - heap);
+        }
+        (disconnects ? MPI_Comm_disconnect : MPI_Comm_free)(&inter);
+    }
+    if (!serves && rank == 0)
+        puts("served");
+    while (!serves && disconnects && access("over", F_OK) != 0)
+        usleep(100000);
+}
+
+/* The client finalizes at once, and the server is slow. Returns a file to look for afterwards. */
+static const char *slow_server(void)
+{
+    MPI_Comm inter = meet();
+    MPI_Request request;
+    int flag;
+    if (!serves)
+        return "result";
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 0, inter, &request);
+    for (int turn = 0; turn < 30; turn++) {
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, inter, &flag, MPI_STATUS_IGNORE);
+        MPI_Iprobe(0, 0, inter, &flag, MPI_STATUS_IGNORE);
+        usleep(10000);
+    }
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank == 1)
+        fclose(fopen("result", "w"));
+    return NULL;
+}
+
+/* The server waits for a message from a client that finalizes instead. */
+static void unsent(void)
+{
+    MPI_Comm inter = meet();
+    MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
+    for (int again = 0; serves && again < 2; again++) {
+        int source = again == rank ? MPI_ANY_SOURCE : 0;
+        check_aborted(MPI_Recv(NULL, 0, MPI_INT, source, 0, inter, MPI_STATUS_IGNORE));
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *story = argv[1], *awaited_file = NULL;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    serves = argc == 2;
+    if (!serves) {
+        snprintf(port, sizeof port, "%s", argv[2]);
+    } else if (rank == 0) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        puts(port);
+    }
+    if (strncmp(story, "death_", 6) == 0)
+        death(story + 6);
+    else if (strcmp(story, "reunions") == 0)
+        reunions();
+    else if (strncmp(story, "crowd_", 6) == 0)
+        crowd(strcmp(story, "crowd_disconnects") == 0);
+    else if (strcmp(story, "slow_server") == 0)
+        awaited_file = slow_server();
+    else
+        unsent();
+    MPI_Finalize();
+    CHECK(!awaited_file || access(awaited_file, F_OK) == 0);
+}
