@@ -99,6 +99,13 @@ def test_a_rank_is_lost(weft, program, lost):
     assert f"  rank {lost} has ended\n" in report
 
 
+def test_a_rank_waits_for_another_job(weft, program):
+    command = [weft.command("mpiexec"), "-n", 2, program, "accept", 0]
+    report = report_of_running_job(weft, *command, env=HASTY)
+    assert report.startswith("weft: suspected deadlock")
+    assert re.search("rank 0 waits in MPI_Comm_accept .*for another job to connect", report)
+
+
 def test_a_frame_is_lost(weft, program):
     command = [weft.command("mpiexec"), "-n", 4, program, "lost_frame", 3]
     report = report_of_running_job(weft, *command, env=HASTY | TCP)

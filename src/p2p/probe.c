@@ -41,8 +41,8 @@ static struct message *find(const struct probe *probe, struct status *status)
 
 static bool lacks_a_source(const struct probe *probe)
 {
-    return UNLIKELY(processes.failures > 0) && probe->source == WEFT_ANY_SOURCE &&
-           failed_source(probe->comm);
+    return UNLIKELY(processes.failures | processes.foreigners) &&
+           probe->source == WEFT_ANY_SOURCE && failed_source(probe->comm);
 }
 
 /* Why it is no use to wait for a message, or 0. */

@@ -18,8 +18,7 @@ int source_error(const struct comm *comm, int source)
 /* Whether a receive from any source is a blocking one shows only once it has been started. */
 static COLD int check_source(const struct comm *comm, int source)
 {
-    if (source == WEFT_ANY_SOURCE && failed_source(comm))
-        interruptions_review();
+    receive_foresee(comm, source);
     return source_error(comm, source);
 }
 

@@ -14,10 +14,4 @@ int rendezvous_clear(struct transfer *transfer, uint64_t send_id, int64_t offset
 /* Where the transfer's data is, if the peer could get or put it; 0 if not. */
 uint64_t rendezvous_address(const struct transfer *transfer);
 
-/* A send's data needs no preparation. */
-static inline void rendezvous_prepare_to_send(const struct transfer *transfer)
-{
-    (void)transfer;
-}
-
 void rendezvous_start(void);

@@ -142,7 +142,6 @@ static int announce_and_await(const struct send *send, struct announcement *anno
                         &transfer));
     announcement->send_id = transfer->id;
     announcement->address = rendezvous_address(transfer);
-    rendezvous_prepare_to_send(transfer);
     counters.rendezvous_messages++;
     int error = announce(send, announcement);
     if (error)
