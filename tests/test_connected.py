@@ -32,8 +32,9 @@ def test_jobs_meet_again_whatever_either_has_kept(weft, program, env):
     play(weft, program, "reunions", env)
 
 
-def test_finalize_waits_for_a_connected_job(weft, program, env):
-    play(weft, program, "slow_server", env)
+@pytest.mark.parametrize("story", ["slow_kept", "slow_freed"])
+def test_finalize_waits_for_a_connected_job(weft, program, env, story):
+    play(weft, program, story, env)
 
 
 @pytest.mark.parametrize("story", ["crowd_disconnects", "crowd_frees"])

@@ -115,6 +115,8 @@ static void reunions(void)
         if (copier == 2)
             talk(copy, round, 1);
     }
+    if (group != MPI_GROUP_NULL)
+        MPI_Group_free(&group);
 }
 
 static int count_descriptors(void)
@@ -159,11 +161,13 @@ static void crowd(bool disconnects)
 }
 
 /* The client finalizes at once, and the server is slow. Returns a file to look for afterwards. */
-static const char *slow_server(void)
+static const char *slow_server(bool frees)
 {
     MPI_Comm inter = meet();
     MPI_Request request;
     int flag;
+    if (!serves && frees)
+        MPI_Comm_free(&inter);
     if (!serves)
         return "result";
     MPI_Irecv(NULL, 0, MPI_INT, 0, 0, inter, &request);
@@ -209,8 +213,8 @@ int main(int argc, char **argv)
         reunions();
     else if (strncmp(story, "crowd_", 6) == 0)
         crowd(strcmp(story, "crowd_disconnects") == 0);
-    else if (strcmp(story, "slow_server") == 0)
-        awaited_file = slow_server();
+    else if (strncmp(story, "slow_", 5) == 0)
+        awaited_file = slow_server(strcmp(story, "slow_freed") == 0);
     else
         unsent();
     MPI_Finalize();

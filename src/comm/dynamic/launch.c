@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "boot/boot.h"
 #include "boot/contact.h"
+#include "boot/cpus.h"
 #include "boot/hex.h"
 #include "boot/lifeline.h"
 #include "comm/dynamic/names.h"
@@ -15,7 +16,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -46,10 +46,10 @@ static void unbind_thread(void)
 {
     struct ucred starter;
     socklen_t size = sizeof starter;
-    cpu_set_t cpus;
-    if (getsockopt(boot_descriptor(), SOL_SOCKET, SO_PEERCRED, &starter, &size) == 0 &&
-        sched_getaffinity(starter.pid, sizeof cpus, &cpus) == 0)
-        sched_setaffinity(0, sizeof cpus, &cpus);
+    if (getsockopt(boot_descriptor(), SOL_SOCKET, SO_PEERCRED, &starter, &size) != 0)
+        return;
+    struct cpu_mask cpus = cpu_mask_allowed(starter.pid);
+    cpu_mask_bind(&cpus); /* an empty mask is refused, which changes nothing */
 }
 
 /* A socket or a pipe that the new job inherited would stay open after the program has closed it. */

@@ -88,15 +88,16 @@ static int handle_news(struct weft_peer *peer, const void *header, const void *d
     return 0;
 }
 
-static bool holds_this_process(int process)
-{
-    const struct foreigner *foreigner = foreigner_of(process);
-    return foreigner->is_partner && !foreigner->has_freed && !process_error(process);
-}
-
 static bool is_awaited(int process)
 {
-    return holds_this_process(process) && !foreigner_of(process)->finalizing;
+    const struct foreigner *foreigner = foreigner_of(process);
+    return foreigner->is_partner && !foreigner->has_freed && !foreigner->finalizing &&
+           !process_error(process);
+}
+
+static bool awaits_this_process(int process)
+{
+    return foreigner_of(process)->is_partner && foreigner_of(process)->holds > 0;
 }
 
 static bool none_is_awaited(void *unused)
@@ -134,7 +135,8 @@ void ties_finalize(void)
         return;
     has_said_finalizing = true;
     for (int process = boot_job.size; process < processes.count; process++)
-        if (!foreigner_of(process)->finalizing || holds_this_process(process)) /* or it has gone */
+        if (!foreigner_of(process)->finalizing ||
+            awaits_this_process(process)) /* or it may be gone */
             tie_send(process, FRAME_TIE, NEWS_FINALIZING);
     if (none_is_awaited(NULL))
         return;
@@ -161,7 +163,7 @@ static int start(void)
 static void stop(void)
 {
     for (int process = boot_job.size; process < processes.count && !has_said_finalizing; process++)
-        if (foreigner_of(process)->is_partner && foreigner_of(process)->holds > 0)
+        if (awaits_this_process(process))
             tie_send(process, FRAME_TIE, NEWS_FREED);
 }
 
