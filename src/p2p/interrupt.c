@@ -169,20 +169,27 @@ static int finalizing_source(const struct comm *comm, int source)
     return is_finalizing(process) ? process : -1;
 }
 
-/* A receive that has outlived its call may yet be cancelled, so only a death fails it. */
-static int hopeless_error(const struct request *request)
+int finalized_source_error(const struct comm *comm, int source)
 {
-    if (request->rank == WEFT_ANY_SOURCE && !boot_job.fault_tolerant &&
-        failed_source(request->comm))
-        return any_source_error(request->comm, false);
-    int process = request->held || request->channel != CHANNEL_USER
-                      ? -1
-                      : finalizing_source(request->comm, request->rank);
+    int process = source == WEFT_PROC_NULL ? -1 : finalizing_source(comm, source);
     return process < 0 ? 0
                        : fail(failure_class(),
-                              "%s has called MPI_Finalize without sending this message; make the "
-                              "two jobs' sends and receives agree",
+                              "%s has called MPI_Finalize without sending what this call waits "
+                              "for; see its output, or make the two jobs' calls agree",
                               process_label(process));
+}
+
+/* The program may yet cancel a receive of its own that has outlived its call. Files that it has
+ * left open are closed together in MPI_Finalize. */
+static int hopeless_error(const struct request *request)
+{
+    const struct comm *comm = request->comm;
+    if (request->rank == WEFT_ANY_SOURCE && !boot_job.fault_tolerant && failed_source(comm))
+        return any_source_error(comm, false);
+    bool is_needed = request->channel == CHANNEL_USER
+                         ? !request->held
+                         : request->channel == CHANNEL_COLLECTIVE && !comm->fragile;
+    return is_needed ? finalized_source_error(comm, request->rank) : 0;
 }
 
 static bool fail_one_hopeless_receive(struct match_queues *queues)

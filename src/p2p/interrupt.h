@@ -60,6 +60,9 @@ const struct weft_peer *failed_source(const struct comm *comm);
 /* The error for that. `pending` is whether the receive stays posted. */
 COLD int any_source_error(const struct comm *comm, bool pending);
 
+/* An error if all that could send are of other jobs and have called MPI_Finalize, or else 0. */
+int finalized_source_error(const struct comm *comm, int source);
+
 /* For a receive that is about to be posted: has the next poll fail it if no message can come. */
 void receive_foresee(const struct comm *comm, int source);
 

@@ -192,6 +192,8 @@ static void unsent(void)
         int source = again == rank ? MPI_ANY_SOURCE : 0;
         check_aborted(MPI_Recv(NULL, 0, MPI_INT, source, 0, inter, MPI_STATUS_IGNORE));
     }
+    if (serves && rank == 0)
+        check_aborted(MPI_Bcast(&(int){0}, 1, MPI_INT, 0, inter));
 }
 
 int main(int argc, char **argv)
