@@ -8,6 +8,7 @@
 struct probe {
     struct comm *comm;
     int source, tag;
+    bool waits;
 };
 
 static struct message no_process;
@@ -49,6 +50,8 @@ static bool lacks_a_source(const struct probe *probe)
 static int hindrance(const struct probe *probe)
 {
     TRY(channel_refusal(probe->comm, CHANNEL_USER));
+    if (UNLIKELY(processes.foreigners > 0) && probe->waits)
+        TRY(finalized_source_error(probe->comm, probe->source));
     return lacks_a_source(probe) ? any_source_error(probe->comm, false)
                                  : source_error(probe->comm, probe->source);
 }
@@ -79,7 +82,8 @@ static int set_aside(const struct probe *probe, struct message *message)
     return 0;
 }
 
-/* Waits unless there is a `flag`. With `matched`, the message is kept for a matched receive. */
+/* There is a `flag` unless the probe waits. With `matched`, the message is kept for a matched
+ * receive. */
 static int look(struct probe probe, bool *flag, struct message **matched, struct status *status)
 {
     comm_retain(probe.comm);
@@ -104,24 +108,24 @@ static int look(struct probe probe, bool *flag, struct message **matched, struct
 
 int weft_probe(int source, int tag, struct comm *comm, struct status *status)
 {
-    return look((struct probe){comm, source, tag}, NULL, NULL, status);
+    return look((struct probe){comm, source, tag, true}, NULL, NULL, status);
 }
 
 int weft_iprobe(int source, int tag, struct comm *comm, bool *flag, struct status *status)
 {
-    return look((struct probe){comm, source, tag}, flag, NULL, status);
+    return look((struct probe){comm, source, tag, false}, flag, NULL, status);
 }
 
 int weft_mprobe(int source, int tag, struct comm *comm, struct message **message,
                 struct status *status)
 {
-    return look((struct probe){comm, source, tag}, NULL, message, status);
+    return look((struct probe){comm, source, tag, true}, NULL, message, status);
 }
 
 int weft_improbe(int source, int tag, struct comm *comm, bool *flag, struct message **message,
                  struct status *status)
 {
-    return look((struct probe){comm, source, tag}, flag, message, status);
+    return look((struct probe){comm, source, tag, false}, flag, message, status);
 }
 
 int weft_imrecv(void *buf, int64_t count, struct datatype *datatype, struct message **handle,

@@ -191,6 +191,7 @@ static void unsent(void)
     for (int again = 0; serves && again < 2; again++) {
         int source = again == rank ? MPI_ANY_SOURCE : 0;
         check_aborted(MPI_Recv(NULL, 0, MPI_INT, source, 0, inter, MPI_STATUS_IGNORE));
+        check_aborted(MPI_Probe(source, 0, inter, MPI_STATUS_IGNORE));
     }
     if (serves && rank == 0)
         check_aborted(MPI_Bcast(&(int){0}, 1, MPI_INT, 0, inter));

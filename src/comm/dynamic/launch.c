@@ -63,6 +63,8 @@ static int close_inherited(posix_spawn_file_actions_t *files)
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
         if (descriptor > LIFELINE_DESCRIPTOR && fcntl(descriptor, F_GETFD) == 0)
             cause = posix_spawn_file_actions_addclose(files, descriptor);
+        if (cause == EBADF) /* it is above the limit on open files, where this cannot reach it */
+            cause = 0;
     }
     closedir(folder);
     return cause;
@@ -265,7 +267,7 @@ static int explain(const struct launch *launch)
     if (launch->start_errno)
         return fail(WEFT_ERR_SPAWN,
                     "cannot run mpiexec (%s); check the installation, the length of the arguments "
-                    "and `ulimit -u`",
+                    "and `ulimit -a`",
                     strerror(launch->start_errno));
     if (launch->status == 0)
         return fail(WEFT_ERR_SPAWN,
