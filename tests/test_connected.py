@@ -23,7 +23,7 @@ def play(weft, program, story, env, status=0):
         assert server.wait(30) == 0, server.stderr.read()
 
 
-@pytest.mark.parametrize("call", ["recv", "wait", "probe", "barrier"])
+@pytest.mark.parametrize("call", ["recv", "wait", "probe", "barrier", "fence"])
 def test_no_call_waits_for_a_dead_job(weft, program, env, call):
     play(weft, program, f"death_{call}", env, status=137)
 

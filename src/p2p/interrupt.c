@@ -76,7 +76,7 @@ void comm_notice_deaths(struct comm *comm)
 {
     bool tolerant = boot_job.fault_tolerant;
     unsigned channels = comm->fragile ? ALL_CHANNELS : 1u << CHANNEL_COLLECTIVE;
-    if (!(channels & ~comm->closed_channels) || (comm->fragile && !tolerant))
+    if (!(channels & ~comm->closed_channels))
         return;
     for (const struct weft_peer *peer = processes.first_failed; peer; peer = peer->next_failed) {
         if (closes_channels(peer->process) && comm_has_member(comm, peer->process)) {

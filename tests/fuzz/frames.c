@@ -145,7 +145,9 @@ static void end(void)
         CHECK(requests[--request_count].complete);
     if (window) {
         window->abandoned = true;
-        CHECK_EQUAL(weft_win_free(&window), 0);
+        window->errhandler = errhandler_predefined(WEFT_ERRORS_RETURN);
+        (void)weft_win_free(&window); /* which may report the death */
+        CHECK(!window);
     }
     comm_release(comm);
     for (uint32_t slot = 0; slot < contexts.count; slot++) {
