@@ -26,6 +26,7 @@ struct model {
     struct entry *entries;
     int count;
     int64_t size, lower, extent, true_lower, true_upper;
+    int64_t nested_upper; /* the highest upper bound of a nested type with data, or INT64_MIN */
     int combiner;
     struct copies copies;
 };
@@ -80,6 +81,8 @@ static inline void model_add_copies(struct model *model, const struct model *old
         note_copy(&model->copies, old, displacement);
         for (int at = 0; at < old->count; at++)
             model_add(model, old->entries[at].type, displacement + old->entries[at].displacement);
+        if (old->size)
+            model->nested_upper = MAX(model->nested_upper, displacement + old->lower + old->extent);
     }
 }
 
@@ -126,9 +129,11 @@ static inline void model_measure(struct model *model)
     model->true_lower = model->size ? low : 0;
     model->true_upper = model->size ? high : 0;
     model->lower = lower != INT64_MAX ? lower : model->true_lower;
-    model->extent = upper != INT64_MIN
-                        ? upper - lower
-                        : (int64_t)round_up(model->true_upper - model->true_lower, alignment);
+    model->extent =
+        upper != INT64_MIN
+            ? upper - lower
+            : (int64_t)round_up(MAX(model->true_upper, model->nested_upper) - model->true_lower,
+                                alignment);
     model->copies.alignment = alignment;
     if (datatype_bounds_rule != BOUNDS_OF_STANDARD && model->combiner != WEFT_COMBINER_NAMED)
         model_measure_as_peer(model);
@@ -313,7 +318,7 @@ static inline struct model random_model(int depth)
         WEFT_COMBINER_INDEXED_BLOCK, WEFT_COMBINER_HINDEXED_BLOCK, WEFT_COMBINER_STRUCT,
         WEFT_COMBINER_STRUCT,        WEFT_COMBINER_SUBARRAY,       WEFT_COMBINER_DARRAY,
         WEFT_COMBINER_RESIZED};
-    struct model model = {.combiner = WEFT_COMBINER_NAMED};
+    struct model model = {.nested_upper = INT64_MIN, .combiner = WEFT_COMBINER_NAMED};
     if (depth == 0) {
         make_basic(&model);
     } else {

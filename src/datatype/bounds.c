@@ -16,8 +16,8 @@ static void pad(struct workshop *shop, struct bounds *bounds)
 }
 
 /* Without a marker, a bound is the lowest or highest entry of the type map, markers of the other
- * kind included, and the extent is padded to the alignment. */
-static struct bounds by_standard(struct workshop *shop, const struct outline *outline,
+ * kind included. The extent reaches at least to `end`, and is padded to the alignment. */
+static struct bounds by_standard(struct workshop *shop, const struct outline *outline, int64_t end,
                                  int alignment)
 {
     struct bounds bounds = {outline->size ? outline->low : 0, 0, outline->has_lower_marker,
@@ -29,7 +29,7 @@ static struct bounds by_standard(struct workshop *shop, const struct outline *ou
     if (outline->has_upper_marker) {
         bounds.upper = outline->upper_marker;
     } else {
-        bounds.upper = outline->size ? MAX(outline->high, bounds.lower) : bounds.lower;
+        bounds.upper = outline->size ? MAX(end, bounds.lower) : bounds.lower;
         pad(shop, &bounds);
     }
     return bounds;
@@ -42,7 +42,7 @@ static void repeat(struct workshop *shop, struct bounds *bounds, int64_t count, 
     *moved = checked_add(shop, *moved, checked_multiply(shop, count - 1, stride));
 }
 
-/* Other libraries place the bounds of the old type, padding and all, and not its data. */
+/* Places the bounds of the old type, padding and all, and not its data. */
 static struct bounds of_block(struct workshop *shop, struct recipe_block block)
 {
     const struct datatype *old = block.type;
@@ -78,6 +78,28 @@ static const struct bounds empty = {.alignment = 1};
 static bool is_struct(const struct recipe *recipe)
 {
     return recipe->combiner == WEFT_COMBINER_STRUCT;
+}
+
+static bool has_padding(const struct datatype *type)
+{
+    return !type->has_lower_marker && !type->has_upper_marker && type->extent > type->true_extent;
+}
+
+/* The standard's formula drops the padding of a nested type that is misaligned. Every library keeps
+ * it, so that the extent holds each member's whole C struct, and mpi4py needs that to make a NumPy
+ * type. */
+static int64_t padded_end(struct workshop *shop, const struct outline *outline,
+                          const struct recipe *recipe)
+{
+    int64_t end = outline->high;
+    if (outline->has_upper_marker || (!is_struct(recipe) && !has_padding(recipe->types[0])))
+        return end;
+    for (int64_t index = 0; index < recipe_block_count(recipe); index++) {
+        struct recipe_block block = recipe_block(shop, recipe, index);
+        if (block.length > 0 && block.count > 0 && has_padding(block.type))
+            end = MAX(end, of_block(shop, block).upper);
+    }
+    return end;
 }
 
 static bool has_equal_blocks(const struct recipe *recipe)
@@ -162,10 +184,10 @@ static struct bounds by_rule(struct workshop *shop, const struct outline *outlin
     case WEFT_COMBINER_RESIZED:
     case WEFT_COMBINER_SUBARRAY:
     case WEFT_COMBINER_DARRAY:
-        return by_standard(shop, outline, type->alignment);
+        return by_standard(shop, outline, outline->high, type->alignment);
     default:
         if (recipe->rule == BOUNDS_OF_STANDARD)
-            return by_standard(shop, outline, type->alignment);
+            return by_standard(shop, outline, padded_end(shop, outline, recipe), type->alignment);
         return (recipe->rule == BOUNDS_OF_MPICH ? by_mpich : by_openmpi)(shop, recipe);
     }
 }

@@ -146,6 +146,7 @@ static int rescale_derived(const struct recipe *recipe, basic_size_function *siz
         datatype_draft(recipe->combiner, recipe->number_count, recipe->type_count);
     if (!draft)
         return fail_no_memory("a datatype");
+    draft->recipe.rule = BOUNDS_OF_STANDARD; /* a file's layout must not depend on the ABI */
     memcpy(draft->recipe.numbers, recipe->numbers, recipe->number_count * sizeof(int64_t));
     memcpy(draft->recipe.types, constituents, recipe->type_count * sizeof *constituents);
     return datatype_finish(draft, scaled);

@@ -8,27 +8,49 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static int check_order(const struct file *file, const struct datatype *type, const char *what)
+static bool goes_back(const struct datatype *type)
 {
-    if (type->true_lower_bound < 0 || type->order == BLOCKS_GO_BACK)
+    return type->true_lower_bound < 0 || type->order == BLOCKS_GO_BACK;
+}
+
+static bool is_in_order(const struct file *file, const struct datatype *type)
+{
+    return !goes_back(type) && (type->order == BLOCKS_ASCEND || file->amode & WEFT_MODE_RDONLY);
+}
+
+static int refuse_order(const struct datatype *type, const char *what)
+{
+    if (goes_back(type))
         return fail(WEFT_ERR_IO,
                     "the %s's displacements are negative or decrease; sort them, and reorder the "
                     "data with the buffer's datatype",
                     what);
-    if (type->order == BLOCKS_OVERLAP && !(file->amode & WEFT_MODE_RDONLY))
-        return fail(
-            WEFT_ERR_IO,
-            "the %s's blocks overlap, which only a file that is open with MPI_MODE_RDONLY allows",
-            what);
-    return 0;
+    return fail(
+        WEFT_ERR_IO,
+        "the %s's blocks overlap, which only a file that is open with MPI_MODE_RDONLY allows",
+        what);
+}
+
+/* A type that is made for the sizes in the file, such as longs 4 bytes apart, need not be in order
+ * in memory. */
+static int check_order(const struct file *file, const struct view *view, struct datatype *type,
+                       const char *what)
+{
+    if (is_in_order(file, type))
+        return 0;
+    struct datatype *in_file;
+    TRY(representation_type(view->representation, type, &in_file));
+    int error = is_in_order(file, in_file) ? 0 : refuse_order(in_file, what);
+    datatype_release(in_file);
+    return error;
 }
 
 /* Fills in the rest of a view that has its two types and its representation. */
 static int lay_out(const struct file *file, struct view *view)
 {
     const struct datatype *etype = view->etype, *filetype = view->filetype;
-    TRY(check_order(file, etype, "etype"));
-    TRY(check_order(file, filetype, "filetype"));
+    TRY(check_order(file, view, view->etype, "etype"));
+    TRY(check_order(file, view, view->filetype, "filetype"));
     if (filetype->size > 0 && (etype->size == 0 || filetype->size % etype->size))
         return fail(WEFT_ERR_TYPE,
                     "the filetype has %" PRId64 " bytes and the etype %" PRId64
