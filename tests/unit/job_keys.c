@@ -34,6 +34,19 @@ ssize_t recv(int fd, void *buf, size_t n, int flags)
     return record(buf, recvfrom(fd, buf, n, flags, NULL, NULL));
 }
 
+static struct secret combine(struct secret secret, const uint8_t *bytes)
+{
+    for (size_t i = 0; i < SECRET_SIZE; i++)
+        secret.bytes[i] ^= bytes[i];
+    return secret;
+}
+
+static void check_no_halves(struct secret whole)
+{
+    for (size_t at = 0; at + SECRET_SIZE <= tape_size; at++)
+        CHECK(!memmem(tape, tape_size, combine(whole, tape + at).bytes, SECRET_SIZE));
+}
+
 static void check_tape_and_part(struct comm *inter)
 {
     int other = group_process(inter->remote_group, 0);
@@ -41,12 +54,12 @@ static void check_tape_and_part(struct comm *inter)
     CHECK(memmem(tape, tape_size, &name, sizeof name));
     CHECK(!memmem(tape, tape_size, &boot_job.secret, SECRET_SIZE));
     CHECK(!memmem(tape, tape_size, process_secret(other), SECRET_SIZE));
-    for (size_t at = 0; at + SECRET_SIZE <= tape_size; at++) {
-        struct secret half = *process_secret(other);
-        for (size_t i = 0; i < SECRET_SIZE; i++)
-            half.bytes[i] ^= tape[at + i];
-        CHECK(!memmem(tape, tape_size, &half, sizeof half));
-    }
+    struct secret shared = *process_secret(other);
+    check_no_halves(shared);
+    /* Nor are the halves there under masks that anybody can make from the jobs' ids. */
+    shared = combine(shared, proof_make(&(struct secret){{0}}, &name.job, sizeof name.job).bytes);
+    check_no_halves(
+        combine(shared, proof_make(&(struct secret){{0}}, &boot_job.id, sizeof boot_job.id).bytes));
     CHECK_EQUAL(weft_comm_disconnect(&inter), 0);
 }
 
