@@ -86,6 +86,8 @@ static ALWAYS_INLINE enum order compare(enum number_format format, const char *a
         return ORDER(load_float);
     case NUMBER_DOUBLE:
         return ORDER(load_double);
+    case NUMBER_QUAD:
+        return ORDER(load_quad);
     default:
         return ORDER(load_long_double);
     }
