@@ -18,7 +18,7 @@ add_library(weft_loader STATIC ${loader_sources})
 target_link_libraries(weft_loader PUBLIC weft_cli ${CMAKE_DL_LIBS})
 add_dependencies(weft_loader weft_audit)
 
-add_executable(mpicc src/cli/compiler/main.c)
+add_executable(mpicc src/cli/compiler/main.c src/cli/compiler/inspect.c src/cli/compiler/kinds.c)
 target_compile_definitions(mpicc PRIVATE WEFT_SANITIZE="${WEFT_SANITIZE}")
 target_link_libraries(mpicc PRIVATE weft_cli)
 install(TARGETS mpicc DESTINATION bin)

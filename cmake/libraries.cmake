@@ -43,6 +43,11 @@ function(weft_add_links folder library)
 endfunction()
 
 weft_add_abi(standard mpi_abi 1 lib)
+# The names that Makefiles and configure scripts give the linker, which would otherwise go on to
+# find the system's MPI. A program still records the standard's name.
+foreach(name mpi mpich mpichcxx mpicxx mpi_cxx mpi++)
+    weft_add_links(lib libmpi_abi.so lib${name}.so)
+endforeach()
 install(FILES ${PROJECT_BINARY_DIR}/include/mpi.h ${PROJECT_BINARY_DIR}/include/mpi-ext.h
     DESTINATION include)
 
@@ -77,13 +82,23 @@ if(WEFT_FORTRAN AND CMAKE_Fortran_COMPILER)
     endif()
     set(modules ${PROJECT_BINARY_DIR}/include)
     file(GLOB module_sources ${WEFT_GENERATED}/fortran/*.f90)
-    add_library(weft_fortran STATIC ${module_sources})
-    target_compile_options(weft_fortran PRIVATE -fno-sanitize=all)
+    add_library(weft_fortran STATIC ${module_sources} $<TARGET_OBJECTS:weft_fortran_wide>)
+    target_compile_options(weft_fortran PRIVATE -fno-sanitize=all -Wno-c-binding-type)
     set_target_properties(weft_fortran PROPERTIES
         Fortran_MODULE_DIRECTORY ${modules} ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
     install(TARGETS weft_fortran ARCHIVE DESTINATION lib)
     install(FILES ${modules}/mpif.h ${modules}/mpi.mod ${modules}/mpi_f08.mod
         ${modules}/weft_mpi_base.mod DESTINATION include)
+    include(cmake/fortran_kinds.cmake)
+
+    # The peers' names for their Fortran libraries, as linker scripts, since Weft's has two parts.
+    foreach(name mpifort mpichfort mpichf90 fmpich mpi_mpifh mpi_usempi mpi_usempi_ignore_tkr
+            mpi_usempif08 mpi_f77 mpi_f90)
+        set(script ${PROJECT_BINARY_DIR}/lib/lib${name}.so)
+        file(CONFIGURE OUTPUT ${script}
+            CONTENT "/* GNU ld script */\nINPUT(-lweft_fortran -lmpi_abi)\n")
+        install(FILES ${script} DESTINATION lib)
+    endforeach()
 elseif(WEFT_FORTRAN)
     message(NOTICE "Leaving out mpifort and the Fortran modules, which need gfortran. "
         "Fortran programs that are already compiled will still run.")

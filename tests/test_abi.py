@@ -269,12 +269,22 @@ def test_open_mpi_4_has_other_names_for_persistent_collectives(weft):
     weft.mpiexec("-n", 2, "./sum")
 
 
+def test_abort_gives_its_code(weft):
+    weft.mpiexec("-n", 1, weft.compile(ROOT / "tests/programs/abort_code.c"), status=23)
+
+
 def test_every_function_is_called_by_a_test(weft):
     called = set()
     for source in (ROOT / "tests/mpi").glob("*.c"):
         called |= symbols(weft, weft.program(f"mpi_{source.stem}"), "--undefined-only")
-    for source in [*(ROOT / "tests/programs").rglob("*.c"), *(ROOT / "tests").glob("test_*.py")]:
-        called |= set(re.findall(r"\b(MPI_\w+)\(", source.read_text()))
+    # The compiler tells a call from a name in a comment, a string or a branch that is left out.
+    folders = [f"-I{each}" for each in (weft.build / "include", ROOT / "tests", ROOT / "src")]
+    for source in (ROOT / "tests/programs").rglob("*.c"):
+        if "#include <mpi.h>" in source.read_text():
+            compiler = weft.option("CMAKE_C_COMPILER")
+            weft.run(compiler, "-D_GNU_SOURCE", "-w", *folders, "-c", source, "-o", "calls.o")
+            listing = weft.run("nm", "--undefined-only", "--just-symbols", "calls.o").stdout
+            called |= set(listing.split())
     missing = [each.c_name(large) for each, large in EXPORTED if each.c_name(large) not in called]
     assert not missing, f"no test calls {' '.join(missing)}"
 

@@ -47,6 +47,7 @@ def test_a_moved_tree_runs_the_demo(weft, prefix):
 def test_nothing_installed_leads_back_to_the_checkout(weft, prefix):
     binaries = [*prefix.glob("bin/*"), *prefix.glob("lib/**/*.so*")]
     assert all(path.resolve(strict=True).is_relative_to(prefix) for path in binaries)
+    binaries = [path for path in binaries if path.read_bytes().startswith(b"\x7fELF")]
     dynamic_sections = weft.run("readelf", "--dynamic", *binaries).stdout
     assert str(weft.build) not in dynamic_sections
 
@@ -56,6 +57,22 @@ def test_pkg_config(weft, prefix):
     flags = weft.run("pkgconf", "--cflags", "--libs", "weft", env=variables).stdout
     weft.run("cc", HEAT, "-o", "heat", *shlex.split(flags), "-lm")
     assert_solves(weft, prefix, "./heat")
+
+
+@pytest.mark.parametrize("name", ["mpi", "mpich"])
+def test_a_script_that_is_given_the_prefix(weft, prefix, name):
+    folders = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+    weft.run("cc", HEAT, "-o", "heat", *folders, f"-l{name}", "-lm")
+    assert_solves(weft, prefix, "./heat")
+
+
+def test_fortran_with_other_default_kinds(weft, prefix):
+    if not (prefix / "bin/mpifort").exists():
+        pytest.skip("Weft was built without its Fortran modules")
+    flags = ["-fdefault-integer-8", "-fdefault-real-8", "-lmpifort", "-lmpi"]
+    for binding in ("-DHEADER", "-DF08"):
+        weft.run(prefix / "bin/mpifort", ROOT / "tests/programs/fortran_kinds.F90", binding, *flags)
+        weft.run(prefix / "bin/mpirun", "-n", 2, "./a.out")
 
 
 def test_cmake(weft, prefix):

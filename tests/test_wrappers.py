@@ -54,3 +54,17 @@ def test_a_missing_compiler_is_named(weft):
     result = weft.run(weft.command("mpicxx"), "a.cpp", env={"WEFT_CXX": "nonesuch"}, status=127)
     assert "cannot run nonesuch" in result.stderr
     assert "WEFT_CXX" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["mpi", "mpich", "mpi_cxx", "mpifort", "mpi_mpifh", "mpichf90"])
+def test_the_peers_library_names_lead_to_weft(weft, name):
+    if not weft.command("mpifort").exists():
+        pytest.skip("Weft was built without its Fortran modules")
+    (weft.scratch / "hello.c").write_text(HELLO)
+    (weft.scratch / f"lib{name}.so").write_text("another MPI, which must not be opened\n")
+    weft.run(weft.command("mpicc"), "hello.c", "-L.", f"-l{name}", "-o", "wrapped")
+    compiling, linking = flags(weft)
+    linking[linking.index("-lmpi_abi")] = f"-l{name}"
+    weft.run(weft.option("CMAKE_C_COMPILER"), *compiling, "hello.c", *linking, "-L.", "-o", "bare")
+    for program in ("./wrapped", "./bare"):
+        weft.run(program, status=5)

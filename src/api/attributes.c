@@ -61,28 +61,29 @@ typedef int c_copy(stored_handle handle, int keyval, void *extra_state, void *va
                    int *flag);
 typedef int c_delete(stored_handle handle, int keyval, void *value, void *extra_state);
 
-/* These serve both kinds of Fortran: on a little-endian CPU, an INTEGER is the start of a word. */
-typedef void fortran_copy(MPI_Fint *handle, MPI_Fint *keyval, void *extra_state, intptr_t *value,
-                          intptr_t *copy, MPI_Fint *flag, MPI_Fint *code);
-typedef void fortran_delete(MPI_Fint *handle, MPI_Fint *keyval, intptr_t *value, void *extra_state,
-                            MPI_Fint *code);
+/* These serve every kind of Fortran: on a little-endian CPU, an INTEGER is the start of a word. */
+typedef void fortran_copy(int64_t *handle, int64_t *keyval, void *extra_state, intptr_t *value,
+                          intptr_t *copy, int64_t *flag, int64_t *code);
+typedef void fortran_delete(int64_t *handle, int64_t *keyval, intptr_t *value, void *extra_state,
+                            int64_t *code);
 
 static int invoke_copy(enum language language, enum object_kind kind, user_function function,
                        struct object *object, int keyval, void *state,
                        struct attribute_value *value, struct attribute_value *copy, bool *copied)
 {
     stored_handle handle = (stored_handle)handle_out(kind, object);
-    MPI_Fint integer = handle_to_integer(kind, (uintptr_t)handle);
+    int64_t integer = handle_to_integer(kind, (uintptr_t)handle), key = keyval;
     intptr_t old = value_out(language, value, keyval), new = 0;
-    int flag = 0, code = MPI_SUCCESS;
+    int flag = 0;
+    int64_t logical = 0, code = MPI_SUCCESS;
     if (language == LANGUAGE_C)
         RUN_USER_CODE(code = ((c_copy *)function)(handle, keyval, state, (void *)old, &new, &flag));
     else
         RUN_USER_CODE(
-            ((fortran_copy *)function)(&integer, &keyval, &state, &old, &new, &flag, &code));
+            ((fortran_copy *)function)(&integer, &key, &state, &old, &new, &logical, &code));
     *copy = value_in(language, new);
-    *copied = flag;
-    return errorcode_in(code);
+    *copied = flag || logical;
+    return errorcode_in((int)code);
 }
 
 static int invoke_delete(enum language language, enum object_kind kind, user_function function,
@@ -90,14 +91,14 @@ static int invoke_delete(enum language language, enum object_kind kind, user_fun
                          struct attribute_value *value)
 {
     stored_handle handle = (stored_handle)handle_out(kind, object);
-    MPI_Fint integer = handle_to_integer(kind, (uintptr_t)handle);
+    int64_t integer = handle_to_integer(kind, (uintptr_t)handle), key = keyval;
     intptr_t old = value_out(language, value, keyval);
-    int code = MPI_SUCCESS;
+    int64_t code = MPI_SUCCESS;
     if (language == LANGUAGE_C)
         RUN_USER_CODE(code = ((c_delete *)function)(handle, keyval, (void *)old, state));
     else
-        RUN_USER_CODE(((fortran_delete *)function)(&integer, &keyval, &old, &state, &code));
-    return errorcode_in(code);
+        RUN_USER_CODE(((fortran_delete *)function)(&integer, &key, &old, &state, &code));
+    return errorcode_in((int)code);
 }
 
 #define EACH_INVOKER(X)                                                                            \

@@ -4,8 +4,9 @@
 #include "core/call.h"
 #include "core/lane.h"
 
-/* LANGUAGE_OLD_FORTRAN is for the calls of MPI-1, whose attributes are default INTEGERs. */
-enum language { LANGUAGE_C, LANGUAGE_FORTRAN, LANGUAGE_OLD_FORTRAN };
+/* LANGUAGE_OLD_FORTRAN is for the calls of MPI-1, whose attributes are default INTEGERs.
+ * LANGUAGE_WIDE_FORTRAN is for the other callbacks of a program with 8-byte INTEGERs. */
+enum language { LANGUAGE_C, LANGUAGE_FORTRAN, LANGUAGE_OLD_FORTRAN, LANGUAGE_WIDE_FORTRAN };
 
 /* The Fortran bindings call the C ones. Around a call with callbacks or attribute values, they say
  * so here. */

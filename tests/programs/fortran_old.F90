@@ -65,7 +65,7 @@ contains
 
     values = 10 * rank + [0, 1]
     types = MPI_INTEGER
-    call MPI_Alltoallw(values, [1, 1], [0, 4], types, others, [1, 1], [0, 4], types, &
+    call MPI_Alltoallw(values, [1, 1], [0, kind(0)], types, others, [1, 1], [0, kind(0)], types, &
                        MPI_COMM_WORLD, ierror)
     call check(all(others == [0, 10] + rank), 'Alltoallw')
 

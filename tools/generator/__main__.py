@@ -10,6 +10,7 @@ from .entries import entry_sources
 from .fortran_bindings import has_binding
 from .fortran_modules import module_sources
 from .fortran_procedures import procedure_sources
+from .fortran_wide import wide_sources
 from .functions import SpecError, read_functions
 
 
@@ -59,12 +60,17 @@ def main(source: Path, build: Path, fortran_abis: list[str]) -> None:
     bound = list(filter(has_binding, exported))
     for name in fortran_abis:
         sources = procedure_sources(bound, name, source / "spec/fortran.txt")
+        sources |= wide_sources(bound) if name == "standard" else {}
         write_folder(generated / name / "fortran", sources)
-    if fortran_abis:
-        modules = module_sources(bound, abis["standard"], source / "src/api/fortran/modules")
-        write(build / "include/mpif.h", modules.pop("mpif.h"))
+    for wide in (False, True) if fortran_abis else ():
+        templates = source / "src/api/fortran/modules"
+        modules = module_sources(bound, abis["standard"], templates, wide=wide)
+        header, check = modules.pop("mpif.h"), modules.pop("kind_check")
+        write(build / "include" / ("weft/integer8" * wide) / "mpif.h", header + check)
+        if not wide:  # for mpifort's -mpi-integer-4
+            write(build / "include/weft/integer4/mpif.h", header)
         for name, text in modules.items():
-            write(generated / "fortran" / name, text)
+            write(generated / ("fortran_wide" if wide else "fortran") / name, text)
 
 
 try:

@@ -31,12 +31,23 @@ class Binding:
     f08: bool = False
     large: bool = False
     descriptors: bool = False  # buffers come as assumed-rank arrays, not as addresses
+    wide: bool = False  # for -fdefault-integer-8
 
     @property
     def name(self) -> str:
         """The specific name that the standard gives it."""
         suffix = "_f08ts" if self.descriptors else "_f08" if self.f08 else ""
+        if self.wide:
+            return self.function.c_name(self.large and self.f08) + suffix + "8"
         return self.function.c_name(self.large) + suffix
+
+    @property
+    def keeps_buffer(self) -> bool:
+        """Whether a buffer is still used when the call has returned."""
+        function = self.function
+        has_request = any(each.kind_name == "request" for each in function.parameters)
+        by_name = function.name.endswith(("_begin", "_end", "_attach", "attach_buffer"))
+        return self.descriptors and (has_request or by_name or function.layer == "rma")
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -51,8 +62,9 @@ class Binding:
     def c_type(self, parameter: Parameter) -> str:
         """The C type that matches a numeric argument."""
         if parameter.kind_name in ("attribute", "extra_state"):
-            return "int" if self.function.name in OLD_ATTRIBUTE_CALLS else "MPI_Aint"
-        if "removed" in self.function.flags:
+            is_old = self.function.name in OLD_ATTRIBUTE_CALLS
+            return "int" if is_old and not self.wide else "MPI_Aint"
+        if "removed" in self.function.flags and not self.wide:
             return "int"
         return parameter.c_base(self.large)
 
@@ -62,3 +74,23 @@ def f08_bindings(function: Function) -> list[Binding]:
         return []
     descriptors = any(map(is_choice, function.parameters))
     return [Binding(function, True, large, descriptors) for large in function.forms()]
+
+
+def wide_binding(function: Function, *, f08: bool = False) -> Binding:
+    """Counts have 8 bytes, as in the large-count form. But only MPI_Type_get_contents_c can decode
+    a type that was made by that form, so types are made and decoded by the ordinary one."""
+    makes_type = any(
+        each.kind.table == "datatype" and each.is_output for each in function.parameters
+    )
+    large = function.forms()[-1] and not makes_type and function.name != "Type_get_envelope"
+    descriptors = f08 and any(map(is_choice, function.parameters))
+    binding = Binding(function, f08, large, descriptors, wide=True)
+    return binding if binding.has_ierror else Binding(function, f08)
+
+
+def wide_f08_bindings(function: Function) -> list[Binding]:
+    if not has_f08_binding(function):
+        return []
+    has_more = any("large_only" in each.modifiers for each in function.parameters)
+    longer = [Binding(function, f08=True, large=True, wide=True)] * has_more
+    return [wide_binding(function, f08=True), *longer]

@@ -5,8 +5,9 @@ from pathlib import Path
 from string import Template
 
 from .abi import Abi
-from .fortran_bindings import Binding, f08_bindings, is_choice
+from .fortran_bindings import Binding, f08_bindings, is_choice, wide_binding, wide_f08_bindings
 from .fortran_callbacks import f08_callbacks
+from .fortran_generics import generics_of
 from .functions import Function, Parameter
 from .kinds import HANDLE_TYPES, Role
 
@@ -15,9 +16,20 @@ INTEGERS = {
     "MPI_Aint": "integer(MPI_ADDRESS_KIND)",
     "MPI_Offset": "integer(MPI_OFFSET_KIND)",
     "MPI_Count": "integer(MPI_COUNT_KIND)",
-    "double": "double precision",
+    "double": "real(8)",
 }
 CHARACTER_SHAPES = {"argv": "(*)", "commands": "(*)", "argvs": "(count, *)"}
+
+# The datatypes that follow -fdefault-real-8: which constant of real_sizes.in tells, and what they
+# then are.
+PROMOTIONS = {
+    "REAL": ("WEFT_REAL_8", "REAL8"),
+    "COMPLEX": ("WEFT_REAL_8", "COMPLEX16"),
+    "2REAL": ("WEFT_REAL_8", "2DOUBLE_PRECISION"),
+    "DOUBLE_PRECISION": ("WEFT_DOUBLE_16", "REAL16"),
+    "DOUBLE_COMPLEX": ("WEFT_DOUBLE_16", "COMPLEX32"),
+    "2DOUBLE_PRECISION": ("WEFT_DOUBLE_16", "2REAL16"),
+}
 
 
 def parameter_lines(c_type: str, name: str, value: str) -> list[str]:
@@ -44,12 +56,16 @@ def handles(abi: Abi, *, f08: bool) -> str:
     for kind, rows in abi.handles.sections.items():
         values = {row.name: int(row.values[abi.name], 16) for row in filter(abi.has, rows)}
         values |= {new: values[old] for new, old in abi.handles.aliases.items() if old in values}
-        for name, value in values.items():
+        for name, number in values.items():
+            value = str(number)
+            if name in PROMOTIONS:
+                switch, promoted = PROMOTIONS[name]
+                value += f"{values[promoted] - number:+}*{switch}"
             c_type = HANDLE_TYPES[kind]
             if f08:
                 lines.append(f"  type({c_type}), parameter :: MPI_{name} = {c_type}({value})")
             else:
-                lines += parameter_lines("integer", f"MPI_{name}", str(value))
+                lines += parameter_lines("integer", f"MPI_{name}", value)
     return "\n".join(lines)
 
 
@@ -99,11 +115,18 @@ def declaration(binding: Binding, parameter: Parameter) -> list[str]:
     return [f"{c_type}{', intent(in)' * (not parameter.is_output)} :: {name}{shape}"]
 
 
+def language_binding(binding: Binding, prefix: str = "") -> str:
+    """Without BIND(C), gfortran passes a(:)%x as a copy that lasts for the call. With it, gfortran
+    12 mistreats a few other forms (see src/cli/compiler/inspect.c), so only these calls have it."""
+    return f"bind(C, name='{prefix}{binding.name.lower()}_')" * binding.keeps_buffer
+
+
 def interface_body(binding: Binding) -> list[str]:
     names = [parameter.name for parameter in binding.parameters] + ["ierror"] * binding.has_ierror
     result = binding.function.result
     unit = "function" if result else "subroutine"
     heading = textwrap.wrap(f"{unit} {binding.name}({', '.join(names)})", 90)
+    heading += filter(None, [language_binding(binding)])
     lines = ["import", "implicit none"]
     lines += [line for parameter in binding.parameters for line in declaration(binding, parameter)]
     lines += [f"{INTEGERS[result.c]} :: {binding.name}"] if result else []
@@ -114,7 +137,9 @@ def interface_body(binding: Binding) -> list[str]:
 def interface(generic: str, bindings: list[Binding]) -> list[str]:
     bodies = [f"  {line}" for binding in bindings for line in interface_body(binding)]
     lines = [f"interface {generic}", *bodies, "end interface"]
-    lines += [f"procedure({binding.name}) :: P{binding.name}" for binding in bindings]
+    for binding in bindings:
+        attributes = filter(None, [f"procedure({binding.name})", language_binding(binding, "p")])
+        lines.append(", &\n        ".join(attributes) + f" :: P{binding.name}")
     if generic:
         specifics = ", ".join(f"P{binding.name}" for binding in bindings)
         lines += [f"interface P{generic}", f"  procedure {specifics}", "end interface"]
@@ -133,20 +158,48 @@ def f08_interfaces(function: Function) -> list[str]:
     return interface(function.c_name(large=False), bindings) if bindings else []
 
 
-def module_sources(functions: list[Function], abi: Abi, folder: Path) -> dict[str, str]:
+def wide_f08_interfaces(function: Function) -> list[str]:
+    bindings = wide_f08_bindings(function)
+    # With 8-byte INTEGERs a generic cannot tell a longer large-count form from one with ierror.
+    lines = [
+        line
+        for large, binding in enumerate(bindings)
+        for line in interface(function.c_name(bool(large)), [binding])
+    ]
+    if any(each.kind.large and each.kind.role is Role.CALLBACK for each in function.parameters):
+        for prefix in ("", "P"):  # the large-count form has a name of its own
+            generic, specific = prefix + function.c_name(large=True), prefix + bindings[0].name
+            lines += [f"  interface {generic}", f"    procedure {specific}", "  end interface"]
+    return lines
+
+
+def module_sources(
+    functions: list[Function], abi: Abi, folder: Path, *, wide: bool
+) -> dict[str, str]:
     def template(name: str) -> str:
         return (folder / f"{name}.in").read_text()
 
     old = [line for function in functions for line in interface("", [Binding(function)])]
+    generics = [line for each in functions for line in generics_of(each)] if wide else []
+    if wide:
+        plain = [Binding(each) for each in functions if not wide_binding(each).wide]
+        old = generics + [line for binding in plain for line in interface("", [binding])]
+    f08 = wide_f08_interfaces if wide else f08_interfaces
+    width = {"integer_kind": "8" if wide else "4", "i8": "_i8" * wide}
+    declared = Template(template("constants")).substitute(width, constants=constants(abi))
     parts = {
-        "constants": Template(template("constants")).substitute(constants=constants(abi)).rstrip(),
+        **width,
+        "c_integer": "c_int64_t" if wide else "c_int",
+        "constants": declared.rstrip(),
+        "real_sizes": template("real_sizes").rstrip(),
+        "generics": "\n".join(generics),
         "integer_handles": handles(abi, f08=False),
         "f08_handles": handles(abi, f08=True),
         "interfaces": "\n".join(old),
-        "f08_interfaces": "\n".join(line for each in functions for line in f08_interfaces(each)),
+        "f08_interfaces": "\n".join(line for each in functions for line in f08(each)),
         "f08_callbacks": f08_callbacks(),
         "old_declarations": template("old_declarations").rstrip(),
         **handle_types(template("handle")),
     }
-    names = ("mpif.h", "mpi_base.f90", "mpi.f90", "mpi_f08.f90")
+    names = ("mpif.h", "kind_check", "mpi_base.f90", "mpi.f90", "mpi_f08.f90")
     return {name: Template(template(name)).safe_substitute(parts) for name in names}

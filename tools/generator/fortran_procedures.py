@@ -21,6 +21,8 @@ AT_ROOT = "comm_ && is_root(comm_, *f_root)"
 
 
 class Procedure:
+    integer = "MPI_Fint"
+
     def __init__(self, binding: Binding) -> None:
         self.binding = binding
         self.function = binding.function
@@ -30,6 +32,7 @@ class Procedure:
         self.scalars: list[str] = []
         self.conversions: list[str] = []  # these may use the scalars
         self.after: list[str] = []
+        self.needs_comm = False
         self.actuals = [
             self.plan(parameter) if parameter in binding.parameters else "0"
             for parameter in self.function.c_parameters(binding.large)
@@ -128,13 +131,17 @@ class Procedure:
             self.after.append(f"*{formal} = handle_to_integer({kind}, (uintptr_t){name});")
         return f"&{name}"
 
-    def plan_handles(self, parameter: Parameter) -> str:
-        formal, length = self.formal("MPI_Fint", parameter), parameter.length or ""
+    def significant_length(self, parameter: Parameter) -> str:
+        length = parameter.length or ""
         if length in LENGTHS:
             significant = " && sendbuf != MPI_IN_PLACE" * (parameter.condition == "sends")
             length = f"comm_{significant} ? {LENGTHS[length]} : 0"
         elif parameter.condition == "root":
             length = f"{AT_ROOT} ? {length} : 0"
+        return length
+
+    def plan_handles(self, parameter: Parameter) -> str:
+        formal, length = self.formal("MPI_Fint", parameter), self.significant_length(parameter)
         if parameter.is_output:
             helper = "requests_c2f" if parameter.is_input else "types_c2f"
             self.after.append(f"{helper}({parameter.name}, {length}, {formal});")
@@ -188,7 +195,7 @@ class Procedure:
             amount = f"&{later[0].name}, &{later[1].name}"
             return f"section_typed(&call, {formal}, {use}, {amount}, {label})"
         if parameter.kind.role is Role.BUFFER or function.name.endswith(("_end", "_address")):
-            return f"buffer_f2c({formal}->base)"  # only the first element matters
+            return f"section_start(&call, {formal})"
         return f"section_contiguous(&call, {formal}, {label})"
 
     def convert(self, c_type: str, parameter: Parameter, value: str) -> str:
@@ -198,26 +205,32 @@ class Procedure:
     def succeeded(self) -> str:
         return "code == MPI_SUCCESS" + " && *f_flag" * ("flag" in self.names)
 
+    def language(self) -> str:
+        return f"LANGUAGE_{'OLD_' * (self.function.name in OLD_ATTRIBUTE_CALLS)}FORTRAN"
+
     def body(self, prefix: str) -> list[str]:
         c_name = self.function.c_name(self.binding.large)
         call = f"{prefix}{c_name}({', '.join(self.actuals)})"
         if not self.binding.has_ierror:
             return [*self.scalars, f"{'return ' * bool(self.function.result)}{call};"]
         before, after = self.scalars + self.conversions, list(self.after)
-        if any(re.search(r"\bcomm_\b", line) for line in self.conversions):
+        if self.needs_comm or any(re.search(r"\bcomm_\b", line) for line in self.conversions):
             lookup = "struct comm *comm_ = (void *)handle_find(OBJECT_COMM, (uintptr_t)comm);"
             before.insert(len(self.scalars), lookup)
         if any("&call" in line for line in before):
             before = ["struct fortran_call call;", "fortran_begin(&call);", *before]
-            owner = ", ".join(owner_of_errors(self.function))
+            # An inout handle is a pointer in C, but a variable here.
+            kind, handle = owner_of_errors(self.function)
+            owner = (
+                kind + ", " + re.sub(r"\w+ \? \(uintptr_t\)\*(\w+) : 0", r"(uintptr_t)\1", handle)
+            )
             call = f'call.error ? fortran_refuse(&call, "{c_name}", {owner}) : {call}'
             request = "request" if "request" in self.names else "MPI_REQUEST_NULL"
             after.append(f"fortran_end(&call, {request});")
         if any(
             each.kind.role in (Role.CALLBACK, Role.ATTRIBUTE) for each in self.binding.parameters
         ):
-            old = "OLD_" * (self.function.name in OLD_ATTRIBUTE_CALLS)
-            before.append(f"caller_language = LANGUAGE_{old}FORTRAN;")
+            before.append(f"caller_language = {self.language()};")
             after.insert(0, "caller_language = LANGUAGE_C;")
         return [
             "current_call.fortran_caller = __builtin_return_address(0);",
@@ -231,7 +244,9 @@ class Procedure:
     def source(self, prefix: str, symbols: list[str]) -> list[str]:
         result = self.function.result.c if self.function.result else "void"
         formals = (
-            self.formals + ["MPI_Fint *ierror"] * self.binding.has_ierror + self.string_lengths
+            self.formals
+            + [f"{self.integer} *ierror"] * self.binding.has_ierror
+            + self.string_lengths
         )
         first, *others = symbols
         return [
@@ -246,7 +261,8 @@ class Procedure:
 
 def symbols_of(binding: Binding, abi: str, prefix: str) -> list[str]:
     names = [binding.name.lower()]
-    if not binding.f08 and any(each.kind_name == "address" for each in binding.parameters):
+    has_address = any(each.kind_name == "address" for each in binding.parameters)
+    if has_address and not binding.f08 and not binding.wide:
         names.append(f"{names[0]}_cptr")
     if abi == "mpich" and binding.large:
         names.append(names[0].replace("_c_f08", "_f08") + "_large")  # in MPICH 4.0
@@ -262,9 +278,13 @@ def procedures_of(function: Function, abi: str) -> list[str]:
     bindings = [Binding(function), *f08_bindings(function)]
     if abi == "openmpi":  # its mpi_f08 has neither descriptors nor large counts
         bindings = [Binding(function, each.f08) for each in bindings if not each.large]
+    return definitions(list(map(Procedure, bindings)), abi)
+
+
+def definitions(procedures: list[Procedure], abi: str) -> list[str]:
     # Where mpi_f08 passes the same bytes as the older bindings, one procedure serves both.
     groups: dict[str, list[Procedure]] = {}
-    for procedure in map(Procedure, bindings):
+    for procedure in procedures:
         groups.setdefault(str(procedure.formals + procedure.body("")), []).append(procedure)
     lines = []
     for group in groups.values():

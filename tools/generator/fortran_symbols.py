@@ -49,5 +49,8 @@ def other_symbols(table: Path, abi: str) -> str:
             ),
             "user_function conversion_f2c(user_function function)",
             f"{{\n    return {nulls} ? NULL : function;\n}}",
+            "user_function wide_copy_function(user_function function)",
+            "{\n    bool is_dup = function == (user_function)mpi_dup_fn_;",
+            "    return is_dup ? (user_function)mpi_comm_dup_fn_ : function;\n}",
         ]
     )

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/fortran/sections.h"
+#include "api/fortran/wide.h"
 
 #define PROCEDURE static __attribute__((unused))
 
@@ -57,6 +58,13 @@ PROCEDURE MPI_Fint unequal(const MPI_Fint *a, const MPI_Fint *b)
 PROCEDURE void size_of_element(const struct descriptor *array, MPI_Fint *size, MPI_Fint *code)
 {
     *size = (MPI_Fint)array->element_size;
+    if (code)
+        *code = MPI_SUCCESS;
+}
+
+PROCEDURE void wide_size_of_element(const struct descriptor *array, int64_t *size, int64_t *code)
+{
+    *size = (int64_t)array->element_size;
     if (code)
         *code = MPI_SUCCESS;
 }

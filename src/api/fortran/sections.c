@@ -30,31 +30,86 @@ struct staging {
     alignas(16) char bytes[];
 };
 
-static void section_read(const struct descriptor *array, struct section *section)
+static void add_level(struct section *section, int64_t count, int64_t stride)
 {
+    section->contiguous &= count == 1 || stride == section->elements * section->element_size;
+    section->counts[section->levels] = count;
+    section->strides[section->levels++] = stride;
+    section->elements *= MAX(count, 0);
+}
+
+/* In the other descriptor these fields overlay the element's size, and would make it terabytes. */
+static bool is_c_descriptor(const struct c_descriptor *array)
+{
+    enum { VERSION = 1, NEITHER_POINTER_NOR_ALLOCATABLE = 2 };
+    return array->version == VERSION && array->attribute == NEITHER_POINTER_NOR_ALLOCATABLE &&
+           array->rank >= 0 && array->rank < MOST_LEVELS;
+}
+
+/* gfortran describes the container of a class(*) variable, and what a C pointer points to. */
+static bool is_misdescribed(const struct c_descriptor *array)
+{
+    enum { OTHER = -1, C_POINTER = 7, C_FUNCTION_POINTER = 8, SMALLEST_CONTAINER = 16 };
+    if (array->type == C_POINTER || array->type == C_FUNCTION_POINTER)
+        return array->rank == 0;
+    return array->type == OTHER && array->element_size >= SMALLEST_CONTAINER;
+}
+
+/* Flang keeps its version and type where the size is, and Intel its flags where the version and
+ * type are. Version 1 marks memory from an OpenMP allocator. */
+static bool is_gfortrans(const struct descriptor *array)
+{
+    enum { LAST_TYPE = 15 };
+    return array->element_size >> 40 == 0 && (array->version == 0 || array->version == 1) &&
+           array->rank >= 0 && array->rank < MOST_LEVELS && array->type > 0 &&
+           array->type <= LAST_TYPE;
+}
+
+/* What cannot be read counts as contiguous, with an error in `call`. */
+static void section_read(struct fortran_call *call, const struct descriptor *array,
+                         struct section *section)
+{
+    const struct c_descriptor *c_array = (const void *)array;
     section->base = array->base;
-    section->element_size = (int64_t)array->element_size;
-    section->elements = 1;
-    section->levels = array->rank + 1;
+    section->elements = section->levels = 1;
+    section->element_size = 0;
     section->contiguous = true;
-    for (int level = 1; level < section->levels; level++) {
-        int64_t stride =
-            array->dimensions[level - 1].stride * MAX(array->span, section->element_size);
-        int64_t count = array->dimensions[level - 1].upper - array->dimensions[level - 1].lower + 1;
-        section->contiguous &= count == 1 || stride == section->elements * section->element_size;
-        section->counts[level] = count;
-        section->strides[level] = stride;
-        section->elements *= MAX(count, 0);
+    if (!array->base) /* not allocated, so the rest is unset */
+        return;
+    if (is_c_descriptor(c_array)) {
+        if (is_misdescribed(c_array) && !call->error)
+            call->error = fail(WEFT_ERR_BUFFER,
+                               "gfortran cannot pass a class(*) variable or a single C pointer to "
+                               "this call; use select type, or an array of C pointers");
+        section->element_size = (int64_t)c_array->element_size;
+        for (int i = 0; i < c_array->rank; i++)
+            add_level(section, c_array->dimensions[i].extent, c_array->dimensions[i].stride);
+    } else if (is_gfortrans(array)) {
+        section->element_size = (int64_t)array->element_size;
+        for (int i = 0; i < array->rank; i++)
+            add_level(section, array->dimensions[i].upper - array->dimensions[i].lower + 1,
+                      array->dimensions[i].stride * MAX(array->span, section->element_size));
+    } else if (!call->error) {
+        call->error = fail(WEFT_ERR_BUFFER,
+                           "a buffer's array descriptor is not that of gfortran 8 or later, which "
+                           "Weft's mpi_f08 needs; compile with gfortran, or with 'use mpi'");
     }
     /* An assumed-size array looks empty too. */
     section->contiguous |= section->elements == 0 || section->element_size == 0;
+}
+
+void *section_start(struct fortran_call *call, const struct descriptor *array)
+{
+    struct section section;
+    section_read(call, array, &section);
+    return buffer_f2c(array->base);
 }
 
 void *section_contiguous(struct fortran_call *call, const struct descriptor *array,
                          const char *name)
 {
     struct section section;
-    section_read(array, &section);
+    section_read(call, array, &section);
     if (!section.contiguous && !call->error)
         call->error = fail(WEFT_ERR_BUFFER,
                            "%s is an array section with gaps, which this call cannot use; pass a "
@@ -129,7 +184,7 @@ static void free_stagings(struct staging *stagings)
 void *section_staged(struct fortran_call *call, const struct descriptor *array, int use)
 {
     struct section section;
-    section_read(array, &section);
+    section_read(call, array, &section);
     if (section.contiguous || call->error)
         return buffer_f2c(array->base);
     bool keeps_original = use & SECTION_WRITTEN;
@@ -154,7 +209,7 @@ static int describe(const struct section *section, struct datatype *item, int64_
 {
     struct datatype *units[MOST_LEVELS] = {item}, *pieces[MOST_LEVELS] = {0};
     int64_t items[MOST_LEVELS] = {1}, ones[MOST_LEVELS], offsets[MOST_LEVELS], offset = 0;
-    int levels = section->levels, error = 0;
+    int levels = MAX(section->levels, 1), error = 0;
     for (int level = 1; level < levels && !error; level++) {
         items[level] = items[level - 1] * section->counts[level - 1];
         error = weft_type_create_hvector(section->counts[level - 1], 1, section->strides[level - 1],
@@ -201,7 +256,7 @@ void *section_typed(struct fortran_call *call, const struct descriptor *array, i
                     MPI_Count *count, MPI_Datatype *type, const char *name)
 {
     struct section section;
-    section_read(array, &section);
+    section_read(call, array, &section);
     if (section.contiguous || call->error || *count <= 0)
         return buffer_f2c(array->base);
     struct datatype *item = (struct datatype *)handle_find(OBJECT_DATATYPE, (uintptr_t)*type);

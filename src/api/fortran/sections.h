@@ -18,11 +18,27 @@ struct descriptor {
     } dimensions[];
 };
 
+/* The descriptor of ISO_Fortran_binding.h, as gfortran lays it out. A procedure that Weft's module
+ * declares BIND(C) gets this one, and the same procedure gets the other from MPICH's module. */
+struct c_descriptor {
+    char *base;
+    size_t element_size;
+    int version;
+    signed char rank, attribute;
+    short type;
+    struct {
+        ptrdiff_t lower, extent, stride; /* the stride is in bytes */
+    } dimensions[];
+};
+
 /* How the call uses the memory. */
 enum section_use {
     SECTION_WRITTEN = 1,
     SECTION_LINGERS = 2, /* after the call returns, with no request to say for how long */
 };
+
+/* For a call to which only the first element matters. */
+void *section_start(struct fortran_call *call, const struct descriptor *array);
 
 /* For memory that cannot be staged, such as a window's. */
 void *section_contiguous(struct fortran_call *call, const struct descriptor *array,

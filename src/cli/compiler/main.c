@@ -5,8 +5,11 @@
 #include "base/parameter.h"
 #include "cli/common/command.h"
 #include "cli/common/prefix.h"
+#include "cli/compiler/inspect.h"
+#include "cli/compiler/kinds.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,12 +63,13 @@ static const struct language {
     {{""}, &parameters.cc, "install it, or set WEFT_CC", {"-lmpi_abi"}},
 };
 
-enum { MOST_ADDED_WORDS = 16, FLAG_SIZE = PATH_MAX + 16 };
+enum { MOST_ADDED_WORDS = 20, FLAG_SIZE = PATH_MAX + 16 };
 
 struct command {
     const struct language *language;
     char compiler[PATH_MAX];
     char include_flag[FLAG_SIZE], library_flag[FLAG_SIZE], rpath_flag[FLAG_SIZE];
+    char kind_flags[2][FLAG_SIZE]; /* for mpif.h and for the modules; may be empty */
     const char **words;
     size_t count;
 };
@@ -152,15 +156,31 @@ static void add_link_flags(struct command *command)
         add(command, "-fsanitize=" WEFT_SANITIZE);
 }
 
+/* Gives Weft's file for -lmpi and its kin, which a -L before them could lead to another MPI. */
+static const char *own_library(const struct command *command, const char *word)
+{
+    static char paths[16][FLAG_SIZE];
+    static size_t used;
+    if ((strncmp(word, "-lmpi", 5) != 0 && strcmp(word, "-lfmpich") != 0) ||
+        used == COUNT_OF(paths))
+        return word;
+    snprintf(paths[used], FLAG_SIZE, "%.4000s/lib%.40s.so", command->library_flag + strlen("-L"),
+             word + strlen("-l"));
+    return access(paths[used], F_OK) == 0 ? paths[used++] : word;
+}
+
 static void add_parts(struct command *command, unsigned parts, char **arguments)
 {
     if (parts & COMPILER)
         add_compiler(command);
+    for (size_t i = 0; i < COUNT_OF(command->kind_flags); i++)
+        if ((parts & (COMPILE_FLAGS | INCLUDE_FOLDER)) && *command->kind_flags[i])
+            add(command, command->kind_flags[i] + (parts & INCLUDE_FOLDER ? strlen("-I") : 0));
     if (parts & COMPILE_FLAGS)
         add(command, command->include_flag);
     for (char **word = arguments; (parts & ARGUMENTS) && *word; word++)
-        if (!query_of(*word))
-            add(command, *word);
+        if (!query_of(*word) && strcmp(*word, KEEP_INTEGERS_OPTION) != 0)
+            add(command, parts & LINK_FLAGS ? own_library(command, *word) : *word);
     if (parts & LINK_FLAGS)
         add_link_flags(command);
     if (parts & INCLUDE_FOLDER)
@@ -196,6 +216,35 @@ static int prepare(struct command *command, int argument_count)
     return command->words ? 0 : fail_no_memory("the compiler's arguments");
 }
 
+static int choose_kinds(struct command *command, char **arguments)
+{
+    struct kinds kinds = {0};
+    char text[PATH_MAX];
+    strcpy(text, command->compiler);
+    for (char *rest = text, *word; (word = strtok_r(rest, " \t", &rest));)
+        TRY(kinds_note(&kinds, word));
+    for (char **word = arguments; *word; word++)
+        TRY(kinds_note(&kinds, *word));
+    const char *folders[] = {kinds_header_folder(&kinds), kinds_module_folder(&kinds)};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        if (!folders[i])
+            continue;
+        TRY(prefix_path(folders[i], text));
+        snprintf(command->kind_flags[i], FLAG_SIZE, "-I%s", text);
+    }
+    return 0;
+}
+
+/* This program is named by a descriptor, since gfortran would split its path at a comma. */
+static void add_inspection(struct command *command)
+{
+    static char inspector[64];
+    snprintf(inspector, sizeof inspector, "/proc/self/fd/%d," INSPECT_OPTION,
+             open("/proc/self/exe", O_PATH));
+    add(command, "-wrapper");
+    add(command, inspector);
+}
+
 /* Quotes for the shell, in the one form that CMake also understands: -I"a folder". */
 static void print_word(const char *word)
 {
@@ -218,14 +267,23 @@ static void print_word(const char *word)
 int main(int count, char **words)
 {
     log_set_speaker("%s", program_invocation_short_name);
+    if (count > 1 && strcmp(words[1], INSPECT_OPTION) == 0) {
+        log_set_speaker("mpifort");
+        return inspect_pass(count - 2, words + 2);
+    }
     static struct command command;
     command.language = language_of(words[0]);
     int error = prepare(&command, count);
+    bool is_fortran = command.language->compiler == &parameters.fc;
+    if (!error && is_fortran)
+        error = choose_kinds(&command, words + 1);
     if (error)
         return command_status(error);
 
     bool is_query;
     add_parts(&command, wanted_parts(words + 1, &is_query), words + 1);
+    if (!is_query && is_fortran && strstr(*command.language->compiler, "gfortran"))
+        add_inspection(&command);
     if (!is_query)
         return command_execute((char **)command.words, environ, command.language->advice);
     for (size_t i = 0; i < command.count; i++) {
