@@ -129,8 +129,14 @@ bool transports_keep_watch(void)
     return watch_is_wanted;
 }
 
+static struct weft_presence presence(struct weft_peer *peer, bool ask)
+{
+    return transports.presence ? transports.presence(peer, ask) : (struct weft_presence){0};
+}
+
 void transports_open(struct weft_host *host)
 {
+    host->presence = presence;
     keep_watch = host->keep_watch;
     host->keep_watch = note_watch;
     host->parameter = parameter_text;

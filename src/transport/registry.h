@@ -20,6 +20,7 @@ extern struct transport_registry {
     /* Bits by place in `active`, for transports that only a thorough poll need ask: they have no
      * endpoint yet, and would notice a first frame in no other poll. */
     uint32_t dormant;
+    struct weft_presence (*presence)(struct weft_peer *peer, bool ask); /* set by a higher layer */
 } transports;
 
 /* Fills in the host's `parameter` and `warn`, then opens and initialises the transports that the

@@ -52,6 +52,8 @@ enum weft_trait {
     WEFT_REGISTERS_FREELY =
         1 << 2,                  /* registering pins nothing, so long messages need no pipeline */
     WEFT_LIMITS_ACCESS = 1 << 3, /* the transport has `reg_for`, which takes the place of `reg` */
+    WEFT_SECRET_KEYS = 1 << 4,   /* no key can be guessed, so open regions may be cached */
+    WEFT_GET_OPENS = 1 << 5,     /* the card lets peers write to a region for WEFT_GET_INTO */
 };
 
 /* What registered memory is for. */
@@ -100,6 +102,12 @@ struct weft_access {
     size_t size;
 };
 
+/* What is known of a peer by ways other than the transports. All zero where there are none. */
+struct weft_presence {
+    uint32_t answers; /* so far; the peer gives each as it polls its transports */
+    bool has_exited;
+};
+
 /* What Weft tells a transport and does for it. Lives until `close`. */
 struct weft_host {
     struct weft_name name;
@@ -137,6 +145,9 @@ struct weft_host {
      * so that the transport can notice a dead rail or confirm what arrives. Needs the progress
      * thread. */
     void (*keep_watch)(void);
+    /* For a peer that is silent: says what is known. With `ask`, it also asks for one more answer,
+     * which a stopped peer does not give. Ask seldom, as the question goes through the launcher. */
+    struct weft_presence (*presence)(struct weft_peer *peer, bool ask);
 };
 
 /* A plug-in is a library libweft_NAME.so that exports one of these as `weft_transport`. */

@@ -60,6 +60,13 @@ static void hold(bool held)
     before = held;
 }
 
+static struct weft_presence presence(struct weft_peer *peer, bool ask)
+{
+    (void)ask;
+    CHECK(peer == (void *)&host);
+    return (struct weft_presence){0};
+}
+
 static void keep_watch(void)
 {
     watching = true;
@@ -182,7 +189,8 @@ int main(int argc, char **argv)
                               .parameter = parameter,
                               .warn = warn,
                               .hold = hold,
-                              .keep_watch = keep_watch};
+                              .keep_watch = keep_watch,
+                              .presence = presence};
     char reason[WEFT_REASON_SIZE];
     if (!transport->open(&host, argc > 2, reason) || !transport->init(reason))
         CHECK_FAIL("%s", reason);
