@@ -255,6 +255,31 @@ def test_a_link_that_moves_loses_and_repeats_nothing(weft, ssh):
     assert (weft.scratch / "turn2").exists()
 
 
+# The first three connections are each reset at a random byte.
+RESETTING_NETWORK = FAILING_NETWORK.replace("turn < 2", "turn < 3").replace(
+    "os.write(sink, data)\n", "os.write(sink, data)\n        else:\n            os._exit(255)\n"
+)
+
+
+def test_a_link_that_is_reset_loses_and_repeats_nothing(weft, ssh):
+    (weft.scratch / "network.py").write_text(RESETTING_NETWORK)
+    seed = os.environ.get("TEST_SEED", "1")
+    ssh(f'[ "$1" = a ] && exec {sys.executable} -S network.py {seed} "$2"; exit 255')
+    text = "".join(f"{number}\n" for number in range(300_000))
+    result = weft.mpiexec("--host", "a", "sh", "-c", "cat; exit 7", input=text, status=7)
+    assert result.stdout == text
+    assert "has broken; going on through a new one" in result.stderr
+    assert (weft.scratch / "turn3").exists()
+
+
+@pytest.mark.parametrize("later", ["exit 255", '[ "$1" = a ] || exec sleep 99'])
+def test_an_agent_that_has_died_is_not_waited_for(weft, ssh, later):
+    """As for ssh, its death looks like a reset. Then no login works, or only that by name."""
+    ssh(f'if [ -e used ]; then {later}; fi; touch used; sh -c "$2"; exit 255')
+    words = ["--set", "host_timeout=0", "--host", "a", "sh", "-c", "kill -KILL $PPID"]
+    assert "lost the agent on a" in weft.mpiexec(*words, status=1).stderr
+
+
 def test_a_job_interrupted_before_it_starts_has_failed(weft, ssh):
     ssh("echo connecting >&2; exec sleep 99")
     with weft.start(weft.command("mpiexec"), "--host", "a", "true") as job:

@@ -148,6 +148,19 @@ def test_a_job_outlives_the_rail_that_carries_ssh(on_cluster, rail_steps, cutter
     assert "going on through a new one to 10.77.1.2" in result.stderr
 
 
+@pytest.mark.parametrize("fault", ["reset", "keepalive"])
+def test_a_job_outlives_its_ssh(on_cluster, fault):
+    """With keepalives, ssh gives up on the cut rail before Weft has looked for another."""
+    reset = "ss --tcp --kill state established dst 10.77.0.0/24 >/dev/null"
+    steps = reset if fault == "reset" else "ip link set rail0 down"
+    ssh = "ssh -oServerAliveInterval=1 -oServerAliveCountMax=2"
+    rank = ["sh", "-c", f"echo before; {steps}; sleep 6; echo after; exit 7"]
+    env = {"WEFT_SSH": ssh, "WEFT_HOST_TIMEOUT": 120}
+    result = on_cluster(1, "mpiexec", "--host", "node2", *rank, env=env, status=7)
+    assert result.stdout.split() == ["before", "after"]
+    assert "has broken; going on through a new one" in result.stderr
+
+
 def test_a_launcher_that_is_killed_on_a_detour_takes_its_ranks_along(on_cluster):
     rank = "ip link set rail0 down; echo moved; exec flock held sleep 99"
     steps = f"""mpiexec --host node2 sh -c '{rank}' >log & {until("grep -q moved log")}

@@ -45,8 +45,8 @@ enum message_type {
     MESSAGE_HOLD,   /* int32_t: whether to leave the ranks' output unread for now */
 
     /* Between neighbours in the tree. */
-    MESSAGE_JOB,  /* see job_encode */
-    MESSAGE_DONE, /* all ranks here and below have ended, and their output has been sent */
+    MESSAGE_JOB,       /* see job_encode */
+    MESSAGE_DONE,      /* all ranks here and below have ended, and their output has been sent */
     MESSAGE_HEARTBEAT, /* uint64_t: how many bytes of messages its sender has received */
     MESSAGE_ADDRESSES, /* from an agent; see cli/mpiexec/detour.h */
 
@@ -64,6 +64,8 @@ enum message_type {
      * launcher, and from that to all agents before a barrier opens. */
     MESSAGE_PMI_VALUES,
     MESSAGE_END_OFFSPRING, /* to the agents; int32_t: a signal for the jobs that ranks spawned */
+
+    MESSAGE_DISMISSED, /* to the agent below: its link is about to be closed on purpose */
 };
 
 /* Leads every message. */

@@ -20,6 +20,10 @@
 
 enum { UPWARD_BACKLOG = 4 * MIB };
 
+/* How long a detour has to arrive once the stream has ended. If heartbeats came until then, a reset
+ * looks just like the death of the launcher, which the ranks must not outlive for long. */
+enum { PATIENCE_AFTER_RESET = 2 * SECOND, SECONDS_AFTER_SILENCE = 30, SILENT_TICKS = 2 };
+
 static struct watch signals;
 static void (*signal_handler)(int number);
 static struct pulse upward_pulse;
@@ -87,6 +91,25 @@ static void upward_lost(struct link *link)
     pulse_stop(&upward_pulse);
 }
 
+static void no_detour_came(struct timer *timer)
+{
+    (void)timer;
+    if (route_upward.broken)
+        link_close(&route_upward);
+}
+
+static void upward_broke(struct link *link)
+{
+    static struct timer patience = {.expired = no_detour_came};
+    int seconds = job.options.host_timeout ? job.options.host_timeout : SECONDS_AFTER_SILENCE;
+    if (!has_job)
+        link_close(link);
+    else if (upward_pulse.silent_seconds >= SILENT_TICKS)
+        timer_start(&patience, (int64_t)seconds * SECOND);
+    else
+        timer_start(&patience, PATIENCE_AFTER_RESET);
+}
+
 static void upward_ticked(struct pulse *pulse)
 {
     if (pulse_is_overdue(pulse, job.options.host_timeout))
@@ -117,7 +140,9 @@ static bool upward_spoke(struct link *link, const struct message *message)
     if (message->type == MESSAGE_SIGNAL || message->type == MESSAGE_STOP)
         upward_pulse.excused = announces_suspension(message);
     pulse_heard(&upward_pulse);
-    return message->type == MESSAGE_HEARTBEAT || route(message);
+    if (message->type == MESSAGE_DISMISSED)
+        link_close(link);
+    return !link->open || message->type == MESSAGE_HEARTBEAT || route(message);
 }
 
 int agent_main(void)
@@ -128,6 +153,7 @@ int agent_main(void)
     fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
     route_upward = (struct link){.received = upward_spoke,
                                  .lost = upward_lost,
+                                 .broke = upward_broke,
                                  .message_limit = LINK_MESSAGE_LIMIT,
                                  .lasting = true};
     link_open(&route_upward, STDIN_FILENO, STDOUT_FILENO);

@@ -15,7 +15,7 @@ enum { NOISE_LIMIT = 64 * KIB };
 /* An agent that ignores so many detours is stopped, and takes the last one when it goes on. */
 enum { UNANSWERED_LIMIT = 8 };
 
-/* The agent takes the end of a connection for the end of the job, until it has moved too. */
+/* Kept until the agent has moved too, since it does not wait long once its stream has ended. */
 struct retired_way {
     int descriptor;
     pid_t shell;
@@ -42,10 +42,15 @@ bool detour_learn(struct detour *detour, const struct message *message)
     return detour->is_possible = true;
 }
 
+static bool is_by_name(const struct detour_attempt *attempt)
+{
+    return attempt - attempt->detour->attempts == DETOUR_ADDRESS_LIMIT;
+}
+
 static const char *address_of(const struct detour_attempt *attempt)
 {
-    ptrdiff_t position = attempt - attempt->detour->attempts;
-    return position < DETOUR_ADDRESS_LIMIT ? attempt->detour->addresses.texts[position] : NULL;
+    const struct detour *detour = attempt->detour;
+    return is_by_name(attempt) ? NULL : detour->addresses.texts[attempt - detour->attempts];
 }
 
 static void give_up(struct detour_attempt *attempt)
@@ -80,23 +85,38 @@ static void take(struct detour_attempt *attempt)
     attempt->shell = 0;
     watch_for(&attempt->watch, 0);
     buffer_clear(&attempt->heard);
+    const char *fate = detour->link->broken ? "has broken" : "has fallen silent";
     link_move(detour->link, descriptor, NULL);
     give_up_all(detour);
     if (detour->turns == 1)
-        report("the connection to %s has fallen silent; going on through a new one to %s",
-               detour->host, address_of(attempt) ? address_of(attempt) : detour->host);
+        report("the connection to %s %s; going on through a new one to %s", detour->host, fate,
+               address_of(attempt) ? address_of(attempt) : detour->host);
+}
+
+static bool has_heard(const struct detour_attempt *attempt, const char *text)
+{
+    const struct buffer *heard = &attempt->heard;
+    return heard->size > 0 && buffer_front(heard)[heard->size - 1] == '\n' &&
+           memmem(buffer_front(heard), heard->size, text, strlen(text));
+}
+
+/* A login that finds no agent shows that it has died. An address might lead to another host. */
+static void fail_attempt(struct detour *detour, struct detour_attempt *attempt)
+{
+    if (is_by_name(attempt) && has_heard(attempt, "\n" REMOTE_LOGGED_IN "\n"))
+        give_up_all(detour);
+    else
+        give_up(attempt);
 }
 
 /* Login scripts may print before the relay greets, and nothing follows that. */
 static void attempt_spoke(struct watch *watch)
 {
-    static const char greeting[] = "\n" REMOTE_GREETING;
     struct detour_attempt *attempt = CONTAINER_OF(watch, struct detour_attempt, watch);
     struct buffer *heard = &attempt->heard;
     if (buffer_read(heard, watch->descriptor) == READ_END || heard->size > NOISE_LIMIT)
-        give_up(attempt);
-    else if (heard->size > 0 && buffer_front(heard)[heard->size - 1] == '\n' &&
-             memmem(buffer_front(heard), heard->size, greeting, strlen(greeting)))
+        fail_attempt(attempt->detour, attempt);
+    else if (has_heard(attempt, "\n" REMOTE_GREETING))
         take(attempt);
 }
 
@@ -124,9 +144,17 @@ void detour_seek(struct detour *detour)
     for (size_t i = 0; i < COUNT_OF(detour->attempts); i++) {
         struct detour_attempt *attempt = &detour->attempts[i];
         attempt->detour = detour;
-        if (!attempt->shell && (!address_of(attempt) || *address_of(attempt)))
+        if (!attempt->shell && (is_by_name(attempt) || *address_of(attempt)))
             start(attempt);
     }
+}
+
+bool detour_is_sought(const struct detour *detour)
+{
+    for (size_t i = 0; i < COUNT_OF(detour->attempts); i++)
+        if (detour->attempts[i].shell)
+            return true;
+    return false;
 }
 
 static struct retired_way *retired_ways(const struct detour *detour, size_t *count)
@@ -154,9 +182,13 @@ bool detour_reaped(struct detour *detour, pid_t process)
     for (size_t i = 0; i < count; i++)
         if (ways[i].shell == process)
             ways[i].shell = 0;
-    for (size_t i = 0; i < COUNT_OF(detour->attempts); i++)
-        if (detour->attempts[i].shell == process)
-            give_up(&detour->attempts[i]);
+    for (size_t i = 0; i < COUNT_OF(detour->attempts); i++) {
+        struct detour_attempt *attempt = &detour->attempts[i];
+        if (attempt->shell == process) {
+            buffer_read(&attempt->heard, attempt->watch.descriptor);
+            fail_attempt(detour, attempt);
+        }
+    }
     if (detour->shell != process)
         return false;
     detour->shell = 0;

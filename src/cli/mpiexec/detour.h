@@ -1,4 +1,5 @@
-/* Another way to an agent whose connection has fallen silent, as when one network of several fails.
+/* Another way to an agent whose connection has fallen silent or been reset, as when one network of
+ * several fails.
  *
  * Each agent tells the one above its addresses. That one logs in at all of them, and runs a relay
  * to the agent's Unix socket. The link then moves to the first relay that answers. So ssh still
@@ -52,6 +53,9 @@ bool detour_learn(struct detour *detour, const struct message *message);
 
 /* Starts the attempts that are not under way. */
 void detour_seek(struct detour *detour);
+
+/* Whether an attempt is under way. */
+bool detour_is_sought(const struct detour *detour);
 
 /* The agent has been heard, or is given up: ends all but the way that the link uses. */
 void detour_settle(struct detour *detour);

@@ -25,6 +25,8 @@ static struct watch *outlet_of(struct link *link)
 /* These three need the lock. */
 static void write_some(struct link *link)
 {
+    if (link->broken)
+        return;
     const char *front = buffer_front(&link->output);
     ssize_t sent = write(outlet_of(link)->descriptor, front, link->output.size);
     if (sent < 0) /* after an error, the reader will meet the end */
@@ -56,6 +58,8 @@ static bool confirm(struct link *link, uint64_t position)
 
 static void flush(struct link *link)
 {
+    if (link->broken)
+        return;
     pthread_mutex_lock(&lock);
     write_some(link);
     int events = link->output.size > 0 ? POLLOUT : 0;
@@ -125,6 +129,7 @@ bool link_move(struct link *link, int descriptor, const struct link_position *ot
         watch_for(&link->reader, 0);
         watch_for(&link->writer, 0);
         take_descriptors(link, descriptor, descriptor);
+        link->broken = false;
     }
     pthread_mutex_unlock(&lock);
     if (possible)
@@ -172,13 +177,27 @@ static bool handle_input(struct link *link)
     return true;
 }
 
+void link_break(struct link *link)
+{
+    if (!link->open || link->broken)
+        return;
+    pthread_mutex_lock(&lock);
+    link->broken = true;
+    pthread_mutex_unlock(&lock);
+    watch_for(&link->reader, 0);
+    watch_for(&link->writer, 0);
+    link->broke(link);
+}
+
 /* True if there may be more. */
 static bool read_once(struct link *link)
 {
     enum read_result result = buffer_read(&link->input, link->reader.descriptor);
     if (result == READ_SOME && link->greeted && link->greeted(link))
         link->greeted = NULL;
-    if (result == READ_END || (!link->greeted && !handle_input(link))) {
+    if (result == READ_END && link->broke && !link->greeted) {
+        link_break(link);
+    } else if (result == READ_END || (!link->greeted && !handle_input(link))) {
         link_close(link);
         link->lost(link);
     }
@@ -187,7 +206,7 @@ static bool read_once(struct link *link)
 
 void link_drain(struct link *link)
 {
-    while (link->open && read_once(link))
+    while (link->open && !link->broken && read_once(link))
         continue;
 }
 

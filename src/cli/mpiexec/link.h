@@ -25,12 +25,14 @@ struct link {
     bool (*received)(struct link *link, const struct message *message);
     /* The other end has gone, or has sent nonsense. The link is closed by now. */
     void (*lost)(struct link *link);
+    /* Optional, in place of `lost`: the stream has ended, and the link waits for link_move. */
+    void (*broke)(struct link *link);
     /* Optional: takes what precedes the first message out of `input`; true once it all has come. */
     bool (*greeted)(struct link *link);
     size_t message_limit;
     bool lasting;
 
-    bool open;
+    bool open, broken;
     struct watch reader, writer; /* the writer is unused if one descriptor serves both ways */
     struct buffer input, output;
 
@@ -64,6 +66,9 @@ struct link_position link_position(const struct link *link);
 /* Goes on over a socket, whose other end is at `other`. The end that moves first gives NULL. The
  * old descriptors become the caller's. False, with nothing done, if the position is impossible. */
 bool link_move(struct link *link, int descriptor, const struct link_position *other);
+
+/* Stops using the stream, as its end does if the link has `broke`. What is sent then waits. */
+void link_break(struct link *link);
 
 /* Handles all that has arrived by now. */
 void link_drain(struct link *link);

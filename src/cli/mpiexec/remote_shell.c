@@ -21,14 +21,13 @@ static void add_and_free(struct strings *list, char *text)
 }
 
 /* ssh gives its command to a shell, for which the path must stay one word. */
-static void add_shell_command(struct strings *command, const char *before, const char *flag,
-                              const char *value)
+static void add_shell_command(struct strings *command, const char *flag, const char *value)
 {
     struct buffer quoted = {0};
     for (const char *next = job.agent_path; *next; next++)
         buffer_append(&quoted, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
-    add_and_free(command, text_format("%sexec '%.*s' %s %s", before, (int)quoted.size,
-                                      quoted.memory, flag, value));
+    add_and_free(command, text_format("echo; echo " REMOTE_LOGGED_IN "; exec '%.*s' %s %s",
+                                      (int)quoted.size, quoted.memory, flag, value));
     buffer_clear(&quoted);
 }
 
@@ -48,7 +47,7 @@ struct strings remote_agent_command(const char *host)
         strings_add(&command, job.agent_path);
         strings_add(&command, REMOTE_AGENT_FLAG);
     } else {
-        add_shell_command(&command, "echo; echo " REMOTE_LOGGED_IN "; ", REMOTE_AGENT_FLAG, "");
+        add_shell_command(&command, REMOTE_AGENT_FLAG, "");
     }
     return command;
 }
@@ -80,7 +79,7 @@ struct strings remote_detour_command(const char *host, const char *address, uint
                                        address && !is_ssh ? address : name));
     char digits[2 * sizeof number + 1];
     hex_encode(digits, &number, sizeof number);
-    add_shell_command(&command, "", REMOTE_DETOUR_FLAG, digits);
+    add_shell_command(&command, REMOTE_DETOUR_FLAG, digits);
     return command;
 }
 

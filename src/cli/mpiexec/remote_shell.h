@@ -13,6 +13,9 @@
 #define REMOTE_AGENT_FLAG "--agent"
 #define REMOTE_DETOUR_FLAG "--detour"
 
+/* The status with which ssh tells of its own failure, but also of a command that was killed. */
+enum { REMOTE_CONNECTION_FAILED = 255 };
+
 struct strings remote_agent_command(const char *host);
 
 /* Logs in to the host at one of its addresses, or else by its name. */

@@ -33,6 +33,7 @@ struct branch {
     struct detour detour;
     struct stream errors;
     struct timer exit_deadline;
+    int lost_status; /* of a shell that has lost its connection, while a detour is sought */
     bool logged_in, greeted;
     bool done; /* nothing more is expected of it */
     bool cut;  /* its end is no news */
@@ -49,15 +50,19 @@ static const char *name_of(const struct branch *branch)
 static void kill_shells(struct timer *timer)
 {
     const struct branch *branch = CONTAINER_OF(timer, struct branch, exit_deadline);
+    if (branch->link.open && !branch->link.broken)
+        return; /* it has moved meanwhile */
     if (branch->shell > 0)
         kill(-branch->shell, SIGKILL);
     if (branch->detour.shell > 0)
         kill(-branch->detour.shell, SIGKILL);
 }
 
-/* An agent takes the end of its input as the order to kill its ranks and exit. */
+/* The agent kills its ranks and exits: at once, or if this does not reach it, a little later. */
 static void hang_up(struct branch *branch)
 {
+    if (branch->greeted)
+        link_send(&branch->link, &(struct message){.type = MESSAGE_DISMISSED});
     link_close(&branch->link);
     pulse_stop(&branch->pulse);
     detour_settle(&branch->detour);
@@ -75,6 +80,17 @@ static void cut(struct branch *branch)
 static void link_lost(struct link *link)
 {
     hang_up(CONTAINER_OF(link, struct branch, link));
+}
+
+/* How the shell ends will tell whether it was the agent or the connection that failed. */
+static void link_broke(struct link *link)
+{
+    struct branch *branch = CONTAINER_OF(link, struct branch, link);
+    branch->lost_status = 0;
+    if (branch->done || !branch->detour.is_possible)
+        hang_up(branch);
+    else
+        timer_start(&branch->exit_deadline, EXIT_GRACE);
 }
 
 /* Frees the reason. A host that has never answered is a mistake in the job, and always ends it. */
@@ -171,6 +187,7 @@ static void start_branch(struct branch *branch)
 {
     branch->link = (struct link){.received = agent_spoke,
                                  .lost = link_lost,
+                                 .broke = link_broke,
                                  .greeted = await_greeting,
                                  .message_limit = LINK_MESSAGE_LIMIT,
                                  .lasting = true};
@@ -236,6 +253,21 @@ static void report_loss(const struct branch *branch, int wait_status)
                        job.agent_path);
 }
 
+static void carrier_ended(struct branch *branch, int wait_status)
+{
+    link_drain(&branch->link);
+    link_break(&branch->link);
+    if (branch->link.open && process_exit_status(wait_status) == REMOTE_CONNECTION_FAILED) {
+        branch->lost_status = wait_status;
+        detour_seek(&branch->detour);
+        return;
+    }
+    bool expected = branch->cut || branch->done;
+    cut(branch);
+    if (!expected)
+        report_loss(branch, wait_status);
+}
+
 void tree_reaped(pid_t process, int wait_status)
 {
     for (struct branch *branch = branches; branch < branches + branch_count; branch++) {
@@ -246,13 +278,13 @@ void tree_reaped(pid_t process, int wait_status)
             branch->shell = 0;
             stream_close(&branch->errors);
         }
-        if (!carried_link)
-            continue;
-        link_drain(&branch->link);
-        bool expected = branch->cut || branch->done;
-        cut(branch);
-        if (!expected)
-            report_loss(branch, wait_status);
+        if (carried_link)
+            carrier_ended(branch, wait_status);
+        if (branch->lost_status && branch->link.broken && !branch->cut &&
+            !detour_is_sought(&branch->detour)) {
+            cut(branch);
+            report_loss(branch, branch->lost_status);
+        }
     }
 }
 
