@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from jobs import column, read_lines, script, wait_for_state
+from test_abi import BENCH_PEERS
 
 SIZE = r"""
 #include <mpi.h>
@@ -133,6 +134,24 @@ def test_a_private_open_mpi_does_not_run_alone(weft):
     assert "1" not in unseen.stdout.splitlines()
 
 
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_nor_does_an_open_mpi_5_that_weft_cannot_see(weft):
+    """Its own launcher still works inside a job."""
+    peer = BENCH_PEERS / "openmpi"
+    if not peer.exists():
+        pytest.skip("needs Open MPI 5")
+    flags = [f"-I{peer}/include", f"{peer}/lib/libmpi.so", f"-Wl,-rpath,{peer}/lib"]
+    hidden = ["env", "-u", "LD_AUDIT", "-u", "LD_LIBRARY_PATH", "OMPI_MCA_btl=self,sm"]
+    program = weft.compile(SIZE, *flags, mpi=False)
+    assert weft.mpiexec("-n", 1, *hidden, program).stdout == "1\n"
+    result = weft.mpiexec("-n", 2, *hidden, program, status=None)
+    assert result.returncode != 0
+    assert "PMIx_Init failed" in result.stderr
+    inner = [peer / "bin/mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2, program]
+    assert weft.mpiexec(*hidden, *inner, ":", "true").stdout.split() == ["2"] * 2
+
+
 @pytest.mark.parametrize(
     ("extra", "status", "message"),
     [("", 1, "never joined this job"), ("int ompi_mpi_comm_world;", 126, "an Open MPI of its own")],
@@ -195,6 +214,29 @@ except ConnectionError:
     with weft.start(weft.command("mpiexec"), "sh", "-c", rank, sys.executable, hello) as job:
         assert weft.run(sys.executable, "-c", hello, job.stdout.readline()).stdout == "False\n"
         assert job.communicate("go\n")[0] == "True\n"
+
+
+def test_256_wrapped_ranks_fit_in_4096_open_files(weft):
+    limits = 'ulimit -Sn 1024; ulimit -Hn 4096; exec "$@"'
+    job = [weft.command("mpiexec"), "-n", 256, "sh", "-c", 'timeout 99 "$0"; :', weft.compile(SIZE)]
+    assert weft.run("sh", "-c", limits, "sh", *job).stdout.split() == ["256"] * 256
+
+
+NO_SETTING = r"""
+#include <stdlib.h>
+#include <unistd.h>
+int sched_setaffinity(void) { _exit(9); }
+int sched_getcpu(void) { return 9999; }
+"""
+
+
+@pytest.mark.plain
+def test_an_unbound_program_never_has_its_affinity_changed(weft):
+    shim = weft.compile(NO_SETTING, "-shared", "-fPIC", name="shim.so", mpi=False)
+    unbound = ["--bind-to", "none", "-n", 2]
+    weft.mpiexec(*unbound, "-x", f"LD_PRELOAD={shim}", weft.compile(SIZE))
+    show = ["grep", "Cpus_allowed_list", "/proc/self/status"]
+    assert weft.mpiexec(*unbound, *show).stdout == weft.run(*show).stdout * 2
 
 
 def test_a_late_program_is_still_tethered(weft):

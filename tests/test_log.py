@@ -66,6 +66,33 @@ def test_a_crash_loses_no_line_of_fortran(weft):
     assert (weft.scratch / "log").read_text() == " line\n"
 
 
+FORTRAN_ON_WEFT = """
+interface
+    integer function start(a, b) bind(c, name="MPI_Init")
+        integer(8), value :: a, b
+    end function
+end interface
+integer absent
+call get_environment_variable("GFORTRAN_UNBUFFERED_PRECONNECTED", status=absent)
+print '(i0, 1x, i0)', start(0_8, 0_8), absent
+call kill(getpid(), 9)
+end
+"""
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("order", [["-lmpi_abi", "-lgfortran"], ["-lgfortran", "-lmpi_abi"]])
+def test_nor_of_fortran_that_a_script_redirects(weft, order):
+    """Whichever library starts first. The program finds no variable that would tell why."""
+    if not shutil.which("gfortran"):
+        pytest.skip("needs gfortran")
+    (weft.scratch / "t.f90").write_text(FORTRAN_ON_WEFT)
+    folder = weft.build / "lib"
+    weft.run("gfortran", "t.f90", "-o", "t", f"-L{folder}", f"-Wl,-rpath,{folder}", *order)
+    weft.mpiexec("sh", "-c", "./t >out.$PMI_RANK", status=137)
+    assert (weft.scratch / "out.0").read_text() == "0 1\n"
+
+
 @pytest.mark.plain
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_lines_of_python_come_at_once(weft, wrapped):

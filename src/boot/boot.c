@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -64,10 +65,10 @@ static int join_launcher(void)
 {
     static const char *const sizes[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
                                         "MPIRUN_NPROCS"};
-    const char *pmi = getenv("PMI_FD");
+    const char *pmi = getenv("PMI_FD"), *pmix = getenv("PMIX_NAMESPACE");
     if (pmi && !contact_is_own_pmi(pmi))
         return start_with(&boot_pmi);
-    if (getenv("PMIX_NAMESPACE"))
+    if (pmix && strcmp(pmix, OWN_PMIX_NAMESPACE) != 0)
         return start_with(&boot_pmix);
     TRY(refuse_copies("SLURM_STEP_NUM_TASKS", "give srun --mpi=pmix or --mpi=pmi2"));
     if (getenv("PMI_PORT"))

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A stream that has been used follows its new mode only if it also gets a new buffer. That must
  * outlast this library. An unbuffered stream has a size of 1. */
@@ -13,6 +14,27 @@ __attribute__((constructor)) static void buffer_by_line(void)
     if (size != 1 && !__flbf(stdout))
         setvbuf(stdout, size > 0 ? malloc(size) : NULL, _IOLBF, size);
 } // NOLINT(clang-analyzer-unix.Malloc)
+
+/* Opening a library runs its constructors, if their turn has not yet come. */
+static void start_gfortran_runtime(void)
+{
+    Dl_info found;
+    void *symbol = dlsym(RTLD_DEFAULT, "_gfortran_st_write"), *runtime = NULL;
+    if (symbol && dladdr(symbol, &found))
+        runtime = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    if (runtime)
+        dlclose(runtime);
+    dlerror(); /* the program must not find a failure there */
+}
+
+__attribute__((constructor)) static void withdraw_gfortran_variable(void)
+{
+    const char *value = getenv(GFORTRAN_VARIABLE);
+    if (value && strcmp(value, GFORTRAN_OWN_VALUE) == 0) {
+        start_gfortran_runtime();
+        unsetenv(GFORTRAN_VARIABLE);
+    }
+}
 
 void buffering_by_line_in_python(void)
 {

@@ -26,7 +26,7 @@ enum socket_name {
     SOCKET_RANK,      /* held by the process that is this rank of another launcher */
     SOCKET_TOP,       /* where `weft top` calls the launcher that has this pid */
     SOCKET_OFFSPRING, /* where the launchers of spawned jobs call an agent */
-    SOCKET_DETOUR, /* where a second login reaches an agent whose first has fallen silent */
+    SOCKET_DETOUR,    /* where a second login reaches an agent whose first has fallen silent */
     SOCKET_PORT,      /* from MPI_Open_port */
 };
 
@@ -38,6 +38,10 @@ static inline bool contact_is_own_pmi(const char *number)
 {
     return number[0] == '0' && number[1] != '\0';
 }
+
+/* Weft's agent gives this as PMIX_NAMESPACE, and no PMIX_RANK. PMIx_Init then fails in a way that
+ * Open MPI 5 does not take as leave to run alone. A launcher inside the job overwrites it. */
+#define OWN_PMIX_NAMESPACE "weft-serves-no-pmix"
 
 /* These return a close-on-exec socket, or -1 with errno set. `flags` is 0 or SOCK_NONBLOCK. */
 int contact_claim(enum socket_name name, uint64_t number, int flags);

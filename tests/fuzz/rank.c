@@ -36,8 +36,7 @@ static void seed_with_hosts(int host_count)
                               .host_count = host_count,
                               .local_rank = 1,
                               .local_size = (int)COUNT_OF(host_of) / host_count,
-                              .fault_tolerant = host_count > 1,
-                              .first_cpu = -1};
+                              .fault_tolerant = host_count > 1};
     add_envelope(&draft, MESSAGE_WELCOME, sizeof welcome + table_size);
     draft_add(&draft, &welcome, sizeof welcome);
     draft_add(&draft, host_of, table_size);

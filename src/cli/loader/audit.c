@@ -78,7 +78,7 @@ __attribute__((constructor)) static void start(int count, char **arguments, char
             find_prefix(text_after(*environment, "LD_AUDIT="));
         several |= size && (size[0] != '1' || size[1] != '\0');
         own |= text_after(*environment, "PMI_FD=0") != NULL; /* see boot/contact.h */
-        inner |= text_after(*environment, "PMIX_NAMESPACE=") != NULL;
+        inner |= text_after(*environment, "PMIX_RANK=") != NULL;
     }
     is_among_ranks = own && several && !inner;
 }

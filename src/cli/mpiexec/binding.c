@@ -147,7 +147,7 @@ bool binding_choose(int rank_count)
     else if (job.options.binding != BIND_NONE && !bind_as_asked(rank_count))
         return false;
     if (!bound && !crowded && rank_count > 1)
-        spread_from = own_position();
+        spread_from = own_position() + 1; /* a rank woken on the busy agent's CPU would move */
     return true;
 }
 

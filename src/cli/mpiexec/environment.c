@@ -1,6 +1,7 @@
 #include "cli/mpiexec/environment.h"
 
 #include "base/error.h"
+#include "boot/buffering.h"
 #include "boot/hex.h"
 #include "cli/loader/loader.h"
 #include "cli/mpiexec/process.h"
@@ -33,9 +34,13 @@ static const char *const of_the_host[] = {"HOSTNAME=",
 #define NO_OPEN_MPI_SINGLETON "OMPI_MCA_orte_local_daemon_uri=none"
 
 /* What a launcher around this one has set, and would make the ranks take for theirs. */
-static const char *const of_other_launchers[] = {
-    "PMI_FD=", "PMI_PORT=", "PMIX_NAMESPACE=", "SLURM_STEP_NUM_TASKS=", NO_OPEN_MPI_SINGLETON,
-    NULL};
+static const char *const of_other_launchers[] = {"PMI_FD=",
+                                                 "PMI_PORT=",
+                                                 "PMIX_NAMESPACE=",
+                                                 "PMIX_RANK=",
+                                                 "SLURM_STEP_NUM_TASKS=",
+                                                 NO_OPEN_MPI_SINGLETON,
+                                                 NULL};
 
 static bool is_among(const char *setting, const char *const prefixes[])
 {
@@ -73,8 +78,12 @@ struct strings environment_of(const struct application *application)
     for (int i = environment.count - 1; i >= 0; i--)
         if (is_among(environment.items[i], of_other_launchers))
             strings_remove(&environment, i);
-    if (job.options.size > 1)
+    if (job.options.size > 1) {
         strings_set_variable(&environment, NO_OPEN_MPI_SINGLETON);
+        set_text(&environment, "PMIX_NAMESPACE", OWN_PMIX_NAMESPACE);
+    }
+    if (strings_find_variable(&environment, GFORTRAN_VARIABLE) < 0)
+        set_text(&environment, GFORTRAN_VARIABLE, GFORTRAN_OWN_VALUE);
     set_text(&environment, "PWD", application->directory);
     for (int i = 0; i < application->settings.count; i++)
         strings_set_variable(&environment, application->settings.items[i]);

@@ -37,6 +37,8 @@ static bool is_filter(pid_t process)
 static struct buffer find_leftovers(void)
 {
     struct buffer children = {0}, found = {0};
+    if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return found; /* no children at all, as after most jobs, and /proc is slow */
     char *marker = environment_marker();
     family_children(getpid(), &children);
     while (children.size > 0) {
