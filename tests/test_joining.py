@@ -134,16 +134,28 @@ def test_a_private_open_mpi_does_not_run_alone(weft):
     assert "1" not in unseen.stdout.splitlines()
 
 
+def built_on(weft, peer):
+    if not peer.exists():
+        pytest.skip(f"needs {peer.name} 5")
+    flags = [f"-I{peer}/include", f"{peer}/lib/libmpi.so", f"-Wl,-rpath,{peer}/lib"]
+    return weft.compile(SIZE, *flags, mpi=False)
+
+
 @pytest.mark.heavy
 @pytest.mark.plain
-def test_nor_does_an_open_mpi_5_that_weft_cannot_see(weft):
+def test_an_mpich_5_that_weft_cannot_see_runs_as_one_job(weft):
+    hidden = ["env", "-u", "LD_AUDIT", "-u", "LD_LIBRARY_PATH", "UCX_TLS=sm,self"]
+    program = built_on(weft, BENCH_PEERS / "mpich")
+    assert weft.mpiexec("-n", 2, *hidden, program).stdout.split() == ["2"] * 2
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_an_open_mpi_5_that_weft_cannot_see_fails(weft):
     """Its own launcher still works inside a job."""
     peer = BENCH_PEERS / "openmpi"
-    if not peer.exists():
-        pytest.skip("needs Open MPI 5")
-    flags = [f"-I{peer}/include", f"{peer}/lib/libmpi.so", f"-Wl,-rpath,{peer}/lib"]
     hidden = ["env", "-u", "LD_AUDIT", "-u", "LD_LIBRARY_PATH", "OMPI_MCA_btl=self,sm"]
-    program = weft.compile(SIZE, *flags, mpi=False)
+    program = built_on(weft, peer)
     assert weft.mpiexec("-n", 1, *hidden, program).stdout == "1\n"
     result = weft.mpiexec("-n", 2, *hidden, program, status=None)
     assert result.returncode != 0

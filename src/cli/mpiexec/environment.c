@@ -81,6 +81,8 @@ struct strings environment_of(const struct application *application)
     if (job.options.size > 1) {
         strings_set_variable(&environment, NO_OPEN_MPI_SINGLETON);
         set_text(&environment, "PMIX_NAMESPACE", OWN_PMIX_NAMESPACE);
+        /* MPICH 5 refuses to choose between that and PMI_FD. */
+        set_text(&environment, "MPIR_CVAR_PMI_VERSION", "1");
     }
     if (strings_find_variable(&environment, GFORTRAN_VARIABLE) < 0)
         set_text(&environment, GFORTRAN_VARIABLE, GFORTRAN_OWN_VALUE);
