@@ -8,11 +8,12 @@ struct bounds {
     int alignment;
 };
 
-static void pad(struct workshop *shop, struct bounds *bounds)
+static inline void pad(struct workshop *shop, struct bounds *bounds)
 {
-    int64_t rest = checked_subtract(shop, bounds->upper, bounds->lower) % bounds->alignment;
-    if (rest)
-        bounds->upper = checked_add(shop, bounds->upper, bounds->alignment - rest);
+    int64_t extent = checked_subtract(shop, bounds->upper, bounds->lower);
+    if (extent & (bounds->alignment - 1)) /* a power of two */
+        bounds->upper =
+            checked_add(shop, bounds->upper, bounds->alignment - extent % bounds->alignment);
 }
 
 /* Without a marker, a bound is the lowest or highest entry of the type map, markers of the other
@@ -36,14 +37,15 @@ static struct bounds by_standard(struct workshop *shop, const struct outline *ou
 }
 
 /* Extends the bounds over `count` copies that are `stride` bytes apart. */
-static void repeat(struct workshop *shop, struct bounds *bounds, int64_t count, int64_t stride)
+static inline void repeat(struct workshop *shop, struct bounds *bounds, int64_t count,
+                          int64_t stride)
 {
     int64_t *moved = stride < 0 ? &bounds->lower : &bounds->upper;
     *moved = checked_add(shop, *moved, checked_multiply(shop, count - 1, stride));
 }
 
 /* Places the bounds of the old type, padding and all, and not its data. */
-static struct bounds of_block(struct workshop *shop, struct recipe_block block)
+static ALWAYS_INLINE struct bounds of_block(struct workshop *shop, struct recipe_block block)
 {
     const struct datatype *old = block.type;
     struct bounds bounds = {.lower = checked_add(shop, old->lower_bound, block.displacement),
@@ -57,7 +59,7 @@ static struct bounds of_block(struct workshop *shop, struct recipe_block block)
 }
 
 /* A bound from a marker wins over one that is not. */
-static void widen(struct bounds *whole, struct bounds part)
+static inline void widen(struct bounds *whole, struct bounds part)
 {
     if (part.has_lower_marker == whole->has_lower_marker)
         whole->lower = MIN(whole->lower, part.lower);
@@ -152,9 +154,10 @@ static bool mixes_types(const struct recipe *recipe)
 static struct bounds by_mpich(struct workshop *shop, const struct recipe *recipe)
 {
     struct bounds whole = no_blocks;
-    bool any = false, places_empty = has_equal_blocks(recipe);
+    bool any = false, has_markers = false, places_empty = has_equal_blocks(recipe);
     for (int64_t index = 0; index < recipe_block_count(recipe); index++) {
         struct recipe_block block = recipe_block(shop, recipe, index);
+        has_markers |= is_marker(block.type);
         if ((block.length == 0 && !places_empty) || block.count == 0 || is_marker(block.type))
             continue;
         any |= block.type->size > 0;
@@ -166,7 +169,7 @@ static struct bounds by_mpich(struct workshop *shop, const struct recipe *recipe
         whole = empty;
     if (mixes_types(recipe))
         pad(shop, &whole);
-    for (int64_t index = 0; index < recipe_block_count(recipe); index++) {
+    for (int64_t index = 0; has_markers && index < recipe_block_count(recipe); index++) {
         struct recipe_block block = recipe_block(shop, recipe, index);
         if (is_marker(block.type))
             *(block.type->has_lower_marker ? &whole.lower : &whole.upper) = block.displacement;

@@ -80,45 +80,15 @@ static int check_count(int64_t count)
     return 0;
 }
 
-int64_t recipe_block_count(const struct recipe *recipe)
-{
-    bool is_list = recipe->combiner != WEFT_COMBINER_CONTIGUOUS && !recipe_is_vector(recipe);
-    return is_list ? recipe->numbers[0] : 1;
-}
-
-struct recipe_block recipe_block(struct workshop *shop, const struct recipe *recipe, int64_t index)
-{
-    int combiner = recipe->combiner;
-    const int64_t *numbers = recipe->numbers;
-    const struct datatype *old = recipe->types[combiner == WEFT_COMBINER_STRUCT ? index : 0];
-    bool scaled = combiner == WEFT_COMBINER_VECTOR || combiner == WEFT_COMBINER_INDEXED ||
-                  combiner == WEFT_COMBINER_INDEXED_BLOCK;
-    int64_t unit = scaled ? old->extent : 1;
-    if (combiner == WEFT_COMBINER_CONTIGUOUS)
-        return (struct recipe_block){old, .length = numbers[0], .count = 1};
-    if (recipe_is_vector(recipe))
-        return (struct recipe_block){
-            old, .length = numbers[1], .count = numbers[0],
-            .stride = numbers[0] > 1 ? checked_multiply(shop, numbers[2], unit) : 0};
-    bool one_length = recipe_has_one_length(recipe);
-    int64_t length = numbers[1 + (one_length ? 0 : index)];
-    int64_t place = numbers[1 + (one_length ? 1 : numbers[0]) + index];
-    int64_t displacement;
-    /* A block of no elements may have any displacement. */
-    if (__builtin_mul_overflow(place, unit, &displacement)) {
-        shop->overflowed |= length > 0;
-        displacement = 0;
-    }
-    return (struct recipe_block){old, displacement, length, .count = 1};
-}
-
-static int block_outline(struct workshop *shop, struct recipe_block block, struct outline *outline)
+static ALWAYS_INLINE int block_outline(struct workshop *shop, struct recipe_block block,
+                                       struct outline *outline)
 {
     TRY(check_count(block.count));
     TRY(check_count(block.length));
     *outline = outline_of(block.type);
     outline_repeat(shop, outline, block.length, block.type->extent);
-    outline_repeat(shop, outline, block.count, block.stride);
+    if (block.count != 1)
+        outline_repeat(shop, outline, block.count, block.stride);
     outline_shift(shop, outline, block.displacement);
     return 0;
 }
