@@ -42,7 +42,7 @@ def time_pinning(prefix: Path, rounds: int) -> bool:
         "WEFT_TRANSPORTS": "self,test",
         "WEFT_TRANSPORT_PATH": f"{prefix}/tests/transports",
         "TEST_TRANSPORT": "calm",
-        "WEFT_REGISTRATION_CACHE": "on",
+        "WEFT_REGISTRATION_CACHE_ALL": "on",
     }
     ratios = []
     for case, feature, switch in [

@@ -12,6 +12,7 @@ STALE_WHEN_BLIND = [
     *["mremap_shrink", "mremap_away", "mremap_pages_away", "mremap_over"],
 ]
 OTHER_WAYS = ["madvise_free", "fork", "shmdt", "truncate_shared", "truncate_private"]
+UNREPORTED_WAYS = ["shm_remap", "shm_remap_part", "shm_remap_neighbour", "shm_remap_moved_in"]
 PROVIDERS = ["tcp;ofi_rxm", "sockets"]
 LOOPBACK = {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}
 
@@ -38,7 +39,7 @@ def last_word(module_weft):
 
 @pytest.fixture
 def pinning(weft):
-    return {"WEFT_TRANSPORTS": "self,test", "WEFT_REGISTRATION_CACHE": "on"}
+    return {"WEFT_TRANSPORTS": "self,test", "WEFT_REGISTRATION_CACHE_ALL": "on"}
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def test_messages_arrive_whatever_fails(weft, mixed, pinning, settings):
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize("way", STALE_WHEN_BLIND + OTHER_WAYS)
+@pytest.mark.parametrize("way", STALE_WHEN_BLIND + OTHER_WAYS + UNREPORTED_WAYS)
 def test_replaced_pages_are_pinned_anew(weft, stale_pins, pinning, way):
     result = weft.mpiexec("-n", 2, stale_pins, way, env={**pinning, "TEST_TRANSPORT": "calm"})
     assert result.stdout.split() == ["current", "current"]
@@ -91,16 +92,45 @@ def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_pins, pinning, li
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize("way", ["shm_remap", "guard", "own_userfaultfd", "munmap"])
+@pytest.mark.parametrize("way", ["shm_remap", "guard", "munmap", "free_mem"])
 def test_by_default_no_change_of_pages_matters(weft, stale_pins, way):
     env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
     assert weft.mpiexec("-n", 2, stale_pins, way, env=env).stdout.split() == ["current"] * 2
 
 
-@pytest.mark.parametrize("cache", [None, "on"])
-def test_peers_reach_only_what_a_transfer_needs(weft, strict, cache):
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("way", "kernel", "repeat"),
+    [
+        *[(way, "no_guards", "hit") for way in [*UNREPORTED_WAYS, "munmap", "two_mappings"]],
+        ("shm_remap", "no_probes", "miss"),
+        ("munmap", "no_monitor", "miss"),
+        ("free_mem", "no_probes", "hit"),
+        ("free_mem", "no_monitor", "hit"),
+    ],
+)
+def test_by_default_the_cache_is_used_where_it_is_exact(weft, stale_pins, way, kernel, repeat):
+    env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
+    result = weft.mpiexec("-n", 2, stale_pins, way, kernel, env=env)
+    assert result.stdout.split() == ["current", repeat, "current"]
+
+
+@pytest.mark.parametrize("card", ["verbs", "cxi"])
+@pytest.mark.parametrize("cache_all", [None, "on"])
+def test_peers_reach_only_what_a_transfer_needs(weft, strict, card, cache_all):
     program = weft.compile(PROGRAMS / "exposed_memory.c")
-    weft.mpiexec("-n", 3, program, env={**strict, "WEFT_REGISTRATION_CACHE": cache})
+    env = {**strict, "STRICT_FABRIC": card, "WEFT_REGISTRATION_CACHE_ALL": cache_all}
+    weft.mpiexec("-n", 3, program, env=env)
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(("registration", "repeat"), [("native", "hit"), ("basic", "miss")])
+def test_receive_buffers_stay_open_only_under_weft_s_keys(
+    weft, stale_pins, ofi, registration, repeat
+):
+    env = {**ofi, "WEFT_OFI_REGISTRATION": registration}
+    result = weft.mpiexec("-n", 2, stale_pins, "munmap", "no_guards", env=env)
+    assert result.stdout.split() == ["current", repeat, "current"]
 
 
 def test_libfabric_leaves_no_trace_in_the_process(weft, strict):

@@ -15,10 +15,12 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { CHANGE_LIMIT = 64, REMEMBERED_MAPPINGS = 8 };
+enum { ADVICE_GUARD_INSTALL = 102 }; /* from Linux 6.13 */
 
 static const struct address_range everything = {0, UINTPTR_MAX};
 
@@ -28,6 +30,7 @@ static struct {
     pthread_t watcher;
     sem_t started;
     _Atomic bool forked;
+    bool can_probe; /* from Linux 5.13 */
 
     pthread_mutex_t lock; /* held from before an event is read until it is noted */
     struct address_range changes[CHANGE_LIMIT];
@@ -37,23 +40,25 @@ static struct {
     unsigned next_watched;
 } monitor = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static struct address_range range_of(const struct uffd_msg *event)
+static void note_change(uintptr_t start, uintptr_t end)
 {
-    if (event->event == UFFD_EVENT_REMAP)
-        return (struct address_range){event->arg.remap.from,
-                                      event->arg.remap.from + event->arg.remap.len};
-    return (struct address_range){event->arg.remove.start, event->arg.remove.end};
+    if (monitor.change_count < CHANGE_LIMIT)
+        monitor.changes[monitor.change_count++] = (struct address_range){start, end};
+    else
+        monitor.changes[0] = everything;
 }
 
 static void note_event(void)
 {
     pthread_mutex_lock(&monitor.lock);
     struct uffd_msg event;
-    if (read(monitor.events, &event, sizeof event) == sizeof event) {
-        if (monitor.change_count < CHANGE_LIMIT)
-            monitor.changes[monitor.change_count++] = range_of(&event);
-        else
-            monitor.changes[0] = everything;
+    bool is_read = read(monitor.events, &event, sizeof event) == sizeof event;
+    if (is_read && event.event == UFFD_EVENT_REMAP) {
+        note_change(event.arg.remap.from, event.arg.remap.from + event.arg.remap.len);
+        /* The mapping stays watched, and may land where another has gone unseen. */
+        note_change(event.arg.remap.to, event.arg.remap.to + event.arg.remap.len);
+    } else if (is_read) {
+        note_change(event.arg.remove.start, event.arg.remove.end);
     }
     pthread_mutex_unlock(&monitor.lock);
 }
@@ -126,33 +131,6 @@ static bool start(void)
     return false;
 }
 
-bool monitor_watch(struct address_range range)
-{
-    if (monitor.state == MONITOR_IDLE)
-        monitor.state = start() ? MONITOR_RUNNING : MONITOR_UNAVAILABLE;
-    if (monitor.state != MONITOR_RUNNING)
-        return false;
-    for (int i = 0; i < REMEMBERED_MAPPINGS; i++)
-        if (range_covers(monitor.watched[i], range))
-            return true;
-
-    /* Watching part of a mapping would split it, and mremap refuses to cross a split. In
-     * write-protect mode with no page protected, there are events but never faults. */
-    struct address_range whole = range;
-    if (!mappings_widen_anonymous(&whole))
-        return false;
-    struct uffdio_register request = {.range = {whole.start, whole.end - whole.start},
-                                      .mode = UFFDIO_REGISTER_MODE_WP};
-    if (ioctl(monitor.events, UFFDIO_REGISTER, &request) != 0)
-        return false;
-
-    /* Another thread may have replaced the memory around the range before it was watched. */
-    struct address_range again = range;
-    if (mappings_widen_anonymous(&again) && range_covers(whole, again))
-        monitor.watched[monitor.next_watched++ % REMEMBERED_MAPPINGS] = again;
-    return true;
-}
-
 static void report(struct address_range range, void (*changed)(struct address_range range))
 {
     for (int i = 0; i < REMEMBERED_MAPPINGS; i++)
@@ -160,6 +138,113 @@ static void report(struct address_range range, void (*changed)(struct address_ra
             monitor.watched[i] = (struct address_range){0, 0};
     if (changed)
         changed(range);
+}
+
+/* The request does not apply to anonymous memory, so it changes nothing and walks no page table.
+ * The kernel says EINVAL if the range lies in one watched mapping, and ENOENT if it does not. */
+static int probe(struct address_range range)
+{
+    struct uffdio_continue request = {.range = {range.start, range.end - range.start}};
+    return ioctl(monitor.events, UFFDIO_CONTINUE, &request) == 0 ? 0 : errno;
+}
+
+static bool probes_work(void)
+{
+    size_t page = (size_t)getpagesize();
+    void *unwatched = mmap(NULL, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (unwatched == MAP_FAILED)
+        return false;
+    int answer = probe((struct address_range){(uintptr_t)unwatched, (uintptr_t)unwatched + page});
+    munmap(unwatched, page);
+    return answer == ENOENT;
+}
+
+static bool ensure_running(void)
+{
+    if (monitor.state == MONITOR_IDLE) {
+        monitor.state = start() ? MONITOR_RUNNING : MONITOR_UNAVAILABLE;
+        monitor.can_probe = monitor.state == MONITOR_RUNNING && probes_work();
+    }
+    return monitor.state == MONITOR_RUNNING;
+}
+
+/* The range may span several mappings, so what fails is tried again in shorter parts. */
+bool monitor_still_watches(struct address_range range)
+{
+    if (monitor.state != MONITOR_RUNNING || !monitor.can_probe)
+        return true;
+    size_t page = (size_t)getpagesize();
+    for (struct address_range part = range; part.start < range.end;) {
+        int answer = probe(part);
+        size_t pages = (part.end - part.start) / page;
+        if (answer == EINVAL)
+            part = (struct address_range){part.end, range.end};
+        else if (answer == ENOENT && pages > 1)
+            part.end = part.start + pages / 2 * page;
+        else
+            return false;
+    }
+    return true;
+}
+
+bool monitor_is_exact(void)
+{
+    static enum { UNTRIED, ABSENT, PRESENT } guards;
+    /* With no bytes, the kernel only checks that it knows the advice. */
+    if (guards == UNTRIED)
+        guards = madvise(NULL, 0, ADVICE_GUARD_INSTALL) != 0 && errno == EINVAL ? ABSENT : PRESENT;
+    return guards == ABSENT && ensure_running() && monitor.can_probe;
+}
+
+/* In write-protect mode with no page protected, there are events but never faults. */
+static bool enrol(struct address_range range)
+{
+    struct uffdio_register request = {.range = {range.start, range.end - range.start},
+                                      .mode = UFFDIO_REGISTER_MODE_WP};
+    return ioctl(monitor.events, UFFDIO_REGISTER, &request) == 0;
+}
+
+static struct address_range clipped(struct address_range range, uintptr_t end)
+{
+    return (struct address_range){range.start, MIN(range.end, end)};
+}
+
+/* Watches the mapping in which the range begins, and gives its end; or 0 if it cannot. */
+static uintptr_t watch_mapping(struct address_range range,
+                               void (*changed)(struct address_range range))
+{
+    struct address_range first = {range.start, range.start + 1};
+    for (int i = 0; i < REMEMBERED_MAPPINGS; i++)
+        if (range_covers(monitor.watched[i], first) &&
+            monitor_still_watches(clipped(range, monitor.watched[i].end)))
+            return monitor.watched[i].end;
+
+    /* Watching part of a mapping would split it, and mremap refuses to cross a split. */
+    struct address_range whole = first;
+    if (!mappings_widen_anonymous(&whole))
+        return 0;
+    bool was_watched = monitor.can_probe && probe(whole) == EINVAL;
+    if (monitor.can_probe && !was_watched)
+        report(whole, changed);
+    /* What is watched already may be so by the program, and then this fails. */
+    if (!enrol(was_watched ? clipped(range, whole.end) : whole))
+        return 0;
+
+    /* Another thread may have replaced the memory around the range before it was watched. */
+    struct address_range again = first;
+    if (mappings_widen_anonymous(&again) && range_covers(whole, again))
+        monitor.watched[monitor.next_watched++ % REMEMBERED_MAPPINGS] = again;
+    return whole.end;
+}
+
+bool monitor_watch(struct address_range range, void (*changed)(struct address_range range))
+{
+    if (!ensure_running())
+        return false;
+    while (range.start < range.end)
+        if (!(range.start = watch_mapping(range, changed)))
+            return false;
+    return true;
 }
 
 /* An address is free for reuse before its event can be read. From the change until the event has

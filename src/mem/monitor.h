@@ -1,6 +1,7 @@
 /* Learns from the kernel, through userfaultfd, when the pages behind an address may have changed:
  * by munmap, brk, mremap, madvise, a mapping on top, or fork. Nothing in libc is patched.
- * The kernel tells nothing of shmat with SHM_REMAP, or of madvise with MADV_GUARD_INSTALL. */
+ * The kernel tells nothing of shmat with SHM_REMAP, for which there is monitor_still_watches, or of
+ * madvise with MADV_GUARD_INSTALL, for which there is no check. */
 #pragma once
 
 #include "base/compiler.h"
@@ -20,8 +21,15 @@ static inline bool ranges_overlap(struct address_range a, struct address_range b
 }
 
 /* Says whether all later changes to the range will be reported. That holds only for private,
- * writable, anonymous memory: a file can lose its pages without any event. Collect first. */
-bool monitor_watch(struct address_range range);
+ * writable, anonymous memory: a file can lose its pages without any event. Collect first.
+ * Reports what it finds to have been replaced unseen, as that may be watched again from now on. */
+bool monitor_watch(struct address_range range, void (*changed)(struct address_range range));
+
+/* False if a part of a watched range has been replaced by a mapping that is not. */
+bool monitor_still_watches(struct address_range range);
+
+/* Whether this kernel has the monitor, and no way to change pages that it would miss. */
+bool monitor_is_exact(void);
 
 /* Reports what has changed since the last call, and perhaps more. Gives false if that may not be
  * all, because another thread is in the middle of a change. */

@@ -4,6 +4,7 @@
 #include "base/parameter.h"
 #include "boot/boot.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -19,6 +20,10 @@ static struct {
     size_t pinned_bytes, pinned_count; /* of all registrations, cached or not */
     size_t default_byte_limit;
 } cache = {.idle = LIST_EMPTY(cache.idle)};
+
+enum { SHORTEST_OWN_BLOCK = 4 * KIB }; /* shorter ones are not worth noting */
+
+static void *own_blocks; /* a tree of <search.h>, of struct address_range */
 
 static size_t size_of(struct address_range range)
 {
@@ -173,13 +178,75 @@ static struct address_range pages_of(const void *start, size_t size)
                                   round_up((uintptr_t)start + size, page)};
 }
 
+static struct address_range bytes_of(const void *start, size_t size)
+{
+    return (struct address_range){(uintptr_t)start, (uintptr_t)start + size};
+}
+
+/* Blocks that overlap are equal. */
+static int compare_blocks(const void *first, const void *second)
+{
+    const struct address_range *a = first, *b = second;
+    return (a->start >= b->end) - (b->start >= a->end);
+}
+
+static struct address_range *own_block_around(struct address_range bytes)
+{
+    struct address_range **found = tfind(&bytes, &own_blocks, compare_blocks);
+    return found && range_covers(**found, bytes) ? *found : NULL;
+}
+
+void registrations_own_block(const void *start, size_t size)
+{
+    struct address_range *block = size < SHORTEST_OWN_BLOCK ? NULL : malloc(sizeof *block);
+    if (!block)
+        return;
+    *block = bytes_of(start, size);
+    struct address_range **noted = tsearch(block, &own_blocks, compare_blocks);
+    if (!noted || *noted != block)
+        free(block);
+}
+
+void registrations_disown_block(const void *start)
+{
+    struct address_range *block = own_block_around(bytes_of(start, 1));
+    if (!block)
+        return;
+    registrations_clear_range(start, size_of(*block));
+    tdelete(block, &own_blocks, compare_blocks);
+    free(block);
+}
+
+bool registration_may_last(const void *start, size_t size)
+{
+    return parameters.registration_cache &&
+           (parameters.registration_cache_all || monitor_is_exact() ||
+            own_block_around(bytes_of(start, size)));
+}
+
+static struct registration *find_current(const struct registrar *registrar,
+                                         struct address_range range)
+{
+    struct registration *entry = find(registrar, range);
+    if (!entry || monitor_still_watches(range))
+        return entry;
+    invalidate(range);
+    return NULL;
+}
+
+/* Weft's own blocks are watched where they can be, in case the program does release their pages. */
+static bool can_keep(struct address_range bytes, struct address_range pages)
+{
+    return monitor_watch(pages, invalidate) || (!monitor_is_running() && own_block_around(bytes));
+}
+
 struct registration *registration_acquire(struct registrar *registrar, const void *start,
                                           size_t size)
 {
-    struct address_range range = pages_of(start, size);
-    bool trusted =
-        parameters.registration_cache && !registrar->never_cached && monitor_collect(invalidate);
-    struct registration *registration = trusted ? find(registrar, range) : NULL;
+    struct address_range bytes = bytes_of(start, size), pages = pages_of(start, size);
+    bool trusted = !registrar->never_cached && registration_may_last(start, size) &&
+                   monitor_collect(invalidate);
+    struct registration *registration = trusted ? find_current(registrar, pages) : NULL;
     if (registration) {
         counters.registration_hits++;
         if (registration->uses++ == 0)
@@ -188,10 +255,8 @@ struct registration *registration_acquire(struct registrar *registrar, const voi
     }
 
     counters.registration_misses++;
-    if (trusted && monitor_watch(range))
-        return create(registrar, range, true);
-    return create(registrar, (struct address_range){(uintptr_t)start, (uintptr_t)start + size},
-                  false);
+    bool keep = trusted && can_keep(bytes, pages);
+    return create(registrar, keep ? pages : bytes, keep);
 }
 
 struct registration *registration_share(struct registration *registration)

@@ -1,5 +1,6 @@
 #include "p2p/pinned.h"
 
+#include "base/parameter.h"
 #include "transport/registry.h"
 
 #include <unistd.h>
@@ -39,6 +40,21 @@ static bool card_serves(const struct card *card, const struct weft_endpoint *rai
     return card->transport == rail->transport && card->rail == rail->rail;
 }
 
+/* What is open to peers may outlive its use only behind a key that nobody can guess. */
+static bool may_stay(const struct weft_endpoint *rail, enum pin_purpose purpose)
+{
+    bool is_open = purpose == PIN_TO_RECEIVE || !(rail->traits & WEFT_LIMITS_ACCESS) ||
+                   (purpose == PIN_TO_GET && rail->traits & WEFT_GET_OPENS);
+    return purpose != PIN_AS_WINDOW &&
+           (!is_open || rail->traits & WEFT_SECRET_KEYS || parameters.registration_cache_all);
+}
+
+bool pinned_may_last(const struct weft_endpoint *rail, const void *start, size_t size,
+                     enum pin_purpose purpose)
+{
+    return may_stay(rail, purpose) && registration_may_last(start, size);
+}
+
 struct registration *pinned_acquire(const struct weft_endpoint *rail, const void *start,
                                     size_t size, enum pin_purpose purpose)
 {
@@ -46,7 +62,7 @@ struct registration *pinned_acquire(const struct weft_endpoint *rail, const void
         struct card *card = &cards[purpose][i];
         if (!card->transport)
             *card = (struct card){
-                .registrar = {card_register, card_deregister, purpose == PIN_AS_WINDOW},
+                .registrar = {card_register, card_deregister, !may_stay(rail, purpose)},
                 .transport = rail->transport,
                 .rail = rail->rail,
                 .uses = uses_of[purpose],

@@ -20,6 +20,10 @@ enum pin_purpose {
 struct registration *pinned_acquire(const struct weft_endpoint *rail, const void *start,
                                     size_t size, enum pin_purpose purpose);
 
+/* Whether such a registration may be cached for the next use. */
+bool pinned_may_last(const struct weft_endpoint *rail, const void *start, size_t size,
+                     enum pin_purpose purpose);
+
 /* Whether the registration's key is good on this rail. */
 bool pinned_is_on(const struct registration *registration, const struct weft_endpoint *rail);
 

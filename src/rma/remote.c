@@ -5,11 +5,13 @@
 #include "rma/protocol.h"
 
 /* Pinning the origin's buffer for one access costs more than copying a short one. */
-static int64_t shortest_remote_access(const struct weft_endpoint *rail)
+static bool is_worth_pinning(const struct access *access, const struct weft_endpoint *rail)
 {
-    bool pins_each_time = !parameters.registration_cache && !(rail->traits & WEFT_REGISTERS_FREELY);
-    return pins_each_time ? MAX(parameters.rma_remote_threshold, parameters.rma_bulk_threshold)
-                          : parameters.rma_remote_threshold;
+    bool put = access->source.type;
+    return access->size >= parameters.rma_remote_threshold &&
+           (access->size >= parameters.rma_bulk_threshold || rail->traits & WEFT_REGISTERS_FREELY ||
+            pinned_may_last(rail, put ? access->source.start : access->result.start,
+                            (size_t)access->size, put ? PIN_TO_PUT : PIN_TO_GET));
 }
 
 static bool suits_fabric(const struct window *window, const struct access *access,
@@ -18,7 +20,7 @@ static bool suits_fabric(const struct window *window, const struct access *acces
     const struct datatype *own = access->source.type ? access->source.type : access->result.type;
     return rail->traits & WEFT_NEEDS_REGISTRATION && !access->atomic &&
            window->flavor != WEFT_WIN_FLAVOR_DYNAMIC && access->type->contiguous &&
-           own->contiguous && access->size >= shortest_remote_access(rail) &&
+           own->contiguous && is_worth_pinning(access, rail) &&
            (size_t)access->size <= rail->remote_limit &&
            access->size % access->type->size == 0; /* it may fall back to a message */
 }

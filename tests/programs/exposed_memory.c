@@ -16,7 +16,7 @@ static bool is_closed(const char *byte)
 
 static bool is_closed_after_receiving(const char *byte)
 {
-    return getenv("WEFT_REGISTRATION_CACHE") ? exposures(byte, false) == 0 : is_closed(byte);
+    return getenv("WEFT_REGISTRATION_CACHE_ALL") ? exposures(byte, false) == 0 : is_closed(byte);
 }
 
 static void after_messages(int rank, char *buffer)
@@ -56,13 +56,14 @@ int main(void)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     void *fabric = dlopen(getenv("WEFT_OFI_LIBRARY"), RTLD_NOW);
     CHECK(fabric && (exposures = dlsym(fabric, "strict_fabric_exposures")));
-    char *memory = calloc(8, SIZE);
-    CHECK(memory);
+    char *memory; /* of a kind that is cached on every kernel */
+    MPI_Alloc_mem(8 * SIZE, MPI_INFO_NULL, &memory);
+    memset(memory, 0, 8 * SIZE);
     after_messages(rank, memory);
     for (int round = 0; round < 4; round++)
         registrations += around_a_window(rank, memory + 2 * SIZE + 1, memory + 4 * SIZE);
     CHECK(rank > 0 || registrations > 0);
+    MPI_Free_mem(memory);
     MPI_Finalize();
-    free(memory);
     return 0;
 }

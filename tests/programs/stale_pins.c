@@ -1,11 +1,14 @@
-/* Usage: stale_pins WAY [blind]
+/* Usage: stale_pins WAY [blind|no_guards|no_probes|no_monitor]
  *
  * Moves a message, replaces the pages under its buffer in the named way, and moves another through
  * the same address: first on the sender, then on the receiver. Rank 1 prints what each second
  * message held. `blind` keeps the kernel from reporting to Weft, which switches invalidation off.
+ * The others stand in for Linux before 6.13, 5.13 and 5.11. With them, rank 1 also prints whether
+ * its cache had a hit when the first message was repeated.
  */
 #include "check.h"
 
+#include <errno.h>
 #include <linux/userfaultfd.h>
 #include <malloc.h>
 #include <mpi.h>
@@ -18,17 +21,34 @@
 #include <unistd.h>
 
 enum { SIZE = 512 * 1024, PART = 64 * 1024, HUGE_SIZE = 16 << 20 };
+enum { GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
 
-static bool blind;
+static bool blind, no_guards, no_probes, no_monitor;
 static int file;
+static char *neighbour;
 
-/* Takes the place of libc's. */
+static int refuse(void)
+{
+    errno = EINVAL;
+    return -1;
+}
+
+/* These two take the place of libc's. */
+int madvise(void *start, size_t size, int advice)
+{
+    return no_guards && advice == GUARD_INSTALL ? refuse()
+                                                : (int)syscall(SYS_madvise, start, size, advice);
+}
+
 int ioctl(int fd, unsigned long request, ...)
 {
     va_list arguments;
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
+    if (((blind || no_probes) && request == UFFDIO_CONTINUE) ||
+        (no_monitor && request == UFFDIO_API))
+        return refuse();
     return blind && request == UFFDIO_REGISTER ? 0 : (int)syscall(SYS_ioctl, fd, request, argument);
 }
 
@@ -183,10 +203,63 @@ static char *by_segment_on_top(char *buffer)
     return memory;
 }
 
+static char *by_segment_on_part(char *buffer)
+{
+    int segment = shmget(IPC_PRIVATE, PART, 0600);
+    char *memory = shmat(segment, buffer + 3 * PART, SHM_REMAP);
+    CHECK_EQUAL(shmctl(segment, IPC_RMID, NULL), 0);
+    return memory - 3 * PART;
+}
+
+static char *half_of_a_mapping(void)
+{
+    return map_fresh(NULL, 2 * SIZE);
+}
+
+/* A message from next to it then has Weft watch the new mapping. */
+static char *by_segment_and_neighbour(char *buffer)
+{
+    CHECK_EQUAL(shmdt(by_segment_on_top(buffer)), 0);
+    CHECK_EQUAL(shmdt(by_segment_on_top(buffer + SIZE)), 0);
+    neighbour = map_fresh(buffer, 2 * SIZE) + SIZE;
+    return buffer;
+}
+
+static char *by_segment_and_moving_in(char *buffer)
+{
+    CHECK_EQUAL(shmdt(by_segment_on_top(buffer)), 0);
+    return mremap(buffer + SIZE, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, buffer);
+}
+
+static char *two_mappings(void)
+{
+    char *memory = anonymous();
+    CHECK_EQUAL(madvise(memory, 3 * PART, MADV_DONTDUMP), 0);
+    return memory;
+}
+
+static char *from_mpi(void)
+{
+    char *memory;
+    MPI_Alloc_mem(HUGE_SIZE / 16, MPI_INFO_NULL, &memory);
+    return memory;
+}
+
+static char *own_block(void)
+{
+    mallopt(M_MMAP_THRESHOLD, PART);
+    return from_mpi();
+}
+
+static char *by_free_mem(char *buffer)
+{
+    MPI_Free_mem(buffer);
+    return from_mpi();
+}
+
 /* Before Linux 6.13 there are no guards, and the pages stay. */
 static char *by_guarding(char *buffer)
 {
-    enum { GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
     if (madvise(buffer, SIZE, GUARD_INSTALL) == 0)
         CHECK_EQUAL(madvise(buffer, SIZE, GUARD_REMOVE), 0);
     return buffer;
@@ -249,6 +322,11 @@ static const struct way {
     {"brk", past_the_heap, by_brk},
     {"shmdt", segment, by_shmdt},
     {"shm_remap", anonymous, by_segment_on_top},
+    {"shm_remap_part", anonymous, by_segment_on_part},
+    {"shm_remap_neighbour", half_of_a_mapping, by_segment_and_neighbour},
+    {"shm_remap_moved_in", half_of_a_mapping, by_segment_and_moving_in},
+    {"two_mappings", two_mappings, by_dontneed},
+    {"free_mem", own_block, by_free_mem},
     {"guard", anonymous, by_guarding},
     {"own_userfaultfd", anonymous, by_own_userfaultfd},
     {"truncate_shared", shared_file, by_truncating},
@@ -266,10 +344,34 @@ static bool move(int rank, char *buffer, char value)
     return buffer[0] == value && memcmp(buffer, buffer + 1, SIZE - 1) == 0;
 }
 
+static void tell_of_hits(int rank, char *buffer)
+{
+    int index, count, level;
+    unsigned long long before, after;
+    MPI_T_pvar_session session;
+    MPI_T_pvar_handle handle;
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
+    CHECK_EQUAL(MPI_T_pvar_get_index("registration_hits", MPI_T_PVAR_CLASS_COUNTER, &index), 0);
+    MPI_T_pvar_session_create(&session);
+    MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
+    MPI_T_pvar_start(session, handle);
+    CHECK_EQUAL(MPI_T_pvar_read(session, handle, &before), 0);
+    CHECK(move(rank, buffer, 4));
+    CHECK_EQUAL(MPI_T_pvar_read(session, handle, &after), 0);
+    MPI_T_pvar_session_free(&session);
+    MPI_T_finalize();
+    if (rank == 1)
+        puts(after > before ? "hit" : "miss");
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc > 1);
-    blind = argc > 2;
+    const char *kernel = argc > 2 ? argv[2] : "";
+    blind = strcmp(kernel, "blind") == 0;
+    no_monitor = strcmp(kernel, "no_monitor") == 0;
+    no_probes = no_monitor || strcmp(kernel, "no_probes") == 0;
+    no_guards = no_probes || strcmp(kernel, "no_guards") == 0;
     const struct way *way = ways;
     while (strcmp(way->name, argv[1]) != 0)
         CHECK(++way < ways + sizeof ways / sizeof *ways);
@@ -282,10 +384,13 @@ int main(int argc, char **argv)
     for (int side = 0; side < 2; side++) {
         char *buffer = rank == side ? way->obtain() : steady;
         CHECK(move(rank, buffer, 2));
+        if (side == 1 && no_guards)
+            tell_of_hits(rank, buffer);
         uintptr_t address = (uintptr_t)buffer;
         if (rank == side)
             buffer = way->replace(buffer);
         CHECK_EQUAL(buffer, address);
+        CHECK(move(rank, neighbour ? neighbour : steady, 5));
         bool current = move(rank, buffer, 3);
         if (rank == 1)
             puts(current ? "current" : "stale");

@@ -120,7 +120,8 @@ static int test_reach(struct weft_peer *peer, const struct weft_name *name, cons
         link->endpoint = calm ? calm_limits : wild_limits;
         link->endpoint.transport = &weft_transport;
         link->endpoint.peer = peer;
-        link->endpoint.traits = WEFT_NEEDS_REGISTRATION;
+        /* Only this job can reach its memory, whatever the key. */
+        link->endpoint.traits = WEFT_NEEDS_REGISTRATION | WEFT_SECRET_KEYS;
         link->endpoint.rail = rail;
         link->name = *name;
         link->socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

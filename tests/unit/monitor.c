@@ -38,7 +38,7 @@ static bool watch(const char *memory)
     monitor_collect(changed);
     subject = (struct address_range){(uintptr_t)memory + PART, (uintptr_t)memory + 2 * PART};
     subject_changed = false;
-    return monitor_watch(subject);
+    return monitor_watch(subject, NULL);
 }
 
 static bool has_changed(void)

@@ -238,7 +238,7 @@ static void step(struct hold holds[HOLDS])
 
 static void run(bool caching, int pages, int entries, int card_pages)
 {
-    parameters.registration_cache = caching;
+    parameters.registration_cache = parameters.registration_cache_all = caching;
     parameters.registration_bytes = pages * (int64_t)page;
     parameters.registration_entries = entries;
     card_page_limit = card_pages;
@@ -257,7 +257,7 @@ int main(void)
     page = (size_t)getpagesize();
     arena = mmap(NULL, PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(arena != MAP_FAILED);
-    if (!monitor_watch((struct address_range){(uintptr_t)arena, (uintptr_t)arena + page}))
+    if (!monitor_watch((struct address_range){(uintptr_t)arena, (uintptr_t)arena + page}, NULL))
         test_skip("userfaultfd is not available");
     for (int i = 0; i < CARDS; i++)
         cards[i] = (struct registrar){card_register, card_deregister, false};

@@ -105,8 +105,7 @@ static struct weft_endpoint *create_link(const struct link *shape, int rail_inde
     *link = *shape;
     link->rail = &ofi.rails[rail_index];
     link->endpoint.rail = (uint32_t)rail_index;
-    if (!(link->rail->info->domain_attr->mr_mode & (FI_MR_ALLOCATED | FI_MR_BASIC)))
-        link->endpoint.traits |= WEFT_REGISTERS_FREELY;
+    link->endpoint.traits |= link->rail->traits;
     link->endpoint.description = link->rail->description;
     link->endpoint.remote_limit = link->rail->info->ep_attr->max_msg_size;
     link->always_answers = remote->has_progress_thread;

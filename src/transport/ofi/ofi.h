@@ -97,6 +97,7 @@ struct rail {
     int wait_descriptor; /* -1 if the provider has none */
 
     size_t inject_limit;
+    uint32_t traits; /* that its endpoints have from it */
     char description[96];
 
     int goodbyes; /* injected so far */

@@ -1,5 +1,6 @@
 #include "ofi.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -101,12 +102,35 @@ static int open_queue(struct rail *rail)
     return fi_cq_open(rail->domain, &shape, &rail->queue, NULL);
 }
 
+/* iWARP answers a read with a write to the reader's buffer. The kernel calls such a card RNIC. */
+static bool is_iwarp(const char *card)
+{
+    char path[PATH_MAX], type[32] = "";
+    snprintf(path, sizeof path, "/sys/class/infiniband/%s/node_type", card);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool is_known = fgets(type, sizeof type, file);
+    fclose(file);
+    return is_known && strstr(type, "RNIC");
+}
+
+static uint32_t traits_of(const struct fi_domain_attr *domain)
+{
+    bool pins = domain->mr_mode & (FI_MR_ALLOCATED | FI_MR_BASIC);
+    bool takes_our_keys = !(domain->mr_mode & (FI_MR_PROV_KEY | FI_MR_BASIC));
+    return (pins ? 0 : WEFT_REGISTERS_FREELY) |
+           (takes_our_keys && domain->mr_key_size >= sizeof(uint64_t) ? WEFT_SECRET_KEYS : 0) |
+           (is_iwarp(domain->name) ? WEFT_GET_OPENS : 0);
+}
+
 int rail_open(struct rail *rail)
 {
     struct fi_info *info = rail->info;
 
     snprintf(rail->description, sizeof rail->description, "%s on %s", info->fabric_attr->prov_name,
              info->domain_attr->name);
+    rail->traits = traits_of(info->domain_attr);
     /* The provider `sockets` keeps an injected packet for some later poll, and never says which. */
     size_t inject_size =
         strcmp(info->fabric_attr->prov_name, "sockets") == 0 ? 0 : info->tx_attr->inject_size;
