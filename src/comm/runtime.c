@@ -1,6 +1,5 @@
 #include "comm/runtime.h"
 
-#include "boot/boot.h"
 #include "comm/attributes.h"
 #include "core/call.h"
 #include "core/hooks.h"
@@ -62,11 +61,9 @@ static int acquire(int thread_level, bool with_job)
 int runtime_acquire(int thread_level)
 {
     TRY(acquire(thread_level, true));
-    int error = boot_job.all_published ? 0 : engine_barrier(); /* a session came first */
+    int error = engine_join_job();
     if (error)
         runtime_release();
-    else
-        boot_job.all_published = true;
     return error;
 }
 

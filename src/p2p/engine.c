@@ -1,7 +1,9 @@
 #include "p2p/engine.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "boot/boot.h"
+#include "boot/cpus.h"
 #include "boot/foreign.h"
 #include "core/helper.h"
 #include "core/lane.h"
@@ -13,15 +15,17 @@
 #include "p2p/job_barrier.h"
 #include "p2p/message.h"
 #include "p2p/pending.h"
+#include "p2p/presence.h"
 #include "p2p/registered.h"
 #include "p2p/rendezvous.h"
 #include "p2p/stream.h"
 #include "transport/registry.h"
 
-#include <stdio.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+void (*engine_say_farewell)(void);
 static struct weft_host host;
 static pid_t started_in; /* a forked child must leave the parent's connections alone */
 static int start_error;
@@ -29,8 +33,9 @@ static int uses;
 static bool job_is_drained; /* a barrier has followed the latest drain */
 static bool lingering;      /* the helper thread answers peers, though nothing uses the engine */
 static bool has_met_job;    /* in a barrier */
+static bool is_joining;     /* it has entered the barrier of MPI_Init, which has not passed */
 
-bool engine_will_meet_at_exit(void)
+bool engine_answers_until_exit(void)
 {
     return !has_met_job && !boot_can_relay() && boot_job.size > 1 && parameters.progress_thread;
 }
@@ -42,26 +47,15 @@ static void stop_lingering(void)
     lingering = false;
 }
 
-/* The others may yet end the job, so what the program has written leaves first. A launcher's
- * barrier would wait for ever for a rank that has left by _exit. */
-static void meet_at_exit(void)
-{
-    fflush(NULL);
-    current_call = (struct call){.name = "exit"};
-    (void)job_barrier();
-    has_met_job = true;
-    engine_drain();
-}
-
 static void stop_at_exit(void)
 {
     if (getpid() != started_in || uses > 0)
         return;
     lane_enter();
     stop_lingering();
-    if (engine_will_meet_at_exit())
-        meet_at_exit();
     helper_stop();
+    if (engine_answers_until_exit() && engine_say_farewell)
+        engine_say_farewell();
     for (int process = 0; process < processes.count; process++)
         if (processes.peers[process])
             processes.peers[process]->error = WEFT_ERR_OTHER; /* so that nothing more is sent */
@@ -111,6 +105,22 @@ static int open_transports(int thread_level)
     return transports_check_requested();
 }
 
+/* Nearly always the others come soon, so at first nothing but the launcher is listened to. */
+static int begin_to_join(void)
+{
+    int cpu = sched_getcpu();
+    int64_t end = clock_now() + MIN(parameters.deadlock_delay * MILLISECOND, SECOND);
+    TRY(boot_barrier_enter());
+    for (int64_t left; !boot_job.all_published && (left = end - clock_now()) > 0;) {
+        poll(&(struct pollfd){.fd = boot_descriptor(), .events = POLLIN}, 1,
+             (int)(left / MILLISECOND) + 1);
+        boot_job.all_published = boot_barrier_passed();
+    }
+    is_joining = !boot_job.all_published;
+    cpus_hop_to(cpu); /* ranks that one process woke tend to share its CPU */
+    return 0;
+}
+
 static int start(int thread_level, bool with_job)
 {
     TRY(boot_start());
@@ -127,7 +137,10 @@ static int start(int thread_level, bool with_job)
     TRY(sleep_start());
     TRY(contexts_start());
     TRY(open_transports(thread_level));
-    TRY(processes_publish(with_job));
+    TRY(presence_start());
+    TRY(processes_publish(false));
+    if (with_job && !boot_job.all_published)
+        TRY(begin_to_join());
     /* After the transports have loaded their libraries, so that it runs before those end. */
     atexit(stop_at_exit);
     return 0;
@@ -149,7 +162,7 @@ int engine_acquire(int thread_level, bool with_job)
         return 0;
     helper_start();
     /* A letter about a deadlock must not keep its sender's session from ending. */
-    if (!with_job && engine_will_meet_at_exit())
+    if (!with_job && engine_answers_until_exit())
         helper_keep_watch();
     /* Survivors need each other's answers, and news of a death must not wait for the program. */
     if (boot_job.fault_tolerant)
@@ -207,17 +220,36 @@ static void describe_barrier(void *unused, struct needs *needs)
 DESCRIBE_WAIT(barrier_has_passed, describe_barrier)
 
 /* The launcher's answer comes by a descriptor, so spinning would only take CPUs from it. */
-int engine_barrier(void)
+static void await_barrier(void)
 {
-    if (foreign_barrier_expires)
-        TRY(job_barrier());
-    TRY(boot_barrier_enter());
     struct long_wait wait;
     long_wait_begin(&wait, barrier_has_passed, NULL);
     while (!boot_barrier_passed())
         if (!progress_poll(true))
             sleep_for_news(barrier_has_passed, NULL);
     long_wait_end(&wait);
+}
+
+int engine_join_job(void)
+{
+    if (boot_job.all_published)
+        return 0;
+    int cpu = sched_getcpu();
+    if (!is_joining)
+        TRY(boot_barrier_enter()); /* a session came first */
+    await_barrier();
+    cpus_hop_to(cpu);
+    is_joining = false;
+    boot_job.all_published = true;
+    return 0;
+}
+
+int engine_barrier(void)
+{
+    if (foreign_barrier_expires)
+        TRY(job_barrier());
+    TRY(boot_barrier_enter());
+    await_barrier();
     job_is_drained = has_met_job = true;
     return 0;
 }
@@ -244,7 +276,7 @@ void engine_release(void)
     boot_set_finalized(true);
     if (boot_job.fault_tolerant)
         progress_release();
-    lingering = peers_may_await_us() || engine_will_meet_at_exit();
+    lingering = peers_may_await_us() || engine_answers_until_exit();
     if (lingering)
         progress_hold();
     else

@@ -6,8 +6,12 @@
 /* Loads the parameters, finds the launcher, opens the transports and publishes this process. Only
  * the first call does all that: the engine then lives until the process exits, since a session may
  * begin at any time. `thread_level` is a WEFT_THREAD_ constant. Each call is one use.
- * `with_job` is for boot_publish. */
+ * After a call `with_job`, engine_join_job must follow. */
 int engine_acquire(int thread_level, bool with_job);
+
+/* Waits until every rank of the job has called this. A long wait is one like any other, so that a
+ * deadlock with a rank that uses only sessions is found. */
+int engine_join_job(void);
 
 /* Begins to end a use. If it is the last, the program will receive no more, so the senders of
  * messages that nobody has asked for are let go. */
@@ -22,6 +26,9 @@ int engine_barrier(void);
 /* Ends one use. After the last, the helper thread is gone and the process may exit. */
 void engine_release(void);
 
-/* Other launchers do not tell who has exited. Under those, ranks that use only sessions wait for
- * each other when they exit, and answer until then, so that a deadlock can be found. */
-bool engine_will_meet_at_exit(void);
+/* Other launchers carry no letters about deadlocks, so those go as frames. The helper thread of a
+ * rank that uses only sessions takes them until the process exits. */
+bool engine_answers_until_exit(void);
+
+/* Runs when such a rank exits. What it sends is not waited for. */
+extern void (*engine_say_farewell)(void);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 static const struct payload nothing;
-static size_t backlogs;
+static size_t owed_frames; /* in backlogs, leaving out those about deadlocks */
 
 bool wire_try_send(struct weft_endpoint *rail, uint8_t kind, const void *header,
                    const struct payload *payload, unsigned hints)
@@ -45,10 +45,9 @@ static NOINLINE int add_to_backlog(struct weft_peer *peer, uint8_t kind, const v
     struct stored_frame *frame = stored_frame_create(kind, header, payload ? payload : &nothing);
     if (!frame)
         return fail_no_memory("a message that waits to be sent");
-    if (!wire_has_backlog(peer)) {
-        backlogs++;
+    if (!wire_has_backlog(peer))
         progress_hold();
-    }
+    owed_frames += kind < FRAME_FIRST_WATCH;
     list_append(&peer->backlog, &frame->link);
     counters.backlogged_frames++;
     beacon.backlog++;
@@ -72,12 +71,12 @@ int wire_send(struct weft_peer *peer, uint8_t kind, void *header, const struct p
 
 static void drop_first_of_backlog(struct weft_peer *peer)
 {
-    free(CONTAINER_OF(list_pop(&peer->backlog), struct stored_frame, link));
+    struct stored_frame *frame = CONTAINER_OF(list_pop(&peer->backlog), struct stored_frame, link);
+    owed_frames -= frame->kind < FRAME_FIRST_WATCH;
+    free(frame);
     beacon.backlog--;
-    if (!wire_has_backlog(peer)) {
-        backlogs--;
+    if (!wire_has_backlog(peer))
         progress_release();
-    }
 }
 
 /* Says whether any frame left. */
@@ -115,7 +114,7 @@ void wire_start_pump(struct weft_peer *peer)
 
 bool wire_is_idle(void)
 {
-    return backlogs == 0;
+    return owed_frames == 0;
 }
 
 void wire_forget(struct weft_peer *peer)

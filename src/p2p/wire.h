@@ -111,7 +111,7 @@ static inline bool wire_has_backlog(const struct weft_peer *peer)
     return !list_is_empty(&peer->backlog);
 }
 
-/* Whether no peer has a backlog. */
+/* Whether no peer has a backlog, but for frames about deadlocks: their rank may have exited. */
 bool wire_is_idle(void);
 
 /* Has polls work off the peer's backlog and then its streams. */

@@ -108,7 +108,7 @@ static int send_by_frames(int to, struct piece_header header, const void *bytes)
 bool courier_is_usable(void)
 {
     return boot_can_relay() || boot_job.size == 1 || object_find(OBJECT_COMM, WEFT_COMM_WORLD) ||
-           engine_will_meet_at_exit();
+           engine_answers_until_exit();
 }
 
 void courier_send(int to, enum topic topic, uint32_t number, const void *bytes, size_t size)

@@ -5,7 +5,15 @@
 
 #include "base/compiler.h"
 
-enum topic { TOPIC_SWEEP, TOPIC_KNOT_QUESTION, TOPIC_KNOT_STATEMENT, TOPIC_KNOT_TOLD, TOPICS };
+enum topic {
+    TOPIC_SWEEP,
+    TOPIC_KNOT_QUESTION,
+    TOPIC_KNOT_STATEMENT,
+    TOPIC_KNOT_TOLD,
+    TOPIC_EXITS,
+    TOPIC_FAREWELL,
+    TOPICS
+};
 
 /* Bytes of a letter, which may come in any order. */
 struct letter_piece {
@@ -25,8 +33,8 @@ void courier_listen(enum topic topic, void (*take)(int from, struct letter_piece
  * its last session. */
 void courier_listen_for_returns(enum topic topic, void (*take)(int to, uint32_t number));
 
-/* Without agents, only while a barrier keeps all ranks from exiting. A frame for a rank that has
- * gone would count as a failure, or keep this rank from ending its session. */
+/* Without agents, only if every rank that runs takes its frames. One that is not taken would keep
+ * this rank from ending its session. */
 bool courier_is_usable(void);
 
 /* Never waits for the rank. A letter that cannot be sent is lost. */

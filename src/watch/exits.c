@@ -8,19 +8,57 @@
 #include <string.h>
 
 uint32_t exit_count;
-static bool *has_exited; /* by rank */
+uint64_t exit_digest;
+bool has_presumed_exits;
+static uint8_t *kinds; /* by rank */
+static size_t kinds_used;
 static bool has_asked, is_behind;
 
 bool rank_has_exited(int rank)
 {
-    return exit_count > 0 && rank >= 0 && rank < boot_job.size && has_exited[rank];
+    return exit_count > 0 && rank >= 0 && rank < boot_job.size && kinds[rank] != EXIT_NONE;
+}
+
+bool rank_has_certainly_exited(int rank)
+{
+    return rank_has_exited(rank) && kinds[rank] == EXIT_CERTAIN;
+}
+
+static bool has_table(void)
+{
+    return kinds || (kinds = calloc(boot_job.size, sizeof *kinds));
+}
+
+static void mark(int rank, enum exit_kind kind)
+{
+    const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    uint64_t hash = (uint64_t)(rank + 1) * golden_ratio;
+    exit_digest += (hash ^ hash >> 29) * golden_ratio;
+    kinds[rank] = kind;
+    kinds_used = MAX(kinds_used, (size_t)rank + 1);
+}
+
+void exits_add(int rank, enum exit_kind kind)
+{
+    if (rank == boot_job.rank || rank_has_exited(rank) || !has_table())
+        return;
+    mark(rank, kind);
+    exit_count++;
+    has_presumed_exits |= kind == EXIT_PRESUMED;
+    progress.steps += kind == EXIT_CERTAIN;
+}
+
+const uint8_t *exits_by_rank(size_t *size)
+{
+    static const uint8_t none = EXIT_NONE;
+    *size = MAX(kinds_used, 1);
+    return kinds ? kinds : &none;
 }
 
 /* Without memory it is tried again in the next stall. */
 void exits_ask(void)
 {
-    if (has_asked || !boot_can_relay() ||
-        (!has_exited && !(has_exited = calloc(boot_job.size, sizeof *has_exited))))
+    if (has_asked || !boot_can_relay() || !has_table())
         return;
     has_asked = true;
     is_behind = false;
@@ -41,7 +79,7 @@ void exits_take(uint32_t first, const void *ranks, size_t size)
         int32_t rank;
         memcpy(&rank, (const char *)ranks + i * sizeof rank, sizeof rank);
         if (rank >= 0 && rank < boot_job.size && rank != boot_job.rank)
-            has_exited[rank] = true;
+            mark(rank, EXIT_CERTAIN);
         exit_count++;
     }
     has_asked = false;

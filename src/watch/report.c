@@ -45,6 +45,8 @@ static void print_doubts(FILE *stream, const struct account *accounts)
         {DOUBT_GENERALIZED, "may complete its generalized request"},
         {DOUBT_OTHER_JOB, "deals with another job, which may yet call on it"},
         {DOUBT_FAILURES, "would go on after the loss of a peer"},
+        {DOUBT_PRESUMED_EXIT, "takes a rank that cannot be reached to have ended"},
+        {DOUBT_LAUNCHER, "may yet be let go by the launcher"},
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
         int rank = 0;

@@ -163,7 +163,9 @@ void stall_account(const struct long_wait *test, struct account *account)
                   (needs.in_transit || data_is_moving() ? DOUBT_IN_TRANSIT : 0) |
                   (needs.generalized ? DOUBT_GENERALIZED : 0) |
                   (needs.outsider || processes.count > boot_job.size ? DOUBT_OTHER_JOB : 0) |
-                  (has_lost_a_peer() || boot_job.fault_tolerant ? DOUBT_FAILURES : 0),
+                  (has_lost_a_peer() || boot_job.fault_tolerant ? DOUBT_FAILURES : 0) |
+                  (has_presumed_exits ? DOUBT_PRESUMED_EXIT : 0) |
+                  (needs.finalizing && exit_count > 0 && !boot_can_relay() ? DOUBT_LAUNCHER : 0),
         .finalizing = needs.finalizing,
         .holds_sends = receiver >= 0,
         .waits_only_for_wanted = needs_are_exact(&needs),

@@ -13,6 +13,8 @@ enum doubt {
     DOUBT_OTHER_JOB = 1 << 3,
     DOUBT_FAILURES = 1 << 4,   /* a rank's death would end the waits, and not the job */
     DOUBT_IN_TRANSIT = 1 << 5, /* frames are on their way, or lost */
+    DOUBT_PRESUMED_EXIT = 1 << 6,
+    DOUBT_LAUNCHER = 1 << 7, /* those that have exited may have passed its barrier first */
 };
 
 extern struct stall {

@@ -23,6 +23,7 @@ static const int64_t SHORTEST_TRANSIT = 3LL * SECOND;
 struct question {
     uint32_t number;
     uint32_t exit_count; /* which decides the tree */
+    uint64_t exit_digest;
     uint8_t wants_accounts, is_certain;
     uint16_t unused;
     int32_t let_go; /* the rank that is to let its held sends go, or NOBODY or EVERYBODY */
@@ -247,7 +248,8 @@ static struct answer *sum_up(const struct long_wait *test, int64_t now)
     answer->computing = own.computing;
     answer->holds_sends = own.holds_sends;
     answer->barrier_entered = boot_job.barriers;
-    answer->barrier_awaited = own.finalizing ? boot_job.barriers : UINT32_MAX;
+    answer->barrier_awaited =
+        own.finalizing && !(own.doubts & DOUBT_LAUNCHER) ? boot_job.barriers : UINT32_MAX;
     answered_stall = own.under_way ? 0 : stall.serial;
     answered_doubts = own.doubts;
     answered_number = question.number;
@@ -271,7 +273,7 @@ static int64_t time_before_suspicion(uint32_t doubts)
 {
     if (doubts & DOUBT_IN_TRANSIT)
         return longest_transit();
-    return delays(doubts & DOUBT_OTHER_JOB ? LONG_DELAYS : SUSPICION_DELAYS);
+    return delays(doubts & (DOUBT_OTHER_JOB | DOUBT_LAUNCHER) ? LONG_DELAYS : SUSPICION_DELAYS);
 }
 
 static bool is_worth_telling(const struct answer *answer)
@@ -342,13 +344,14 @@ static void begin_if_due(int64_t now)
         return;
     question.number++;
     question.exit_count = exit_count;
+    question.exit_digest = exit_digest;
     stage = ASKED;
     time_to_give_up = boot_can_relay() ? INT64_MAX : now + (longest_transit() << sweeps_given_up);
 }
 
 static void take_up_question(void)
 {
-    if (!has_incoming || incoming.exit_count != exit_count)
+    if (!has_incoming || incoming.exit_count != exit_count || incoming.exit_digest != exit_digest)
         return;
     has_incoming = false;
     forget_answers();
@@ -356,12 +359,26 @@ static void take_up_question(void)
     stage = ASKED;
 }
 
+static void follow_exits(void)
+{
+    if (tree_exit_count == exit_count)
+        return;
+    abandon_sweep();
+    find_place_in_tree();
+}
+
+void sweep_visit_neighbours(void (*visit)(int rank))
+{
+    follow_exits();
+    if (parent != NOBODY)
+        visit(parent);
+    for (const struct child *child = children; child < children + child_count; child++)
+        visit(child->rank);
+}
+
 void sweep_advance(const struct long_wait *test, int64_t now)
 {
-    if (tree_exit_count != exit_count) {
-        abandon_sweep();
-        find_place_in_tree();
-    }
+    follow_exits();
     if (parent == NOBODY)
         begin_if_due(now);
     else

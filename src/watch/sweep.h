@@ -17,6 +17,9 @@ enum { DEADLOCK_ABORT, DEADLOCK_REPORT, DEADLOCK_OFF };
 
 void sweep_start(void);
 
+/* Calls `visit` for this rank's parent and children. */
+void sweep_visit_neighbours(void (*visit)(int rank));
+
 /* Takes at most one step, for a rank that is stalled at this very moment. */
 void sweep_advance(const struct long_wait *test, int64_t now);
 

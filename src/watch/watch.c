@@ -10,6 +10,7 @@
 #include "watch/courier.h"
 #include "watch/exits.h"
 #include "watch/knot.h"
+#include "watch/lookout.h"
 #include "watch/stall.h"
 #include "watch/sweep.h"
 
@@ -64,6 +65,9 @@ static void compare_collectives(void)
 
 static void search(const struct long_wait *test, int64_t now)
 {
+    lookout_advance(now);
+    if (!stall_goes_on(test, now))
+        return;
     if (!test)
         knot_advance(now);
     sweep_advance(test, now);
@@ -84,7 +88,7 @@ static void look(const struct long_wait *test, int64_t now)
     if (stall.looks == 0 || now - stall.since < patience() || !stall_goes_on(test, now))
         return;
     exits_ask();
-    if (exit_count > 0 && cancel_without_answer(rank_has_exited))
+    if (exit_count > 0 && cancel_without_answer(rank_has_certainly_exited))
         stall_restart(now);
     else if (now - stall.since >= LONGEST_HOLD && held_sends.receiver && held_sends.receiver() >= 0)
         held_sends.let_go(false);
@@ -107,6 +111,7 @@ static int64_t time_to_wake(int64_t now)
         return next_look;
     int64_t hold_end = held_sends.receiver ? unless_past(stall.since + LONGEST_HOLD) : INT64_MAX;
     int64_t next_step = MIN(unless_past(sweep_deadline()), unless_past(knot_deadline()));
+    next_step = MIN(next_step, unless_past(lookout_deadline()));
     return MIN(MIN(unless_past(stall.since + patience()), hold_end), next_step);
 }
 
@@ -152,6 +157,7 @@ void watch_start(int thread_level)
     discord_start();
     sweep_start();
     knot_start();
+    lookout_start();
     /* Static thread-local variables lie equally far apart in every thread. */
     beacon.name_offset = distance_from_flag(&current_call.name);
     beacon.caller_offset = distance_from_flag(&current_call.caller);

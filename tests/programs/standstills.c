@@ -12,6 +12,7 @@
 static const char *chosen;
 static int odd_one, rank, size;
 static const char doomed[] = "this message is lost";
+static _Atomic bool loses_next_letter;
 
 /* Stands in for a proxy that loses data. Takes effect if the program is linked with -rdynamic. */
 ssize_t sendmsg(int descriptor, const struct msghdr *message, int flags)
@@ -22,6 +23,12 @@ ssize_t sendmsg(int descriptor, const struct msghdr *message, int flags)
         const struct iovec *part = &message->msg_iov[i];
         is_lost |= memmem(part->iov_base, part->iov_len, doomed, sizeof doomed) != NULL;
         total += part->iov_len;
+    }
+    enum { SHORTEST_LETTER = 56 };
+    if (total >= SHORTEST_LETTER && loses_next_letter) {
+        loses_next_letter = false;
+        is_lost = true;
+        fputs("a letter is lost\n", stderr);
     }
     return is_lost ? (ssize_t)total : syscall(SYS_sendmsg, descriptor, message, flags);
 }
@@ -73,6 +80,17 @@ static void take_turns(MPI_Comm comm)
         MPI_Send("", 1, MPI_CHAR, rank + 1, 0, comm);
 }
 
+/* The others have long gone when the last rank sends to the odd one. */
+static void send_late(MPI_Comm comm)
+{
+    if (rank == odd_one)
+        receive(size - 1, comm);
+    if (rank != size - 1)
+        return;
+    sleep(1);
+    MPI_Send("", 1, MPI_CHAR, odd_one, 0, comm);
+}
+
 static void cancel_too_late(MPI_Comm comm)
 {
     int flag;
@@ -86,25 +104,42 @@ static void cancel_too_late(MPI_Comm comm)
     CHECK(flag);
 }
 
+/* The odd one leaves first, and the others go on only once it has. */
+static void leave_first(void)
+{
+    if (rank != odd_one)
+        await_file("left");
+    else if (is("execs"))
+        execlp("touch", "touch", "left", (char *)NULL);
+}
+
 static void with_sessions(void)
 {
     MPI_Session session;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Comm comm = make_comm(session, !is("never_started"));
-    if (is("turns") || is("quits"))
+    if (is("turns") || is("quits") || is("execs") || is("returns"))
         take_turns(comm);
+    else if (is("late"))
+        send_late(comm);
     else if (is("cancel") && rank != odd_one)
         cancel_too_late(comm);
     else if (is("ring") || is("never_started"))
         receive((rank + 1) % size, comm);
+    else if (is("ring_of_odd_ranks") && rank % 2 == 1)
+        receive((rank + 2) % size, comm);
+    else if (is("ring_of_odd_ranks"))
+        usleep(rank * 10000);
     else if (is("most_exit") ? rank == odd_one : rank != odd_one)
         receive(is("outside") ? odd_one : MPI_ANY_SOURCE, comm);
     MPI_Comm_free(&comm);
     MPI_Session_finalize(&session);
     if (is("cancel"))
         CHECK(fclose(fopen("ended", "w")) == 0);
-    if (is("quits") && rank == odd_one)
+    if ((is("quits") || is("one_quits")) && rank == odd_one)
         _exit(0);
+    if (is("execs") || is("returns"))
+        leave_first();
     if (is("outside"))
         await_file("go");
 }
@@ -117,7 +152,8 @@ static void with_world(void)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Barrier(MPI_COMM_WORLD);
     int next = (rank + 1) % size;
-    if (rank != odd_one) {
+    loses_next_letter = is("lost_letter") && rank == odd_one;
+    if (rank != odd_one || is("lost_letter")) {
         receive(is("lost_rank") && next == odd_one ? (next + 1) % size : next, MPI_COMM_WORLD);
     } else if (is("lost_rank")) {
         raise(SIGKILL);
@@ -131,13 +167,29 @@ static void with_world(void)
     MPI_Finalize();
 }
 
+static void with_either(void)
+{
+    MPI_Session session;
+    if (!is("only_world"))
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    if (!is("only_session")) {
+        MPI_Init(NULL, NULL);
+        MPI_Barrier(is("only_world") && odd_one < 0 ? MPI_COMM_SELF : MPI_COMM_WORLD);
+        MPI_Finalize();
+    }
+    if (!is("only_world"))
+        MPI_Session_finalize(&session);
+}
+
 int main(int count, char **words)
 {
     CHECK(count > 2);
     chosen = words[1];
     odd_one = (int)strtol(words[2], NULL, 10);
-    if (is("lost_rank") || is("accept") || is("lost_frame"))
+    if (is("lost_rank") || is("accept") || is("lost_frame") || is("lost_letter"))
         with_world();
+    else if (is("only_world") || is("session_first") || is("only_session"))
+        with_either();
     else
         with_sessions();
     return 0;

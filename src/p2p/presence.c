@@ -1,0 +1,48 @@
+#include "p2p/presence.h"
+
+#include "boot/contact.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+static int own_name = -1;
+
+/* Other users cannot work out the name. */
+static int claim(int rank)
+{
+    static const char purpose[] = "presence";
+    char text[sizeof purpose + sizeof rank];
+    memcpy(text, purpose, sizeof purpose);
+    memcpy(text + sizeof purpose, &rank, sizeof rank);
+    struct proof digest = proof_make(&boot_job.secret, text, sizeof text);
+    uint64_t number;
+    memcpy(&number, digest.bytes, sizeof number);
+    return contact_claim(SOCKET_RANK, number, 0);
+}
+
+static void let_go_in_child(void)
+{
+    if (own_name >= 0)
+        close(own_name);
+    own_name = -1;
+}
+
+int presence_start(void)
+{
+    if (boot_can_relay() || boot_job.size == 1)
+        return 0;
+    if ((own_name = claim(boot_job.rank)) < 0)
+        return fail(WEFT_ERR_OTHER, "cannot make a Unix socket (%m); raise `ulimit -n`");
+    pthread_atfork(NULL, NULL, let_go_in_child);
+    return 0;
+}
+
+/* The name is free in another network namespace too. Ranks that share memory have the same one. */
+bool presence_has_ended(const struct weft_peer *peer)
+{
+    int descriptor = peer_shares_memory(peer) || peer->error ? claim(peer->process) : -1;
+    if (descriptor >= 0)
+        close(descriptor);
+    return descriptor >= 0;
+}
