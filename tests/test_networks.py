@@ -201,3 +201,15 @@ def test_the_backlog_follows_somaxconn(weft):
     script = 'ip link set lo up; echo 20000 >/proc/sys/net/core/somaxconn; "$0"'
     listener = weft.run("unshare", "-n", "sh", "-ec", script, program, env=LOOPBACK).stdout
     assert listener.split()[2] == "20000"
+
+
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+def test_a_forked_child_hides_no_death_from_a_connected_job(weft, transport):
+    program = weft.compile(ROOT / "tests/programs/surviving_child.c")
+    env = LOOPBACK | {"WEFT_TRANSPORTS": f"self,{transport}"}
+    with (
+        weft.start(program, env=env) as server,
+        weft.start(program, server.stdout.readline(), env=env),
+    ):
+        assert server.wait(30) == 0, server.stderr.read()
+        (weft.scratch / "seen").touch()

@@ -63,13 +63,24 @@ static void hasty_reconnection(void)
     meet(true);
 }
 
+/* The child lives until the other side has seen the death. */
+static void die_and_leave_a_child(void)
+{
+    if (fork() == 0) {
+        alarm(50);
+        meet(false);
+    }
+    _exit(0);
+}
+
 static void death_is_seen(void)
 {
     bounce(8);
     meet(false);
     if (rank == 1)
-        _exit(0);
+        die_and_leave_a_child();
     AWAIT(peer.failure);
+    meet(false);
     CHECK_TEXT(peer.failure, "it has exited");
 }
 
@@ -79,8 +90,9 @@ static void death_before_contact_is_seen(void)
         send_frame(8);
     meet(false);
     if (rank == 1)
-        _exit(0);
+        die_and_leave_a_child();
     AWAIT(peer.failure);
+    meet(false);
 }
 
 /* Returns the socket at which they wait. */

@@ -160,21 +160,25 @@ static inline int count_descriptors(void)
     return count;
 }
 
-/* Goes on in a child that sees no other process. */
+static _Noreturn void await_children(void)
+{
+    int failures = 0;
+    for (int status; wait(&status) > 0;)
+        failures += status != 0;
+    _exit(failures > 0);
+}
+
+/* Goes on in a process that sees none outside. It is not the first there, whose end ends all. */
 static void enter_container(void)
 {
     char map[64];
-    int length = snprintf(map, sizeof map, "%u %u 1", geteuid(), geteuid()), status;
+    int length = snprintf(map, sizeof map, "%u %u 1", geteuid(), geteuid());
     if (unshare(CLONE_NEWUSER | CLONE_NEWPID) != 0 ||
         write(open("/proc/self/uid_map", O_WRONLY), map, (size_t)length) != length)
         _exit(NO_NAMESPACES);
-    if (fork() > 0)
-        _exit(wait(&status) > 0 && status == 0 ? 0 : 1);
-}
-
-static void give_up(int signal)
-{
-    _exit(signal);
+    for (int generation = 0; generation < 2; generation++)
+        if (fork() > 0)
+            await_children();
 }
 
 static void play(void (*scene)(void))
@@ -186,7 +190,6 @@ static void play(void (*scene)(void))
                                     .prove = prove,
                                     .hold = hold};
     char reason[WEFT_REASON_SIZE];
-    signal(SIGALRM, give_up); /* a container's first process ignores it otherwise */
     alarm(40);
     host.name = (struct weft_name){(uint64_t)rank, 0};
     peer.known = true;

@@ -4,9 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -48,7 +46,6 @@ static void note_exit(struct shm_endpoint *endpoint)
 {
     endpoint->contact.gone = true;
     contact_close(&endpoint->contact.outgoing);
-    contact_close(&endpoint->contact.exit_watch);
     endpoint_fail(endpoint, "it has exited");
 }
 
@@ -71,12 +68,13 @@ static bool has_pipe_doorbell(void)
                                          contact_watch(shm.pipe_doorbell[0]));
 }
 
-static bool leave_greeting(struct shm_endpoint *endpoint, int connection, pid_t *pid)
+static bool leave_greeting(struct shm_endpoint *endpoint, int connection)
 {
+    pid_t pid;
     struct shm_contact *contact = &endpoint->contact;
     struct sockaddr_un name = contact_socket_name(endpoint->socket_id);
     if (connect(connection, (struct sockaddr *)&name, sizeof name) != 0 ||
-        !greeting_check_user(connection, pid))
+        !greeting_check_user(connection, &pid))
         return false;
     if (may_send_files()) {
         contact->in_flight = greeting_send(connection, &contact->greeting);
@@ -94,13 +92,6 @@ void caller_knock(struct shm_endpoint *endpoint)
         atomic_fetch_add(&endpoint->mailbox->greetings, 1);
 }
 
-static void watch_for_exit(struct shm_contact *contact, pid_t pid)
-{
-    contact->exit_watch = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (contact->exit_watch >= 0 ? !contact_watch(contact->exit_watch) : errno == EMFILE)
-        shm_give_up("watch a process of another job");
-}
-
 static void note_greeting_error(struct shm_endpoint *endpoint)
 {
     if (errno == EAGAIN || errno == ETOOMANYREFS || errno == EINTR)
@@ -114,9 +105,8 @@ static void note_greeting_error(struct shm_endpoint *endpoint)
 static void greet(struct shm_endpoint *endpoint)
 {
     struct shm_contact *contact = &endpoint->contact;
-    pid_t pid;
     int connection = contact_socket();
-    if (connection < 0 || !leave_greeting(endpoint, connection, &pid)) {
+    if (connection < 0 || !leave_greeting(endpoint, connection)) {
         note_greeting_error(endpoint);
         close(connection);
         return;
@@ -130,8 +120,6 @@ static void greet(struct shm_endpoint *endpoint)
     contact->outgoing = connection;
     if (!contact_watch(connection))
         shm_give_up("wait for a rank of this host");
-    if (is_of_another_job(&endpoint->name) && contact->exit_watch < 0)
-        watch_for_exit(contact, pid);
 }
 
 void caller_start(struct shm_endpoint *endpoint)
@@ -194,7 +182,6 @@ static void forget(struct shm_endpoint *endpoint)
     update_hold(endpoint);
     contact_close(&contact->outgoing);
     contact_close(&contact->incoming);
-    contact_close(&contact->exit_watch);
     list_remove(&contact->link);
     endpoint_free(endpoint);
 }
@@ -211,22 +198,13 @@ static void settle(struct shm_endpoint *endpoint)
     }
 }
 
-/* An event may be for an earlier descriptor of the same number. */
-static bool is_readable(int descriptor)
-{
-    return poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, 0) == 1;
-}
-
 bool caller_hear(int descriptor)
 {
     LIST_FOR_EACH (link, &contacts) {
         struct shm_endpoint *endpoint = endpoint_at(link);
-        if (descriptor == endpoint->contact.outgoing)
-            take_answers(endpoint);
-        else if (descriptor == endpoint->contact.exit_watch && is_readable(descriptor))
-            note_exit(endpoint);
-        else
+        if (descriptor != endpoint->contact.outgoing)
             continue;
+        take_answers(endpoint);
         settle(endpoint);
         return true;
     }

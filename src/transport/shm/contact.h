@@ -22,7 +22,6 @@ struct shm_contact {
     struct list link; /* among those of all endpoints, also disconnected ones */
     struct shm_greeting greeting;
     int outgoing, incoming; /* connections, or -1 */
-    int exit_watch; /* a pidfd, as a forked child keeps a dead peer's connections open; or -1 */
     int refusals;
     int64_t retry_at;
     bool in_flight;          /* our greeting has descriptors, and was unread when we last looked */

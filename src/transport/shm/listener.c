@@ -1,4 +1,5 @@
 /* The socket that peers connect to, and taking their greetings. */
+#include "base/close_on_fork.h"
 #include "transport/shm/shm.h"
 
 #include <errno.h>
@@ -110,7 +111,6 @@ static enum visit_outcome admit(int connection, struct shm_visit *visit)
     if (visit->segment < 0 && !greeting_open_files(visit))
         return contact_answer(connection, SHM_SEND_FILES) ? VISIT_ASKED : VISIT_OVER;
     welcome(endpoint, visit);
-    /* Hanging up would not do, as a forked child may have the connection too. */
     if (visit->greeting.files.device != 0)
         contact_answer(connection, SHM_WELCOME);
     if (!is_of_another_job(name))
@@ -182,6 +182,7 @@ static bool accept_visitors(void)
     bool any = false;
     for (int connection;
          (connection = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
+        close_on_fork(connection);
         receive(connection, false);
         any = true;
     }
@@ -232,9 +233,12 @@ bool contact_start(uint64_t *socket_id)
     *socket_id = own_socket_id;
     struct sockaddr_un name = contact_socket_name(own_socket_id);
     listener = contact_socket();
+    if (listener < 0)
+        return false;
+    close_on_fork(listener);
     events = epoll_create1(EPOLL_CLOEXEC);
     shm.doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return listener >= 0 && events >= 0 && shm.doorbell >= 0 &&
+    return events >= 0 && shm.doorbell >= 0 &&
            bind(listener, (struct sockaddr *)&name, sizeof name) == 0 &&
            listen(listener, CALLER_LIMIT) == 0 && contact_watch(listener) &&
            contact_watch(shm.doorbell);

@@ -156,7 +156,7 @@ static int shm_reach(struct weft_peer *peer, const struct weft_name *name, const
         .remote_threshold = (size_t)parameters.shm_single_copy,
     };
     endpoint->name = *name;
-    endpoint->contact = (struct shm_contact){.outgoing = -1, .incoming = -1, .exit_watch = -1};
+    endpoint->contact = (struct shm_contact){.outgoing = -1, .incoming = -1};
     endpoint->socket_id = theirs.socket_id;
     endpoints[0] = &endpoint->base;
     return 1;

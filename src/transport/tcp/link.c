@@ -1,4 +1,5 @@
 /* A proved connection: its socket's settings, its life, and its turn in a poll. */
+#include "base/close_on_fork.h"
 #include "transport/tcp/tcp.h"
 
 #include <netinet/tcp.h>
@@ -84,6 +85,7 @@ struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct tcp_watch *watch,
     tcp_watch_for(&link->watch, EPOLLIN); /* as a change of events, which hands them to the link */
     *watch = (struct tcp_watch){.descriptor = -1, .ready = watch->ready};
     configure(link);
+    close_on_fork(link->watch.descriptor);
     list_append(&tcp.links, &link->link);
     tcp.link_count++;
     return link;

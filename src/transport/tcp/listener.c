@@ -1,4 +1,5 @@
 /* The port that peers connect to, and the callee's side of the handshake. */
+#include "base/close_on_fork.h"
 #include "base/counter.h"
 #include "base/proof.h"
 #include "transport/tcp/tcp.h"
@@ -256,6 +257,7 @@ static int listen_on(const struct tcp_address *address, uint16_t port, uint16_t 
         errno = cause;
         return -1;
     }
+    close_on_fork(descriptor);
     *bound = ntohs(local.v4.sin_port); /* in the same place for both families */
     return descriptor;
 }
