@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import ROOT
+from test_deadlocks import HASTY, read_report
 
 CHOICES = {
     name: words.split("|")
@@ -34,14 +35,42 @@ def mismatches(module_weft):
 
 
 @pytest.mark.transports
-@pytest.mark.parametrize("shared_after", [0, 16])
+@pytest.mark.parametrize(
+    ("start", "shared_after"),
+    [("world", 0), ("world", 16), ("session", 0), ("session", 16), ("world+session", 16)],
+)
 @pytest.mark.parametrize("case", re.findall(r'\{"(\w+)", ', MISMATCHES.read_text()))
-def test_a_mismatch_that_leaves_nobody_waiting_is_an_error(weft, mismatches, case, shared_after):
+def test_a_mismatch_that_leaves_nobody_waiting_is_an_error(
+    weft, mismatches, case, start, shared_after
+):
     env = {"WEFT_COLL_SHARED_AFTER": shared_after}
-    assert weft.mpiexec("-n", 2, mismatches, case, "agreed", env=env).stderr == ""
-    result = weft.mpiexec("-n", 2, mismatches, case, env=env, status=None)
+    assert weft.mpiexec("-n", 2, mismatches, case, start, "agreed", env=env).stderr == ""
+    result = weft.mpiexec("-n", 2, mismatches, case, start, env=env, status=None)
     assert result.returncode != 0
     assert re.search(r"\(MPI_ERR_(NOT_SAME|ROOT)\)", result.stderr), result.stderr
+
+
+@pytest.fixture(scope="module")
+def agreeing(module_weft):
+    return module_weft.compile(ROOT / "tests/programs/agreeing_sessions.c")
+
+
+@pytest.mark.transports
+@pytest.mark.parametrize("seed", range(6))
+def test_ranks_that_agree_get_no_error_however_their_sessions_overlap(weft, agreeing, seed):
+    env = {"WEFT_COLL_SHARED_AFTER": [0, 16][seed % 2], "TEST_SEED": seed + 1}
+    assert weft.mpiexec("-n", 3 + seed % 3, agreeing, seed // 2 % 2, env=env).stderr == ""
+
+
+def test_a_put_that_does_not_arrive_is_reported(weft):
+    program = weft.compile(ROOT / "tests/programs/lost_put.c", "-D_GNU_SOURCE", "-rdynamic")
+    env = HASTY | {"WEFT_TRANSPORTS": "self,tcp", "WEFT_TCP_INCLUDE": "lo"}
+    with weft.start(weft.command("mpiexec"), "-n", 2, program, env=env) as job:
+        report = read_report(job)
+        assert job.poll() is None
+        job.terminate()
+    assert report.startswith("weft: suspected deadlock: every rank waits, and what was sent does")
+    assert "MPI_Win_fence" in report
 
 
 def test_crowded_collectives_leave_affinity_alone(weft):

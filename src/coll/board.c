@@ -84,8 +84,11 @@ static int claims_error(const struct board *board, struct claim own, int member,
     return dispute_error(&dispute, is_in_call ? call_site(&current_call) : NULL, is_past);
 }
 
-void board_add_to_digests(const struct board *board)
+void board_add_to_digests(struct board *board)
 {
+    if (board->is_in_digests)
+        return;
+    board->is_in_digests = true;
     struct claim claim = board->claims.now;
     uint64_t hash =
         digest_mix((uint64_t)board->round << 16 | claim.kind << 12 | claim.op << 7 | claim.root);

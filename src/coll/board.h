@@ -75,6 +75,7 @@ struct board {
     struct task task;
     const int *refusal;      /* the communicator's */
     uint32_t disputed_round; /* the latest for which this member has made an error */
+    bool is_in_digests;
 
     /* Kept by board_setup.c. */
     const struct weft_transport *transport;
@@ -97,8 +98,8 @@ static inline void board_drain(struct board *board)
         progress_wait(board_is_drained, board);
 }
 
-/* Once for each board: lets coll/digest.h compare the last round with the neighbours'. */
-void board_add_to_digests(const struct board *board);
+/* After its last use: lets coll/digest.h compare the last round with the neighbours'. */
+void board_add_to_digests(struct board *board);
 
 /* Others may go on reading. The queue must be empty. */
 void board_leave(struct board *board);

@@ -99,7 +99,8 @@ bool collective_is_refused(const struct collective *call, const struct comm *com
 }
 
 /* What the sizes of messages do not show. Between the groups of an intercommunicator, the roots
- * differ, and a root need not give the op. A reduce-scatter's counts may differ too. */
+ * differ, and a root need not give the op. A reduce-scatter's counts may differ too. The
+ * program's own op takes any types of one signature, such as MPI_2INT and two MPI_INTs. */
 static uint64_t hash_of(const struct collective *call, int tag, bool between_groups)
 {
     struct span operand = call->receive.first;
@@ -109,7 +110,8 @@ static uint64_t hash_of(const struct collective *call, int tag, bool between_gro
     if (call->kind < COLL_REDUCE || call->kind > COLL_EXSCAN || !operand.type)
         return hash;
     uint64_t size = call->kind == COLL_REDUCE_SCATTER ? 1 : (uint64_t)span_bytes(operand);
-    return size == 0 ? hash : digest_mix(hash ^ size << 7 ^ operand_format(operand.type));
+    uint64_t format = collective_op_index(call) ? operand_format(operand.type) : 0;
+    return size == 0 ? hash : digest_mix(hash ^ size << 7 ^ format);
 }
 
 static int make_schedule(const struct collective *call, struct comm *comm, bool persistent,

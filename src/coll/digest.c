@@ -2,46 +2,66 @@
 
 #include "boot/boot.h"
 #include "coll/board.h"
+#include "coll/dispute.h"
 #include "coll/state.h"
+#include "core/call.h"
 #include "core/hooks.h"
 #include "core/needs.h"
+#include "core/session.h"
 #include "p2p/wire.h"
 
 #include <stdlib.h>
 
 enum { FRAME_DIGEST = FRAME_KINDS - 1 };
 
-struct digest {
+/* Sessions may keep the traffic going. */
+enum { MOST_POLLS = 4096 };
+
+/* Making a communicator takes all its members, and a rank sends this only when it has finished with
+ * all of its own. So two ranks that count equally many speak of the same collectives. */
+struct sums {
+    uint64_t comms; /* that have had collectives, with both ranks as members */
     uint64_t sent, received;
-    uint64_t claimed; /* what the peer says that it sent */
-    bool has_claim;
 };
 
-static struct digest *digests; /* by process; only the pages of peers are touched */
-static int counted_processes;  /* 0 once the sums are final */
-static bool is_waived;
+struct digest {
+    struct sums own, theirs;
+    uint64_t comms_told; /* in the latest frame to the peer */
+};
 
-int digests_reserve(void)
+static struct digest *digests; /* by process */
+static bool is_waived;
+static bool are_final; /* MPI is about to stop, and they have yet to be compared */
+static bool is_fatal;  /* the error handler of the last session */
+
+static int reserve(void)
 {
-    if (digests)
-        return 0;
-    digests = calloc((size_t)boot_job.size, sizeof *digests);
     if (!digests)
-        return fail_no_memory("the digests of collectives");
-    counted_processes = boot_job.size;
+        digests = calloc((size_t)boot_job.size, sizeof *digests);
+    return digests ? 0 : fail_no_memory("the digests of collectives");
+}
+
+int digests_add_comm(const struct comm *comm)
+{
+    TRY(reserve());
+    for (int rank = 0; rank < comm->remote_size; rank++) {
+        int process = group_process(comm->remote_group, rank);
+        if (process < boot_job.size)
+            digests[process].own.comms++;
+    }
     return 0;
 }
 
 void digest_add_sent(int process, uint64_t hash)
 {
-    if (LIKELY(process < counted_processes))
-        digests[process].sent += hash;
+    if (LIKELY(process < boot_job.size))
+        digests[process].own.sent += hash;
 }
 
 void digest_add_received(int process, uint64_t hash)
 {
-    if (LIKELY(process < counted_processes))
-        digests[process].received += hash;
+    if (LIKELY(process < boot_job.size))
+        digests[process].own.received += hash;
 }
 
 void digests_waive(void)
@@ -52,25 +72,37 @@ void digests_waive(void)
 static int handle_digest(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     (void)data, (void)size;
+    const struct sums *sums = header;
     if (peer->process >= boot_job.size)
         return wire_bad_frame(peer, "a digest of collectives from another job");
-    if (digests_reserve() == 0) {
-        memcpy(&digests[peer->process].claimed, header, sizeof(uint64_t));
-        digests[peer->process].has_claim = true;
-    }
+    if (reserve() == 0 && sums->comms > digests[peer->process].theirs.comms)
+        digests[peer->process].theirs = *sums;
     return 0;
 }
 
 void digests_start(void)
 {
     frame_handlers[FRAME_DIGEST] = (struct frame_handler){
-        .header_size = sizeof(uint64_t), .may_be_lost = true, .handle = handle_digest};
+        .header_size = sizeof(struct sums), .may_be_lost = true, .handle = handle_digest};
 }
 
-static bool has_session(void)
+/* Whether MPI stops with this session, or with MPI_Finalize (NULL). */
+static bool is_last_use(const struct session *ending)
 {
-    for (uint32_t index = 0; index < object_tables[OBJECT_SESSION].capacity; index++)
-        if (object_find(OBJECT_SESSION, index))
+    for (uint32_t index = 0; index < object_tables[OBJECT_SESSION].capacity; index++) {
+        const struct session *session = object_find(OBJECT_SESSION, index);
+        if (session && session != ending)
+            return false;
+    }
+    return !ending || !object_find(OBJECT_COMM, WEFT_COMM_WORLD);
+}
+
+/* A rank that has sent its last sums may exit, which looks like a failure. */
+static bool has_lost_a_peer(void)
+{
+    for (const struct weft_peer *peer = processes.first_failed; peer; peer = peer->next_failed)
+        if (peer->process >= boot_job.size ||
+            digests[peer->process].theirs.comms < digests[peer->process].own.comms)
             return true;
     return false;
 }
@@ -85,40 +117,84 @@ static void close_sums(void)
         if (state && state->board)
             board_add_to_digests(state->board);
     }
-    is_waived |= processes.failures > 0 || has_session();
-    counted_processes = 0;
+    is_waived |= has_lost_a_peer();
+    are_final = true;
+}
+
+void digests_take_in(void)
+{
+    for (int polls = 0; polls < MOST_POLLS && progress_poll(true); polls++)
+        continue;
+}
+
+/* A peer whose sums are here leaves the comparison to this rank, and may have exited. Without a
+ * barrier, a peer that finishes later needs even sums of 0. */
+static void tell(struct weft_peer *peer, struct digest *digest, bool barrier_follows)
+{
+    struct sums own = digest->own;
+    if ((barrier_follows && !(own.sent | own.received)) ||
+        own.comms <= MAX(digest->comms_told, digest->theirs.comms))
+        return;
+    digest->comms_told = own.comms;
+    (void)wire_send(peer, FRAME_DIGEST, &own, NULL, 0);
 }
 
 static int send_sums(struct session *session)
 {
-    if (session || digests_reserve() != 0)
+    if (!is_last_use(session) || reserve() != 0)
         return 0;
+    is_fatal = session && errhandler_is_fatal(session->errhandler);
+    digests_take_in();
     close_sums();
-    for (int process = 0; process < boot_job.size && !is_waived; process++) {
-        struct weft_peer *peer = processes.peers[process];
-        if (peer && !peer->error && digests[process].sent != 0)
-            (void)wire_send(peer, FRAME_DIGEST, &(uint64_t){digests[process].sent}, NULL, 0);
-    }
+    for (int process = 0; process < boot_job.size && !is_waived; process++)
+        if (processes.peers[process] && !processes.peers[process]->error)
+            tell(processes.peers[process], &digests[process], !session);
     return 0;
+}
+
+static bool is_disputed(const struct digest *digest)
+{
+    const struct sums *own = &digest->own, *theirs = &digest->theirs;
+    return own->comms == theirs->comms &&
+           (own->sent != theirs->received || own->received != theirs->sent);
 }
 
 int digests_compare(void)
 {
-    if (!digests || is_waived || processes.failures > 0)
-        return 0;
-    for (int process = 0; process < boot_job.size; process++)
-        if (processes.peers[process] && digests[process].has_claim &&
-            digests[process].claimed != digests[process].received)
-            return fail(WEFT_ERR_NOT_SAME,
-                        "rank %d and rank %d disagreed on an earlier collective's kind, root, op, "
-                        "count or type, so its result may be wrong; give all ranks matching "
-                        "arguments (mpiexec --check names calls whose counts or types differ)",
-                        process, boot_job.rank);
+    bool is_due = are_final && !is_waived;
+    are_final = false;
+    for (int process = 0; is_due && process < boot_job.size; process++) {
+        if (!processes.peers[process] || !is_disputed(&digests[process]))
+            continue;
+        digests_waive();
+        return fail(WEFT_ERR_NOT_SAME,
+                    "rank %d and rank %d disagreed on an earlier collective's kind, root, op, "
+                    "count or type, so its result may be wrong; give all ranks matching "
+                    "arguments (mpiexec --check names calls whose counts or types differ)",
+                    process, boot_job.rank);
+    }
     return 0;
 }
 
-__attribute__((constructor)) static void register_hooks(void)
+/* No barrier ends a session, but this rank's frames have arrived by now. So of two ranks, at least
+ * the later one has the other's sums. The session is gone, and no handler of the program's can run.
+ */
+static void compare_after_session(void)
 {
-    static struct hooks hooks = {.finalize = send_sums};
+    if (!are_final)
+        return;
+    digests_take_in();
+    int error = digests_compare();
+    if (error && is_fatal)
+        errhandler_raise(OBJECT_ERRHANDLER, &errhandler_predefined(WEFT_ERRORS_ARE_FATAL)->object,
+                         current_call.name, error);
+    else if (error)
+        dispute_print(error);
+}
+
+/* Registered first, so that it runs after the hooks that have collectives. */
+__attribute__((constructor(101))) static void register_hooks(void)
+{
+    static struct hooks hooks = {.finalize = send_sums, .stop = compare_after_session};
     hooks_register(&hooks);
 }

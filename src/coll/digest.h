@@ -1,10 +1,10 @@
 /* The last check that ranks agreed on their collectives, for mistakes that made no call fail and no
  * rank wait. A rank sums a hash of each collective message that it sends to a peer, and of each
- * that it receives. In MPI_Finalize it sends the first sum to that peer, which compares it with its
- * second. So this opens no connection, and nobody waits for it. */
+ * that it receives. When it has finished with MPI, in MPI_Finalize or with its last session, it
+ * sends the sums to that peer, which compares them with its own. Nobody waits for the other. */
 #pragma once
 
-#include "base/compiler.h"
+#include "core/comm.h"
 
 /* A bijection in which every bit affects every other. */
 static inline uint64_t digest_mix(uint64_t value)
@@ -17,8 +17,8 @@ static inline uint64_t digest_mix(uint64_t value)
 /* Installs the frame's handler. */
 void digests_start(void);
 
-/* Before the first of the next two. */
-int digests_reserve(void);
+/* Once, before the communicator's first collective. */
+int digests_add_comm(const struct comm *comm);
 
 /* `process` may be of another job, which is left out. */
 void digest_add_sent(int process, uint64_t hash);
@@ -26,6 +26,9 @@ void digest_add_received(int process, uint64_t hash);
 
 /* A collective has failed here, so the sums may differ for a reason that the program knows. */
 void digests_waive(void);
+
+/* Handles the frames that have arrived. */
+void digests_take_in(void);
 
 /* After MPI_Finalize's barrier: the error for the first peer whose sum differs, or 0. */
 int digests_compare(void);

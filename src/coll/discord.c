@@ -1,6 +1,5 @@
 #include "coll/discord.h"
 
-#include "base/log.h"
 #include "coll/describe.h"
 #include "coll/digest.h"
 #include "coll/schedule.h"
@@ -13,9 +12,6 @@ enum { FRAME_NOTE = FRAME_FIRST_WATCH + 1 };
 
 /* After a collective, so that a root that runs far ahead does not make each one slow. */
 enum { MESSAGES_PER_GLANCE = 4 };
-
-/* To take in what peers sent before the last barrier. Sessions may keep the traffic going. */
-enum { FINAL_POLLS = 4096 };
 
 enum note_kind {
     NOTE_IN,      /* the sender has begun this collective, as the first side */
@@ -291,13 +287,10 @@ NOINLINE int discord_review_after(struct comm *comm, int error)
 /* No call is left that could return the error, so where errors are returned it is printed. */
 static void report(struct comm *comm, int error)
 {
-    if (error && comm->errhandler == errhandler_predefined(WEFT_ERRORS_RETURN)) {
-        char detail[ERROR_DETAIL_SIZE];
-        error_detail(error, detail);
-        log_line("%s: %s", current_call.name, detail);
-    } else if (error) {
+    if (error && comm->errhandler == errhandler_predefined(WEFT_ERRORS_RETURN))
+        dispute_print(error);
+    else if (error)
         errhandler_raise(OBJECT_COMM, &comm->object, current_call.name, error);
-    }
 }
 
 void discord_audit(struct comm *comm)
@@ -314,9 +307,7 @@ void discord_audit(struct comm *comm)
 /* The digests go last, as they name no call. */
 void discord_audit_all(void)
 {
-    int polls = FINAL_POLLS;
-    while (progress_poll(true) && --polls > 0)
-        continue;
+    digests_take_in();
     uint32_t position = 0;
     for (struct comm *comm; (comm = comms_next(&position));)
         discord_audit(comm);

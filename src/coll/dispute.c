@@ -1,10 +1,12 @@
 #include "coll/dispute.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "boot/boot.h"
 #include "boot/whereabouts.h"
 #include "coll/digest.h"
 #include "coll/tag.h"
+#include "core/call.h"
 #include "core/source.h"
 
 #include <string.h>
@@ -103,4 +105,11 @@ int dispute_error(const struct dispute *dispute, const void *site, bool is_past)
                 is_past ? "in an earlier collective, " : "", one->process,
                 side_describe(one, texts[0]), *place ? " at " : "", place, other->process,
                 side_describe(other, texts[1]), hint);
+}
+
+void dispute_print(int error)
+{
+    char detail[ERROR_DETAIL_SIZE];
+    error_detail(error, detail);
+    log_line("%s: %s", current_call.name, detail);
 }

@@ -33,3 +33,6 @@ const char *side_describe(const struct side *side, char text[SIDE_TEXT_SIZE]);
 
 /* `site` is where this rank made its call, or NULL. `is_past` says that the call has returned. */
 COLD int dispute_error(const struct dispute *dispute, const void *site, bool is_past);
+
+/* For an error that no call is left to return. */
+void dispute_print(int error);

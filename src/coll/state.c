@@ -59,7 +59,7 @@ int collective_state_get(struct comm *comm, struct collective_state **state)
 {
     if (UNLIKELY(!comm->collectives)) {
         struct collective_state surveyed = {0};
-        TRY(digests_reserve());
+        TRY(digests_add_comm(comm));
         TRY(survey(comm, &surveyed));
         comm->collectives = malloc(sizeof surveyed);
         if (!comm->collectives) {

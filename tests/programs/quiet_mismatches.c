@@ -1,5 +1,6 @@
 /* Collectives on which two ranks disagree, though nobody is left waiting and all messages fit. The
- * first argument names one, and a second argument makes the ranks agree. */
+ * first argument names one, the second says how MPI is started, and a third makes the ranks agree.
+ */
 #include <mpi.h>
 #include <string.h>
 #include <unistd.h>
@@ -46,10 +47,27 @@ static void persistent_ops(void)
 
 static void intercommunicator_ops(void)
 {
-    MPI_Comm inter;
-    MPI_Intercomm_create(MPI_COMM_SELF, 0, comm, 1 - rank, 0, &inter);
+    MPI_Comm own, inter;
+    MPI_Comm_split(comm, rank, 0, &own);
+    MPI_Intercomm_create(own, 0, comm, 1 - rank, 0, &inter);
     MPI_Allreduce(in, out, 1, MPI_INT, odd ? MPI_MAX : MPI_SUM, inter);
     MPI_Comm_free(&inter);
+    MPI_Comm_free(&own);
+}
+
+static void start(int uses_world, int uses_session, MPI_Session *session)
+{
+    if (uses_session)
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session);
+    if (uses_world) {
+        MPI_Init(NULL, NULL);
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        return;
+    }
+    MPI_Group all;
+    MPI_Group_from_session_pset(*session, "mpi://WORLD", &all);
+    MPI_Comm_create_from_group(all, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&all);
 }
 
 int main(int argc, char **argv)
@@ -64,14 +82,18 @@ int main(int argc, char **argv)
                  {"roots_long_ago", roots_long_ago},
                  {"persistent_ops", persistent_ops},
                  {"intercommunicator_ops", intercommunicator_ops}};
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    odd = rank == 0 && argc == 2;
-    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    int uses_world = strstr(argv[2], "world") != NULL;
+    int uses_session = strstr(argv[2], "session") != NULL;
+    MPI_Session session = MPI_SESSION_NULL;
+    start(uses_world, uses_session, &session);
+    MPI_Comm_rank(comm, &rank);
+    odd = rank == 0 && argc == 3;
     MPI_Barrier(comm);
     for (unsigned index = 0; index < sizeof cases / sizeof *cases; index++)
         if (strcmp(cases[index].name, argv[1]) == 0)
             cases[index].run();
     MPI_Comm_free(&comm);
-    return MPI_Finalize();
+    if (uses_world)
+        MPI_Finalize();
+    return uses_session ? MPI_Session_finalize(&session) : 0;
 }
