@@ -1,23 +1,33 @@
 #include "cli/mpiexec/tether.h"
 
+#include "base/list.h"
 #include "cli/mpiexec/service.h"
 
 #include <stdlib.h>
 
-static struct watch listening;
+struct tether {
+    struct list link;
+    struct watch watch;
+};
 
-static void released(struct watch *tether)
+static struct watch listening;
+static struct list tethers = LIST_EMPTY(tethers); /* so that leak checkers see them as held */
+
+static void released(struct watch *watch)
 {
-    watch_close(tether);
+    struct tether *tether = CONTAINER_OF(watch, struct tether, watch);
+    watch_close(watch);
+    list_remove(&tether->link);
     free(tether);
 }
 
 static void accept_waiting(struct watch *watch)
 {
     for (int descriptor; (descriptor = service_accept(watch->descriptor)) >= 0;) {
-        struct watch *tether = allocate(1, sizeof *tether);
-        *tether = (struct watch){.descriptor = descriptor, .ready = released};
-        watch_for(tether, POLLIN);
+        struct tether *tether = allocate(1, sizeof *tether);
+        tether->watch = (struct watch){.descriptor = descriptor, .ready = released};
+        list_append(&tethers, &tether->link);
+        watch_for(&tether->watch, POLLIN);
     }
 }
 
