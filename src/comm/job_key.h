@@ -1,6 +1,6 @@
 /* The secret of two jobs is agreed by X25519, so it is never sent. A job's private key derives from
  * its own secret, and only its public key travels. The result is the same whoever introduces the
- * two, and the introducer cannot work it out. The first call loads libsodium. */
+ * two, and the introducer cannot work it out. */
 #pragma once
 
 #include "core/peer.h"

@@ -1,6 +1,7 @@
 /* Whoever records all that two jobs say as they meet, in a spawn or in MPI_Comm_join, finds neither
  * job's own secret there, nor the one that they then share, whole or as two halves that combine.
- * The test spawns itself, and then joins a second copy of itself. */
+ * The test spawns itself, and then joins a second copy of itself, on whose host the only
+ * cryptographic library is OpenSSL. */
 #include "boot/boot.h"
 #include "check.h"
 #include "comm/calls.h"
@@ -8,12 +9,24 @@
 #include "core/lane.h"
 #include "core/peer.h"
 
+#include <dlfcn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static uint8_t tape[64 * KIB];
 static size_t tape_size;
+
+static bool has_only_openssl;
+
+void *dlopen(const char *file, int mode)
+{
+    void *(*next)(const char *, int);
+    memcpy(&next, &(void *){dlsym(RTLD_NEXT, "dlopen")}, sizeof next);
+    bool is_missing =
+        has_only_openssl && file && (strstr(file, "hogweed") || strstr(file, "sodium"));
+    return is_missing ? NULL : next(file, mode);
+}
 
 static ssize_t record(const void *bytes, ssize_t size)
 {
@@ -78,6 +91,7 @@ int main(int argc, char **argv)
     int ends[2], status = 0;
     CHECK_EQUAL(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     pid_t copy = argc == 1 ? fork() : 0;
+    has_only_openssl = argc == 1 && copy == 0;
     struct comm *other;
     lane_enter();
     CHECK_EQUAL(weft_init(), 0);
