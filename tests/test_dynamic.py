@@ -138,6 +138,16 @@ def test_a_port_turns_strangers_away(weft, program):
         assert server.wait(30) == 0
 
 
+def test_a_spawned_jobs_environment_opens_no_port(weft, program):
+    script = 'echo "$_WEFT_PARENT"; until [ -e go ]; do sleep 0.05; done; exec "$0" live'
+    with weft.start(program, "wrap", script) as parent:
+        refusal = weft.run(program, "call", parent.stdout.readline(), status=43).stderr
+        assert "the port is closed" in refusal
+        (weft.scratch / "go").touch()
+        assert "child done" in parent.stdout.read()
+        assert parent.wait(30) == 0
+
+
 def test_a_killed_publisher_leaves_its_name_free(weft, program):
     with weft.start(program, "serve", 1, env=SCOPE) as server:
         server.stdout.readline()

@@ -2,6 +2,7 @@
  *
  *     dynamic spawn FATE [HOST]   spawns two children, greets them, and prints "parent done"
  *     dynamic desert WAY          spawns a child, disconnects, and ends by "abort" or "kill"
+ *     dynamic wrap SCRIPT         spawns a child through a shell script, which gets it as $0
  *     dynamic serve COUNT         publishes a port as "service", prints it, and accepts COUNT jobs
  *     dynamic mourn               prints a port, accepts a job, and waits for its ranks to die
  *     dynamic die PORT            connects to the port, and dies
@@ -100,6 +101,15 @@ static void spawn(char *program, char *fate, const char *host)
     puts("parent done");
 }
 
+static void wrap(char *program, char *script)
+{
+    MPI_Comm child;
+    MPI_Comm_spawn("sh", (char *[]){"-c", script, program, NULL}, 1, MPI_INFO_NULL, 0,
+                   MPI_COMM_WORLD, &child, MPI_ERRCODES_IGNORE);
+    greet(child);
+    MPI_Comm_disconnect(&child);
+}
+
 static void serve(int count)
 {
     char port[MPI_MAX_PORT_NAME];
@@ -175,6 +185,8 @@ int main(int argc, char **argv)
         spawn(argv[0], argv[2], argv[3]);
     else if (strcmp(argv[1], "desert") == 0)
         desert(argv[0], argv[2]);
+    else if (strcmp(argv[1], "wrap") == 0)
+        wrap(argv[0], argv[2]);
     else if (strcmp(argv[1], "serve") == 0)
         serve(atoi(argv[2]));
     else if (strcmp(argv[1], "mourn") == 0)

@@ -3,6 +3,7 @@
 #include "boot/contact.h"
 #include "boot/hex.h"
 #include "boot/lifeline.h"
+#include "cli/mpiexec/job.h"
 #include "cli/mpiexec/loop.h"
 #include "cli/mpiexec/route.h"
 
@@ -55,6 +56,8 @@ void spawned_start(void)
         answer_to(agent);
     unsetenv(LIFELINE_VARIABLE);
     fcntl(LIFELINE_DESCRIPTOR, F_SETFD, FD_CLOEXEC);
+    struct secret key = lifeline_port_key(&job.options.secret);
+    send(LIFELINE_DESCRIPTOR, &key, sizeof key, MSG_NOSIGNAL);
     watch_for(&lifeline, POLLIN);
     on_exit(tell_status, NULL);
 }

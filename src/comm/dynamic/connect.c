@@ -54,7 +54,8 @@ int weft_comm_connect(const char *port_name, struct info *info, int root, struct
     struct socket_line line = {0};
     int error = 0;
     if (comm->rank == root)
-        error = port_connect(port_name, deadline_from(info, parameters.connect_timeout), &line);
+        error =
+            port_connect(port_name, NULL, deadline_from(info, parameters.connect_timeout), &line);
     return comm_bridge_over_socket(comm, root, &line, error, newcomm);
 }
 

@@ -31,6 +31,7 @@ struct launch {
     pid_t process;
     int lifeline; /* or -1 */
     uint64_t job; /* once it is connected */
+    struct secret port_key;
     int start_errno, status;
     bool started, settled, connected;
     _Atomic bool ended;
@@ -102,6 +103,8 @@ static int start_process(struct launch *launch)
     launch->lifeline = ends[0];
     int cause = run_launcher(launch, ends[1]);
     close(ends[1]);
+    if (!cause) /* no signal interrupts this thread */
+        recv(launch->lifeline, &launch->port_key, sizeof launch->port_key, MSG_WAITALL);
     return cause;
 }
 
@@ -242,6 +245,8 @@ int launch_start(char *const *arguments, const char *port, struct launch **resul
     char **environment = environment_with(settings, COUNT_OF(settings) - 1);
     struct launch *launch = calloc(1, sizeof *launch);
     int error = launch && environment ? 0 : fail_no_memory("a new job");
+    if (!error)
+        error = random_fill(&launch->port_key, sizeof launch->port_key);
     if (!error) {
         launch->lifeline = -1;
         launch->arguments = arguments;
@@ -255,6 +260,11 @@ int launch_start(char *const *arguments, const char *port, struct launch **resul
     else
         *result = launch;
     return error;
+}
+
+const struct secret *launch_port_key(const struct launch *launch)
+{
+    return &launch->port_key;
 }
 
 const _Atomic bool *launch_has_ended(const struct launch *launch)

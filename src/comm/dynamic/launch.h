@@ -5,12 +5,15 @@
  * those with it that it is still connected to (boot/lifeline.h). */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/proof.h"
 
 struct launch;
 
 /* The first argument is the launcher's path. Its ranks are told the port in PARENT_VARIABLE. */
 int launch_start(char *const *arguments, const char *port, struct launch **launch);
+
+/* What the job will prove at the port. Random if the launcher has failed. */
+const struct secret *launch_port_key(const struct launch *launch);
 
 /* Becomes true when the launcher has ended. */
 const _Atomic bool *launch_has_ended(const struct launch *launch);

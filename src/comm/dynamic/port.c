@@ -32,7 +32,7 @@ _Static_assert(sizeof prefix + 2 * sizeof(struct ticket) <= PORT_NAME_SIZE, "a n
 
 struct port {
     struct list link;
-    struct secret secret;
+    struct secret secret, key; /* one names it, and callers prove the other; mostly the same */
     int listeners[LISTENERS];
 };
 
@@ -138,6 +138,7 @@ static bool uses_tcp(void)
 static int start_listening(struct port *port, char name[PORT_NAME_SIZE])
 {
     TRY(random_fill(&port->secret, sizeof port->secret));
+    port->key = port->secret;
     port->listeners[LOCAL] =
         contact_claim(SOCKET_PORT, socket_number(&port->secret), SOCK_NONBLOCK);
     if (port->listeners[LOCAL] < 0 || listen(port->listeners[LOCAL], SOMAXCONN) != 0)
@@ -167,6 +168,14 @@ int port_open(char name[PORT_NAME_SIZE])
     if (error)
         destroy(port);
     return error;
+}
+
+int port_set_key(const char *name, const struct secret *key)
+{
+    struct port *port;
+    TRY(find_port(name, &port));
+    port->key = *key;
+    return 0;
 }
 
 int port_close(const char *name)
@@ -228,7 +237,7 @@ int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandone
             in_time = sockets_wait(sockets, LISTENERS, deadline);
             if (deadline == NO_DEADLINE)
                 long_wait_for_other_job();
-        } else if (welcome(descriptor, port->secret)) {
+        } else if (welcome(descriptor, port->key)) {
             *line = socket_line_over(descriptor, NO_DEADLINE);
             return 0;
         } else {
@@ -306,7 +315,8 @@ static int dial_locally(const struct ticket *ticket, bool has_addresses)
     return -1;
 }
 
-int port_connect(const char *name, int64_t deadline, struct socket_line *line)
+int port_connect(const char *name, const struct secret *key, int64_t deadline,
+                 struct socket_line *line)
 {
     struct ticket ticket;
     int count;
@@ -318,7 +328,7 @@ int port_connect(const char *name, int64_t deadline, struct socket_line *line)
     else
         for (int i = 0; i < count; i++)
             calls[i] = (struct pollfd){dial(&ticket.addresses[i], ticket.tcp_port), POLLIN, 0};
-    int error = await_answer(calls, count, &ticket.secret, deadline, line);
+    int error = await_answer(calls, count, key ? key : &ticket.secret, deadline, line);
     for (int i = 0; i < count; i++)
         if (calls[i].fd >= 0)
             close(calls[i].fd);

@@ -4,6 +4,7 @@
 #include "base/parameter.h"
 #include "boot/boot.h"
 #include "boot/contact.h"
+#include "boot/lifeline.h"
 #include "coll/coll.h"
 #include "comm/calls.h"
 #include "comm/dynamic/connect.h"
@@ -156,7 +157,9 @@ static int start_and_accept(const struct order *order, struct socket_line *line,
     TRY(port_open(port));
     int error = start_job(order, port, launch);
     if (!error) {
-        error = port_accept(port, NO_DEADLINE, launch_has_ended(*launch), line);
+        error = port_set_key(port, launch_port_key(*launch));
+        if (!error)
+            error = port_accept(port, NO_DEADLINE, launch_has_ended(*launch), line);
         if (error)
             error = launch_abandon(*launch, error);
     }
@@ -228,8 +231,9 @@ int parent_connect(struct comm *world)
         return 0;
     struct socket_line line = {0};
     int error = 0;
+    struct secret key = lifeline_port_key(&boot_job.secret);
     if (world->rank == 0)
-        error = port_connect(port, port_deadline(parameters.connect_timeout), &line);
+        error = port_connect(port, &key, port_deadline(parameters.connect_timeout), &line);
     unsetenv(PARENT_VARIABLE); /* programs that this one starts have no parent */
     TRY(comm_bridge_over_socket(world, 0, &line, error, &parents));
     return name_set(&parents->name, "MPI_COMM_PARENT");
