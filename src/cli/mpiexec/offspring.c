@@ -52,8 +52,15 @@ bool offspring_are_running(void)
     return !list_is_empty(&launchers);
 }
 
+/* A needless SIGCONT would cancel the stop that a tracer has asked for. LeakSanitizer then waits
+ * for ever in a launcher that is exiting. */
 void offspring_signal(int number)
 {
+    static bool suspended;
+    if (number == SIGCONT && !suspended)
+        return;
+    if (number == SIGCONT || number == SIGTSTP)
+        suspended = number == SIGTSTP;
     LIST_FOR_EACH (link, &launchers)
         kill(CONTAINER_OF(link, struct offspring, link)->process, number);
 }
