@@ -175,3 +175,18 @@ def test_spawning_onto_other_hosts(weft, program):
     result = weft.run(ROOT / "tests/cluster/cluster", "--nodes", 3, "--", *job, seconds=180)
     assert sorted(re.findall(r"child \d+ on (\w+)", result.stdout)) == ["node2", "node3"]
     assert result.stdout.count("parent done") == 2
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+@pytest.mark.parametrize("hosts", ["node1,node2", "node2,node1"])
+def test_a_disconnected_child_on_another_host_outlives_its_parents(weft, program, hosts):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    job = [weft.command("mpiexec"), "--host", hosts, program, "desert", "kill", "node3"]
+    with weft.start(ROOT / "tests/cluster/cluster", "--nodes", 3, "--", *job) as process:
+        assert "on node3" in read_lines(process, 2)
+        time.sleep(4)  # longer than mpiexec waits for a failed job's hosts
+        (weft.scratch / "go").touch()
+        assert process.stdout.read() == "child done\n"
+        assert process.wait(30) == 137

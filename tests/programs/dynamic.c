@@ -1,7 +1,7 @@
 /* Plays one part in a story of several jobs; see test_dynamic.py.
  *
  *     dynamic spawn FATE [HOST]   spawns two children, greets them, and prints "parent done"
- *     dynamic desert WAY          spawns a child, disconnects, and ends by "abort" or "kill"
+ *     dynamic desert WAY [HOST]   spawns a child, disconnects, and ends by "abort" or "kill"
  *     dynamic wrap SCRIPT         spawns a child through a shell script, which gets it as $0
  *     dynamic serve COUNT         publishes a port as "service", prints it, and accepts COUNT jobs
  *     dynamic mourn               prints a port, accepts a job, and waits for its ranks to die
@@ -10,6 +10,7 @@
 #include "check.h"
 
 #include <mpi.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -65,11 +66,27 @@ static void look_away(MPI_Comm children)
     pause();
 }
 
-static void desert(char *program, const char *way)
+/* The caller stays on its own CPUs, whichever the children get. */
+static MPI_Comm spawn_on(const char *host, char *program, char *fate, int count)
 {
     MPI_Comm children;
-    MPI_Comm_spawn(program, (char *[]){"orphan", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
-                   &children, MPI_ERRCODES_IGNORE);
+    MPI_Info info;
+    cpu_set_t before[8] = {0}, after[8] = {0};
+    MPI_Info_create(&info);
+    if (host)
+        MPI_Info_set(info, "host", host);
+    sched_getaffinity(0, sizeof before, before);
+    MPI_Comm_spawn(program, (char *[]){fate, NULL}, count, info, 0, MPI_COMM_WORLD, &children,
+                   MPI_ERRCODES_IGNORE);
+    sched_getaffinity(0, sizeof after, after);
+    CHECK(CPU_EQUAL_S(sizeof before, before, after));
+    MPI_Info_free(&info);
+    return children;
+}
+
+static void desert(char *program, const char *way, const char *host)
+{
+    MPI_Comm children = spawn_on(host, program, "orphan", 1);
     greet(children);
     MPI_Comm_disconnect(&children);
     if (rank > 0)
@@ -82,16 +99,9 @@ static void desert(char *program, const char *way)
 
 static void spawn(char *program, char *fate, const char *host)
 {
-    MPI_Comm children;
-    MPI_Info info;
     if (strcmp(fate, "unseen_ignored") == 0)
         signal(SIGCHLD, SIG_IGN);
-    MPI_Info_create(&info);
-    if (host)
-        MPI_Info_set(info, "host", host);
-    MPI_Comm_spawn(program, (char *[]){fate, NULL}, 2, info, 0, MPI_COMM_WORLD, &children,
-                   MPI_ERRCODES_IGNORE);
-    MPI_Info_free(&info);
+    MPI_Comm children = spawn_on(host, program, fate, 2);
     greet(children);
     if (strncmp(fate, "unseen", 6) == 0)
         look_away(children);
@@ -184,7 +194,7 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "spawn") == 0)
         spawn(argv[0], argv[2], argv[3]);
     else if (strcmp(argv[1], "desert") == 0)
-        desert(argv[0], argv[2]);
+        desert(argv[0], argv[2], argv[3]);
     else if (strcmp(argv[1], "wrap") == 0)
         wrap(argv[0], argv[2]);
     else if (strcmp(argv[1], "serve") == 0)
