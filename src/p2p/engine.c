@@ -13,9 +13,9 @@
 #include "p2p/credit.h"
 #include "p2p/interrupt.h"
 #include "p2p/job_barrier.h"
+#include "p2p/liveness.h"
 #include "p2p/message.h"
 #include "p2p/pending.h"
-#include "p2p/presence.h"
 #include "p2p/registered.h"
 #include "p2p/rendezvous.h"
 #include "p2p/stream.h"
@@ -137,7 +137,7 @@ static int start(int thread_level, bool with_job)
     TRY(sleep_start());
     TRY(contexts_start());
     TRY(open_transports(thread_level));
-    TRY(presence_start());
+    TRY(liveness_start());
     TRY(processes_publish(false));
     if (with_job && !boot_job.all_published)
         TRY(begin_to_join());

@@ -5,7 +5,7 @@
 #include "base/object.h"
 #include "base/parameter.h"
 #include "p2p/engine.h"
-#include "p2p/presence.h"
+#include "p2p/liveness.h"
 #include "p2p/wire.h"
 #include "watch/courier.h"
 #include "watch/exits.h"
@@ -70,7 +70,7 @@ static void check_on(int rank)
     if (peer_get(rank, &peer) != 0)
         return;
     bool is_local = boot_host_of(rank) == boot_host_of(boot_job.rank);
-    if (is_local && presence_has_ended(peer))
+    if (is_local && liveness_has_ended(peer))
         exits_add(rank, EXIT_CERTAIN);
     else if (!is_local && peer->error)
         exits_add(rank, EXIT_PRESUMED);

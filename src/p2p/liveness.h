@@ -7,7 +7,7 @@
 #include "core/peer.h"
 
 /* Before this process publishes its card. */
-int presence_start(void);
+int liveness_start(void);
 
 /* For a rank of this host. False also if that cannot be told. */
-bool presence_has_ended(const struct weft_peer *peer);
+bool liveness_has_ended(const struct weft_peer *peer);

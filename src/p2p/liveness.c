@@ -1,4 +1,4 @@
-#include "p2p/presence.h"
+#include "p2p/liveness.h"
 
 #include "boot/contact.h"
 
@@ -11,7 +11,7 @@ static int own_name = -1;
 /* Other users cannot work out the name. */
 static int claim(int rank)
 {
-    static const char purpose[] = "presence";
+    static const char purpose[] = "liveness";
     char text[sizeof purpose + sizeof rank];
     memcpy(text, purpose, sizeof purpose);
     memcpy(text + sizeof purpose, &rank, sizeof rank);
@@ -28,7 +28,7 @@ static void let_go_in_child(void)
     own_name = -1;
 }
 
-int presence_start(void)
+int liveness_start(void)
 {
     if (boot_can_relay() || boot_job.size == 1)
         return 0;
@@ -39,7 +39,7 @@ int presence_start(void)
 }
 
 /* The name is free in another network namespace too. Ranks that share memory have the same one. */
-bool presence_has_ended(const struct weft_peer *peer)
+bool liveness_has_ended(const struct weft_peer *peer)
 {
     int descriptor = peer_shares_memory(peer) || peer->error ? claim(peer->process) : -1;
     if (descriptor >= 0)
