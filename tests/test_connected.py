@@ -37,8 +37,9 @@ def test_finalize_waits_for_a_connected_job(weft, program, env, story):
     play(weft, program, story, env)
 
 
-def test_waiting_for_a_job_that_has_finalized_fails(weft, program, env):
-    play(weft, program, "unsent", env)
+@pytest.mark.parametrize("story", ["unsent", "unsent_awaited"])
+def test_waiting_for_a_job_that_has_finalized_fails(weft, program, env, story):
+    play(weft, program, story, env)
 
 
 @pytest.mark.parametrize("story", ["crowd_disconnects", "crowd_frees"])

@@ -137,10 +137,14 @@ int any_source_error(const struct comm *comm, bool pending)
                 process_label(failed_source(comm)->process));
 }
 
+static bool is_posted_receive(const struct request *request)
+{
+    return !request->complete && request->class->cancel == p2p_cancel_receive && request->link.next;
+}
+
 bool receive_is_stalled(const struct request *request)
 {
-    return boot_job.fault_tolerant && !request->complete &&
-           request->class->cancel == p2p_cancel_receive && request->link.next &&
+    return boot_job.fault_tolerant && is_posted_receive(request) &&
            request->rank == WEFT_ANY_SOURCE && failed_source(request->comm);
 }
 
@@ -177,6 +181,27 @@ int finalized_source_error(const struct comm *comm, int source)
                               "%s has called MPI_Finalize without sending what this call waits "
                               "for; see its output, or make the two jobs' calls agree",
                               process_label(process));
+}
+
+static bool awaits_finalizing(const struct request *request)
+{
+    return request && !request->inactive && is_posted_receive(request) &&
+           finalizing_source(request->comm, request->rank) >= 0;
+}
+
+void receives_give_up(struct request *const *requests, int count, bool needs_all)
+{
+    if (processes.foreigners == 0)
+        return;
+    for (int i = 0; i < count && !needs_all; i++)
+        if (requests[i] && !requests[i]->inactive && !awaits_finalizing(requests[i]))
+            return;
+    for (int i = 0; i < count; i++) {
+        struct request *request = requests[i];
+        if (awaits_finalizing(request))
+            fail_posted(&request->comm->context->queues[request->channel], request,
+                        finalized_source_error(request->comm, request->rank));
+    }
 }
 
 /* The program may yet cancel a receive of its own that has outlived its call. Files that it has

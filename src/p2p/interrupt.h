@@ -66,6 +66,10 @@ int finalized_source_error(const struct comm *comm, int source);
 /* For a receive that is about to be posted: has the next poll fail it if no message can come. */
 void receive_foresee(const struct comm *comm, int source);
 
+/* For a wait that needs all of the requests, or else any one. If it could never end, because jobs
+ * have called MPI_Finalize, fails the receives from them. Some requests may be NULL or inactive. */
+void receives_give_up(struct request *const *requests, int count, bool needs_all);
+
 bool receive_is_stalled(const struct request *request);
 
 /* Whether an active request is such a receive. It then ends a wait although it is not complete. */

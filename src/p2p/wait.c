@@ -47,6 +47,7 @@ static bool all_finished_or_one_failed(void *argument)
 {
     struct request_set *set = argument;
     if (UNLIKELY(set->failures_seen != failed_requests)) {
+        receives_give_up(set->requests, set->count, true);
         set->failures_seen = failed_requests;
         for (int i = 0; i < set->count; i++)
             set->has_failure |= is_active(set->requests[i]) && has_news(set->requests[i]) &&
@@ -74,6 +75,16 @@ static bool any_finished(void *set)
     return first_complete(set) != ((struct request_set *)set)->count;
 }
 
+static bool any_finished_or_all_hopeless(void *argument)
+{
+    struct request_set *set = argument;
+    if (UNLIKELY(set->failures_seen != failed_requests)) {
+        receives_give_up(set->requests, set->count, false);
+        set->failures_seen = failed_requests;
+    }
+    return any_finished(set);
+}
+
 static COLD void describe_one(void *request, struct needs *needs)
 {
     pending_describe_requests(&(struct request *){request}, 1, needs);
@@ -89,6 +100,7 @@ DESCRIBE_WAIT(is_finished, describe_one)
 DESCRIBE_WAIT(all_finished, describe_set)
 DESCRIBE_WAIT(all_finished_or_one_failed, describe_set)
 DESCRIBE_WAIT(any_finished, describe_set)
+DESCRIBE_WAIT(any_finished_or_all_hopeless, describe_set)
 
 enum manner {
     WAIT,
@@ -240,7 +252,7 @@ static ALWAYS_INLINE int finish_any(enum manner manner, int count, struct reques
                                     int *index, bool *flag, struct status *status)
 {
     struct request_set set = {.count = count, .requests = requests};
-    *flag = await(manner, any_finished, &set);
+    *flag = await(manner, manner == WAIT ? any_finished_or_all_hopeless : any_finished, &set);
     *index = *flag ? first_complete(&set) : WEFT_UNDEFINED;
     if (*index != WEFT_UNDEFINED)
         return unflag_if_stalled(conclude(manner, &requests[*index], status, true), flag);
@@ -255,7 +267,7 @@ static int finish_some(enum manner manner, int count, struct request **requests,
     int result = 0;
     struct request_set set = {.count = count, .requests = requests};
     if (manner == WAIT)
-        progress_wait(any_finished, &set);
+        progress_wait(any_finished_or_all_hopeless, &set);
     else
         progress_test(any_finished, &set);
     *outcount = first_complete(&set) == WEFT_UNDEFINED ? WEFT_UNDEFINED : 0;
@@ -270,6 +282,8 @@ static int finish_some(enum manner manner, int count, struct request **requests,
 
 int weft_wait(struct request **request, struct status *status)
 {
+    if (UNLIKELY(processes.foreigners > 0))
+        return weft_waitany(1, request, &(int){0}, status ? status : &(struct status){0});
     return finish_one(WAIT, request, &(bool){false}, status);
 }
 

@@ -197,6 +197,35 @@ static void unsent(void)
         check_aborted(MPI_Bcast(&(int){0}, 1, MPI_INT, 0, inter));
 }
 
+/* The same with receives that do not block. They fail only in a wait that nothing else can end. */
+static void unsent_awaited(void)
+{
+    MPI_Comm inter = meet();
+    MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
+    for (int again = 0; serves && again < 2; again++) {
+        int source = again == rank ? MPI_ANY_SOURCE : 2, index, count;
+        MPI_Request requests[2];
+        MPI_Status statuses[2];
+        MPI_Irecv(NULL, 0, MPI_INT, source, 0, inter, &requests[0]);
+        check_aborted(MPI_Wait(&requests[0], MPI_STATUS_IGNORE));
+
+        MPI_Irecv(NULL, 0, MPI_INT, source, 0, inter, &requests[0]);
+        MPI_Ibarrier(MPI_COMM_WORLD, &requests[1]);
+        CHECK_EQUAL(MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE), MPI_SUCCESS);
+        CHECK_EQUAL(index, 1);
+        check_aborted(MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE));
+
+        MPI_Recv_init(NULL, 0, MPI_INT, source, 0, inter, &requests[0]);
+        MPI_Start(&requests[0]);
+        CHECK_EQUAL(MPI_Waitall(2, requests, statuses), MPI_ERR_IN_STATUS);
+        check_aborted(statuses[0].MPI_ERROR);
+        MPI_Start(&requests[0]);
+        CHECK_EQUAL(MPI_Waitsome(1, requests, &count, &index, statuses), MPI_ERR_IN_STATUS);
+        check_aborted(statuses[0].MPI_ERROR);
+        MPI_Request_free(&requests[0]);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const char *story = argv[1], *awaited_file = NULL;
@@ -218,6 +247,8 @@ int main(int argc, char **argv)
         crowd(strcmp(story, "crowd_disconnects") == 0);
     else if (strncmp(story, "slow_", 5) == 0)
         awaited_file = slow_server(strcmp(story, "slow_freed") == 0);
+    else if (strcmp(story, "unsent_awaited") == 0)
+        unsent_awaited();
     else
         unsent();
     MPI_Finalize();
