@@ -12,6 +12,7 @@ enum topic {
     TOPIC_KNOT_TOLD,
     TOPIC_EXITS,
     TOPIC_FAREWELL,
+    TOPIC_PRESENCE,
     TOPICS
 };
 

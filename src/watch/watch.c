@@ -11,6 +11,7 @@
 #include "watch/exits.h"
 #include "watch/knot.h"
 #include "watch/lookout.h"
+#include "watch/presence.h"
 #include "watch/stall.h"
 #include "watch/sweep.h"
 
@@ -158,6 +159,7 @@ void watch_start(int thread_level)
     sweep_start();
     knot_start();
     lookout_start();
+    presence_start();
     /* Static thread-local variables lie equally far apart in every thread. */
     beacon.name_offset = distance_from_flag(&current_call.name);
     beacon.caller_offset = distance_from_flag(&current_call.caller);
