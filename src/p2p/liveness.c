@@ -1,12 +1,10 @@
 #include "p2p/liveness.h"
 
+#include "base/close_on_fork.h"
 #include "boot/contact.h"
 
-#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
-
-static int own_name = -1;
 
 /* Other users cannot work out the name. */
 static int claim(int rank)
@@ -21,20 +19,14 @@ static int claim(int rank)
     return contact_claim(SOCKET_RANK, number, 0);
 }
 
-static void let_go_in_child(void)
-{
-    if (own_name >= 0)
-        close(own_name);
-    own_name = -1;
-}
-
 int liveness_start(void)
 {
     if (boot_can_relay() || boot_job.size == 1)
         return 0;
-    if ((own_name = claim(boot_job.rank)) < 0)
+    int descriptor = claim(boot_job.rank);
+    if (descriptor < 0)
         return fail(WEFT_ERR_OTHER, "cannot make a Unix socket (%m); raise `ulimit -n`");
-    pthread_atfork(NULL, NULL, let_go_in_child);
+    close_on_fork(descriptor);
     return 0;
 }
 
