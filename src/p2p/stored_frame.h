@@ -8,6 +8,7 @@ struct stored_frame {
     size_t size;
     char header[WEFT_HEADER_LIMIT];
     uint8_t kind;
+    bool is_expendable; /* in a backlog: the rank may finalize without sending it */
     char data[];
 };
 

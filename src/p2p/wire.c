@@ -9,7 +9,17 @@
 #include <stdlib.h>
 
 static const struct payload nothing;
-static size_t owed_frames; /* in backlogs, leaving out those about deadlocks */
+static size_t owed_frames; /* in backlogs, leaving out expendable ones */
+
+/* A letter about a deadlock may go to a rank that has exited, and make the only contact with it. */
+static bool is_expendable(const struct weft_peer *peer, uint8_t kind)
+{
+    if (LIKELY(kind < FRAME_FIRST_WATCH))
+        return false;
+    bool has_had_traffic = peer->next_sequence || peer->expected_sequence || peer->unordered_sent ||
+                           peer->unordered_handled || peer_shares_memory(peer);
+    return kind == FRAME_LETTER || !has_had_traffic;
+}
 
 bool wire_try_send(struct weft_endpoint *rail, uint8_t kind, const void *header,
                    const struct payload *payload, unsigned hints)
@@ -47,7 +57,8 @@ static NOINLINE int add_to_backlog(struct weft_peer *peer, uint8_t kind, const v
         return fail_no_memory("a message that waits to be sent");
     if (!wire_has_backlog(peer))
         progress_hold();
-    owed_frames += kind < FRAME_FIRST_WATCH;
+    frame->is_expendable = is_expendable(peer, kind);
+    owed_frames += !frame->is_expendable;
     list_append(&peer->backlog, &frame->link);
     counters.backlogged_frames++;
     beacon.backlog++;
@@ -72,7 +83,7 @@ int wire_send(struct weft_peer *peer, uint8_t kind, void *header, const struct p
 static void drop_first_of_backlog(struct weft_peer *peer)
 {
     struct stored_frame *frame = CONTAINER_OF(list_pop(&peer->backlog), struct stored_frame, link);
-    owed_frames -= frame->kind < FRAME_FIRST_WATCH;
+    owed_frames -= !frame->is_expendable;
     free(frame);
     beacon.backlog--;
     if (!wire_has_backlog(peer))

@@ -26,6 +26,7 @@ enum frame_kind {
     FRAME_FIRST_COMM = 32,
     FRAME_FIRST_RMA = 48,
     FRAME_FIRST_WATCH = 80,
+    FRAME_LETTER = FRAME_FIRST_WATCH,
     FRAME_KINDS = 96
 };
 
@@ -111,7 +112,7 @@ static inline bool wire_has_backlog(const struct weft_peer *peer)
     return !list_is_empty(&peer->backlog);
 }
 
-/* Whether no peer has a backlog, but for frames about deadlocks: their rank may have exited. */
+/* Whether no peer has a backlog, but for frames that only serve to find deadlocks. */
 bool wire_is_idle(void);
 
 /* Has polls work off the peer's backlog and then its streams. */

@@ -8,8 +8,6 @@
 #include "p2p/wire.h"
 #include "watch/exits.h"
 
-enum { FRAME_LETTER = FRAME_FIRST_WATCH };
-
 struct piece_header {
     uint64_t total, offset;
     uint32_t topic, number;
