@@ -21,9 +21,10 @@ LAYERS = [
     "transport",
     "mem",
     "boot",
+    "hardware",
     "base",
 ]
-COMMANDS_MAY_USE = ["cli", "transport", "boot", "base"]
+COMMANDS_MAY_USE = ["cli", "transport", "boot", "hardware", "base"]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">/]+)/[^">]*[">]')
 

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "boot/contact.h"
-#include "boot/cpus.h"
 #include "boot/protocol.h"
+#include "hardware/cpus.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 
 #ifdef WEFT_HAVE_PMIX
 
-#include "boot/library.h"
+#include "base/dynamic_library.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -1,6 +1,6 @@
 #include "boot/symbols.h"
 
-#include "boot/library.h"
+#include "base/dynamic_library.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

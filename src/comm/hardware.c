@@ -1,6 +1,6 @@
 #include "comm/hardware.h"
 
-#include "boot/library.h"
+#include "base/dynamic_library.h"
 #include "comm/calls.h"
 #include "core/info.h"
 

@@ -1,9 +1,9 @@
 #include "cli/mpiexec/binding.h"
 
 #include "boot/contact.h"
-#include "boot/cpus.h"
 #include "cli/mpiexec/route.h"
 #include "cli/mpiexec/topology.h"
+#include "hardware/cpus.h"
 
 #include <stdio.h>
 #include <stdlib.h>

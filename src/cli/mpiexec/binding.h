@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/compiler.h"
-#include "boot/cpus.h"
+#include "hardware/cpus.h"
 
 /* Reports a failure, and returns false, if the binding that was asked for cannot be had. */
 bool binding_choose(int rank_count);

@@ -1,8 +1,8 @@
 /* Starting and ending child processes. */
 #pragma once
 
-#include "boot/cpus.h"
 #include "cli/mpiexec/support.h"
+#include "hardware/cpus.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 #include "cli/mpiexec/topology.h"
 
-#include "boot/library.h"
+#include "base/dynamic_library.h"
 
 #include <hwloc.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
  * small job, so it is loaded only here. */
 #pragma once
 
-#include "boot/cpus.h"
 #include "cli/mpiexec/job.h"
+#include "hardware/cpus.h"
 
 /* Parts of the machine, with neighbours next to each other. */
 struct units {

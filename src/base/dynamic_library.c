@@ -1,4 +1,4 @@
-#include "boot/library.h"
+#include "base/dynamic_library.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "boot/cpus.h"
+#include "hardware/cpus.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -95,4 +95,10 @@ void cpus_hop_to(int cpu)
     cpu_mask_add(&target, cpu);
     if (cpu_mask_bind(&target))
         cpu_mask_bind(&allowed);
+}
+
+void cpus_bind_like(pid_t process)
+{
+    struct cpu_mask cpus = cpu_mask_allowed(process);
+    cpu_mask_bind(&cpus); /* an empty mask is refused, which changes nothing */
 }
