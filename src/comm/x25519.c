@@ -2,8 +2,8 @@
  * system's is loaded, a program cannot load a newer one of its own, as conda's Python does. */
 #include "comm/x25519.h"
 
+#include "base/dynamic_library.h"
 #include "base/error.h"
-#include "boot/library.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -5,12 +5,12 @@
 #include "base/log.h"
 #include "boot/boot.h"
 #include "boot/contact.h"
-#include "boot/cpus.h"
 #include "boot/hex.h"
 #include "boot/lifeline.h"
 #include "comm/dynamic/names.h"
 #include "comm/dynamic/port.h"
 #include "core/call.h"
+#include "hardware/cpus.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -47,10 +47,8 @@ static void unbind_thread(void)
 {
     struct ucred starter;
     socklen_t size = sizeof starter;
-    if (getsockopt(boot_descriptor(), SOL_SOCKET, SO_PEERCRED, &starter, &size) != 0)
-        return;
-    struct cpu_mask cpus = cpu_mask_allowed(starter.pid);
-    cpu_mask_bind(&cpus); /* an empty mask is refused, which changes nothing */
+    if (getsockopt(boot_descriptor(), SOL_SOCKET, SO_PEERCRED, &starter, &size) == 0)
+        cpus_bind_like(starter.pid);
 }
 
 /* A socket or a pipe that the new job inherited would stay open after the program has closed it. */
