@@ -195,7 +195,7 @@ static bool hear_rank(const uint8_t *bytes, size_t size)
     bool accepted = rank->link.open;
     close(descriptor);
     link_drain(&rank->link);
-    timer_stop(&rank->vanished);
+    event_timer_stop(&main_loop, &rank->vanished);
     buffer_clear(&rank->card);
     return accepted;
 }

@@ -24,7 +24,7 @@ enum { UPWARD_BACKLOG = 4 * MIB };
  * looks just like the death of the launcher, which the ranks must not outlive for long. */
 enum { PATIENCE_AFTER_RESET = 2 * SECOND, SECONDS_AFTER_SILENCE = 30, SILENT_TICKS = 2 };
 
-static struct watch signals;
+static struct event_watch signals;
 static void (*signal_handler)(int number);
 static struct pulse upward_pulse;
 static bool has_job;
@@ -40,7 +40,7 @@ static void reap_children(void)
     }
 }
 
-static void signal_arrived(struct watch *watch)
+static void signal_arrived(struct event_watch *watch)
 {
     struct signalfd_siginfo signal;
     if (read(watch->descriptor, &signal, sizeof signal) != sizeof signal)
@@ -54,8 +54,8 @@ static void signal_arrived(struct watch *watch)
 void agent_start(void (*signalled)(int number))
 {
     signal_handler = signalled;
-    signals = (struct watch){.descriptor = process_prepare(), .ready = signal_arrived};
-    watch_for(&signals, POLLIN);
+    signals = (struct event_watch){.descriptor = process_prepare(), .ready = signal_arrived};
+    watch_for(&signals, EPOLLIN);
     tree_start();
     ranks_start();
 }
@@ -91,7 +91,7 @@ static void upward_lost(struct link *link)
     pulse_stop(&upward_pulse);
 }
 
-static void no_detour_came(struct timer *timer)
+static void no_detour_came(struct event_timer *timer)
 {
     (void)timer;
     if (route_upward.broken)
@@ -100,14 +100,14 @@ static void no_detour_came(struct timer *timer)
 
 static void upward_broke(struct link *link)
 {
-    static struct timer patience = {.expired = no_detour_came};
+    static struct event_timer patience = {.expired = no_detour_came};
     int seconds = job.options.host_timeout ? job.options.host_timeout : SECONDS_AFTER_SILENCE;
     if (!has_job)
         link_close(link);
     else if (upward_pulse.silent_seconds >= SILENT_TICKS)
-        timer_start(&patience, (int64_t)seconds * SECOND);
+        event_timer_start(&main_loop, &patience, (int64_t)seconds * SECOND);
     else
-        timer_start(&patience, PATIENCE_AFTER_RESET);
+        event_timer_start(&main_loop, &patience, PATIENCE_AFTER_RESET);
 }
 
 static void upward_ticked(struct pulse *pulse)

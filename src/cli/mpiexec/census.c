@@ -63,9 +63,9 @@ static void tell_viewers(void)
     buffer_clear(&body);
 }
 
-static void conclude(struct timer *timer)
+static void conclude(struct event_timer *timer)
 {
-    timer_stop(timer);
+    event_timer_stop(&main_loop, timer);
     for (int rank = 0; rank < job.options.size; rank++) {
         sightings[rank].where.rank = rank;
         snprintf(sightings[rank].host, sizeof sightings->host, "%s", job_host_name_of(rank));
@@ -77,7 +77,7 @@ static void conclude(struct timer *timer)
     sightings = NULL;
 }
 
-static struct timer conclusion = {.expired = conclude};
+static struct event_timer conclusion = {.expired = conclude};
 
 static void begin(int32_t census)
 {
@@ -85,7 +85,7 @@ static void begin(int32_t census)
     sightings = allocate(job.options.size, sizeof *sightings);
     number = census;
     missing = job.options.size;
-    timer_start(&conclusion, PATIENCE);
+    event_timer_start(&main_loop, &conclusion, PATIENCE);
     route_to_agents(MESSAGE_CENSUS, number);
 }
 
@@ -101,7 +101,7 @@ bool census_receive(const struct message *message)
     whereabouts_make_plain(&sightings[message->from].where);
     /* Not at once: the reason comes first, and so does the signal, as source lines take time. */
     if (--missing == 0)
-        timer_start(&conclusion, 0);
+        event_timer_start(&main_loop, &conclusion, 0);
     return true;
 }
 
@@ -128,7 +128,7 @@ static void viewer_left(struct link *link)
     (void)link;
 }
 
-static void accept_viewer(struct watch *watch)
+static void accept_viewer(struct event_watch *watch)
 {
     int descriptor = accept4(watch->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor < 0)
@@ -150,8 +150,8 @@ static void accept_viewer(struct watch *watch)
 /* The name may be taken by a launcher in another pid namespace. The job runs all the same. */
 void census_open(void)
 {
-    static struct watch listener = {.ready = accept_viewer};
+    static struct event_watch listener = {.ready = accept_viewer};
     listener.descriptor = contact_claim(SOCKET_TOP, getpid(), SOCK_NONBLOCK);
     if (listener.descriptor >= 0 && listen(listener.descriptor, MOST_VIEWERS) == 0)
-        watch_for(&listener, POLLIN);
+        watch_for(&listener, EPOLLIN);
 }

@@ -24,26 +24,26 @@ struct line {
     int writer;
     struct outlet *outlet;
     struct buffer deferred; /* of struct envelope, each with its body */
-    struct timer patience;
+    struct event_timer patience;
 };
 
-static void lose_patience(struct timer *timer);
+static void lose_patience(struct event_timer *timer);
 
 static struct line lines[] = {{.patience.expired = lose_patience},
                               {.patience.expired = lose_patience}};
 
 /* The loop's turn ends with a flush, so waking it is enough. */
-static void writable(struct watch *watch)
+static void writable(struct event_watch *watch)
 {
     watch_for(watch, 0);
 }
 
 static struct outlet {
-    struct watch watch;
+    struct event_watch watch;
     bool broken;
     struct line *line;
-} outlets[] = {{.watch = {STDOUT_FILENO, writable, 0}, .line = &lines[0]},
-               {.watch = {STDERR_FILENO, writable, 0}, .line = &lines[1]}};
+} outlets[] = {{.watch = {.descriptor = STDOUT_FILENO, .ready = writable}, .line = &lines[0]},
+               {.watch = {.descriptor = STDERR_FILENO, .ready = writable}, .line = &lines[1]}};
 
 /* Consecutive bytes of the queue that go to one outlet. */
 struct run {
@@ -138,7 +138,7 @@ static void put(const struct message *message)
 static void release(struct line *line)
 {
     struct envelope envelope;
-    timer_stop(&line->patience);
+    event_timer_stop(&main_loop, &line->patience);
     while (line->deferred.size > 0) {
         const char *front = buffer_front(&line->deferred);
         memcpy(&envelope, front, sizeof envelope);
@@ -148,7 +148,7 @@ static void release(struct line *line)
     }
 }
 
-static void lose_patience(struct timer *timer)
+static void lose_patience(struct event_timer *timer)
 {
     release(CONTAINER_OF(timer, struct line, patience));
 }
@@ -156,7 +156,7 @@ static void lose_patience(struct timer *timer)
 static void defer(struct line *line, const struct message *message)
 {
     if (line->deferred.size == 0)
-        timer_start(&line->patience, LINE_PATIENCE);
+        event_timer_start(&main_loop, &line->patience, LINE_PATIENCE);
     struct envelope envelope = {message->type, message->size, message->from, message->to};
     buffer_append(&line->deferred, &envelope, sizeof envelope);
     buffer_append(&line->deferred, message->body, message->size);
@@ -232,7 +232,7 @@ bool console_flush(void)
 {
     while (queue.size > 0) {
         struct run run = *(struct run *)buffer_front(&runs);
-        if (!run.outlet->broken && !watch_unless_ready(&run.outlet->watch, POLLOUT))
+        if (!run.outlet->broken && !watch_unless_ready(&run.outlet->watch, EPOLLOUT))
             break;
         size_t done = write_some(run.outlet, buffer_front(&queue), run.size);
         buffer_consume(&queue, done);

@@ -1,6 +1,6 @@
 #include "cli/mpiexec/detour.h"
 
-#include "boot/contact.h"
+#include "base/handshake.h"
 #include "cli/mpiexec/job.h"
 #include "cli/mpiexec/remote_shell.h"
 #include "cli/mpiexec/route.h"
@@ -23,9 +23,16 @@ struct retired_way {
 
 struct proof detour_proof(const struct detour_request *request, uint64_t number)
 {
-    uint64_t claim[] = {SOCKET_DETOUR, number, request->turn, request->position.received,
+    static const struct handshake_protocol protocol = {.purpose = "detour", .version = 1};
+    uint64_t terms[] = {number, request->turn, request->position.received,
                         request->position.resends_from};
-    return proof_make(&job.options.secret, claim, sizeof claim);
+    struct handshake_context context = {.protocol = &protocol,
+                                        .terms = terms,
+                                        .terms_size = sizeof terms,
+                                        .secret = &job.options.secret};
+    struct proof proof;
+    handshake_sign(&context, &proof);
+    return proof;
 }
 
 bool detour_learn(struct detour *detour, const struct message *message)
@@ -58,7 +65,7 @@ static void give_up(struct detour_attempt *attempt)
     if (!attempt->shell)
         return;
     remote_stop(attempt->shell);
-    watch_close(&attempt->watch);
+    event_watch_close(&main_loop, &attempt->watch);
     buffer_clear(&attempt->heard);
     attempt->shell = 0;
 }
@@ -110,7 +117,7 @@ static void fail_attempt(struct detour *detour, struct detour_attempt *attempt)
 }
 
 /* Login scripts may print before the relay greets, and nothing follows that. */
-static void attempt_spoke(struct watch *watch)
+static void attempt_spoke(struct event_watch *watch)
 {
     struct detour_attempt *attempt = CONTAINER_OF(watch, struct detour_attempt, watch);
     struct buffer *heard = &attempt->heard;
@@ -126,14 +133,14 @@ static void start(struct detour_attempt *attempt)
     struct strings command =
         remote_detour_command(detour->host, address_of(attempt), detour->addresses.number);
     int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    attempt->watch = (struct watch){.ready = attempt_spoke};
+    attempt->watch = (struct event_watch){.ready = attempt_spoke};
     pid_t shell = remote_start(&command, nowhere, &attempt->watch.descriptor);
     close(nowhere);
     attempt->shell = MAX(shell, 0);
     if (shell > 0)
-        watch_for(&attempt->watch, POLLIN);
+        watch_for(&attempt->watch, EPOLLIN);
     else
-        watch_close(&attempt->watch);
+        event_watch_close(&main_loop, &attempt->watch);
 }
 
 void detour_seek(struct detour *detour)

@@ -19,7 +19,8 @@ struct detour_addresses {
     char texts[DETOUR_ADDRESS_LIMIT][INET6_ADDRSTRLEN]; /* empty if unused */
 };
 
-/* What the agent hears first from a relay. */
+/* What the agent hears first from a relay. One signed message does in place of a handshake: ssh and
+ * the kernel vouch for the user, and the turn rules out a replay. */
 struct detour_request {
     uint64_t turn; /* rises, so that a request that was held up cannot undo a later one */
     struct link_position position;
@@ -31,7 +32,7 @@ struct proof detour_proof(const struct detour_request *request, uint64_t number)
 struct detour_attempt {
     struct detour *detour;
     pid_t shell; /* 0 unless it runs */
-    struct watch watch;
+    struct event_watch watch;
     struct buffer heard;
 };
 

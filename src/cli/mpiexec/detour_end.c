@@ -42,7 +42,7 @@ static bool obey(const struct detour_request *request, int descriptor)
 }
 
 /* The relay passes the request on in one piece. */
-static void relay_spoke(struct watch *relay)
+static void relay_spoke(struct event_watch *relay)
 {
     struct detour_request request;
     watch_for(relay, 0);
@@ -52,7 +52,7 @@ static void relay_spoke(struct watch *relay)
     free(relay);
 }
 
-static void accept_relay(struct watch *listener)
+static void accept_relay(struct event_watch *listener)
 {
     int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor < 0)
@@ -61,9 +61,9 @@ static void accept_relay(struct watch *listener)
         close(descriptor);
         return;
     }
-    struct watch *relay = allocate(1, sizeof *relay);
-    *relay = (struct watch){.descriptor = descriptor, .ready = relay_spoke};
-    watch_for(relay, POLLIN);
+    struct event_watch *relay = allocate(1, sizeof *relay);
+    *relay = (struct event_watch){.descriptor = descriptor, .ready = relay_spoke};
+    watch_for(relay, EPOLLIN);
 }
 
 /* NULL unless another host could use it. */
@@ -94,12 +94,12 @@ static void list_addresses(struct detour_addresses *addresses)
 
 void detour_offer(void)
 {
-    static struct watch listener = {.ready = accept_relay};
+    static struct event_watch listener = {.ready = accept_relay};
     if (random_fill(&number, sizeof number) != 0 ||
         (listener.descriptor = contact_claim(SOCKET_DETOUR, number, SOCK_NONBLOCK)) < 0 ||
         listen(listener.descriptor, SOMAXCONN) != 0)
         die("cannot open a socket (%m); allow Unix sockets");
-    watch_for(&listener, POLLIN);
+    watch_for(&listener, EPOLLIN);
     struct detour_addresses addresses = {.number = number};
     list_addresses(&addresses);
     link_send(&route_upward, &(struct message){.type = MESSAGE_ADDRESSES,

@@ -9,7 +9,7 @@
 enum { EXPULSION_DELAY = SECOND, RETRY_DELAY = 100 * MILLISECOND };
 
 struct dispute {
-    struct timer timer;
+    struct event_timer timer;
     int32_t accuser, accused;
 };
 
@@ -91,13 +91,13 @@ static bool settle(int accuser, int accused)
     return true;
 }
 
-static void hear(struct timer *timer)
+static void hear(struct event_timer *timer)
 {
     struct dispute *dispute = CONTAINER_OF(timer, struct dispute, timer);
     if (settle(dispute->accuser, dispute->accused))
         free(dispute);
     else
-        timer_start(timer, RETRY_DELAY);
+        event_timer_start(&main_loop, timer, RETRY_DELAY);
 }
 
 void disputes_add(int accuser, int accused)
@@ -106,7 +106,7 @@ void disputes_add(int accuser, int accused)
         return;
     struct dispute *dispute = allocate(1, sizeof *dispute);
     *dispute = (struct dispute){.timer.expired = hear, .accuser = accuser, .accused = accused};
-    timer_start(&dispute->timer, EXPULSION_DELAY);
+    event_timer_start(&main_loop, &dispute->timer, EXPULSION_DELAY);
 }
 
 void disputes_note_ending(int rank, bool host_answers)

@@ -9,14 +9,14 @@
 
 enum { BACKGROUND_RETRY = 200 * MILLISECOND };
 
-static void feed(struct watch *watch);
-static void source_ready(struct watch *watch);
-static void try_source(struct timer *timer);
+static void feed(struct event_watch *watch);
+static void source_ready(struct event_watch *watch);
+static void try_source(struct event_timer *timer);
 
-static struct watch sink = {.descriptor = -1, .ready = feed};
+static struct event_watch sink = {.descriptor = -1, .ready = feed};
 static struct buffer undelivered;
-static struct watch source = {.descriptor = STDIN_FILENO, .ready = source_ready};
-static struct timer next_try = {.expired = try_source};
+static struct event_watch source = {.descriptor = STDIN_FILENO, .ready = source_ready};
+static struct event_timer next_try = {.expired = try_source};
 
 static void ask(void)
 {
@@ -36,15 +36,15 @@ int input_open(void)
     return ends[0];
 }
 
-static void feed(struct watch *watch)
+static void feed(struct event_watch *watch)
 {
     ssize_t written = write(watch->descriptor, buffer_front(&undelivered), undelivered.size);
     if (written < 0 && errno != EAGAIN) {
-        watch_close(watch);
+        event_watch_close(&main_loop, watch);
         return;
     }
     buffer_consume(&undelivered, MAX(written, 0));
-    watch_for(watch, undelivered.size > 0 ? POLLOUT : 0);
+    watch_for(watch, undelivered.size > 0 ? EPOLLOUT : 0);
     if (undelivered.size == 0)
         ask();
 }
@@ -52,34 +52,34 @@ static void feed(struct watch *watch)
 void input_deliver(const struct message *message)
 {
     if (message->size == 0)
-        watch_close(&sink);
+        event_watch_close(&main_loop, &sink);
     if (sink.descriptor < 0)
         return;
     buffer_append(&undelivered, message->body, message->size);
     feed(&sink);
 }
 
-static void source_ready(struct watch *watch)
+static void source_ready(struct event_watch *watch)
 {
     watch_for(watch, 0);
     struct buffer piece = {0};
     enum read_result result = buffer_read(&piece, STDIN_FILENO);
     /* A job in the background may not read its terminal, but may be brought to the front. */
     if (result == READ_NOTHING || (result == READ_END && errno == EIO && isatty(STDIN_FILENO)))
-        timer_start(&next_try, BACKGROUND_RETRY);
+        event_timer_start(&main_loop, &next_try, BACKGROUND_RETRY);
     else
         route_send(MESSAGE_INPUT, PARTY_LAUNCHER, 0, piece.memory, piece.size);
     buffer_clear(&piece);
 }
 
-static void try_source(struct timer *timer)
+static void try_source(struct event_timer *timer)
 {
     (void)timer;
-    if (watch_unless_ready(&source, POLLIN))
+    if (watch_unless_ready(&source, EPOLLIN))
         source_ready(&source);
 }
 
 void input_wanted(void)
 {
-    timer_start(&next_try, 0);
+    event_timer_start(&main_loop, &next_try, 0);
 }

@@ -42,21 +42,21 @@ static bool first_to_end_used_mpi;
 /* Peers may notice a death, and fail, before its cause is known. They are not the ones to name. */
 static int first_to_vanish = NOBODY;
 
-static void kill_ranks(struct timer *timer)
+static void kill_ranks(struct event_timer *timer)
 {
-    timer_stop(timer);
+    event_timer_stop(&main_loop, timer);
     grace_is_over = true;
     route_to_agents(MESSAGE_STOP, SIGKILL);
 }
 
-static struct timer grace_timer = {.expired = kill_ranks};
+static struct event_timer grace_timer = {.expired = kill_ranks};
 
 static void end_job(int signal_number)
 {
     if (ending)
         return;
     ending = true;
-    timer_start(&grace_timer, (int64_t)job.options.kill_grace * SECOND);
+    event_timer_start(&main_loop, &grace_timer, (int64_t)job.options.kill_grace * SECOND);
     route_to_agents(MESSAGE_STOP, signal_number);
 }
 
@@ -265,7 +265,7 @@ static void signalled(int number)
         raise(SIGSTOP);
 }
 
-static void time_is_up(struct timer *timer)
+static void time_is_up(struct event_timer *timer)
 {
     (void)timer;
     impatient = true;
@@ -279,12 +279,12 @@ static void time_is_up(struct timer *timer)
 
 int launcher_run(int time_limit_seconds)
 {
-    static struct timer time_limit_timer = {.expired = time_is_up};
+    static struct event_timer time_limit_timer = {.expired = time_is_up};
     bool spawned = getenv(PARENT_VARIABLE);
     spawned_start();
     time_limit = time_limit_seconds;
     if (time_limit > 0)
-        timer_start(&time_limit_timer, (int64_t)time_limit * SECOND);
+        event_timer_start(&main_loop, &time_limit_timer, (int64_t)time_limit * SECOND);
     console_start();
     agent_start(signalled);
     census_open();

@@ -94,7 +94,7 @@ static bool judge(const struct relative *leftover, int64_t seconds)
     return true;
 }
 
-static void look(struct timer *timer)
+static void look(struct event_timer *timer)
 {
     struct buffer leftovers = find_leftovers();
     int64_t seconds = (clock_now() - waiting_since) / SECOND;
@@ -105,17 +105,17 @@ static void look(struct timer *timer)
     }
     buffer_clear(&leftovers);
     if (waits)
-        timer_start(timer, LOOK_INTERVAL);
+        event_timer_start(&main_loop, timer, LOOK_INTERVAL);
     else
         when_gone();
 }
 
 void leftovers_await(void (*gone)(void))
 {
-    static struct timer next_look = {.expired = look};
+    static struct event_timer next_look = {.expired = look};
     when_gone = gone;
     waiting_since = clock_now();
-    timer_start(&next_look, 0);
+    event_timer_start(&main_loop, &next_look, 0);
 }
 
 /* Lists the members of the rank's group but for its filters. False if it has none of those. */

@@ -17,7 +17,7 @@ bool message_read(const struct message *message, void *body, size_t size)
     return message->size == size;
 }
 
-static struct watch *outlet_of(struct link *link)
+static struct event_watch *outlet_of(struct link *link)
 {
     return link->writer.descriptor < 0 ? &link->reader : &link->writer;
 }
@@ -62,9 +62,9 @@ static void flush(struct link *link)
         return;
     pthread_mutex_lock(&lock);
     write_some(link);
-    int events = link->output.size > 0 ? POLLOUT : 0;
+    uint32_t events = link->output.size > 0 ? EPOLLOUT : 0;
     pthread_mutex_unlock(&lock);
-    watch_for(outlet_of(link), events | (link->writer.descriptor < 0 ? POLLIN : 0));
+    watch_for(outlet_of(link), events | (link->writer.descriptor < 0 ? EPOLLIN : 0));
 }
 
 void link_send(struct link *link, const struct message *message)
@@ -74,7 +74,7 @@ void link_send(struct link *link, const struct message *message)
     pthread_mutex_lock(&lock);
     append(link, message);
     pthread_mutex_unlock(&lock);
-    if (!(outlet_of(link)->events & POLLOUT))
+    if (!(outlet_of(link)->events & EPOLLOUT))
         flush(link);
 }
 
@@ -210,25 +210,25 @@ void link_drain(struct link *link)
         continue;
 }
 
-static void reader_ready(struct watch *watch)
+static void reader_ready(struct event_watch *watch)
 {
     struct link *link = CONTAINER_OF(watch, struct link, reader);
-    if (watch->events & POLLOUT)
+    if (watch->events & EPOLLOUT)
         flush(link);
     read_once(link);
 }
 
-static void writer_ready(struct watch *watch)
+static void writer_ready(struct event_watch *watch)
 {
     flush(CONTAINER_OF(watch, struct link, writer));
 }
 
 static void take_descriptors(struct link *link, int input, int output)
 {
-    link->reader = (struct watch){.descriptor = input, .ready = reader_ready};
+    link->reader = (struct event_watch){.descriptor = input, .ready = reader_ready};
     link->writer =
-        (struct watch){.descriptor = output == input ? -1 : output, .ready = writer_ready};
-    watch_for(&link->reader, POLLIN);
+        (struct event_watch){.descriptor = output == input ? -1 : output, .ready = writer_ready};
+    watch_for(&link->reader, EPOLLIN);
 }
 
 void link_open(struct link *link, int input, int output)
@@ -244,8 +244,8 @@ void link_close(struct link *link)
     pthread_mutex_lock(&lock);
     link->open = false;
     pthread_mutex_unlock(&lock);
-    watch_close(&link->reader);
-    watch_close(&link->writer);
+    event_watch_close(&main_loop, &link->reader);
+    event_watch_close(&main_loop, &link->writer);
     buffer_clear(&link->input);
     buffer_clear(&link->output);
     buffer_clear(&link->unconfirmed);

@@ -33,7 +33,7 @@ struct link {
     bool lasting;
 
     bool open, broken;
-    struct watch reader, writer; /* the writer is unused if one descriptor serves both ways */
+    struct event_watch reader, writer; /* the writer is unused if one descriptor serves both ways */
     struct buffer input, output;
 
     /* Of a lasting link. Positions count the bytes of its messages. */

@@ -50,7 +50,7 @@ static void send_sightings(void)
     free(all);
 }
 
-static void glance(struct timer *timer)
+static void glance(struct event_timer *timer)
 {
     if (clock_now() >= deadline) {
         send_sightings();
@@ -59,13 +59,13 @@ static void glance(struct timer *timer)
     for (int i = 0; i < ranks.count && clock_now() < deadline; i++)
         if (subjects[i].is_watched)
             onlooker_glance(&subjects[i].onlooker);
-    timer_start(timer, GLANCE_PERIOD);
+    event_timer_start(&main_loop, timer, GLANCE_PERIOD);
 }
 
 void lookout_start(int32_t census)
 {
-    static struct timer timer = {.expired = glance};
-    timer_stop(&timer);
+    static struct event_timer timer = {.expired = glance};
+    event_timer_stop(&main_loop, &timer);
     free(subjects);
     subjects = allocate(ranks.count + 1, sizeof *subjects);
     number = census;

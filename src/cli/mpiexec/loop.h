@@ -1,35 +1,17 @@
-/* The event loop of the launcher and of each agent: descriptors and timers, on one thread. */
+/* The event loop of the launcher and of each agent, whose failures end the process. */
 #pragma once
 
 #include "base/clock.h"
+#include "base/event_loop.h"
 #include "base/list.h"
 
-#include <poll.h>
+extern struct event_loop main_loop;
 
-struct watch {
-    int descriptor;
-    void (*ready)(struct watch *watch);
-    int events; /* what is being waited for */
-};
-
-/* Waits for POLLIN, POLLOUT or both; 0 stops, as it must before the descriptor is closed. */
-void watch_for(struct watch *watch, int events);
-
-/* Stops watching, closes the descriptor unless it is -1, and sets it to that. */
-void watch_close(struct watch *watch);
+/* As event_watch_set. */
+void watch_for(struct event_watch *watch, uint32_t events);
 
 /* True if the descriptor is ready now, as files always are; otherwise waits for it. */
-bool watch_unless_ready(struct watch *watch, int events);
-
-struct timer {
-    void (*expired)(struct timer *timer);
-    int64_t deadline;
-    struct list link; /* zeroed unless it runs */
-};
-
-/* Starts or restarts a timer. The delay is in nanoseconds. */
-void timer_start(struct timer *timer, int64_t delay);
-void timer_stop(struct timer *timer);
+bool watch_unless_ready(struct event_watch *watch, uint32_t events);
 
 /* Waits for something to happen, and acts on it. */
 void loop_turn(void);

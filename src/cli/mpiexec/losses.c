@@ -22,11 +22,11 @@ struct host_range {
     int32_t first, end;
 };
 
-static void announce(struct timer *timer);
+static void announce(struct event_timer *timer);
 
 static bool *departed;            /* by rank */
 static struct buffer unannounced; /* of struct departure */
-static struct timer news_timer = {.expired = announce};
+static struct event_timer news_timer = {.expired = announce};
 static bool eventful; /* until then, nobody needs to know of an orderly exit */
 static int deaths, first_status;
 
@@ -40,9 +40,9 @@ static bool *has_departed(int rank)
 }
 
 /* The barrier opens only after the news, so that ranks which are starting know of the dead. */
-static void announce(struct timer *timer)
+static void announce(struct event_timer *timer)
 {
-    timer_stop(timer);
+    event_timer_stop(&main_loop, timer);
     struct buffer news = unannounced;
     unannounced = (struct buffer){0};
     route_send(MESSAGE_DEPARTURES, PARTY_LAUNCHER, PARTY_AGENTS, news.memory, news.size);
@@ -55,8 +55,8 @@ static void announce(struct timer *timer)
 
 static void plan_announcement(void)
 {
-    if (eventful && unannounced.size > 0 && !news_timer.link.next)
-        timer_start(&news_timer, NEWS_DELAY);
+    if (eventful && unannounced.size > 0 && !event_timer_is_running(&news_timer))
+        event_timer_start(&main_loop, &news_timer, NEWS_DELAY);
 }
 
 static void depart(int rank, int status_of_death, bool host_answers)

@@ -9,7 +9,7 @@
 /* So that the exits at the end of a job make one notice. */
 enum { NOTICE_DELAY = 50 * MILLISECOND };
 
-static void answer_all(struct timer *timer);
+static void answer_all(struct event_timer *timer);
 
 static struct reader {
     bool has_exited, awaits_notice;
@@ -17,7 +17,7 @@ static struct reader {
 } * readers; /* by rank */
 static int32_t *exits;
 static uint32_t exit_count;
-static struct timer notice_timer = {.expired = answer_all};
+static struct event_timer notice_timer = {.expired = answer_all};
 
 static struct reader *reader_of(int rank)
 {
@@ -47,7 +47,7 @@ static void answer(int rank)
                 (exit_count - reader->known) * sizeof *exits);
 }
 
-static void answer_all(struct timer *timer)
+static void answer_all(struct event_timer *timer)
 {
     (void)timer;
     for (int rank = 0; rank < job.options.size; rank++)
@@ -61,8 +61,8 @@ void notices_note_exit(int rank)
         return;
     reader->has_exited = true;
     exits[exit_count++] = rank;
-    if (!notice_timer.link.next)
-        timer_start(&notice_timer, NOTICE_DELAY);
+    if (!event_timer_is_running(&notice_timer))
+        event_timer_start(&main_loop, &notice_timer, NOTICE_DELAY);
 }
 
 bool notices_take_request(const struct message *message)

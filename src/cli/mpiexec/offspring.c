@@ -10,21 +10,21 @@
 
 struct offspring {
     struct list link;
-    struct watch watch;
+    struct event_watch watch;
     pid_t process;
 };
 
 static struct list launchers = LIST_EMPTY(launchers);
 
-static void ended(struct watch *watch)
+static void ended(struct event_watch *watch)
 {
     struct offspring *offspring = CONTAINER_OF(watch, struct offspring, watch);
-    watch_close(watch);
+    event_watch_close(&main_loop, watch);
     list_remove(&offspring->link);
     free(offspring);
 }
 
-static void accept_launcher(struct watch *listener)
+static void accept_launcher(struct event_watch *listener)
 {
     int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_CLOEXEC);
     if (descriptor < 0)
@@ -35,16 +35,17 @@ static void accept_launcher(struct watch *listener)
         return;
     }
     struct offspring *offspring = allocate(1, sizeof *offspring);
-    *offspring = (struct offspring){.watch = {descriptor, ended, 0}, .process = peer.pid};
+    *offspring = (struct offspring){.watch = {.descriptor = descriptor, .ready = ended},
+                                    .process = peer.pid};
     list_append(&launchers, &offspring->link);
-    watch_for(&offspring->watch, POLLIN);
+    watch_for(&offspring->watch, EPOLLIN);
 }
 
 void offspring_listen(int descriptor)
 {
-    static struct watch listener;
-    listener = (struct watch){descriptor, accept_launcher, 0};
-    watch_for(&listener, POLLIN);
+    static struct event_watch listener;
+    listener = (struct event_watch){.descriptor = descriptor, .ready = accept_launcher};
+    watch_for(&listener, EPOLLIN);
 }
 
 bool offspring_are_running(void)

@@ -33,7 +33,7 @@ static void refuse_request(struct rank *rank, const char *line)
                    "rank %d on %s has an MPI of its own, whose request '%.60s' Weft cannot serve; "
                    "start it with that MPI's launcher, or link it to a shared libmpi",
                    rank->number, job_host_name_of(rank->number), line);
-    watch_close(&rank->pmi.watch);
+    event_watch_close(&main_loop, &rank->pmi.watch);
 }
 
 static void start(struct rank *rank, const char *line)
@@ -163,7 +163,7 @@ static bool read_once(struct rank *rank)
     if (input->size > LINE_LIMIT)
         refuse_request(rank, buffer_front(input));
     if (result == READ_END)
-        watch_close(&rank->pmi.watch);
+        event_watch_close(&main_loop, &rank->pmi.watch);
     return result == READ_SOME;
 }
 
@@ -173,7 +173,7 @@ void pmi_server_drain(struct rank *rank)
         continue;
 }
 
-static void readable(struct watch *watch)
+static void readable(struct event_watch *watch)
 {
     read_once(CONTAINER_OF(watch, struct rank, pmi.watch));
 }
@@ -184,8 +184,8 @@ int pmi_server_open(struct rank *rank)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    rank->pmi.watch = (struct watch){.descriptor = ends[0], .ready = readable};
-    watch_for(&rank->pmi.watch, POLLIN);
+    rank->pmi.watch = (struct event_watch){.descriptor = ends[0], .ready = readable};
+    watch_for(&rank->pmi.watch, EPOLLIN);
     return ends[1];
 }
 

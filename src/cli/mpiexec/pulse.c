@@ -39,11 +39,11 @@ void pulse_beat_on(struct pulse *pulse, struct link *link)
         start_thread();
 }
 
-static void tick(struct timer *timer)
+static void tick(struct event_timer *timer)
 {
     struct pulse *pulse = CONTAINER_OF(timer, struct pulse, timer);
     pulse->silent_seconds += !pulse->excused;
-    timer_start(timer, SECOND);
+    event_timer_start(&main_loop, timer, SECOND);
     pulse->ticked(pulse);
 }
 
@@ -51,10 +51,10 @@ void pulse_start(struct pulse *pulse, void (*ticked)(struct pulse *pulse))
 {
     pulse->ticked = ticked;
     pulse->timer.expired = tick;
-    timer_start(&pulse->timer, SECOND);
+    event_timer_start(&main_loop, &pulse->timer, SECOND);
 }
 
 void pulse_stop(struct pulse *pulse)
 {
-    timer_stop(&pulse->timer);
+    event_timer_stop(&main_loop, &pulse->timer);
 }

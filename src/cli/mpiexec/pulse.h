@@ -6,7 +6,7 @@
 #include "cli/mpiexec/link.h"
 
 struct pulse {
-    struct timer timer;
+    struct event_timer timer;
     int silent_seconds;
     bool excused;                        /* the neighbour has announced its silence */
     void (*ticked)(struct pulse *pulse); /* once a second */

@@ -27,12 +27,12 @@ enum { DESCRIPTORS_PER_RANK = 5, SPARE_DESCRIPTORS = 32 };
 /* How long a wrapper gets to follow its MPI program, and a rank's children to finish writing. */
 enum { WRAPPER_GRACE = SECOND, OUTPUT_GRACE = SECOND };
 
-static void close_output(struct timer *timer);
+static void close_output(struct event_timer *timer);
 
 struct ranks ranks;
 static int running;
 static bool stopping, awaits_leftovers;
-static struct timer output_deadline = {.expired = close_output};
+static struct event_timer output_deadline = {.expired = close_output};
 
 static const char *host_name(void)
 {
@@ -58,7 +58,7 @@ void rank_drain_output(struct rank *rank)
 
 static void report_ending(struct rank *rank, int wait_status)
 {
-    timer_stop(&rank->vanished);
+    event_timer_stop(&main_loop, &rank->vanished);
     rank_drain_output(rank);
     if (rank->reported)
         return;
@@ -77,7 +77,7 @@ static void report_ending(struct rank *rank, int wait_status)
     route_send(MESSAGE_ENDED, rank->number, PARTY_LAUNCHER, &ending, sizeof ending);
 }
 
-static void wrapper_stayed(struct timer *timer)
+static void wrapper_stayed(struct event_timer *timer)
 {
     report_ending(CONTAINER_OF(timer, struct rank, vanished), 0);
 }
@@ -88,7 +88,7 @@ void rank_vanished(struct rank *rank)
         return;
     route_send(MESSAGE_VANISHED, rank->number, PARTY_LAUNCHER, NULL, 0);
     rank->vanished.expired = wrapper_stayed;
-    timer_start(&rank->vanished, WRAPPER_GRACE);
+    event_timer_start(&main_loop, &rank->vanished, WRAPPER_GRACE);
 }
 
 void rank_refuse_second_program(const struct rank *rank)
@@ -273,11 +273,11 @@ void ranks_stop(int number)
     ranks_signal(SIGCONT);
 }
 
-static void close_output(struct timer *timer)
+static void close_output(struct event_timer *timer)
 {
     if (offspring_are_running() ||
         (streams_are_held(HOLD_FOR_CONSOLE | HOLD_FOR_LINK) && !stopping)) {
-        timer_start(timer, OUTPUT_GRACE);
+        event_timer_start(&main_loop, timer, OUTPUT_GRACE);
         return;
     }
     for (int i = 0; i < ranks.count; i++) {
@@ -289,7 +289,7 @@ static void close_output(struct timer *timer)
 static void leftovers_gone(void)
 {
     awaits_leftovers = false;
-    timer_start(&output_deadline, OUTPUT_GRACE);
+    event_timer_start(&main_loop, &output_deadline, OUTPUT_GRACE);
 }
 
 /* Ranks are in the background, so one that was stopped for using the terminal would stay so. */

@@ -17,11 +17,11 @@ struct rank {
     struct link link;
     enum rank_phase phase;
     struct buffer card;
-    struct timer vanished;
+    struct event_timer vanished;
 
     /* Of a program that keeps its own MPI. */
     struct {
-        struct watch watch;
+        struct event_watch watch;
         struct buffer input;
         bool is_expected, was_used, in_use, in_barrier;
     } pmi;

@@ -22,13 +22,13 @@ enum { SPARE_CALLERS = 16, HELLO_SECONDS = 30 };
 
 /* A connection that has yet to say hello. */
 struct caller {
-    struct watch watch;
-    struct timer patience;
+    struct event_watch watch;
+    struct event_timer patience;
     struct list link;
 };
 
 static uint64_t agent;
-static struct watch listener;
+static struct event_watch listener;
 static struct list callers = LIST_EMPTY(callers);
 static int caller_count;
 
@@ -216,7 +216,7 @@ static bool hear(struct caller *caller, bool last_chance)
     if (got < 0 && errno == EAGAIN && !last_chance)
         return false;
     watch_for(&caller->watch, 0);
-    timer_stop(&caller->patience);
+    event_timer_stop(&main_loop, &caller->patience);
     list_remove(&caller->link);
     caller_count--;
     free(caller);
@@ -225,12 +225,12 @@ static bool hear(struct caller *caller, bool last_chance)
     return true;
 }
 
-static void caller_spoke(struct watch *watch)
+static void caller_spoke(struct event_watch *watch)
 {
     hear(CONTAINER_OF(watch, struct caller, watch), false);
 }
 
-static void caller_stalled(struct timer *timer)
+static void caller_stalled(struct event_timer *timer)
 {
     hear(CONTAINER_OF(timer, struct caller, patience), true);
 }
@@ -262,7 +262,7 @@ int service_accept(int listening)
     return -1;
 }
 
-static void accept_caller(struct watch *watch)
+static void accept_caller(struct event_watch *watch)
 {
     int descriptor = service_accept(watch->descriptor);
     if (descriptor < 0)
@@ -270,14 +270,14 @@ static void accept_caller(struct watch *watch)
     if (caller_count >= ranks.count + SPARE_CALLERS)
         drop_oldest_caller();
     struct caller *caller = allocate(1, sizeof *caller);
-    caller->watch = (struct watch){.descriptor = descriptor, .ready = caller_spoke};
+    caller->watch = (struct event_watch){.descriptor = descriptor, .ready = caller_spoke};
     caller->patience.expired = caller_stalled;
     list_append(&callers, &caller->link);
     caller_count++;
     if (hear(caller, false))
         return;
-    watch_for(&caller->watch, POLLIN);
-    timer_start(&caller->patience, (int64_t)HELLO_SECONDS * SECOND);
+    watch_for(&caller->watch, EPOLLIN);
+    event_timer_start(&main_loop, &caller->patience, (int64_t)HELLO_SECONDS * SECOND);
 }
 
 static int listen_as(enum socket_name name)
@@ -294,6 +294,6 @@ void service_open(void)
         die("no random numbers; allow the getrandom system call");
     tethers_open(listen_as(SOCKET_TETHER));
     offspring_listen(listen_as(SOCKET_OFFSPRING));
-    listener = (struct watch){.descriptor = listen_as(SOCKET_AGENT), .ready = accept_caller};
-    watch_for(&listener, POLLIN);
+    listener = (struct event_watch){.descriptor = listen_as(SOCKET_AGENT), .ready = accept_caller};
+    watch_for(&listener, EPOLLIN);
 }

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static void parent_spoke(struct watch *lifeline)
+static void parent_spoke(struct event_watch *lifeline)
 {
     watch_for(lifeline, 0);
     if (read(lifeline->descriptor, &(char){0}, 1) != 1)
@@ -22,7 +22,7 @@ static void parent_spoke(struct watch *lifeline)
 }
 
 /* Nobody is left to pass on the output, or a signal. */
-static void agent_went(struct watch *watch)
+static void agent_went(struct event_watch *watch)
 {
     (void)watch;
     raise(SIGKILL);
@@ -37,17 +37,17 @@ static void tell_status(int status, void *unused)
 /* The parent's process group is killed when its job fails. */
 static void answer_to(uint64_t agent)
 {
-    static struct watch watch = {.ready = agent_went};
+    static struct event_watch watch = {.ready = agent_went};
     watch.descriptor = contact_connect(SOCKET_OFFSPRING, agent, 0);
     if (watch.descriptor < 0)
         return;
-    watch_for(&watch, POLLIN);
+    watch_for(&watch, EPOLLIN);
     setpgid(0, 0);
 }
 
 void spawned_start(void)
 {
-    static struct watch lifeline = {LIFELINE_DESCRIPTOR, parent_spoke, 0};
+    static struct event_watch lifeline = {.descriptor = LIFELINE_DESCRIPTOR, .ready = parent_spoke};
     const char *text = getenv(LIFELINE_VARIABLE);
     if (!text)
         return;
@@ -58,6 +58,6 @@ void spawned_start(void)
     fcntl(LIFELINE_DESCRIPTOR, F_SETFD, FD_CLOEXEC);
     struct secret key = lifeline_port_key(&job.options.secret);
     send(LIFELINE_DESCRIPTOR, &key, sizeof key, MSG_NOSIGNAL);
-    watch_for(&lifeline, POLLIN);
+    watch_for(&lifeline, EPOLLIN);
     on_exit(tell_status, NULL);
 }

@@ -43,8 +43,8 @@ static void finish(struct stream *stream)
 {
     list_remove(&stream->link);
     stream->link = (struct list){0};
-    watch_close(&stream->watch);
-    timer_stop(&stream->silence);
+    event_watch_close(&main_loop, &stream->watch);
+    event_timer_stop(&main_loop, &stream->silence);
     pass_on(stream, stream->unfinished.size);
     buffer_clear(&stream->unfinished);
 }
@@ -72,13 +72,13 @@ static bool read_once(struct stream *stream)
     else if (text->size >= LONGEST_LINE)
         pass_on(stream, text->size);
     if (text->size > 0 && may_be_prompt(stream))
-        timer_start(&stream->silence, SILENCE);
+        event_timer_start(&main_loop, &stream->silence, SILENCE);
     else
-        timer_stop(&stream->silence);
+        event_timer_stop(&main_loop, &stream->silence);
     return true;
 }
 
-static void readable(struct watch *watch)
+static void readable(struct event_watch *watch)
 {
     if (hold_reasons)
         watch_for(watch, 0);
@@ -87,11 +87,11 @@ static void readable(struct watch *watch)
 }
 
 /* A child whose output has been left unread has not been silent. */
-static void fell_silent(struct timer *timer)
+static void fell_silent(struct event_timer *timer)
 {
     struct stream *stream = CONTAINER_OF(timer, struct stream, silence);
     if (hold_reasons)
-        timer_start(timer, SILENCE);
+        event_timer_start(&main_loop, timer, SILENCE);
     else if (!read_once(stream))
         pass_on(stream, stream->unfinished.size);
 }
@@ -122,10 +122,10 @@ int stream_open(struct stream *stream, bool terminal)
     if (!(terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) != 0)
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    stream->watch = (struct watch){.descriptor = ends[0], .ready = readable};
+    stream->watch = (struct event_watch){.descriptor = ends[0], .ready = readable};
     stream->silence.expired = fell_silent;
     list_append(&open_streams, &stream->link);
-    watch_for(&stream->watch, POLLIN);
+    watch_for(&stream->watch, EPOLLIN);
     return ends[1];
 }
 
@@ -150,7 +150,7 @@ void streams_hold(enum hold_reason reason, bool hold)
     if (!were_held || hold_reasons)
         return;
     LIST_FOR_EACH (link, &open_streams)
-        watch_for(&CONTAINER_OF(link, struct stream, link)->watch, POLLIN);
+        watch_for(&CONTAINER_OF(link, struct stream, link)->watch, EPOLLIN);
 }
 
 bool streams_are_held(enum hold_reason reasons)

@@ -9,9 +9,9 @@ struct stream {
     int rank;               /* PARTY_LAUNCHER for a remote shell */
     const char *host;       /* a remote shell's lines are reported under this name */
 
-    struct watch watch;
+    struct event_watch watch;
     struct buffer unfinished;
-    struct timer silence;
+    struct event_timer silence;
     struct list link; /* among the open streams; zeroed once closed */
 };
 

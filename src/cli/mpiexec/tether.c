@@ -7,27 +7,27 @@
 
 struct tether {
     struct list link;
-    struct watch watch;
+    struct event_watch watch;
 };
 
-static struct watch listening;
+static struct event_watch listening;
 static struct list tethers = LIST_EMPTY(tethers); /* so that leak checkers see them as held */
 
-static void released(struct watch *watch)
+static void released(struct event_watch *watch)
 {
     struct tether *tether = CONTAINER_OF(watch, struct tether, watch);
-    watch_close(watch);
+    event_watch_close(&main_loop, watch);
     list_remove(&tether->link);
     free(tether);
 }
 
-static void accept_waiting(struct watch *watch)
+static void accept_waiting(struct event_watch *watch)
 {
     for (int descriptor; (descriptor = service_accept(watch->descriptor)) >= 0;) {
         struct tether *tether = allocate(1, sizeof *tether);
-        tether->watch = (struct watch){.descriptor = descriptor, .ready = released};
+        tether->watch = (struct event_watch){.descriptor = descriptor, .ready = released};
         list_append(&tethers, &tether->link);
-        watch_for(&tether->watch, POLLIN);
+        watch_for(&tether->watch, EPOLLIN);
     }
 }
 
@@ -38,6 +38,6 @@ void tethers_accept(void)
 
 void tethers_open(int listener)
 {
-    listening = (struct watch){.descriptor = listener, .ready = accept_waiting};
-    watch_for(&listening, POLLIN);
+    listening = (struct event_watch){.descriptor = listener, .ready = accept_waiting};
+    watch_for(&listening, EPOLLIN);
 }

@@ -32,7 +32,7 @@ struct branch {
     struct pulse pulse;
     struct detour detour;
     struct stream errors;
-    struct timer exit_deadline;
+    struct event_timer exit_deadline;
     int lost_status; /* of a shell that has lost its connection, while a detour is sought */
     bool logged_in, greeted;
     bool done; /* nothing more is expected of it */
@@ -47,7 +47,7 @@ static const char *name_of(const struct branch *branch)
     return job.hosts.items[branch->host];
 }
 
-static void kill_shells(struct timer *timer)
+static void kill_shells(struct event_timer *timer)
 {
     const struct branch *branch = CONTAINER_OF(timer, struct branch, exit_deadline);
     if (branch->link.open && !branch->link.broken)
@@ -66,7 +66,7 @@ static void hang_up(struct branch *branch)
     link_close(&branch->link);
     pulse_stop(&branch->pulse);
     detour_settle(&branch->detour);
-    timer_start(&branch->exit_deadline, EXIT_GRACE);
+    event_timer_start(&main_loop, &branch->exit_deadline, EXIT_GRACE);
 }
 
 static void cut(struct branch *branch)
@@ -90,7 +90,7 @@ static void link_broke(struct link *link)
     if (branch->done || !branch->detour.is_possible)
         hang_up(branch);
     else
-        timer_start(&branch->exit_deadline, EXIT_GRACE);
+        event_timer_start(&main_loop, &branch->exit_deadline, EXIT_GRACE);
 }
 
 /* Frees the reason. A host that has never answered is a mistake in the job, and always ends it. */

@@ -1,0 +1,79 @@
+#include "base/handshake.h"
+
+#include <string.h>
+
+enum { SINGLE_MESSAGE = HANDSHAKE_RESPONSE + 1 };
+
+/* What a proof is made of, up to the end of the terms. */
+struct transcript {
+    char purpose[8];
+    uint32_t version, step;
+    struct nonce sender, receiver;
+    uint8_t terms[HANDSHAKE_TERMS_LIMIT];
+};
+
+static const struct nonce no_nonce;
+
+static bool make_proof(const struct handshake_context *context, uint32_t step,
+                       const struct nonce *sender, const struct nonce *receiver,
+                       struct proof *proof)
+{
+    if (context->terms_size > HANDSHAKE_TERMS_LIMIT)
+        return false;
+    struct transcript text = {.version = context->protocol->version,
+                              .step = step,
+                              .sender = *sender,
+                              .receiver = step == HANDSHAKE_HELLO ? no_nonce : *receiver};
+    memcpy(text.purpose, context->protocol->purpose, sizeof text.purpose);
+    if (context->terms_size > 0)
+        memcpy(text.terms, context->terms, context->terms_size);
+    size_t size = offsetof(struct transcript, terms) + context->terms_size;
+    if (!context->secret)
+        return context->prove(context->other, &text, size, proof->bytes);
+    *proof = proof_make(context->secret, &text, size);
+    return true;
+}
+
+static bool is_signed(const struct handshake_context *context, enum handshake_step step)
+{
+    return step != HANDSHAKE_HELLO || context->protocol->signs_hello;
+}
+
+int handshake_begin(struct handshake *handshake)
+{
+    handshake->other = no_nonce;
+    return random_fill(&handshake->own, sizeof handshake->own);
+}
+
+bool handshake_compose(const struct handshake *handshake, const struct handshake_context *context,
+                       enum handshake_step step, struct handshake_message *message)
+{
+    *message = (struct handshake_message){.nonce = handshake->own};
+    return !is_signed(context, step) ||
+           make_proof(context, step, &handshake->own, &handshake->other, &message->proof);
+}
+
+bool handshake_accept(struct handshake *handshake, const struct handshake_context *context,
+                      enum handshake_step step, const struct handshake_message *message)
+{
+    struct proof expected;
+    if (step == HANDSHAKE_RESPONSE && memcmp(&message->nonce, &handshake->other, NONCE_SIZE) != 0)
+        return false;
+    if (is_signed(context, step) &&
+        !(make_proof(context, step, &message->nonce, &handshake->own, &expected) &&
+          proof_equal(&expected, &message->proof)))
+        return false;
+    handshake->other = message->nonce;
+    return true;
+}
+
+bool handshake_sign(const struct handshake_context *context, struct proof *proof)
+{
+    return make_proof(context, SINGLE_MESSAGE, &no_nonce, &no_nonce, proof);
+}
+
+bool handshake_verify(const struct handshake_context *context, const struct proof *proof)
+{
+    struct proof expected;
+    return handshake_sign(context, &expected) && proof_equal(&expected, proof);
+}
