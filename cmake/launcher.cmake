@@ -2,6 +2,7 @@
 
 # Both libraries are loaded on demand, so the build needs only their headers.
 find_path(WEFT_HWLOC_INCLUDE hwloc.h REQUIRED)
+target_include_directories(weft_hardware SYSTEM PRIVATE ${WEFT_HWLOC_INCLUDE})
 find_path(WEFT_PMIX_INCLUDE pmix.h
     PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/pmix2/include PATH_SUFFIXES pmix)
 if(WEFT_PMIX_INCLUDE)
@@ -12,7 +13,6 @@ endif()
 file(GLOB launcher_sources CONFIGURE_DEPENDS src/cli/mpiexec/*.c)
 add_executable(mpiexec ${launcher_sources})
 target_link_libraries(mpiexec PRIVATE weft_boot weft_loader)
-target_include_directories(mpiexec SYSTEM PRIVATE ${WEFT_HWLOC_INCLUDE})
 set_target_properties(mpiexec PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${WEFT_LTO})
 add_custom_command(TARGET mpiexec POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink mpiexec ${PROJECT_BINARY_DIR}/bin/mpirun)

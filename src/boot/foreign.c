@@ -110,7 +110,7 @@ static pid_t find_daemon(void)
     return ancestor;
 }
 
-static void count_neighbours(void)
+static int count_neighbours(void)
 {
     for (int rank = 0; rank < boot_job.size; rank++) {
         bool local = boot_host_of(rank) == boot_host_of(boot_job.rank);
@@ -118,9 +118,15 @@ static void count_neighbours(void)
         boot_job.local_rank += local && rank < boot_job.rank;
     }
     /* A rank may be bound, but the launcher's daemon has the CPUs of them all. */
-    struct cpu_mask cpus = cpu_mask_allowed(0), daemon = cpu_mask_allowed(find_daemon());
-    cpu_mask_merge(&cpus, &daemon);
-    boot_job.crowded = cpu_mask_crowded(&cpus, boot_job.local_size);
+    struct cpu_mask *masks = cpu_masks_create(2);
+    if (!masks)
+        return fail_no_memory("CPU masks");
+    cpu_mask_read(&masks[0], 0);
+    cpu_mask_read(&masks[1], find_daemon());
+    cpu_mask_merge(&masks[0], &masks[1]);
+    boot_job.crowded = cpu_mask_crowded(&masks[0], boot_job.local_size);
+    free(masks);
+    return 0;
 }
 
 static int agree_on_identity(void)
@@ -164,7 +170,7 @@ int foreign_start(const struct foreign_store *chosen, const char *slot, bool *ta
     TRY(store->open());
     boot_job.universe_size = MAX(boot_job.universe_size, boot_job.size);
     TRY(renumber_hosts());
-    count_neighbours();
+    TRY(count_neighbours());
     return agree_on_identity();
 }
 

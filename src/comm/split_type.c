@@ -3,11 +3,11 @@
 #include "base/proof.h"
 #include "boot/boot.h"
 #include "comm/calls.h"
-#include "comm/hardware.h"
 #include "comm/properties.h"
 #include "comm/record.h"
 #include "comm/session.h"
 #include "comm/split.h"
+#include "hardware/hwloc.h"
 #include "p2p/interrupt.h"
 #include "transport/registry.h"
 

@@ -1,15 +1,47 @@
 #include "hardware/cpus.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct cpu_mask cpu_mask_allowed(pid_t process)
+static bool kernel_needs_more_than(size_t size)
 {
-    struct cpu_mask mask = {0};
-    sched_getaffinity(process, sizeof mask, mask.parts);
-    return mask;
+    cpu_set_t *bits = malloc(size);
+    bool refused = bits && sched_getaffinity(0, size, bits) != 0 && errno == EINVAL;
+    free(bits);
+    return refused;
+}
+
+/* The kernel tells its size only by refusing smaller ones; see sched_getaffinity(2). */
+static size_t mask_size(void)
+{
+    static _Atomic size_t known;
+    if (known == 0) {
+        size_t size = sizeof(cpu_set_t);
+        while (kernel_needs_more_than(size))
+            size *= 2;
+        known = size;
+    }
+    return known;
+}
+
+struct cpu_mask *cpu_masks_create(int count)
+{
+    size_t size = mask_size();
+    struct cpu_mask *masks = calloc(MAX(count, 1), sizeof *masks + size);
+    for (int i = 0; masks && i < count; i++)
+        masks[i] = (struct cpu_mask){size, (cpu_set_t *)((char *)(masks + count) + i * size)};
+    return masks;
+}
+
+int cpu_mask_next(const struct cpu_mask *mask, int previous)
+{
+    for (int cpu = previous + 1; (size_t)cpu < mask->size * CHAR_BIT; cpu++)
+        if (cpu_mask_has(mask, cpu))
+            return cpu;
+    return -1;
 }
 
 int cpu_mask_at(const struct cpu_mask *mask, int position)
@@ -89,16 +121,23 @@ void cpus_hop_to(int cpu)
 {
     if (cpu < 0 || cpu == sched_getcpu())
         return;
-    struct cpu_mask allowed = cpu_mask_allowed(0), target = {0};
-    if (!cpu_mask_has(&allowed, cpu))
+    struct cpu_mask *masks = cpu_masks_create(2);
+    if (!masks)
         return;
-    cpu_mask_add(&target, cpu);
-    if (cpu_mask_bind(&target))
-        cpu_mask_bind(&allowed);
+    struct cpu_mask *allowed = &masks[0], *target = &masks[1];
+    cpu_mask_read(allowed, 0);
+    cpu_mask_add(target, cpu);
+    if (cpu_mask_has(allowed, cpu) && cpu_mask_bind(target))
+        cpu_mask_bind(allowed);
+    free(masks);
 }
 
 void cpus_bind_like(pid_t process)
 {
-    struct cpu_mask cpus = cpu_mask_allowed(process);
-    cpu_mask_bind(&cpus); /* an empty mask is refused, which changes nothing */
+    struct cpu_mask *cpus = cpu_masks_create(1);
+    if (!cpus)
+        return;
+    cpu_mask_read(cpus, process);
+    cpu_mask_bind(cpus); /* an empty mask is refused, which changes nothing */
+    free(cpus);
 }

@@ -1,51 +1,59 @@
-/* The CPUs that a process may use, as far as they are known without a topology. */
+/* The CPUs that a process may use, as far as they are known without a topology.
+ *
+ * Every job reads these masks, in the launcher and in each rank. They are not hwloc's bitmaps
+ * because merely opening libhwloc adds a tenth to a small job's start-up for each process that does
+ * it, and a rank's container may lack it. Work on a topology uses the bitmaps: see hwloc.h. */
 #pragma once
 
 #include "base/compiler.h"
 
 #include <sched.h>
 
-/* Linux's largest NR_CPUS. A cpu_set_t holds 1,024, and the kernel refuses a mask that has no room
- * for every CPU that the host could have. */
-enum { CPU_LIMIT = 8192 };
-
+/* All masks have the size that the kernel asks for: room for every CPU that the host could have. */
 struct cpu_mask {
-    cpu_set_t parts[CPU_LIMIT / CPU_SETSIZE];
+    size_t size; /* in bytes */
+    cpu_set_t *bits;
 };
+
+/* An array of empty masks, which one free() releases. NULL if memory is short. */
+struct cpu_mask *cpu_masks_create(int count);
 
 static inline int cpu_mask_count(const struct cpu_mask *mask)
 {
-    return CPU_COUNT_S(sizeof *mask, mask->parts);
+    return CPU_COUNT_S(mask->size, mask->bits);
 }
 
 static inline bool cpu_mask_has(const struct cpu_mask *mask, int cpu)
 {
-    return CPU_ISSET_S(cpu, sizeof *mask, mask->parts);
+    return CPU_ISSET_S(cpu, mask->size, mask->bits);
 }
 
 static inline void cpu_mask_add(struct cpu_mask *mask, int cpu)
 {
-    CPU_SET_S(cpu, sizeof *mask, mask->parts);
-}
-
-static inline void cpu_mask_remove(struct cpu_mask *mask, int cpu)
-{
-    CPU_CLR_S(cpu, sizeof *mask, mask->parts);
+    CPU_SET_S(cpu, mask->size, mask->bits);
 }
 
 static inline void cpu_mask_merge(struct cpu_mask *mask, const struct cpu_mask *other)
 {
-    CPU_OR_S(sizeof *mask, mask->parts, mask->parts, other->parts);
+    CPU_OR_S(mask->size, mask->bits, mask->bits, other->bits);
+}
+
+/* Reads the affinity of a process, or of the calling thread for 0. Failure leaves the mask as it
+ * is.
+ */
+static inline void cpu_mask_read(struct cpu_mask *mask, pid_t process)
+{
+    sched_getaffinity(process, mask->size, mask->bits);
 }
 
 /* Binds the calling thread. */
 static inline bool cpu_mask_bind(const struct cpu_mask *mask)
 {
-    return sched_setaffinity(0, sizeof *mask, mask->parts) == 0;
+    return sched_setaffinity(0, mask->size, mask->bits) == 0;
 }
 
-/* The affinity mask of a process, or of this one for 0. Empty if it cannot be read. */
-struct cpu_mask cpu_mask_allowed(pid_t process);
+/* The first CPU of the mask after `previous`, which may be -1. Returns -1 if there is none. */
+int cpu_mask_next(const struct cpu_mask *mask, int previous);
 
 /* The CPU at a position of a mask that is not empty, counting round and round. */
 int cpu_mask_at(const struct cpu_mask *mask, int position);

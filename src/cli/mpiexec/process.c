@@ -117,8 +117,6 @@ static void become(const struct process_plan *plan, pid_t parent)
         fcntl(tether, F_DUPFD, PROCESS_INHERITED + 1);
     if (plan->cpus)
         cpu_mask_bind(plan->cpus);
-    else
-        cpus_hop_to(plan->first_cpu);
     setrlimit(RLIMIT_NOFILE, &original_limit);
     sigprocmask(SIG_SETMASK, &original_mask, NULL);
     /* Unlike execve, this gives a script with no "#!" line to the shell. */

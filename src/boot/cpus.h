@@ -1,4 +1,0 @@
-/* See hardware/cpus.h. */
-#pragma once
-
-#include "hardware/cpus.h"
