@@ -18,7 +18,8 @@ add_library(weft_loader STATIC ${loader_sources})
 target_link_libraries(weft_loader PUBLIC weft_cli ${CMAKE_DL_LIBS})
 add_dependencies(weft_loader weft_audit)
 
-add_executable(mpicc src/cli/compiler/main.c src/cli/compiler/inspect.c src/cli/compiler/kinds.c)
+add_executable(mpicc src/cli/compiler/main.c src/cli/compiler/inspect.c src/cli/compiler/kinds.c
+    src/cli/compiler/buffers.c src/cli/compiler/doubles.c)
 target_compile_definitions(mpicc PRIVATE WEFT_SANITIZE="${WEFT_SANITIZE}")
 target_link_libraries(mpicc PRIVATE weft_cli)
 install(TARGETS mpicc DESTINATION bin)

@@ -8,6 +8,21 @@ target_compile_options(weft_fortran_wide PRIVATE -fdefault-integer-8 -fno-saniti
 set_target_properties(weft_fortran_wide PROPERTIES Fortran_MODULE_DIRECTORY ${wide})
 install(DIRECTORY ${modules}/weft/integer4 ${modules}/weft/integer8 DESTINATION include/weft)
 
+# Beside each mpi_f08, in in_place/, is one for mpifort alone. See src/cli/compiler/inspect.h.
+function(weft_add_in_place name parent sources)
+    set(folder ${PROJECT_BINARY_DIR}/${parent}/in_place)
+    file(MAKE_DIRECTORY ${folder})
+    add_custom_command(OUTPUT ${folder}/mpi_f08.mod
+        COMMAND ${CMAKE_Fortran_COMPILER} -fsyntax-only ${ARGN} -J${folder} -I${wide} -I${modules}
+            ${sources}/in_place/mpi_f08.f90
+        COMMAND ${CMAKE_COMMAND} -E touch ${folder}/mpi_f08.mod
+        DEPENDS weft_fortran ${sources}/in_place/mpi_f08.f90 VERBATIM)
+    add_custom_target(weft_in_place_${name} ALL DEPENDS ${folder}/mpi_f08.mod)
+    install(FILES ${folder}/mpi_f08.mod DESTINATION ${parent}/in_place)
+endfunction()
+
+weft_add_in_place(default include/weft ${WEFT_GENERATED}/fortran)
+
 function(weft_add_modules name sources)
     set(folder ${modules}/weft/${name})
     file(MAKE_DIRECTORY ${folder})
@@ -19,6 +34,7 @@ function(weft_add_modules name sources)
         DEPENDS weft_fortran ${sources}/mpi.f90 ${sources}/mpi_f08.f90 VERBATIM)
     add_custom_target(weft_modules_${name} ALL DEPENDS ${outputs})
     install(FILES ${outputs} DESTINATION include/weft/${name})
+    weft_add_in_place(${name} include/weft/${name} ${sources} ${ARGN})
 endfunction()
 
 weft_add_modules(i4r8d8 ${WEFT_GENERATED}/fortran -fdefault-real-8 -fdefault-double-8)

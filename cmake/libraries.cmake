@@ -83,13 +83,17 @@ if(WEFT_FORTRAN AND CMAKE_Fortran_COMPILER)
     set(modules ${PROJECT_BINARY_DIR}/include)
     file(GLOB module_sources ${WEFT_GENERATED}/fortran/*.f90)
     add_library(weft_fortran STATIC ${module_sources} $<TARGET_OBJECTS:weft_fortran_wide>)
-    target_compile_options(weft_fortran PRIVATE -fno-sanitize=all -Wno-c-binding-type)
+    target_compile_options(weft_fortran PRIVATE -fno-sanitize=all)
     set_target_properties(weft_fortran PROPERTIES
         Fortran_MODULE_DIRECTORY ${modules} ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
     install(TARGETS weft_fortran ARCHIVE DESTINATION lib)
     install(FILES ${modules}/mpif.h ${modules}/mpi.mod ${modules}/mpi_f08.mod
         ${modules}/weft_mpi_base.mod DESTINATION include)
     include(cmake/fortran_kinds.cmake)
+    if(CMAKE_Fortran_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+        set_property(SOURCE src/api/fortran/sections.c APPEND PROPERTY
+            COMPILE_DEFINITIONS ONLY_COPIES_START_AT_0)
+    endif()
 
     # The peers' names for their Fortran libraries, as linker scripts, since Weft's has two parts.
     foreach(name mpifort mpichfort mpichf90 fmpich mpi_mpifh mpi_usempi mpi_usempi_ignore_tkr

@@ -1,5 +1,7 @@
 """Fortran programs with other default kinds, and buffers that are parts of elements."""
 
+import shlex
+
 import pytest
 
 from harness import ROOT
@@ -100,7 +102,7 @@ def test_8_byte_integers_without_the_wrapper_are_refused(weft):
     assert "weft_give_default_integer_flag_to_mpifort" in result.stderr
 
 
-@pytest.mark.parametrize("flags", [["-O2"], [INTEGER]], ids=" ".join)
+@pytest.mark.parametrize("flags", [["-O2", "-pipe"], [INTEGER], [INTEGER, REAL]], ids=" ".join)
 def test_parts_of_elements(weft, mpifort, flags):
     mpifort(PROGRAMS / "fortran_components.f90", *flags)
     weft.mpiexec("-n", 1, "./program")
@@ -136,39 +138,131 @@ def test_what_gfortran_would_pass_wrongly_is_refused(weft, mpifort, buffer, arra
     assert not (weft.scratch / "program").exists()
 
 
-def test_every_way_to_declare_a_buffer(weft, mpifort):
-    mpifort(PROGRAMS / "fortran_buffers.F90", "-ffree-line-length-none")
+@pytest.mark.parametrize("flags", [[], ["-DIN_PLACE"]], ids=" ".join)
+def test_every_way_to_declare_a_buffer(weft, mpifort, flags):
+    mpifort(PROGRAMS / "fortran_buffers.F90", "-ffree-line-length-none", *flags)
     weft.mpiexec("-n", 1, "./program")
 
 
-def test_the_address_of_a_copy_is_refused(mpifort):
-    source = """use mpi_f08
-        type point
-          integer :: x, y
-        end type
-        type(point) :: a(4)
-        integer(MPI_ADDRESS_KIND) :: address
-        call MPI_Get_address(a%y, address)
-        end"""
-    assert "MPI_Get_address a copy" in mpifort(source, status=1).stderr
+POINTS = """use mpi_f08
+    use iso_c_binding
+    type point
+      integer :: x, y
+    end type
+    type(point), allocatable, target :: b(:)
+    integer, pointer :: p(:)
+    integer(MPI_ADDRESS_KIND) :: address
+    type(MPI_Request) :: request
+    {}
+    call MPI_Init()
+    m = 40000
+    b = [(point(-i, i), i = 1, m)]
+    p => b%y
+    {}
+    call MPI_Finalize()
+    end"""
+SELF = "MPI_INTEGER, 0, 0, MPI_COMM_SELF"
+
+
+@pytest.fixture
+def gfortran(weft, mpifort):
+    """Runs the compiler directly, as CMake does."""
+
+    def run(source, *flags):
+        (weft.scratch / "bare.f90").write_text(source + "\n")
+        shown = weft.run(weft.command("mpifort"), "-show", "bare.f90", "-o", "program").stdout
+        weft.run(*shlex.split(shown), *flags)
+
+    return run
 
 
 @pytest.mark.parametrize(
-    "declaration",
-    ["class(*), allocatable :: v", "class(*), allocatable :: v(:)", "type(c_ptr) :: v"],
+    "call",
+    [
+        f"MPI_Irecv(b%y, 2, {SELF}, request)",
+        f"MPI_Irecv(p(2:), 2, {SELF}, request)",
+        f"MPI_Send_init(b(:)%y, 2, {SELF}, request)",
+        "MPI_Get_address(b%y, address)",
+    ],
 )
+def test_the_library_refuses_a_copy(weft, gfortran, call):
+    gfortran(POINTS.format("", f"call {call}"))
+    assert "as a temporary copy" in weft.mpiexec("-n", 1, "./program", status=1).stderr
+
+
+@pytest.mark.parametrize("buffer", ["b%y", "p(1:)", "-b%x"])
+def test_a_copy_can_be_sent(weft, gfortran, buffer):
+    statements = f"""call MPI_Issend({buffer}, 40000, {SELF}, request)
+        call MPI_Send(b%x, 40000, MPI_INTEGER, MPI_PROC_NULL, 0, MPI_COMM_SELF)
+        call MPI_Recv(got, 40000, {SELF}, MPI_STATUS_IGNORE)
+        call MPI_Wait(request, MPI_STATUS_IGNORE)
+        if (any(got /= [(i, i = 1, m)]) .or. any(b%y /= got)) error stop"""
+    gfortran(POINTS.format("integer :: got(40000)", statements))
+    weft.mpiexec("-n", 1, "./program")
+
+
+@pytest.mark.parametrize(
+    ("declaration", "value"),
+    [
+        ("class(point), allocatable :: v", "point(7, 8)"),
+        ("class(point), allocatable :: v(:)", "[point(7, 8)]"),
+        ("integer :: v(0:1)", "[7, 8]"),
+        ("class(*), allocatable :: v", "point(7, 8)"),
+    ],
+)
+def test_polymorphic_and_other_whole_buffers(weft, mpifort, declaration, value):
+    statements = f"""v = {value}
+        call MPI_Send_init(v, 2, {SELF}, request)
+        call MPI_Start(request)
+        call MPI_Recv(b%x, 2, {SELF}, MPI_STATUS_IGNORE)
+        call MPI_Wait(request, MPI_STATUS_IGNORE)
+        if (any(b(:2)%x /= [7, 8])) error stop"""
+    mpifort(POINTS.format(declaration, statements))
+    weft.mpiexec("-n", 1, "./program")
+
+
+@pytest.mark.parametrize("declaration", ["class(*), allocatable :: v", "type(c_ptr) :: v"])
 def test_a_misdescribed_buffer_is_refused(weft, mpifort, declaration):
-    source = f"""use mpi_f08
-        use iso_c_binding
-        {declaration}
-        integer, target :: n = 1
-        type(MPI_Request) :: request
-        v = {"c_loc(n)" if "c_ptr" in declaration else "[n]" if "(:)" in declaration else "n"}
-        call MPI_Init()
-        call MPI_Isend(v, 4, MPI_BYTE, 0, 0, MPI_COMM_SELF, request)
-        end"""
-    mpifort(source)
+    statements = f"""v = {"c_loc(b)" if "c_ptr" in declaration else "1"}
+        call MPI_Irecv(b(:)%x, 1, {SELF}, request)
+        call MPI_Isend(v, 1, {SELF}, request)"""
+    mpifort(POINTS.format(declaration, statements))
     assert "gfortran cannot pass" in weft.mpiexec("-n", 1, "./program", status=1).stderr
+
+
+def test_mpi_f08_through_a_module_of_the_program(weft, mpifort):
+    mpifort("module parallel\nuse mpi_f08\nend", "-c", name="parallel.f90")
+    source = POINTS.format("", f"call MPI_Irecv(b(:)%y, 0, {SELF}, request)")
+    mpifort(source.replace("use mpi_f08", "use parallel"))
+    assert "as a temporary copy" in weft.mpiexec("-n", 1, "./program", status=1).stderr
+    source = source.replace(SELF, "MPI_INTEGER, MPI_PROC_NULL, 0, MPI_COMM_SELF")
+    mpifort(source.replace("use mpi_f08", "use mpi_f08\nuse parallel"))
+    weft.mpiexec("-n", 1, "./program")
+
+
+def reduction(binding, declaration, count_and_type):
+    return f"""{binding}
+        {declaration} :: x(738) = 1, y(738) = 0
+        call MPI_Init(ierror)
+        call MPI_Allreduce(x, y, {count_and_type}, MPI_SUM, MPI_COMM_WORLD, ierror)
+        if (any(y(:2) /= 2) .or. y(3) /= y(738)) error stop
+        call MPI_Finalize(ierror)
+        end"""
+
+
+@pytest.mark.parametrize("binding", [*OLD_BINDINGS, "use mpi_f08"])
+def test_8_byte_reals_as_double_precision(weft, mpifort, gfortran, binding):
+    source = reduction(binding, "real*8", "2, MPI_DOUBLE_PRECISION")
+    assert "add -fdefault-double-8" in mpifort(source, REAL, status=1).stderr
+    mpifort(source, REAL, DOUBLE)
+    weft.mpiexec("-n", 2, "./program")
+    gfortran(source, REAL)
+    weft.mpiexec("-n", 2, "./program")
+
+
+def test_a_count_is_not_taken_for_a_datatype(weft, mpifort):
+    mpifort(reduction("use mpi", "real", "738, MPI_REAL"), REAL)
+    weft.mpiexec("-n", 2, "./program")
 
 
 # Every other element of four integers: base, size, and then as each compiler goes on.

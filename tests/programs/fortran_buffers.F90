@@ -78,6 +78,11 @@ contains
     call MPI_Send(pack(numbers, numbers > 2), 8, MPI_BYTE, 0, 0, MPI_COMM_SELF)
     call MPI_Isend(numbers(3:), 8, MPI_BYTE, 0, 0, MPI_COMM_SELF, request)
     call compare(8, __LINE__)
+#ifdef IN_PLACE
+    ! With this call, the file is compiled with the BIND(C) interfaces.
+    call MPI_Irecv(rows(:)%cells(1), 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF, request)
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+#endif
     call MPI_Get_address(single, first)
     call MPI_Get_address(single%x, second)
     if (first /= second) error stop 'address of a polymorphic variable'

@@ -8,7 +8,7 @@ from .constants import ABIS, read_table
 from .core_headers import adapters_header, calls_header, constants_header
 from .entries import entry_sources
 from .fortran_bindings import has_binding
-from .fortran_modules import module_sources
+from .fortran_modules import in_place_calls, module_sources, with_double_of_8_bytes
 from .fortran_procedures import procedure_sources
 from .fortran_wide import wide_sources
 from .functions import SpecError, read_functions
@@ -58,6 +58,7 @@ def main(source: Path, build: Path, fortran_abis: list[str]) -> None:
         write(generated / name / "tables.c", abi.tables_source())
 
     bound = list(filter(has_binding, exported))
+    write(generated / "cli/compiler/in_place_calls.h", in_place_calls(bound))
     for name in fortran_abis:
         sources = procedure_sources(bound, name, source / "spec/fortran.txt")
         sources |= wide_sources(bound) if name == "standard" else {}
@@ -66,9 +67,11 @@ def main(source: Path, build: Path, fortran_abis: list[str]) -> None:
         templates = source / "src/api/fortran/modules"
         modules = module_sources(bound, abis["standard"], templates, wide=wide)
         header, check = modules.pop("mpif.h"), modules.pop("kind_check")
-        write(build / "include" / ("weft/integer8" * wide) / "mpif.h", header + check)
-        if not wide:  # for mpifort's -mpi-integer-4
+        if wide:
+            write(build / "include/weft/integer8/mpif.h", header + check)
+        else:
             write(build / "include/weft/integer4/mpif.h", header)
+            write(build / "include/mpif.h", with_double_of_8_bytes(header) + check)
         for name, text in modules.items():
             write(generated / ("fortran_wide" if wide else "fortran") / name, text)
 

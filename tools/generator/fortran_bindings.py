@@ -32,6 +32,7 @@ class Binding:
     large: bool = False
     descriptors: bool = False  # buffers come as assumed-rank arrays, not as addresses
     wide: bool = False  # for -fdefault-integer-8
+    in_place: bool = False  # for the mpi_f08 in which a(:)%x is not copied; see inspect.h
 
     @property
     def name(self) -> str:
@@ -48,6 +49,14 @@ class Binding:
         has_request = any(each.kind_name == "request" for each in function.parameters)
         by_name = function.name.endswith(("_begin", "_end", "_attach", "attach_buffer"))
         return self.descriptors and (has_request or by_name or function.layer == "rma")
+
+    def takes_copy(self, buffer: Parameter) -> bool:
+        """Whether a copy that lasts only for the call will do as the buffer."""
+        function = self.function
+        if not self.keeps_buffer:
+            return function.name != "Get_address"
+        has_request = any(each.kind_name == "request" for each in function.parameters)
+        return "const" in buffer.modifiers and has_request and not function.name.endswith("_init")
 
     @property
     def parameters(self) -> list[Parameter]:

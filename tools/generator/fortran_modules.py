@@ -1,6 +1,8 @@
 """mpif.h and the modules mpi and mpi_f08, for the standard ABI."""
 
+import re
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 
@@ -116,9 +118,9 @@ def declaration(binding: Binding, parameter: Parameter) -> list[str]:
 
 
 def language_binding(binding: Binding, prefix: str = "") -> str:
-    """Without BIND(C), gfortran passes a(:)%x as a copy that lasts for the call. With it, gfortran
-    12 mistreats a few other forms (see src/cli/compiler/inspect.c), so only these calls have it."""
-    return f"bind(C, name='{prefix}{binding.name.lower()}_')" * binding.keeps_buffer
+    """Without BIND(C), gfortran passes a(:)%x as a copy that lasts for the call."""
+    is_bound = binding.in_place and binding.keeps_buffer
+    return f"bind(C, name='{prefix}{binding.name.lower()}_')" * is_bound
 
 
 def interface_body(binding: Binding) -> list[str]:
@@ -146,8 +148,8 @@ def interface(generic: str, bindings: list[Binding]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def f08_interfaces(function: Function) -> list[str]:
-    bindings = f08_bindings(function)
+def f08_interfaces(function: Function, *, in_place: bool) -> list[str]:
+    bindings = [replace(each, in_place=in_place) for each in f08_bindings(function)]
     widened = [each.kind for each in function.parameters if each.kind.large]
     if any(kind.role is Role.CALLBACK for kind in widened):  # a generic cannot tell these apart
         return [
@@ -158,8 +160,8 @@ def f08_interfaces(function: Function) -> list[str]:
     return interface(function.c_name(large=False), bindings) if bindings else []
 
 
-def wide_f08_interfaces(function: Function) -> list[str]:
-    bindings = wide_f08_bindings(function)
+def wide_f08_interfaces(function: Function, *, in_place: bool) -> list[str]:
+    bindings = [replace(each, in_place=in_place) for each in wide_f08_bindings(function)]
     # With 8-byte INTEGERs a generic cannot tell a longer large-count form from one with ierror.
     lines = [
         line
@@ -196,10 +198,34 @@ def module_sources(
         "integer_handles": handles(abi, f08=False),
         "f08_handles": handles(abi, f08=True),
         "interfaces": "\n".join(old),
-        "f08_interfaces": "\n".join(line for each in functions for line in f08(each)),
         "f08_callbacks": f08_callbacks(),
         "old_declarations": template("old_declarations").rstrip(),
         **handle_types(template("handle")),
     }
-    names = ("mpif.h", "kind_check", "mpi_base.f90", "mpi.f90", "mpi_f08.f90")
-    return {name: Template(template(name)).safe_substitute(parts) for name in names}
+    names = ("mpif.h", "kind_check", "mpi_base.f90", "mpi.f90")
+    sources = {name: Template(template(name)).safe_substitute(parts) for name in names}
+    for in_place in (False, True):
+        lines = [line for each in functions for line in f08(each, in_place=in_place)]
+        text = Template(template("mpi_f08.f90")).safe_substitute(
+            parts, f08_interfaces="\n".join(lines)
+        )
+        sources["in_place/" * in_place + "mpi_f08.f90"] = text
+    return sources
+
+
+def with_double_of_8_bytes(header: str) -> str:
+    """For an mpif.h that is used without mpifort, where nothing would notice REAL*8 that is sent
+    as MPI_DOUBLE_PRECISION, which works with other MPIs under any flags."""
+    return re.sub(r"(WEFT_DOUBLE_16=).*", r"\g<1>0)", header)
+
+
+def in_place_calls(functions: list[Function]) -> str:
+    """A header for mpifort: the calls for which it must keep gfortran from copying a buffer."""
+    names = [
+        f'    "{binding.name.lower()}",'
+        for function in functions
+        for binding in f08_bindings(function) + wide_f08_bindings(function)
+        if binding.keeps_buffer
+        and not all(map(binding.takes_copy, filter(is_choice, binding.parameters)))
+    ]
+    return "\n".join(["static const char *const in_place_calls[] = {", *names, "};"])

@@ -186,6 +186,10 @@ class Procedure:
         lingers = function.name.endswith("_begin") or function.layer == "rma"
         uses = ["SECTION_WRITTEN"] * ("const" not in parameter.modifiers)
         uses += ["SECTION_LINGERS"] * (lingers and "request" not in self.names)
+        if not self.binding.takes_copy(parameter):
+            self.conversions.append(f"section_refuse_copy(&call, {formal}, {label});")
+        elif self.binding.keeps_buffer:
+            uses.append("SECTION_READ_LATER")
         use = " | ".join(uses) or "0"
         # In collectives a count and a type serve many blocks, or an op needs the type as it is.
         is_shared = function.layer in ("coll", "datatype") and "bcast" not in function.name.lower()

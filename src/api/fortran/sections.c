@@ -65,6 +65,34 @@ static bool is_gfortrans(const struct descriptor *array)
            array->type <= LAST_TYPE;
 }
 
+/* From version 12, gfortran numbers the program's own arrays from 1 when it passes them, and its
+ * temporary copies from 0. An assumed-size array keeps its bounds, but looks empty. The peers'
+ * programs may come from any version. */
+static bool is_copy(const struct descriptor *array)
+{
+#if defined(ABI_STANDARD) && defined(ONLY_COPIES_START_AT_0)
+    bool copy = array->base && !is_c_descriptor((const void *)array) && is_gfortrans(array) &&
+                array->rank > 0;
+    for (int i = 0; copy && i < array->rank; i++)
+        copy = array->dimensions[i].lower == 0 && array->dimensions[i].upper >= 0;
+    return copy;
+#else
+    (void)array;
+    return false;
+#endif
+}
+
+void section_refuse_copy(struct fortran_call *call, const struct descriptor *array,
+                         const char *name)
+{
+    if (is_copy(array) && !call->error)
+        call->error = fail(WEFT_ERR_BUFFER,
+                           "gfortran has passed %s as a temporary copy, as it does for a(:)%%x; "
+                           "pass a(1)%%x, with a resized datatype if the call takes one, or see "
+                           "\"Parts of elements\" in the manual",
+                           name);
+}
+
 /* What cannot be read counts as contiguous, with an error in `call`. */
 static void section_read(struct fortran_call *call, const struct descriptor *array,
                          struct section *section)
@@ -185,7 +213,8 @@ void *section_staged(struct fortran_call *call, const struct descriptor *array, 
 {
     struct section section;
     section_read(call, array, &section);
-    if (section.contiguous || call->error)
+    bool vanishes = (use & SECTION_READ_LATER) && is_copy(array);
+    if ((section.contiguous && !vanishes) || call->error)
         return buffer_f2c(array->base);
     bool keeps_original = use & SECTION_WRITTEN;
     size_t size = size_of(&section);
@@ -255,6 +284,8 @@ static bool fits(const struct datatype *item, int64_t count, const struct sectio
 void *section_typed(struct fortran_call *call, const struct descriptor *array, int use,
                     MPI_Count *count, MPI_Datatype *type, const char *name)
 {
+    if ((use & SECTION_READ_LATER) && is_copy(array))
+        return section_staged(call, array, use);
     struct section section;
     section_read(call, array, &section);
     if (section.contiguous || call->error || *count <= 0)

@@ -18,8 +18,8 @@ struct descriptor {
     } dimensions[];
 };
 
-/* The descriptor of ISO_Fortran_binding.h, as gfortran lays it out. A procedure that Weft's module
- * declares BIND(C) gets this one, and the same procedure gets the other from MPICH's module. */
+/* The descriptor of ISO_Fortran_binding.h, as gfortran lays it out. A procedure gets this one
+ * from the module that declares it BIND(C); see src/cli/compiler/inspect.h. */
 struct c_descriptor {
     char *base;
     size_t element_size;
@@ -34,8 +34,13 @@ struct c_descriptor {
 /* How the call uses the memory. */
 enum section_use {
     SECTION_WRITTEN = 1,
-    SECTION_LINGERS = 2, /* after the call returns, with no request to say for how long */
+    SECTION_LINGERS = 2,    /* after the call returns, with no request to say for how long */
+    SECTION_READ_LATER = 4, /* until its request completes */
 };
+
+/* Fails the call if gfortran has passed a copy, as it does for a(:)%x, that it frees on return. */
+void section_refuse_copy(struct fortran_call *call, const struct descriptor *array,
+                         const char *name);
 
 /* For a call to which only the first element matters. */
 void *section_start(struct fortran_call *call, const struct descriptor *array);

@@ -1,218 +1,124 @@
-/* gfortran 12 has two faults in passing an array to a BIND(C) procedure, as mpi_f08's nonblocking
- * calls are. The listing shows both, so a compiler that does not have them is not affected.
- *
- * For `b%y`, where b is allocatable or a pointer and has no subscripts, it moves b itself:
- *     b.data = (void * restrict) &(*(struct t[0:] * restrict) b.data)[0].y;
- * For `p(2:)`, after `p => a%y`, it finds the start as if the elements had no gaps:
- *     p.span = 20;  ...  parm.1.span = p.span;  ...  parm.1.data = p.data + (... * 4);
- * It also fails on a polymorphic argument. Programs often give those to MPI_Get_address, which is
- * therefore not BIND(C), and so gets a copy of `a%y`:
- *     mpi_get_address_f08ts (&atmp.1, ...
- */
 #include "cli/compiler/inspect.h"
 
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/common/command.h"
+#include "cli/common/prefix.h"
+#include "cli/compiler/buffers.h"
+#include "cli/compiler/doubles.h"
+#include "cli/compiler/kinds.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <search.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { NAME_SIZE = 256, INTERNAL_ERROR = 4 /* the status of a compiler that has failed */ };
+enum { INTERNAL_ERROR = 4 /* the status of a compiler that has failed */ };
 
-/* A pointer, and the bytes between the elements that it was last aimed at. */
-struct pointer {
-    char name[NAME_SIZE];
-    long span;
+/* One run of the compiler proper, whose command is its own name, the source, and options. */
+struct pass {
+    int count;
+    char **words;
+    char *options[3]; /* go before the others */
+    FILE *output;     /* takes the standard output, unless NULL */
+    bool has_copy;
 };
 
-struct listing {
-    const char *source;
-    void *pointers;             /* a tree of search.h, for the current procedure */
-    char descriptor[NAME_SIZE]; /* of the last section that was made of a pointer */
-    struct pointer sectioned;
-    char moved[NAME_SIZE]; /* the array that the line before has moved */
-    char aimed[NAME_SIZE]; /* the pointer that the line before has aimed at parts of elements */
-    /* What is wrong with an argument of the next call, if anything. */
-    const char *fault;
-    char array[NAME_SIZE];
-};
-
-static int compare_names(const void *a, const void *b)
+static int execute(const struct pass *pass, int pipe_end)
 {
-    return strcmp(a, b);
-}
-
-/* For a line `NAME.FIELD = VALUE` or `NAME->FIELD = VALUE`, gives the value. */
-static const char *assigned(const char *line, const char *field, char name[NAME_SIZE])
-{
-    const char *equals = strstr(line, " = ");
-    size_t length = equals ? (size_t)(equals - line) : 0, ending = strlen(field);
-    if (length < ending + 2 || length >= NAME_SIZE || memcmp(equals - ending, field, ending) != 0)
-        return NULL;
-    length -= ending + 1;
-    if (line[length] != '.' && line[length] != '>')
-        return NULL;
-    snprintf(name, NAME_SIZE, "%.*s", (int)length - (line[length] == '>'), line);
-    return equals + strlen(" = ");
-}
-
-/* The span of the pointer that a value such as `p.span;` names; 0 if it is not known. */
-static struct pointer pointer_in(struct listing *listing, const char *value)
-{
-    struct pointer pointer = {0};
-    const char *end = strstr(value, ".span;");
-    snprintf(pointer.name, NAME_SIZE, "%.*s", end ? (int)(end - value) : 0, value);
-    struct pointer **known = tfind(&pointer, &listing->pointers, compare_names);
-    return known ? **known : pointer;
-}
-
-static int note_span(struct listing *listing, const char *line)
-{
-    struct pointer pointer = {0};
-    const char *value = assigned(line, "span", pointer.name);
-    if (!value)
-        return 0;
-    if (strncmp(pointer.name, "parm.", 5) == 0) {
-        strcpy(listing->descriptor, pointer.name);
-        listing->sectioned = pointer_in(listing, value);
-        return 0;
-    }
-    if (isdigit(*value))
-        pointer.span = strtol(value, NULL, 10);
-    else if (strcmp(listing->aimed, pointer.name) == 0)
-        pointer.span = LONG_MAX;
-    else
-        pointer.span = pointer_in(listing, value).span;
-    struct pointer *copy = malloc(sizeof *copy), **known = NULL;
-    if (copy) {
-        *copy = pointer;
-        known = tsearch(copy, &listing->pointers, compare_names);
-    }
-    if (!known || *known != copy)
-        free(copy);
-    if (!known)
-        return fail_no_memory("a list of Fortran pointers");
-    (*known)->span = pointer.span;
-    return 0;
-}
-
-static void note_fault(struct listing *listing, const char *array, const char *fault)
-{
-    strcpy(listing->array, array);
-    listing->fault = fault;
-}
-
-/* The lines that fill in a C descriptor. */
-static void note_argument(struct listing *listing, const char *line)
-{
-    char name[NAME_SIZE];
-    const char *value;
-    if (*listing->moved)
-        note_fault(listing, listing->moved,
-                   "gfortran would damage that array; give it subscripts, as in a(:)%x for a%x");
-    if ((value = assigned(line, "base_addr", name))) {
-        snprintf(name, NAME_SIZE, "%.200s.data;", listing->descriptor);
-        if (!strstr(value, name))
-            listing->sectioned.span = 0;
-    } else if ((value = assigned(line, "elem_len", name)) && isdigit(*value) &&
-               listing->sectioned.span > strtol(value, NULL, 10)) {
-        note_fault(listing, listing->sectioned.name,
-                   "gfortran would give a wrong address for a section of that pointer; pass the "
-                   "whole pointer, or a section of its target, such as a(2:)%x");
-    }
-}
-
-/* Whether an address is that of a complex part, or ends in a component, as `.y;` or `.z[1];`. */
-static bool is_part(const char *value)
-{
-    return strstr(value, "PART_EXPR") || fnmatch("*&*[[:alnum:]_];\n", value, 0) == 0 ||
-           fnmatch("*&*[[:alnum:]_][[]+([0-9])];\n", value, FNM_EXTMATCH) == 0;
-}
-
-static void note_move(struct listing *listing, const char *line)
-{
-    char name[NAME_SIZE];
-    const char *value = assigned(line, "data", name);
-    *listing->moved = '\0';
-    strcpy(listing->aimed, value && is_part(value) ? name : "");
-    if (value && strncmp(name, "parm.", 5) != 0 && strchr(value, '&') &&
-        memmem(value, strlen(value), line, (size_t)(value - line) - strlen(" = ")))
-        strcpy(listing->moved, name);
-}
-
-static int check_call(struct listing *listing, const char *line)
-{
-    const char *fault = listing->fault, *suffix = strstr(line, "_f08ts");
-    listing->fault = NULL;
-    if (!fault || !suffix || strncmp(line + (*line == 'p'), "mpi_", 4) != 0)
-        return 0;
-    return fail(WEFT_ERR_BUFFER, "%s: cannot pass a part of '%s' to %.*s: %s", listing->source,
-                listing->array, (int)(suffix - line), line, fault);
-}
-
-static int read_line(struct listing *listing, const char *line)
-{
-    if (*line == '}') { /* the end of a procedure */
-        tdestroy(listing->pointers, free);
-        listing->pointers = NULL;
-    }
-    line += strspn(line, " ");
-    if (strncmp(line, "((struct CFI_cdesc_t", 20) == 0)
-        note_argument(listing, line);
-    else if (strstr(line, " &cfi."))
-        return check_call(listing, line);
-    else if (fnmatch("?(p)mpi_get_address_f08ts?(8) (&atmp.*", line, FNM_EXTMATCH) == 0)
-        return fail(WEFT_ERR_BUFFER,
-                    "%s: gfortran would give MPI_Get_address a copy of its argument; pass the "
-                    "first element, as in a(1)%%x for a%%x",
-                    listing->source);
-    TRY(note_span(listing, line));
-    note_move(listing, line);
-    return 0;
-}
-
-/* Reports every fault, and gives an exit status. */
-static int read_listing(FILE *file, const char *source)
-{
-    struct listing listing = {.source = source};
-    char *line = NULL;
-    int status = 0;
-    for (size_t room = 0; getline(&line, &room, file) > 0;)
-        status |= command_status(read_line(&listing, line));
-    tdestroy(listing.pointers, free);
-    free(line);
-    return status;
-}
-
-static int run_listed(int count, char **words, int pipe_end)
-{
-    char option[64], **longer = calloc((size_t)count + 2, sizeof *longer);
-    if (!longer)
+    char option[64];
+    char **words = calloc((size_t)pass->count + COUNT_OF(pass->options) + 2, sizeof *words);
+    if (!words)
         return command_status(fail_no_memory("the compiler's arguments"));
     snprintf(option, sizeof option, "-fdump-tree-original=/proc/self/fd/%d", pipe_end);
-    memcpy(longer, words, (size_t)count * sizeof *words);
-    longer[count] = option;
-    int status = command_execute(longer, environ, "check that gfortran is installed");
-    free(longer);
+    char **end = mempcpy(words, pass->words, 2 * sizeof *words);
+    *end++ = option;
+    for (size_t i = 0; i < COUNT_OF(pass->options) && pass->options[i]; i++)
+        *end++ = pass->options[i];
+    memcpy(end, pass->words + 2, (size_t)(pass->count - 2) * sizeof *words);
+    if (pass->output)
+        dup2(fileno(pass->output), STDOUT_FILENO);
+    int status = command_execute(words, environ, "check that gfortran is installed");
+    free(words);
     return status;
 }
 
-/* The compiler makes one listing, and the user may want it. */
+/* Gives an exit status. */
+static int run(struct pass *pass)
+{
+    int ends[2], ending = 0;
+    FILE *file = pipe(ends) == 0 ? fdopen(ends[0], "r") : NULL;
+    pid_t child = file ? fork() : -1;
+    if (child < 0)
+        return command_status(
+            fail(WEFT_ERR_OTHER, "cannot run %s: %s", pass->words[0], strerror(errno)));
+    if (child == 0) {
+        close(ends[0]);
+        _exit(execute(pass, ends[1]));
+    }
+    close(ends[1]);
+    int status = buffers_check(file, pass->words[1], &pass->has_copy);
+    fclose(file);
+    waitpid(child, &ending, 0);
+    if (WIFSIGNALED(ending))
+        raise(WTERMSIG(ending)); /* for gfortran to report */
+    return WIFEXITED(ending) ? WEXITSTATUS(ending) | status : EXIT_FAILURE;
+}
+
+static int run_checking_doubles(struct pass *pass)
+{
+    pass->options[0] = "-fdump-fortran-original";
+    pass->output = fdopen(memfd_create("listing", MFD_CLOEXEC), "r");
+    if (!pass->output)
+        return command_status(fail(WEFT_ERR_OTHER, "cannot keep a listing: %s", strerror(errno)));
+    int status = run(pass);
+    rewind(pass->output);
+    if (status == 0)
+        status = command_status(doubles_check(pass->output, pass->words[1]));
+    fclose(pass->output);
+    return status;
+}
+
+/* The pass does not get mpifort's own options, but its folders show which modules they chose. */
+static int find_in_place(char **words, char option[PATH_MAX + 16])
+{
+    char folder[PATH_MAX];
+    TRY(prefix_path("include/weft", folder));
+    const char *parent = folder;
+    for (size_t length = strlen(folder); *words; words++)
+        if (strncmp(*words, folder, length) == 0 && fnmatch("/i[48]r*", *words + length, 0) == 0)
+            parent = *words;
+    snprintf(option, PATH_MAX + 16, "-I%.4000s/in_place", parent);
+    return 0;
+}
+
+static int run_in_place(int count, char **words)
+{
+    char option[PATH_MAX + 16];
+    int error = find_in_place(words, option);
+    if (error)
+        return command_status(error);
+    int status = run(&(struct pass){.count = count, .words = words, .options = {option, "-w"}});
+    if (status == INTERNAL_ERROR)
+        log_line("%s: if gfortran failed in gfc_conv_gfc_desc_to_cfi_desc, the file has both a "
+                 "polymorphic buffer and one like a(:)%%x; pass the former inside 'select type'",
+                 words[1]);
+    return status;
+}
+
+/* Not if the user wants a listing, nor if the source or the result is a stream, which a second run
+ * could not use. */
 static bool can_be_inspected(char **words)
 {
     bool can = words[0] && words[1] && strcmp(basename(words[0]), "f951") == 0;
     for (; can && *words; words++)
-        can = strncmp(*words, "-fdump-tree-", 12) != 0;
+        can = strncmp(*words, "-fdump-", 7) != 0 && strcmp(*words, "-") != 0 &&
+              strcmp(*words, "-E") != 0;
     return can;
 }
 
@@ -222,24 +128,17 @@ int inspect_pass(int count, char **words)
         return command_status(fail(WEFT_ERR_ARG, INSPECT_OPTION " is only for gfortran to give"));
     if (!can_be_inspected(words))
         return command_execute(words, environ, "check that gfortran is installed");
-    int ends[2], ending = 0;
-    FILE *file = pipe(ends) == 0 ? fdopen(ends[0], "r") : NULL;
-    pid_t child = file ? fork() : -1;
-    if (child < 0)
-        return command_status(fail(WEFT_ERR_OTHER, "cannot run %s: %s", words[0], strerror(errno)));
-    if (child == 0) {
-        close(ends[0]);
-        _exit(run_listed(count, words, ends[1]));
+    struct kinds kinds = {0};
+    for (int i = 0; i < count; i++) {
+        int error = kinds_note(&kinds, words[i]);
+        if (error)
+            return command_status(error);
     }
-    close(ends[1]);
-    int status = read_listing(file, words[1]);
-    fclose(file);
-    waitpid(child, &ending, 0);
-    if (WIFEXITED(ending) && WEXITSTATUS(ending) == INTERNAL_ERROR)
-        log_line(
-            "if gfortran failed in gfc_conv_gfc_desc_to_cfi_desc, a buffer of that MPI call is "
-            "polymorphic; pass it inside 'select type', or pass its first component");
-    if (WIFSIGNALED(ending))
-        raise(WTERMSIG(ending)); /* for gfortran to report */
-    return WIFEXITED(ending) ? WEXITSTATUS(ending) | status : EXIT_FAILURE;
+    struct pass pass = {.count = count, .words = words};
+    int status = kinds.real_8 && !kinds.double_8 ? run_checking_doubles(&pass) : run(&pass);
+    if (status == INTERNAL_ERROR) /* as gfortran 12 has in copying z%im */
+        log_line("compiling %s again, with MPI's buffers passed in place", words[1]);
+    else if (status != 0 || !pass.has_copy)
+        return status;
+    return run_in_place(count, words);
 }

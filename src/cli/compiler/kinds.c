@@ -32,9 +32,9 @@ int kinds_note(struct kinds *kinds, const char *word)
 
 const char *kinds_header_folder(const struct kinds *kinds)
 {
-    if (!kinds->integer_8)
-        return NULL;
-    return kinds->keeps_integers ? "include/weft/integer4" : "include/weft/integer8";
+    if (kinds->integer_8 && !kinds->keeps_integers)
+        return "include/weft/integer8";
+    return kinds->integer_8 || kinds->real_8 ? "include/weft/integer4" : NULL;
 }
 
 /* See cmake/fortran_kinds.cmake. */

@@ -241,6 +241,11 @@ static void add_inspection(struct command *command)
     static char inspector[64];
     snprintf(inspector, sizeof inspector, "/proc/self/fd/%d," INSPECT_OPTION,
              open("/proc/self/exe", O_PATH));
+    size_t kept = 0;
+    for (size_t i = 0; i < command->count; i++) /* a pass that feeds a pipe cannot be repeated */
+        if (strcmp(command->words[i], "-pipe") != 0)
+            command->words[kept++] = command->words[i];
+    command->count = kept;
     add(command, "-wrapper");
     add(command, inspector);
 }
