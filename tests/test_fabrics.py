@@ -241,8 +241,10 @@ def test_a_sender_stays_until_an_overtaken_packet_has_arrived(weft, last_word, s
     assert weft.mpiexec("-n", 2, last_word, env=env).stdout == "adieu\n"
 
 
-def test_a_peer_that_cannot_be_reached_is_failed(weft, last_word, strict):
+@pytest.mark.parametrize("thread", ["on", "off"])
+def test_a_peer_that_cannot_be_reached_is_failed(weft, last_word, strict, thread):
     env = {**strict, "STRICT_FABRIC_NO_ROUTE": 1, "WEFT_OFI_TIMEOUT": 1}
+    env["WEFT_PROGRESS_THREAD"] = thread
     result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
     assert result.returncode != 0
     assert "it has not answered by verbs;ofi_rxm on card" in result.stderr
@@ -258,9 +260,17 @@ def test_a_peer_that_computes_is_not_failed(weft, last_word, ofi, who, thread, l
     assert result.stdout == "adieu\n"
 
 
+@pytest.mark.parametrize("who", ["stranger", "partner"])
+def test_a_stopped_peer_is_reported_and_waited_for(weft, last_word, ofi, who):
+    result = weft.mpiexec("-n", 2, last_word, who, 5000, env={**ofi, "WEFT_OFI_TIMEOUT": 1})
+    assert result.stdout == "adieu\n"
+    assert "still waiting for rank 1" in result.stderr
+    assert "may lack" not in result.stderr
+
+
 def test_a_revocation_ends_though_strangers_have_exited(weft, ofi):
     program = weft.compile(PROGRAMS / "late_revocation.c")
-    weft.mpiexec("-n", 8, program, env={**ofi, "WEFT_OFI_TIMEOUT": 5})
+    weft.mpiexec("-n", 8, program, env={**ofi, "WEFT_OFI_TIMEOUT": 0})
 
 
 def test_a_rank_wakes_though_the_provider_does_not_tell(weft, last_word, strict):

@@ -1,17 +1,33 @@
-/* Usage: last_word [sender|receiver|returner MILLISECONDS]
+/* Usage: last_word [sender|receiver|returner|stranger|partner MILLISECONDS]
  *
  * Rank 0 sends rank 1 a short text, ends its session and exits, with no barrier. The named one
  * first stays outside MPI: the receiver before any contact, the sender just before it sends.
- * The returner is the receiver, between an earlier session and this one. */
+ * The returner is the receiver, between an earlier session and this one. The stranger is the
+ * receiver with all its threads stopped before any contact, and the partner likewise after it. */
 #include "check.h"
 
 #include <mpi.h>
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void stay_away_if(bool chosen, const char *who, int count, char **arguments)
 {
     if (chosen && count == 3 && strcmp(arguments[1], who) == 0)
         usleep(1000 * (useconds_t)strtol(arguments[2], NULL, 10));
+}
+
+static void stop_if(bool chosen, const char *who, int count, char **arguments)
+{
+    if (!chosen || count != 3 || strcmp(arguments[1], who) != 0)
+        return;
+    pid_t self = getpid(), child = fork();
+    if (child == 0) {
+        kill(self, SIGSTOP);
+        stay_away_if(true, who, count, arguments);
+        _exit(kill(self, SIGCONT));
+    }
+    CHECK_EQUAL(waitpid(child, NULL, 0), child);
 }
 
 int main(int count, char **arguments)
@@ -32,9 +48,13 @@ int main(int count, char **arguments)
         MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
     }
     stay_away_if(rank == 1, "receiver", count, arguments);
+    stop_if(rank == 1, "stranger", count, arguments);
     MPI_Comm_create_from_group(group, "last", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     MPI_Group_free(&group);
     stay_away_if(rank == 0, "sender", count, arguments);
+    stop_if(rank == 1, "partner", count, arguments);
+    if (rank == 0 && count == 3 && strcmp(arguments[1], "partner") == 0)
+        usleep(500000); /* so that the text finds it stopped */
     if (rank == 0) {
         MPI_Send("adieu", sizeof text, MPI_CHAR, 1, 0, comm);
     } else {

@@ -192,7 +192,8 @@ static void hand_over(const struct rail *rail, const struct packet_head *head, s
     if (!link)
         return;
     link->heard = true;
-    link->silent_for = link->failed_marks = 0;
+    link->failed_marks = 0;
+    link->silence = (struct silence){0};
     const char *header = (const char *)(head + 1);
     if (head->type == PACKET_FRAME) {
         link->received[head->parity % 2]++;

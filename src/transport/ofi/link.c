@@ -12,7 +12,6 @@ enum {
 /* A process's address is one of these for each rail. */
 struct rail_address {
     uint32_t provider, network; /* hashes of their names */
-    uint32_t has_progress_thread;
     char name[FI_NAME_MAX];
 };
 
@@ -37,7 +36,6 @@ static struct address own_address(void)
         const struct rail *rail = &ofi.rails[i];
         address.rails[i].provider = hash(rail->info->fabric_attr->prov_name);
         address.rails[i].network = hash(rail->info->fabric_attr->name);
-        address.rails[i].has_progress_thread = ofi.host->progress_thread;
         size_t size = FI_NAME_MAX;
         if (fi_getname(&rail->endpoint->fid, address.rails[i].name, &size))
             return (struct address){0};
@@ -108,7 +106,6 @@ static struct weft_endpoint *create_link(const struct link *shape, int rail_inde
     link->endpoint.traits |= link->rail->traits;
     link->endpoint.description = link->rail->description;
     link->endpoint.remote_limit = link->rail->info->ep_attr->max_msg_size;
-    link->always_answers = remote->has_progress_thread;
     memcpy(link->remote_name, remote->name, sizeof remote->name);
     link->next = *bucket_of(&link->name);
     *bucket_of(&link->name) = link;

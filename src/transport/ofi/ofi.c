@@ -86,7 +86,7 @@ static bool ofi_init(char reason[WEFT_REASON_SIZE])
     int cause = errno;
     process_restore();
     errno = cause;
-    /* Peers take our silence for a failure, so we must answer while the program computes. */
+    /* Peers wait for our receipts, so we must answer while the program computes. */
     if (opened)
         ofi.host->keep_watch();
     return opened;

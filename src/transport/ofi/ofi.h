@@ -38,6 +38,14 @@ struct tally {
     uint64_t frames; /* in all rounds of that parity so far */
 };
 
+/* A wait for a peer that has sent nothing since it began. Times are milliseconds. */
+struct silence {
+    int64_t length;
+    int64_t asked_at, warned_at; /* in that length */
+    int64_t ignored_for;         /* the part of it in which the peer is known to have polled */
+    uint32_t answers;            /* as of the latest question */
+};
+
 struct link {
     struct weft_endpoint endpoint;
     struct rail *rail;
@@ -46,13 +54,12 @@ struct link {
     struct link *next; /* in its bucket */
 
     char remote_name[FI_NAME_MAX + 1];
-    fi_addr_t address;   /* FI_ADDR_NOTAVAIL until first use */
-    int sends;           /* that hold a buffer */
-    int controls;        /* the marks and receipts among them */
-    bool stalled;        /* the provider has refused a send, so no frame may be reserved */
-    bool ended;          /* the peer has said goodbye or is lost, so frames for it are dropped */
-    bool heard;          /* a packet has come from the peer */
-    bool always_answers; /* the peer polls even while its program computes */
+    fi_addr_t address; /* FI_ADDR_NOTAVAIL until first use */
+    int sends;         /* that hold a buffer */
+    int controls;      /* the marks and receipts among them */
+    bool stalled;      /* the provider has refused a send, so no frame may be reserved */
+    bool ended;        /* the peer has said goodbye or is lost, so frames for it are dropped */
+    bool heard;        /* a packet has come from the peer */
 
     uint64_t round;                /* of the frames that are sent now */
     uint64_t sent[2], received[2]; /* frames, by parity */
@@ -62,8 +69,9 @@ struct link {
     int failed_marks;              /* since the peer was last heard */
     bool owes_receipt;             /* for that mark */
     int64_t marked_at;             /* milliseconds, like the next two */
-    int64_t silent_for;            /* while we wait for the peer */
-    int64_t missing_for;           /* while frames of `awaited` have not come */
+    int64_t missing_for; /* while frames of `awaited` have not come, though the peer runs */
+    int64_t awaited_age; /* since the peer last sent that mark */
+    struct silence silence;
 };
 
 enum operation_type { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_CONTROL, OPERATION_ACCESS };

@@ -9,6 +9,8 @@ enum {
     REPEAT_MILLISECONDS = 1000, /* a mark or its receipt may be lost as well */
     MARK_TRIES = 3,             /* a provider connects again after a failure */
     LONGEST_STEP = 1000,        /* more than this between reviews is our own absence */
+    QUESTIONS_PER_TIMEOUT = 10,
+    DEFAULT_PATIENCE = 60000, /* before a wait is reported, if there is no timeout */
 };
 
 static int64_t milliseconds(void)
@@ -41,6 +43,7 @@ void receipts_take_mark(struct link *link, struct tally tally)
     if (tally.round > link->awaited.round)
         link->missing_for = 0;
     link->awaited = tally;
+    link->awaited_age = 0;
     link->owes_receipt = ofi.unsettled = true;
     answer_mark(link);
 }
@@ -108,33 +111,86 @@ void receipts_note_failed_mark(struct link *link, int error)
     give_up(link, reason);
 }
 
-/* Without a progress thread, a peer that computes is as silent as one that is out of reach. */
-static void warn_of_silence(const struct link *link)
+static int64_t patience(void)
 {
-    static bool warned;
-    if (!warned)
-        ofi.host->warn("rank %d has not answered by %s for %d s, and has no progress thread; "
-                       "unless it is computing, name the working cards in WEFT_OFI_CARDS",
-                       (int)link->name.rank, link->rail->description, (int)(ofi.timeout / 1000));
-    warned = true;
+    return ofi.timeout ? ofi.timeout : DEFAULT_PATIENCE;
+}
+
+/* On the fabric, a peer that is stopped is as silent as one that is out of reach or has exited. */
+static void ask_after_peer(struct link *link)
+{
+    struct silence *silence = &link->silence;
+    int64_t period = patience() / QUESTIONS_PER_TIMEOUT;
+    if (period < REPEAT_MILLISECONDS)
+        period = REPEAT_MILLISECONDS;
+    bool is_due = silence->length - silence->asked_at >= period;
+    struct weft_presence presence = ofi.host->presence(link->endpoint.peer, is_due);
+    /* At once, or frames that wait for it would be taken for a deadlock. */
+    if (presence.has_exited)
+        link_end_all(link);
+    if (!is_due)
+        return;
+    if (silence->asked_at > 0 && presence.answers != silence->answers)
+        silence->ignored_for += period;
+    silence->answers = presence.answers;
+    silence->asked_at = silence->length;
+}
+
+/* For one peer at a time, and ever more seldom, as a stopped job would otherwise fill the log. */
+static void report_silence(struct link *link, int64_t now)
+{
+    static int64_t quiet_until;
+    struct silence *silence = &link->silence;
+    if (silence->length <= patience() + 2 * silence->warned_at || now < quiet_until)
+        return;
+    silence->warned_at = silence->length;
+    quiet_until = now + silence->length;
+    ofi.host->warn("still waiting for rank %d, which has not answered by %s for %d s; unless it is "
+                   "stopped or busy, name the working cards in WEFT_OFI_CARDS, or set "
+                   "WEFT_TRANSPORTS=self,shm,tcp",
+                   (int)link->name.rank, link->rail->description, (int)(silence->length / 1000));
+}
+
+static void review_silence(struct link *link, int64_t now, int64_t step)
+{
+    link->silence.length += step;
+    ask_after_peer(link);
+    if (link->ended)
+        return;
+    /* After a failure, a provider that cannot connect again only refuses. */
+    int64_t failing_for = link->failed_marks > 0 ? link->silence.length : link->silence.ignored_for;
+    if (ofi.timeout && failing_for > ofi.timeout)
+        time_out(link, "it has not answered",
+                 "name the working cards in WEFT_OFI_CARDS, or set WEFT_TRANSPORTS=self,shm,tcp");
+    else
+        report_silence(link, now);
+}
+
+/* A peer may be stopped between a mark and a frame that this has overtaken. So time counts only
+ * while it repeats the mark, or once it has gone. */
+static void review_missing_frames(struct link *link, int64_t step)
+{
+    link->awaited_age += step;
+    if (link->ended || link->awaited_age <= 2 * REPEAT_MILLISECONDS)
+        link->missing_for += step;
+    if (ofi.timeout && link->missing_for > ofi.timeout)
+        time_out(link, "packets that it sent have not come", "check the fabric's links");
 }
 
 /* Says whether the link is still waiting for something. */
 static bool review_link(struct link *link, int64_t now, int64_t step)
 {
     answer_mark(link);
-    bool waiting = !flush_link(link, now) || (!link->ended && link->sends > 0);
-    link->silent_for = waiting ? link->silent_for + step : 0;
-    link->missing_for = lacks_frames(link) ? link->missing_for + step : 0;
-    if (ofi.timeout && link->missing_for > ofi.timeout)
-        time_out(link, "packets that it sent have not come", "check the fabric's links");
-    else if (ofi.timeout && link->silent_for > ofi.timeout && link->always_answers)
-        time_out(link, "it has not answered",
-                 "unless it has ended, name the working cards in WEFT_OFI_CARDS, or set "
-                 "WEFT_TRANSPORTS=self,shm,tcp");
-    else if (ofi.timeout && link->silent_for > ofi.timeout)
-        warn_of_silence(link);
-    return waiting || lacks_frames(link);
+    if (lacks_frames(link))
+        review_missing_frames(link, step);
+    else
+        link->missing_for = 0;
+    bool waiting = !flush_link(link, now) || link->sends > 0 || lacks_frames(link);
+    if (waiting && !link->ended)
+        review_silence(link, now, step);
+    else
+        link->silence = (struct silence){0};
+    return (waiting && !link->ended) || lacks_frames(link);
 }
 
 void receipts_review(void)
