@@ -45,7 +45,7 @@ void operation_give(struct rail *rail, struct operation *operation)
 
 static bool add_slab(struct rail *rail)
 {
-    struct slab *slab = rail->slab_count < SLAB_LIMIT ? calloc(1, sizeof *slab) : NULL;
+    struct slab *slab = calloc(1, sizeof *slab);
     if (!slab)
         return false;
     slab->memory =
@@ -71,7 +71,9 @@ static bool add_slab(struct rail *rail)
 
 struct operation *operation_take(struct rail *rail, enum operation_type type)
 {
-    if (!rail->free && !add_slab(rail))
+    /* Stopped peers may hold every buffer, and the others must still get their receipts. */
+    bool may_grow = rail->slab_count < SLAB_LIMIT || type == OPERATION_CONTROL;
+    if (!rail->free && !(may_grow && add_slab(rail)))
         return NULL;
     struct operation *operation = rail->free;
     rail->free = operation->next;

@@ -65,7 +65,9 @@ static bool flush_link(struct link *link, int64_t now)
         link->unconfirmed = true;
         link->marked_at = now - REPEAT_MILLISECONDS;
     }
-    if (link->unconfirmed && now - link->marked_at >= REPEAT_MILLISECONDS &&
+    /* Marks for a stopped peer would pile up in the provider's queue, which all links share. */
+    bool is_blocked = link->controls > 0 && link->silence.length >= REPEAT_MILLISECONDS;
+    if (link->unconfirmed && !is_blocked && now - link->marked_at >= REPEAT_MILLISECONDS &&
         frames_send_tally(link, PACKET_MARK, last_round(link)))
         link->marked_at = now;
     return !link->unconfirmed;
