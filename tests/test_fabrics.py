@@ -268,6 +268,13 @@ def test_a_stopped_peer_is_reported_and_waited_for(weft, last_word, ofi, who):
     assert "may lack" not in result.stderr
 
 
+def test_a_dead_job_is_told_from_a_stopped_one(weft, ofi):
+    program, env = weft.compile(PROGRAMS / "dynamic.c"), {**ofi, "WEFT_OFI_TIMEOUT": 1}
+    with weft.start(weft.command("mpiexec"), "-n", 2, program, "mourn", env=env) as server:
+        weft.mpiexec("-n", 2, program, "die", server.stdout.readline(), env=env, status=137)
+        assert server.wait(30) == 0
+
+
 def test_a_revocation_ends_though_strangers_have_exited(weft, ofi):
     program = weft.compile(PROGRAMS / "late_revocation.c")
     weft.mpiexec("-n", 8, program, env={**ofi, "WEFT_OFI_TIMEOUT": 0})

@@ -64,6 +64,10 @@ static ssize_t post(struct rail *rail, struct operation *operation)
     ssize_t error = over ? 0 : post_send(rail, operation, &over);
     if (link)
         link->stalled = error != 0;
+    if (link && !error) {
+        link->was_connected = true;
+        link->silence.refused_for = 0;
+    }
     if (over && !error)
         end_send(rail, operation);
     return error;
@@ -163,6 +167,7 @@ enum weft_result frames_commit(struct weft_endpoint *endpoint, uint8_t kind,
     reserved->buffer->kind = kind;
     reserved->buffer->parity = link->round % 2;
     link->sent[link->round % 2]++;
+    link->rail->unconfirmed++;
     receipts_want(link);
     post_or_stall(link->rail, reserved);
     update_hold();

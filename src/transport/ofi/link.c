@@ -107,6 +107,7 @@ static struct weft_endpoint *create_link(const struct link *shape, int rail_inde
     link->endpoint.description = link->rail->description;
     link->endpoint.remote_limit = link->rail->info->ep_attr->max_msg_size;
     memcpy(link->remote_name, remote->name, sizeof remote->name);
+    ofi.knows_other_jobs |= link->name.job != ofi.host->name.job;
     link->next = *bucket_of(&link->name);
     *bucket_of(&link->name) = link;
     return &link->endpoint;
@@ -152,6 +153,7 @@ void link_destroy(struct weft_endpoint *endpoint)
 {
     struct link *link = (struct link *)endpoint;
     frames_say_goodbye(link);
+    link->rail->unconfirmed -= link->sent[0] + link->sent[1] - link->confirmed;
     for (struct slab *slab = link->rail->slabs; slab; slab = slab->next)
         for (int i = 0; i < SLAB_BUFFERS; i++)
             if (slab->operations[i].link == link)

@@ -43,6 +43,7 @@ struct silence {
     int64_t length;
     int64_t asked_at, warned_at; /* in that length */
     int64_t ignored_for;         /* the part of it in which the peer is known to have polled */
+    int64_t refused_for;         /* the end of it, in which the provider has taken no packet */
     uint32_t answers;            /* as of the latest question */
 };
 
@@ -54,15 +55,17 @@ struct link {
     struct link *next; /* in its bucket */
 
     char remote_name[FI_NAME_MAX + 1];
-    fi_addr_t address; /* FI_ADDR_NOTAVAIL until first use */
-    int sends;         /* that hold a buffer */
-    int controls;      /* the marks and receipts among them */
-    bool stalled;      /* the provider has refused a send, so no frame may be reserved */
-    bool ended;        /* the peer has said goodbye or is lost, so frames for it are dropped */
-    bool heard;        /* a packet has come from the peer */
+    fi_addr_t address;  /* FI_ADDR_NOTAVAIL until first use */
+    int sends;          /* that hold a buffer */
+    int controls;       /* the marks and receipts among them */
+    bool stalled;       /* the provider has refused a send, so no frame may be reserved */
+    bool ended;         /* the peer has said goodbye or is lost, so frames for it are dropped */
+    bool was_connected; /* the provider has taken a packet for it */
+    bool heard;         /* a packet has come from the peer */
 
     uint64_t round;                /* of the frames that are sent now */
     uint64_t sent[2], received[2]; /* frames, by parity */
+    uint64_t marked, confirmed;    /* frames of all rounds, up to the latest mark and receipt */
     bool dirty;                    /* this round needs a mark */
     bool unconfirmed;              /* the round before it has no receipt yet */
     struct tally awaited;          /* the peer's latest mark */
@@ -108,7 +111,9 @@ struct rail {
     uint32_t traits; /* that its endpoints have from it */
     char description[96];
 
-    int goodbyes; /* injected so far */
+    bool connects;        /* the provider takes packets for a peer only while it has a connection */
+    uint64_t unconfirmed; /* frames of all its links */
+    int goodbyes;         /* injected so far */
 
     struct slab *slabs;
     int slab_count;
@@ -124,6 +129,7 @@ extern struct ofi {
     struct link **buckets;
     size_t bucket_count;
     int unfinished_sends;
+    bool knows_other_jobs;
     bool unsettled;  /* some link may be waiting for its peer */
     int64_t timeout; /* in milliseconds; 0 for none */
 } ofi;

@@ -132,6 +132,8 @@ int rail_open(struct rail *rail)
 
     snprintf(rail->description, sizeof rail->description, "%s on %s", info->fabric_attr->prov_name,
              info->domain_attr->name);
+    rail->connects = strstr(info->fabric_attr->prov_name, "ofi_rxm") ||
+                     strcmp(info->fabric_attr->prov_name, "tcp") == 0;
     rail->traits = traits_of(info->domain_attr);
     /* The provider `sockets` keeps an injected packet for some later poll, and never says which. */
     size_t inject_size =
