@@ -121,15 +121,15 @@ static void strangers_are_shut_out(void)
 {
     struct tcp_greeting hello = {.magic = {'W', 'e', 'f', 't'},
                                  .version = TCP_PROTOCOL_VERSION,
-                                 .caller = {7, (uint64_t)(1 - rank)},
-                                 .callee = {7, (uint64_t)rank}};
+                                 .terms.caller = {7, (uint64_t)(1 - rank)},
+                                 .terms.callee = {7, (uint64_t)rank}};
     int relay = connect_to_self(); /* passes on a greeting that was meant for another address */
     struct tcp_greeting answer;
     CHECK_EQUAL(write(relay, &hello, sizeof hello), sizeof hello);
     while (recv(relay, &answer, sizeof answer, MSG_DONTWAIT) < 0)
         make_progress(1);
     CHECK_EQUAL(answer.step, TCP_WRONG_PROCESS);
-    memcpy(hello.address, tcp_loopback.bytes, sizeof hello.address);
+    memcpy(hello.terms.address, tcp_loopback.bytes, sizeof hello.terms.address);
     struct tcp_greeting talk[2] = {hello, hello};
     talk[1].step = TCP_RESPONSE;
     check_shut_out("GET /\r\n", 7);

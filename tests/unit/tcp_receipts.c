@@ -89,7 +89,7 @@ static void harmless_break_is_no_loss(void)
     exchange_a_frame();
     struct tcp_peer *peer = tcp_rail_of(peers[1 - rank].rail)->peer;
     AWAIT(peer->tally.promised == 2);
-    CHECK(!tcp_timer_is_set(&peer->tally.timer));
+    CHECK(!event_timer_is_running(&peer->tally.timer));
     meet(true);
 }
 

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PROTOCOL_VERSION = 2, DESCRIPTORS = 2 };
+enum { PROTOCOL_VERSION = 3, DESCRIPTORS = 2 };
 
 /* Room for a greeting's descriptors in sendmsg and recvmsg. */
 union rights {
@@ -33,10 +33,16 @@ bool greeting_check_user(int connection, pid_t *pid)
     return other.uid == geteuid();
 }
 
-static bool sign(const struct weft_name *other, const struct shm_greeting *greeting,
-                 struct proof *proof)
+static struct handshake_context context_of(const struct shm_greeting *greeting,
+                                           const struct weft_name *other)
 {
-    return shm.host->prove(other, greeting, offsetof(struct shm_greeting, proof), proof->bytes);
+    static const struct handshake_protocol protocol = {.purpose = "shm", .version = PROTOCOL_VERSION};
+    _Static_assert(offsetof(struct shm_greeting, proof) <= HANDSHAKE_TERMS_LIMIT, "the terms fit");
+    return (struct handshake_context){.protocol = &protocol,
+                                      .terms = greeting,
+                                      .terms_size = offsetof(struct shm_greeting, proof),
+                                      .prove = shm.host->prove,
+                                      .other = other};
 }
 
 void greeting_compose(const struct shm_endpoint *endpoint, struct shm_greeting *greeting)
@@ -47,14 +53,15 @@ void greeting_compose(const struct shm_endpoint *endpoint, struct shm_greeting *
                                       .to_socket = endpoint->socket_id,
                                       .layout = shm.layout};
     greeting->layout.ring_offset = endpoint->ring_offset;
-    sign(&endpoint->name, greeting, &greeting->proof);
+    struct handshake_context context = context_of(greeting, &endpoint->name);
+    handshake_sign(&context, &greeting->proof);
 }
 
 bool greeting_is_genuine(const struct shm_greeting *greeting, uint64_t own_socket)
 {
-    struct proof proof;
+    struct handshake_context context = context_of(greeting, &greeting->from);
     return greeting->to_socket == own_socket && greeting->number < SHM_PEER_LIMIT &&
-           sign(&greeting->from, greeting, &proof) && proof_equal(&proof, &greeting->proof);
+           handshake_verify(&context, &greeting->proof);
 }
 
 bool greeting_send(int connection, const struct shm_greeting *greeting)

@@ -1,11 +1,12 @@
-/* What two processes tell each other at first contact, over an abstract Unix socket.
+/* What two processes tell each other at first contact, over an abstract Unix socket. The kernel
+ * vouches for the user, so each sends one signed message, and there is no challenge.
  *
  * A greeting brings the sender's segment and doorbell as descriptors. Until it is read, they count
  * against a limit that all processes of the user share. So a greeting may also be bare, and only
  * say where under /proc they can be opened. */
 #pragma once
 
-#include "base/proof.h"
+#include "base/handshake.h"
 #include "transport/transport.h"
 
 #include <sys/types.h>

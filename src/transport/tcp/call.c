@@ -3,7 +3,6 @@
  * Only the callee's kernel is held to time limits. The callee answers when it next calls MPI, which
  * may be hours away, or it may be stopped. Another program that accepts a call and says nothing is
  * told from that by the mark on a listener's packets. */
-#include "base/proof.h"
 #include "transport/tcp/tcp.h"
 
 #include <errno.h>
@@ -25,9 +24,9 @@ static void enter(struct tcp_call *call, enum tcp_call_state state)
     tcp.calls_ringing -= tcp_call_is_ringing(call);
     call->state = state;
     tcp.calls_ringing += tcp_call_is_ringing(call);
-    tcp_timer_cancel(&call->timer);
+    event_timer_stop(&tcp.loop, &call->timer);
     if (!tcp_call_is_ringing(call))
-        tcp_watch_close(&call->watch);
+        event_watch_close(&tcp.loop, &call->watch);
 }
 
 /* Without an outcome, errno tells it. */
@@ -48,7 +47,7 @@ static void end_call(struct tcp_call *call, const char *outcome)
 void tcp_call_wait(struct tcp_call *call, int64_t pause)
 {
     enter(call, TCP_CALL_WAITING);
-    tcp_timer_set(&call->timer, pause);
+    event_timer_start(&tcp.loop, &call->timer, pause);
 }
 
 /* Patience is spent by the pauses alone, so time that either side computes does not count. */
@@ -92,7 +91,7 @@ static void note_no_connection(struct tcp_call *call, const char *outcome)
     } else {
         end_call(call, outcome);
         if (call->neighbour && !refused) /* the rail may be down for now */
-            tcp_timer_set(&call->timer, tcp_timeout());
+            event_timer_start(&tcp.loop, &call->timer, tcp_timeout());
     }
 }
 
@@ -141,21 +140,20 @@ static void greet(struct tcp_call *call)
     tcp_socket_probe(descriptor, (int)parameters.tcp_timeout);
     tcp_socket_set(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT,
                    (int)(2 * tcp_timeout() / MILLISECOND));
-    tcp_timer_set(&call->timer, tcp_timeout() / 2);
-    if (random_fill(call->handshake.terms.caller_nonce, TCP_NONCE_SIZE) != 0)
+    event_timer_start(&tcp.loop, &call->timer, tcp_timeout() / 2);
+    if (handshake_begin(&call->handshake.nonces) != 0)
         call_again(call, "no random numbers here");
     else if (!tcp_handshake_say(&call->handshake, descriptor, TCP_HELLO, NULL))
         note_hang_up(call);
     else
-        tcp_watch_for(&call->watch, EPOLLIN);
+        event_watch_set(&tcp.loop, &call->watch, EPOLLIN);
 }
 
 static void respond(struct tcp_call *call)
 {
     struct tcp_handshake *handshake = &call->handshake;
     struct tcp_peer *peer = call->peer;
-    memcpy(handshake->terms.callee_nonce, handshake->heard.callee_nonce, TCP_NONCE_SIZE);
-    if (!tcp_handshake_verify(handshake, TCP_CHALLENGE, &peer->name)) {
+    if (!tcp_handshake_accept(handshake, TCP_CHALLENGE, &peer->name)) {
         note_rebuff(call, "does not know the secret");
         return;
     }
@@ -205,9 +203,8 @@ static void take_answer(struct tcp_call *call)
         note_rebuff(call, "another process answers");
 }
 
-static void advance(struct tcp_watch *watch, uint32_t events)
+static void advance(struct event_watch *watch)
 {
-    (void)events;
     struct tcp_call *call = CONTAINER_OF(watch, struct tcp_call, watch);
     if (call->state == TCP_CALL_CONNECTING) {
         greet(call);
@@ -256,7 +253,7 @@ static bool begin_connecting(struct tcp_call *call)
     call->watch.descriptor = descriptor;
     return descriptor >= 0 && (!call->route.local || bind_source(descriptor, call->route.local)) &&
            (connect(descriptor, &target.any, size) == 0 || errno == EINPROGRESS) &&
-           tcp_watch_for(&call->watch, EPOLLOUT);
+           event_watch_set(&tcp.loop, &call->watch, EPOLLOUT);
 }
 
 static bool has_connected(const struct tcp_call *call)
@@ -283,7 +280,7 @@ void tcp_call_dial(struct tcp_call *call)
     if (call->route.reserve && !call->postponed &&
         interface_is_greeted(call->peer, call->route.remote.interface)) {
         call->postponed = true;
-        tcp_timer_set(&call->timer, tcp_timeout());
+        event_timer_start(&tcp.loop, &call->timer, tcp_timeout());
         return;
     }
     enter(call, TCP_CALL_CONNECTING);
@@ -293,7 +290,7 @@ void tcp_call_dial(struct tcp_call *call)
     else if (has_connected(call))
         greet(call);
     else
-        tcp_timer_set(&call->timer,
+        event_timer_start(&tcp.loop, &call->timer,
                       call->reopening ? MAX(tcp_stall_time(), SECOND) : tcp_timeout());
 }
 
@@ -306,7 +303,7 @@ static void revive(struct tcp_call *call)
     tcp_call_dial(call);
 }
 
-static void expire(struct tcp_timer *timer)
+static void expire(struct event_timer *timer)
 {
     struct tcp_call *call = CONTAINER_OF(timer, struct tcp_call, timer);
     if (call->state == TCP_CALL_WAITING)
@@ -327,7 +324,7 @@ struct tcp_call *tcp_call_create(struct tcp_peer *peer, const struct tcp_route *
     if (!call)
         return NULL;
     *call = (struct tcp_call){.watch = {.descriptor = -1, .ready = advance},
-                              .timer.expire = expire,
+                              .timer.expired = expire,
                               .peer = peer,
                               .route = *route,
                               .neighbour = route->local,

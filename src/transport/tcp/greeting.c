@@ -1,6 +1,5 @@
 #include "transport/tcp/greeting.h"
 
-#include "base/proof.h"
 #include "transport/tcp/tcp.h"
 
 #include <errno.h>
@@ -32,37 +31,36 @@ enum tcp_hearing tcp_handshake_hear(struct tcp_handshake *handshake, int descrip
     return hearing;
 }
 
-/* The step is part of the proved text, so neither side's proof can serve as the other's. */
-static bool compose(const struct tcp_handshake *handshake, enum tcp_step step,
-                    const struct weft_name *other, struct tcp_greeting *greeting)
+static struct handshake_context context_of(const struct tcp_handshake *handshake,
+                                           const struct weft_name *other)
 {
-    *greeting = handshake->terms;
-    memcpy(greeting->magic, magic, sizeof magic);
-    greeting->version = TCP_PROTOCOL_VERSION;
-    greeting->step = step;
-    return !other ||
-           tcp.host->prove(other, greeting, offsetof(struct tcp_greeting, proof), greeting->proof);
+    static const struct handshake_protocol protocol = {.purpose = "tcp", .version = TCP_PROTOCOL_VERSION};
+    return (struct handshake_context){.protocol = &protocol,
+                                      .terms = &handshake->terms,
+                                      .terms_size = sizeof handshake->terms,
+                                      .prove = tcp.host->prove,
+                                      .other = other};
 }
 
 bool tcp_handshake_say(struct tcp_handshake *handshake, int descriptor, enum tcp_step step,
                        const struct weft_name *other)
 {
-    struct tcp_greeting greeting;
+    struct handshake_context context = context_of(handshake, other);
+    struct tcp_greeting greeting = {.version = TCP_PROTOCOL_VERSION, .step = step, .terms = handshake->terms};
+    memcpy(greeting.magic, magic, sizeof magic);
+    if (step <= TCP_RESPONSE &&
+        !handshake_compose(&handshake->nonces, &context, (enum handshake_step)step, &greeting.message))
+        return false;
     /* A new socket has room for a greeting, so a short write means a broken one. */
-    return compose(handshake, step, other, &greeting) &&
-           tcp_socket_send_whole(descriptor, &greeting, sizeof greeting);
+    return tcp_socket_send_whole(descriptor, &greeting, sizeof greeting);
 }
 
-bool tcp_handshake_verify(const struct tcp_handshake *handshake, enum tcp_step step,
+bool tcp_handshake_accept(struct tcp_handshake *handshake, enum tcp_step step,
                           const struct weft_name *other)
 {
-    struct tcp_greeting expected;
-    if (handshake->heard.step != step || !compose(handshake, step, other, &expected))
-        return false;
-    struct proof ours, theirs;
-    memcpy(ours.bytes, expected.proof, sizeof ours.bytes);
-    memcpy(theirs.bytes, handshake->heard.proof, sizeof theirs.bytes);
-    return proof_equal(&ours, &theirs);
+    struct handshake_context context = context_of(handshake, other);
+    return handshake->heard.step == step &&
+           handshake_accept(&handshake->nonces, &context, (enum handshake_step)step, &handshake->heard.message);
 }
 
 bool tcp_knows(const struct weft_name *other)

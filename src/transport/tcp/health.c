@@ -10,19 +10,19 @@ enum {
     SUSPICION_SHARE = 5, /* the inverse of the part of a stall after which all links are tried */
 };
 
-static void check_links(struct tcp_timer *timer);
+static void check_links(struct event_timer *timer);
 
-static struct tcp_timer next_check = {.expire = check_links};
+static struct event_timer next_check = {.expired = check_links};
 
 void tcp_health_watch(void)
 {
-    if (!tcp_timer_is_set(&next_check))
-        tcp_timer_set(&next_check, tcp_stall_time() / CHECKS_PER_STALL);
+    if (!event_timer_is_running(&next_check))
+        event_timer_start(&tcp.loop, &next_check, tcp_stall_time() / CHECKS_PER_STALL);
 }
 
 void tcp_health_stop(void)
 {
-    tcp_timer_cancel(&next_check);
+    event_timer_stop(&tcp.loop, &next_check);
 }
 
 /* An idle link looks well even if it is dead. With a frame on each, and at both ends, all that are
@@ -63,7 +63,7 @@ static void check_for_stall(struct tcp_link *link)
     }
 }
 
-static void check_links(struct tcp_timer *timer)
+static void check_links(struct event_timer *timer)
 {
     (void)timer;
     LIST_FOR_EACH (item, &tcp.links) {

@@ -46,15 +46,16 @@ static int nominal_speed(int interface)
     return (int)MAX(speed, 0);
 }
 
-static void handle_events(struct tcp_watch *watch, uint32_t events)
+static void handle_events(struct event_watch *watch)
 {
     struct tcp_link *link = CONTAINER_OF(watch, struct tcp_link, watch);
+    uint32_t events = watch->revents;
     if (events & EPOLLOUT) {
         /* Room stays watched until it is found needless, which saves two calls for each piece. */
         if (link->out.blocked)
             tcp_output_resume(link);
         else
-            tcp_watch_for(watch, EPOLLIN);
+            event_watch_set(&tcp.loop, watch, EPOLLIN);
     }
     if (events & ~EPOLLOUT)
         tcp_input_read(link);
@@ -66,7 +67,7 @@ bool tcp_link_poll(struct tcp_link *link)
     return tcp_input_read(link) || wrote;
 }
 
-struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct tcp_watch *watch,
+struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct event_watch *watch,
                                  struct tcp_ends ends)
 {
     /* The buffer is always filled from its start, so short frames touch few of its pages. */
@@ -82,8 +83,8 @@ struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct tcp_watch *watch,
         .opened_at = clock_now(),
         .in.buffer = (char *)(link + 1)};
     list_init(&link->out.chunks);
-    tcp_watch_for(&link->watch, EPOLLIN); /* as a change of events, which hands them to the link */
-    *watch = (struct tcp_watch){.descriptor = -1, .ready = watch->ready};
+    event_watch_set(&tcp.loop, &link->watch, EPOLLIN); /* as a change of events, which hands them to the link */
+    *watch = (struct event_watch){.descriptor = -1, .ready = watch->ready};
     configure(link);
     close_on_fork(link->watch.descriptor);
     list_append(&tcp.links, &link->link);
@@ -96,7 +97,7 @@ void tcp_link_destroy(struct tcp_link *link)
     struct list chunks = LIST_EMPTY(chunks);
     tcp_output_surrender(link, &chunks);
     tcp_chunks_free(&chunks);
-    tcp_watch_close(&link->watch);
+    event_watch_close(&tcp.loop, &link->watch);
     list_remove(&link->link);
     tcp.link_count--;
     free(link->in.unplaced);

@@ -1,7 +1,6 @@
 /* The port that peers connect to, and the callee's side of the handshake. */
 #include "base/close_on_fork.h"
 #include "base/counter.h"
-#include "base/proof.h"
 #include "transport/tcp/tcp.h"
 
 #include <ctype.h>
@@ -20,8 +19,8 @@ enum {
 
 /* An accepted connection that has proved nothing yet. */
 struct stranger {
-    struct tcp_watch watch;
-    struct tcp_timer timer;
+    struct event_watch watch;
+    struct event_timer timer;
     struct list link;
     int64_t arrived;
     bool challenged;
@@ -32,14 +31,14 @@ struct port_range {
     long first, last;
 };
 
-static struct tcp_watch listener = {.descriptor = -1};
-static struct tcp_timer pause_timer;
+static struct event_watch listener = {.descriptor = -1};
+static struct event_timer pause_timer;
 static struct list strangers = LIST_EMPTY(strangers); /* oldest first */
 
 static void forget(struct stranger *stranger)
 {
-    tcp_watch_close(&stranger->watch);
-    tcp_timer_cancel(&stranger->timer);
+    event_watch_close(&tcp.loop, &stranger->watch);
+    event_timer_stop(&tcp.loop, &stranger->timer);
     list_remove(&stranger->link);
     tcp.strangers--;
     free(stranger);
@@ -60,8 +59,8 @@ static void refuse(struct stranger *stranger, enum tcp_step refusal)
 static void challenge(struct stranger *stranger)
 {
     struct tcp_handshake *handshake = &stranger->handshake;
-    struct tcp_greeting *terms = &handshake->terms;
-    *terms = handshake->heard;
+    struct tcp_terms *terms = &handshake->terms;
+    *terms = handshake->heard.terms;
     stranger->challenged = true;
     struct tcp_address local = tcp_address_of_end(stranger->watch.descriptor, true);
     if (memcmp(&terms->callee, &tcp.host->name, sizeof terms->callee) != 0 ||
@@ -69,7 +68,8 @@ static void challenge(struct stranger *stranger)
         refuse(stranger, TCP_WRONG_PROCESS);
     else if (!tcp_knows(&terms->caller))
         refuse(stranger, TCP_NOT_KNOWN);
-    else if (random_fill(terms->callee_nonce, sizeof terms->callee_nonce) != 0 ||
+    else if (handshake_begin(&handshake->nonces) != 0 ||
+ !tcp_handshake_accept(handshake, TCP_HELLO, NULL) ||
              !tcp_handshake_say(handshake, stranger->watch.descriptor, TCP_CHALLENGE,
                                 &terms->caller))
         forget(stranger);
@@ -97,9 +97,8 @@ static void admit(struct stranger *stranger)
     forget(stranger);
 }
 
-static void hear_stranger(struct tcp_watch *watch, uint32_t events)
+static void hear_stranger(struct event_watch *watch)
 {
-    (void)events;
     struct stranger *stranger = CONTAINER_OF(watch, struct stranger, watch);
     struct tcp_handshake *handshake = &stranger->handshake;
     enum tcp_hearing hearing = tcp_handshake_hear(handshake, watch->descriptor);
@@ -111,13 +110,13 @@ static void hear_stranger(struct tcp_watch *watch, uint32_t events)
     else if (greeted && !stranger->challenged && handshake->heard.step == TCP_HELLO)
         challenge(stranger);
     else if (greeted && stranger->challenged &&
-             tcp_handshake_verify(handshake, TCP_RESPONSE, &handshake->terms.caller))
+             tcp_handshake_accept(handshake, TCP_RESPONSE, &handshake->terms.caller))
         admit(stranger);
     else if (hearing != TCP_HEARD_PART)
         turn_away(stranger);
 }
 
-static void tire_of_stranger(struct tcp_timer *timer)
+static void tire_of_stranger(struct event_timer *timer)
 {
     turn_away(CONTAINER_OF(timer, struct stranger, timer));
 }
@@ -138,24 +137,24 @@ static void receive_stranger(int descriptor)
         return;
     }
     *stranger = (struct stranger){.watch = {.descriptor = descriptor, .ready = hear_stranger},
-                                  .timer.expire = tire_of_stranger,
+                                  .timer.expired = tire_of_stranger,
                                   .arrived = clock_now()};
     list_append(&strangers, &stranger->link);
     tcp.strangers++;
-    tcp_timer_set(&stranger->timer, tcp_timeout());
-    if (tcp_watch_for(&stranger->watch, EPOLLIN))
-        hear_stranger(&stranger->watch, EPOLLIN);
+    event_timer_start(&tcp.loop, &stranger->timer, tcp_timeout());
+    if (event_watch_set(&tcp.loop, &stranger->watch, EPOLLIN))
+        hear_stranger(&stranger->watch);
     else
         forget(stranger);
 }
 
 static void pause_listening(void)
 {
-    tcp_watch_for(&listener, 0);
-    tcp_timer_set(&pause_timer, PAUSE);
+    event_watch_set(&tcp.loop, &listener, 0);
+    event_timer_start(&tcp.loop, &pause_timer, PAUSE);
 }
 
-static void resume_listening(struct tcp_timer *timer)
+static void resume_listening(struct event_timer *timer)
 {
     (void)timer;
     int64_t now = clock_now();
@@ -164,7 +163,7 @@ static void resume_listening(struct tcp_timer *timer)
         if (now - stranger->arrived >= CROWDED_PATIENCE)
             turn_away(stranger);
     }
-    if (!tcp_watch_for(&listener, EPOLLIN))
+    if (!event_watch_set(&tcp.loop, &listener, EPOLLIN))
         pause_listening();
 }
 
@@ -178,9 +177,8 @@ static void warn_of_shortage(void)
     warned = true;
 }
 
-static void accept_strangers(struct tcp_watch *watch, uint32_t events)
+static void accept_strangers(struct event_watch *watch)
 {
-    (void)events;
     for (int tries = 0; tries < TCP_STRANGER_LIMIT; tries++) {
         if (tcp.strangers == TCP_STRANGER_LIMIT) {
             pause_listening();
@@ -287,12 +285,12 @@ int tcp_card_listen(struct tcp_card *card, char reason[WEFT_REASON_SIZE])
 bool tcp_listener_open(char reason[WEFT_REASON_SIZE])
 {
     listener.ready = accept_strangers;
-    pause_timer.expire = resume_listening;
+    pause_timer.expired = resume_listening;
     listener.descriptor = tcp_card_listen(&tcp.card, reason);
     if (listener.descriptor < 0)
         return false;
     tcp_socket_mark(listener.descriptor);
-    if (tcp_watch_for(&listener, EPOLLIN))
+    if (event_watch_set(&tcp.loop, &listener, EPOLLIN))
         return true;
     snprintf(reason, WEFT_REASON_SIZE, "cannot watch sockets (%m)");
     return false;
@@ -302,6 +300,6 @@ void tcp_listener_close(void)
 {
     LIST_FOR_EACH_SAFE (link, &strangers)
         forget(CONTAINER_OF(link, struct stranger, link));
-    tcp_timer_cancel(&pause_timer);
-    tcp_watch_close(&listener);
+    event_timer_stop(&tcp.loop, &pause_timer);
+    event_watch_close(&tcp.loop, &listener);
 }

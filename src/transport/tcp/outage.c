@@ -64,10 +64,10 @@ bool tcp_outage_is_too_long(const struct tcp_peer *peer)
 static void set_tick(struct tcp_outage *outage)
 {
     outage->ticked_at = clock_now();
-    tcp_timer_set(&outage->timer, TICK);
+    event_timer_start(&tcp.loop, &outage->timer, TICK);
 }
 
-static void tick(struct tcp_timer *timer)
+static void tick(struct event_timer *timer)
 {
     struct tcp_peer *peer = CONTAINER_OF(timer, struct tcp_peer, outage.timer);
     if (!tcp_calls_are_accepted(peer))
@@ -81,7 +81,7 @@ static void tick(struct tcp_timer *timer)
 void tcp_outage_init(struct tcp_peer *peer)
 {
     list_init(&peer->outage.stranded);
-    peer->outage.timer.expire = tick;
+    peer->outage.timer.expired = tick;
 }
 
 static void strand(struct tcp_outage *outage, struct list *chunks)
@@ -143,7 +143,7 @@ void tcp_outage_begin(struct tcp_link *link, struct list *chunks, bool silent)
 void tcp_outage_end(struct tcp_peer *peer, struct list *stranded)
 {
     struct tcp_outage *outage = &peer->outage;
-    tcp_timer_cancel(&outage->timer);
+    event_timer_stop(&tcp.loop, &outage->timer);
     outage->duration = 0;
     if (list_is_empty(&outage->stranded))
         return;

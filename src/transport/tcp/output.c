@@ -19,7 +19,7 @@ static void set_blocked(struct tcp_link *link, bool blocked)
     link->out.blocked = blocked;
     tcp_hold(blocked);
     if (blocked)
-        tcp_watch_for(&link->watch, EPOLLIN | EPOLLOUT);
+        event_watch_set(&tcp.loop, &link->watch, EPOLLIN | EPOLLOUT);
 }
 
 static void hold_back(struct tcp_output *out)

@@ -99,8 +99,8 @@ void tcp_peer_blame_buffer(const struct tcp_peer *peer, struct iovec part, bool 
 
 void tcp_peer_doubt(struct tcp_peer *peer)
 {
-    if (!peer->reported && !tcp_timer_is_set(&peer->verdict))
-        tcp_timer_set(&peer->verdict, GRACE);
+    if (!peer->reported && !event_timer_is_running(&peer->verdict))
+        event_timer_start(&tcp.loop, &peer->verdict, GRACE);
 }
 
 void tcp_peer_want(struct tcp_peer *peer)
@@ -149,7 +149,7 @@ static void abandon_stranded_chunks(struct tcp_peer *peer)
     abandon_chunks(peer, &chunks);
 }
 
-static void pass_verdict(struct tcp_timer *timer)
+static void pass_verdict(struct event_timer *timer)
 {
     struct tcp_peer *peer = CONTAINER_OF(timer, struct tcp_peer, verdict);
     if (peer->leaving) {
@@ -162,7 +162,7 @@ static void pass_verdict(struct tcp_timer *timer)
         return;
     for (int i = 0; i < peer->link_count; i++) {
         if (tcp_input_read(peer->links[i])) {
-            tcp_timer_set(timer, 0);
+            event_timer_start(&tcp.loop, timer, 0);
             return;
         }
     }
@@ -198,7 +198,7 @@ int tcp_reach(struct weft_peer *owner, const struct weft_name *name, const void 
     peer->owner = owner;
     peer->name = *name;
     peer->card = card;
-    peer->verdict.expire = pass_verdict;
+    peer->verdict.expired = pass_verdict;
     list_init(&peer->calls);
     tcp_outage_init(peer);
     peer->rail_count = peer->rails_in_use = plan.rail_count;
@@ -228,7 +228,7 @@ void tcp_disconnect(struct weft_endpoint *endpoint)
     if (--peer->rails_in_use > 0)
         return;
     for (int i = 0; i < peer->link_count; i++) {
-        if (!tcp_is_forked())
+        if (!event_loop_is_inherited(&tcp.loop))
             tcp_output_say_goodbye(peer->links[i]);
         tcp_link_destroy(peer->links[i]);
     }
@@ -237,8 +237,8 @@ void tcp_disconnect(struct weft_endpoint *endpoint)
     tcp_chunks_free(&stranded);
     tcp_arrivals_clear(&peer->arrivals);
     tcp_calls_stop(peer);
-    tcp_timer_cancel(&peer->verdict);
-    tcp_timer_cancel(&peer->tally.timer);
+    event_timer_stop(&tcp.loop, &peer->verdict);
+    event_timer_stop(&tcp.loop, &peer->tally.timer);
     tdelete(&peer->name, &names, compare_names);
     free(peer);
 }
@@ -306,7 +306,7 @@ void tcp_peer_add_link(struct tcp_link *link)
     counters.tcp_links++;
     peer->joined = true;
     if (!peer->lost)
-        tcp_timer_cancel(&peer->verdict);
+        event_timer_stop(&tcp.loop, &peer->verdict);
     tcp_balance(peer);
     tcp_outage_note_link(link);
 }

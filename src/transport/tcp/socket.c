@@ -3,10 +3,12 @@
 #include "base/clock.h"
 #include "base/compiler.h"
 
+#include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 #ifndef TCP_RTO_MAX_MS
 #define TCP_RTO_MAX_MS 44 /* since Linux 6.15 */
@@ -22,6 +24,18 @@ enum {
 void tcp_socket_set(int descriptor, int level, int option, int value)
 {
     setsockopt(descriptor, level, option, &value, sizeof value);
+}
+
+bool tcp_raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+        limit.rlim_cur >= limit.rlim_max)
+        return false;
+    limit.rlim_cur = MIN(2 * limit.rlim_cur, limit.rlim_max);
+    bool raised = setrlimit(RLIMIT_NOFILE, &limit) == 0;
+    errno = EMFILE;
+    return raised;
 }
 
 void tcp_socket_probe(int descriptor, int seconds)

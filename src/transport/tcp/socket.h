@@ -7,6 +7,9 @@
 
 void tcp_socket_set(int descriptor, int level, int option, int value);
 
+/* After a call has failed: if that was for want of descriptors, asks for more. Keeps errno. */
+bool tcp_raise_descriptor_limit(void);
+
 /* Has the kernel probe the connection after so many idle seconds, and end it after as many more (4
  * at least) without an answer. The peer's kernel answers, however long its process stays away. */
 void tcp_socket_probe(int descriptor, int seconds);

@@ -15,7 +15,7 @@ void tcp_tally_send_if_due(struct tcp_peer *peer)
 }
 
 /* Ticks are counted, so time in which this process does not read is not held against the peer. */
-static void tick(struct tcp_timer *timer)
+static void tick(struct event_timer *timer)
 {
     struct tcp_peer *peer = CONTAINER_OF(timer, struct tcp_peer, tally.timer);
     struct tcp_tally *tally = &peer->tally;
@@ -26,17 +26,17 @@ static void tick(struct tcp_timer *timer)
     if (tally->ticks > parameters.tcp_timeout)
         tcp_peer_give_up(peer, "data was acknowledged but never arrived, as behind a proxy");
     else
-        tcp_timer_set(timer, SECOND);
+        event_timer_start(&tcp.loop, timer, SECOND);
 }
 
 void tcp_tally_take(struct tcp_peer *peer, uint64_t number)
 {
     struct tcp_tally *tally = &peer->tally;
     tally->promised = MAX(tally->promised, number);
-    if (peer->arrivals.next >= tally->promised || tcp_timer_is_set(&tally->timer))
+    if (peer->arrivals.next >= tally->promised || event_timer_is_running(&tally->timer))
         return;
     tally->missing = peer->arrivals.next;
     tally->ticks = 0;
-    tally->timer.expire = tick;
-    tcp_timer_set(&tally->timer, SECOND);
+    tally->timer.expired = tick;
+    event_timer_start(&tcp.loop, &tally->timer, SECOND);
 }

@@ -12,7 +12,8 @@ enum {
 
 struct tcp_state tcp = {.links = LIST_EMPTY(tcp.links),
                         .held = LIST_EMPTY(tcp.held),
-                        .outages = LIST_EMPTY(tcp.outages)};
+                        .outages = LIST_EMPTY(tcp.outages),
+ .loop = EVENT_LOOP_INITIALIZER};
 
 static bool flush_is_waiting;
 
@@ -25,7 +26,7 @@ static bool tcp_open(const struct weft_host *host, bool requested, char reason[W
 
 static bool tcp_init(char reason[WEFT_REASON_SIZE])
 {
-    if (!tcp_events_open()) {
+    if (!event_loop_open(&tcp.loop, EVENT_LOOP_POLLED)) {
         snprintf(reason, WEFT_REASON_SIZE, "cannot watch sockets (%m)");
         return false;
     }
@@ -37,7 +38,7 @@ static void tcp_close(void)
     tcp_listener_close();
     tcp_health_stop();
     tcp_chunks_stop();
-    tcp_events_close();
+    event_loop_close(&tcp.loop);
 }
 
 static size_t tcp_address(void *address, size_t room)
@@ -74,7 +75,7 @@ static bool tcp_poll(bool thorough)
         tcp_output_release_held();
     if (thorough || tcp.link_count > DIRECT_LINK_LIMIT ||
         (shaking_hands && tcp.polls % POLLS_PER_HANDSHAKE_CHECK == 0))
-        happened |= tcp_events_poll();
+        happened |= event_loop_poll(&tcp.loop);
     else
         happened |= poll_each_link();
     if (!list_is_empty(&tcp.held))
@@ -84,7 +85,7 @@ static bool tcp_poll(bool thorough)
 
 static enum weft_result tcp_arm(int *descriptor)
 {
-    *descriptor = tcp_events_descriptor();
+    *descriptor = tcp.loop.descriptor;
     if (!list_is_empty(&tcp.held))
         return WEFT_AGAIN;
     /* No event tells of an acknowledgement. */

@@ -14,11 +14,12 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/event_loop.h"
+#include "base/list.h"
 #include "base/parameter.h"
 #include "transport/tcp/arrivals.h"
 #include "transport/tcp/card.h"
 #include "transport/tcp/chunk.h"
-#include "transport/tcp/events.h"
 #include "transport/tcp/frame.h"
 #include "transport/tcp/greeting.h"
 #include "transport/tcp/socket.h"
@@ -72,7 +73,7 @@ struct tcp_meter {
 };
 
 struct tcp_link {
-    struct tcp_watch watch;
+    struct event_watch watch;
     struct tcp_peer *peer;
     struct list link; /* among all links */
     struct tcp_ends ends;
@@ -104,8 +105,8 @@ enum tcp_call_state {
 
 /* The attempts to connect by one route. */
 struct tcp_call {
-    struct tcp_watch watch;
-    struct tcp_timer timer;
+    struct event_watch watch;
+    struct event_timer timer;
     struct tcp_peer *peer;
     struct list link; /* among the peer's */
     struct tcp_route route;
@@ -127,7 +128,7 @@ struct tcp_call {
 struct tcp_outage {
     struct list stranded;   /* chunks that wait for a link */
     struct list link;       /* among all outages, while there are such chunks */
-    struct tcp_timer timer; /* ticks while the peer has no link */
+    struct event_timer timer; /* ticks while the peer has no link */
     int64_t ticked_at, duration;
     struct tcp_route route; /* of the latest link that broke */
     bool untold;            /* the user has yet to hear of that */
@@ -139,7 +140,7 @@ struct tcp_tally {
     uint64_t promised;      /* the number in the peer's */
     uint64_t missing;       /* the first frame that had not arrived at the latest tick */
     int ticks;              /* for which that has been so */
-    struct tcp_timer timer; /* set while promised frames are missing */
+    struct event_timer timer; /* set while promised frames are missing */
 };
 
 struct tcp_peer {
@@ -161,7 +162,7 @@ struct tcp_peer {
     bool wanted;    /* a frame for it found no link */
     bool reported;
     char loss[96];            /* what became of the latest link that broke */
-    struct tcp_timer verdict; /* set while a failure waits to be reported */
+    struct event_timer verdict; /* set while a failure waits to be reported */
     int rail_count, rails_in_use;
     struct tcp_rail rails[];
 };
@@ -178,6 +179,7 @@ extern struct tcp_state {
     int calls_ringing; /* that are past waiting and not over */
     int strangers;
     uint64_t polls;
+    struct event_loop loop; /* its descriptor is the one that Weft sleeps on */
 } tcp;
 
 static inline int64_t tcp_timeout(void)
@@ -256,7 +258,7 @@ COLD _Noreturn void tcp_peer_blame_buffer(const struct tcp_peer *peer, struct io
                                           bool sending);
 
 /* link.c. A new link takes over the socket; if memory has run out it is NULL, and does not. */
-struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct tcp_watch *watch,
+struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct event_watch *watch,
                                  struct tcp_ends ends);
 void tcp_link_destroy(struct tcp_link *link);
 bool tcp_link_poll(struct tcp_link *link);

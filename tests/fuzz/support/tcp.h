@@ -83,9 +83,9 @@ static struct tcp_greeting greeting(enum tcp_step step, struct weft_name caller,
                                     struct weft_name callee)
 {
     struct tcp_greeting made = {
-        .version = TCP_PROTOCOL_VERSION, .step = step, .caller = caller, .callee = callee};
+        .version = TCP_PROTOCOL_VERSION, .step = step, .terms = {.caller = caller, .callee = callee}};
     memcpy(made.magic, "Weft", sizeof made.magic);
-    memcpy(made.address, tcp_loopback.bytes, sizeof made.address);
+    memcpy(made.terms.address, tcp_loopback.bytes, sizeof made.terms.address);
     return made;
 }
 
