@@ -3,6 +3,7 @@
  * port's secret, so it must not get in. Nothing may be left of the other job afterwards. */
 #include "comm/dynamic/port.h"
 #include "base/clock.h"
+#include "base/handshake.h"
 #include "base/parameter.h"
 #include "comm/calls.h"
 #include "comm/dynamic/parting.h"
@@ -35,7 +36,7 @@ static bool call(const uint8_t *bytes, size_t size)
     caller = fuzz_socket(bytes, size);
     CHECK_EQUAL(error_class(port_accept(port, clock_now(), NULL, &line)), WEFT_ERR_PORT);
     CHECK_EQUAL(caller, -1);
-    return size >= sizeof(struct secret) + sizeof(struct proof);
+    return size >= sizeof(struct handshake_message);
 }
 
 static bool lead(struct leader_line *line)
@@ -100,8 +101,8 @@ void fuzz_start(void)
     self = object_find(OBJECT_COMM, WEFT_COMM_SELF);
     CHECK_EQUAL(port_open(port), 0);
 
-    fuzz_seed((uint8_t[1 + sizeof(struct secret) + sizeof(struct proof)]){AS_CALLER},
-              1 + sizeof(struct secret) + sizeof(struct proof));
+    fuzz_seed((uint8_t[1 + sizeof(struct handshake_message)]){AS_CALLER},
+              1 + sizeof(struct handshake_message));
 
     struct leader_line line = socket_line_over(-1, NO_DEADLINE).base;
     line.swap = echo;

@@ -1,7 +1,7 @@
 #include "comm/dynamic/port.h"
 
 #include "base/clock.h"
-#include "base/proof.h"
+#include "base/handshake.h"
 #include "boot/contact.h"
 #include "boot/hex.h"
 #include "core/hooks.h"
@@ -36,36 +36,20 @@ struct port {
     int listeners[LISTENERS];
 };
 
-/* The server's greeting vouches for itself, so that a client can tell it from whatever else answers
- * at one of the addresses. Then each side signs the other's nonce. */
-enum step { STEP_SOCKET_NAME, STEP_GREETING, STEP_ANSWER, STEP_CONFIRMATION };
-
-struct utterance {
-    struct secret nonce;
-    struct proof proof;
-};
+/* The server is the initiator, and signs its hello, so that a client can tell it from whatever else
+ * answers at one of the addresses. */
+static const struct handshake_protocol protocol = {
+    .purpose = "port", .version = 1, .signs_hello = true};
 
 static struct list ports = LIST_EMPTY(ports);
-
-static struct proof sign(const struct secret *secret, enum step step, struct secret nonce)
-{
-    uint8_t text[sizeof nonce + 1] = {[sizeof nonce] = step};
-    memcpy(text, &nonce, sizeof nonce);
-    return proof_make(secret, text, sizeof text);
-}
-
-static bool is_signed(const struct proof *proof, const struct secret *secret, enum step step,
-                      struct secret nonce)
-{
-    struct proof expected = sign(secret, step, nonce);
-    return proof_equal(proof, &expected);
-}
 
 /* Anybody on the host can read a socket's name. */
 static uint64_t socket_number(const struct secret *secret)
 {
+    struct proof digest;
+    handshake_sign(&(struct handshake_context){.protocol = &protocol, .secret = secret}, &digest);
     uint64_t number;
-    memcpy(&number, sign(secret, STEP_SOCKET_NAME, (struct secret){{0}}).bytes, sizeof number);
+    memcpy(&number, digest.bytes, sizeof number);
     return number;
 }
 
@@ -191,24 +175,24 @@ int64_t port_deadline(int64_t seconds)
     return seconds > 0 && seconds <= INT32_MAX ? clock_now() + seconds * SECOND : NO_DEADLINE;
 }
 
-static struct socket_line handshake_line(int descriptor)
+/* The two sides take turns, and the server begins. */
+static bool shake_hands(int descriptor, struct secret key, bool is_server)
 {
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    return socket_line_over(descriptor, port_deadline(HANDSHAKE_SECONDS));
-}
-
-static bool welcome(int descriptor, struct secret secret)
-{
-    struct socket_line line = handshake_line(descriptor);
-    struct utterance greeting, answer;
-    if (random_fill(&greeting.nonce, sizeof greeting.nonce))
-        return false;
-    greeting.proof = sign(&secret, STEP_GREETING, greeting.nonce);
-    if (line.base.swap(&line.base, &greeting, sizeof greeting, &answer, sizeof answer) ||
-        !is_signed(&answer.proof, &secret, STEP_ANSWER, greeting.nonce))
-        return false;
-    struct proof confirmation = sign(&secret, STEP_CONFIRMATION, answer.nonce);
-    return !line.base.swap(&line.base, &confirmation, sizeof confirmation, NULL, 0);
+    struct socket_line line = socket_line_over(descriptor, port_deadline(HANDSHAKE_SECONDS));
+    struct handshake_context context = {.protocol = &protocol, .secret = &key};
+    struct handshake handshake;
+    bool good = handshake_begin(&handshake) == 0;
+    for (enum handshake_step step = HANDSHAKE_HELLO; good && step <= HANDSHAKE_RESPONSE; step++) {
+        struct handshake_message message;
+        if (is_server == (step != HANDSHAKE_CHALLENGE))
+            good = handshake_compose(&handshake, &context, step, &message) &&
+                   line.base.swap(&line.base, &message, sizeof message, NULL, 0) == 0;
+        else
+            good = line.base.swap(&line.base, NULL, 0, &message, sizeof message) == 0 &&
+                   handshake_accept(&handshake, &context, step, &message);
+    }
+    return good;
 }
 
 /* Gives -1 if nobody is calling. */
@@ -237,7 +221,7 @@ int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandone
             in_time = sockets_wait(sockets, LISTENERS, deadline);
             if (deadline == NO_DEADLINE)
                 long_wait_for_other_job();
-        } else if (welcome(descriptor, port->key)) {
+        } else if (shake_hands(descriptor, port->key, true)) {
             *line = socket_line_over(descriptor, NO_DEADLINE);
             return 0;
         } else {
@@ -246,21 +230,6 @@ int port_accept(const char *name, int64_t deadline, const _Atomic bool *abandone
         }
     }
     return fail(WEFT_ERR_PORT, "nobody connected in time; allow more with the info key `timeout`");
-}
-
-static bool answer_greeting(int descriptor, const struct secret *secret)
-{
-    struct socket_line line = handshake_line(descriptor);
-    struct utterance greeting, answer;
-    struct proof confirmation;
-    if (line.base.swap(&line.base, NULL, 0, &greeting, sizeof greeting) ||
-        !is_signed(&greeting.proof, secret, STEP_GREETING, greeting.nonce) ||
-        random_fill(&answer.nonce, sizeof answer.nonce))
-        return false;
-    answer.proof = sign(secret, STEP_ANSWER, greeting.nonce);
-    return !line.base.swap(&line.base, &answer, sizeof answer, &confirmation,
-                           sizeof confirmation) &&
-           is_signed(&confirmation, secret, STEP_CONFIRMATION, answer.nonce);
 }
 
 static int dial(const struct tcp_address *address, uint16_t tcp_port)
@@ -290,7 +259,7 @@ static int await_answer(struct pollfd *calls, int count, const struct secret *se
                 continue;
             int descriptor = call->fd;
             call->fd = -1;
-            if (answer_greeting(descriptor, secret)) {
+            if (shake_hands(descriptor, *secret, false)) {
                 *line = socket_line_over(descriptor, NO_DEADLINE);
                 return 0;
             }

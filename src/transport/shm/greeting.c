@@ -36,7 +36,8 @@ bool greeting_check_user(int connection, pid_t *pid)
 static struct handshake_context context_of(const struct shm_greeting *greeting,
                                            const struct weft_name *other)
 {
-    static const struct handshake_protocol protocol = {.purpose = "shm", .version = PROTOCOL_VERSION};
+    static const struct handshake_protocol protocol = {.purpose = "shm",
+                                                       .version = PROTOCOL_VERSION};
     _Static_assert(offsetof(struct shm_greeting, proof) <= HANDSHAKE_TERMS_LIMIT, "the terms fit");
     return (struct handshake_context){.protocol = &protocol,
                                       .terms = greeting,

@@ -291,7 +291,7 @@ void tcp_call_dial(struct tcp_call *call)
         greet(call);
     else
         event_timer_start(&tcp.loop, &call->timer,
-                      call->reopening ? MAX(tcp_stall_time(), SECOND) : tcp_timeout());
+                          call->reopening ? MAX(tcp_stall_time(), SECOND) : tcp_timeout());
 }
 
 static void revive(struct tcp_call *call)

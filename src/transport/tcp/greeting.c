@@ -34,7 +34,8 @@ enum tcp_hearing tcp_handshake_hear(struct tcp_handshake *handshake, int descrip
 static struct handshake_context context_of(const struct tcp_handshake *handshake,
                                            const struct weft_name *other)
 {
-    static const struct handshake_protocol protocol = {.purpose = "tcp", .version = TCP_PROTOCOL_VERSION};
+    static const struct handshake_protocol protocol = {.purpose = "tcp",
+                                                       .version = TCP_PROTOCOL_VERSION};
     return (struct handshake_context){.protocol = &protocol,
                                       .terms = &handshake->terms,
                                       .terms_size = sizeof handshake->terms,
@@ -46,10 +47,11 @@ bool tcp_handshake_say(struct tcp_handshake *handshake, int descriptor, enum tcp
                        const struct weft_name *other)
 {
     struct handshake_context context = context_of(handshake, other);
-    struct tcp_greeting greeting = {.version = TCP_PROTOCOL_VERSION, .step = step, .terms = handshake->terms};
+    struct tcp_greeting greeting = {
+        .version = TCP_PROTOCOL_VERSION, .step = step, .terms = handshake->terms};
     memcpy(greeting.magic, magic, sizeof magic);
-    if (step <= TCP_RESPONSE &&
-        !handshake_compose(&handshake->nonces, &context, (enum handshake_step)step, &greeting.message))
+    if (step <= TCP_RESPONSE && !handshake_compose(&handshake->nonces, &context,
+                                                   (enum handshake_step)step, &greeting.message))
         return false;
     /* A new socket has room for a greeting, so a short write means a broken one. */
     return tcp_socket_send_whole(descriptor, &greeting, sizeof greeting);
@@ -60,7 +62,8 @@ bool tcp_handshake_accept(struct tcp_handshake *handshake, enum tcp_step step,
 {
     struct handshake_context context = context_of(handshake, other);
     return handshake->heard.step == step &&
-           handshake_accept(&handshake->nonces, &context, (enum handshake_step)step, &handshake->heard.message);
+           handshake_accept(&handshake->nonces, &context, (enum handshake_step)step,
+                            &handshake->heard.message);
 }
 
 bool tcp_knows(const struct weft_name *other)

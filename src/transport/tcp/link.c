@@ -83,7 +83,8 @@ struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct event_watch *watc
         .opened_at = clock_now(),
         .in.buffer = (char *)(link + 1)};
     list_init(&link->out.chunks);
-    event_watch_set(&tcp.loop, &link->watch, EPOLLIN); /* as a change of events, which hands them to the link */
+    event_watch_set(&tcp.loop, &link->watch,
+                    EPOLLIN); /* as a change of events, which hands them to the link */
     *watch = (struct event_watch){.descriptor = -1, .ready = watch->ready};
     configure(link);
     close_on_fork(link->watch.descriptor);

@@ -69,7 +69,7 @@ static void challenge(struct stranger *stranger)
     else if (!tcp_knows(&terms->caller))
         refuse(stranger, TCP_NOT_KNOWN);
     else if (handshake_begin(&handshake->nonces) != 0 ||
- !tcp_handshake_accept(handshake, TCP_HELLO, NULL) ||
+             !tcp_handshake_accept(handshake, TCP_HELLO, NULL) ||
              !tcp_handshake_say(handshake, stranger->watch.descriptor, TCP_CHALLENGE,
                                 &terms->caller))
         forget(stranger);

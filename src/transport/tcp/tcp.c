@@ -13,7 +13,7 @@ enum {
 struct tcp_state tcp = {.links = LIST_EMPTY(tcp.links),
                         .held = LIST_EMPTY(tcp.held),
                         .outages = LIST_EMPTY(tcp.outages),
- .loop = EVENT_LOOP_INITIALIZER};
+                        .loop = EVENT_LOOP_INITIALIZER};
 
 static bool flush_is_waiting;
 

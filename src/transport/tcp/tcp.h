@@ -126,8 +126,8 @@ struct tcp_call {
 
 /* What is left to do about a peer's broken links. */
 struct tcp_outage {
-    struct list stranded;   /* chunks that wait for a link */
-    struct list link;       /* among all outages, while there are such chunks */
+    struct list stranded;     /* chunks that wait for a link */
+    struct list link;         /* among all outages, while there are such chunks */
     struct event_timer timer; /* ticks while the peer has no link */
     int64_t ticked_at, duration;
     struct tcp_route route; /* of the latest link that broke */
@@ -136,10 +136,10 @@ struct tcp_outage {
 
 /* The check, after a break, that what was acknowledged has arrived. */
 struct tcp_tally {
-    bool owed;              /* to the peer */
-    uint64_t promised;      /* the number in the peer's */
-    uint64_t missing;       /* the first frame that had not arrived at the latest tick */
-    int ticks;              /* for which that has been so */
+    bool owed;                /* to the peer */
+    uint64_t promised;        /* the number in the peer's */
+    uint64_t missing;         /* the first frame that had not arrived at the latest tick */
+    int ticks;                /* for which that has been so */
     struct event_timer timer; /* set while promised frames are missing */
 };
 
@@ -161,7 +161,7 @@ struct tcp_peer {
     bool lost;      /* it gains no more links, and is sent no more frames */
     bool wanted;    /* a frame for it found no link */
     bool reported;
-    char loss[96];            /* what became of the latest link that broke */
+    char loss[96];              /* what became of the latest link that broke */
     struct event_timer verdict; /* set while a failure waits to be reported */
     int rail_count, rails_in_use;
     struct tcp_rail rails[];

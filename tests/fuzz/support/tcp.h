@@ -82,8 +82,9 @@ static void open_transport(struct weft_host *host)
 static struct tcp_greeting greeting(enum tcp_step step, struct weft_name caller,
                                     struct weft_name callee)
 {
-    struct tcp_greeting made = {
-        .version = TCP_PROTOCOL_VERSION, .step = step, .terms = {.caller = caller, .callee = callee}};
+    struct tcp_greeting made = {.version = TCP_PROTOCOL_VERSION,
+                                .step = step,
+                                .terms = {.caller = caller, .callee = callee}};
     memcpy(made.magic, "Weft", sizeof made.magic);
     memcpy(made.terms.address, tcp_loopback.bytes, sizeof made.terms.address);
     return made;
