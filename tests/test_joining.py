@@ -234,23 +234,6 @@ def test_256_wrapped_ranks_fit_in_4096_open_files(weft):
     assert weft.run("sh", "-c", limits, "sh", *job).stdout.split() == ["256"] * 256
 
 
-NO_SETTING = r"""
-#include <stdlib.h>
-#include <unistd.h>
-int sched_setaffinity(void) { _exit(9); }
-int sched_getcpu(void) { return 9999; }
-"""
-
-
-@pytest.mark.plain
-def test_an_unbound_program_never_has_its_affinity_changed(weft):
-    shim = weft.compile(NO_SETTING, "-shared", "-fPIC", name="shim.so", mpi=False)
-    unbound = ["--bind-to", "none", "-n", 2]
-    weft.mpiexec(*unbound, "-x", f"LD_PRELOAD={shim}", weft.compile(SIZE))
-    show = ["grep", "Cpus_allowed_list", "/proc/self/status"]
-    assert weft.mpiexec(*unbound, *show).stdout == weft.run(*show).stdout * 2
-
-
 def test_a_late_program_is_still_tethered(weft):
     """It follows more tethers than the kernel queues."""
     many = weft.compile(MANY_TETHERS, mpi=False)

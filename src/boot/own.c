@@ -5,6 +5,7 @@
 #include "boot/hex.h"
 #include "boot/method.h"
 #include "boot/protocol.h"
+#include "hardware/cpus.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 void (*boot_take_relayed)(int rank, const void *bytes, size_t size);
+static int first_cpu;
 
 /* In one piece, so that an abort from another thread cannot cut into it. */
 static bool try_to_tell(enum message_type type, int to, const void *body, size_t size)
@@ -158,6 +160,7 @@ static int receive_welcome(const struct contact *contact, size_t size)
     boot_job.fault_tolerant = welcome.fault_tolerant;
     if (boot_job.fault_tolerant)
         TRY(fates_start());
+    first_cpu = welcome.first_cpu;
     /* A wrapper such as timeout(1) has moved this process out of the agent's reach. */
     if (getpgrp() != welcome.process_group)
         contact_tether(contact->agent, getpid());
@@ -209,6 +212,9 @@ static int publish(const void *card, size_t size)
         TRY(boot_barrier_enter());
     while (boot_state.in_barrier)
         await_news();
+    /* Ranks that one process woke tend to share its CPU, where they would spin in turns. Moving
+     * them earlier would not last: the kernel places a process anew at exec and at each wake-up. */
+    cpus_hop_to(first_cpu);
     return 0;
 }
 

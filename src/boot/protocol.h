@@ -84,6 +84,7 @@ struct welcome {
     struct secret secret;
     int32_t size, application, universe_size, host_count, local_rank, local_size;
     int32_t crowded, fault_tolerant;
+    int32_t first_cpu;     /* where an unbound rank should begin, or -1 */
     int32_t process_group; /* the one that the agent has tethered */
 };
 

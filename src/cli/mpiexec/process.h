@@ -16,7 +16,6 @@ struct process_plan {
     int streams[3];              /* become its standard ones */
     int inherited;               /* becomes its descriptor PROCESS_INHERITED, unless it is 0 */
     const struct cpu_mask *cpus; /* NULL to leave it unbound */
-    int first_cpu;               /* where it begins if it is unbound, or -1 */
     uint64_t tether;             /* the agent to tether its process group to, or 0 */
     int orphan_signal;           /* what it gets if this process dies */
 };

@@ -190,7 +190,6 @@ static bool start_rank(struct rank *rank, struct program *program)
                                 .directory = program->application->directory,
                                 .streams = {-1, -1, -1},
                                 .cpus = binding_of(local_rank),
-                                .first_cpu = binding_first_cpu(local_rank),
                                 .tether = service_contact(rank->number).agent,
                                 .orphan_signal = SIGKILL};
     int *streams = plan.streams;

@@ -93,7 +93,6 @@ pid_t remote_start(struct strings *command, int errors, int *descriptor)
                                                        .arguments = command->items,
                                                        .environment = environ,
                                                        .streams = {ends[1], ends[1], errors},
-                                                       .first_cpu = -1,
                                                        .orphan_signal = SIGTERM});
     int cause = errno;
     strings_clear(command);

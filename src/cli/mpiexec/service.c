@@ -132,6 +132,7 @@ static void welcome(struct rank *rank, int descriptor)
                               .local_size = ranks.count,
                               .crowded = binding_is_crowded(),
                               .fault_tolerant = job.options.fault_tolerant,
+                              .first_cpu = binding_first_cpu(local_rank),
                               .process_group = rank->process};
     struct buffer body = {0};
     buffer_append(&body, &welcome, sizeof welcome);
