@@ -45,6 +45,7 @@ class Argument:
         self.kind = self.parameter.kind
         self.local = f"{self.name}_"
         self.label = f'"{self.name}"'
+        self.layout = self.function.layout(self.parameter)
         self.passed = self.name
         if self.parameter not in self.function.c_parameters(self.large):
             self.plan_absent()
@@ -87,19 +88,9 @@ class Argument:
     def other(self, name: str) -> Parameter | None:
         return next((each for each in self.function.parameters if each.name == name), None)
 
-    def following(self, *kinds: str) -> Parameter | None:
-        parameters = self.function.parameters
-        later = parameters[parameters.index(self.parameter) + 1 :]
-        return next((each for each in later if each.kind_name in kinds), None)
-
-    def own_count(self) -> str:
-        """The name of the single count that comes just before this argument, if there is one."""
-        before = self.function.parameters[self.function.parameters.index(self.parameter) - 1]
-        return before.name * (before.kind_name in ("count", "large_count") and not before.is_array)
-
     def condition(self) -> str:
         condition = CONDITIONS.get(self.parameter.condition, "")
-        if self.parameter.condition in ("sends", "receives") and self.other("root"):
+        if self.parameter.condition in ("sends", "receives") and self.function.of_kind("root"):
             return f"{condition} && root_ >= 0"
         return condition
 
@@ -177,16 +168,16 @@ class Argument:
             self.define_output(store, always=True)
         else:
             self.define(self.kind.core)
-        if self.parameter.kind_name == "datatype" and (count := self.own_count()):
+        if (count := self.function.count_of(self.parameter)) and not count.is_array:
             self.step(
-                f"element_type_in({value}, {count}, {self.label}, NOT_IN_ARRAY, &{self.local})"
+                f"element_type_in({value}, {count.name}, {self.label}, NOT_IN_ARRAY, &{self.local})"
             )
         elif self.parameter.is_input:
             rule = self.handle_rule()
             self.step(f"handle_in({kind}, (uintptr_t){value}, {rule}, {self.label}, &{self.local})")
 
     def plan_buffer(self) -> None:
-        count, datatype = self.following("count"), self.following("datatype")
+        count, datatype = self.layout.count, self.layout.type
         amount = "1, NULL"
         if datatype and not (count and count.is_array):
             elements = count.name + "_" * bool(count.condition) if count else "1"
@@ -195,7 +186,7 @@ class Argument:
         if self.parameter.kind_name != "inplace":
             self.checks.append(check)
             return
-        root = "root_" if self.other("root") else "comm_->rank"
+        root = "root_" if self.function.of_kind("root") else "comm_->rank"
         in_place = f"{self.name} == MPI_IN_PLACE"
         self.before.append(f"if ({in_place}) STEP(check_in_place(comm_, {root}, {self.label}));")
         self.checks.append(f"if (!({in_place})) {check}")
@@ -221,7 +212,7 @@ class Argument:
             return
         self.variables.append(f"char {self.local}[WEFT_{limit} + 1];")
         self.passed = self.local
-        length = "*resultlen = " if self.other("resultlen") else ""
+        length = f"*{self.layout.count.name} = " if self.layout.count else ""
         self.after.append(
             f"if (!error) {length}string_out({self.local}, {self.name}, MPI_{limit});"
         )
@@ -250,7 +241,9 @@ class Argument:
         self.define(pointer_to(self.kind.core))
         self.passed = f"&{self.local}"
         self.step(f"check_pointer({self.name}, {self.label})")
-        value = f"attribute_out({self.local}, {self.function.parameters[1].name}_)"
+        keyval = self.function.of_kind("keyval")
+        assert keyval
+        value = f"attribute_out({self.local}, {keyval.name}_)"
         self.after.append(f"if (!error && flag_) *(void **){self.name} = {value};")
 
     def plan_callback(self) -> None:
@@ -328,7 +321,7 @@ class Argument:
             self.after.append(f"if ({name}) types_out({local}, {length}, {name});")
             self.passed = f"{name} ? {local} : NULL"
         elif self.parameter.kind_name == "datatype":
-            counts = self.other(name.replace("types", "counts"))
+            counts = self.function.count_of(self.parameter)
             assert counts
             converted = Argument(self.function, counts, self.large).passed
             self.step(f"block_types_in({name}, {converted}, {length}, {self.label}, {local})")
@@ -345,7 +338,7 @@ class Argument:
             f"    {self.take_scratch('struct status', length)}",
             "}",
         ]
-        count = "*outcount" if self.other("outcount") else length
+        count = f"*{self.layout.count.name}" if self.layout.count else length
         finished = "flag_" if self.other("flag") else "true"
         self.after.append(
             f"if ({local}) statuses_out({local}, {count}, error, {finished}, {name});"

@@ -1,17 +1,11 @@
 """What an entry point does around its core function under `mpiexec --check`.
 
-The lines call src/check/check.h, and follow from the kinds and names of the parameters.
+The lines call src/check/check.h, and follow from the parameters and flags in the spec.
 """
 
 from .arguments import Argument
-from .functions import Function
+from .functions import Function, Layout
 from .kinds import Role
-
-REPLACED = {"Start", "Startall", "Cancel", "Request_free"}
-POLLING = ("Test", "Request_get_status")
-BUFFERED_OR_SYNCHRONOUS = ("bsend", "ssend")
-AFTER_FENCE_EPOCH = {"Win_lock", "Win_lock_all", "Win_start", "Win_free"}
-GIVES_NO_NEW_HANDLE = {"Comm_get_parent"}
 
 # Lines before the call, and after it.
 Lines = tuple[list[str], list[str]]
@@ -19,56 +13,53 @@ Lines = tuple[list[str], list[str]]
 
 def is_described(function: Function) -> bool:
     """Whether it is a collective for which coll/calls.c has a `describe_` function."""
-    return function.chapter == "collectives" and function.parameters[-1].kind_name == "comm"
+    return function.options.get("collective") == function.name
 
 
 def makes_request(function: Function) -> bool:
     return any(each.kind_name == "request" and not each.is_input for each in function.parameters)
 
 
-def span(values: dict[str, str], partner: str, side: str) -> str:
-    prefix = side if f"{side}buf" in values else ""
-    names = (f"{prefix}buf", f"{prefix}count", f"{side}type" if prefix else "datatype")
-    return f"span_for({partner}, {', '.join(values[name] for name in names)})"
+def span(values: dict[str, str], partner: str, layout: Layout) -> str:
+    parts = (layout.buffer, layout.count, layout.type)
+    return f"span_for({partner}, {', '.join(values[part.name] for part in parts if part)})"
 
 
 def message_intent(function: Function, values: dict[str, str]) -> str | None:
     """For a call that sends or receives whole messages."""
-    if function.layer != "p2p" or "partitions" in values or not {"buf", "sendbuf"} & values.keys():
-        return None
+    layouts = [each for each in function.typed_layouts if not each.partitions]
     members = []
-    if "dest" in values:
-        name = function.name.lower()
-        # The request of a nonblocking send-receive cannot be held for its send alone.
-        standard = not any(mode in name for mode in (*BUFFERED_OR_SYNCHRONOUS, "isendrecv"))
+    if layouts and function.of_kind("dest") and (tag := function.of_kind("tag")):
+        sent = next((each for each in layouts if "const" in each.buffer.modifiers), layouts[0])
         members += [
-            f".sent = {span(values, 'dest_', 'send')}",
+            f".sent = {span(values, 'dest_', sent)}",
             ".comm = comm_, .dest = dest_",
-            f".tag = {values.get('sendtag') or values['tag']}",
-            f".standard = {str(standard).lower()}",
+            f".tag = {values[tag.name]}",
+            f".standard = {str('unheld' not in function.flags).lower()}",
         ]
-    if "source" in values or "message" in values:
+    if layouts and (function.of_kind("source") or function.of_kind("message")):
         source = values.get("source", "source_of_message(message_)")
-        members.append(f".received = {span(values, source, 'recv')}")
-    return f"{{{', '.join(members)}}}"
+        received = next(each for each in layouts if "const" not in each.buffer.modifiers)
+        members.append(f".received = {span(values, source, received)}")
+    return f"{{{', '.join(members)}}}" if members else None
 
 
 def collective_intent(function: Function, values: dict[str, str]) -> str | None:
-    if function.chapter != "collectives" or "barrier" in function.name.lower():
+    if "collective" not in function.flags or not function.typed_layouts:
         return None
-    name = function.name.lower().removesuffix("_init").removeprefix("i")
+    name = function.options["collective"].lower()
     passed = list(values.values())[: list(values).index("comm") + 1]
     return f"check_collective(describe_{name}({', '.join(passed)}), comm_)"
 
 
 def operation(function: Function, values: dict[str, str], call: str) -> list[str]:
-    if function.name in REPLACED:
+    if "intercepted" in function.flags:
         return [call.replace("weft_", "checked_", 1)]
     intent = message_intent(function, values) or collective_intent(function, values)
     if not intent and not makes_request(function):
         return [call]
     lines = [f"struct intent intent = {intent or '{0}'};"]
-    if not intent or function.name.endswith("_init"):
+    if not intent or "persistent" in function.flags:
         return [*lines, call, "check_idle_request(&intent, error, request_);"]
     lines += ["error = check_departure(&intent);", f"if (!error) {call}"]
     if makes_request(function):
@@ -76,13 +67,13 @@ def operation(function: Function, values: dict[str, str], call: str) -> list[str
     return [*lines, "check_return(&intent, error);"]
 
 
-def handles(function: Function, arguments: list[Argument]) -> Lines:
+def handles(arguments: list[Argument]) -> Lines:
     before, after = [], []
     for argument in arguments:
         parameter, local = argument.parameter, argument.local
         if parameter.kind.role is not Role.HANDLE or parameter.kind_name == "request":
             continue
-        if not parameter.is_output or function.name in GIVES_NO_NEW_HANDLE:
+        if not parameter.is_output or "existing" in parameter.modifiers:
             continue
         kind = argument.object_kind()
         if parameter.is_input:
@@ -97,18 +88,19 @@ def handles(function: Function, arguments: list[Argument]) -> Lines:
 
 
 def epochs(function: Function, values: dict[str, str]) -> Lines:
-    if function.name == "Win_fence":
+    if "fence" in function.flags:
         return ["check_fence(win_, assert_);"], []
-    if function.name in AFTER_FENCE_EPOCH:
+    if "after_fences" in function.flags:
         return ["check_no_fence_epoch(win_);"], []
     if "target_rank" not in values:
         return [], []
     after = [f"check_access(win_, target_rank_, {str(makes_request(function)).lower()});"]
-    if "target_datatype" in values:
-        taker = "result" if "result_addr" in values else "origin"
-        fetches = taker == "result" or function.name in ("Get", "Rget")
-        source, sink = ("target", taker) if fetches else ("origin", "target")
-        types = f"{values[f'{source}_count']}, {source}_datatype_, {sink}_datatype_"
+    if target := function.target_layout:
+        local = [each for each in function.typed_layouts if each != target]
+        written = [each for each in local if "const" not in each.buffer.modifiers]
+        source, sink = (target, written[0]) if written else (local[0], target)
+        parts = (source.count, source.type, sink.type)
+        types = ", ".join(values[part.name] for part in parts if part)
         after.append(f"check_access_types(target_rank_, {types});")
     return [], [f"if (!error) {line}" for line in after]
 
@@ -116,9 +108,9 @@ def epochs(function: Function, values: dict[str, str]) -> Lines:
 def checked_call(function: Function, arguments: list[Argument], call: str) -> list[str]:
     """`call` is the statement that calls the core function and sets `error`."""
     values = {argument.name: argument.passed for argument in arguments}
-    handles_before, handles_after = handles(function, arguments)
+    handles_before, handles_after = handles(arguments)
     epochs_before, epochs_after = epochs(function, values)
-    lines = ["holds_review();"] * function.name.startswith(POLLING)
+    lines = ["holds_review();"] * ("polls" in function.flags)
     lines += [*handles_before, *epochs_before, *operation(function, values, call)]
     lines += [*epochs_after, *handles_after]
     if lines == [call]:

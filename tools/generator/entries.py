@@ -35,7 +35,8 @@ def owner_of_errors(function: Function) -> tuple[str, str]:
     handles = [each for each in function.parameters if each.kind.role is Role.HANDLE]
     inputs = [each for each in handles if each.is_input]
     kinds = {each.kind.table for each in inputs}
-    wanted = ("file",) if function.layer == "io" else OWNERS
+    is_file_call = "file_errors" in function.flags
+    wanted = ("file",) if is_file_call else OWNERS
     if "errhandler" in kinds and kinds.isdisjoint(OWNERS) and not inputs[0].is_output:
         wanted = ("errhandler",)  # that of the object which the call is to create
     for each in inputs:
@@ -45,7 +46,6 @@ def owner_of_errors(function: Function) -> tuple[str, str]:
             return f"OBJECT_{each.kind.table.upper()}", handle
     if kinds & {"request", "message"}:
         return "OBJECT_REQUEST", "0"
-    is_file_call = function.layer == "io" and "errhandler" not in function.name
     return "OBJECT_FILE" if is_file_call else "OBJECT_COMM", "0"
 
 

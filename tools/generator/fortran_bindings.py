@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from .functions import Function, Parameter
 from .kinds import Role
 
-# The calls of MPI-1 whose attribute values and extra state are default INTEGERs.
-OLD_ATTRIBUTE_CALLS = {"Keyval_create", "Keyval_free", "Attr_put", "Attr_get", "Attr_delete"}
-
 
 def is_choice(parameter: Parameter) -> bool:
     """Whether the argument is a buffer of any type and rank."""
@@ -16,13 +13,11 @@ def is_choice(parameter: Parameter) -> bool:
 
 
 def has_binding(function: Function) -> bool:
-    if "tool" in function.flags or function.converts_handle:
-        return False
-    return not function.name.startswith(("Status_c2", "Status_f2c", "Status_f082c"))
+    return not function.flags & {"tool", "c_only"} and not function.converts_handle
 
 
 def has_f08_binding(function: Function) -> bool:
-    return "removed" not in function.flags and function.name not in OLD_ATTRIBUTE_CALLS
+    return not function.flags & {"removed", "old_attribute"}
 
 
 @dataclass(frozen=True)
@@ -46,23 +41,19 @@ class Binding:
     def keeps_buffer(self) -> bool:
         """Whether a buffer is still used when the call has returned."""
         function = self.function
-        has_request = any(each.kind_name == "request" for each in function.parameters)
-        by_name = function.name.endswith(("_begin", "_end", "_attach", "attach_buffer"))
-        return self.descriptors and (has_request or by_name or function.layer == "rma")
+        return self.descriptors and bool(function.of_kind("request") or "lingers" in function.flags)
 
     def takes_copy(self, buffer: Parameter) -> bool:
         """Whether a copy that lasts only for the call will do as the buffer."""
-        function = self.function
         if not self.keeps_buffer:
-            return function.name != "Get_address"
-        has_request = any(each.kind_name == "request" for each in function.parameters)
-        return "const" in buffer.modifiers and has_request and not function.name.endswith("_init")
+            return "first" not in buffer.modifiers
+        ends_once = self.function.of_kind("request") and "persistent" not in self.function.flags
+        return "const" in buffer.modifiers and bool(ends_once)
 
     @property
     def parameters(self) -> list[Parameter]:
-        if self.function.name in ("Init", "Init_thread", "Info_create_env"):
-            return list(self.function.parameters[2:])  # without argc and argv
-        return self.function.c_parameters(self.large)
+        parameters = self.function.c_parameters(self.large)
+        return [each for each in parameters if "c_only" not in each.modifiers]
 
     @property
     def has_ierror(self) -> bool:
@@ -71,7 +62,7 @@ class Binding:
     def c_type(self, parameter: Parameter) -> str:
         """The C type that matches a numeric argument."""
         if parameter.kind_name in ("attribute", "extra_state"):
-            is_old = self.function.name in OLD_ATTRIBUTE_CALLS
+            is_old = "old_attribute" in self.function.flags
             return "int" if is_old and not self.wide else "MPI_Aint"
         if "removed" in self.function.flags and not self.wide:
             return "int"
@@ -85,13 +76,17 @@ def f08_bindings(function: Function) -> list[Binding]:
     return [Binding(function, True, large, descriptors) for large in function.forms()]
 
 
+def has_longer_form(function: Function) -> bool:
+    return any("large_only" in each.modifiers for each in function.parameters)
+
+
 def wide_binding(function: Function, *, f08: bool = False) -> Binding:
     """Counts have 8 bytes, as in the large-count form. But only MPI_Type_get_contents_c can decode
     a type that was made by that form, so types are made and decoded by the ordinary one."""
     makes_type = any(
         each.kind.table == "datatype" and each.is_output for each in function.parameters
     )
-    large = function.forms()[-1] and not makes_type and function.name != "Type_get_envelope"
+    large = function.forms()[-1] and not makes_type and not has_longer_form(function)
     descriptors = f08 and any(map(is_choice, function.parameters))
     binding = Binding(function, f08, large, descriptors, wide=True)
     return binding if binding.has_ierror else Binding(function, f08)
@@ -100,6 +95,5 @@ def wide_binding(function: Function, *, f08: bool = False) -> Binding:
 def wide_f08_bindings(function: Function) -> list[Binding]:
     if not has_f08_binding(function):
         return []
-    has_more = any("large_only" in each.modifiers for each in function.parameters)
-    longer = [Binding(function, f08=True, large=True, wide=True)] * has_more
+    longer = [Binding(function, f08=True, large=True, wide=True)] * has_longer_form(function)
     return [wide_binding(function, f08=True), *longer]

@@ -8,15 +8,11 @@ from pathlib import Path
 
 from .arguments import LENGTHS
 from .entries import owner_of_errors
-from .fortran_bindings import OLD_ATTRIBUTE_CALLS, Binding, f08_bindings, is_choice
+from .fortran_bindings import Binding, f08_bindings, is_choice
 from .fortran_symbols import alias, other_symbols
 from .functions import Function, Parameter, declare
 from .kinds import Role
 
-# Strings whose leading blanks count.
-INDENTED = {"comm_name", "type_name", "win_name", "string"}
-# Lengths that include the terminator in C, but not in Fortran.
-ROOM_LENGTHS = {"buflen", "pset_len"}
 AT_ROOT = "comm_ && is_root(comm_, *f_root)"
 
 
@@ -72,7 +68,7 @@ class Procedure:
                 f"{'MPI_Count' if parameter.kind.large else c_type} {name} = {value};"
             )
             return name
-        if name in ROOM_LENGTHS:
+        if "room" in parameter.modifiers:
             self.scalars.append(
                 f"int {name}_room = *{formal}, {name} = *{formal} + (*{formal} > 0);"
             )
@@ -90,17 +86,21 @@ class Procedure:
     def plan_numbers(self, parameter: Parameter) -> str:
         formal = self.formal(self.binding.c_type(parameter), parameter)
         if parameter.kind_name == "index":
+            count = self.function.layout(parameter).count
+            assert count
             reported = "code == MPI_SUCCESS || code == MPI_ERR_IN_STATUS"
-            self.after.append(f"if ({reported}) indices_c2f({formal}, *f_outcount);")
+            self.after.append(f"if ({reported}) indices_c2f({formal}, *f_{count.name});")
         elif parameter.c_base(self.binding.large) != self.binding.c_type(parameter):
-            return self.convert("MPI_Aint *", parameter, f"addresses_f2c(&call, {formal}, count)")
+            return self.convert(
+                "MPI_Aint *", parameter, f"addresses_f2c(&call, {formal}, {parameter.length})"
+            )
         helpers = {"weight": "weights_f2c", "errorcode": "errcodes_f2c", "range": "(int (*)[3])"}
         return f"{helpers.get(parameter.kind_name, '')}({formal})"
 
     def plan_word(self, parameter: Parameter) -> str:
         """For what C passes as a void pointer, other than a buffer."""
         name, kind = parameter.name, parameter.kind_name
-        if kind in ("address", "storage") or self.function.name == "Grequest_start":
+        if kind in ("address", "storage") or "by_address" in parameter.modifiers:
             return self.formal("void", parameter)
         if kind == "space":
             formal = self.formal("void *", parameter)
@@ -158,16 +158,17 @@ class Procedure:
             value = f"{AT_ROOT} ? {kind}_f2c(&call, {formal}, {length}{count}) : NULL"
             return self.convert(parameter.kind.c, parameter, value)
         if parameter.is_input:
-            indent = str(name in INDENTED).lower()
+            indent = str("indented" in parameter.modifiers).lower()
             return self.convert(
                 "char *", parameter, f"string_f2c(&call, {formal}, {length}, {indent})"
             )
-        room, written = (
-            f"MPI_{parameter.length}" if parameter.length else "valuelen",
-            self.succeeded(),
-        )
-        for given in ROOM_LENGTHS & self.names:
-            room, written = f"{given}_room", f"{written} && {given}_room > 0"
+        room, written = f"MPI_{parameter.length}", self.succeeded()
+        if not parameter.length:
+            given = self.function.layout(parameter).count
+            assert given
+            room = given.name
+            if "room" in given.modifiers:
+                room, written = f"{room}_room", f"{written} && {room}_room > 0"
         self.after.append(f"if ({written}) string_c2f({name}, {formal}, {length});")
         return self.convert("char *", parameter, f"string_room(&call, {room})")
 
@@ -181,9 +182,7 @@ class Procedure:
 
     def section(self, parameter: Parameter, formal: str) -> str:
         function, label = self.function, f'"{parameter.name}"'
-        later = function.parameters[function.parameters.index(parameter) + 1 :]
-        next_kinds = [each.kind_name for each in later[:2] if not each.is_array]
-        lingers = function.name.endswith("_begin") or function.layer == "rma"
+        layout, lingers = function.layout(parameter), "lingers" in function.flags
         uses = ["SECTION_WRITTEN"] * ("const" not in parameter.modifiers)
         uses += ["SECTION_LINGERS"] * (lingers and "request" not in self.names)
         if not self.binding.takes_copy(parameter):
@@ -191,14 +190,12 @@ class Procedure:
         elif self.binding.keeps_buffer:
             uses.append("SECTION_READ_LATER")
         use = " | ".join(uses) or "0"
-        # In collectives a count and a type serve many blocks, or an op needs the type as it is.
-        is_shared = function.layer in ("coll", "datatype") and "bcast" not in function.name.lower()
-        if is_shared:
+        if "staged" in function.flags:
             return f"section_staged(&call, {formal}, {use})"
-        if parameter.kind.role is Role.BUFFER and next_kinds == ["count", "datatype"]:
-            amount = f"&{later[0].name}, &{later[1].name}"
+        if layout.count and layout.type and not layout.partitions:
+            amount = f"&{layout.count.name}, &{layout.type.name}"
             return f"section_typed(&call, {formal}, {use}, {amount}, {label})"
-        if parameter.kind.role is Role.BUFFER or function.name.endswith(("_end", "_address")):
+        if parameter.kind.role is Role.BUFFER or "first" in parameter.modifiers:
             return f"section_start(&call, {formal})"
         return f"section_contiguous(&call, {formal}, {label})"
 
@@ -210,7 +207,7 @@ class Procedure:
         return "code == MPI_SUCCESS" + " && *f_flag" * ("flag" in self.names)
 
     def language(self) -> str:
-        return f"LANGUAGE_{'OLD_' * (self.function.name in OLD_ATTRIBUTE_CALLS)}FORTRAN"
+        return f"LANGUAGE_{'OLD_' * ('old_attribute' in self.function.flags)}FORTRAN"
 
     def body(self, prefix: str) -> list[str]:
         c_name = self.function.c_name(self.binding.large)

@@ -37,7 +37,7 @@ def use_of(parameter: Parameter) -> str:
     if is_type and not parameter.is_output:
         return "WIDE_TYPE"
     # These may be unset where they are not significant.
-    may_be_unset = parameter.condition or parameter.name in ("maxprocs", "remote_leader")
+    may_be_unset = parameter.condition or "maybe_unset" in parameter.modifiers
     return "WIDE_CLAMPED" if parameter.kind.role is Role.HANDLE or may_be_unset else "WIDE_NUMBER"
 
 

@@ -8,9 +8,15 @@ from .constants import lines_of
 from .kinds import BY_ADDRESS, DEFAULT_NAMES, KINDS, Kind, Role
 
 MODIFIERS = {"out", "inout", "const", "optional", "unused", "hidden", "large_only"}
+MODIFIERS |= {"first", "c_only", "by_address", "indented", "room", "maybe_unset", "existing"}
 FLAGS = {"hot", "flat", "anytime", "unlocked", "tool", "removed", "own", "adapted", "variadic"}
-FLAGS |= {"extension"}
-OPTIONS = {"as", "returns"}
+FLAGS |= {"extension", "collective", "staged", "lingers", "persistent", "file_errors"}
+FLAGS |= {"c_only", "old_attribute", "untimed", "starts"}
+FLAGS |= {"intercepted", "polls", "unheld", "fence", "after_fences"}
+OPTIONS = {"as", "returns", "traffic"}
+# What an entry takes over from the entry whose parameters it starts with.
+INHERITED = {"collective", "staged", "lingers", "traffic"}
+TRAFFIC = {"to_one", "from_one", "to_root", "from_root", "to_all", "to_neighbours", "to_nobody"}
 
 
 class SpecError(Exception):
@@ -32,6 +38,7 @@ class Parameter:
     modifiers: frozenset[str]
     length: str | None  # None: not an array; "": of a length that only the core knows
     condition: str
+    described_by: tuple[str, ...]  # the names in its braces
 
     @property
     def kind(self) -> Kind:
@@ -93,6 +100,41 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """The parameters that say what a buffer holds. With no type, the count is of bytes."""
+
+    buffer: Parameter
+    partitions: Parameter | None
+    count: Parameter | None  # with none, there is one element
+    displacements: Parameter | None
+    type: Parameter | None
+
+
+def read_layout(buffer: Parameter, parameters: tuple[Parameter, ...]) -> Layout:
+    by_name = {each.name: each for each in parameters}
+    if unknown := set(buffer.described_by) - by_name.keys():
+        raise SpecError(f"{min(unknown)}, in the braces of {buffer.name}, is not a parameter")
+    rest = [by_name[name] for name in buffer.described_by]
+
+    def take_last(*kinds: str, only_array: bool = False) -> Parameter | None:
+        fits = rest and rest[-1].kind_name in kinds and (rest[-1].is_array or not only_array)
+        return rest.pop() if fits else None
+
+    datatype = take_last("datatype")
+    displacements = take_last("displacement", "aint", only_array=True)
+    count = take_last("count", "large_count", "bytes", "aint", "int", "natural")
+    partitions = take_last("natural")
+    has_blocks = displacements or (datatype and datatype.is_array)
+    if rest or (has_blocks and not (count and count.is_array)):
+        raise SpecError(
+            f"the braces of {buffer.name} are not '{{[PARTITIONS] COUNT [DISPLACEMENTS] TYPE}}'"
+        )
+    if buffer.kind.role is Role.BUFFER and not datatype:
+        raise SpecError(f"{buffer.name} needs its count and type, as in 'buf{{count datatype}}'")
+    return Layout(buffer, partitions, count, displacements, datatype)
+
+
+@dataclass(frozen=True)
 class Function:
     name: str  # without MPI_
     chapter: str
@@ -109,7 +151,26 @@ class Function:
 
     @property
     def converts_handle(self) -> bool:
-        return self.name.endswith(("_toint", "_fromint", "_c2f", "_f2c")) and bool(self.result)
+        kinds = [self.result, *(each.kind for each in self.parameters)] if self.result else []
+        return any(kind.role is Role.HANDLE for kind in kinds)
+
+    def layout(self, buffer: Parameter) -> Layout:
+        return read_layout(buffer, self.parameters)
+
+    @property
+    def typed_layouts(self) -> list[Layout]:
+        return [layout for layout in map(self.layout, self.parameters) if layout.type]
+
+    @property
+    def target_layout(self) -> Layout | None:
+        """That of the other process's memory, which a displacement stands for."""
+        return next((each for each in self.typed_layouts if each.buffer.kind_name == "aint"), None)
+
+    def count_of(self, datatype: Parameter) -> Parameter | None:
+        return next((each.count for each in self.typed_layouts if each.type == datatype), None)
+
+    def of_kind(self, kind: str) -> Parameter | None:
+        return next((each for each in self.parameters if each.kind_name == kind), None)
 
     @property
     def has_core_function(self) -> bool:
@@ -152,13 +213,15 @@ class Function:
 
 
 def parse_parameter(text: str) -> Parameter:
-    match = re.fullmatch(r"([\w ]+?)(?:\[(\w*)\])?(?: if (\w+))?", text)
+    match = re.fullmatch(r"([\w ]+?)(?:\[(\w*)\])?(?:\{([\w ]+)\})?(?: if (\w+))?", text)
     words = [word for word in match[1].split() if word not in MODIFIERS] if match else []
     if not match or len(words) not in (1, 2) or words[0] not in KINDS:
         raise SpecError(f"'{text}' is not '[MODIFIERS] KIND [NAME]' with a known kind")
     name = words[1] if len(words) == 2 else DEFAULT_NAMES.get(words[0], words[0])
     modifiers = frozenset(MODIFIERS.intersection(match[1].split()))
-    return Parameter(name, words[0], modifiers, match[2], match[3] or "")
+    return Parameter(
+        name, words[0], modifiers, match[2], match[4] or "", tuple((match[3] or "").split())
+    )
 
 
 def parse_parameters(text: str, lists: dict[str, list[Parameter]]) -> list[Parameter]:
@@ -185,6 +248,15 @@ def statements_of(path: Path) -> list[tuple[int, str]]:
     return statements
 
 
+def check_layouts(function: Function) -> None:
+    """A count or a type that belongs to no buffer would go unchecked."""
+    used = {name for each in function.parameters for name in each.described_by}
+    for each in function.parameters if function.typed_layouts else ():
+        is_part = each.kind_name in ("count", "large_count", "displacement", "datatype")
+        if is_part and each.name not in used:
+            raise SpecError(f"{each.name} is in the braces of no buffer")
+
+
 class Chapter:
     def __init__(self, name: str) -> None:
         self.name = name
@@ -200,19 +272,31 @@ class Chapter:
             self.lists[match[1]] = parse_parameters(match[2], self.lists)
         elif match := re.fullmatch(r"(on|off) (\w+)\((.*)\)(.*)", statement):
             self.lists[match[2]] = parse_parameters(match[3], self.lists)
-            self.add_function(match[2], match[4].split(), exported=match[1] == "on")
+            base = next(
+                (each for each in self.functions if re.match(rf"@{each.name}\b", match[3])), None
+            )
+            self.add_function(match[2], match[4].split(), base, exported=match[1] == "on")
         else:
             raise SpecError("expected a line that starts with layer, let, on or off")
 
-    def add_function(self, name: str, words: list[str], *, exported: bool) -> None:
+    def add_function(
+        self, name: str, words: list[str], base: Function | None, *, exported: bool
+    ) -> None:
         flags = frozenset(word for word in words + self.common_flags if "=" not in word)
         options = dict(word.split("=", 1) for word in words if "=" in word)
         if unknown := (flags - FLAGS) | (options.keys() - OPTIONS):
             raise SpecError(f"unknown flag {min(unknown)}")
+        if options.get("traffic", "to_one") not in TRAFFIC:
+            raise SpecError(f"unknown traffic {options['traffic']}")
+        if "collective" in flags:
+            options["collective"] = name  # its other forms inherit this name
+        if base:
+            flags |= base.flags & INHERITED
+            options = {key: base.options[key] for key in base.options.keys() & INHERITED} | options
         parameters = tuple(self.lists[name])
-        self.functions.append(
-            Function(name, self.name, self.layer, exported, parameters, flags, options)
-        )
+        function = Function(name, self.name, self.layer, exported, parameters, flags, options)
+        check_layouts(function)
+        self.functions.append(function)
 
 
 def read_functions(folder: Path) -> list[Function]:

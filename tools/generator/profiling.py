@@ -1,53 +1,17 @@
 """The lines that time a call and count what it sends. See src/comm/profile/."""
 
-import re
-
 from .arguments import Argument
-from .functions import Function
-
-# By a collective's name in lower case, without the marks of its form and of its v and w variants.
-DIRECTIONS = {
-    "bcast": "FROM_ROOT",
-    "scatter": "FROM_ROOT",
-    "gather": "TO_ROOT",
-    "reduce": "TO_ROOT",
-    "allgather": "TO_ALL",
-    "alltoall": "TO_ALL",
-    "reduce_scatter": "TO_ALL",
-    "reduce_scatter_block": "TO_ALL",
-    "neighbor_allgather": "TO_NEIGHBOURS",
-    "neighbor_alltoall": "TO_NEIGHBOURS",
-    "allreduce": "TO_NOBODY",
-    "scan": "TO_NOBODY",
-    "exscan": "TO_NOBODY",
-}
-
-# For each member of struct movement, the parameters that may give it. The first that exists does.
-SOURCES = {
-    "rank": ("dest", "root", "target_rank"),
-    "count": ("sendcount", "count", "target_count", "recvcount"),
-    "counts": ("sendcounts",),
-    "type": ("sendtype", "datatype", "target_datatype"),
-    "types": ("sendtypes",),
-}
+from .functions import Function, Layout
 
 
-def direction_of(function: Function, passed: dict[str, str]) -> str | None:
-    if ("dest" in passed and "datatype" in passed) or "sendtag" in passed:
-        return "TO_ONE"
-    if "target_rank" in passed:
-        return "FROM_ONE" if function.name in ("Get", "Rget") else "TO_ONE"
-    if function.layer != "coll":
-        return None
-    return DIRECTIONS.get(re.sub(r"^i|[vw]?(_init)?$", "", function.name.lower()))
+def direction_of(function: Function, passed: dict[str, str]) -> str:
+    return "TO_ONE" if "dest" in passed else function.options.get("traffic", "").upper()
 
 
-def amounts_in_place(function: Function, passed: dict[str, str]) -> dict[str, str]:
-    """What an allgather or an alltoall sends if it has no send buffer."""
-    if "allgatherv" in function.name.lower():
-        return {"count": f"{passed['recvcounts']}[comm_->rank]", "type": passed["recvtype"]}
-    members = ("count", "counts", "type", "types")
-    return {each: passed[f"recv{each}"] for each in members if f"recv{each}" in passed}
+def amounts(layout: Layout, passed: dict[str, str]) -> dict[str, str]:
+    """As the members count or counts, and type or types, of struct movement."""
+    parts = {"count": layout.count, "type": layout.type}
+    return {name + "s" * part.is_array: passed[part.name] for name, part in parts.items() if part}
 
 
 def movement(function: Function, passed: dict[str, str]) -> dict[str, str]:
@@ -56,31 +20,36 @@ def movement(function: Function, passed: dict[str, str]) -> dict[str, str]:
     if not direction:
         return {}
     members = {"direction": direction, "comm": "window_comm(win_)" if "win" in passed else "comm_"}
-    for member, names in SOURCES.items():
-        if found := [passed[name] for name in names if name in passed]:
-            members[member] = found[0]
-    if "partitions" in passed:
-        members["count"] = f"partitions * {members['count']}"
-    elif direction == "TO_ALL" and "op" in passed and "recvcounts" in passed:
+    for name in {"dest", "root", "target_rank"} & passed.keys():
+        members["rank"] = passed[name]
+    layouts = function.typed_layouts
+    layout = function.target_layout or layouts[0]
+    sent = amounts(layout, passed)
+    members |= sent
+    if layout.partitions:
+        members["count"] = f"{layout.partitions.name} * {sent['count']}"
+    elif direction == "TO_ALL" and "op" in passed and "counts" in sent:
         # An intercommunicator's counts are for its own group, and say nothing of the other.
         members["direction"] = "comm_->inter ? TO_NOBODY : TO_ALL"
-        members["counts"] = passed["recvcounts"]
     elif direction == "TO_ALL" and "op" not in passed:
-        for member, value in amounts_in_place(function, passed).items():
-            members[member] = f"sendbuf == MPI_IN_PLACE ? {value} : {members[member]}"
-    elif "count" not in members and "counts" not in members:
-        members["count"] = "1"  # of the one-sided atomic operations
+        in_place = amounts(layouts[1], passed)  # what is sent if there is no send buffer
+        if "count" in sent and "counts" in in_place:
+            in_place["count"] = f"{in_place.pop('counts')}[comm_->rank]"
+        for member, value in in_place.items():
+            members[member] = f"{layout.buffer.name} == MPI_IN_PLACE ? {value} : {sent[member]}"
+    elif not layout.count:
+        members["count"] = "1"
     return members
 
 
 def traffic_note(function: Function, passed: dict[str, str]) -> str | None:
-    if function.name == "Start":
-        return "traffic_note_starts(&timed, &request_, 1);"
-    if function.name == "Startall":
-        return "traffic_note_starts(&timed, array_of_requests_, count);"
+    if "starts" in function.flags and (request := function.of_kind("request")):
+        local = f"{request.name}_"
+        requests = f"{local}, {request.length}" if request.is_array else f"&{local}, 1"
+        return f"traffic_note_starts(&timed, {requests});"
     members = movement(function, passed)
     # Also if it sends nothing, since an earlier request may have had the same index.
-    if function.name.endswith("_init") and "request" in passed:
+    if "persistent" in function.flags:
         members["persistent"] = "request_"
     text = ", ".join(f".{member} = {value}" for member, value in members.items())
     return f"traffic_note(&timed, &(struct movement){{{text}}});" if members else None
@@ -88,7 +57,7 @@ def traffic_note(function: Function, passed: dict[str, str]) -> str | None:
 
 def profiled(function: Function, arguments: list[Argument], lines: list[str]) -> list[str]:
     """Wraps the lines that call the core function."""
-    if "anytime" in function.flags or function.name == "Finalize":  # which times itself
+    if function.flags & {"anytime", "untimed"}:
         return lines
     note = traffic_note(function, {each.name: each.passed for each in arguments})
     return [
