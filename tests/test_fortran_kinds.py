@@ -77,6 +77,27 @@ def test_a_count_of_8_bytes(weft, mpifort, binding):
     weft.mpiexec("-n", 1, "./program")
 
 
+def test_a_windows_attribute_with_8_byte_integers(weft, mpifort):
+    source = """use mpi
+        external forget
+        logical found
+        call MPI_Init(ierror)
+        call MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, iwin, ierror)
+        call MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, forget, key, 0, ierror)
+        call MPI_Win_set_attr(iwin, key, 2**40, ierror)
+        call MPI_Win_get_attr(iwin, key, n, found, ierror)
+        print *, n
+        call MPI_Win_free(iwin, ierror)
+        call MPI_Finalize(ierror)
+        end
+        subroutine forget(iwin, key, n, istate, ierror)
+        print *, n
+        ierror = 0
+        end"""
+    mpifort(source, INTEGER)
+    assert weft.mpiexec("-n", 1, "./program").stdout.split() == [str(2**40)] * 2
+
+
 @pytest.mark.parametrize("binding", ["use mpi_f08", "include 'mpif.h'\nexternal MPI_Init"])
 def test_a_program_can_keep_4_byte_integers(weft, mpifort, binding):
     source = f"{binding}\ninteger(4) e\ncall MPI_Init(e)\ncall MPI_Finalize(e)\nend"

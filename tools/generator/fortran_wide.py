@@ -50,7 +50,7 @@ class WideProcedure(Procedure):
         self.after += self.widenings
 
     def language(self) -> str:
-        has_attributes = self.function.chapter == "attributes"
+        has_attributes = self.function.of_kind("keyval")
         return "LANGUAGE_FORTRAN" if has_attributes else "LANGUAGE_WIDE_FORTRAN"
 
     def plan(self, parameter: Parameter) -> str:
