@@ -209,8 +209,12 @@ static bool transmit(const struct packet *packet)
     }
     if (sendmsg(packet->link->socket, &message, MSG_NOSIGNAL) >= 0)
         return true;
-    CHECK(errno == EAGAIN || errno == ECONNREFUSED || errno == ENOTCONN || errno == ECONNRESET);
-    return errno != EAGAIN;
+    /* All of a user's processes, also those of other tests, share a limit on files in flight. */
+    if (errno == EAGAIN || errno == ETOOMANYREFS)
+        return false;
+    if (errno != ECONNREFUSED && errno != ENOTCONN && errno != ECONNRESET)
+        CHECK_FAIL("cannot send a packet: %s", strerror(errno));
+    return true;
 }
 
 static void update_hold(void)
