@@ -160,7 +160,11 @@ def test_no_rank_waits_at_exit_under_hydra(weft, program, hydra, setting):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("setting", [SHM, TCP, OFI], ids=["shm", "tcp", "ofi"])
+@pytest.mark.parametrize(
+    "setting",
+    [SHM, TCP, OFI, OFI | {"FI_PROVIDER": "udp", "FI_UDP_IFACE": "lo"}],
+    ids=["shm", "tcp", "ofi", "connectionless"],
+)
 def test_letters_to_ranks_that_have_exited_delay_nobody(weft, program, hydra, setting):
     require_transport(weft, setting)
     env = HASTY | setting

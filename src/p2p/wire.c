@@ -31,7 +31,7 @@ bool wire_try_send(struct weft_endpoint *rail, uint8_t kind, const void *header,
         return false;
     copy_bytes(frame.header, header, header_size);
     wire_fill(rail, payload, frame.data);
-    wire_commit(rail, kind, hints);
+    wire_commit(rail, kind, hints | (is_expendable(rail->peer, kind) ? WEFT_EXPENDABLE : 0));
     rail->peer->unordered_sent += frame_is_counted(kind);
     return true;
 }

@@ -86,6 +86,7 @@ struct weft_frame {
 
 enum weft_commit_hint {
     WEFT_MORE = 1 << 0, /* more frames may follow at once, so this one may wait for the next poll */
+    WEFT_EXPENDABLE = 1 << 1, /* the peer may have exited, and `flush` need not wait for it */
 };
 
 /* Registered memory, usually the first member of the transport's own record. */

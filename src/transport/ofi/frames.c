@@ -160,14 +160,15 @@ enum weft_result frames_reserve(struct weft_endpoint *endpoint, size_t header_si
     return WEFT_DONE;
 }
 
-enum weft_result frames_commit(struct weft_endpoint *endpoint, uint8_t kind,
-                               __attribute__((unused)) unsigned hints)
+enum weft_result frames_commit(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints)
 {
     struct link *link = (struct link *)endpoint;
     reserved->buffer->kind = kind;
     reserved->buffer->parity = link->round % 2;
     link->sent[link->round % 2]++;
     link->rail->unconfirmed++;
+    if (!(hints & WEFT_EXPENDABLE))
+        link->needed = link->sent[0] + link->sent[1];
     receipts_want(link);
     post_or_stall(link->rail, reserved);
     update_hold();

@@ -66,6 +66,7 @@ struct link {
     uint64_t round;                /* of the frames that are sent now */
     uint64_t sent[2], received[2]; /* frames, by parity */
     uint64_t marked, confirmed;    /* frames of all rounds, up to the latest mark and receipt */
+    uint64_t needed;               /* and up to the latest that is not WEFT_EXPENDABLE */
     bool dirty;                    /* this round needs a mark */
     bool unconfirmed;              /* the round before it has no receipt yet */
     struct tally awaited;          /* the peer's latest mark */

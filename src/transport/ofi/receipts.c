@@ -91,7 +91,7 @@ bool receipts_flush(void)
     int64_t now = milliseconds();
     for (size_t bucket = 0; bucket < ofi.bucket_count; bucket++)
         for (struct link *link = ofi.buckets[bucket]; link; link = link->next)
-            flushed &= flush_link(link, now);
+            flushed &= flush_link(link, now) || link->confirmed >= link->needed;
     return flushed;
 }
 
@@ -113,7 +113,7 @@ static void give_up(struct link *link, const char *reason)
     if (is_foreign(link) && !is_of_lost_job(link))
         lost_jobs.ids[lost_jobs.count++ % REMEMBERED_JOBS] = link->name.job;
     /* The sends have completed, so no call may be left to return the error. */
-    if (!link->ended && link->sent[0] + link->sent[1] > link->confirmed)
+    if (!link->ended && link->needed > link->confirmed)
         ofi.host->warn("rank %d%s may lack messages: %s", (int)link->name.rank,
                        is_foreign(link) ? " of another job" : "", reason);
     link->ended = true;
