@@ -86,6 +86,18 @@ def test_an_allocation_gives_hosts_and_count(weft):
     assert placement(weft, env=slurm) == "r1n1 r1n1 r1n2 r1n2 r2n1 r2n2 x"
 
 
+def test_slurm_does_not_bind_an_agent(weft):
+    """This srun binds its task to one CPU unless told not to, as task/affinity does."""
+    cpu = min(os.sched_getaffinity(0))
+    bind = f'case "$*" in *--cpu-bind=none*) ;; *) taskset -pc {cpu} $$ >/dev/null ;; esac; '
+    start = 'while [ $# -gt 3 ]; do shift; done; SSH_HOST=$1 exec "$2" "$3"'
+    script(weft.scratch / "srun", bind + start)
+    slurm = {"SLURM_JOB_ID": 1, "SLURM_JOB_NODELIST": "a", "SLURM_TASKS_PER_NODE": 2}
+    slurm |= {"PATH": f"{weft.scratch}:/usr/bin:/bin"}
+    show = ["grep", "Cpus_allowed_list", "/proc/self/status"]
+    assert weft.mpiexec("--bind-to", "none", *show, env=slurm).stdout == weft.run(*show).stdout * 2
+
+
 @pytest.mark.parametrize(
     "text",
     [

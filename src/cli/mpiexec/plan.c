@@ -8,10 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* --unbuffered lets the agent's messages through, which are not lines. */
+/* --unbuffered lets the agent's messages through, which are not lines. Without --cpu-bind=none,
+ * Slurm may bind the agent, and so all ranks of its host, to one CPU. */
 #define SRUN                                                                                       \
     "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --mpi=none "                  \
-    "--unbuffered --quiet --job-name=weft"
+    "--cpu-bind=none --unbuffered --quiet --job-name=weft"
 
 static int position_among(const struct strings *names, const char *name)
 {

@@ -18,11 +18,14 @@ enum { READS_IN_A_DRAIN = 32 };
 static struct list open_streams = LIST_EMPTY(open_streams);
 static unsigned hold_reasons;
 
+/* What srun says to --cpu-bind=none, even with --quiet, where Slurm binds nothing anyway. */
+static const char srun_noise[] = "cluster configuration lacks support for cpu binding";
+
 static void report_lines(const char *host, const char *bytes, size_t size)
 {
     char *text = text_format("%.*s", (int)size, bytes);
     for (char *rest = text, *line; (line = strsep(&rest, "\r\n"));)
-        if (*line)
+        if (*line && !strstr(line, srun_noise))
             report("%s: %s", host, line);
     free(text);
 }
