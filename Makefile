@@ -43,7 +43,7 @@ test-arm: setup-build setup-test setup-arm
 	    -DWEFT_LTO=OFF -DWEFT_WERROR=ON -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1 \
 	    -DCMAKE_C_FLAGS=-idirafter/usr/include/$$(cc -dumpmachine)
 	cmake --build build-arm --target mpiexec weft_test_transport \
-	    $(patsubst tests/unit/%.c,unit_%,$(wildcard tests/unit/*.c))
+	    $(patsubst %.c,unit_%,$(notdir $(wildcard tests/unit/*/*.c)))
 	$(PYTEST) --build=build-arm --emulator="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
 	    --set=WEFT_REDIRECT_LIBRARIES=off -m "not heavy" tests/unit
 

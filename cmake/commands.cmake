@@ -1,10 +1,10 @@
 # The compiler wrappers, the weft command, and what makes other MPIs' programs load Weft.
 
-add_library(weft_cli STATIC src/cli/common/command.c src/cli/common/onlooker.c
-    src/cli/common/prefix.c)
-target_link_libraries(weft_cli PUBLIC weft_boot)
+add_library(weft_cli STATIC src/commands/common/command.c src/commands/common/status_reader.c
+    src/commands/common/prefix.c)
+target_link_libraries(weft_cli PUBLIC weft_diagnostics)
 
-add_library(weft_audit MODULE src/cli/loader/audit.c)
+add_library(weft_audit MODULE src/loader/audit.c)
 target_include_directories(weft_audit PRIVATE src)
 target_compile_options(weft_audit PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
 target_link_options(weft_audit PRIVATE -nostdlib -fno-sanitize=all -Wl,--no-undefined)
@@ -12,14 +12,14 @@ set_target_properties(weft_audit PROPERTIES
     PREFIX "" OUTPUT_NAME audit LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
 install(TARGETS weft_audit DESTINATION lib/weft)
 
-file(GLOB loader_sources CONFIGURE_DEPENDS src/cli/loader/*.c)
+file(GLOB loader_sources CONFIGURE_DEPENDS src/loader/*.c)
 list(FILTER loader_sources EXCLUDE REGEX "/audit\\.c$")
 add_library(weft_loader STATIC ${loader_sources})
 target_link_libraries(weft_loader PUBLIC weft_cli ${CMAKE_DL_LIBS})
 add_dependencies(weft_loader weft_audit)
 
-add_executable(mpicc src/cli/compiler/main.c src/cli/compiler/inspect.c src/cli/compiler/kinds.c
-    src/cli/compiler/buffers.c src/cli/compiler/doubles.c)
+add_executable(mpicc src/commands/mpicc/main.c src/commands/mpicc/inspect.c src/commands/mpicc/kinds.c
+    src/commands/mpicc/buffers.c src/commands/mpicc/doubles.c)
 target_compile_definitions(mpicc PRIVATE WEFT_SANITIZE="${WEFT_SANITIZE}")
 target_link_libraries(mpicc PRIVATE weft_cli)
 install(TARGETS mpicc DESTINATION bin)
@@ -37,7 +37,7 @@ if(TARGET weft_fortran)
     weft_add_wrappers(mpifort mpif90 mpif77)
 endif()
 
-file(GLOB weft_sources CONFIGURE_DEPENDS src/cli/weft/*.c)
+file(GLOB weft_sources CONFIGURE_DEPENDS src/commands/weft/*.c)
 add_executable(weft ${weft_sources})
 target_link_libraries(weft PRIVATE weft_loader weft_transport)
 install(TARGETS weft DESTINATION bin)

@@ -17,10 +17,11 @@ add_dependencies(weft_headers weft_generated_headers)
 target_link_libraries(weft_headers INTERFACE m)
 
 set(below weft_headers)
-foreach(layer base hardware boot mem transport datatype core p2p coll watch comm io rma check)
+foreach(layer base hardware bootstrap diagnostics transport objects memory datatype op progress p2p
+        coll comm ft topo dpm io rma tools init)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.c)
     list(FILTER sources EXCLUDE REGEX /src/transport/ofi/) # a plug-in
-    string(REPLACE weft_core weft_core_layer target weft_${layer})
+    set(target weft_${layer})
     if(sources)
         add_library(${target} STATIC ${sources})
         target_link_libraries(${target} PUBLIC ${below})

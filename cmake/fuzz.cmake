@@ -4,7 +4,7 @@ option(WEFT_LIBFUZZER "Link the fuzz targets with Clang's libFuzzer, not with a 
 
 foreach(part fuzz driver libfuzzer)
     add_library(weft_${part} OBJECT EXCLUDE_FROM_ALL tests/fuzz/support/${part}.c)
-    target_include_directories(weft_${part} PUBLIC tests)
+    target_include_directories(weft_${part} PUBLIC tests tests/support)
     target_link_libraries(weft_${part} PUBLIC weft_core)
 endforeach()
 target_link_options(weft_libfuzzer INTERFACE -fsanitize=fuzzer)

@@ -6,13 +6,13 @@ target_include_directories(weft_hardware SYSTEM PRIVATE ${WEFT_HWLOC_INCLUDE})
 find_path(WEFT_PMIX_INCLUDE pmix.h
     PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/pmix2/include PATH_SUFFIXES pmix)
 if(WEFT_PMIX_INCLUDE)
-    set_source_files_properties(src/boot/pmix.c PROPERTIES
+    set_source_files_properties(src/bootstrap/pmix.c PROPERTIES
         COMPILE_DEFINITIONS WEFT_HAVE_PMIX COMPILE_OPTIONS -idirafter${WEFT_PMIX_INCLUDE})
 endif()
 
-file(GLOB launcher_sources CONFIGURE_DEPENDS src/cli/mpiexec/*.c)
+file(GLOB_RECURSE launcher_sources CONFIGURE_DEPENDS src/launcher/*.c)
 add_executable(mpiexec ${launcher_sources})
-target_link_libraries(mpiexec PRIVATE weft_boot weft_loader)
+target_link_libraries(mpiexec PRIVATE weft_diagnostics weft_loader)
 set_target_properties(mpiexec PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${WEFT_LTO})
 add_custom_command(TARGET mpiexec POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink mpiexec ${PROJECT_BINARY_DIR}/bin/mpirun)

@@ -25,12 +25,12 @@ if(WEFT_LIBFABRIC_INCLUDE)
 
     weft_add_plugin(weft_strict_fabric strict_fabric tests EXCLUDE_FROM_ALL
         tests/transport/strict_fabric.c)
-    target_include_directories(weft_strict_fabric PRIVATE tests ${WEFT_LIBFABRIC_INCLUDE})
+    target_include_directories(weft_strict_fabric PRIVATE tests/support ${WEFT_LIBFABRIC_INCLUDE})
     target_link_options(weft_strict_fabric PRIVATE LINKER:-Bsymbolic)
     add_dependencies(tests weft_strict_fabric)
 endif()
 
 weft_add_plugin(weft_test_transport test tests/transports EXCLUDE_FROM_ALL
     tests/transport/test.c tests/transport/memory.c tests/transport/pins.c)
-target_include_directories(weft_test_transport PRIVATE tests)
+target_include_directories(weft_test_transport PRIVATE tests/support)
 add_dependencies(tests weft_test_transport)

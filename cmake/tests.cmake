@@ -1,15 +1,16 @@
-# tests/unit/NAME.c is the target unit_NAME. tests/mpi/NAME.c is mpi_NAME for the standard ABI, and
-# mpi_NAME_ABI for each other, where ABI_MPICH or ABI_OPENMPI is defined. `tests` builds all.
+# tests/unit/LAYER/NAME.c is the target unit_NAME. tests/mpi/LAYER/NAME.c is mpi_NAME for the
+# standard ABI, and mpi_NAME_ABI for each other, where ABI_MPICH or ABI_OPENMPI is defined.
+# `tests` builds all.
 
 add_custom_target(tests)
 
 function(weft_add_tests kind suffix include)
-    file(GLOB sources CONFIGURE_DEPENDS tests/${kind}/*.c)
+    file(GLOB sources CONFIGURE_DEPENDS tests/${kind}/*/*.c)
     foreach(source ${sources})
         cmake_path(GET source STEM name)
         set(target ${kind}_${name}${suffix})
         add_executable(${target} EXCLUDE_FROM_ALL ${source})
-        target_include_directories(${target} PRIVATE tests ${include})
+        target_include_directories(${target} PRIVATE tests/support ${include})
         string(TOUPPER "ABI${suffix}" macro)
         target_compile_definitions(${target} PRIVATE $<$<BOOL:${suffix}>:${macro}>)
         target_link_libraries(${target} PRIVATE ${ARGN})

@@ -64,7 +64,10 @@ def module_weft(request, tmp_path_factory):
 
 
 def pytest_collect_file(file_path, parent):
-    if file_path.suffix == ".c" and file_path.parent in (ROOT / "tests/unit", ROOT / "tests/mpi"):
+    if file_path.suffix == ".c" and file_path.parent.parent in (
+        ROOT / "tests/unit",
+        ROOT / "tests/mpi",
+    ):
         return ProgramFile.from_parent(parent, path=file_path)
     return None
 
@@ -81,7 +84,7 @@ class ProgramFile(pytest.File):
 
     def runs(self):
         """Pairs of a rank count (None to run alone) and the settings to run with."""
-        counts = self.words("ranks") or ([None] if self.path.parent.name == "unit" else [])
+        counts = self.words("ranks") or ([None] if self.path.parent.parent.name == "unit" else [])
         if not counts:
             raise self.CollectError(f"{self.path}: the first comment needs a line `ranks: 1 2 4`")
         for words in [[], *self.directives("with")]:
@@ -101,7 +104,7 @@ class ProgramFile(pytest.File):
         for count, settings in self.runs():
             yield self.make_run(count, settings, None, ["transports"] if count else [])
         # The ABIs differ only in the entry layer, which settings and transports do not reach.
-        if self.path.parent.name == "mpi":
+        if self.path.parent.parent.name == "mpi":
             for abi, count in itertools.product(["mpich", "openmpi"], self.words("ranks")):
                 yield self.make_run(count, [], abi, ["plain", "other_abi"])
 
@@ -121,7 +124,7 @@ class ProgramRun(pytest.Item):
             launcher = shlex.split(self.config.getoption("emulator"))
             if self.ranks:
                 launcher = [*launcher, weft.command("mpiexec"), "-n", self.ranks, *launcher]
-            parts = [self.path.parent.name, self.path.stem, self.abi]
+            parts = [self.path.parent.parent.name, self.path.stem, self.abi]
             program = weft.program("_".join(filter(None, parts)))
             result = weft.run(*launcher, program, env=self.settings, seconds=seconds, status=None)
         output = (result.stdout + result.stderr)[-8000:]

@@ -9,34 +9,41 @@ from pathlib import Path
 # From the top down.
 LAYERS = [
     "api",
-    "check",
+    "init",
+    "tools",
     "rma",
     "io",
+    "dpm",
+    "topo",
+    "ft",
     "comm",
-    "watch",
     "coll",
     "p2p",
-    "core",
+    "progress",
+    "op",
     "datatype",
+    "memory",
+    "objects",
     "transport",
-    "mem",
-    "boot",
+    "diagnostics",
+    "bootstrap",
     "hardware",
     "base",
 ]
-COMMANDS_MAY_USE = ["cli", "transport", "boot", "hardware", "base"]
+# These are not part of the library, and may use each other and the layers from `transport` down.
+PROGRAMS = ["launcher", "commands", "loader"]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">/]+)/[^">]*[">]')
 
 
 def allowed_for(folder: str) -> list[str]:
-    if folder == "cli":
-        return COMMANDS_MAY_USE
+    if folder in PROGRAMS:
+        return [*PROGRAMS, *allowed_for("transport")]
     return LAYERS[LAYERS.index(folder) :]
 
 
 def violations(source: Path) -> Iterator[str]:
-    known = [*LAYERS, "cli"]
+    known = [*LAYERS, *PROGRAMS]
     for path in sorted(source.glob("*/**/*.[ch]")):
         folder = path.relative_to(source).parts[0]
         if folder not in known:

@@ -45,7 +45,7 @@ def c_commands(files: list[str], build: Path, fix: bool) -> list[Command]:
 
     tidy = ["clang-tidy", "--quiet", "-p", str(build / "lint")]
     # Programs that the tests compile for themselves have no entry.
-    unlisted = ["--", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Itests", f"-I{build}/include"]
+    unlisted = ["--", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Itests/support", f"-I{build}/include"]
     commands = [["clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *sources]]
     for name in sources:
         if str(ROOT / name) in entries:

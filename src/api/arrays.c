@@ -1,6 +1,6 @@
 #include "api/arrays.h"
 
-#include "core/topology.h"
+#include "objects/topology.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
 
 #include "api/abi.h"
 #include "base/error.h"
-#include "core/comm.h"
 #include "datatype/datatype.h"
+#include "objects/comm.h"
 
 struct pvar_handle;
 

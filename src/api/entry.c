@@ -1,7 +1,7 @@
 #include "api/entry.h"
 
-#include "core/errhandler.h"
-#include "core/request.h"
+#include "objects/errhandler.h"
+#include "p2p/request.h"
 
 int refuse_not_running(void)
 {
@@ -24,13 +24,13 @@ int entry_fail(int error, const char *name, enum object_kind kind, uintptr_t own
         object = object_find(OBJECT_COMM, WEFT_COMM_WORLD);
 #endif
     int code = errhandler_raise(kind, object, name, error);
-    lane_leave();
+    global_unlock();
     return errorcode_out(code);
 }
 
 int entry_end_tool(int error)
 {
-    lane_leave();
+    global_unlock();
     if (error < 0)
         error = error_class(error) == WEFT_ERR_NO_MEM ? WEFT_T_ERR_MEMORY : WEFT_T_ERR_INVALID;
     return errorcode_out(error);

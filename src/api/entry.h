@@ -15,12 +15,12 @@
 #include "api/handles.h"
 #include "api/status.h"
 #include "api/values.h"
-#include "check/check.h"
-#include "comm/profile/traffic.h"
-#include "core/call.h"
-#include "core/lane.h"
-#include "core/observers.h"
+#include "diagnostics/current_call.h"
+#include "diagnostics/instrumentation.h"
+#include "progress/global_lock.h"
 #include "rma/window_comm.h"
+#include "tools/check/check.h"
+#include "tools/profile/traffic.h"
 
 #define STEP(step)                                                                                 \
     do {                                                                                           \
@@ -33,7 +33,7 @@
  * running and shows it to the observers, so both cost the hot one this single test. */
 #define LEAVE_TO_TWIN(call)                                                                        \
     do {                                                                                           \
-        if (UNLIKELY(!atomic_load_explicit(&calls_are_plain, memory_order_relaxed))) {             \
+        if (UNLIKELY(!atomic_load_explicit(&fast_path_enabled, memory_order_relaxed))) {           \
             current_call.caller = __builtin_return_address(0);                                     \
             return (call);                                                                         \
         }                                                                                          \
@@ -55,7 +55,7 @@ static ALWAYS_INLINE void entry_begin(const char *name, const void *caller)
 {
     current_call.name = name;
     current_call.caller = caller;
-    lane_enter();
+    global_lock();
 }
 
 static ALWAYS_INLINE int check_running(void)
@@ -69,7 +69,7 @@ ARGUMENT_CHECK int entry_end(int error, const char *name, enum object_kind kind,
 {
     if (UNLIKELY(error))
         return entry_fail(error, name, kind, owner);
-    lane_leave();
+    global_unlock();
     return MPI_SUCCESS;
 }
 

@@ -1,7 +1,7 @@
 #include "api/handles.h"
 
 #include "api/values.h"
-#include "check/check.h"
+#include "tools/check/check.h"
 
 #include <inttypes.h>
 

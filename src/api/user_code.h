@@ -1,8 +1,8 @@
 /* The program's language, and running its own code from inside an MPI call. */
 #pragma once
 
-#include "core/call.h"
-#include "core/lane.h"
+#include "diagnostics/current_call.h"
+#include "progress/global_lock.h"
 
 /* LANGUAGE_OLD_FORTRAN is for the calls of MPI-1, whose attributes are default INTEGERs.
  * LANGUAGE_WIDE_FORTRAN is for the other callbacks of a program with 8-byte INTEGERs. */
@@ -20,9 +20,9 @@ extern THREAD_LOCAL enum language caller_language;
         enum language outer_language_ = caller_language;                                           \
         caller_language = LANGUAGE_C;                                                              \
         current_call.fortran_caller = NULL;                                                        \
-        lane_leave();                                                                              \
+        global_unlock();                                                                           \
         statement;                                                                                 \
-        lane_enter();                                                                              \
+        global_lock();                                                                             \
         current_call = outer_call_;                                                                \
         caller_language = outer_language_;                                                         \
     } while (0)

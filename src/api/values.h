@@ -4,7 +4,7 @@
 
 #include "api/abi.h"
 #include "base/error.h"
-#include "core/comm.h"
+#include "objects/comm.h"
 
 #include <limits.h>
 

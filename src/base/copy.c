@@ -82,16 +82,16 @@ size_t copy_step(size_t size)
     return prefers_vectors() ? SHORTEST_STEP : round_up(MAX(size / 4, 1), SHORTEST_STEP);
 }
 
-void copy_adaptively(struct choice *choice, int percent, void *to, const void *from, size_t size)
+void copy_adaptively(struct autotuner *choice, int percent, void *to, const void *from, size_t size)
 {
-    struct choice_use use = choice_begin(choice);
+    struct autotuner_trial use = autotuner_begin(choice);
     if (use.special && __builtin_cpu_supports("avx2"))
         copy_past_caches(to, from, size);
     else
         copy_piece(to, from, size);
     if (use.began) {
         _mm_mfence(); /* so that the time includes the stores that are still under way */
-        choice_end(choice, use, size, percent);
+        autotuner_end(choice, use, size, percent);
     }
 }
 #else
@@ -106,7 +106,7 @@ size_t copy_step(size_t size)
     return SHORTEST_STEP;
 }
 
-void copy_adaptively(struct choice *choice, int percent, void *to, const void *from, size_t size)
+void copy_adaptively(struct autotuner *choice, int percent, void *to, const void *from, size_t size)
 {
     (void)choice, (void)percent;
     memcpy(to, from, size);

@@ -1,7 +1,7 @@
 /* Copying where memcpy is not the quickest: a few bytes, or many into memory that is far away. */
 #pragma once
 
-#include "base/choice.h"
+#include "base/autotuner.h"
 
 #include <string.h>
 
@@ -44,4 +44,5 @@ enum { STAGING_PERCENT = 55, STORING_PERCENT = 65 };
 /* Stores past the caches if that has lately taken at most `percent` of the time that storing
  * through them did, for this kind of destination. It wins where a distant CPU holds the lines, or
  * none. */
-void copy_adaptively(struct choice *choice, int percent, void *to, const void *from, size_t size);
+void copy_adaptively(struct autotuner *choice, int percent, void *to, const void *from,
+                     size_t size);

@@ -42,3 +42,10 @@ void error_detail(int error, char detail[ERROR_DETAIL_SIZE]);
         if (UNLIKELY(error_))                                                                      \
             return error_;                                                                         \
     } while (0)
+
+/* For steps that must all be taken, whichever of them fail. */
+#define KEEP_FIRST(error, call)                                                                    \
+    do {                                                                                           \
+        int later_ = (call);                                                                       \
+        (error) = (error) ? (error) : later_;                                                      \
+    } while (0)

@@ -15,8 +15,7 @@ struct transcript {
 static const struct nonce no_nonce;
 
 static bool make_proof(const struct handshake_context *context, uint32_t step,
-                       const struct nonce *sender, const struct nonce *receiver,
-                       struct proof *proof)
+                       const struct nonce *sender, const struct nonce *receiver, struct mac *proof)
 {
     if (context->terms_size > HANDSHAKE_TERMS_LIMIT)
         return false;
@@ -30,7 +29,7 @@ static bool make_proof(const struct handshake_context *context, uint32_t step,
     size_t size = offsetof(struct transcript, terms) + context->terms_size;
     if (!context->secret)
         return context->prove(context->other, &text, size, proof->bytes);
-    *proof = proof_make(context->secret, &text, size);
+    *proof = mac_compute(context->secret, &text, size);
     return true;
 }
 
@@ -56,24 +55,24 @@ bool handshake_compose(const struct handshake *handshake, const struct handshake
 bool handshake_accept(struct handshake *handshake, const struct handshake_context *context,
                       enum handshake_step step, const struct handshake_message *message)
 {
-    struct proof expected;
+    struct mac expected;
     if (step == HANDSHAKE_RESPONSE && memcmp(&message->nonce, &handshake->other, NONCE_SIZE) != 0)
         return false;
     if (is_signed(context, step) &&
         !(make_proof(context, step, &message->nonce, &handshake->own, &expected) &&
-          proof_equal(&expected, &message->proof)))
+          mac_equal(&expected, &message->proof)))
         return false;
     handshake->other = message->nonce;
     return true;
 }
 
-bool handshake_sign(const struct handshake_context *context, struct proof *proof)
+bool handshake_sign(const struct handshake_context *context, struct mac *proof)
 {
     return make_proof(context, SINGLE_MESSAGE, &no_nonce, &no_nonce, proof);
 }
 
-bool handshake_verify(const struct handshake_context *context, const struct proof *proof)
+bool handshake_verify(const struct handshake_context *context, const struct mac *proof)
 {
-    struct proof expected;
-    return handshake_sign(context, &expected) && proof_equal(&expected, proof);
+    struct mac expected;
+    return handshake_sign(context, &expected) && mac_equal(&expected, proof);
 }

@@ -10,7 +10,7 @@
  * from drawing the nonce, these functions only compute. */
 #pragma once
 
-#include "base/proof.h"
+#include "base/mac.h"
 
 struct weft_name;
 
@@ -30,7 +30,7 @@ struct handshake_context {
     /* Either the secret, or a transport's host->prove and the process that it is shared with. */
     const struct secret *secret;
     bool (*prove)(const struct weft_name *other, const void *text, size_t size,
-                  uint8_t proof[PROOF_SIZE]);
+                  uint8_t proof[MAC_SIZE]);
     const struct weft_name *other;
 };
 
@@ -47,7 +47,7 @@ enum handshake_step { HANDSHAKE_HELLO, HANDSHAKE_CHALLENGE, HANDSHAKE_RESPONSE }
 
 struct handshake_message {
     struct nonce nonce; /* the sender's */
-    struct proof proof;
+    struct mac proof;
 };
 
 /* Draws this side's nonce. */
@@ -63,5 +63,5 @@ bool handshake_accept(struct handshake *handshake, const struct handshake_contex
 
 /* A proof of the terms alone, for one message over a Unix socket whose user the kernel vouches for.
  * There is no nonce, so the terms must name the receiver and make a replay harmless. */
-bool handshake_sign(const struct handshake_context *context, struct proof *proof);
-bool handshake_verify(const struct handshake_context *context, const struct proof *proof);
+bool handshake_sign(const struct handshake_context *context, struct mac *proof);
+bool handshake_verify(const struct handshake_context *context, const struct mac *proof);

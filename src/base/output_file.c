@@ -1,7 +1,7 @@
 #include "base/output_file.h"
 
 #include "base/error.h"
-#include "base/proof.h"
+#include "base/mac.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Every collective describes its arguments once, and gets its three forms from that. */
 #include "coll/calls.h"
 
-#include "coll/shared.h"
+#include "coll/shm/select.h"
 
 /* `description` makes a struct collective of the parameters that follow it, which `--check`
  * also asks for. */

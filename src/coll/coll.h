@@ -4,13 +4,17 @@
  * is the caller's to set; `state` is not. The caller ends it with request_destroy once it is
  * complete. Members match collectives by the order in which they start them, so start one only
  * from the program's own call, never from a callback or a task. That also holds for the `local`
- * communicator of an intercommunicator. A new record has `collectives` NULL and `collective_count`
- * 0. */
+ * communicator of an intercommunicator. */
 #pragma once
 
 #include "coll/calls.h"
-#include "core/comm.h"
-#include "core/request.h"
+#include "objects/comm.h"
+#include "p2p/request.h"
 
-/* Frees what collectives keep for a communicator that is being destroyed. Never waits. */
-void coll_forget(struct comm *comm);
+struct session;
+
+void coll_init(void);
+
+/* Tells each peer the digest of the collectives that it has taken part in. */
+int coll_finalize(struct session *session);
+void coll_stop(void);

@@ -2,24 +2,24 @@
 #include "coll/collective.h"
 
 #include "base/error.h"
-#include "coll/algorithms.h"
-#include "coll/digest.h"
-#include "coll/discord.h"
+#include "coll/algorithms/algorithms.h"
+#include "coll/mismatch/digest.h"
+#include "coll/mismatch/mismatch.h"
 #include "coll/schedule.h"
-#include "coll/shared.h"
+#include "coll/shm/select.h"
 #include "coll/state.h"
 #include "coll/tag.h"
-#include "core/call.h"
+#include "diagnostics/current_call.h"
 
 /* The groups of an intercommunicator give different roots, and not all give an op. */
 static int take_tag(struct comm *comm, const struct collective *call, bool persistent, bool inter)
 {
-    uint32_t number = comm->collective_count++;
+    uint32_t number = coll_state(comm)->count++;
     if (persistent)
-        return tag_make_persistent(comm->collectives->persistent_count++);
+        return tag_make_persistent(coll_state(comm)->persistent_count++);
     uint32_t op = inter ? 0 : collective_op_index(call);
     int tag = tag_make(call->kind, inter ? 0 : call->root, op, number);
-    comm->collectives->history.deeds[number % HISTORY_LENGTH] =
+    coll_state(comm)->history.deeds[number % HISTORY_LENGTH] =
         (struct deed){current_call.name,
                       call_site(&current_call),
                       number,
@@ -168,7 +168,7 @@ int collective_run(const struct collective *call, struct comm *comm)
         return board_conclude(board, run_on_board(board, call));
     struct schedule *schedule;
     TRY(make_schedule(call, comm, false, &schedule));
-    return discord_conclude(comm, schedule_run(schedule));
+    return mismatch_conclude(comm, schedule_run(schedule));
 }
 
 int collective_start(const struct collective *call, struct comm *comm, struct request **request)
@@ -181,7 +181,7 @@ int collective_start(const struct collective *call, struct comm *comm, struct re
 
 static int check_persistent_numbers(const struct comm *comm)
 {
-    const struct collective_state *state = comm->collectives;
+    const struct collective_state *state = coll_state(comm);
     if (!state || state->persistent_kept == 0 || state->persistent_count % TAG_PERSISTENT_NUMBERS)
         return 0;
     return fail(WEFT_ERR_OTHER,

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "coll/span.h"
-#include "core/comm.h"
-#include "core/request.h"
-#include "datatype/op.h"
+#include "objects/comm.h"
+#include "op/op.h"
+#include "p2p/request.h"
 
 enum collective_kind {
     COLL_BARRIER,

@@ -1,10 +1,10 @@
-/* What a rank that waits in a collective waits for (core/needs.h). */
+/* What a rank that waits in a collective waits for (p2p/wait_reason.h). */
 #pragma once
 
-#include "coll/board.h"
-#include "coll/dispute.h"
-#include "core/long_wait.h"
-#include "p2p/pending.h"
+#include "coll/mismatch/report.h"
+#include "coll/shm/segment.h"
+#include "p2p/describe_pending.h"
+#include "progress/long_wait.h"
 
 void describe_collectives_start(void);
 

@@ -7,7 +7,7 @@
 
 #include "coll/span.h"
 #include "coll/team.h"
-#include "datatype/op.h"
+#include "op/op.h"
 
 enum step_kind { STEP_SEND, STEP_RECEIVE, STEP_WAIT, STEP_COPY, STEP_SHUFFLE, STEP_REDUCE };
 

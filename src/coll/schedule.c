@@ -3,12 +3,12 @@
 #include "base/copy.h"
 #include "base/error.h"
 #include "coll/collective.h"
-#include "coll/digest.h"
+#include "coll/mismatch/digest.h"
 #include "coll/state.h"
-#include "core/helper.h"
-#include "core/needs.h"
-#include "p2p/interrupt.h"
+#include "p2p/comm_failure.h"
 #include "p2p/p2p.h"
+#include "p2p/wait_reason.h"
+#include "progress/progress_thread.h"
 
 /* An idle schedule keeps this much of each kind of memory, so short collectives allocate none. */
 enum { KEPT_MEMORY = 64 * KIB };
@@ -228,14 +228,14 @@ static bool advance(struct schedule *schedule)
 static void rewind_steps(struct schedule *schedule)
 {
     schedule->next_step = schedule->started = 0;
-    schedule->error = channel_refusal(schedule->comm, CHANNEL_COLLECTIVE);
+    schedule->error = channel_error(schedule->comm, CHANNEL_COLLECTIVE);
     schedule->abandoned = schedule->error != 0;
     schedule->cancelled = false;
 }
 
 static bool admits_latest(const struct comm *comm)
 {
-    return overlap_admits(&comm->collectives->overlap, comm->collective_count - 1);
+    return overlap_admits(&coll_state(comm)->overlap, coll_state(comm)->count - 1);
 }
 
 static bool tags_are_free(void *argument)
@@ -244,22 +244,20 @@ static bool tags_are_free(void *argument)
     return admits_latest(comm) && (!comm->inter || admits_latest(comm->local));
 }
 
-static void describe_tag_wait(void *argument, struct needs *needs)
+static void describe_tag_wait(void *argument, struct wait_reason *reason)
 {
     (void)argument;
-    needs_add(needs, 0, "a much earlier nonblocking collective on this communicator to end");
+    wait_reason_add(reason, 0, "a much earlier nonblocking collective on this communicator to end");
 }
-
-DESCRIBE_WAIT(tags_are_free, describe_tag_wait)
 
 int schedule_run(struct schedule *schedule)
 {
     TRY(reserve_memory(schedule));
     if (UNLIKELY(!tags_are_free(schedule)))
-        progress_wait(tags_are_free, schedule);
+        progress_wait(tags_are_free, describe_tag_wait, schedule);
     rewind_steps(schedule);
     while (!advance(schedule))
-        progress_wait(can_resume, schedule);
+        progress_wait(can_resume, NULL, schedule);
     int error = schedule->error;
     destroy(schedule);
     return error;
@@ -286,11 +284,11 @@ static void resume_if_admitted(struct schedule *schedule)
 
 static void note_start(struct schedule *schedule)
 {
-    schedule->comm->collectives->running++;
+    coll_state(schedule->comm)->running++;
     for (int index = 0; index < count_entries(schedule); index++) {
         struct comm *comm = index == 0 ? schedule->comm : schedule->comm->local;
-        schedule->entries[index] = (struct overlap_entry){.overlap = &comm->collectives->overlap,
-                                                          .number = comm->collective_count - 1,
+        schedule->entries[index] = (struct overlap_entry){.overlap = &coll_state(comm)->overlap,
+                                                          .number = coll_state(comm)->count - 1,
                                                           .schedule = schedule};
         overlap_enter(&schedule->entries[index]);
     }
@@ -298,7 +296,7 @@ static void note_start(struct schedule *schedule)
 
 static void note_end(struct schedule *schedule)
 {
-    schedule->comm->collectives->running--;
+    coll_state(schedule->comm)->running--;
     for (int index = 0; index < count_entries(schedule); index++)
         overlap_leave(&schedule->entries[index], resume_if_admitted);
 }
@@ -323,7 +321,7 @@ static int start(struct request *request)
     if (LIKELY(!is_deferred(schedule)))
         resume(&schedule->task);
     if (schedule->plan.op && !request->complete)
-        helper_note_float_mode();
+        progress_thread_note_float_mode();
     request_detach(request);
     return 0;
 }
@@ -343,7 +341,7 @@ static void release(struct request *request)
 {
     struct schedule *schedule = request->state;
     struct comm *comm = schedule->comm;
-    comm->collectives->persistent_kept -= schedule->is_persistent;
+    coll_state(comm)->persistent_kept -= schedule->is_persistent;
     for_each_type(&schedule->plan, datatype_release);
     if (schedule->plan.op)
         op_release(schedule->plan.op);
@@ -371,7 +369,7 @@ int schedule_request(struct schedule *schedule, bool persistent, struct request 
     schedule->task = (struct task){.run = resume, .calls_program = op && op->user.function};
     schedule->request = *request;
     schedule->is_persistent = persistent;
-    schedule->comm->collectives->persistent_kept += persistent;
+    coll_state(schedule->comm)->persistent_kept += persistent;
     (*request)->state = schedule;
     if (!persistent)
         return start(*request);

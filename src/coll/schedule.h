@@ -4,14 +4,15 @@
 
 #include "coll/overlap.h"
 #include "coll/plan.h"
-#include "core/comm.h"
-#include "core/request.h"
+#include "objects/comm.h"
+#include "p2p/request.h"
 
 struct schedule {
     struct plan plan;
     struct comm *comm;
-    int tag, local_tag;        /* the second is for an intercommunicator's own group */
-    uint64_t hash, local_hash; /* of what both ends of a message must agree on; see coll/digest.h */
+    int tag, local_tag; /* the second is for an intercommunicator's own group */
+    uint64_t hash,
+        local_hash; /* of what both ends of a message must agree on; see coll/mismatch/digest.h */
 
     /* The rest concerns schedule.c alone. */
     struct store scratch, transfers;

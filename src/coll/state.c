@@ -1,11 +1,11 @@
 #include "coll/state.h"
 
 #include "base/parameter.h"
-#include "boot/boot.h"
-#include "coll/board.h"
+#include "bootstrap/bootstrap.h"
 #include "coll/coll.h"
-#include "coll/digest.h"
-#include "coll/discord.h"
+#include "coll/mismatch/digest.h"
+#include "coll/mismatch/mismatch.h"
+#include "coll/shm/segment.h"
 
 #include <stdlib.h>
 
@@ -13,7 +13,7 @@ enum { RANKS_PER_WAIT = 8, BYTES_PER_CALL = 128 * KIB };
 
 static int real_host(const void *group, int rank)
 {
-    return boot_host_of(group_process(group, rank));
+    return bootstrap_host_of(group_process(group, rank));
 }
 
 static int declared_host(const void *group, int rank)
@@ -25,7 +25,7 @@ static int declared_host(const void *group, int rank)
 static bool is_of_one_job(const struct group *group)
 {
     for (int rank = 0; rank < group->size; rank++)
-        if (group_process(group, rank) >= boot_job.size)
+        if (group_process(group, rank) >= this_job.size)
             return false;
     return true;
 }
@@ -42,7 +42,7 @@ static int survey(const struct comm *comm, struct collective_state *state)
 {
     bool declared = parameters.coll_host_ranks > 0;
     int hosts =
-        declared ? (boot_job.size - 1) / (int)parameters.coll_host_ranks + 1 : boot_job.host_count;
+        declared ? (this_job.size - 1) / (int)parameters.coll_host_ranks + 1 : this_job.host_count;
     host_finder *host_of = declared ? declared_host : real_host;
     if (!is_of_one_job(comm->group))
         return 0;
@@ -51,26 +51,27 @@ static int survey(const struct comm *comm, struct collective_state *state)
                                 &state->placement);
     /* A member that leaves a board with an error could pull it from under the others. */
     state->may_share = !comm->inter && comm->size > 1 && comm->size <= BOARD_RANK_LIMIT &&
-                       !boot_job.fault_tolerant;
+                       !this_job.fault_tolerant;
     return 0;
 }
 
 int collective_state_get(struct comm *comm, struct collective_state **state)
 {
-    if (UNLIKELY(!comm->collectives)) {
+    if (UNLIKELY(!coll_state(comm))) {
         struct collective_state surveyed = {0};
         TRY(digests_add_comm(comm));
         TRY(survey(comm, &surveyed));
-        comm->collectives = malloc(sizeof surveyed);
-        if (!comm->collectives) {
+        struct collective_state *made = malloc(sizeof surveyed);
+        if (!made) {
             free(surveyed.placement);
             return fail_no_memory("a communicator's first collective");
         }
-        *comm->collectives = surveyed;
-        list_init(&comm->collectives->overlap.admitted);
-        list_init(&comm->collectives->overlap.deferred);
+        *made = surveyed;
+        list_init(&made->overlap.admitted);
+        list_init(&made->overlap.deferred);
+        comm->extensions[coll_extension.slot].state = made;
     }
-    *state = comm->collectives;
+    *state = coll_state(comm);
     return 0;
 }
 
@@ -99,17 +100,25 @@ int collective_state_want_board(struct comm *comm, int64_t capacity, int64_t byt
     return error;
 }
 
-void coll_forget(struct comm *comm)
+static void forget(struct comm *comm)
 {
-    struct collective_state *state = comm->collectives;
+    struct collective_state *state = coll_state(comm);
     if (comm->closed_channels)
         digests_waive();
     if (!state)
         return;
     if (state->board)
         board_leave(state->board);
-    discord_forget(&state->history);
+    mismatch_forget(&state->history);
     free(state->placement);
     free(state);
-    comm->collectives = NULL;
+    comm->extensions[coll_extension.slot].state = NULL;
+}
+
+struct comm_extension coll_extension = {.destroy = forget};
+
+void coll_init(void)
+{
+    comm_extension_register(&coll_extension);
+    mismatch_start();
 }

@@ -1,12 +1,13 @@
 /* What collectives keep for a communicator. */
 #pragma once
 
-#include "coll/history.h"
+#include "coll/mismatch/call_log.h"
 #include "coll/overlap.h"
 #include "coll/team.h"
-#include "core/comm.h"
+#include "objects/comm.h"
 
 struct collective_state {
+    uint32_t count;              /* of the collectives that have gone by messages */
     struct placement *placement; /* NULL if there is nothing to gain from it */
     struct board *board;         /* NULL until the communicator has shown enough use */
     bool may_share;              /* all members are on one host, and no board has been refused */
@@ -17,6 +18,14 @@ struct collective_state {
     uint32_t persistent_kept;  /* and are not freed */
     struct history history;
 };
+
+extern struct comm_extension coll_extension;
+
+/* NULL until it is needed. */
+static inline struct collective_state *coll_state(const struct comm *comm)
+{
+    return comm->extensions[coll_extension.slot].state;
+}
 
 /* Makes the state on first use. */
 int collective_state_get(struct comm *comm, struct collective_state **state);

@@ -4,10 +4,10 @@
 #include "comm/calls.h"
 #include "comm/properties.h"
 #include "comm/record.h"
-#include "core/attribute.h"
-#include "core/request.h"
-#include "core/topology.h"
 #include "datatype/datatype.h"
+#include "objects/attribute.h"
+#include "objects/topology.h"
+#include "p2p/request.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* A second communicator over the same processes. */
 #pragma once
 
-#include "core/comm.h"
+#include "objects/comm.h"
 
 /* Collective. The copy has the parent's error handler, but no attributes, hints or topology. */
 int comm_duplicate(struct comm *parent, struct comm **copy);

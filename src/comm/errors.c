@@ -1,7 +1,7 @@
 /* The MPI functions for communicators' error handlers, and for error classes and codes. */
 #include "comm/calls.h"
-#include "core/comm.h"
-#include "core/error_code.h"
+#include "objects/comm.h"
+#include "objects/error_code.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The MPI functions for groups. */
 #include "comm/calls.h"
-#include "core/group.h"
+#include "objects/group.h"
 
 #include <stdlib.h>
 

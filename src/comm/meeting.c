@@ -1,13 +1,13 @@
 #include "comm/meeting.h"
 
-#include "base/proof.h"
-#include "boot/boot.h"
+#include "base/mac.h"
+#include "bootstrap/bootstrap.h"
 #include "comm/calls.h"
-#include "comm/dynamic/socket_line.h"
 #include "comm/properties.h"
 #include "comm/record.h"
-#include "core/peer.h"
 #include "p2p/operation.h"
+#include "p2p/peer.h"
+#include "progress/socket_wait.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -16,8 +16,8 @@
 /* Folds more bytes into a hash. */
 static void mix(struct secret *hash, const void *bytes, size_t size)
 {
-    _Static_assert(sizeof(struct proof) == sizeof(struct secret), "a result is the next key");
-    struct proof next = proof_make(hash, bytes, size);
+    _Static_assert(sizeof(struct mac) == sizeof(struct secret), "a result is the next key");
+    struct mac next = mac_compute(hash, bytes, size);
     memcpy(hash, &next, sizeof next);
 }
 
@@ -59,11 +59,11 @@ static int refuse_stranger(void)
 static int await_card(const struct meeting *meeting, int rank)
 {
     int process = group_process(meeting->comm->remote_group, rank);
-    while (!boot_job.all_published && !processes.peers[process]) {
-        uint8_t card[BOOT_CARD_LIMIT];
+    while (!this_job.all_published && !processes.peers[process]) {
+        uint8_t card[PUBLISHED_ADDRESS_LIMIT];
         size_t size;
-        int error = process_card(process, card, &size);
-        if (is_interruption(error))
+        int error = process_address(process, card, &size);
+        if (is_ft_error(error))
             return peer_get(process, &(struct weft_peer *){NULL}); /* which counts it as failed */
         TRY(error);
         if (size > 0)
@@ -88,7 +88,7 @@ int meeting_exchange(struct meeting *meeting, const void *out, size_t out_size, 
     /* Where one of the two has failed, the other is still served. */
     error = p2p_send(out, (int64_t)out_size, bytes, destination, meeting->tag, meeting->comm,
                      CHANNEL_INTERNAL, 0);
-    if (error && !is_interruption(error) && !receive.complete)
+    if (error && !is_ft_error(error) && !receive.complete)
         p2p_cancel_receive(&receive);
     request_wait(&receive);
     TRY(error);

@@ -1,7 +1,7 @@
 /* Where processes exchange messages before they have a communicator of their own. */
 #pragma once
 
-#include "core/comm.h"
+#include "objects/comm.h"
 
 struct meeting {
     struct comm *comm; /* whose internal channel carries the messages */

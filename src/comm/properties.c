@@ -1,11 +1,11 @@
 #include "comm/properties.h"
 
-#include "base/name.h"
-#include "coll/discord.h"
+#include "base/object_name.h"
+#include "coll/mismatch/mismatch.h"
 #include "comm/calls.h"
-#include "comm/environment.h"
 #include "comm/record.h"
-#include "core/attribute.h"
+#include "objects/attribute.h"
+#include "objects/info.h"
 #include "p2p/buffered.h"
 
 /* Bit n of comm->assertions holds the nth of these. */
@@ -120,7 +120,7 @@ int comm_free(struct comm **comm, int (*last_use)(struct comm *comm))
     if (last_use)
         TRY(last_use(freed));
     freed->freed = true;
-    discord_audit(freed);
+    mismatch_audit(freed);
     comm_release(freed);
     *comm = NULL;
     return 0;

@@ -1,22 +1,18 @@
 #include "comm/record.h"
 
-#include "base/name.h"
-#include "boot/boot.h"
-#include "coll/coll.h"
-#include "comm/dynamic/spawn.h"
-#include "comm/dynamic/tie.h"
-#include "comm/recovery/recovery.h"
-#include "core/peer.h"
-#include "core/topology.h"
+#include "base/object_name.h"
+#include "bootstrap/bootstrap.h"
+#include "objects/topology.h"
+#include "p2p/peer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static void destroy(struct comm *comm)
 {
-    parent_note_end(comm);
-    recovery_forget(comm);
-    coll_forget(comm);
+    for (int slot = 0; slot < comm_extensions.count; slot++)
+        if (comm_extensions.by_slot[slot]->destroy)
+            comm_extensions.by_slot[slot]->destroy(comm);
     if (comm->local)
         comm_release(comm->local);
     if (comm->context) {
@@ -24,7 +20,6 @@ static void destroy(struct comm *comm)
         context_close(comm->context);
     }
     if (comm->group) {
-        ties_release(comm->remote_group);
         group_release(comm->group);
         group_release(comm->remote_group);
     }
@@ -77,11 +72,13 @@ void comm_set_groups(struct comm *comm, struct group *group, struct group *remot
 {
     comm->group = group_retain(group);
     comm->remote_group = group_retain(remote_group);
-    ties_hold(remote_group); /* and comm->local holds the local group */
     comm->rank = group->rank;
     comm->size = group->size;
     comm->remote_size = remote_group->size;
     comm->session = group->session;
+    for (int slot = 0; slot < comm_extensions.count; slot++)
+        if (comm_extensions.by_slot[slot]->has_groups)
+            comm_extensions.by_slot[slot]->has_groups(comm);
     if (comm->local && !comm->local->group)
         comm_set_groups(comm->local, group, group);
 }
@@ -110,7 +107,13 @@ static int copy_contexts(struct comm *comm, const struct context_id *first, size
 static int mark_addressed(struct comm *comm)
 {
     comm->addressed = true;
-    return comm_is_ready(comm->context->comm) ? recovery_adopt(comm->context->comm) : 0;
+    struct comm *whole = comm->context->comm;
+    if (!comm_is_ready(whole))
+        return 0;
+    for (int slot = 0; slot < comm_extensions.count; slot++)
+        if (comm_extensions.by_slot[slot]->is_ready)
+            TRY(comm_extensions.by_slot[slot]->is_ready(whole));
+    return 0;
 }
 
 int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t spacing)
@@ -138,7 +141,7 @@ int comm_predefine(uint32_t index, struct comm **comm)
     made->context->comm = made;
     struct group *group;
     int error =
-        group_from_range(world ? 0 : boot_job.rank, 1, world ? boot_job.size : 1, NULL, &group);
+        group_from_range(world ? 0 : this_job.rank, 1, world ? this_job.size : 1, NULL, &group);
     if (!error) {
         comm_set_groups(made, group, group);
         group_release(group);

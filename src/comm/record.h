@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "core/comm.h"
+#include "objects/comm.h"
+#include "p2p/context.h"
 
 /* With `inter`, this opens comm->local as well, which needs the local group and its own ids. */
 int comm_open(struct errhandler *errhandler, bool inter, struct comm **comm);

@@ -1,14 +1,14 @@
 /* MPI_Comm_split_type. Every kind starts with one split of the whole communicator, as that is all
  * that a process which says MPI_UNDEFINED knows to do. */
-#include "base/proof.h"
-#include "boot/boot.h"
+#include "base/mac.h"
+#include "bootstrap/bootstrap.h"
 #include "comm/calls.h"
 #include "comm/properties.h"
 #include "comm/record.h"
-#include "comm/session.h"
 #include "comm/split.h"
 #include "hardware/hwloc.h"
-#include "p2p/interrupt.h"
+#include "objects/session.h"
+#include "p2p/comm_failure.h"
 #include "transport/registry.h"
 
 #include <string.h>
@@ -21,7 +21,7 @@ static const char whole_host[] = "mpi_shared_memory";
 static bool is_of_this_job(const struct group *group)
 {
     for (int rank = 0; rank < group->size; rank++)
-        if (group_process(group, rank) >= boot_job.size)
+        if (group_process(group, rank) >= this_job.size)
             return false;
     return true;
 }
@@ -30,14 +30,14 @@ static bool is_of_this_job(const struct group *group)
 static int64_t host_color(const struct comm *comm)
 {
     if (is_of_this_job(comm->group) && is_of_this_job(comm->remote_group))
-        return boot_host_of(boot_job.rank);
+        return bootstrap_host_of(this_job.rank);
     struct utsname system;
     uname(&system);
     struct secret key = {{0}};
     struct stat network;
     if (stat("/proc/self/ns/net", &network) == 0)
         memcpy(key.bytes, &network.st_ino, sizeof network.st_ino);
-    struct proof hash = proof_make(&key, system.nodename, strlen(system.nodename));
+    struct mac hash = mac_compute(&key, system.nodename, strlen(system.nodename));
     int64_t color;
     memcpy(&color, hash.bytes, sizeof color);
     return color & INT64_MAX;
@@ -61,7 +61,7 @@ static int64_t solitary_color(const struct comm *comm)
 static int64_t pset_color(const struct comm *comm, const struct info *info)
 {
     if (comm->session && info_is(info, pset_key, PSET_WORLD))
-        return (int64_t)(boot_job.id & INT64_MAX);
+        return (int64_t)(this_job.id & INT64_MAX);
     return comm->session && info_is(info, pset_key, PSET_SELF) ? solitary_color(comm)
                                                                : WEFT_UNDEFINED;
 }
@@ -70,11 +70,11 @@ static int64_t pset_color(const struct comm *comm, const struct info *info)
  * elsewhere in `whole` has stopped will not come. */
 static int narrow(struct comm **part, struct comm *whole, int64_t color)
 {
-    struct comm *wider = whole->offshoot = *part;
+    struct comm *wider = whole->child = *part;
     if (whole->refusal)
         comm_close(wider, whole->closed_channels, whole->refusal);
     int error = comm_split(wider, color, 0, part);
-    whole->offshoot = NULL;
+    whole->child = NULL;
     comm_release(wider);
     return error;
 }

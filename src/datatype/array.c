@@ -6,13 +6,13 @@
 #include <inttypes.h>
 
 /* Of `size` indices, blocks of `block` from `first` on, `period` apart. The last may be cut. */
-struct choice {
+struct autotuner {
     int64_t size, first, block, period;
 };
 
 /* Adds a dimension whose indices are `*step` bytes apart, and sets the step of the next. */
 static void add_dimension(struct workshop *shop, struct outline *outline, int64_t *step,
-                          struct choice choice)
+                          struct autotuner choice)
 {
     int64_t left = MAX(choice.size - choice.first, 0);
     int64_t blocks = left / choice.period, rest = left % choice.period;
@@ -78,7 +78,7 @@ struct distribution {
 };
 
 static int choose_indices(struct workshop *shop, struct distribution given, int64_t coordinate,
-                          struct choice *choice)
+                          struct autotuner *choice)
 {
     int64_t block = given.block;
     if (given.kind == WEFT_DISTRIBUTE_NONE) {
@@ -100,7 +100,7 @@ static int choose_indices(struct workshop *shop, struct distribution given, int6
                     "in dimension %" PRId64 ", %" PRId64 " blocks of %" PRId64
                     " do not cover %" PRId64 " indices; make the blocks larger",
                     given.dimension, given.processes, block, given.size);
-    *choice = (struct choice){given.size, coordinate * block, block, period};
+    *choice = (struct autotuner){given.size, coordinate * block, block, period};
     return 0;
 }
 
@@ -141,7 +141,7 @@ int darray_outline(struct workshop *shop, const struct recipe *recipe, struct ou
         int64_t at = dimension_at(rank, dimensions, order);
         int64_t neighbour = order == WEFT_ORDER_FORTRAN ? size / passed / grid[at] : passed;
         struct distribution given = {at, global_sizes[at], kinds[at], blocks[at], grid[at]};
-        struct choice choice;
+        struct autotuner choice;
         TRY(choose_indices(shop, given, process / neighbour % grid[at], &choice));
         if (shop->overflowed)
             return 0;

@@ -1,6 +1,7 @@
 /* The MPI calls that make and free derived types. Each only writes down its recipe. */
 #include "datatype/calls.h"
 #include "datatype/recipe.h"
+#include "objects/attribute.h"
 
 /* One or more numbers of a recipe. */
 struct argument {
@@ -173,7 +174,9 @@ int weft_type_dup(struct datatype *oldtype, struct datatype **newtype)
     struct datatype *copy;
     TRY(make(WEFT_COMBINER_DUP, false, ARGUMENTS(ARRAY(0, NULL)), 1, &oldtype, &copy));
     copy->committed = oldtype->committed;
-    int error = oldtype->attributes ? datatype_hooks.copy_attributes(oldtype, copy) : 0;
+    int error = attributes_copy(ATTRIBUTES_OF(OBJECT_DATATYPE, oldtype), &copy->attributes);
+    if (error)
+        attributes_discard(ATTRIBUTES_OF(OBJECT_DATATYPE, copy));
     if (error)
         weft_type_free(&copy);
     else
@@ -197,7 +200,7 @@ int weft_type_free(struct datatype **datatype)
     if (type->handles == 0)
         return fail(WEFT_ERR_TYPE, "the datatype has been freed already; free each one once");
     if (type->handles == 1 && type->attributes)
-        TRY(datatype_hooks.delete_attributes(type));
+        TRY(attributes_delete(ATTRIBUTES_OF(OBJECT_DATATYPE, type)));
     type->handles--;
     datatype_release(type);
     *datatype = NULL;

@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-struct datatype_hooks datatype_hooks;
-
 void datatype_destroy(struct datatype *type)
 {
     object_unregister(OBJECT_DATATYPE, &type->object);

@@ -75,11 +75,11 @@ struct datatype {
     enum type_family family;
     /* The one predefined type, perhaps a pair, that all the data has. NULL if there is none. */
     struct datatype *basic;
-    int64_t runs;                 /* of memory in one element, at most */
-    int64_t elements;             /* basic ones in one element; a pair has two */
-    int64_t external_size;        /* of one element in external32 */
-    struct attribute *attributes; /* kept by core/attribute.h */
-    uint64_t fingerprint;         /* kept by check/fingerprint.h; 0 until it is needed */
+    int64_t runs;          /* of memory in one element, at most */
+    int64_t elements;      /* basic ones in one element; a pair has two */
+    int64_t external_size; /* of one element in external32 */
+    struct attribute *attributes;
+    uint64_t fingerprint; /* see datatype/signature_hash.h; 0 until it is needed */
 
     /* The rest concerns this layer alone. */
     struct loop stream;  /* as many elements as a buffer may hold; its count means nothing */
@@ -92,12 +92,6 @@ struct datatype {
     char *given_name;  /* the memory of a name that the program set */
     int64_t walk_mark; /* for walks that visit each constituent once; 0 between them */
 };
-
-/* Set by the layer that keeps attributes, and called only for a type that has some. */
-extern struct datatype_hooks {
-    int (*copy_attributes)(struct datatype *from, struct datatype *to);
-    int (*delete_attributes)(struct datatype *type);
-} datatype_hooks;
 
 extern struct datatype datatype_table[OBJECT_FIRST_DYNAMIC];
 

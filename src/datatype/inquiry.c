@@ -1,5 +1,5 @@
 /* The MPI calls that tell a type's size, bounds, name and recipe. */
-#include "base/name.h"
+#include "base/object_name.h"
 #include "datatype/calls.h"
 #include "datatype/recipe.h"
 

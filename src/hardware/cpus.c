@@ -112,7 +112,7 @@ static bool exceeds_quota(int processes)
     return exceeds;
 }
 
-bool cpu_mask_crowded(const struct cpu_mask *mask, int processes)
+bool cpu_mask_oversubscribed(const struct cpu_mask *mask, int processes)
 {
     return processes > 1 && (processes > cpu_mask_count(mask) || exceeds_quota(processes));
 }

@@ -59,7 +59,7 @@ int cpu_mask_next(const struct cpu_mask *mask, int previous);
 int cpu_mask_at(const struct cpu_mask *mask, int position);
 
 /* Whether so many busy processes exceed the mask, or this process's cgroup quota. */
-bool cpu_mask_crowded(const struct cpu_mask *mask, int processes);
+bool cpu_mask_oversubscribed(const struct cpu_mask *mask, int processes);
 
 /* Moves the calling thread to an allowed CPU, and leaves it free to move on. */
 void cpus_hop_to(int cpu);

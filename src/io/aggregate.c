@@ -2,8 +2,8 @@
 
 #include "base/counter.h"
 #include "coll/coll.h"
-#include "core/lane.h"
-#include "datatype/op.h"
+#include "op/op.h"
+#include "progress/global_lock.h"
 
 enum { LONG_RUN = 64 * KIB }; /* from here on, a system call for each run is as good */
 
@@ -144,9 +144,9 @@ static int decide(struct aggregation *self)
         return begin_round(self);
     }
     self->next = NULL;
-    lane_leave();
+    global_unlock();
     int error = disk_access(&self->rounds.access, &self->rounds.done);
-    lane_enter();
+    global_lock();
     return error;
 }
 

@@ -1,6 +1,5 @@
 #include "io/disk.h"
-
-#include "comm/runtime.h"
+#include "p2p/request.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* The errors of files: making them, sharing them among the ranks, and their handlers. */
 #include "coll/coll.h"
-#include "datatype/op.h"
 #include "io/calls.h"
 #include "io/file.h"
+#include "op/op.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/list.h"
-#include "core/comm.h"
-#include "core/info.h"
 #include "io/view.h"
+#include "objects/comm.h"
+#include "objects/info.h"
 
 #include <pthread.h>
 #include <sys/types.h>

@@ -3,15 +3,15 @@
 #include "coll/coll.h"
 #include "comm/calls.h"
 #include "comm/record.h"
-#include "comm/recovery/recovery.h"
-#include "comm/runtime.h"
-#include "core/hooks.h"
-#include "core/lane.h"
+#include "ft/ft.h"
 #include "io/calls.h"
 #include "io/disk.h"
+#include "io/io.h"
 #include "io/nfs.h"
 #include "io/queue.h"
 #include "io/shared_pointer.h"
+#include "p2p/request.h"
+#include "progress/global_lock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -108,12 +108,12 @@ static int open_descriptor(struct file *file, bool first)
 
 static int open_here(struct file *file, bool first)
 {
-    lane_leave();
+    global_unlock();
     int failure = open_descriptor(file, first);
     int error = failure ? file_fail(file->name, "open", failure) : 0;
     if (!error && first && file->amode & WEFT_MODE_APPEND)
         error = disk_size(file, &file->position);
-    lane_enter();
+    global_lock();
     return error;
 }
 
@@ -219,13 +219,13 @@ int weft_file_open(struct comm *comm, const char *filename, int amode, struct in
     /* Unlike a duplicate, this runs none of the program's attribute functions. */
     struct comm *own;
     TRY(weft_comm_split(comm, 0, comm->rank, &own));
-    own->fragile = true;
+    own->closes_on_any_failure = true;
     struct file *file;
     /* Not on `own`, as a failure may have kept others from making that. */
     int error = file_agree(comm, create(own, filename, amode, &file));
     if (!error)
         error = open_together(file, info);
-    recovery_abandon(own, error);
+    ft_abandon(own, error);
     comm_release(own);
     if (!file)
         return error;
@@ -240,14 +240,14 @@ int weft_file_open(struct comm *comm, const char *filename, int amode, struct in
 
 static int delete_path(const char *name, const char *path)
 {
-    lane_leave();
+    global_unlock();
     bool deleted = unlink(path) == 0;
     if (!deleted && errno == ENOENT) {
         nfs_refresh_names(path);
         deleted = unlink(path) == 0;
     }
     int error = deleted ? 0 : file_fail(name, "delete", errno);
-    lane_enter();
+    global_lock();
     return error;
 }
 
@@ -259,12 +259,12 @@ int weft_file_delete(const char *filename)
 static int close_together(struct file *file)
 {
     queue_drain(file);
-    lane_leave();
+    global_unlock();
     bool is_kept = !(file->amode & WEFT_MODE_DELETE_ON_CLOSE);
     int error = file->unflushed && is_kept ? disk_flush(file) : 0;
     if (close(file->descriptor) != 0 && !error)
         error = file_fail(file->name, "close", errno);
-    lane_enter();
+    global_lock();
     file->descriptor = -1;
     error = file_agree(file->comm, error);
     if (file->amode & WEFT_MODE_DELETE_ON_CLOSE)
@@ -286,7 +286,7 @@ int weft_file_close(struct file **fh)
 }
 
 /* All members of a file have it in the same order among their others, so this cannot deadlock. */
-static int close_forgotten_files(struct session *session)
+int io_finalize(struct session *session)
 {
     int error = 0;
     for (struct list *link = open_files.next; link != &open_files;) {
@@ -299,10 +299,4 @@ static int close_forgotten_files(struct session *session)
             destroy(file);
     }
     return error;
-}
-
-__attribute__((constructor)) static void register_hooks(void)
-{
-    static struct hooks hooks = {.finalize = close_forgotten_files};
-    hooks_register(&hooks);
 }

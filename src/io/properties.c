@@ -1,12 +1,12 @@
 /* The MPI calls on an open file as a whole: its size, hints, modes and flushing. */
 #include "coll/coll.h"
 #include "comm/calls.h"
-#include "core/info.h"
-#include "core/lane.h"
 #include "io/calls.h"
 #include "io/disk.h"
 #include "io/nfs.h"
 #include "io/queue.h"
+#include "objects/info.h"
+#include "progress/global_lock.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -95,9 +95,9 @@ int weft_file_get_atomicity(struct file *fh, bool *flag)
 
 int weft_file_get_size(struct file *fh, int64_t *size)
 {
-    lane_leave();
+    global_unlock();
     int error = disk_size(fh, size);
-    lane_enter();
+    global_lock();
     return error;
 }
 
@@ -112,9 +112,9 @@ static int change_size(struct file *file, int64_t size, bool reserve)
     TRY(file_require_random_access(file));
     int error = 0;
     if (file->comm->rank == 0) {
-        lane_leave();
+        global_unlock();
         error = disk_resize(file, size, reserve);
-        lane_enter();
+        global_lock();
     }
     return file_agree(file->comm, error);
 }
@@ -133,9 +133,9 @@ int weft_file_sync(struct file *fh)
 {
     queue_drain(fh);
     int error = file_require_no_split(fh);
-    lane_leave();
+    global_unlock();
     if (!error)
         error = disk_flush(fh);
-    lane_enter();
+    global_lock();
     return file_agree(fh->comm, error);
 }

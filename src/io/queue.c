@@ -112,5 +112,5 @@ static bool is_drained(void *file)
 void queue_drain(struct file *file)
 {
     if (!is_drained(file))
-        progress_wait(is_drained, file);
+        progress_wait(is_drained, NULL, file);
 }

@@ -3,8 +3,8 @@
  * call on the file therefore drains the queue first. */
 #pragma once
 
-#include "core/request.h"
 #include "io/transfer.h"
+#include "p2p/request.h"
 
 /* Never waits. A rank whose arguments are wrong gets the error at once, and still takes part. */
 int queue_add(const struct transfer_call *call, struct request **request);

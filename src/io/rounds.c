@@ -1,7 +1,7 @@
 #include "io/rounds.h"
 
-#include "comm/runtime.h"
-#include "core/lane.h"
+#include "p2p/request.h"
+#include "progress/global_lock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,9 +12,9 @@ enum { MARK_SIZE = 4 * KIB };
 static int stop_at_end(struct access *access)
 {
     int64_t file_size;
-    lane_leave();
+    global_unlock();
     int error = disk_size(access->file, &file_size);
-    lane_enter();
+    global_lock();
     if (!error)
         access->size =
             view_bytes_before(&access->file->view, access->position, access->size, file_size);
@@ -221,9 +221,9 @@ int rounds_serve_window(struct rounds *rounds)
 {
     int error = read_shares(rounds);
     if (!error) {
-        lane_leave();
+        global_unlock();
         error = move_window(rounds);
-        lane_enter();
+        global_lock();
     }
     for (struct share *share = rounds->shares; share < rounds->shares + rounds->comm->size;
          share++) {

@@ -69,7 +69,7 @@ int shared_pointer_open(struct file *file, int64_t position)
     *server = (struct pointer_server){.comm = file->comm, .position = position, .task.run = serve};
     file->pointer_server = server;
     if (file->comm->size > 1) {
-        progress_hold();
+        progress_add_pending();
         serve(&server->task);
     }
     return server->error;
@@ -84,7 +84,7 @@ void shared_pointer_close(struct file *file)
         if (server->listening && !server->request.complete)
             p2p_cancel_receive(&server->request);
         request_wait(&server->request);
-        progress_release();
+        progress_remove_pending();
     }
     free(server);
     file->pointer_server = NULL;

@@ -1,13 +1,13 @@
 #include "io/transfer.h"
 
 #include "coll/coll.h"
-#include "comm/runtime.h"
-#include "core/lane.h"
-#include "datatype/op.h"
 #include "io/aggregate.h"
 #include "io/queue.h"
 #include "io/representation.h"
 #include "io/shared_pointer.h"
+#include "op/op.h"
+#include "p2p/request.h"
+#include "progress/global_lock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -142,9 +142,9 @@ static int move(const struct placed_call *placed, int64_t *done)
     /* Accesses in rank order do not interleave. */
     if (call->collective && call->placement != IN_RANK_ORDER && aggregation_is_possible(call->file))
         return aggregate(&placed->access, done);
-    lane_leave();
+    global_unlock();
     int error = disk_access(&placed->access, done);
-    lane_enter();
+    global_lock();
     return error;
 }
 

@@ -1,9 +1,9 @@
 /* The MPI calls that read and write. A nonblocking one moves the data before it returns, unless it
  * may aggregate with other ranks; a split collective one does its work when it begins. */
-#include "core/request.h"
 #include "io/aggregate.h"
 #include "io/calls.h"
 #include "io/queue.h"
+#include "p2p/request.h"
 
 enum { READ = 0, WRITE = 1 << 0, TOGETHER = 1 << 1 };
 

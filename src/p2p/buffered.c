@@ -186,7 +186,7 @@ static bool is_flushed(void *owner)
 void buffered_detach(const void *owner)
 {
     if (!is_flushed((void *)owner))
-        progress_wait(is_flushed, (void *)owner);
+        progress_wait(is_flushed, NULL, (void *)owner);
     struct attachment *attachment = attachment_of(owner);
     if (attachment) {
         list_remove(&attachment->link);

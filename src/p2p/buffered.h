@@ -2,7 +2,7 @@
  * them there may be, so no fragmentation or overhead can make a send fail that ought to fit. */
 #pragma once
 
-#include "core/request.h"
+#include "p2p/request.h"
 
 /* Copies the data and starts sending it. Completes `request`, whose `comm`, `type`, `buffer`,
  * `size`, `rank` and `tag` describe the send. */

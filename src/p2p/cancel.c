@@ -44,7 +44,7 @@ int p2p_cancel_send(struct request *request)
     struct cancellation cancellation = {
         envelope_for(request->comm, request->channel, request->rank, request->tag),
         .send_id = request->transfer->id};
-    return wire_send(request->transfer->peer, FRAME_CANCEL, &cancellation, NULL, 0);
+    return am_send(request->transfer->peer, AM_CANCEL, &cancellation, NULL, 0);
 }
 
 bool cancel_without_answer(bool (*has_exited)(int process))
@@ -69,12 +69,12 @@ static int handle_cancel(struct weft_peer *peer, const void *header, const void 
     if (!queues || !cancellation->send_id)
         return 0;
     LIST_FOR_EACH (link, &queues->unexpected) {
-        struct message *message = message_of(CONTAINER_OF(link, struct arrival, link));
+        struct message *message = message_of(CONTAINER_OF(link, struct unexpected_entry, link));
         if (message->peer == peer && message->send_id == cancellation->send_id &&
             !message->filling) {
             match_remove_unexpected(queues, &message->arrival);
             message_free(message);
-            return send_receipt(peer, FRAME_CANCELLED, cancellation->send_id, 0);
+            return send_receipt(peer, AM_CANCELLED, cancellation->send_id, 0);
         }
     }
     return 0;
@@ -86,7 +86,7 @@ static int handle_cancelled(struct weft_peer *peer, const void *header, const vo
     (void)data, (void)size;
     struct transfer *transfer = transfer_find(peer, ((const struct receipt *)header)->id, true);
     if (!transfer)
-        return wire_bad_frame(peer, "word of a send that was not cancelled");
+        return am_malformed(peer, "word of a send that was not cancelled");
     finish_cancelled(transfer);
     return 0;
 }
@@ -104,7 +104,7 @@ static int handle_refused(struct weft_peer *peer, const void *header, const void
     (void)data, (void)size;
     struct transfer *transfer = transfer_find(peer, ((const struct receipt *)header)->id, true);
     if (!transfer || transfer->moving)
-        return wire_bad_frame(peer, "a refusal of a send that was not waiting");
+        return am_malformed(peer, "a refusal of a send that was not waiting");
     struct request *request = transfer->request;
     request->status.refused = !transfer->error;
     if (transfer->cancelling || request->freed) {
@@ -120,10 +120,10 @@ static int handle_refused(struct weft_peer *peer, const void *header, const void
 
 void cancel_start(void)
 {
-    frame_handlers[FRAME_CANCEL] = (struct frame_handler){
+    am_handlers[AM_CANCEL] = (struct am_handler){
         .header_size = sizeof(struct cancellation), .ordered = true, .handle = handle_cancel};
-    frame_handlers[FRAME_CANCELLED] =
-        (struct frame_handler){.header_size = sizeof(struct receipt), .handle = handle_cancelled};
-    frame_handlers[FRAME_REFUSED] =
-        (struct frame_handler){.header_size = sizeof(struct receipt), .handle = handle_refused};
+    am_handlers[AM_CANCELLED] =
+        (struct am_handler){.header_size = sizeof(struct receipt), .handle = handle_cancelled};
+    am_handlers[AM_REFUSED] =
+        (struct am_handler){.header_size = sizeof(struct receipt), .handle = handle_refused};
 }

@@ -2,23 +2,23 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "boot/boot.h"
-#include "boot/foreign.h"
-#include "core/helper.h"
-#include "core/lane.h"
-#include "core/long_wait.h"
-#include "core/sleep.h"
+#include "bootstrap/bootstrap.h"
+#include "bootstrap/external_launcher.h"
 #include "hardware/cpus.h"
 #include "p2p/cancel.h"
+#include "p2p/comm_failure.h"
 #include "p2p/credit.h"
-#include "p2p/interrupt.h"
+#include "p2p/describe_pending.h"
 #include "p2p/job_barrier.h"
-#include "p2p/liveness.h"
+#include "p2p/local_exit.h"
 #include "p2p/message.h"
-#include "p2p/pending.h"
-#include "p2p/registered.h"
+#include "p2p/rdma_pipeline.h"
 #include "p2p/rendezvous.h"
 #include "p2p/stream.h"
+#include "progress/global_lock.h"
+#include "progress/long_wait.h"
+#include "progress/progress_thread.h"
+#include "progress/sleep.h"
 #include "transport/registry.h"
 
 #include <poll.h>
@@ -37,13 +37,14 @@ static bool is_joining;     /* it has entered the barrier of MPI_Init, which has
 
 bool engine_answers_until_exit(void)
 {
-    return !has_met_job && !boot_can_relay() && boot_job.size > 1 && parameters.progress_thread;
+    return !has_met_job && !bootstrap_can_relay() && this_job.size > 1 &&
+           parameters.progress_thread;
 }
 
 static void stop_lingering(void)
 {
     if (lingering)
-        progress_release();
+        progress_remove_pending();
     lingering = false;
 }
 
@@ -51,9 +52,9 @@ static void stop_at_exit(void)
 {
     if (getpid() != started_in || uses > 0)
         return;
-    lane_enter();
+    global_lock();
     stop_lingering();
-    helper_stop();
+    progress_thread_stop();
     if (engine_answers_until_exit() && engine_say_farewell)
         engine_say_farewell();
     for (int process = 0; process < processes.count; process++)
@@ -62,7 +63,7 @@ static void stop_at_exit(void)
     messages_stop();
     for (int process = 0; process < processes.count; process++)
         if (processes.peers[process])
-            wire_forget(processes.peers[process]);
+            am_forget(processes.peers[process]);
     processes_stop();
     registered_stop();
     transports_close();
@@ -70,15 +71,15 @@ static void stop_at_exit(void)
     transfers_stop();
     contexts_stop();
     sleep_stop();
-    lane_leave();
+    global_unlock();
 }
 
 static void hold(bool held)
 {
     if (held)
-        progress_hold();
+        progress_add_pending();
     else
-        progress_release();
+        progress_remove_pending();
 }
 
 static int ordinal_of(int level)
@@ -90,16 +91,16 @@ static int ordinal_of(int level)
 static int open_transports(int thread_level)
 {
     host = (struct weft_host){
-        .name = {boot_job.id, (uint64_t)boot_job.rank},
-        .job_size = boot_job.size,
-        .host_count = boot_job.host_count,
-        .local_size = boot_job.local_size,
+        .name = {this_job.id, (uint64_t)this_job.rank},
+        .job_size = this_job.size,
+        .host_count = this_job.host_count,
+        .local_size = this_job.local_size,
         .thread_level = ordinal_of(thread_level),
         .progress_thread = parameters.progress_thread,
         .hold = hold,
-        .keep_watch = helper_keep_watch,
+        .keep_watch = progress_thread_poll_when_idle,
     };
-    wire_start(&host);
+    am_start(&host);
     TRY(processes_start(&host));
     transports_open(&host);
     return transports_check_requested();
@@ -110,36 +111,37 @@ static int begin_to_join(void)
 {
     int cpu = sched_getcpu();
     int64_t end = clock_now() + MIN(parameters.deadlock_delay * MILLISECOND, SECOND);
-    TRY(boot_barrier_enter());
-    for (int64_t left; !boot_job.all_published && (left = end - clock_now()) > 0;) {
-        poll(&(struct pollfd){.fd = boot_descriptor(), .events = POLLIN}, 1,
+    TRY(bootstrap_barrier_enter());
+    for (int64_t left; !this_job.all_published && (left = end - clock_now()) > 0;) {
+        poll(&(struct pollfd){.fd = bootstrap_descriptor(), .events = POLLIN}, 1,
              (int)(left / MILLISECOND) + 1);
-        boot_job.all_published = boot_barrier_passed();
+        this_job.all_published = bootstrap_barrier_passed();
     }
-    is_joining = !boot_job.all_published;
+    is_joining = !this_job.all_published;
     cpus_hop_to(cpu); /* ranks that one process woke tend to share its CPU */
     return 0;
 }
 
 static int start(int thread_level, bool with_job)
 {
-    TRY(boot_start());
-    log_set_speaker("rank %d", boot_job.rank);
-    TRY(parameters_load(boot_job.rank == 0));
-    lane_start();
+    TRY(bootstrap_start());
+    log_set_speaker("rank %d", this_job.rank);
+    TRY(parameters_load(this_job.rank == 0));
+    global_lock_init();
     requests_start();
     messages_start();
     rendezvous_start();
     registered_start();
     credit_start();
     cancel_start();
-    interruptions_start();
+    job_barrier_start();
+    comm_failures_start();
     TRY(sleep_start());
     TRY(contexts_start());
     TRY(open_transports(thread_level));
-    TRY(liveness_start());
+    TRY(local_exit_start());
     TRY(processes_publish(false));
-    if (with_job && !boot_job.all_published)
+    if (with_job && !this_job.all_published)
         TRY(begin_to_join());
     /* After the transports have loaded their libraries, so that it runs before those end. */
     atexit(stop_at_exit);
@@ -152,7 +154,7 @@ int engine_acquire(int thread_level, bool with_job)
         started_in = getpid();
         start_error = start(thread_level, with_job);
     } else if (!start_error && uses == 0) {
-        boot_set_finalized(false);
+        bootstrap_set_finalized(false);
     }
     TRY(start_error);
     host.thread_level = MAX(host.thread_level, ordinal_of(thread_level));
@@ -160,13 +162,13 @@ int engine_acquire(int thread_level, bool with_job)
     stop_lingering();
     if (uses++ > 0)
         return 0;
-    helper_start();
+    progress_thread_start();
     /* A letter about a deadlock must not keep its sender's session from ending. */
     if (!with_job && engine_answers_until_exit())
-        helper_keep_watch();
+        progress_thread_poll_when_idle();
     /* Survivors need each other's answers, and news of a death must not wait for the program. */
-    if (boot_job.fault_tolerant)
-        progress_hold();
+    if (this_job.fault_tolerant)
+        progress_add_pending();
     return 0;
 }
 
@@ -178,7 +180,7 @@ void engine_wind_down(void)
 static bool is_drained(void *unused)
 {
     (void)unused;
-    if (!wire_is_idle() || !transfers_are_idle() || progress.poll_owed)
+    if (!am_is_idle() || !transfers_are_idle() || progress.poll_owed)
         return false;
     for (int i = 0; i < transports.active_count; i++)
         if (transports.active[i]->flush && !transports.active[i]->flush())
@@ -187,44 +189,40 @@ static bool is_drained(void *unused)
 }
 
 /* Without transfers, only the network is waited for. */
-static void describe_draining(void *unused, struct needs *needs)
+static void describe_draining(void *unused, struct wait_reason *reason)
 {
     (void)unused;
-    needs->in_transit |= transfers_are_idle() && wire_is_idle();
-    pending_describe_any(needs);
+    reason->in_transit |= transfers_are_idle() && am_is_idle();
+    pending_describe_any(reason);
 }
-
-DESCRIBE_WAIT(is_drained, describe_draining)
 
 void engine_drain(void)
 {
     job_is_drained = false;
     if (!is_drained(NULL))
-        progress_wait(is_drained, NULL);
+        progress_wait(is_drained, describe_draining, NULL);
     requests_tidy();
 }
 
 static bool barrier_has_passed(void *unused)
 {
     (void)unused;
-    return boot_barrier_passed();
+    return bootstrap_barrier_passed();
 }
 
-static void describe_barrier(void *unused, struct needs *needs)
+static void describe_barrier(void *unused, struct wait_reason *reason)
 {
     (void)unused;
-    needs->finalizing = true;
-    needs_add(needs, 0, "all other ranks to call it");
+    reason->finalizing = true;
+    wait_reason_add(reason, 0, "all other ranks to call it");
 }
-
-DESCRIBE_WAIT(barrier_has_passed, describe_barrier)
 
 /* The launcher's answer comes by a descriptor, so spinning would only take CPUs from it. */
 static void await_barrier(void)
 {
     struct long_wait wait;
-    long_wait_begin(&wait, barrier_has_passed, NULL);
-    while (!boot_barrier_passed())
+    long_wait_begin(&wait, barrier_has_passed, describe_barrier, NULL);
+    while (!bootstrap_barrier_passed())
         if (!progress_poll(true))
             sleep_for_news(barrier_has_passed, NULL);
     long_wait_end(&wait);
@@ -232,23 +230,23 @@ static void await_barrier(void)
 
 int engine_join_job(void)
 {
-    if (boot_job.all_published)
+    if (this_job.all_published)
         return 0;
     int cpu = sched_getcpu();
     if (!is_joining)
-        TRY(boot_barrier_enter()); /* a session came first */
+        TRY(bootstrap_barrier_enter()); /* a session came first */
     await_barrier();
     cpus_hop_to(cpu);
     is_joining = false;
-    boot_job.all_published = true;
+    this_job.all_published = true;
     return 0;
 }
 
 int engine_barrier(void)
 {
-    if (foreign_barrier_expires)
+    if (external_barrier_expires)
         TRY(job_barrier());
-    TRY(boot_barrier_enter());
+    TRY(bootstrap_barrier_enter());
     await_barrier();
     job_is_drained = has_met_job = true;
     return 0;
@@ -263,7 +261,7 @@ static bool peers_may_await_us(void)
     for (int process = 0; process < processes.count; process++) {
         const struct weft_peer *peer = processes.peers[process];
         if (peer && !peer->error && peer->rails[0]->transport->flush &&
-            (!job_is_drained || process >= boot_job.size))
+            (!job_is_drained || process >= this_job.size))
             return true;
     }
     return false;
@@ -273,12 +271,12 @@ void engine_release(void)
 {
     if (--uses > 0)
         return;
-    boot_set_finalized(true);
-    if (boot_job.fault_tolerant)
-        progress_release();
+    bootstrap_set_finalized(true);
+    if (this_job.fault_tolerant)
+        progress_remove_pending();
     lingering = peers_may_await_us() || engine_answers_until_exit();
     if (lingering)
-        progress_hold();
+        progress_add_pending();
     else
-        helper_stop();
+        progress_thread_stop();
 }

@@ -2,10 +2,10 @@
  * having arrived, so that the others can end. */
 #include "p2p/job_barrier.h"
 
-#include "boot/boot.h"
-#include "core/needs.h"
+#include "bootstrap/bootstrap.h"
+#include "p2p/active_message.h"
 #include "p2p/credit.h"
-#include "p2p/wire.h"
+#include "p2p/wait_reason.h"
 
 enum { FAN_OUT = 4 };
 enum direction { UP, DOWN };
@@ -23,15 +23,15 @@ static int handle_frame(struct weft_peer *peer, const void *header, const void *
     (void)data, (void)size;
     uint32_t direction = *(const uint32_t *)header;
     if (direction > DOWN)
-        return wire_bad_frame(peer, "a barrier's unknown step");
+        return am_malformed(peer, "a barrier's unknown step");
     heard[direction]++;
     return 0;
 }
 
-__attribute__((constructor)) static void register_handler(void)
+void job_barrier_start(void)
 {
-    frame_handlers[FRAME_JOB_BARRIER] =
-        (struct frame_handler){.header_size = sizeof(uint32_t), .handle = handle_frame};
+    am_handlers[AM_JOB_BARRIER] =
+        (struct am_handler){.header_size = sizeof(uint32_t), .handle = handle_frame};
 }
 
 static bool have_heard(void *argument)
@@ -43,13 +43,11 @@ static bool have_heard(void *argument)
     return heard[awaited->direction] >= missing;
 }
 
-static void describe_hearing(void *unused, struct needs *needs)
+static void describe_hearing(void *unused, struct wait_reason *reason)
 {
     (void)unused;
-    needs_add(needs, 0, "all other ranks to call it");
+    wait_reason_add(reason, 0, "all other ranks to call it");
 }
-
-DESCRIBE_WAIT(have_heard, describe_hearing)
 
 static int hear(struct awaited awaited)
 {
@@ -59,7 +57,7 @@ static int hear(struct awaited awaited)
         credit_report(peer); /* a transport may notice a death only after a frame */
     }
     if (!have_heard(&awaited))
-        progress_wait(have_heard, &awaited);
+        progress_wait(have_heard, describe_hearing, &awaited);
     heard[awaited.direction] = 0;
     return 0;
 }
@@ -68,17 +66,17 @@ static int tell(int rank, uint32_t direction)
 {
     struct weft_peer *peer;
     TRY(peer_get(rank, &peer));
-    int error = wire_send(peer, FRAME_JOB_BARRIER, &direction, NULL, 0);
+    int error = am_send(peer, AM_JOB_BARRIER, &direction, NULL, 0);
     return peer->error ? 0 : error;
 }
 
 int job_barrier(void)
 {
-    int parent = (boot_job.rank - 1) / FAN_OUT;
-    int first = MIN(boot_job.rank * FAN_OUT + 1, boot_job.size);
-    int end = MIN(first + FAN_OUT, boot_job.size);
+    int parent = (this_job.rank - 1) / FAN_OUT;
+    int first = MIN(this_job.rank * FAN_OUT + 1, this_job.size);
+    int end = MIN(first + FAN_OUT, this_job.size);
     TRY(hear((struct awaited){UP, first, end}));
-    if (boot_job.rank > 0) {
+    if (this_job.rank > 0) {
         TRY(tell(parent, UP));
         TRY(hear((struct awaited){DOWN, parent, parent + 1}));
     }

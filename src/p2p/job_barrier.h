@@ -2,3 +2,5 @@
 #pragma once
 
 int job_barrier(void);
+
+void job_barrier_start(void);

@@ -1,6 +1,6 @@
 #include "p2p/match.h"
 
-#include "boot/beacon.h"
+#include "diagnostics/status_page.h"
 #include "p2p/queue_table.h"
 
 #include <stdlib.h>
@@ -143,7 +143,7 @@ static struct queue_table *unexpected_table(struct match_queues *queues, enum wi
 }
 
 static void index_arrival(struct match_queues *queues, enum wildcards wildcards,
-                          struct arrival *arrival)
+                          struct unexpected_entry *arrival)
 {
     struct queue_table *table = unexpected_table(queues, wildcards);
     if (table && !queue_table_append(table, key_of(wildcards, arrival->source, arrival->tag),
@@ -159,25 +159,26 @@ static void index_all_unexpected(struct match_queues *queues, enum wildcards wil
     if (!queue_table_init(table, queues->unexpected_count))
         drop_table(queues, table);
     LIST_FOR_EACH (link, &queues->unexpected)
-        index_arrival(queues, wildcards, CONTAINER_OF(link, struct arrival, link));
+        index_arrival(queues, wildcards, CONTAINER_OF(link, struct unexpected_entry, link));
 }
 
-void match_add_unexpected(struct match_queues *queues, struct arrival *arrival)
+void match_add_unexpected(struct match_queues *queues, struct unexpected_entry *arrival)
 {
     list_append(&queues->unexpected, &arrival->link);
-    beacon.unexpected++;
+    status_page.unexpected++;
     queues->unexpected_count++;
     for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++)
         index_arrival(queues, wildcards, arrival);
 }
 
 /* A receive with both wildcards takes the first message, so it needs no index. */
-NOINLINE struct arrival *match_search_unexpected(struct match_queues *queues, int source, int tag)
+NOINLINE struct unexpected_entry *match_search_unexpected(struct match_queues *queues, int source,
+                                                          int tag)
 {
     enum wildcards wildcards = wildcards_of(source, tag);
     size_t steps = 0;
     LIST_FOR_EACH (link, &queues->unexpected) {
-        struct arrival *arrival = CONTAINER_OF(link, struct arrival, link);
+        struct unexpected_entry *arrival = CONTAINER_OF(link, struct unexpected_entry, link);
         if (matches(source, tag, arrival->source, arrival->tag))
             return arrival;
         if (++steps == LONGEST_WALK)
@@ -185,16 +186,17 @@ NOINLINE struct arrival *match_search_unexpected(struct match_queues *queues, in
         const struct queue_table *table = unexpected_table(queues, wildcards);
         if (table) {
             struct list *first = queue_table_first(table, key_of(wildcards, source, tag));
-            return first ? CONTAINER_OF(first - wildcards, struct arrival, key_links) : NULL;
+            return first ? CONTAINER_OF(first - wildcards, struct unexpected_entry, key_links)
+                         : NULL;
         }
     }
     return NULL;
 }
 
-NOINLINE void match_remove_unexpected(struct match_queues *queues, struct arrival *arrival)
+NOINLINE void match_remove_unexpected(struct match_queues *queues, struct unexpected_entry *arrival)
 {
     list_remove(&arrival->link);
-    beacon.unexpected--;
+    status_page.unexpected--;
     queues->unexpected_count--;
     for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++) {
         struct queue_table *table = unexpected_table(queues, wildcards);

@@ -5,14 +5,14 @@
  * it is empty again. An index only speeds things up, so running out of memory just drops it. */
 #pragma once
 
-#include "core/context.h"
-#include "core/request.h"
+#include "p2p/context.h"
+#include "p2p/request.h"
 
 /* Which of source and tag a receive leaves open. */
 enum wildcards { NO_WILDCARD, WILD_TAG, WILD_SOURCE, WILD_BOTH, WILDCARD_CLASSES };
 
 /* The part of an unexpected message that matching knows. */
-struct arrival {
+struct unexpected_entry {
     struct list link;
     int source, tag;
     struct list key_links[WILD_BOTH];
@@ -26,7 +26,7 @@ static inline bool matches(int wanted_source, int wanted_tag, int source, int ta
 
 void match_index_posted(struct match_queues *queues, struct request *request);
 struct request *match_search_posted(struct match_queues *queues, int source, int tag);
-struct arrival *match_search_unexpected(struct match_queues *queues, int source, int tag);
+struct unexpected_entry *match_search_unexpected(struct match_queues *queues, int source, int tag);
 
 static inline void match_post(struct match_queues *queues, struct request *request)
 {
@@ -61,13 +61,13 @@ static inline struct request *match_take_posted(struct match_queues *queues, int
     return first;
 }
 
-void match_add_unexpected(struct match_queues *queues, struct arrival *arrival);
+void match_add_unexpected(struct match_queues *queues, struct unexpected_entry *arrival);
 
 /* The message that a receive would get, or NULL. It stays in the queue. */
-static inline struct arrival *match_find_unexpected(struct match_queues *queues, int source,
-                                                    int tag)
+static inline struct unexpected_entry *match_find_unexpected(struct match_queues *queues,
+                                                             int source, int tag)
 {
     return list_is_empty(&queues->unexpected) ? NULL : match_search_unexpected(queues, source, tag);
 }
 
-void match_remove_unexpected(struct match_queues *queues, struct arrival *arrival);
+void match_remove_unexpected(struct match_queues *queues, struct unexpected_entry *arrival);

@@ -13,7 +13,7 @@ static int64_t stored_bytes; /* in unexpected messages, with their overhead */
 
 static bool refusing; /* the program will post no more receives */
 
-struct stamp_hooks stamp_hooks;
+struct metadata_hooks metadata_hooks;
 
 int truncation_error(const struct request *request, int64_t size)
 {
@@ -55,7 +55,7 @@ static struct message *create(struct weft_peer *peer, const struct envelope *env
     message->arrival.tag = envelope->tag;
     message->peer = peer;
     message->size = size;
-    message->stamp = stamp_of(peer, envelope);
+    message->stamp = metadata_of(peer, envelope);
     message->data = NULL;
     message->send_id = 0;
     message->credit = 0;
@@ -67,8 +67,8 @@ static struct message *create(struct weft_peer *peer, const struct envelope *env
 
 static void settle_stamp(struct message *message, const struct request *receive)
 {
-    stamp_settle(message->peer, message->stamp, receive, message->arrival.tag, message->size);
-    message->stamp.postmark = NULL;
+    metadata_matched(message->peer, message->stamp, receive, message->arrival.tag, message->size);
+    message->stamp.sender_info = NULL;
 }
 
 static bool make_room(struct message *message)
@@ -122,10 +122,10 @@ static int handle_eager(struct weft_peer *peer, const void *header, const void *
         if (UNLIKELY(!request))
             return message_store(peer, queues, envelope,
                                  &(struct payload){.buffer = data, .size = size}, credit);
-        stamp_settle_arrival(peer, envelope, request, (int64_t)size);
+        metadata_matched_on_arrival(peer, envelope, request, (int64_t)size);
         receive_bytes(request, envelope->source, envelope->tag, data, (int64_t)size);
     } else {
-        stamp_settle_arrival(peer, envelope, NULL, (int64_t)size);
+        metadata_matched_on_arrival(peer, envelope, NULL, (int64_t)size);
     }
     credit_repay(peer, credit);
     return 0;
@@ -156,7 +156,7 @@ static void release_sender(struct weft_peer *peer, uint8_t kind, uint64_t send_i
 {
     int error = send_id ? send_receipt(peer, kind, send_id, size) : 0;
     if (error)
-        wire_fail_peer(peer, error);
+        peer_fail(peer, error);
 }
 
 /* An inbound transfer into the request's buffer, or into nothing. */
@@ -221,7 +221,7 @@ static int handle_follow(struct weft_peer *peer, const void *header, const void 
 {
     const struct transfer *transfer = followed(peer, size);
     if (!transfer)
-        return wire_bad_frame(peer, "data that was not announced");
+        return am_malformed(peer, "data that was not announced");
     int64_t offset = transfer->size - transfer->remaining;
     if (offset < transfer->room)
         datatype_unpack(transfer->type, transfer->buffer, offset, data,
@@ -245,15 +245,15 @@ static int accept_announced(struct weft_peer *peer, const struct announcement *a
 {
     const struct envelope *envelope = &announcement->envelope;
     struct transfer *transfer;
-    stamp_settle_arrival(peer, envelope, request, announcement->size);
+    metadata_matched_on_arrival(peer, envelope, request, announcement->size);
     bool follows = announcement->flags & DATA_FOLLOWS;
     if (!request && !follows) {
-        release_sender(peer, FRAME_REFUSED, announcement->send_id, announcement->size);
+        release_sender(peer, AM_REFUSED, announcement->send_id, announcement->size);
         return 0;
     }
     TRY(transfer_to(request, peer, envelope->source, envelope->tag, announcement->size, &transfer));
     if (follows) {
-        release_sender(peer, request ? FRAME_TAKEN : FRAME_REFUSED, announcement->send_id,
+        release_sender(peer, request ? AM_RECEIVER_FIN : AM_REFUSED, announcement->send_id,
                        announcement->size);
         credit_repay(peer, credit_price(announcement->size));
         expect_following(transfer);
@@ -318,7 +318,7 @@ static int handle_announce(struct weft_peer *peer, const void *header, const voi
     bool follows = announcement->flags & DATA_FOLLOWS;
     if (announcement->size < 0 || peer->following ||
         (follows ? announcement->size > INT32_MAX : !announcement->send_id))
-        return wire_bad_frame(peer, "an impossible announcement");
+        return am_malformed(peer, "an impossible announcement");
     return message_announced(peer, announcement);
 }
 
@@ -330,7 +330,7 @@ static NOINLINE void pull(struct message *message, struct request *request)
     message_free(message);
     if (transfer_to(request, copy.peer, copy.arrival.source, copy.arrival.tag, copy.size,
                     &transfer))
-        release_sender(copy.peer, FRAME_TAKEN, copy.send_id, copy.size);
+        release_sender(copy.peer, AM_RECEIVER_FIN, copy.send_id, copy.size);
     else
         rendezvous_pull(transfer, copy.send_id, copy.address);
 }
@@ -346,7 +346,7 @@ NOINLINE void message_receive(struct message *message, struct request *request)
         message->claimant = request;
         return;
     }
-    release_sender(message->peer, FRAME_TAKEN, message->send_id, message->size);
+    release_sender(message->peer, AM_RECEIVER_FIN, message->send_id, message->size);
     if (UNLIKELY(message->error))
         request_complete(request, message->error);
     else
@@ -360,7 +360,7 @@ void message_drop(struct message *message)
     settle_stamp(message, NULL);
     message->dropped = true;
     if (!message->filling) {
-        release_sender(message->peer, FRAME_REFUSED, message->send_id, message->size);
+        release_sender(message->peer, AM_REFUSED, message->send_id, message->size);
         message_free(message);
     }
 }
@@ -377,7 +377,7 @@ void message_filled(struct message *message, int error)
 
 static void drop_queue(struct match_queues *queues)
 {
-    for (struct arrival *arrival;
+    for (struct unexpected_entry *arrival;
          (arrival = match_find_unexpected(queues, WEFT_ANY_SOURCE, WEFT_ANY_TAG));) {
         match_remove_unexpected(queues, arrival);
         message_drop(message_of(arrival));
@@ -400,18 +400,18 @@ void messages_refuse(bool refuse_them)
 void messages_start(void)
 {
     contexts.empty_queues = drop_unexpected;
-    frame_handlers[FRAME_EAGER] = (struct frame_handler){.header_size = sizeof(struct envelope),
-                                                         .ordered = true,
-                                                         .handle = handle_eager,
-                                                         .place = place_eager,
-                                                         .placed = eager_placed};
-    frame_handlers[FRAME_ANNOUNCE] = (struct frame_handler){
+    am_handlers[AM_EAGER] = (struct am_handler){.header_size = sizeof(struct envelope),
+                                                .ordered = true,
+                                                .handle = handle_eager,
+                                                .place = place_eager,
+                                                .placed = eager_placed};
+    am_handlers[AM_RTS] = (struct am_handler){
         .header_size = sizeof(struct announcement), .ordered = true, .handle = handle_announce};
-    frame_handlers[FRAME_FOLLOW] = (struct frame_handler){.header_size = sizeof(uint32_t),
-                                                          .ordered = true,
-                                                          .handle = handle_follow,
-                                                          .place = place_following,
-                                                          .placed = account_following};
+    am_handlers[AM_EAGER_FRAGMENT] = (struct am_handler){.header_size = sizeof(uint32_t),
+                                                         .ordered = true,
+                                                         .handle = handle_follow,
+                                                         .place = place_following,
+                                                         .placed = account_following};
 }
 
 void messages_stop(void)

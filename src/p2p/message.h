@@ -1,23 +1,23 @@
 /* The receiving side: what happens when a message arrives, and when it meets its receive. */
 #pragma once
 
-#include "boot/beacon.h"
+#include "diagnostics/status_page.h"
 #include "p2p/credit.h"
 #include "p2p/match.h"
+#include "p2p/message_metadata.h"
 #include "p2p/protocol.h"
-#include "p2p/stamp.h"
 
 enum { MESSAGE_INLINE_SIZE = 40 };
 
 /* A message that arrived before its receive. */
 struct message {
     struct object object; /* only after a matched probe */
-    struct arrival arrival;
+    struct unexpected_entry arrival;
     struct weft_peer *peer;
     int64_t size;
-    struct stamp stamp; /* until it is settled */
-    char *data;         /* NULL while the sender has it */
-    uint64_t send_id;   /* not 0 while the sender waits for an answer */
+    struct message_metadata stamp; /* until it is settled */
+    char *data;                    /* NULL while the sender has it */
+    uint64_t send_id;              /* not 0 while the sender waits for an answer */
     uint64_t address;
     int64_t credit; /* to repay */
     bool filling;   /* `data` is still arriving */
@@ -28,7 +28,7 @@ struct message {
     char inline_data[MESSAGE_INLINE_SIZE];
 };
 
-static inline struct message *message_of(struct arrival *arrival)
+static inline struct message *message_of(struct unexpected_entry *arrival)
 {
     return CONTAINER_OF(arrival, struct message, arrival);
 }
@@ -41,7 +41,7 @@ static inline int receive_accept(struct request *request, int source, int tag, i
     request->status.source = source;
     request->status.tag = tag;
     request->status.bytes = MIN(size, request->size);
-    traffic_count(&beacon.received, (uint64_t)size);
+    traffic_count(&status_page.received, (uint64_t)size);
     return UNLIKELY(size > request->size) ? truncation_error(request, size) : 0;
 }
 
@@ -63,11 +63,11 @@ static ALWAYS_INLINE struct request *receive_first_in_line(const struct envelope
 static ALWAYS_INLINE void receive_complete(struct weft_peer *peer, struct request *request,
                                            const struct envelope *envelope, size_t size)
 {
-    stamp_settle_arrival(peer, envelope, request, (int64_t)size);
+    metadata_matched_on_arrival(peer, envelope, request, (int64_t)size);
     request->status.source = envelope->source;
     request->status.tag = envelope->tag;
     request->status.bytes = (int64_t)size;
-    traffic_count(&beacon.received, size);
+    traffic_count(&status_page.received, size);
     credit_repay(peer, credit_price((int64_t)size));
     request_complete(request, 0);
 }

@@ -18,7 +18,7 @@ void operation_release(struct request *request)
 
 bool operation_keep_error(struct request *request, int error)
 {
-    if (is_interruption(error))
+    if (is_ft_error(error))
         request_complete(request, error);
-    return is_interruption(error);
+    return is_ft_error(error);
 }

@@ -1,15 +1,16 @@
 /* Sends and receives as the layers above use them.
  *
- * The caller brings a prepared request (core/request.h), and keeps it, the communicator and the
+ * The caller brings a prepared request (p2p/request.h), and keeps it, the communicator and the
  * type alive until it is complete, which may be before the call returns. After an error from a
  * start function the request has not been completed. `rank` may be WEFT_PROC_NULL. Every tag but
  * WEFT_ANY_TAG is fine on Weft's own channels. Neither function waits, so both may be called from
  * completion callbacks and tasks. */
 #pragma once
 
-#include "core/comm.h"
-#include "core/request.h"
 #include "datatype/datatype.h"
+#include "objects/comm.h"
+#include "p2p/context.h"
+#include "p2p/request.h"
 
 enum send_flag {
     SEND_SYNCHRONOUS = 1 << 0, /* complete only once it is matched */

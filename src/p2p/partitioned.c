@@ -361,9 +361,9 @@ int weft_parrived(struct request *request, int partition, bool *flag)
 {
     if (request)
         TRY(check_partition(request, &receive_class, partition));
-    *flag = !request || progress_test(has_arrived, &(struct question){request, partition});
+    *flag = !request || progress_test(has_arrived, NULL, &(struct question){request, partition});
     int error = request && !request->inactive ? ((struct partitioned *)request->state)->error : 0;
-    if (!is_interruption(error))
+    if (!is_ft_error(error))
         return 0;
     *flag = false;
     request_blame(request);

@@ -1,8 +1,8 @@
 /* Probes, and receives of the messages that matched probes have set aside. */
 #include "p2p/calls.h"
-#include "p2p/interrupt.h"
+#include "p2p/comm_failure.h"
+#include "p2p/describe_pending.h"
 #include "p2p/message.h"
-#include "p2p/pending.h"
 #include "p2p/receive.h"
 
 struct probe {
@@ -29,9 +29,10 @@ static struct message *find(const struct probe *probe, struct status *status)
         *status = (struct status){.source = WEFT_PROC_NULL, .tag = WEFT_ANY_TAG};
         return &no_process;
     }
-    if (channel_refusal(probe->comm, CHANNEL_USER))
+    if (channel_error(probe->comm, CHANNEL_USER))
         return NULL;
-    struct arrival *arrival = match_find_unexpected(queues_of(probe), probe->source, probe->tag);
+    struct unexpected_entry *arrival =
+        match_find_unexpected(queues_of(probe), probe->source, probe->tag);
     if (!arrival)
         return NULL;
     struct message *message = message_of(arrival);
@@ -42,15 +43,15 @@ static struct message *find(const struct probe *probe, struct status *status)
 
 static bool lacks_a_source(const struct probe *probe)
 {
-    return UNLIKELY(processes.failures | processes.foreigners) &&
+    return UNLIKELY(processes.failures | processes.remote_count) &&
            probe->source == WEFT_ANY_SOURCE && failed_source(probe->comm);
 }
 
 /* Why it is no use to wait for a message, or 0. */
 static int hindrance(const struct probe *probe)
 {
-    TRY(channel_refusal(probe->comm, CHANNEL_USER));
-    if (UNLIKELY(processes.foreigners > 0) && probe->waits)
+    TRY(channel_error(probe->comm, CHANNEL_USER));
+    if (UNLIKELY(processes.remote_count > 0) && probe->waits)
         TRY(finalized_source_error(probe->comm, probe->source));
     return lacks_a_source(probe) ? any_source_error(probe->comm, false)
                                  : source_error(probe->comm, probe->source);
@@ -63,13 +64,11 @@ static bool has_answer(void *argument)
     return find(probe, &unwanted) || hindrance(probe);
 }
 
-static void describe_probe(void *argument, struct needs *needs)
+static void describe_probe(void *argument, struct wait_reason *reason)
 {
     const struct probe *probe = argument;
-    pending_describe_message(probe->comm, probe->source, probe->tag, needs);
+    pending_describe_message(probe->comm, probe->source, probe->tag, reason);
 }
-
-DESCRIBE_WAIT(has_answer, describe_probe)
 
 static int set_aside(const struct probe *probe, struct message *message)
 {
@@ -90,9 +89,9 @@ static int look(struct probe probe, bool *flag, struct message **matched, struct
     bool has_news = true;
     if (!has_answer(&probe)) {
         if (flag)
-            has_news = progress_retest(has_answer, &probe);
+            has_news = progress_retest(has_answer, describe_probe, &probe);
         else
-            progress_wait(has_answer, &probe);
+            progress_wait(has_answer, describe_probe, &probe);
     }
     struct message *message = has_news ? find(&probe, status) : NULL;
     int error = has_news && !message ? hindrance(&probe) : 0;

@@ -7,12 +7,13 @@
  *   - it says CLEAR with an address, and the sender puts the data there and says WRITTEN;
  *   - it gets the data itself, or does not want it, and says TAKEN.
  * A receiver that will never match the message says REFUSED instead; see p2p/cancel.c.
- * On rails that need registration there is a fourth way; see p2p/registered.h.
+ * On rails that need registration there is a fourth way; see p2p/rdma_pipeline.h.
  * Each side is done when it has accounted for every byte, in whatever order. */
 #pragma once
 
-#include "core/comm.h"
-#include "p2p/wire.h"
+#include "objects/comm.h"
+#include "p2p/active_message.h"
+#include "p2p/context.h"
 
 enum { CHANNEL_BITS = 2 };
 _Static_assert(CHANNELS <= 1 << CHANNEL_BITS, "an envelope has no room for the channel");
@@ -81,5 +82,5 @@ static inline struct match_queues *envelope_queues(const struct envelope *envelo
 
 static inline int send_receipt(struct weft_peer *peer, uint8_t kind, uint64_t id, int64_t size)
 {
-    return wire_send(peer, kind, &(struct receipt){id, size}, NULL, 0);
+    return am_send(peer, kind, &(struct receipt){id, size}, NULL, 0);
 }

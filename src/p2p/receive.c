@@ -2,9 +2,9 @@
 #include "p2p/receive.h"
 
 #include "p2p/calls.h"
-#include "p2p/failure.h"
-#include "p2p/interrupt.h"
+#include "p2p/comm_failure.h"
 #include "p2p/message.h"
+#include "p2p/peer_failure.h"
 
 int source_error(const struct comm *comm, int source)
 {
@@ -29,15 +29,15 @@ static ALWAYS_INLINE int start_receive(void *buffer, int64_t count, struct datat
     TRY(receive_describe(buffer, count, type, rank, tag, comm, channel, request));
     if (UNLIKELY(rank == WEFT_PROC_NULL))
         return 0;
-    TRY(channel_refusal(comm, channel));
+    TRY(channel_error(comm, channel));
     struct match_queues *queues = &comm->context->queues[channel];
-    struct arrival *arrival = match_find_unexpected(queues, rank, tag);
+    struct unexpected_entry *arrival = match_find_unexpected(queues, rank, tag);
     if (arrival) {
         match_remove_unexpected(queues, arrival);
         message_receive(message_of(arrival), request);
         return 0;
     }
-    if (UNLIKELY(processes.failures | processes.foreigners))
+    if (UNLIKELY(processes.failures | processes.remote_count))
         TRY(check_source(comm, rank));
     match_post(queues, request);
     return 0;

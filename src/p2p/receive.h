@@ -1,6 +1,7 @@
 /* The pieces of a receive that matched probes use too. */
 #pragma once
 
+#include "p2p/context.h"
 #include "p2p/operation.h"
 
 extern const struct request_class receive_class;

@@ -1,8 +1,8 @@
 #include "p2p/rendezvous.h"
 
-#include "mem/huge_pages.h"
+#include "memory/huge_pages.h"
 #include "p2p/protocol.h"
-#include "p2p/registered.h"
+#include "p2p/rdma_pipeline.h"
 #include "p2p/self.h"
 #include "p2p/stream.h"
 
@@ -43,7 +43,7 @@ int rendezvous_clear(struct transfer *transfer, uint64_t send_id, int64_t offset
                      uint64_t address)
 {
     struct clearance clearance = {send_id, transfer->id, offset, size, address};
-    return wire_send(transfer->peer, FRAME_CLEAR, &clearance, NULL, 0);
+    return am_send(transfer->peer, AM_CTS, &clearance, NULL, 0);
 }
 
 /* The copying is done by CPUs, so each side does half. */
@@ -62,7 +62,7 @@ static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t se
         return registered_pull(transfer, send_id);
     if (direct) {
         transfer->copy_class = copy_class_of(transfer);
-        transfer->way = choice_begin(&transfer->peer->single_copy[transfer->copy_class]);
+        transfer->way = autotuner_begin(&transfer->peer->single_copy[transfer->copy_class]);
     }
     if (transfer->way.special)
         return copy_in_halves(transfer, send_id, send_address);
@@ -78,11 +78,11 @@ void rendezvous_pull(struct transfer *transfer, uint64_t send_id, uint64_t send_
     }
     int error = 0;
     if (transfer->room < transfer->size || transfer->size == 0)
-        error = send_receipt(peer, FRAME_TAKEN, send_id, transfer->size - transfer->room);
+        error = send_receipt(peer, AM_RECEIVER_FIN, send_id, transfer->size - transfer->room);
     if (!error && transfer->room > 0)
         error = ask_for_data(transfer, send_id, send_address);
     if (error) {
-        wire_fail_peer(peer, error);
+        peer_fail(peer, error);
         transfer->error = error;
     }
     if (error || transfer->room == 0)
@@ -96,7 +96,7 @@ static int handle_clear(struct weft_peer *peer, const void *header, const void *
     struct transfer *transfer = transfer_find(peer, clearance->send_id, true);
     if (!transfer || clearance->size == 0 ||
         !transfer_covers(transfer, clearance->offset, clearance->size))
-        return wire_bad_frame(peer, "a request for data that was not announced");
+        return am_malformed(peer, "a request for data that was not announced");
     bool put = clearance->address && rendezvous_address(transfer);
     return stream_start(transfer, &(struct stream_range){put ? BY_PUT : BY_FRAMES,
                                                          clearance->receive_id, clearance->address,
@@ -125,9 +125,9 @@ static int handle_data(struct weft_peer *peer, const void *header, const void *d
 {
     struct transfer *transfer = destination(peer, header, size);
     if (!transfer)
-        return wire_bad_frame(peer, "data that was not asked for");
+        return am_malformed(peer, "data that was not asked for");
     int64_t offset = ((const struct data_header *)header)->offset;
-    static struct choice storing;
+    static struct autotuner storing;
     if (may_pass_caches(transfer, size))
         copy_adaptively(&storing, STORING_PERCENT,
                         datatype_start(transfer->type, transfer->buffer) + offset, data, size);
@@ -158,7 +158,7 @@ static int account(struct weft_peer *peer, const struct receipt *receipt, bool o
 {
     struct transfer *transfer = transfer_find(peer, receipt->id, outbound);
     if (!transfer || transfer == peer->following || !transfer_covers(transfer, 0, receipt->size))
-        return wire_bad_frame(peer, "a receipt for data that was not under way");
+        return am_malformed(peer, "a receipt for data that was not under way");
     transfer_account(transfer, receipt->size);
     return 0;
 }
@@ -179,14 +179,14 @@ void rendezvous_start(void)
 {
     const char *preloads = getenv("LD_PRELOAD");
     is_under_valgrind = preloads && strstr(preloads, "vgpreload_memcheck");
-    frame_handlers[FRAME_CLEAR] =
-        (struct frame_handler){.header_size = sizeof(struct clearance), .handle = handle_clear};
-    frame_handlers[FRAME_DATA] = (struct frame_handler){.header_size = sizeof(struct data_header),
-                                                        .handle = handle_data,
-                                                        .place = place_data,
-                                                        .placed = data_placed};
-    frame_handlers[FRAME_TAKEN] =
-        (struct frame_handler){.header_size = sizeof(struct receipt), .handle = handle_taken};
-    frame_handlers[FRAME_WRITTEN] =
-        (struct frame_handler){.header_size = sizeof(struct receipt), .handle = handle_written};
+    am_handlers[AM_CTS] =
+        (struct am_handler){.header_size = sizeof(struct clearance), .handle = handle_clear};
+    am_handlers[AM_DATA] = (struct am_handler){.header_size = sizeof(struct data_header),
+                                               .handle = handle_data,
+                                               .place = place_data,
+                                               .placed = data_placed};
+    am_handlers[AM_RECEIVER_FIN] =
+        (struct am_handler){.header_size = sizeof(struct receipt), .handle = handle_taken};
+    am_handlers[AM_SENDER_FIN] =
+        (struct am_handler){.header_size = sizeof(struct receipt), .handle = handle_written};
 }

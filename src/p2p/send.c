@@ -1,8 +1,8 @@
 /* Sends in standard, synchronous and ready mode. */
 #include "base/counter.h"
 #include "p2p/calls.h"
+#include "p2p/comm_failure.h"
 #include "p2p/credit.h"
-#include "p2p/interrupt.h"
 #include "p2p/message.h"
 #include "p2p/operation.h"
 #include "p2p/rendezvous.h"
@@ -40,7 +40,7 @@ static ALWAYS_INLINE bool write_to_ring(const struct send *send, struct weft_end
     write_envelope(send, (struct envelope *)cell->header);
     copy_bytes(cell->bytes + sizeof(struct envelope),
                datatype_start(payload->type, payload->buffer), payload->size);
-    ring_publish(rail, cell, FRAME_EAGER);
+    ring_publish(rail, cell, AM_EAGER);
     return true;
 }
 
@@ -52,8 +52,8 @@ static NOINLINE bool write_to_transport(struct send send, struct weft_endpoint *
         rail->transport->reserve(rail, sizeof(struct envelope), size, &frame) != WEFT_DONE)
         return false;
     write_envelope(&send, frame.header);
-    wire_fill(rail, &send.payload, frame.data);
-    wire_commit(rail, FRAME_EAGER, hints_of(send.flags));
+    am_fill(rail, &send.payload, frame.data);
+    am_commit(rail, AM_EAGER, hints_of(send.flags));
     return true;
 }
 
@@ -64,7 +64,7 @@ static ALWAYS_INLINE bool send_at_once(const struct send *send)
     struct weft_endpoint *rail = peer->rails[0];
     int64_t price = credit_price((int64_t)send->payload.size);
     if (UNLIKELY(send->flags & SEND_SYNCHRONOUS || send->payload.size > rail->eager_limit ||
-                 peer->credit < price || wire_has_backlog(peer)))
+                 peer->credit < price || am_has_backlog(peer)))
         return false;
     if (UNLIKELY(!write_to_ring(send, rail)) && !write_to_transport(*send, rail))
         return false;
@@ -81,7 +81,7 @@ static ALWAYS_INLINE bool copy_to_posted(const struct send *send)
     struct request *receive = LIKELY(queues) ? match_take_posted(queues, source, tag) : NULL;
     if (!receive)
         return false;
-    stamp_settle_arrival(send->peer, &send->envelope, receive, (int64_t)payload->size);
+    metadata_matched_on_arrival(send->peer, &send->envelope, receive, (int64_t)payload->size);
     int error = receive_accept(receive, source, tag, (int64_t)payload->size);
     int64_t size = receive->status.bytes;
     if (LIKELY(size <= CACHE_LINE && payload->type->contiguous && receive->type->contiguous))
@@ -99,9 +99,9 @@ static int send_following(const struct send *send)
     size_t limit = send->peer->rails[0]->frame_limit;
     for (size_t left = piece.size; left > 0; left -= piece.size) {
         uint32_t sequence;
-        piece.size = wire_piece_size(left, limit);
-        TRY(wire_send(send->peer, FRAME_FOLLOW, &sequence, &piece,
-                      piece.size < left ? WEFT_MORE : hints_of(send->flags)));
+        piece.size = am_piece_size(left, limit);
+        TRY(am_send(send->peer, AM_EAGER_FRAGMENT, &sequence, &piece,
+                    piece.size < left ? WEFT_MORE : hints_of(send->flags)));
         piece.offset += (int64_t)piece.size;
     }
     return 0;
@@ -113,13 +113,13 @@ static int announce(const struct send *send, struct announcement *announcement)
     if (peer_is_self(peer))
         return message_announced(peer, announcement);
     bool data_next = announcement->flags & DATA_FOLLOWS && announcement->size > 0;
-    TRY(wire_send(peer, FRAME_ANNOUNCE, announcement, NULL, data_next ? WEFT_MORE : 0));
+    TRY(am_send(peer, AM_RTS, announcement, NULL, data_next ? WEFT_MORE : 0));
     if (!(announcement->flags & DATA_FOLLOWS))
         return 0;
     peer->credit -= credit_price(announcement->size);
     int error = send_following(send);
     if (error)
-        wire_fail_peer(peer, error); /* it has half a message */
+        peer_fail(peer, error); /* it has half a message */
     return error;
 }
 
@@ -158,7 +158,7 @@ static int send_eagerly(struct send *send, struct announcement *announcement)
                              &send->payload, 0);
     if (send->payload.size > peer->rails[0]->frame_limit)
         return announce(send, announcement);
-    TRY(wire_send(peer, FRAME_EAGER, &send->envelope, &send->payload, hints_of(send->flags)));
+    TRY(am_send(peer, AM_EAGER, &send->envelope, &send->payload, hints_of(send->flags)));
     peer->credit -= credit_price(announcement->size);
     return 0;
 }
@@ -191,10 +191,10 @@ static ALWAYS_INLINE int describe(struct send *send, const void *buffer, int64_t
 {
     int64_t size;
     struct weft_peer *peer;
-    TRY(channel_refusal(comm, channel));
+    TRY(channel_error(comm, channel));
     TRY(message_size(count, type, &size));
     TRY(peer_get(group_process(comm->remote_group, rank), &peer));
-    traffic_count(&beacon.sent, (uint64_t)size);
+    traffic_count(&status_page.sent, (uint64_t)size);
     *send = (struct send){
         peer, envelope_for(comm, channel, rank, tag), {type, buffer, 0, (size_t)size}, flags};
     return 0;
@@ -227,7 +227,7 @@ int p2p_start_send(const void *buffer, int64_t count, struct datatype *type, int
 
 static bool has_no_backlog(void *peer)
 {
-    return !wire_has_backlog(peer);
+    return !am_has_backlog(peer);
 }
 
 static NOINLINE int send_and_wait(struct send send, struct datatype *type, struct comm *comm,
@@ -235,11 +235,11 @@ static NOINLINE int send_and_wait(struct send send, struct datatype *type, struc
 {
     struct request request;
     request_prepare(&request);
-    bool was_clear = !wire_has_backlog(send.peer);
+    bool was_clear = !am_has_backlog(send.peer);
     TRY(send_slowly(send, comm, rank, &request));
     if (!request.complete && send.flags & SEND_SYNCHRONOUS)
         request.transfer->on_refusal = REFUSAL_FAILS;
-    if (request.complete && wire_has_backlog(send.peer)) {
+    if (request.complete && am_has_backlog(send.peer)) {
         /* A receiver that is only behind will soon make room. One that computes is not waited for.
          */
         if (was_clear)

@@ -1,7 +1,7 @@
 /* A copy of a frame, in a backlog or among those that came early. */
 #pragma once
 
-#include "p2p/wire.h"
+#include "p2p/active_message.h"
 
 struct stored_frame {
     struct list link;

@@ -32,7 +32,7 @@ int stream_start(struct transfer *transfer, const struct stream_range *range)
     transfer_set_moving(transfer);
     transfer->streaming = true;
     list_append(&transfer->peer->streams, &stream->link);
-    wire_start_pump(transfer->peer);
+    am_start_pump(transfer->peer);
     return 0;
 }
 
@@ -47,7 +47,7 @@ static int fall_back_on_frames(struct transfer *transfer, struct stream_range ra
 static int settle(struct transfer *transfer, const struct stream_range *range)
 {
     if (range->way != BY_FRAMES) {
-        TRY(send_receipt(transfer->peer, range->way == BY_GET ? FRAME_TAKEN : FRAME_WRITTEN,
+        TRY(send_receipt(transfer->peer, range->way == BY_GET ? AM_RECEIVER_FIN : AM_SENDER_FIN,
                          range->remote_id, range->size));
         counters.single_copy_bytes += (uint64_t)range->size;
     }
@@ -66,7 +66,7 @@ static void piece_ended(struct weft_completion *completion, bool succeeded)
     int error =
         succeeded ? settle(transfer, &piece.range) : fall_back_on_frames(transfer, piece.range);
     if (error)
-        wire_fail_peer(piece.peer, error);
+        peer_fail(piece.peer, error);
 }
 
 /* These two cut the piece down to what the rail takes at once, and hand it over. */
@@ -77,18 +77,18 @@ static enum weft_result offer_frame(struct weft_endpoint *rail, const struct tra
     struct data_header header = {range->remote_id, range->offset};
     bool in_place = transfer->type->contiguous && rail->bulk_limit > 0;
     size_t size = in_place ? MIN((size_t)range->size, rail->bulk_limit)
-                           : wire_piece_size((size_t)range->size, rail->frame_limit);
+                           : am_piece_size((size_t)range->size, rail->frame_limit);
     range->size = (int64_t)size;
     if (in_place) {
         struct iovec data = {datatype_start(transfer->type, transfer->buffer) + range->offset,
                              size};
-        enum weft_result result = rail->transport->send(rail, FRAME_DATA, &header, sizeof header,
-                                                        &data, &piece->completion);
+        enum weft_result result =
+            rail->transport->send(rail, AM_DATA, &header, sizeof header, &data, &piece->completion);
         rail->peer->unordered_sent += result == WEFT_DONE || result == WEFT_PENDING;
         return result;
     }
     struct payload payload = {transfer->type, transfer->buffer, range->offset, size};
-    return wire_try_send(rail, FRAME_DATA, &header, &payload, 0) ? WEFT_DONE : WEFT_AGAIN;
+    return am_try_send(rail, AM_DATA, &header, &payload, 0) ? WEFT_DONE : WEFT_AGAIN;
 }
 
 static enum weft_result offer_access(struct weft_endpoint *rail, const struct transfer *transfer,
@@ -112,7 +112,7 @@ static bool move_piece(struct stream *stream, const struct transfer *transfer,
 {
     struct stream *piece = pool_take(&pool);
     if (!piece) {
-        wire_fail_peer(stream->peer, fail_no_memory("a message in transit"));
+        peer_fail(stream->peer, fail_no_memory("a message in transit"));
         return false;
     }
     *piece = *stream;

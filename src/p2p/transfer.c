@@ -1,7 +1,7 @@
 #include "p2p/transfer.h"
 
-#include "core/waiting.h"
-#include "p2p/interrupt.h"
+#include "diagnostics/wait_time.h"
+#include "p2p/comm_failure.h"
 #include "p2p/message.h"
 #include "p2p/p2p.h"
 
@@ -75,7 +75,7 @@ void transfer_abandon(struct transfer *transfer)
     if (transfer->request)
         transfer->request->transfer = NULL;
     transfer->peer = NULL;
-    messages_on_the_move -= transfer->moving;
+    messages_in_transfer -= transfer->moving;
     live -= !transfer->refused;
     pool_give(&pool, transfer);
 }
@@ -86,8 +86,8 @@ void transfer_finish(struct transfer *transfer)
     struct message *message = transfer->message;
     int error = transfer->error;
     int percent = transfer->copy_class == LONG_IN_HUGE_PAGES ? HUGE_PAGES_PERCENT : USUAL_PERCENT;
-    choice_end(&transfer->peer->single_copy[transfer->copy_class], transfer->way,
-               (size_t)transfer->room, percent);
+    autotuner_end(&transfer->peer->single_copy[transfer->copy_class], transfer->way,
+                  (size_t)transfer->room, percent);
     transfer_abandon(transfer);
     if (request)
         request_complete(request, error);
@@ -97,7 +97,7 @@ void transfer_finish(struct transfer *transfer)
 
 void transfer_set_moving(struct transfer *transfer)
 {
-    messages_on_the_move += !transfer->moving;
+    messages_in_transfer += !transfer->moving;
     transfer->moving = true;
 }
 
@@ -137,12 +137,12 @@ void transfers_recall(const struct comm *comm)
     for (uint32_t index = 0; index < table_size; index++) {
         struct transfer *transfer = table[index];
         struct request *request = transfer->peer && transfer->outbound ? transfer->request : NULL;
-        if (!request || request->comm != comm || !channel_refusal(comm, request->channel))
+        if (!request || request->comm != comm || !channel_error(comm, request->channel))
             continue;
         transfer->error = comm->refusal;
         int error = p2p_cancel_send(request);
         if (error)
-            wire_fail_peer(transfer->peer, error);
+            peer_fail(transfer->peer, error);
     }
 }
 

@@ -2,9 +2,9 @@
  * index and a generation, so a stale or forged one finds nothing. */
 #pragma once
 
-#include "core/peer.h"
-#include "core/request.h"
 #include "datatype/datatype.h"
+#include "p2p/peer.h"
+#include "p2p/request.h"
 
 /* What becomes of a send when its receiver drops the message. */
 enum on_refusal {
@@ -18,7 +18,7 @@ struct transfer {
     struct weft_peer *peer; /* NULL while the record is free */
     bool outbound;
     bool streaming;  /* this side has begun to move its data */
-    bool moving;     /* counted among messages_on_the_move */
+    bool moving;     /* counted among messages_in_transfer */
     bool cancelling; /* the receiver has been asked to give the send back */
     bool refused;    /* the receiver has dropped it, and knows it no more */
     enum on_refusal on_refusal;
@@ -32,7 +32,7 @@ struct transfer {
     int64_t remaining; /* bytes not yet accounted for */
     int error;         /* to complete the request with */
     enum copy_class copy_class;
-    struct choice_use way; /* of the peer's `single_copy` for that class */
+    struct autotuner_trial way; /* of the peer's `single_copy` for that class */
     void *next_free;
 };
 

@@ -1,8 +1,8 @@
 /* Waiting for requests and testing them. */
 #include "p2p/calls.h"
-#include "p2p/interrupt.h"
+#include "p2p/comm_failure.h"
+#include "p2p/describe_pending.h"
 #include "p2p/operation.h"
-#include "p2p/pending.h"
 
 struct request_set {
     int count;
@@ -85,22 +85,16 @@ static bool any_finished_or_all_hopeless(void *argument)
     return any_finished(set);
 }
 
-static COLD void describe_one(void *request, struct needs *needs)
+static COLD void describe_one(void *request, struct wait_reason *reason)
 {
-    pending_describe_requests(&(struct request *){request}, 1, needs);
+    pending_describe_requests(&(struct request *){request}, 1, reason);
 }
 
-static COLD void describe_set(void *argument, struct needs *needs)
+static COLD void describe_set(void *argument, struct wait_reason *reason)
 {
     const struct request_set *set = argument;
-    pending_describe_requests(set->requests, set->count, needs);
+    pending_describe_requests(set->requests, set->count, reason);
 }
-
-DESCRIBE_WAIT(is_finished, describe_one)
-DESCRIBE_WAIT(all_finished, describe_set)
-DESCRIBE_WAIT(all_finished_or_one_failed, describe_set)
-DESCRIBE_WAIT(any_finished, describe_set)
-DESCRIBE_WAIT(any_finished_or_all_hopeless, describe_set)
 
 enum manner {
     WAIT,
@@ -108,14 +102,15 @@ enum manner {
     INSPECT /* as TEST, but the requests stay as they are */
 };
 
-static ALWAYS_INLINE bool await(enum manner manner, progress_condition *condition, void *argument)
+static ALWAYS_INLINE bool await(enum manner manner, progress_condition *condition,
+                                wait_describer *describe, void *argument)
 {
     bool holds = condition(argument);
     if (holds && LIKELY(!progress.poll_owed))
         return true;
     if (manner != WAIT)
-        return (holds ? progress_test : progress_retest)(condition, argument);
-    progress_wait(condition, argument);
+        return (holds ? progress_test : progress_retest)(condition, describe, argument);
+    progress_wait(condition, describe, argument);
     return true;
 }
 
@@ -157,7 +152,7 @@ static NOINLINE int conclude_any(enum manner manner, struct request **handle, st
         int error = class->dispose(request);
         request->status.error = error ? error : request->status.error;
     }
-    if (UNLIKELY(request->flight))
+    if (UNLIKELY(request->tool_record))
         request_reported(request, manner != INSPECT && !class->start);
     if (status)
         *status = request->status;
@@ -188,7 +183,7 @@ static ALWAYS_INLINE int conclude(enum manner manner, struct request **handle,
     if (UNLIKELY(manner == INSPECT || !request || !is_plain(request->class) || !request->complete ||
                  request->status.error))
         return conclude_any(manner, handle, status, blame);
-    if (UNLIKELY(request->flight))
+    if (UNLIKELY(request->tool_record))
         request_reported(request, true);
     if (status)
         *status = request->status;
@@ -217,7 +212,7 @@ static ALWAYS_INLINE void conclude_member(enum manner manner, struct request **r
 static ALWAYS_INLINE int finish_one(enum manner manner, struct request **request, bool *flag,
                                     struct status *status)
 {
-    *flag = await(manner, is_finished, *request);
+    *flag = await(manner, is_finished, describe_one, *request);
     return *flag ? unflag_if_stalled(conclude(manner, request, status, true), flag) : 0;
 }
 
@@ -240,7 +235,8 @@ static ALWAYS_INLINE int finish_all(enum manner manner, int count, struct reques
 {
     int result = 0;
     struct request_set set = {.count = count, .requests = requests};
-    *flag = await(manner, manner == WAIT ? all_finished_or_one_failed : all_finished, &set);
+    *flag = await(manner, manner == WAIT ? all_finished_or_one_failed : all_finished, describe_set,
+                  &set);
     if (UNLIKELY(set.has_failure))
         return finish_after_failure(&set, statuses);
     for (int i = 0; *flag && i < count; i++)
@@ -252,7 +248,8 @@ static ALWAYS_INLINE int finish_any(enum manner manner, int count, struct reques
                                     int *index, bool *flag, struct status *status)
 {
     struct request_set set = {.count = count, .requests = requests};
-    *flag = await(manner, manner == WAIT ? any_finished_or_all_hopeless : any_finished, &set);
+    *flag = await(manner, manner == WAIT ? any_finished_or_all_hopeless : any_finished,
+                  describe_set, &set);
     *index = *flag ? first_complete(&set) : WEFT_UNDEFINED;
     if (*index != WEFT_UNDEFINED)
         return unflag_if_stalled(conclude(manner, &requests[*index], status, true), flag);
@@ -267,9 +264,9 @@ static int finish_some(enum manner manner, int count, struct request **requests,
     int result = 0;
     struct request_set set = {.count = count, .requests = requests};
     if (manner == WAIT)
-        progress_wait(any_finished_or_all_hopeless, &set);
+        progress_wait(any_finished_or_all_hopeless, describe_set, &set);
     else
-        progress_test(any_finished, &set);
+        progress_test(any_finished, describe_set, &set);
     *outcount = first_complete(&set) == WEFT_UNDEFINED ? WEFT_UNDEFINED : 0;
     for (int i = 0; i < count; i++) {
         if (is_active(requests[i]) && has_news(requests[i])) {
@@ -282,7 +279,7 @@ static int finish_some(enum manner manner, int count, struct request **requests,
 
 int weft_wait(struct request **request, struct status *status)
 {
-    if (UNLIKELY(processes.foreigners > 0))
+    if (UNLIKELY(processes.remote_count > 0))
         return weft_waitany(1, request, &(int){0}, status ? status : &(struct status){0});
     return finish_one(WAIT, request, &(bool){false}, status);
 }

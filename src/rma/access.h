@@ -2,8 +2,8 @@
  * get is likewise a fetch with no op. */
 #pragma once
 
-#include "core/request.h"
-#include "datatype/op.h"
+#include "op/op.h"
+#include "p2p/request.h"
 #include "rma/window.h"
 
 enum { COMPARAND_LIMIT = 16 }; /* bytes */

@@ -1,6 +1,6 @@
 /* Epochs in which the target takes part: fences, and post, start, complete and wait. */
 #include "coll/coll.h"
-#include "comm/runtime.h"
+#include "p2p/request.h"
 #include "rma/calls.h"
 #include "rma/completion.h"
 #include "rma/describe.h"
@@ -61,19 +61,17 @@ static bool has_posted(void *argument)
     return wait->member->posts > 0 || wait->window->failure;
 }
 
-static void describe_wait(void *argument, struct needs *needs)
+static void describe_wait(void *argument, struct wait_reason *reason)
 {
     const struct post_wait *wait = argument;
-    describe_post(wait->window, wait->member, needs);
+    describe_post(wait->window, wait->member, reason);
 }
-
-DESCRIBE_WAIT(has_posted, describe_wait)
 
 static int await_post(struct window *window, struct member *member)
 {
     struct post_wait wait = {window, member};
     if (!has_posted(&wait))
-        progress_wait(has_posted, &wait);
+        progress_wait(has_posted, describe_wait, &wait);
     if (member->posts == 0)
         return window->failure;
     member->posts--;
@@ -120,8 +118,6 @@ static bool exposure_is_over(void *argument)
     return window->completions_due <= 0 || window->failure;
 }
 
-DESCRIBE_WAIT(exposure_is_over, describe_exposure)
-
 static int require_posted(const struct window *window)
 {
     return window->posted
@@ -139,13 +135,13 @@ int weft_win_wait(struct window *win)
 {
     TRY(require_posted(win));
     if (!exposure_is_over(win))
-        progress_wait(exposure_is_over, win);
+        progress_wait(exposure_is_over, describe_exposure, win);
     return end_exposure(win);
 }
 
 int weft_win_test(struct window *win, bool *flag)
 {
     TRY(require_posted(win));
-    *flag = progress_test(exposure_is_over, win);
+    *flag = progress_test(exposure_is_over, describe_exposure, win);
     return *flag ? end_exposure(win) : 0;
 }

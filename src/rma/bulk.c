@@ -4,7 +4,7 @@
  * an even tag, and those from it the next one. */
 #include "base/counter.h"
 #include "p2p/p2p.h"
-#include "p2p/pinned.h"
+#include "p2p/rdma_access.h"
 #include "rma/protocol.h"
 
 #include <limits.h>
@@ -25,7 +25,7 @@ struct bulk {
     uint64_t number;
     struct operation_header header;
     void *start;
-    struct pinned_access remote;
+    struct rdma_access remote;
     struct request *request;
 };
 
@@ -104,8 +104,8 @@ static int check_arrival(const struct bulk *bulk, const struct status *status)
 /* Nobody else could tell the peer that it waits in vain, unless the window is broken. */
 static void give_up_on(struct weft_peer *peer, int error)
 {
-    if (error && !is_interruption(error))
-        wire_fail_peer(peer, error);
+    if (error && !is_ft_error(error))
+        peer_fail(peer, error);
 }
 
 static void acknowledge(struct request *request)
@@ -137,7 +137,7 @@ static int send_as_message(struct bulk *bulk)
     struct typed_buffer buffer = {bulk->start, bulk->type};
     bool putting = !bulk->header.fetches;
     bulk->header.from = bulk->tag;
-    TRY(wire_send(peer, FRAME_RMA_BULK, &bulk->header, NULL, WEFT_MORE));
+    TRY(am_send(peer, rma_kinds.bulk, &bulk->header, NULL, WEFT_MORE));
     counters.rma_bulk_transfers++;
     /* Only an answer would tell of a refusal. */
     bulk->member->out.unconfirmed |= bulk->window->flavor == WEFT_WIN_FLAVOR_DYNAMIC;
@@ -150,7 +150,7 @@ static int send_as_message(struct bulk *bulk)
     return error;
 }
 
-static void end_remote_access(struct pinned_access *remote, bool succeeded)
+static void end_remote_access(struct rdma_access *remote, bool succeeded)
 {
     struct bulk *bulk = CONTAINER_OF(remote, struct bulk, remote);
     counters.rma_remote_accesses += succeeded;
@@ -165,18 +165,17 @@ static bool start_remote_access(struct bulk *bulk, struct weft_endpoint *rail)
     struct outbound *out = &bulk->member->out;
     /* Some cards complete a write before it is visible, but keep a later frame behind it. */
     out->unconfirmed |= !bulk->header.fetches;
-    bulk->remote =
-        (struct pinned_access){.rail = rail,
-                               .put = !bulk->header.fetches,
-                               .local = datatype_start(bulk->type, bulk->start),
-                               .remote = out->remote_base + (uint64_t)bulk->header.offset,
-                               .size = (size_t)bulk->header.whole,
-                               .ended = end_remote_access};
+    bulk->remote = (struct rdma_access){.rail = rail,
+                                        .put = !bulk->header.fetches,
+                                        .local = datatype_start(bulk->type, bulk->start),
+                                        .remote = out->remote_base + (uint64_t)bulk->header.offset,
+                                        .size = (size_t)bulk->header.whole,
+                                        .ended = end_remote_access};
     memcpy(bulk->remote.key, out->key, sizeof out->key);
     bulk->unfinished++;
-    if (pinned_access_start(&bulk->remote))
+    if (rdma_access_start(&bulk->remote))
         return true;
-    pinned_access_abandon(&bulk->remote);
+    rdma_access_abandon(&bulk->remote);
     bulk->unfinished--;
     return false;
 }
@@ -208,7 +207,7 @@ void bulks_abandon(struct member *member, int error)
         struct bulk *bulk = CONTAINER_OF(link, struct bulk, link);
         if (!bulk->remote.registration)
             continue;
-        pinned_access_abandon(&bulk->remote);
+        rdma_access_abandon(&bulk->remote);
         bulk->error = error;
         finish_part(bulk);
     }

@@ -1,6 +1,6 @@
 #include "rma/completion.h"
 
-#include "comm/runtime.h"
+#include "p2p/request.h"
 #include "rma/protocol.h"
 
 int complete_locally(struct window *window, struct members members)

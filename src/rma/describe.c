@@ -2,7 +2,7 @@
 #include "rma/describe.h"
 
 /* Rank 0's process, and its index for the window, name a window in all members. */
-static need_key key_of_lock(const struct window *window, const struct member *member)
+static resource_id key_of_lock(const struct window *window, const struct member *member)
 {
     uint64_t name =
         (uint64_t)group_process(window->comm->group, 0) << 32 | window->members[0].window_number;
@@ -14,48 +14,48 @@ static const char *label_of(const struct window *window)
     return window->name && *window->name ? window->name : "a window";
 }
 
-void describe_lock(const struct window *window, const struct member *member, struct needs *needs)
+void describe_lock(const struct window *window, const struct member *member,
+                   struct wait_reason *reason)
 {
-    needs_add(needs, key_of_lock(window, member), "%s lock on %s of %s",
-              member->exclusive ? "an exclusive" : "a shared",
-              process_label(member_process(window, member)), label_of(window));
+    wait_reason_add(reason, key_of_lock(window, member), "%s lock on %s of %s",
+                    member->exclusive ? "an exclusive" : "a shared",
+                    process_label(member_process(window, member)), label_of(window));
 }
 
-void describe_post(const struct window *window, const struct member *member, struct needs *needs)
+void describe_post(const struct window *window, const struct member *member,
+                   struct wait_reason *reason)
 {
     int process = member_process(window, member);
-    needs_add(needs, key_of_process(process), "%s to call MPI_Win_post on %s",
-              process_label(process), label_of(window));
+    wait_reason_add(reason, resource_of_process(process), "%s to call MPI_Win_post on %s",
+                    process_label(process), label_of(window));
 }
 
-void describe_exposure(void *argument, struct needs *needs)
+void describe_exposure(void *argument, struct wait_reason *reason)
 {
     const struct window *window = argument;
-    needs_add(needs, 0, "%d more rank%s to call MPI_Win_complete on %s", window->completions_due,
-              window->completions_due == 1 ? "" : "s", label_of(window));
+    wait_reason_add(reason, 0, "%d more rank%s to call MPI_Win_complete on %s",
+                    window->completions_due, window->completions_due == 1 ? "" : "s",
+                    label_of(window));
 }
 
-static void describe_window(const struct window *window, struct needs *needs)
+static void describe_window(const struct window *window, struct wait_reason *reason)
 {
-    needs->in_transit |= window->bulks_served > 0;
+    reason->in_transit |= window->bulks_served > 0;
     for (const struct member *member = window->members; member < window->members + window->size;
          member++) {
-        needs->in_transit |= !list_is_empty(&member->out.bulks);
+        reason->in_transit |= !list_is_empty(&member->out.bulks);
         if (member->epoch == EPOCH_LOCK_HELD)
-            needs_hold(needs, key_of_lock(window, member), "%s lock on %s of %s",
-                       member->exclusive ? "an exclusive" : "a shared",
-                       process_label(member_process(window, member)), label_of(window));
+            wait_reason_hold(reason, key_of_lock(window, member), "%s lock on %s of %s",
+                             member->exclusive ? "an exclusive" : "a shared",
+                             process_label(member_process(window, member)), label_of(window));
     }
 }
 
-static void describe_windows(void *unused, struct needs *needs)
+void describe_windows(struct wait_reason *reason)
 {
-    (void)unused;
     for (uint32_t index = 0; index < object_tables[OBJECT_WINDOW].capacity; index++) {
         const struct window *window = object_find(OBJECT_WINDOW, index);
         if (window && window->members && window->link.next)
-            describe_window(window, needs);
+            describe_window(window, reason);
     }
 }
-
-DESCRIBE_WAIT(NULL, describe_windows)

@@ -1,5 +1,5 @@
 #include "rma/direct.h"
-#include "boot/boot.h"
+#include "bootstrap/bootstrap.h"
 
 #include <sched.h>
 
@@ -62,7 +62,7 @@ static bool linger(const struct window *window, unsigned *spins)
 {
     if (++*spins < SPINS_BEFORE_YIELDING)
         cpu_relax();
-    else if (boot_job.fault_tolerant)
+    else if (this_job.fault_tolerant)
         window_poll();
     else
         sched_yield();

@@ -1,5 +1,5 @@
 /* A window's hints. Weft keeps the strongest promises whatever they say, and only reports them. */
-#include "comm/environment.h"
+#include "objects/info.h"
 #include "rma/calls.h"
 #include "rma/window.h"
 

@@ -1,7 +1,7 @@
 #include "rma/lock.h"
 
 #include "base/clock.h"
-#include "core/lane.h"
+#include "progress/global_lock.h"
 #include "rma/describe.h"
 
 #include <time.h>
@@ -29,13 +29,11 @@ static bool is_our_turn(void *argument)
                             : wait->member->epoch != EPOCH_LOCK_REQUESTED);
 }
 
-static void describe_wait(void *argument, struct needs *needs)
+static void describe_wait(void *argument, struct wait_reason *reason)
 {
     const struct wait *wait = argument;
-    describe_lock(wait->window, wait->member, needs);
+    describe_lock(wait->window, wait->member, reason);
 }
-
-DESCRIBE_WAIT(is_our_turn, describe_wait)
 
 /* Either the holder sees that we may sleep, or we see its release: all of these are seq_cst. */
 static void take_mapped_lock(struct window *window, struct member *member)
@@ -46,7 +44,7 @@ static void take_mapped_lock(struct window *window, struct member *member)
         return;
     _Atomic int *sleepers = &window->control[window->rank].sleepers;
     atomic_fetch_add(sleepers, 1);
-    progress_wait(is_our_turn, &wait);
+    progress_wait(is_our_turn, describe_wait, &wait);
     atomic_fetch_sub(sleepers, 1);
 }
 
@@ -59,7 +57,7 @@ static int wake_sleepers(struct window *window)
         struct weft_peer *peer;
         struct window_header header = header_for(window, member);
         TRY(member_peer(window, member, &peer));
-        TRY(wire_send(peer, FRAME_RMA_WAKE, &header, NULL, 0));
+        TRY(am_send(peer, rma_kinds.wake, &header, NULL, 0));
     }
     return 0;
 }
@@ -95,16 +93,14 @@ static bool is_answered(void *argument)
     return is_our_turn(argument) || wait->member->out.held_back;
 }
 
-DESCRIBE_WAIT(is_answered, describe_wait)
-
 /* Time ends this wait, so it must not look like one that could be part of a deadlock. */
 static void wait_out_reminder_period(struct wait *wait)
 {
     int64_t end = clock_now() + REMINDER_PERIOD;
     for (window_poll(); !is_our_turn(wait) && clock_now() < end; window_poll()) {
-        lane_leave();
+        global_unlock();
         nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
-        lane_enter();
+        global_lock();
     }
 }
 
@@ -112,7 +108,7 @@ static int await_grant(struct window *window, struct member *member)
 {
     struct wait wait = {.window = window, .member = member};
     for (;;) {
-        progress_wait(is_answered, &wait);
+        progress_wait(is_answered, describe_wait, &wait);
         if (!is_our_turn(&wait))
             wait_out_reminder_period(&wait);
         if (is_our_turn(&wait))

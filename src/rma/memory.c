@@ -4,7 +4,7 @@
 
 #include "base/parameter.h"
 #include "coll/coll.h"
-#include "datatype/op.h"
+#include "op/op.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -79,7 +79,7 @@ static int send_frame(struct member *member, struct weft_peer *peer,
     struct fetch *fetch = header->fetches ? pool_take(&fetch_pool) : NULL;
     if (UNLIKELY(header->fetches && !fetch))
         return fail_no_memory("a one-sided operation");
-    int error = wire_send(peer, FRAME_RMA_OPERATION, header, payload, WEFT_MORE);
+    int error = am_send(peer, rma_kinds.operation, header, payload, WEFT_MORE);
     if (UNLIKELY(error)) {
         if (fetch)
             pool_give(&fetch_pool, fetch);
@@ -124,7 +124,7 @@ int origin_await(struct window *window, struct member *member)
 {
     struct debts debts = {member, member->out.asked, member->out.bulks_started};
     if (!debts_are_paid(&debts))
-        progress_wait(debts_are_paid, &debts);
+        progress_wait(debts_are_paid, NULL, &debts);
     int error = member->out.error;
     member->out.error = 0;
     return error ? error : member_failure(window, member);
@@ -140,11 +140,11 @@ static NOINLINE int describe(struct window *window, struct member *member, struc
     for (struct payload piece = {.buffer = description}; !error && piece.offset < header.size;
          piece.offset += (int64_t)piece.size) {
         piece.size = MIN((size_t)(header.size - piece.offset), peer->rails[0]->frame_limit);
-        error = wire_send(peer, FRAME_RMA_TYPE, &header, &piece, WEFT_MORE);
+        error = am_send(peer, rma_kinds.type, &header, &piece, WEFT_MORE);
     }
     free(description);
     if (error) {
-        wire_fail_peer(peer, error); /* it has half a type */
+        peer_fail(peer, error); /* it has half a type */
         return error;
     }
     datatype_retain(type);
@@ -177,7 +177,7 @@ static int address(struct window *window, const struct access *access, struct we
 
 static bool has_no_backlog(void *peer)
 {
-    return !wire_has_backlog(peer);
+    return !am_has_backlog(peer);
 }
 
 static bool awaits_little(void *member)
@@ -189,13 +189,12 @@ static bool awaits_little(void *member)
 static int ease_congestion(struct window *window, struct member *member, struct weft_peer *peer,
                            int64_t size)
 {
-    if (UNLIKELY(wire_has_backlog(peer)) &&
-        (window->backlogged += size + FRAME_COST) > CONGESTION) {
+    if (UNLIKELY(am_has_backlog(peer)) && (window->backlogged += size + FRAME_COST) > CONGESTION) {
         window->backlogged = 0;
-        progress_wait(has_no_backlog, peer);
+        progress_wait(has_no_backlog, NULL, peer);
     }
     if (UNLIKELY(!awaits_little(member)))
-        progress_wait(awaits_little, member);
+        progress_wait(awaits_little, NULL, member);
     return member_failure(window, member);
 }
 

@@ -1,6 +1,6 @@
 /* Epochs in which the target takes no part: locks, and flushes within them. */
-#include "boot/boot.h"
-#include "comm/runtime.h"
+#include "bootstrap/bootstrap.h"
+#include "p2p/request.h"
 #include "rma/calls.h"
 #include "rma/completion.h"
 #include "rma/lock.h"
@@ -11,7 +11,7 @@ enum { FLUSHES_PER_POLL = 256, CROWDED_FLUSHES_PER_POLL = 4 };
  * That rank may need this one's progress, or its CPU. */
 static ALWAYS_INLINE void let_others_advance(struct window *window)
 {
-    unsigned patience = boot_job.crowded ? CROWDED_FLUSHES_PER_POLL : FLUSHES_PER_POLL;
+    unsigned patience = this_job.oversubscribed ? CROWDED_FLUSHES_PER_POLL : FLUSHES_PER_POLL;
     if (UNLIKELY(++window->idle_flushes >= patience)) {
         window->idle_flushes = 0;
         window_poll();

@@ -1,5 +1,5 @@
 /* What the program can ask of a window, and set on it, with no communication. */
-#include "base/name.h"
+#include "base/object_name.h"
 #include "rma/calls.h"
 #include "rma/window.h"
 

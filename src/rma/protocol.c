@@ -1,11 +1,13 @@
 /* Finds the window and the member that a frame concerns, and hands it on. */
 #include "rma/protocol.h"
 
-#include "mem/registration.h"
+#include "memory/registration.h"
 #include "rma/directory.h"
 #include "rma/lock.h"
 
 #include <stdlib.h>
+
+struct rma_kinds rma_kinds;
 
 int refuse_unattached(const struct member *member)
 {
@@ -20,7 +22,7 @@ int signal_send(struct window *window, struct member *member, enum signal signal
     struct weft_peer *peer;
     struct signal_header header = {header_for(window, member), signal};
     TRY(member_peer(window, member, &peer));
-    return wire_send(peer, FRAME_RMA_SIGNAL, &header, NULL, 0);
+    return am_send(peer, rma_kinds.signal, &header, NULL, 0);
 }
 
 static bool is_sender(const struct window *window, const struct window_header *header,
@@ -40,7 +42,7 @@ static int identify(const struct weft_peer *peer, const struct window_header *he
     if (UNLIKELY(found ? window_breakage(found) : directory_has_issued(header->window_number)))
         return 0;
     if (UNLIKELY(!found || !found->link.next || !is_sender(found, header, peer)))
-        return error_nonzero(wire_bad_frame(peer, "a frame for a window that it does not share"));
+        return error_nonzero(am_malformed(peer, "a frame for a window that it does not share"));
     *window = found;
     *member = &found->members[header->rank];
     return 0;
@@ -87,7 +89,7 @@ static int handle_answer(struct weft_peer *peer, const void *header, const void 
         return error;
     bool refused = ((const struct signal_header *)header)->value;
     if (UNLIKELY(!origin_take_answer(member, refused, data, size)))
-        return wire_bad_frame(peer, "an answer that fits no one-sided operation");
+        return am_malformed(peer, "an answer that fits no one-sided operation");
     return 0;
 }
 
@@ -117,7 +119,7 @@ static int handle_signal(struct weft_peer *peer, const void *header, const void 
     else if (signal == SIGNAL_COMPLETE)
         window->completions_due--;
     else
-        return wire_bad_frame(peer, "a window's signal out of turn");
+        return am_malformed(peer, "a window's signal out of turn");
     return 0;
 }
 
@@ -151,24 +153,25 @@ static int handle_left(struct weft_peer *peer, const void *bytes, const void *da
     return 0;
 }
 
-static void install(uint8_t kind, uint8_t header_size,
-                    int (*handle)(struct weft_peer *, const void *, const void *, size_t))
+static uint8_t register_ordered(uint8_t header_size, int (*handle)(struct weft_peer *, const void *,
+                                                                   const void *, size_t))
 {
-    frame_handlers[kind] = (struct frame_handler){
-        .header_size = header_size, .ordered = kind != FRAME_RMA_WAKE, .handle = handle};
+    return am_register(
+        (struct am_handler){.header_size = header_size, .ordered = true, .handle = handle});
 }
 
 void protocol_start(void)
 {
-    install(FRAME_RMA_OPERATION, sizeof(struct operation_header), handle_operation);
-    install(FRAME_RMA_BULK, sizeof(struct operation_header), handle_bulk);
-    install(FRAME_RMA_TYPE, sizeof(struct type_header), handle_type);
-    install(FRAME_RMA_ANSWER, sizeof(struct signal_header), handle_answer);
-    install(FRAME_RMA_SIGNAL, sizeof(struct signal_header), handle_signal);
-    install(FRAME_RMA_KEY, sizeof(struct key_header), handle_key);
-    install(FRAME_RMA_WAKE, sizeof(struct window_header), handle_wake);
-    frame_handlers[FRAME_RMA_LEFT] = (struct frame_handler){
-        .header_size = sizeof(struct window_header), .may_be_lost = true, .handle = handle_left};
+    rma_kinds.operation = register_ordered(sizeof(struct operation_header), handle_operation);
+    rma_kinds.bulk = register_ordered(sizeof(struct operation_header), handle_bulk);
+    rma_kinds.type = register_ordered(sizeof(struct type_header), handle_type);
+    rma_kinds.answer = register_ordered(sizeof(struct signal_header), handle_answer);
+    rma_kinds.signal = register_ordered(sizeof(struct signal_header), handle_signal);
+    rma_kinds.key = register_ordered(sizeof(struct key_header), handle_key);
+    rma_kinds.wake = am_register(
+        (struct am_handler){.header_size = sizeof(struct window_header), .handle = handle_wake});
+    rma_kinds.left = am_register((struct am_handler){
+        .header_size = sizeof(struct window_header), .may_be_lost = true, .handle = handle_left});
 }
 
 void protocol_forget(struct member *member)

@@ -6,19 +6,20 @@
  * it. A long put or get is a BULK frame, and its data is a message on the window's communicator. */
 #pragma once
 
-#include "p2p/wire.h"
+#include "p2p/active_message.h"
 #include "rma/access.h"
 
-enum {
-    FRAME_RMA_OPERATION = FRAME_FIRST_RMA,
-    FRAME_RMA_BULK,
-    FRAME_RMA_TYPE,
-    FRAME_RMA_ANSWER,
-    FRAME_RMA_SIGNAL,
-    FRAME_RMA_KEY,
-    FRAME_RMA_WAKE, /* ends a sleep, and nothing else */
-    FRAME_RMA_LEFT, /* to rank 0: the sender has unmapped a window that may be broken there */
-};
+/* The kinds of frame. */
+extern struct rma_kinds {
+    uint8_t operation;
+    uint8_t bulk;
+    uint8_t type;
+    uint8_t answer;
+    uint8_t signal;
+    uint8_t key;
+    uint8_t wake; /* ends a sleep, and nothing else */
+    uint8_t left; /* to rank 0: the sender has unmapped a window that may be broken there */
+} rma_kinds;
 
 struct window_header {
     uint32_t sequence;

@@ -1,7 +1,7 @@
 /* Opening a window to a fabric's remote reads and writes. Its memory is registered only when an
  * origin first asks for the key, and until that comes the origin sends frames. */
 #include "base/parameter.h"
-#include "p2p/pinned.h"
+#include "p2p/rdma_access.h"
 #include "rma/protocol.h"
 
 /* Pinning the origin's buffer for one access costs more than copying a short one. */
@@ -67,5 +67,5 @@ int remote_serve_key(struct window *window, struct member *member, struct weft_p
     member->in.pin = pin;
     struct key_header header = {header_for(window, member), .base = (uintptr_t)self->base};
     memcpy(header.key, pinned_key(member->in.pin), sizeof header.key);
-    return wire_send(peer, FRAME_RMA_KEY, &header, NULL, WEFT_MORE);
+    return am_send(peer, rma_kinds.key, &header, NULL, WEFT_MORE);
 }

@@ -38,7 +38,7 @@ static int answer(struct window *window, struct member *member, struct weft_peer
 {
     struct signal_header header = {header_for(window, member), member->in.refused};
     member->in.refused = false;
-    return wire_send(peer, FRAME_RMA_ANSWER, &header, payload, WEFT_MORE);
+    return am_send(peer, rma_kinds.answer, &header, payload, WEFT_MORE);
 }
 
 static void apply(const struct operation_header *header, const struct datatype *type, void *buffer,
@@ -75,7 +75,7 @@ int target_operate(struct window *window, struct member *member, struct weft_pee
     const struct datatype *type = type_of(member, header);
     if (UNLIKELY(!is_sound(header, type, size) ||
                  (header->fetches && (size_t)header->size > peer->rails[0]->frame_limit)))
-        return wire_bad_frame(peer, "a one-sided operation that makes no sense");
+        return am_malformed(peer, "a one-sided operation that makes no sense");
     if (UNLIKELY(!window_exposes(window, header->offset, type, header->whole))) {
         member->in.refused |= !header->fetches;
         return header->fetches ? answer(window, member, peer, NULL) : 0;
@@ -96,7 +96,7 @@ int target_serve_bulk(struct window *window, struct member *member, struct weft_
     struct typed_buffer buffer = {member_address(&window->members[window->rank], header->offset),
                                   type_of(member, header)};
     if (!buffer.type || header->from < 0 || header->from >= INT_MAX)
-        return wire_bad_frame(peer, "a long put or get that makes no sense");
+        return am_malformed(peer, "a long put or get that makes no sense");
     bool allowed = window_exposes(window, header->offset, buffer.type, header->whole);
     member->in.refused |= !allowed;
     return bulk_serve(window, member, buffer, allowed ? header->whole : 0, header->fetches,
@@ -115,7 +115,7 @@ int target_learn_type(struct member *member, const struct weft_peer *peer,
             return fail_no_memory("the target datatype of a one-sided operation");
     }
     if (!in->description || (int64_t)size > in->description_size - in->description_arrived)
-        return wire_bad_frame(peer, "more of a datatype than it announced");
+        return am_malformed(peer, "more of a datatype than it announced");
     copy_bytes(in->description + in->description_arrived, data, size);
     in->description_arrived += (int64_t)size;
     if (in->description_arrived < in->description_size)

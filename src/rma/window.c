@@ -1,15 +1,17 @@
 /* Making and freeing windows. */
-#include "boot/boot.h"
+#include "bootstrap/bootstrap.h"
 #include "coll/coll.h"
 #include "comm/record.h"
-#include "comm/recovery/recovery.h"
-#include "comm/runtime.h"
-#include "p2p/interrupt.h"
-#include "p2p/wire.h"
+#include "ft/ft.h"
+#include "p2p/active_message.h"
+#include "p2p/comm_failure.h"
+#include "p2p/request.h"
 #include "rma/calls.h"
+#include "rma/describe.h"
 #include "rma/directory.h"
 #include "rma/memory.h"
 #include "rma/protocol.h"
+#include "rma/rma.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -60,7 +62,7 @@ static bool never(void *unused)
 
 void window_poll(void)
 {
-    progress_test(never, NULL);
+    progress_test(never, NULL, NULL);
 }
 
 static void note_failure(struct weft_peer *peer)
@@ -90,13 +92,12 @@ static void note_closing(struct comm *comm)
             break_window(CONTAINER_OF(link, struct window, link));
 }
 
-static void listen_to_peers(void)
+void rma_init(void)
 {
     static struct failure_listener listener = {.peer_failed = note_failure};
-    if (listener.link.next)
-        return;
-    wire_listen_for_failures(&listener);
-    interrupt_hooks.closed = note_closing;
+    wait_reason_describe_held = describe_windows;
+    peer_listen_for_failures(&listener);
+    comm_failure_hooks.closed = note_closing;
     protocol_start();
 }
 
@@ -111,7 +112,7 @@ static void open_window(struct window *window)
     list_append(&open_windows, &window->link);
     window_predefine_attributes(window);
     if (needs_progress(window))
-        progress_hold();
+        progress_add_pending();
     window->failure = window_breakage(window);
 }
 
@@ -132,11 +133,11 @@ static bool serves_nobody(void *window)
 static void close_window(struct window *window)
 {
     if (!serves_nobody(window))
-        progress_wait(serves_nobody, window);
+        progress_wait(serves_nobody, NULL, window);
     if (window->link.next) {
         list_remove(&window->link);
         if (needs_progress(window))
-            progress_release();
+            progress_remove_pending();
     }
     object_unregister(OBJECT_WINDOW, &window->object);
 }
@@ -200,7 +201,7 @@ static void leave_mapping(const struct window *window)
     struct weft_peer *owner = processes.peers[member_process(window, window->members)];
     struct window_header header = header_for(window, window->members);
     if (!owner->error)
-        (void)wire_send(owner, FRAME_RMA_LEFT, &header, NULL, 0);
+        (void)am_send(owner, rma_kinds.left, &header, NULL, 0);
 }
 
 /* Other members may not know yet that the window is broken, and go on using the mapping. So rank 0,
@@ -208,7 +209,7 @@ static void leave_mapping(const struct window *window)
  */
 static void bury(struct window *window, int error)
 {
-    recovery_abandon(window->comm, error);
+    ft_abandon(window->comm, error);
     for (int rank = 0; rank < window->size && !window->control; rank++)
         origin_await(window, &window->members[rank]);
     bool lingers = window->control && window->rank == 0 && window->link.next;
@@ -235,7 +236,7 @@ static int furnish(struct window *window, const struct wish *wish, struct comm *
     window->members[window->rank].base = wish->base;
     window->members[window->rank].reachable = true;
     TRY(comm_open(errhandler_predefined(WEFT_ERRORS_RETURN), false, &window->comm));
-    window->comm->fragile = true;
+    window->comm->closes_on_any_failure = true;
     comm_set_groups(window->comm, parent->group, parent->group);
     TRY(directory_add(window));
     return hints_create(window, wish->info);
@@ -297,14 +298,13 @@ static int create(struct wish wish, struct comm *parent, struct window **result)
         free(window);
         return error;
     }
-    listen_to_peers();
     review_lingering();
     struct offer *offers = calloc((size_t)window->size, sizeof *offers);
     error = offers ? furnish(window, &wish, parent) : fail_no_memory("a window");
     if (!error)
         error = meet_members(window, &wish, parent, offers);
     free(offers);
-    if (is_interruption(error) && comm_is_ready(window->comm))
+    if (is_ft_error(error) && comm_is_ready(window->comm))
         bury(window, error);
     else if (error)
         dismantle(window);
@@ -370,12 +370,12 @@ int weft_win_free(struct window **win)
     if (!window->abandoned) {
         /* A refused access is this rank's error alone: the others go on to free their windows. */
         int error = weft_win_fence(WEFT_MODE_NOSUCCEED, window);
-        if (is_interruption(error))
+        if (is_ft_error(error))
             return free_broken(win, error);
         window->abandoned = error_class(error) == WEFT_ERR_RMA_RANGE && !window->failure;
         TRY(error);
     }
-    if (boot_job.fault_tolerant) /* a death may have made the fence fail at rank 0 */
+    if (this_job.fault_tolerant) /* a death may have made the fence fail at rank 0 */
         leave_mapping(window);
     dismantle(window);
     *win = NULL;

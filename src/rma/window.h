@@ -6,10 +6,10 @@
  * atomic. */
 #pragma once
 
-#include "core/attribute.h"
-#include "core/comm.h"
-#include "core/info.h"
-#include "core/peer.h"
+#include "objects/attribute.h"
+#include "objects/comm.h"
+#include "objects/info.h"
+#include "p2p/peer.h"
 #include "rma/ticket_lock.h"
 
 /* What all members of a mapped window share about one of them. */

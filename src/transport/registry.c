@@ -191,7 +191,7 @@ int transports_check_requested(void)
     return 0;
 }
 
-int transports_write_card(void *card, size_t room, size_t *size)
+int transports_write_address(void *card, size_t room, size_t *size)
 {
     *size = 0;
     for (int i = 0; i < transports.active_count; i++) {

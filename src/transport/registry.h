@@ -36,7 +36,7 @@ bool transports_keep_watch(void);
 int transports_check_requested(void);
 
 /* A card holds the addresses of all of a process's transports. */
-int transports_write_card(void *card, size_t room, size_t *size);
+int transports_write_address(void *card, size_t room, size_t *size);
 
 /* The endpoints of the best transport that reaches the card's owner. */
 int transports_reach(struct weft_peer *peer, const struct weft_name *name, const void *card,

@@ -2,18 +2,18 @@
  * each kind are under way. The first byte gives the rail's features and what is under way; then
  * come records (support/mirror.h). The seeds are this process's own frames, played back to it. */
 #include "base/parameter.h"
-#include "boot/boot.h"
-#include "comm/calls.h"
+#include "bootstrap/bootstrap.h"
 #include "comm/record.h"
-#include "comm/recovery/ballot.h"
-#include "core/lane.h"
 #include "datatype/calls.h"
-#include "datatype/op.h"
+#include "ft/ballot.h"
 #include "fuzz/support/mirror.h"
-#include "p2p/failure.h"
+#include "init/calls.h"
+#include "op/op.h"
 #include "p2p/match.h"
 #include "p2p/p2p.h"
+#include "p2p/peer_failure.h"
 #include "p2p/transfer.h"
+#include "progress/global_lock.h"
 #include "rma/calls.h"
 #include "rma/directory.h"
 #include "rma/lock.h"
@@ -137,7 +137,7 @@ static void settle(void)
 static void end(void)
 {
     int death = fail(failure_class(), "the input has ended");
-    wire_fail_peer(peer, death);
+    peer_fail(peer, death);
     peer->error = death;
     while (progress_poll(true))
         continue;
@@ -167,9 +167,9 @@ static void end(void)
 static void deliver(struct record record, const uint8_t *header, const uint8_t *data)
 {
     static struct weft_host upcalls;
-    wire_start(&upcalls);
+    am_start(&upcalls);
     uint32_t *aligned = memcpy(check_allocate(record.header_size), header, record.header_size);
-    if (record.kind < FRAME_KINDS && frame_handlers[record.kind].ordered &&
+    if (record.kind < AM_KINDS && am_handlers[record.kind].ordered &&
         record.header_size >= sizeof *aligned && !(record.flags & KEEPS_SEQUENCE))
         *aligned = peer->expected_sequence;
     void *place = record.flags & IN_BULK
@@ -227,7 +227,7 @@ static void send_recovery_frames(void)
     struct roster_header header = roster_header_for(comm, 0, 0);
     struct letter *vote = vote_create(comm);
     header = roster_answer(&header, 0);
-    roster_send(peer, FRAME_REVOCATION, &header, NULL);
+    roster_send(peer, revocation_kind, &header, NULL);
     letter_send(peer, header, 0, vote);
     free(vote);
 }
@@ -256,18 +256,18 @@ void fuzz_start(void)
                                               {"rma_bulk_threshold", "512"}};
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         CHECK_EQUAL(parameter_set(settings[i][0], settings[i][1], "test"), 0);
-    lane_enter();
+    global_lock();
     CHECK_EQUAL(weft_init(), 0);
     integer = datatype_predefined(WEFT_INT);
     CHECK_EQUAL(weft_type_vector(2, 1, 2, integer, &strided, false), 0);
     CHECK_EQUAL(weft_type_commit(&strided), 0);
 
-    uint8_t card[BOOT_CARD_LIMIT];
+    uint8_t card[PUBLISHED_ADDRESS_LIMIT];
     size_t size;
     transports.active[transports.active_count++] = &mirror_transport;
-    CHECK_EQUAL(transports_write_card(card, sizeof card, &size), 0);
-    CHECK_EQUAL(process_add(&(struct weft_name){0}, card, size, &boot_job.secret, &process), 0);
-    static const uint8_t rails[] = {0, HAS_BULK | HAS_REMOTE_ACCESS, NEEDS_REGISTRATION};
+    CHECK_EQUAL(transports_write_address(card, sizeof card, &size), 0);
+    CHECK_EQUAL(process_add(&(struct weft_name){0}, card, size, &this_job.secret, &process), 0);
+    static const uint8_t rails[] = {0, HAS_BULK | HAS_REMOTE_ACCESS, WAIT_REASON_REGISTRATION};
     for (size_t i = 0; i < COUNT_OF(rails); i++) {
         record_seed(rails[i] | WITH_MESSAGES);
         record_seed(rails[i] | WITH_WINDOW);

@@ -21,9 +21,9 @@ static void *place(struct weft_peer *from, uint8_t kind, const void *header, siz
     return NULL;
 }
 
-static struct tcp_card card_on_subnets(uint8_t host)
+static struct tcp_interfaces card_on_subnets(uint8_t host)
 {
-    struct tcp_card card = {.port = 1, .count = 3, .host = "node"};
+    struct tcp_interfaces card = {.port = 1, .count = 3, .host = "node"};
     for (uint8_t i = 0; i < card.count; i++)
         card.addresses[i] = (struct tcp_address){{0x20, 1, 0xd, 0xb8, i, [15] = host}, 64, i};
     return card;
@@ -44,7 +44,7 @@ void fuzz_start(void)
     draft_add(&draft, answers, sizeof answers);
     draft_finish(&draft);
 
-    struct tcp_card card = card_on_subnets(2);
+    struct tcp_interfaces card = card_on_subnets(2);
     draft_add(&draft, &(uint8_t){AS_CARD}, 1);
     draft_add(&draft, &card, tcp_card_size(&card));
     draft_finish(&draft);
@@ -52,7 +52,7 @@ void fuzz_start(void)
 
 static bool plan_routes(const uint8_t *bytes, size_t size)
 {
-    struct tcp_card own = card_on_subnets(1), card;
+    struct tcp_interfaces own = card_on_subnets(1), card;
     struct tcp_plan plan, reverse;
     if (!tcp_card_parse(bytes, size, &card))
         return false;

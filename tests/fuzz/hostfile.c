@@ -1,8 +1,8 @@
 /* Lists of hosts. The first byte says how the rest is given: f in a hostfile, l on the command
  * line, or s in Slurm's variables, one a line. */
-#include "boot/protocol.h"
-#include "cli/mpiexec/hosts.h"
+#include "bootstrap/launcher_protocol.h"
 #include "fuzz/support/fuzz.h"
+#include "launcher/frontend/hosts.h"
 
 #include <ctype.h>
 #include <unistd.h>

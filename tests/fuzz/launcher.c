@@ -1,12 +1,12 @@
 /* What the launcher and its agents hear. The first byte says whose words the rest is. There are
  * three hosts with two ranks each, but no process stands behind any of them. */
-#include "cli/mpiexec/console.h"
-#include "cli/mpiexec/job.h"
-#include "cli/mpiexec/ranks.h"
-#include "cli/mpiexec/route.h"
-#include "cli/mpiexec/service.h"
-#include "cli/mpiexec/tree.h"
 #include "fuzz/support/fuzz.h"
+#include "launcher/agent/rank_server.h"
+#include "launcher/agent/ranks.h"
+#include "launcher/common/job.h"
+#include "launcher/iof/output_writer.h"
+#include "launcher/tree/route.h"
+#include "launcher/tree/tree.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -69,7 +69,7 @@ static void seed_tree(void)
     say(MESSAGE_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, "three\n", 6);
     say(MESSAGE_BARRIER, 3, PARTY_LAUNCHER, NULL, 0);
     say(MESSAGE_FETCH, 4, 1, NULL, 0);
-    say(MESSAGE_CARD, 4, 0, "card", 4);
+    say(MESSAGE_ADDRESS, 4, 0, "card", 4);
     say(MESSAGE_INPUT_WANTED, 0, PARTY_LAUNCHER, NULL, 0);
     say(MESSAGE_VANISHED, 5, PARTY_LAUNCHER, NULL, 0);
     say(MESSAGE_ENDED, 5, PARTY_LAUNCHER, &(struct ending){SIGSEGV, PHASE_ACTIVE},
@@ -183,7 +183,7 @@ static bool hear_rank(const uint8_t *bytes, size_t size)
 {
     struct rank *rank = &local_ranks[1];
     struct contact contact = service_contact(rank->number);
-    int descriptor = contact_connect(SOCKET_AGENT, contact.agent, 0);
+    int descriptor = abstract_socket_connect(SOCKET_AGENT, contact.agent, 0);
     say(MESSAGE_HELLO, rank->number, rank->number, &(struct hello){PROTOCOL_VERSION},
         sizeof(struct hello));
     CHECK_EQUAL(write(descriptor, draft.bytes, draft.size), draft.size);

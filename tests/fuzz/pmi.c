@@ -34,5 +34,5 @@ void fuzz_start(void)
 bool fuzz_one(const uint8_t *bytes, size_t size)
 {
     set_number("PMI_FD", fuzz_socket(bytes, size));
-    return boot_from(&boot_pmi);
+    return bootstrap_from(&bootstrap_pmi);
 }

@@ -1,16 +1,17 @@
 /* What another job says as it meets this one. The first byte says whether the rest is a caller's
  * words at a port, what a leader says over the bridge, or an introduction. A caller never has the
  * port's secret, so it must not get in. Nothing may be left of the other job afterwards. */
-#include "comm/dynamic/port.h"
+#include "dpm/port.h"
 #include "base/clock.h"
 #include "base/handshake.h"
 #include "base/parameter.h"
 #include "comm/calls.h"
-#include "comm/dynamic/parting.h"
-#include "comm/introduction.h"
-#include "core/lane.h"
-#include "core/peer.h"
+#include "dpm/introduction.h"
+#include "dpm/parting.h"
 #include "fuzz/support/fuzz.h"
+#include "init/calls.h"
+#include "p2p/peer.h"
+#include "progress/global_lock.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -78,7 +79,7 @@ static void add_as_other_job(const void *bytes, size_t size)
 {
     uint8_t *added = draft.bytes + draft.size;
     draft_add(&draft, bytes, size);
-    for (uint8_t *id; (id = memmem(added, size, &boot_job.id, sizeof boot_job.id));)
+    for (uint8_t *id; (id = memmem(added, size, &this_job.id, sizeof this_job.id));)
         *id ^= 1;
 }
 
@@ -96,7 +97,7 @@ void fuzz_start(void)
 {
     CHECK_EQUAL(parameter_set("transports", "self", "test"), 0);
     CHECK_EQUAL(parameter_set("progress_thread", "off", "test"), 0);
-    lane_enter();
+    global_lock();
     CHECK_EQUAL(weft_init(), 0);
     self = object_find(OBJECT_COMM, WEFT_COMM_SELF);
     CHECK_EQUAL(port_open(port), 0);

@@ -1,8 +1,8 @@
 /* What a rank hears from the agent of Weft's own launcher. */
-#include "boot/contact.h"
-#include "boot/fate.h"
-#include "boot/hex.h"
-#include "boot/protocol.h"
+#include "base/hex.h"
+#include "bootstrap/agent_contact.h"
+#include "bootstrap/launcher_protocol.h"
+#include "bootstrap/liveness.h"
 #include "fuzz/support/boot.h"
 
 #include <errno.h>
@@ -41,17 +41,17 @@ static void seed_with_hosts(int host_count)
     draft_add(&draft, &welcome, sizeof welcome);
     draft_add(&draft, host_of, table_size);
     add_envelope(&draft, MESSAGE_BARRIER_PASSED, 0);
-    add_envelope(&draft, MESSAGE_CARD, strlen("a card"));
+    add_envelope(&draft, MESSAGE_ADDRESS, strlen("a card"));
     draft_add(&draft, "a card", strlen("a card"));
     add_envelope(&draft, MESSAGE_BARRIER_PASSED, 0);
     add_envelope(&draft, MESSAGE_RELAY, strlen("words"));
     draft_add(&draft, "words", strlen("words"));
     add_envelope(&draft, MESSAGE_DEPARTURES, sizeof(struct departure));
     draft_add(&draft, &(struct departure){2, true}, sizeof(struct departure));
-    if (!boot_job.size) { /* makes the method known to boot.c */
+    if (!this_job.size) { /* makes the method known to boot.c */
         agent = fuzz_socket(draft.bytes, draft.size);
-        CHECK_EQUAL(boot_start(), 0);
-        close(boot_state.descriptor);
+        CHECK_EQUAL(bootstrap_start(), 0);
+        close(bootstrap_state.descriptor);
     }
     draft_finish(&draft);
 }
@@ -69,7 +69,7 @@ void fuzz_start(void)
 bool fuzz_one(const uint8_t *bytes, size_t size)
 {
     agent = fuzz_socket(bytes, size);
-    free(fates.dead);
-    fates = (struct fates){0};
-    return boot_from(&boot_own);
+    free(liveness.dead);
+    liveness = (struct liveness){0};
+    return bootstrap_from(&bootstrap_own);
 }

@@ -1,4 +1,4 @@
-/* A receiver that goes to sleep (src/core/sleep.c, and shm_arm) while a sender with no fence writes
+/* A receiver that goes to sleep (src/progress/sleep.c, and shm_arm) while a sender with no fence writes
  * frames (ring_publish). A lost wake-up shows as a receiver that waits for ever. The one assumption
  * is that a store reaches all CPUs within the brief sleep.
  * mistake 1: the first sleep has no time limit

@@ -1,6 +1,6 @@
 """What an entry point does around its core function under `mpiexec --check`.
 
-The lines call src/check/check.h, and follow from the parameters and flags in the spec.
+The lines call src/tools/check/check.h, and follow from the parameters and flags in the spec.
 """
 
 from .arguments import Argument

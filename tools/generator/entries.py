@@ -4,8 +4,8 @@ from enum import Enum, auto
 
 from .arguments import Argument
 from .functions import Function
+from .instrumentation import observed_call
 from .kinds import Role
-from .observers import observed_call
 
 OWNERS = ("comm", "window", "file", "session")
 
@@ -83,7 +83,7 @@ def core_call(function: Function, arguments: list[Argument], form: Form) -> list
     if form is Form.TWIN:
         return observed
     indented = [f"    {line}" for line in observed]
-    return ["if (UNLIKELY(observers)) {", *indented, "} else {", f"    {call}", "}"]
+    return ["if (UNLIKELY(instrumentation)) {", *indented, "} else {", f"    {call}", "}"]
 
 
 def checked_body(function: Function, large: bool, form: Form) -> list[str]:

@@ -62,7 +62,7 @@ def profiled(function: Function, arguments: list[Argument], lines: list[str]) ->
     note = traffic_note(function, {each.name: each.passed for each in arguments})
     return [
         "struct timed_call timed;",
-        "bool is_timed = observers & OBSERVER_PROFILE;",
+        "bool is_timed = instrumentation & INSTRUMENT_PROFILE;",
         "if (is_timed) record_begin(&timed);",
         *lines,
         *([f"if (is_timed && !error) {note}"] if note else []),

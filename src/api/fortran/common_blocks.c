@@ -1,7 +1,7 @@
 #include "api/fortran/common_blocks.h"
 
 #include "base/log.h"
-#include "boot/boot.h"
+#include "bootstrap/bootstrap.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -42,7 +42,7 @@ static void add_copy(const struct common_block *block, uintptr_t start)
     struct copy *copy = malloc(sizeof *copy);
     if (!copy) { /* to go on would be to take MPI_IN_PLACE for data */
         log_line("out of memory for a list of Fortran libraries; give the job more");
-        boot_abort(EXIT_FAILURE);
+        bootstrap_abort(EXIT_FAILURE);
     }
     *copy = (struct copy){copies, block, start};
     while (!atomic_compare_exchange_weak(&copies, &copy->next, copy))

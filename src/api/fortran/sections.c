@@ -1,7 +1,7 @@
 #include "api/fortran/sections.h"
 
-#include "core/request.h"
 #include "datatype/calls.h"
+#include "p2p/request.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -307,9 +307,9 @@ void *section_typed(struct fortran_call *call, const struct descriptor *array, i
     struct datatype **described = &call->section_types[call->section_types[0] != NULL];
     section.counts[0] = section.element_size / item->extent;
     section.strides[0] = item->extent;
-    lane_enter();
+    global_lock();
     call->error = describe(&section, item, *count, described);
-    lane_leave();
+    global_unlock();
     *count = 1;
     *type = (MPI_Datatype)handle_out(OBJECT_DATATYPE, *described);
     return array->base;
@@ -362,14 +362,14 @@ static void hand_over(struct staging *stagings, struct request *request)
 
 void sections_end(struct fortran_call *call, MPI_Request request)
 {
-    lane_enter();
+    global_lock();
     for (size_t i = 0; i < COUNT_OF(call->section_types); i++)
         if (call->section_types[i])
             weft_type_free(&call->section_types[i]);
     struct object *pending = handle_find(OBJECT_REQUEST, (uintptr_t)request);
     if (pending && call->stagings)
         hand_over(call->stagings, (struct request *)pending);
-    lane_leave();
+    global_unlock();
     if (!pending) {
         write_back(call->stagings);
         free_stagings(call->stagings);

@@ -19,7 +19,7 @@ struct descriptor {
 };
 
 /* The descriptor of ISO_Fortran_binding.h, as gfortran lays it out. A procedure gets this one
- * from the module that declares it BIND(C); see src/cli/compiler/inspect.h. */
+ * from the module that declares it BIND(C); see src/commands/mpicc/inspect.h. */
 struct c_descriptor {
     char *base;
     size_t element_size;

@@ -1,6 +1,6 @@
 #include "api/fortran/wide.h"
 
-#include "comm/calls.h"
+#include "topo/calls.h"
 
 #include <inttypes.h>
 
@@ -103,10 +103,10 @@ int64_t wide_sum(const int64_t *numbers, int64_t length)
 int wide_dimensions(struct comm *comm)
 {
     int topology = 0, dimensions = 0;
-    lane_enter();
+    global_lock();
     if (comm && weft_topo_test(comm, &topology) == 0 && topology == WEFT_CART)
         weft_cartdim_get(comm, &dimensions);
-    lane_leave();
+    global_unlock();
     return dimensions;
 }
 

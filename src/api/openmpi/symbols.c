@@ -1,7 +1,7 @@
 /* What programs built for Open MPI expect besides the MPI functions. */
 #include "api/abi.h"
 #include "base/parameter.h"
-#include "datatype/op.h"
+#include "op/op.h"
 
 /* Open MPI lets a collective send from its receive buffer, so programs built for it may. */
 __attribute__((constructor)) static void allow_aliasing(void)

@@ -30,7 +30,7 @@ struct shm_greeting {
     struct weft_name from;
     uint64_t to_socket; /* random, so a proof is of no use elsewhere */
     struct layout layout;
-    struct proof proof;      /* of all the above */
+    struct mac proof;        /* of all the above */
     struct open_files files; /* all zeros unless it has been sent bare */
 };
 

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/parameter.h"
-#include "boot/boot.h"
+#include "bootstrap/bootstrap.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,11 +16,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BOOT_ID_SIZE = 36, SINGLE_COPY_PIECE = 4 * MIB, SWEEPS_PER_FULL_SWEEP = 16 };
+enum { BOOTSTRAP_ID_SIZE = 36, SINGLE_COPY_PIECE = 4 * MIB, SWEEPS_PER_FULL_SWEEP = 16 };
 
 /* Two processes can meet if these agree. */
 struct locality {
-    char boot_id[BOOT_ID_SIZE];
+    char boot_id[BOOTSTRAP_ID_SIZE];
     uint32_t user;
     uint64_t network_namespace;
 };
@@ -42,7 +42,7 @@ void endpoint_fail(struct shm_endpoint *endpoint, const char *reason)
 void shm_give_up(const char *task)
 {
     log_line("cannot %s (%m), so the job ends; raise `ulimit -n`, or free some memory", task);
-    boot_abort(1);
+    bootstrap_abort(1);
 }
 
 static bool shm_open_transport(const struct weft_host *host, bool requested,
@@ -53,7 +53,8 @@ static bool shm_open_transport(const struct weft_host *host, bool requested,
         (struct shm_state){.host = host, .segment = -1, .doorbell = -1, .pipe_doorbell = {-1, -1}};
     struct stat network;
     int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    bool known = file >= 0 && read(file, own.locality.boot_id, BOOT_ID_SIZE) == BOOT_ID_SIZE &&
+    bool known = file >= 0 &&
+                 read(file, own.locality.boot_id, BOOTSTRAP_ID_SIZE) == BOOTSTRAP_ID_SIZE &&
                  stat("/proc/self/ns/net", &network) == 0;
     if (known) {
         own.locality.user = geteuid();
@@ -70,7 +71,7 @@ static bool shm_open_transport(const struct weft_host *host, bool requested,
 static pid_t find_launcher(void)
 {
     struct ucred other = {0};
-    getsockopt(boot_descriptor(), SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other});
+    getsockopt(bootstrap_descriptor(), SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other});
     return other.pid > 0 ? other.pid : getppid();
 }
 

@@ -6,7 +6,7 @@
  * each other their segment over a Unix socket (contact.h). */
 #pragma once
 
-#include "base/choice.h"
+#include "base/autotuner.h"
 #include "transport/shm/contact.h"
 #include "transport/shm/overlap.h"
 #include "transport/shm/shuttle.h"
@@ -86,7 +86,7 @@ struct shm_endpoint {
 
     struct shuttles shuttles;
     struct overlap overlap;
-    struct choice filling;
+    struct autotuner filling;
     struct fragment spare;
     bool spare_in_flight, spare_backed;
     bool greeted;      /* our greeting has left */

@@ -29,8 +29,8 @@ static struct tcp_address address_of(const struct ifaddrs *entry)
 }
 
 /* An alias such as eth0:1 belongs to its interface. */
-static void add_address(struct tcp_card *card, struct tcp_interface_names *names, const char *label,
-                        struct tcp_address address)
+static void add_address(struct tcp_interfaces *card, struct tcp_interface_names *names,
+                        const char *label, struct tcp_address address)
 {
     if (card->count == TCP_ADDRESS_LIMIT)
         return;
@@ -47,7 +47,7 @@ static void add_address(struct tcp_card *card, struct tcp_interface_names *names
     card->addresses[card->count++] = address;
 }
 
-static void refuse_include(const struct tcp_card *card, const struct ifaddrs *entries,
+static void refuse_include(const struct tcp_interfaces *card, const struct ifaddrs *entries,
                            char reason[WEFT_REASON_SIZE])
 {
     int used =
@@ -63,8 +63,8 @@ static void refuse_include(const struct tcp_card *card, const struct ifaddrs *en
     }
 }
 
-bool tcp_card_survey(struct tcp_card *card, struct tcp_interface_names *names,
-                     char reason[WEFT_REASON_SIZE])
+bool tcp_interfaces_discover(struct tcp_interfaces *card, struct tcp_interface_names *names,
+                             char reason[WEFT_REASON_SIZE])
 {
     struct ifaddrs *entries;
     if (!tcp_filter_check("tcp_include", parameters.tcp_include, reason) ||
@@ -93,14 +93,14 @@ bool tcp_card_survey(struct tcp_card *card, struct tcp_interface_names *names,
     return found;
 }
 
-size_t tcp_card_size(const struct tcp_card *card)
+size_t tcp_card_size(const struct tcp_interfaces *card)
 {
-    return offsetof(struct tcp_card, addresses) + card->count * sizeof *card->addresses;
+    return offsetof(struct tcp_interfaces, addresses) + card->count * sizeof *card->addresses;
 }
 
-bool tcp_card_parse(const void *bytes, size_t size, struct tcp_card *card)
+bool tcp_card_parse(const void *bytes, size_t size, struct tcp_interfaces *card)
 {
-    if (size < offsetof(struct tcp_card, addresses) || size > sizeof *card)
+    if (size < offsetof(struct tcp_interfaces, addresses) || size > sizeof *card)
         return false;
     memcpy(card, bytes, size);
     if (size != tcp_card_size(card) || !memchr(card->host, '\0', sizeof card->host))
@@ -112,7 +112,7 @@ bool tcp_card_parse(const void *bytes, size_t size, struct tcp_card *card)
     return true;
 }
 
-const struct tcp_address *tcp_card_find(const struct tcp_card *card,
+const struct tcp_address *tcp_card_find(const struct tcp_interfaces *card,
                                         const struct tcp_address *address)
 {
     for (int i = 0; i < card->count; i++)
@@ -121,14 +121,14 @@ const struct tcp_address *tcp_card_find(const struct tcp_card *card,
     return NULL;
 }
 
-int tcp_card_interface(const struct tcp_card *card, const struct tcp_address *address)
+int tcp_card_interface(const struct tcp_interfaces *card, const struct tcp_address *address)
 {
     const struct tcp_address *entry = tcp_card_find(card, address);
     return entry ? entry->interface : TCP_NO_INTERFACE;
 }
 
 /* An address that both hosts have, as docker0's often is, cannot lead from one to the other. */
-static bool is_shared(const struct tcp_address *address, const struct tcp_card *other)
+static bool is_shared(const struct tcp_address *address, const struct tcp_interfaces *other)
 {
     return tcp_card_interface(other, address) != TCP_NO_INTERFACE;
 }
@@ -138,7 +138,8 @@ static uint32_t bit_of(const struct tcp_address *address)
     return UINT32_C(1) << address->interface;
 }
 
-static int count_distinct_interfaces(const struct tcp_card *card, const struct tcp_card *other)
+static int count_distinct_interfaces(const struct tcp_interfaces *card,
+                                     const struct tcp_interfaces *other)
 {
     uint32_t interfaces = 0;
     for (int i = 0; i < card->count; i++)
@@ -149,8 +150,8 @@ static int count_distinct_interfaces(const struct tcp_card *card, const struct t
 
 /* Our address on the narrowest subnet of `remote`, which is the one that the kernel routes by, on
  * an interface that is not among `taken`. */
-static const struct tcp_address *find_neighbour(const struct tcp_card *own,
-                                                const struct tcp_card *peer,
+static const struct tcp_address *find_neighbour(const struct tcp_interfaces *own,
+                                                const struct tcp_interfaces *peer,
                                                 const struct tcp_address *remote, uint32_t taken)
 {
     const struct tcp_address *best = NULL;
@@ -162,7 +163,8 @@ static const struct tcp_address *find_neighbour(const struct tcp_card *own,
     return best;
 }
 
-void tcp_plan_routes(const struct tcp_card *own, const struct tcp_card *peer, struct tcp_plan *plan)
+void tcp_plan_routes(const struct tcp_interfaces *own, const struct tcp_interfaces *peer,
+                     struct tcp_plan *plan)
 {
     int rails = MIN(count_distinct_interfaces(own, peer), count_distinct_interfaces(peer, own));
     plan->rail_count = MAX(1, MIN(rails, WEFT_RAIL_LIMIT));

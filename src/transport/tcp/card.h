@@ -9,7 +9,7 @@ enum { TCP_ADDRESS_LIMIT = 32, TCP_HOST_NAME_SIZE = 65, TCP_NO_INTERFACE = -1 };
 
 /* Published up to its last address. It holds at most one address of each family for an interface,
  * and none of loopback. */
-struct tcp_card {
+struct tcp_interfaces {
     uint16_t port;
     uint8_t count;
     char host[TCP_HOST_NAME_SIZE];
@@ -34,25 +34,25 @@ struct tcp_plan {
 };
 
 /* Describes this host, as far as tcp_include and tcp_exclude allow. Leaves the port alone. */
-bool tcp_card_survey(struct tcp_card *card, struct tcp_interface_names *names,
-                     char reason[WEFT_REASON_SIZE]);
+bool tcp_interfaces_discover(struct tcp_interfaces *card, struct tcp_interface_names *names,
+                             char reason[WEFT_REASON_SIZE]);
 
 /* Gives a nonblocking socket that listens at the card's addresses, on one of tcp_ports, and puts
  * that port in the card; or gives -1. */
-int tcp_card_listen(struct tcp_card *card, char reason[WEFT_REASON_SIZE]);
+int tcp_interfaces_listen(struct tcp_interfaces *card, char reason[WEFT_REASON_SIZE]);
 
-size_t tcp_card_size(const struct tcp_card *card);
+size_t tcp_card_size(const struct tcp_interfaces *card);
 
 /* False if the bytes are not a card. */
-bool tcp_card_parse(const void *bytes, size_t size, struct tcp_card *card);
+bool tcp_card_parse(const void *bytes, size_t size, struct tcp_interfaces *card);
 
 /* The card's entry for the address, or NULL. */
-const struct tcp_address *tcp_card_find(const struct tcp_card *card,
+const struct tcp_address *tcp_card_find(const struct tcp_interfaces *card,
                                         const struct tcp_address *address);
 
 /* The interface that has the address, or TCP_NO_INTERFACE. */
-int tcp_card_interface(const struct tcp_card *card, const struct tcp_address *address);
+int tcp_card_interface(const struct tcp_interfaces *card, const struct tcp_address *address);
 
 /* The plan points into `own`. */
-void tcp_plan_routes(const struct tcp_card *own, const struct tcp_card *peer,
+void tcp_plan_routes(const struct tcp_interfaces *own, const struct tcp_interfaces *peer,
                      struct tcp_plan *plan);

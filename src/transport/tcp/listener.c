@@ -224,7 +224,7 @@ static bool parse_ports(const char *text, struct port_range *range)
 }
 
 /* One socket serves both families. With no address to publish, it stays on loopback. */
-static struct tcp_address listening_address(const struct tcp_card *card)
+static struct tcp_address listening_address(const struct tcp_interfaces *card)
 {
     struct tcp_address any = tcp_loopback;
     for (int i = 0; i < card->count; i++) {
@@ -260,7 +260,7 @@ static int listen_on(const struct tcp_address *address, uint16_t port, uint16_t 
     return descriptor;
 }
 
-int tcp_card_listen(struct tcp_card *card, char reason[WEFT_REASON_SIZE])
+int tcp_interfaces_listen(struct tcp_interfaces *card, char reason[WEFT_REASON_SIZE])
 {
     struct port_range range;
     if (!parse_ports(parameters.tcp_ports, &range)) {
@@ -286,7 +286,7 @@ bool tcp_listener_open(char reason[WEFT_REASON_SIZE])
 {
     listener.ready = accept_strangers;
     pause_timer.expired = resume_listening;
-    listener.descriptor = tcp_card_listen(&tcp.card, reason);
+    listener.descriptor = tcp_interfaces_listen(&tcp.card, reason);
     if (listener.descriptor < 0)
         return false;
     tcp_socket_mark(listener.descriptor);

@@ -1,6 +1,6 @@
 /* A peer's rails and links, from first contact to its failure or disconnection. */
 #include "base/counter.h"
-#include "boot/boot.h"
+#include "bootstrap/bootstrap.h"
 #include "transport/tcp/tcp.h"
 
 #include <errno.h>
@@ -94,7 +94,7 @@ void tcp_peer_blame_buffer(const struct tcp_peer *peer, struct iovec part, bool 
                    "buffer has not been freed",
                    sending ? "to" : "from", peer->name.rank, sending ? "read" : "written",
                    part.iov_len, part.iov_base);
-    boot_abort(1);
+    bootstrap_abort(1);
 }
 
 void tcp_peer_doubt(struct tcp_peer *peer)
@@ -187,7 +187,7 @@ static void describe(struct tcp_rail *rail, const struct tcp_route *route)
 int tcp_reach(struct weft_peer *owner, const struct weft_name *name, const void *address,
               size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT])
 {
-    struct tcp_card card;
+    struct tcp_interfaces card;
     struct tcp_plan plan;
     if (!tcp_card_parse(address, size, &card) || compare_names(name, &tcp.host->name) == 0)
         return 0;

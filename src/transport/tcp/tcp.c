@@ -30,7 +30,7 @@ static bool tcp_init(char reason[WEFT_REASON_SIZE])
         snprintf(reason, WEFT_REASON_SIZE, "cannot watch sockets (%m)");
         return false;
     }
-    return tcp_card_survey(&tcp.card, &tcp.names, reason) && tcp_listener_open(reason);
+    return tcp_interfaces_discover(&tcp.card, &tcp.names, reason) && tcp_listener_open(reason);
 }
 
 static void tcp_close(void)

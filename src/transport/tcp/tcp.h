@@ -146,7 +146,7 @@ struct tcp_tally {
 struct tcp_peer {
     struct weft_peer *owner;
     struct weft_name name;
-    struct tcp_card card;
+    struct tcp_interfaces card;
     struct tcp_link *links[TCP_LINK_LIMIT]; /* best first */
     int link_count;
     struct list calls;
@@ -171,7 +171,7 @@ extern const struct weft_transport tcp_transport;
 
 extern struct tcp_state {
     const struct weft_host *host;
-    struct tcp_card card;
+    struct tcp_interfaces card;
     struct tcp_interface_names names;
     struct list links, held, outages;
     int link_count;

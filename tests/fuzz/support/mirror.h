@@ -7,7 +7,7 @@
 
 enum { MIRROR_FRAME_LIMIT = 256, MIRROR_EAGER_LIMIT = 400, MIRROR_PIECE_LIMIT = 512 };
 
-enum mirror_feature { HAS_BULK = 1, HAS_REMOTE_ACCESS = 2, NEEDS_REGISTRATION = 4 };
+enum mirror_feature { HAS_BULK = 1, HAS_REMOTE_ACCESS = 2, WAIT_REASON_REGISTRATION = 4 };
 
 enum record_flag {
     IN_BULK = 1,        /* the data is offered a place */
@@ -45,12 +45,13 @@ static int mirror_reach(struct weft_peer *peer, const struct weft_name *name, co
     mirror.endpoint = (struct weft_endpoint){
         .transport = &mirror_transport,
         .peer = peer,
-        .traits = mirror.features & NEEDS_REGISTRATION ? WEFT_NEEDS_REGISTRATION : 0,
+        .traits = mirror.features & WAIT_REASON_REGISTRATION ? WEFT_NEEDS_REGISTRATION : 0,
         .frame_limit = MIRROR_FRAME_LIMIT,
         .eager_limit = MIRROR_EAGER_LIMIT,
         .bulk_limit = mirror.features & HAS_BULK ? MIRROR_PIECE_LIMIT : 0,
-        .remote_limit =
-            mirror.features & (HAS_REMOTE_ACCESS | NEEDS_REGISTRATION) ? MIRROR_PIECE_LIMIT : 0};
+        .remote_limit = mirror.features & (HAS_REMOTE_ACCESS | WAIT_REASON_REGISTRATION)
+                            ? MIRROR_PIECE_LIMIT
+                            : 0};
     endpoints[0] = &mirror.endpoint;
     return 1;
 }

@@ -1,7 +1,7 @@
 /* The TCP transport on loopback, with a peer that is only a socket of this process. */
 #pragma once
 
-#include "base/proof.h"
+#include "base/mac.h"
 #include "fuzz/support/fuzz.h"
 #include "transport/tcp/tcp.h"
 
@@ -10,7 +10,7 @@
 
 struct weft_peer {
     struct weft_endpoint *rail; /* NULL until the transport has been told of the peer */
-    struct tcp_card card;
+    struct tcp_interfaces card;
     int listener;
 };
 
@@ -23,8 +23,8 @@ static bool secret_is_out = true;
 static bool prove(const struct weft_name *other, const void *text, size_t size,
                   uint8_t proof[WEFT_PROOF_SIZE])
 {
-    struct proof made =
-        secret_is_out ? (struct proof){0} : proof_make(&(struct secret){0}, text, size);
+    struct mac made =
+        secret_is_out ? (struct mac){0} : mac_compute(&(struct secret){0}, text, size);
     memcpy(proof, made.bytes, WEFT_PROOF_SIZE);
     return memcmp(other, &peer_name, sizeof *other) == 0;
 }
@@ -74,7 +74,7 @@ static void open_transport(struct weft_host *host)
     host->warn = ignore_warning;
     host->keep_watch = ignore_watch;
     CHECK(tcp_transport.open(host, true, reason) && tcp_transport.init(reason));
-    peer.listener = tcp_card_listen(&peer.card, reason);
+    peer.listener = tcp_interfaces_listen(&peer.card, reason);
     CHECK(peer.listener >= 0);
     tcp_socket_mark(peer.listener);
 }

@@ -1,0 +1,244 @@
+/* A rank of a PMIx server, such as `srun --mpi=pmix`, through the host's libpmix. */
+#include "base/error.h"
+#include "bootstrap/external_launcher.h"
+
+#ifdef WEFT_HAVE_PMIX
+
+#include "base/dynamic_library.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <strings.h>
+#include <sys/eventfd.h>
+
+#include <pmix.h>
+
+static struct {
+    __typeof__(PMIx_Init) *init;
+    __typeof__(PMIx_Finalize) *finalize;
+    __typeof__(PMIx_Abort) *abort;
+    __typeof__(PMIx_Put) *put;
+    __typeof__(PMIx_Commit) *commit;
+    __typeof__(PMIx_Get) *get;
+    __typeof__(PMIx_Fence) *fence;
+    __typeof__(PMIx_Fence_nb) *start_fence;
+    __typeof__(PMIx_Error_string) *describe;
+} pmix;
+
+static const struct library_symbol symbols[] = {{"PMIx_Init", &pmix.init},
+                                                {"PMIx_Finalize", &pmix.finalize},
+                                                {"PMIx_Abort", &pmix.abort},
+                                                {"PMIx_Put", &pmix.put},
+                                                {"PMIx_Commit", &pmix.commit},
+                                                {"PMIx_Get", &pmix.get},
+                                                {"PMIx_Fence", &pmix.fence},
+                                                {"PMIx_Fence_nb", &pmix.start_fence},
+                                                {"PMIx_Error_string", &pmix.describe}};
+
+/* What PMIx's thread writes to the descriptor when a barrier ends. */
+enum { BARRIER_PASSED = 1, BARRIER_FAILED = 2 };
+
+static pmix_proc_t self;
+
+static int check(pmix_status_t status, const char *call)
+{
+    if (status == PMIX_SUCCESS)
+        return 0;
+    return fail(WEFT_ERR_OTHER,
+                "%s failed (%s); see the launcher's messages, or use Weft's mpiexec", call,
+                pmix.describe(status));
+}
+
+static pmix_status_t get_value(pmix_rank_t rank, const char *name, pmix_value_t **value)
+{
+    pmix_proc_t process = self;
+    process.rank = rank;
+    pmix_key_t key;
+    snprintf(key, sizeof key, "%s", name);
+    return pmix.get(&process, key, NULL, 0, value);
+}
+
+/* -1 if the server does not say. */
+static int get_number(pmix_rank_t rank, const char *name)
+{
+    pmix_value_t *value;
+    if (get_value(rank, name, &value) != PMIX_SUCCESS)
+        return -1;
+    bool is_number = value->type == PMIX_UINT32 || value->type == PMIX_INT;
+    int number = is_number && value->data.uint32 <= INT32_MAX ? (int)value->data.uint32 : -1;
+    free(value);
+    return number;
+}
+
+static int put(const char *name, const void *bytes, size_t size)
+{
+    pmix_key_t key;
+    snprintf(key, sizeof key, "weft.%s", name);
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, size}};
+    TRY(check(pmix.put(PMIX_GLOBAL, key, &value), "PMIx_Put"));
+    return check(pmix.commit(), "PMIx_Commit");
+}
+
+static int get(int rank, const char *name, void *bytes, size_t limit, size_t *size)
+{
+    char key[32];
+    snprintf(key, sizeof key, "weft.%s", name);
+    pmix_value_t *value;
+    TRY(check(get_value(rank, key, &value), "PMIx_Get"));
+    pmix_byte_object_t object = {0};
+    if (value->type == PMIX_BYTE_OBJECT)
+        object = value->data.bo;
+    bool fits = value->type == PMIX_BYTE_OBJECT && object.size <= limit;
+    if (fits && (*size = object.size) > 0)
+        memcpy(bytes, object.bytes, object.size);
+    free(object.bytes);
+    free(value);
+    return check(fits ? PMIX_SUCCESS : PMIX_ERR_TYPE_MISMATCH, "PMIx_Get");
+}
+
+/* Brings everything that has been put so far to every host. */
+static int fence(void)
+{
+    pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, .data.flag = true}};
+    pmix_status_t status = pmix.fence(NULL, 0, &collect, 1);
+    /* Nothing else tells of a rank that has ended before it started MPI. */
+    if (status == PMIX_ERR_TIMEOUT)
+        return fail(WEFT_ERR_OTHER,
+                    "the launcher has stopped waiting for all ranks to start MPI; see its messages "
+                    "for one that failed, or if some are just late, set SLURM_PMIX_TIMEOUT to "
+                    "more seconds for srun");
+    return check(status, "PMIx_Fence");
+}
+
+/* A card travels when somebody asks for it, except rank 0's. A server asks for a rank's values only
+ * if it has none, and every server has the job's identity from rank 0. */
+static int publish(const void *card, size_t size)
+{
+    if (this_job.rank == 0)
+        TRY(put(FOREIGN_CARD_KEY, card, size));
+    TRY(fence());
+    if (this_job.rank != 0)
+        TRY(put(FOREIGN_CARD_KEY, card, size));
+    return check(pmix.fence(NULL, 0, NULL, 0), "PMIx_Fence");
+}
+
+/* Its thread must not take the program's signals. */
+static pmix_status_t init_with_signals_blocked(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pmix_status_t status = pmix.init(&self, NULL, 0);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+static int get_host_name(int rank, char **name)
+{
+    pmix_value_t *value;
+    TRY(check(get_value(rank, PMIX_HOSTNAME, &value), "PMIx_Get"));
+    *name = value->type == PMIX_STRING ? value->data.string : NULL;
+    free(value);
+    return *name ? 0 : fail(WEFT_ERR_OTHER, "PMIx names no host for rank %d; use mpiexec", rank);
+}
+
+static bool is_slurm(void)
+{
+    static const char prefix[] = "slurm.";
+    return strncmp(self.nspace, prefix, strlen(prefix)) == 0;
+}
+
+/* Slurm numbers the parts of a heterogeneous job, and gives all programs of any other step 0. */
+static int find_application(void)
+{
+    if (is_slurm() && get_number(this_job.size - 1, PMIX_APPNUM) <= 0)
+        return -1;
+    return get_number(self.rank, PMIX_APPNUM);
+}
+
+static int open_store(void)
+{
+    if (!library_load("libpmix.so.2", symbols, COUNT_OF(symbols)))
+        return fail(WEFT_ERR_OTHER,
+                    "the launcher speaks PMIx, whose library cannot be loaded (%s); install it, or "
+                    "use srun --mpi=pmi2 or Weft's mpiexec",
+                    dlerror());
+    if ((bootstrap_state.descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return fail(WEFT_ERR_OTHER, "cannot make an eventfd (%m); raise the limit on open files");
+    TRY(check(init_with_signals_blocked(), "PMIx_Init"));
+    this_job.rank = (int)self.rank;
+    this_job.size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
+    this_job.universe_size = get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE);
+    TRY(foreign_make_host_table());
+    this_job.application = find_application();
+    /* By name, since Slurm gives node numbers for local ranks only. */
+    return foreign_number_hosts(get_host_name);
+}
+
+static void close_store(void)
+{
+    pmix.finalize(NULL, 0);
+}
+
+static int start(bool *taken)
+{
+    static const struct foreign_store store = {open_store, put,         fence,
+                                               get,        close_store, "PMIX_RANK"};
+    char slot[PMIX_MAX_NSLEN + 32];
+    snprintf(slot, sizeof slot, "%s %s", foreign_variable("PMIX_RANK"),
+             foreign_variable("PMIX_NAMESPACE"));
+    TRY(foreign_start(&store, slot, taken));
+    /* Slurm times a fence from when all ranks of one host are in it. */
+    external_barrier_expires = !*taken && is_slurm() && this_job.host_count > 1;
+    return 0;
+}
+
+static void barrier_ended(pmix_status_t status, void *context)
+{
+    (void)context;
+    eventfd_write(bootstrap_state.descriptor,
+                  status == PMIX_SUCCESS ? BARRIER_PASSED : BARRIER_FAILED);
+}
+
+static int barrier_enter(void)
+{
+    pmix_status_t status = pmix.start_fence(NULL, 0, NULL, 0, barrier_ended, NULL);
+    if (status != PMIX_OPERATION_SUCCEEDED)
+        return check(status, "PMIx_Fence_nb");
+    bootstrap_state.in_barrier = false;
+    return 0;
+}
+
+static bool poll_server(void)
+{
+    eventfd_t news;
+    if (eventfd_read(bootstrap_state.descriptor, &news) != 0)
+        return false;
+    if (news != BARRIER_PASSED)
+        bootstrap_orphaned();
+    bootstrap_state.in_barrier = false;
+    return true;
+}
+
+static void abort_job(int status)
+{
+    foreign_let_output_leave();
+    pmix.abort(status, "MPI_Abort", NULL, 0);
+}
+
+const struct bootstrap_method bootstrap_pmix = {
+    start, publish, foreign_fetch, barrier_enter, poll_server, foreign_set_finalized, abort_job};
+
+#else
+
+static int refuse(bool *taken)
+{
+    *taken = false;
+    return fail(WEFT_ERR_OTHER, "the launcher speaks PMIx, and Weft was built without its headers; "
+                                "rebuild with them, or use srun --mpi=pmi2 or Weft's mpiexec");
+}
+
+const struct bootstrap_method bootstrap_pmix = {.start = refuse};
+
+#endif

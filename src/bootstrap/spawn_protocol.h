@@ -1,0 +1,27 @@
+/* The socket between a process that spawns a job and that job's launcher.
+ *
+ * The launcher begins with the key of the port at which the process waits for the job.
+ * The process sends one byte once it is no longer connected to the job. If the socket ends before
+ * that, so does the job. The launcher sends its exit status as one byte, so an end without one is a
+ * failure, whoever collects the launcher's real status. */
+#pragma once
+
+#include "base/mac.h"
+
+#include <string.h>
+
+/* Set for the launcher alone. Holds, in hexadecimal, the number of the agent under which the
+ * process runs, or nothing. */
+#define LIFELINE_VARIABLE "_WEFT_LIFELINE"
+
+enum { LIFELINE_DESCRIPTOR = 3 };
+
+/* The port's name is in the new job's environment, which scripts write to logs. So the key derives
+ * from the job's secret, which it does not give away. */
+static inline struct secret lifeline_port_key(const struct secret *job_secret)
+{
+    static const char purpose[] = "port of the parents";
+    struct secret key;
+    memcpy(key.bytes, mac_compute(job_secret, purpose, sizeof purpose).bytes, SECRET_SIZE);
+    return key;
+}

@@ -1,0 +1,194 @@
+#include "coll/algorithms/recursive_halving.h"
+
+struct halving {
+    struct plan *plan;
+    const struct team *team;
+    struct cuts cuts;
+    int pieces;
+    int start, size, index; /* this member's block, and its place there */
+    int next_size;          /* of the following block, or 0 */
+};
+
+struct range {
+    int first, end;
+};
+
+static struct halving halving_create(struct plan *plan, const struct team *team, struct cuts cuts,
+                                     int pieces)
+{
+    /* The highest bit in which the rank differs from the team's size is that of its block. */
+    int size = highest_bit(team->rank ^ team->size), start = team->rank & -size;
+    int after = team->size - start - size;
+    return (struct halving){.plan = plan,
+                            .team = team,
+                            .cuts = cuts,
+                            .pieces = pieces,
+                            .start = start,
+                            .size = size,
+                            .index = team->rank - start,
+                            .next_size = after ? highest_bit(after) : 0};
+}
+
+static struct halving halving_evenly(struct plan *plan, const struct team *team, int64_t count)
+{
+    int pieces = highest_bit(team->size);
+    return halving_create(plan, team, cuts_even(count, pieces), pieces);
+}
+
+/* The pieces that the member at `index` of a block has once they are split in `parts`. */
+static struct range share_of(const struct halving *halving, int index, int parts)
+{
+    struct range share = {0, halving->pieces};
+    for (int bit = 1; bit < parts; bit *= 2) {
+        int middle = share.first + (share.end - share.first) / 2;
+        *(index & bit ? &share.first : &share.end) = middle;
+    }
+    return share;
+}
+
+static struct span part(const struct halving *halving, struct span data, int index, int parts)
+{
+    struct range share = share_of(halving, index, parts);
+    return span_pieces(data, &halving->cuts, share.first, share.end);
+}
+
+/* The member of the first block that ends up with a piece. */
+static int owner_of(const struct halving *halving, int piece)
+{
+    int index = 0;
+    for (int bit = 1; bit < highest_bit(halving->team->size); bit *= 2)
+        if (piece >= share_of(halving, index, 2 * bit).end)
+            index |= bit;
+    return index;
+}
+
+/* `index` counts from the start of this member's block, and may lie outside it. */
+static void send_to(const struct halving *halving, int index, struct span data)
+{
+    plan_send(halving->plan, halving->team, halving->start + index, data);
+}
+
+static void receive_from(const struct halving *halving, int index, struct span data)
+{
+    plan_receive(halving->plan, halving->team, halving->start + index, data);
+}
+
+static int counterpart_before(const struct halving *halving)
+{
+    return halving->index - lowest_bit(halving->start);
+}
+
+/* The next block has fewer and longer parts, so its counterparts here pass halves of them on. */
+static void take_in_next_block(const struct halving *halving, struct span incoming,
+                               struct span work)
+{
+    int index = halving->index, size = halving->size;
+    bool is_counterpart = index < halving->next_size;
+    int parts = is_counterpart ? halving->next_size : 2 * highest_bit(index);
+    receive_from(halving, is_counterpart ? size + index : index - parts / 2,
+                 part(halving, incoming, index, parts));
+    plan_wait(halving->plan);
+    for (; parts < size; parts *= 2)
+        send_to(halving, index + parts, part(halving, incoming, index + parts, 2 * parts));
+    struct span own = part(halving, work, index, size);
+    plan_reduce(halving->plan, own, part(halving, incoming, index, size), own);
+    plan_wait(halving->plan);
+}
+
+static void halve(const struct halving *halving, struct span input, struct span work)
+{
+    struct plan *plan = halving->plan;
+    int index = halving->index;
+    struct span incoming = halving->size > 1 ? plan_like(plan, input) : input;
+    for (int bit = 1; bit < halving->size; bit *= 2) {
+        struct span own = part(halving, input, index, 2 * bit);
+        struct span other = part(halving, incoming, index, 2 * bit);
+        receive_from(halving, index ^ bit, other);
+        send_to(halving, index ^ bit, part(halving, input, index ^ bit, 2 * bit));
+        plan_wait(plan);
+        plan_reduce(plan, index & bit ? other : own, index & bit ? own : other,
+                    part(halving, work, index, 2 * bit));
+        input = work;
+    }
+    if (halving->next_size > 0)
+        take_in_next_block(halving, incoming, work);
+    if (halving->start > 0)
+        send_to(halving, counterpart_before(halving), part(halving, input, index, halving->size));
+    plan_wait(plan);
+}
+
+void halving_allreduce(struct plan *plan, const struct team *team, struct span input,
+                       struct span work)
+{
+    struct halving halving = halving_evenly(plan, team, input.count);
+    halve(&halving, input, work);
+
+    int index = halving.index;
+    if (halving.start > 0)
+        receive_from(&halving, counterpart_before(&halving),
+                     part(&halving, work, index, halving.size));
+    for (int parts = halving.size; parts > 0; parts /= 2) {
+        plan_wait(plan);
+        if (parts == halving.next_size && index < parts)
+            send_to(&halving, halving.size + index, part(&halving, work, index, parts));
+        if (parts > 1) {
+            int partner = index ^ parts / 2;
+            receive_from(&halving, partner, part(&halving, work, partner, parts));
+            send_to(&halving, partner, part(&halving, work, index, parts));
+        }
+    }
+    plan_wait(plan);
+}
+
+static void gather_parts(const struct halving *halving, struct span work, int collector)
+{
+    int index = halving->index;
+    for (int parts = halving->size; parts > 1; parts /= 2) {
+        int partner = index ^ parts / 2;
+        if ((index ^ collector) & parts / 2) {
+            plan_wait(halving->plan);
+            send_to(halving, partner, part(halving, work, index, parts));
+            break;
+        }
+        receive_from(halving, partner, part(halving, work, partner, parts));
+    }
+    plan_wait(halving->plan);
+}
+
+void halving_reduce(struct plan *plan, const struct team *team, struct span input, struct span work,
+                    int root)
+{
+    struct halving halving = halving_evenly(plan, team, input.count);
+    halve(&halving, input, work);
+
+    int collector = root < highest_bit(team->size) ? root : 0;
+    if (halving.start == 0)
+        gather_parts(&halving, work, collector);
+    if (collector != root && team->rank == collector)
+        plan_send(plan, team, root, work);
+    if (collector != root && team->rank == root)
+        plan_receive(plan, team, collector, work);
+    plan_wait(plan);
+}
+
+void halving_reduce_scatter(struct plan *plan, const struct team *team, struct span input,
+                            const struct cuts *cuts, struct span output)
+{
+    struct halving halving = halving_create(plan, team, *cuts, team->size);
+    struct span work = plan_like(plan, input);
+    halve(&halving, input, work);
+
+    int owner = owner_of(&halving, team->rank);
+    if (owner != team->rank)
+        plan_receive_block(plan, team, owner, output);
+    struct range share =
+        halving.start == 0 ? share_of(&halving, halving.index, halving.size) : (struct range){0};
+    for (int piece = share.first; piece < share.end; piece++) {
+        struct span result = span_pieces(work, cuts, piece, piece + 1);
+        if (piece == team->rank)
+            plan_copy(plan, result, output);
+        else
+            plan_send_block(plan, team, piece, result);
+    }
+    plan_wait(plan);
+}

@@ -1,0 +1,195 @@
+#include "coll/mismatch/digest.h"
+
+#include "bootstrap/bootstrap.h"
+#include "coll/coll.h"
+#include "coll/mismatch/report.h"
+#include "coll/shm/segment.h"
+#include "coll/state.h"
+#include "diagnostics/current_call.h"
+#include "objects/session.h"
+#include "p2p/active_message.h"
+#include "p2p/wait_reason.h"
+
+#include <stdlib.h>
+
+static uint8_t digest_kind;
+
+/* Sessions may keep the traffic going. */
+enum { MOST_POLLS = 4096 };
+
+/* Making a communicator takes all its members, and a rank sends this only when it has finished with
+ * all of its own. So two ranks that count equally many speak of the same collectives. */
+struct sums {
+    uint64_t comms; /* that have had collectives, with both ranks as members */
+    uint64_t sent, received;
+};
+
+struct digest {
+    struct sums own, theirs;
+    uint64_t comms_told; /* in the latest frame to the peer */
+};
+
+static struct digest *digests; /* by process */
+static bool is_waived;
+static bool are_final; /* MPI is about to stop, and they have yet to be compared */
+static bool is_fatal;  /* the error handler of the last session */
+
+static int reserve(void)
+{
+    if (!digests)
+        digests = calloc((size_t)this_job.size, sizeof *digests);
+    return digests ? 0 : fail_no_memory("the digests of collectives");
+}
+
+int digests_add_comm(const struct comm *comm)
+{
+    TRY(reserve());
+    for (int rank = 0; rank < comm->remote_size; rank++) {
+        int process = group_process(comm->remote_group, rank);
+        if (process < this_job.size)
+            digests[process].own.comms++;
+    }
+    return 0;
+}
+
+void digest_add_sent(int process, uint64_t hash)
+{
+    if (LIKELY(process < this_job.size))
+        digests[process].own.sent += hash;
+}
+
+void digest_add_received(int process, uint64_t hash)
+{
+    if (LIKELY(process < this_job.size))
+        digests[process].own.received += hash;
+}
+
+void digests_waive(void)
+{
+    is_waived = true;
+}
+
+static int handle_digest(struct weft_peer *peer, const void *header, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    const struct sums *sums = header;
+    if (peer->process >= this_job.size)
+        return am_malformed(peer, "a digest of collectives from another job");
+    if (reserve() == 0 && sums->comms > digests[peer->process].theirs.comms)
+        digests[peer->process].theirs = *sums;
+    return 0;
+}
+
+void digests_start(void)
+{
+    digest_kind = am_register((struct am_handler){.diagnostic = true,
+                                                  .header_size = sizeof(struct sums),
+                                                  .may_be_lost = true,
+                                                  .handle = handle_digest});
+}
+
+/* Whether MPI stops with this session, or with MPI_Finalize (NULL). */
+static bool is_last_use(const struct session *ending)
+{
+    for (uint32_t index = 0; index < object_tables[OBJECT_SESSION].capacity; index++) {
+        const struct session *session = object_find(OBJECT_SESSION, index);
+        if (session && session != ending)
+            return false;
+    }
+    return !ending || !object_find(OBJECT_COMM, WEFT_COMM_WORLD);
+}
+
+/* A rank that has sent its last sums may exit, which looks like a failure. */
+static bool has_lost_a_peer(void)
+{
+    for (const struct weft_peer *peer = processes.first_failed; peer; peer = peer->next_failed)
+        if (peer->process >= this_job.size ||
+            digests[peer->process].theirs.comms < digests[peer->process].own.comms)
+            return true;
+    return false;
+}
+
+/* Ranks that were interrupted, or whose collectives go on, stop counting at different points. */
+static void close_sums(void)
+{
+    uint32_t position = 0;
+    for (const struct comm *comm; (comm = comms_next(&position));) {
+        const struct collective_state *state = coll_state(comm);
+        is_waived |= comm->closed_channels || (state && state->running > 0);
+        if (state && state->board)
+            board_add_to_digests(state->board);
+    }
+    is_waived |= has_lost_a_peer();
+    are_final = true;
+}
+
+void digests_take_in(void)
+{
+    for (int polls = 0; polls < MOST_POLLS && progress_poll(true); polls++)
+        continue;
+}
+
+/* A peer whose sums are here leaves the comparison to this rank, and may have exited. Without a
+ * barrier, a peer that finishes later needs even sums of 0. */
+static void tell(struct weft_peer *peer, struct digest *digest, bool barrier_follows)
+{
+    struct sums own = digest->own;
+    if ((barrier_follows && !(own.sent | own.received)) ||
+        own.comms <= MAX(digest->comms_told, digest->theirs.comms))
+        return;
+    digest->comms_told = own.comms;
+    (void)am_send(peer, digest_kind, &own, NULL, 0);
+}
+
+int coll_finalize(struct session *session)
+{
+    if (!is_last_use(session) || reserve() != 0)
+        return 0;
+    is_fatal = session && errhandler_is_fatal(session->errhandler);
+    digests_take_in();
+    close_sums();
+    for (int process = 0; process < this_job.size && !is_waived; process++)
+        if (processes.peers[process] && !processes.peers[process]->error)
+            tell(processes.peers[process], &digests[process], !session);
+    return 0;
+}
+
+static bool is_disputed(const struct digest *digest)
+{
+    const struct sums *own = &digest->own, *theirs = &digest->theirs;
+    return own->comms == theirs->comms &&
+           (own->sent != theirs->received || own->received != theirs->sent);
+}
+
+int digests_compare(void)
+{
+    bool is_due = are_final && !is_waived;
+    are_final = false;
+    for (int process = 0; is_due && process < this_job.size; process++) {
+        if (!processes.peers[process] || !is_disputed(&digests[process]))
+            continue;
+        digests_waive();
+        return fail(WEFT_ERR_NOT_SAME,
+                    "rank %d and rank %d disagreed on an earlier collective's kind, root, op, "
+                    "count or type, so its result may be wrong; give all ranks matching "
+                    "arguments (mpiexec --check names calls whose counts or types differ)",
+                    process, this_job.rank);
+    }
+    return 0;
+}
+
+/* No barrier ends a session, but this rank's frames have arrived by now. So of two ranks, at least
+ * the later one has the other's sums. The session is gone, and no handler of the program's can run.
+ */
+void coll_stop(void)
+{
+    if (!are_final)
+        return;
+    digests_take_in();
+    int error = digests_compare();
+    if (error && is_fatal)
+        errhandler_raise(OBJECT_ERRHANDLER, &errhandler_predefined(WEFT_ERRORS_ARE_FATAL)->object,
+                         current_call.name, error);
+    else if (error)
+        dispute_print(error);
+}

@@ -1,0 +1,34 @@
+/* The last check that ranks agreed on their collectives, for mistakes that made no call fail and no
+ * rank wait. A rank sums a hash of each collective message that it sends to a peer, and of each
+ * that it receives. When it has finished with MPI, in MPI_Finalize or with its last session, it
+ * sends the sums to that peer, which compares them with its own. Nobody waits for the other. */
+#pragma once
+
+#include "objects/comm.h"
+
+/* A bijection in which every bit affects every other. */
+static inline uint64_t digest_mix(uint64_t value)
+{
+    value = (value ^ value >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    value = (value ^ value >> 29) * UINT64_C(0xbf58476d1ce4e5b9);
+    return value ^ value >> 32;
+}
+
+/* Installs the frame's handler. */
+void digests_start(void);
+
+/* Once, before the communicator's first collective. */
+int digests_add_comm(const struct comm *comm);
+
+/* `process` may be of another job, which is left out. */
+void digest_add_sent(int process, uint64_t hash);
+void digest_add_received(int process, uint64_t hash);
+
+/* A collective has failed here, so the sums may differ for a reason that the program knows. */
+void digests_waive(void);
+
+/* Handles the frames that have arrived. */
+void digests_take_in(void);
+
+/* After MPI_Finalize's barrier: the error for the first peer whose sum differs, or 0. */
+int digests_compare(void);

@@ -1,8 +1,0 @@
-/* The page's map of who sends to whom. */
-#pragma once
-
-#include "comm/profile/report.h"
-
-#include <stdio.h>
-
-void heat_map_write(FILE *out, const struct report *report);

@@ -1,9 +1,0 @@
-/* The profile as one HTML page. It has no scripts and loads nothing, and no part of it grows beyond
- * a fixed size with the number of ranks. */
-#pragma once
-
-#include "comm/profile/report.h"
-
-#include <stdio.h>
-
-void page_write(FILE *out, const struct report *report);

@@ -1,7 +1,0 @@
-/* Profiles and traces (docs/profiling.md). While the job runs, each rank only counts for itself:
- * record.c its calls, traffic.c what they send, and timeline.c when. At the end gather.c brings
- * that to rank 0, which writes the page and the trace. */
-#pragma once
-
-/* In MPI_Finalize, in place of engine_barrier: also times that, and then writes the files. */
-int profile_final_barrier(void);

@@ -1,0 +1,183 @@
+#include "commands/common/status_reader.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+static bool peek(const struct status_reader *onlooker, uint64_t address, void *bytes, size_t size)
+{
+    return process_vm_readv(onlooker->pid, &(struct iovec){bytes, size}, 1,
+                            &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
+}
+
+/* 0 if it cannot be read. */
+static uint64_t peek_word(const struct status_reader *onlooker, uint64_t address)
+{
+    uint64_t word;
+    return peek(onlooker, address, &word, sizeof word) ? word : 0;
+}
+
+static const char *proc_path(pid_t pid, const char *name)
+{
+    static char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return path;
+}
+
+static uintptr_t find_beacon(DIR *descriptors)
+{
+    static const char prefix[] = "/memfd:" STATUS_PAGE_NAME;
+    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+        char target[128] = "";
+        if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) > 0 &&
+            strncmp(target, prefix, sizeof prefix - 1) == 0)
+            return strtoull(target + sizeof prefix - 1, NULL, 16);
+    }
+    return 0;
+}
+
+enum status_reader_start status_reader_start(struct status_reader *onlooker, pid_t pid)
+{
+    *onlooker = (struct status_reader){.pid = pid, .began = clock_now()};
+    DIR *descriptors = opendir(proc_path(pid, "fd"));
+    if (!descriptors)
+        return errno == ENOENT ? ONLOOKER_NO_BEACON : ONLOOKER_REFUSED;
+    onlooker->address = find_beacon(descriptors);
+    closedir(descriptors);
+    if (!onlooker->address)
+        return ONLOOKER_NO_BEACON;
+    const struct status_page *first = &onlooker->first;
+    bool is_sound = peek(onlooker, onlooker->address, &onlooker->first, sizeof *first) &&
+                    first->version == STATUS_PAGE_VERSION && first->rank >= 0 &&
+                    first->rank < first->size;
+    return is_sound ? ONLOOKER_READY : ONLOOKER_REFUSED;
+}
+
+/* False once the rank has gone. */
+static bool glance(struct status_reader *onlooker, struct status_page *seen, bool *inside)
+{
+    if (!peek(onlooker, onlooker->address, seen, sizeof *seen) || seen->job != onlooker->first.job)
+        return false;
+    uint8_t flag = 0;
+    *inside = seen->has_mutex || seen->waiters > 0 ||
+              (peek(onlooker, seen->thread, &flag, sizeof flag) && flag);
+    onlooker->glances++;
+    onlooker->glances_inside += *inside;
+    return true;
+}
+
+void status_reader_glance(struct status_reader *onlooker)
+{
+    struct status_page seen;
+    bool inside;
+    glance(onlooker, &seen, &inside);
+}
+
+static bool is_stopped(pid_t pid)
+{
+    char line[256] = "";
+    FILE *file = fopen(proc_path(pid, "stat"), "re");
+    const char *name_end = file && fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    if (file)
+        fclose(file);
+    return name_end && (strncmp(name_end, ") T", 3) == 0 || strncmp(name_end, ") t", 3) == 0);
+}
+
+/* Finds the file that is mapped at an address, and where its first byte is. */
+static bool find_mapping(pid_t pid, uint64_t address, char path[PATH_MAX], uint64_t *base)
+{
+    FILE *maps = fopen(proc_path(pid, "maps"), "re");
+    char line[PATH_MAX];
+    bool found = false;
+    while (maps && !found && fgets(line, sizeof line, maps)) {
+        uint64_t start, end, offset;
+        const char *name = strchr(line, '/');
+        if (!name ||
+            sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64, &start, &end, &offset) != 3)
+            continue;
+        line[strcspn(line, "\n")] = '\0';
+        if (strcmp(name, path) != 0) {
+            snprintf(path, PATH_MAX, "%s", name);
+            *base = start - offset;
+        }
+        found = start <= address && address < end;
+    }
+    if (maps)
+        fclose(maps);
+    return found;
+}
+
+/* A site in Weft itself, where the call's name is, is what a Fortran call leaves behind. */
+static void locate(const struct status_reader *onlooker, uint64_t site, uint64_t name,
+                   struct rank_status *where)
+{
+    char path[PATH_MAX] = "", library[PATH_MAX] = "";
+    uint64_t base = 0, library_base = 0;
+    Elf64_Ehdr header;
+    if (!find_mapping(onlooker->pid, site, path, &base) ||
+        !find_mapping(onlooker->pid, name, library, &library_base) || base == library_base ||
+        !peek(onlooker, base, &header, sizeof header))
+        return;
+    uint64_t offset = site - 1 - (header.e_type == ET_DYN ? base : 0);
+    rank_status_set_place(where, (struct code_address){path, offset});
+}
+
+static void read_call(const struct status_reader *onlooker, const struct status_page *seen,
+                      struct rank_status *where)
+{
+    uint64_t name = peek_word(onlooker, seen->thread + seen->name_offset);
+    uint64_t site = peek_word(onlooker, seen->thread + seen->fortran_caller_offset);
+    site = site ? site : peek_word(onlooker, seen->thread + seen->caller_offset);
+    if (peek(onlooker, name, where->call, sizeof where->call) &&
+        strncmp(where->call, "MPI", 3) == 0)
+        locate(onlooker, site, name, where);
+    else /* the thread has ended */
+        snprintf(where->call, sizeof where->call, "a call");
+}
+
+static struct traffic traffic_since(struct traffic before, struct traffic now)
+{
+    return (struct traffic){now.messages - before.messages, now.bytes - before.bytes};
+}
+
+void status_reader_conclude(struct status_reader *onlooker, struct sighting *sighting)
+{
+    struct rank_status *where = &sighting->where;
+    struct status_page seen;
+    bool inside;
+    where->state = RANK_ENDED;
+    if (!glance(onlooker, &seen, &inside))
+        return;
+    read_call(onlooker, &seen, where);
+    int64_t now = clock_now();
+    bool polls = seen.polling_until > now;
+    where->state = is_stopped(onlooker->pid) ? RANK_STOPPED
+                   : seen.waiting_since      ? RANK_WAITING
+                   : polls                   ? RANK_POLLING
+                   : inside                  ? RANK_INSIDE
+                                             : RANK_OUTSIDE;
+    if (where->state == RANK_WAITING || where->state == RANK_POLLING) {
+        memcpy(where->reason, seen.reason, sizeof where->reason);
+        sighting->waited = now - (seen.waiting_since ? seen.waiting_since : seen.polling_since);
+    }
+    rank_status_make_plain(where);
+    uint32_t holds = 0;
+    peek(onlooker, seen.holds, &holds, sizeof holds);
+    sighting->pid = onlooker->pid;
+    sighting->glances = onlooker->glances;
+    sighting->glances_inside = onlooker->glances_inside;
+    sighting->span = now - onlooker->began;
+    sighting->sent = seen.sent;
+    sighting->received = seen.received;
+    sighting->sent_in_span = traffic_since(onlooker->first.sent, seen.sent);
+    sighting->received_in_span = traffic_since(onlooker->first.received, seen.received);
+    sighting->pending = holds;
+    sighting->unexpected = seen.unexpected;
+    sighting->backlog = seen.backlog;
+}

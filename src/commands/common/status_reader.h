@@ -1,0 +1,50 @@
+/* Looks at a running rank from outside, through its beacon (diagnostics/status_page.h). */
+#pragma once
+
+#include "base/clock.h"
+#include "diagnostics/status_page.h"
+
+#include <sys/types.h>
+
+enum { GLANCE_PERIOD = 3 * MILLISECOND };
+
+/* What was seen of one rank. Travels between processes as it is. */
+struct sighting {
+    struct rank_status where;
+    char host[64];
+    int32_t pid;
+    uint32_t glances, glances_inside; /* the second found it in MPI */
+    int64_t waited;                   /* nanoseconds in its present wait, if that is a long one */
+    int64_t span;                     /* nanoseconds between the first glance and the last */
+    struct traffic sent, received;
+    struct traffic sent_in_span, received_in_span;
+    int64_t pending, unexpected, backlog;
+};
+
+struct status_reader {
+    pid_t pid;
+    uintptr_t address;
+    struct status_page first; /* as it was at first */
+    int64_t began;
+    uint32_t glances, glances_inside;
+};
+
+enum status_reader_start { ONLOOKER_READY, ONLOOKER_NO_BEACON, ONLOOKER_REFUSED };
+
+enum status_reader_start status_reader_start(struct status_reader *onlooker, pid_t pid);
+
+/* One sample of whether the rank is in MPI. Costs two system calls. */
+void status_reader_glance(struct status_reader *onlooker);
+
+/* Glances once more, and fills in all but the rank and the host. */
+void status_reader_conclude(struct status_reader *onlooker, struct sighting *sighting);
+
+/* What mpiexec sends to whoever of its user connects to SOCKET_TOP: a MESSAGE_SIGHTING whose body
+ * is this, and then a sighting for each rank. */
+struct census_head {
+    uint32_t version; /* STATUS_PAGE_VERSION */
+    int32_t size;
+};
+
+/* For how long ranks are watched for that. */
+enum { CENSUS_SPAN = 400 * MILLISECOND };

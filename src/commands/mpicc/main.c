@@ -1,0 +1,299 @@
+/* mpicc and its kin: run the compiler with the flags for Weft, or show them. The name by which the
+ * command was called tells the language. */
+#include "base/error.h"
+#include "base/log.h"
+#include "base/parameter.h"
+#include "commands/common/command.h"
+#include "commands/common/prefix.h"
+#include "commands/mpicc/inspect.h"
+#include "commands/mpicc/kinds.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum part {
+    COMPILER = 1 << 0,
+    COMPILE_FLAGS = 1 << 1,
+    ARGUMENTS = 1 << 2,
+    LINK_FLAGS = 1 << 3,
+    INCLUDE_FOLDER = 1 << 4,
+    LIBRARY_FOLDER = 1 << 5,
+    LIBRARY_NAMES = 1 << 6,
+    VERSION = 1 << 7,
+    WHOLE_COMMAND = COMPILER | COMPILE_FLAGS | ARGUMENTS | LINK_FLAGS,
+};
+
+/* The questions that build systems put to MPICH's and Open MPI's wrappers. */
+static const struct query {
+    const char *option;
+    unsigned parts;
+} queries[] = {
+    {"show", WHOLE_COMMAND},
+    {"showme", WHOLE_COMMAND},
+    {"compile-info", WHOLE_COMMAND & ~LINK_FLAGS},
+    {"compile_info", WHOLE_COMMAND & ~LINK_FLAGS},
+    {"link-info", WHOLE_COMMAND},
+    {"link_info", WHOLE_COMMAND},
+    {"show-compile-info", COMPILE_FLAGS},
+    {"show-link-info", LINK_FLAGS},
+    {"showme:command", COMPILER},
+    {"showme:compile", COMPILE_FLAGS},
+    {"showme:link", LINK_FLAGS},
+    {"showme:incdirs", INCLUDE_FOLDER},
+    {"showme:libdirs", LIBRARY_FOLDER},
+    {"showme:libs", LIBRARY_NAMES},
+    {"showme:version", VERSION},
+};
+
+static const struct language {
+    const char *commands[4]; /* the ends of their names */
+    const char *const *compiler;
+    const char *advice;
+    const char *libraries[3];
+} languages[] = {
+    {{"fort", "f90", "f77"},
+     &parameters.fc,
+     "install it, or set WEFT_FC",
+     {"-lweft_fortran", "-lmpi_abi"}},
+    {{"cxx", "c++", "CC"}, &parameters.cxx, "install it, or set WEFT_CXX", {"-lmpi_abi"}},
+    {{""}, &parameters.cc, "install it, or set WEFT_CC", {"-lmpi_abi"}},
+};
+
+enum { MOST_ADDED_WORDS = 20, FLAG_SIZE = PATH_MAX + 16 };
+
+struct command {
+    const struct language *language;
+    char compiler[PATH_MAX];
+    char include_flag[FLAG_SIZE], library_flag[FLAG_SIZE], rpath_flag[FLAG_SIZE];
+    char kind_flags[2][FLAG_SIZE]; /* for mpif.h and for the modules; may be empty */
+    const char **words;
+    size_t count;
+};
+
+static bool ends_with(const char *text, const char *end)
+{
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+static const struct language *language_of(const char *name)
+{
+    for (const struct language *language = languages;; language++)
+        for (const char *const *end = language->commands; *end; end++)
+            if (ends_with(name, *end))
+                return language;
+}
+
+static const struct query *query_of(const char *word)
+{
+    size_t dashes = strspn(word, "-");
+    for (size_t i = 0; dashes > 0 && i < COUNT_OF(queries); i++)
+        if (strcmp(word + dashes, queries[i].option) == 0)
+            return &queries[i];
+    return NULL;
+}
+
+static bool stops_before_linking(const char *word)
+{
+    static const char *const options[] = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"};
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (strcmp(word, options[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool may_be_input(const char *word)
+{
+    return word[0] != '-' || word[1] == '\0' || word[1] == 'l';
+}
+
+/* Sets `*is_query` if the command is to be shown, and not run. */
+static unsigned wanted_parts(char **arguments, bool *is_query)
+{
+    const struct query *query = NULL;
+    bool has_input = false, links = true;
+    for (char **word = arguments; *word; word++) {
+        query = query ? query : query_of(*word);
+        has_input |= may_be_input(*word);
+        links &= !stops_before_linking(*word);
+    }
+    *is_query = query != NULL;
+    unsigned parts = query ? query->parts : WHOLE_COMMAND;
+    /* Given a library, `cc -v` would try to link. */
+    return (parts & ARGUMENTS) && !(links && (query || has_input)) ? parts & ~LINK_FLAGS : parts;
+}
+
+static void add(struct command *command, const char *word)
+{
+    command->words[command->count++] = word;
+}
+
+/* A compiler may be several words, such as "ccache gcc", unless it names a file as it stands. */
+static void add_compiler(struct command *command)
+{
+    const char *separators = access(command->compiler, X_OK) == 0 ? "" : " \t";
+    for (char *rest = command->compiler, *word; (word = strtok_r(rest, separators, &rest));)
+        add(command, word);
+}
+
+static void add_link_flags(struct command *command)
+{
+    const char *folder = command->library_flag + strlen("-L");
+    add(command, command->library_flag);
+    if (strchr(folder, ',')) { /* at which -Wl would split */
+        const char *words[] = {"-Xlinker", "-rpath", "-Xlinker", folder};
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            add(command, words[i]);
+    } else {
+        add(command, command->rpath_flag);
+    }
+    for (const char *const *library = command->language->libraries; *library; library++)
+        add(command, *library);
+    if (*WEFT_SANITIZE)
+        add(command, "-fsanitize=" WEFT_SANITIZE);
+}
+
+/* Gives Weft's file for -lmpi and its kin, which a -L before them could lead to another MPI. */
+static const char *own_library(const struct command *command, const char *word)
+{
+    static char paths[16][FLAG_SIZE];
+    static size_t used;
+    if ((strncmp(word, "-lmpi", 5) != 0 && strcmp(word, "-lfmpich") != 0) ||
+        used == COUNT_OF(paths))
+        return word;
+    snprintf(paths[used], FLAG_SIZE, "%.4000s/lib%.40s.so", command->library_flag + strlen("-L"),
+             word + strlen("-l"));
+    return access(paths[used], F_OK) == 0 ? paths[used++] : word;
+}
+
+static void add_parts(struct command *command, unsigned parts, char **arguments)
+{
+    if (parts & COMPILER)
+        add_compiler(command);
+    for (size_t i = 0; i < COUNT_OF(command->kind_flags); i++)
+        if ((parts & (COMPILE_FLAGS | INCLUDE_FOLDER)) && *command->kind_flags[i])
+            add(command, command->kind_flags[i] + (parts & INCLUDE_FOLDER ? strlen("-I") : 0));
+    if (parts & COMPILE_FLAGS)
+        add(command, command->include_flag);
+    for (char **word = arguments; (parts & ARGUMENTS) && *word; word++)
+        if (!query_of(*word) && strcmp(*word, KEEP_INTEGERS_OPTION) != 0)
+            add(command, parts & LINK_FLAGS ? own_library(command, *word) : *word);
+    if (parts & LINK_FLAGS)
+        add_link_flags(command);
+    if (parts & INCLUDE_FOLDER)
+        add(command, command->include_flag + strlen("-I"));
+    if (parts & LIBRARY_FOLDER)
+        add(command, command->library_flag + strlen("-L"));
+    for (const char *const *name = command->language->libraries; (parts & LIBRARY_NAMES) && *name;
+         name++)
+        add(command, *name + strlen("-l"));
+    if (parts & VERSION) {
+        add(command, "Weft");
+        add(command, WEFT_VERSION);
+    }
+}
+
+static int prepare(struct command *command, int argument_count)
+{
+    TRY(parameters_load(false));
+    const char *compiler = *command->language->compiler;
+    if (compiler[strspn(compiler, " \t")] == '\0' || strlen(compiler) >= PATH_MAX)
+        return fail(WEFT_ERR_ARG, "'%.80s' is no compiler; %s", compiler,
+                    command->language->advice);
+    strcpy(command->compiler, compiler);
+
+    char folder[PATH_MAX];
+    TRY(prefix_path("include", folder));
+    snprintf(command->include_flag, FLAG_SIZE, "-I%s", folder);
+    TRY(prefix_path("lib", folder));
+    snprintf(command->library_flag, FLAG_SIZE, "-L%s", folder);
+    snprintf(command->rpath_flag, FLAG_SIZE, "-Wl,-rpath,%s", folder);
+
+    command->words = calloc(strlen(compiler) + argument_count + MOST_ADDED_WORDS, sizeof(char *));
+    return command->words ? 0 : fail_no_memory("the compiler's arguments");
+}
+
+static int choose_kinds(struct command *command, char **arguments)
+{
+    struct kinds kinds = {0};
+    char text[PATH_MAX];
+    strcpy(text, command->compiler);
+    for (char *rest = text, *word; (word = strtok_r(rest, " \t", &rest));)
+        TRY(kinds_note(&kinds, word));
+    for (char **word = arguments; *word; word++)
+        TRY(kinds_note(&kinds, *word));
+    const char *folders[] = {kinds_header_folder(&kinds), kinds_module_folder(&kinds)};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        if (!folders[i])
+            continue;
+        TRY(prefix_path(folders[i], text));
+        snprintf(command->kind_flags[i], FLAG_SIZE, "-I%s", text);
+    }
+    return 0;
+}
+
+/* This program is named by a descriptor, since gfortran would split its path at a comma. */
+static void add_inspection(struct command *command)
+{
+    static char inspector[64];
+    snprintf(inspector, sizeof inspector, "/proc/self/fd/%d," INSPECT_OPTION,
+             open("/proc/self/exe", O_PATH));
+    size_t kept = 0;
+    for (size_t i = 0; i < command->count; i++) /* a pass that feeds a pipe cannot be repeated */
+        if (strcmp(command->words[i], "-pipe") != 0)
+            command->words[kept++] = command->words[i];
+    command->count = kept;
+    add(command, "-wrapper");
+    add(command, inspector);
+}
+
+/* Quotes for the shell, in the one form that CMake also understands: -I"a folder". */
+static void print_word(const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
+    if (*word && word[strspn(word, plain)] == '\0') {
+        fputs(word, stdout);
+        return;
+    }
+    static const char *const options[] = {"-I", "-L", "-Wl,", ""};
+    const char *const *option = options;
+    while (strncmp(word, *option, strlen(*option)) != 0)
+        option++;
+    printf("%s\"", *option);
+    for (word += strlen(*option); *word; word++)
+        printf(strchr("\"$`\\", *word) ? "\\%c" : "%c", *word);
+    putchar('"');
+}
+
+int main(int count, char **words)
+{
+    log_set_speaker("%s", program_invocation_short_name);
+    if (count > 1 && strcmp(words[1], INSPECT_OPTION) == 0) {
+        log_set_speaker("mpifort");
+        return inspect_pass(count - 2, words + 2);
+    }
+    static struct command command;
+    command.language = language_of(words[0]);
+    int error = prepare(&command, count);
+    bool is_fortran = command.language->compiler == &parameters.fc;
+    if (!error && is_fortran)
+        error = choose_kinds(&command, words + 1);
+    if (error)
+        return command_status(error);
+
+    bool is_query;
+    add_parts(&command, wanted_parts(words + 1, &is_query), words + 1);
+    if (!is_query && is_fortran && strstr(*command.language->compiler, "gfortran"))
+        add_inspection(&command);
+    if (!is_query)
+        return command_execute((char **)command.words, environ, command.language->advice);
+    for (size_t i = 0; i < command.count; i++) {
+        print_word(command.words[i]);
+        putchar(i + 1 < command.count ? ' ' : '\n');
+    }
+    return 0;
+}

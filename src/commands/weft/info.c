@@ -1,0 +1,68 @@
+/* `weft info`: the parameters and the transports. */
+#include "base/error.h"
+#include "base/log.h"
+#include "base/mac.h"
+#include "base/parameter_value.h"
+#include "commands/common/command.h"
+#include "commands/weft/commands.h"
+#include "transport/registry.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void print_parameters(void)
+{
+    puts("Parameters (set one by WEFT_NAME, by mpiexec --set, or in ~/.config/weft/parameters)");
+    for (size_t i = 0; i < parameter_count; i++) {
+        const struct parameter *parameter = &parameter_table[i];
+        char allowed[PARAMETER_ALLOWED_SIZE];
+        parameter_allowed(parameter, allowed);
+        printf("  %s = %s (%s; takes %s)\n      %s\n", parameter->name,
+               *parameter->text ? parameter->text : "\"\"", parameter->source, allowed,
+               parameter->meaning);
+    }
+}
+
+/* A transport may derive keys from the secret as it starts. Nobody will connect to this one. */
+static bool prove(const struct weft_name *other, const void *text, size_t size,
+                  uint8_t proof[WEFT_PROOF_SIZE])
+{
+    (void)other, (void)text, (void)size;
+    return random_fill(proof, WEFT_PROOF_SIZE) == 0;
+}
+
+static int print_transports(void)
+{
+    /* A job in which every transport would have something to do. */
+    static struct weft_host host = {
+        .job_size = 4, .host_count = 2, .local_size = 2, .prove = prove};
+    transports_open(&host);
+    puts("\nTransports (for a job on several hosts like this one)");
+    for (int i = 0; i < transports.entry_count; i++) {
+        const struct transport_entry *entry = &transports.entries[i];
+        if (entry->usable)
+            printf("  %-6s usable, with priority %d\n", entry->name, entry->transport->priority);
+        else
+            printf("  %-6s not used: %s\n", entry->name, entry->reason);
+    }
+    int error = transports_check_requested();
+    transports_close();
+    return error;
+}
+
+int command_info(char **words)
+{
+    if (!words[0]) {
+        puts("Weft " WEFT_VERSION "\n");
+        print_parameters();
+        return command_status(print_transports());
+    }
+    if (words[1]) {
+        log_line("'%s' is one word too many: weft info [PROGRAM]", words[1]);
+        return STATUS_USAGE;
+    }
+    if (strcmp(words[0], "--markdown") != 0)
+        return describe_program(words[0]);
+    print_parameters_page();
+    return 0;
+}

@@ -1,0 +1,82 @@
+/* `weft run PROGRAM` and `weft info PROGRAM`. */
+#include "base/error.h"
+#include "base/log.h"
+#include "commands/common/command.h"
+#include "commands/weft/commands.h"
+#include "loader/loader.h"
+#include "loader/search.h"
+#include "loader/survey.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int command_run(char **words)
+{
+    words += *words && strcmp(*words, "--") == 0;
+    if (!*words) {
+        log_line("name a program: weft run PROGRAM [ARGUMENT...]");
+        return STATUS_USAGE;
+    }
+    char **environment = environ;
+    int error = loader_prepare(words[0], &environment, NULL);
+    if (error)
+        return command_status(error);
+    int status = command_execute(words, environment, "check its name, and PATH");
+    free(environment);
+    return status;
+}
+
+/* Returns whether every library was found. */
+static bool print_libraries(const struct survey *survey)
+{
+    bool all_found = true;
+    for (size_t i = 1; i < survey->file_count; i++) {
+        const struct surveyed_file *file = &survey->files[i];
+        const struct abi *abi;
+        if (!file->is_found || soname_of(file->path, &abi))
+            printf("%-9s %s\n", file->is_found ? "loads" : "not found", file->path);
+        all_found &= file->is_found;
+    }
+    return all_found;
+}
+
+/* Returns whether the program can be expected to run. */
+static bool print_survey(const struct survey *survey)
+{
+    if (survey->file_count == 0 || !elf_is_dynamic(&survey->files[0].elf)) {
+        puts("ABI       unknown: this is a script, or is not linked dynamically\n"
+             "Weft serves the dynamically linked programs that it starts.");
+        return true;
+    }
+    printf("ABI       %s\n", survey->abi ? survey->abi->name : "unknown: it links no MPI library");
+    bool all_found = print_libraries(survey);
+    if (!survey->abi)
+        puts("Weft serves it if it opens an MPI library later, or starts a program that does.");
+    else if (survey->missing_count == 0)
+        printf("symbols   Weft has all %zu that it imports\n", survey->imported_count);
+    else
+        printf("symbols   Weft lacks %zu of the %zu that it imports:\n", survey->missing_count,
+               survey->imported_count);
+    for (size_t i = 0; i < survey->missing_count; i++)
+        printf("          %s\n", survey->missing[i]);
+    return all_found && survey->missing_count == 0;
+}
+
+int describe_program(const char *program)
+{
+    char path[PATH_MAX];
+    if (!search_program(program, environ, path) || access(path, R_OK) != 0) {
+        log_line("cannot find or read %s; check its name, and PATH", program);
+        return 1;
+    }
+    struct survey survey;
+    int status = command_status(survey_take(path, environ, &survey));
+    if (status == 0) {
+        printf("program   %s\n", path);
+        status = print_survey(&survey) ? 0 : 1;
+    }
+    survey_free(&survey);
+    return status;
+}

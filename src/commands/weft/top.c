@@ -1,0 +1,91 @@
+/* weft top: what the ranks of running jobs are doing. */
+#include "commands/weft/top.h"
+
+#include "base/log.h"
+#include "commands/common/command.h"
+#include "commands/weft/commands.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { PAUSE = SECOND - CENSUS_SPAN, LINES_AROUND_ROWS = 4 };
+
+struct options {
+    bool once, json;
+    pid_t pid;
+};
+
+static bool parse(char **words, struct options *options)
+{
+    for (; *words; words++) {
+        char *end;
+        long number = strtol(*words, &end, 10);
+        if (strcmp(*words, "--once") == 0) {
+            options->once = true;
+        } else if (strcmp(*words, "--json") == 0) {
+            options->json = options->once = true;
+        } else if (!*end && number > 0 && number <= INT_MAX && !options->pid) {
+            options->pid = (pid_t)number;
+        } else {
+            log_line("`weft top` does not take '%s'; give it --once, --json, or the process id of "
+                     "one mpiexec or rank",
+                     *words);
+            return false;
+        }
+    }
+    return true;
+}
+
+static int explain_absence(const struct options *options, const struct job_views *views)
+{
+    if (views->refused > 0)
+        log_line("ranks are running, but their memory may not be read; start the job with Weft's "
+                 "mpiexec, or allow debuggers to attach (sysctl kernel.yama.ptrace_scope=0)");
+    else if (options->pid)
+        log_line("process %d is not the mpiexec or a rank of a running job of yours; `weft top` "
+                 "alone shows those",
+                 options->pid);
+    else
+        log_line("no job of yours is running on this host; run `weft top` where its mpiexec or one "
+                 "of its ranks runs");
+    return EXIT_FAILURE;
+}
+
+static void show(const struct options *options, const struct job_views *views)
+{
+    struct winsize screen = {0};
+    if (options->json) {
+        views_print_json(views);
+    } else if (!options->once && ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 && screen.ws_row) {
+        fputs("\033[H\033[J", stdout);
+        views_print_table(views, MAX(screen.ws_row / views->count - LINES_AROUND_ROWS, 1),
+                          screen.ws_col);
+    } else {
+        views_print_table(views, INT_MAX, INT_MAX);
+    }
+}
+
+int command_top(char **words)
+{
+    struct options options = {0};
+    if (!parse(words, &options))
+        return STATUS_USAGE;
+    for (bool is_first = true;; is_first = false) {
+        struct job_views views;
+        int status = command_status(views_take(options.pid, &views));
+        bool goes_on = status == 0 && views.count > 0;
+        if (goes_on)
+            show(&options, &views);
+        else if (status == 0 && is_first)
+            status = explain_absence(&options, &views);
+        views_free(&views);
+        if (fflush(stdout) != 0)
+            return EXIT_FAILURE;
+        if (!goes_on || options.once)
+            return status;
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE}, NULL);
+    }
+}

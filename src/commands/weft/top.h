@@ -1,0 +1,28 @@
+/* The parts of `weft top`: finding and looking at jobs, and printing what was seen. */
+#pragma once
+
+#include "commands/common/status_reader.h"
+
+struct job_view {
+    pid_t pid;   /* of its mpiexec, or else of its first rank here */
+    uint64_t id; /* for a job without an mpiexec */
+    bool has_launcher;
+    int size;
+    int count;                  /* without an mpiexec, only this host's ranks are seen */
+    struct sighting *sightings; /* by rising rank */
+};
+
+struct job_views {
+    struct job_view *items;
+    int count;
+    int refused; /* ranks whose memory may not be read */
+};
+
+/* Looks for CENSUS_SPAN at this user's jobs on this host; with a `pid`, only at the job whose
+ * mpiexec or rank that is. Finding none is no error. */
+int views_take(pid_t pid, struct job_views *views);
+void views_free(struct job_views *views);
+
+/* With at most `rows` ranks for each job, and lines cut at `columns`. */
+void views_print_table(const struct job_views *views, int rows, int columns);
+void views_print_json(const struct job_views *views);

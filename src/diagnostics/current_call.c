@@ -1,0 +1,7 @@
+#include "diagnostics/current_call.h"
+
+#include "diagnostics/instrumentation.h"
+
+THREAD_LOCAL struct call current_call;
+_Atomic bool mpi_is_running, fast_path_enabled;
+unsigned instrumentation;

@@ -1,0 +1,166 @@
+#include "diagnostics/rank_status.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_LINES = 20,
+    MOST_RANGES = 5,
+    MOST_NEEDS = 4, /* ranks in one call with more different needs than this get one line */
+};
+
+struct listing {
+    FILE *stream;
+    const char *first;
+    size_t spacing;
+    int count;
+    bool *listed;
+};
+
+typedef bool likeness(const struct rank_status *one, const struct rank_status *other);
+
+void rank_status_set_place(struct rank_status *where, struct code_address address)
+{
+    size_t length = strlen(address.object), kept = MIN(length, sizeof where->object - 1);
+    memcpy(where->object, address.object + length - kept, kept + 1);
+    where->offset = address.offset;
+}
+
+const char *rank_status_place(const struct rank_status *where, char text[SOURCE_TEXT_SIZE])
+{
+    *text = '\0';
+    if (*where->object)
+        source_describe((struct code_address){where->object, where->offset}, text);
+    text_make_plain(text, SOURCE_TEXT_SIZE);
+    return text;
+}
+
+void text_make_plain(char *text, size_t size)
+{
+    text[size - 1] = '\0';
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == '\x7f')
+            *text = '?';
+}
+
+void rank_status_make_plain(struct rank_status *where)
+{
+    where->state = where->state < RANK_STATES ? where->state : RANK_UNKNOWN;
+    where->object[sizeof where->object - 1] = '\0';
+    text_make_plain(where->call, sizeof where->call);
+    text_make_plain(where->reason, sizeof where->reason);
+}
+
+static const struct rank_status *entry(const struct listing *listing, int index)
+{
+    return (const struct rank_status *)(listing->first + index * listing->spacing);
+}
+
+static bool in_same_call(const struct rank_status *one, const struct rank_status *other)
+{
+    return one->state == other->state && one->offset == other->offset &&
+           strcmp(one->call, other->call) == 0 && strcmp(one->object, other->object) == 0;
+}
+
+static bool with_same_needs(const struct rank_status *one, const struct rank_status *other)
+{
+    return in_same_call(one, other) && strcmp(one->reason, other->reason) == 0;
+}
+
+static bool anywhere(const struct rank_status *one, const struct rank_status *other)
+{
+    (void)one, (void)other;
+    return true;
+}
+
+static bool belongs(const struct listing *listing, int leader, likeness *alike, int index)
+{
+    return index < listing->count && !listing->listed[index] &&
+           alike(entry(listing, leader), entry(listing, index));
+}
+
+static bool needs_vary_widely(const struct listing *listing, int leader)
+{
+    const char *seen[MOST_NEEDS];
+    int kinds = 0;
+    for (int index = leader; index < listing->count; index++) {
+        if (!belongs(listing, leader, in_same_call, index))
+            continue;
+        const char *reason = entry(listing, index)->reason;
+        int kind = 0;
+        while (kind < kinds && strcmp(seen[kind], reason) != 0)
+            kind++;
+        if (kind == MOST_NEEDS)
+            return true;
+        seen[kind] = reason;
+        kinds = MAX(kinds, kind + 1);
+    }
+    return false;
+}
+
+/* Prints "ranks 0-3, 5" for the leader and those like it, and returns how many they are. */
+static int list_ranks(struct listing *listing, int leader, likeness *alike)
+{
+    int members = 0, ranges = 0;
+    for (int index = leader; index < listing->count; index++)
+        members += belongs(listing, leader, alike, index);
+    fputs(members == 1 ? "  rank " : "  ranks ", listing->stream);
+    for (int index = leader; index < listing->count; index++) {
+        if (!belongs(listing, leader, alike, index))
+            continue;
+        int from = entry(listing, index)->rank, to = from;
+        listing->listed[index] = true;
+        while (belongs(listing, leader, alike, index + 1) &&
+               entry(listing, index + 1)->rank == to + 1) {
+            listing->listed[++index] = true;
+            to++;
+        }
+        if (++ranges <= MOST_RANGES)
+            fprintf(listing->stream, to > from ? "%s%d-%d" : "%s%d", ranges > 1 ? ", " : "", from,
+                    to);
+    }
+    if (ranges > MOST_RANGES)
+        fprintf(listing->stream, ", ... (%d in all)", members);
+    return members;
+}
+
+static void print_line(struct listing *listing, int leader)
+{
+    static const char *const verbs[RANK_STATES][2] = {
+        [RANK_UNKNOWN] = {"cannot be seen", "cannot be seen"},
+        [RANK_NOT_STARTED] = {"has not called MPI_Init", "have not called MPI_Init"},
+        [RANK_STARTING] = {"waits in MPI_Init", "wait in MPI_Init"},
+        [RANK_OUTSIDE] = {"is outside MPI, after ", "are outside MPI, after "},
+        [RANK_INSIDE] = {"is in ", "are in "},
+        [RANK_WAITING] = {"waits in ", "wait in "},
+        [RANK_POLLING] = {"polls with ", "poll with "},
+        [RANK_STOPPED] = {"is stopped, in or after ", "are stopped, in or after "},
+        [RANK_ENDED] = {"has ended", "have ended"},
+    };
+    const struct rank_status *where = entry(listing, leader);
+    bool varied = needs_vary_widely(listing, leader);
+    int members = list_ranks(listing, leader, varied ? in_same_call : with_same_needs);
+    char place[SOURCE_TEXT_SIZE];
+    fprintf(listing->stream, " %s%s", verbs[where->state][members > 1], where->call);
+    if (*rank_status_place(where, place))
+        fprintf(listing->stream, " at %s", place);
+    if (varied && *where->reason)
+        fprintf(listing->stream, ", such as rank %d", where->rank);
+    fprintf(listing->stream, "%s%s\n", *where->reason ? " " : "", where->reason);
+}
+
+void rank_status_print(FILE *stream, const struct rank_status *first, size_t spacing, int count)
+{
+    struct listing listing = {stream, (const char *)first, spacing, count, calloc(count, 1)};
+    for (int index = 0, lines = 0; listing.listed && index < count; index++) {
+        if (listing.listed[index])
+            continue;
+        if (lines++ < MOST_LINES)
+            print_line(&listing, index);
+        else
+            fputs(list_ranks(&listing, index, anywhere) == 1 ? " is elsewhere\n"
+                                                             : " are elsewhere\n",
+                  stream);
+    }
+    free(listing.listed);
+}

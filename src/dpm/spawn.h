@@ -1,0 +1,14 @@
+/* Spawning. The root starts an mpiexec of its own, whose job connects back through a port. */
+#pragma once
+
+#include "objects/comm.h"
+
+/* In MPI_Init: connects to the processes that spawned this job, if any did. */
+int parent_connect(struct comm *world);
+
+/* For every communicator, as its record is freed. */
+void parent_note_end(const struct comm *comm);
+
+/* In MPI_Finalize: waits for the jobs that are still connected, and frees the parents'
+ * communicator. */
+int parent_forget(void);

@@ -1,0 +1,165 @@
+#include "launcher/common/process.h"
+
+#include "bootstrap/agent_contact.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static sigset_t original_mask;
+static struct rlimit original_limit;
+
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static int catch_signals(void)
+{
+    static const int passed_on[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+                                    SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
+    sigset_t caught;
+    sigemptyset(&caught);
+    signal(SIGCHLD, SIG_DFL);
+    sigaddset(&caught, SIGCHLD);
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        if (!is_ignored(passed_on[i])) /* as under nohup */
+            sigaddset(&caught, passed_on[i]);
+
+    /* With these blocked, the read or write fails and the job goes on. */
+    sigset_t blocked = caught;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGTTIN);
+    sigprocmask(SIG_BLOCK, &blocked, &original_mask);
+    return signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int process_prepare(void)
+{
+    /* A closed standard stream must not turn into one of the job's descriptors. */
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) != stream)
+            die("cannot open /dev/null (%m); provide it, or leave the standard streams open");
+    getrlimit(RLIMIT_NOFILE, &original_limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){original_limit.rlim_max, original_limit.rlim_max});
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    int signals = catch_signals();
+    if (signals < 0)
+        die("cannot catch signals (%m); allow the signalfd system call");
+    return signals;
+}
+
+size_t process_descriptor_limit(void)
+{
+    return original_limit.rlim_max;
+}
+
+static char *path_from(const char *directory, const char *name)
+{
+    return *name == '/' ? text_format("%s", name) : text_format("%s/%s", directory, name);
+}
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+char *process_find(const char *name, const char *search_path, const char *directory)
+{
+    struct strings folders = {0};
+    if (!strchr(name, '/'))
+        strings_add_split(&folders, search_path ? search_path : "/usr/bin:/bin", ":");
+    char *found = NULL;
+    for (int i = 0; i < folders.count && !found; i++) {
+        char *folder = path_from(directory, folders.items[i]);
+        char *path = path_from(folder, name);
+        free(folder);
+        if (is_program(path))
+            found = path;
+        else
+            free(path);
+    }
+    strings_clear(&folders);
+    if (found)
+        return found;
+    found = path_from(directory, name);
+    if (access(found, F_OK) == 0 || errno == EACCES)
+        return found;
+    free(found);
+    return NULL;
+}
+
+/* Runs in the parent's memory, and so makes only system calls. Returns only if it fails. */
+static void become(const struct process_plan *plan, pid_t parent)
+{
+    if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, plan->orphan_signal) != 0 ||
+        getppid() != parent || (plan->directory && chdir(plan->directory) != 0))
+        return;
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        if (dup2(plan->streams[stream], stream) < 0)
+            return;
+    if (plan->inherited > 0 &&
+        (dup2(plan->inherited, PROCESS_INHERITED) < 0 || fcntl(PROCESS_INHERITED, F_SETFD, 0) != 0))
+        return;
+    int tether = plan->tether ? kill_on_close_connect(plan->tether, -getpid()) : -1;
+    if (tether >= 0)
+        fcntl(tether, F_DUPFD, PROCESS_INHERITED + 1);
+    if (plan->cpus)
+        cpu_mask_bind(plan->cpus);
+    setrlimit(RLIMIT_NOFILE, &original_limit);
+    sigprocmask(SIG_SETMASK, &original_mask, NULL);
+    /* Unlike execve, this gives a script with no "#!" line to the shell. */
+    execvpe(plan->path, plan->arguments, plan->environment);
+}
+
+pid_t process_start(const struct process_plan *plan)
+{
+    static volatile int child_errno;
+    child_errno = 0;
+    pid_t parent = getpid();
+    /* posix_spawn can neither bind nor tether, and fork takes far longer. */
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    pid_t child = vfork();
+    if (child == 0) {
+        become(plan, parent);
+        child_errno = errno;
+        _exit(STATUS_CANNOT_RUN);
+    }
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    if (child < 0 || child_errno == 0)
+        return child;
+    waitpid(child, NULL, 0);
+    errno = child_errno;
+    return -1;
+}
+
+const char *process_describe(int wait_status)
+{
+    static char text[128];
+    int number = WTERMSIG(wait_status);
+    if (!WIFSIGNALED(wait_status))
+        snprintf(text, sizeof text, "exited with status %d", WEXITSTATUS(wait_status));
+    else if (sigabbrev_np(number))
+        snprintf(text, sizeof text, "was killed by SIG%s (%s%s)", sigabbrev_np(number),
+                 strsignal(number), WCOREDUMP(wait_status) ? ", core dumped" : "");
+    else
+        snprintf(text, sizeof text, "was killed by signal %d", number);
+    return text;
+}
+
+int process_exit_status(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? STATUS_SIGNAL_BASE + WTERMSIG(wait_status)
+                                    : WEXITSTATUS(wait_status);
+}

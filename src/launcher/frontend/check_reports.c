@@ -1,0 +1,40 @@
+#include "launcher/frontend/check_reports.h"
+
+#include "launcher/tree/route.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct buffer keys;
+static size_t repeats;
+
+bool findings_take(const struct message *message)
+{
+    uint64_t key;
+    if (message->size < sizeof key)
+        return false;
+    memcpy(&key, message->body, sizeof key);
+    for (size_t offset = 0; offset < keys.size; offset += sizeof key) {
+        if (memcmp(keys.memory + offset, &key, sizeof key) == 0) {
+            repeats++;
+            return true;
+        }
+    }
+    buffer_append(&keys, &key, sizeof key);
+    char *line =
+        text_format("weft: %.*s\n", (int)(message->size - sizeof key), message->body + sizeof key);
+    route_send(MESSAGE_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, line, strlen(line));
+    free(line);
+    return true;
+}
+
+bool findings_conclude(void)
+{
+    size_t count = keys.size / sizeof(uint64_t);
+    if (count > 0)
+        report("checking found %zu mistake%s%s; to leave a kind out, put its [name] in "
+               "WEFT_CHECK_SKIP",
+               count, count == 1 ? "" : "s",
+               repeats ? ", each shown for the first rank that made it" : "");
+    return count > 0;
+}

@@ -1,0 +1,9 @@
+/* Open MPI's --mca settings, as far as Weft has parameters that mean the same. */
+#pragma once
+
+#include "launcher/frontend/options.h"
+
+void mca_take(struct options *options, const char *name, const char *value);
+
+/* Applies settings that come in pairs, and warns once of all those that were ignored. */
+void mca_finish(struct options *options);

@@ -1,0 +1,152 @@
+#include "launcher/tree/reconnect_relay.h"
+
+#include "base/hex.h"
+#include "bootstrap/agent_contact.h"
+#include "launcher/tree/reconnect.h"
+#include "launcher/tree/remote_shell.h"
+#include "launcher/tree/route.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static uint64_t number, last_turn;
+
+/* The standard streams' numbers must not come to mean anything else. */
+static void let_go(int descriptor)
+{
+    int nowhere = descriptor == STDIN_FILENO || descriptor == STDOUT_FILENO
+                      ? open("/dev/null", O_RDWR | O_CLOEXEC)
+                      : -1;
+    if (nowhere >= 0)
+        dup2(nowhere, descriptor);
+    if (descriptor >= 0)
+        close(nowhere >= 0 ? nowhere : descriptor);
+}
+
+static bool obey(const struct detour_request *request, int descriptor)
+{
+    struct mac expected = detour_proof(request, number);
+    int input = route_upward.reader.descriptor, output = route_upward.writer.descriptor;
+    if (!mac_equal(&request->proof, &expected) || request->turn <= last_turn ||
+        !route_upward.open || !link_move(&route_upward, descriptor, &request->position))
+        return false;
+    last_turn = request->turn;
+    let_go(input);
+    let_go(output);
+    return true;
+}
+
+/* The relay passes the request on in one piece. */
+static void relay_spoke(struct event_watch *relay)
+{
+    struct detour_request request;
+    watch_for(relay, 0);
+    if (read(relay->descriptor, &request, sizeof request) != sizeof request ||
+        !obey(&request, relay->descriptor))
+        close(relay->descriptor);
+    free(relay);
+}
+
+static void accept_relay(struct event_watch *listener)
+{
+    int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    if (socket_peer_credentials(descriptor).uid != geteuid()) {
+        close(descriptor);
+        return;
+    }
+    struct event_watch *relay = allocate(1, sizeof *relay);
+    *relay = (struct event_watch){.descriptor = descriptor, .ready = relay_spoke};
+    watch_for(relay, EPOLLIN);
+}
+
+/* NULL unless another host could use it. */
+static const void *address_of(const struct ifaddrs *interface)
+{
+    const struct sockaddr *any = interface->ifa_addr;
+    if (!any || (interface->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
+        return NULL;
+    if (any->sa_family == AF_INET)
+        return &((const struct sockaddr_in *)any)->sin_addr;
+    const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)any;
+    return any->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&six->sin6_addr) ? &six->sin6_addr
+                                                                                 : NULL;
+}
+
+static void list_addresses(struct detour_addresses *addresses)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) != 0)
+        return;
+    int count = 0;
+    for (const struct ifaddrs *one = all; one && count < DETOUR_ADDRESS_LIMIT; one = one->ifa_next)
+        if (address_of(one))
+            inet_ntop(one->ifa_addr->sa_family, address_of(one), addresses->texts[count++],
+                      INET6_ADDRSTRLEN);
+    freeifaddrs(all);
+}
+
+void detour_offer(void)
+{
+    static struct event_watch listener = {.ready = accept_relay};
+    if (random_fill(&number, sizeof number) != 0 ||
+        (listener.descriptor = abstract_socket_bind(SOCKET_DETOUR, number, SOCK_NONBLOCK)) < 0 ||
+        listen(listener.descriptor, SOMAXCONN) != 0)
+        die("cannot open a socket (%m); allow Unix sockets");
+    watch_for(&listener, EPOLLIN);
+    struct detour_addresses addresses = {.number = number};
+    list_addresses(&addresses);
+    link_send(&route_upward, &(struct message){.type = MESSAGE_ADDRESSES,
+                                               .body = (const char *)&addresses,
+                                               .size = sizeof addresses});
+}
+
+static bool write_all(int descriptor, const char *bytes, size_t size)
+{
+    for (ssize_t written; size > 0; bytes += written, size -= written)
+        if ((written = write(descriptor, bytes, size)) < 0)
+            return false;
+    return true;
+}
+
+static void copy(int from, int to)
+{
+    char bytes[64 * KIB];
+    for (ssize_t got; (got = read(from, bytes, sizeof bytes)) > 0 && write_all(to, bytes, got);)
+        continue;
+}
+
+/* On a thread of its own, so that heartbeats get through while the other direction is full. */
+static void *copy_to_agent(void *argument)
+{
+    int agent = *(int *)argument;
+    char request[sizeof(struct detour_request)];
+    size_t size = 0;
+    for (ssize_t got; size < sizeof request &&
+                      (got = read(STDIN_FILENO, request + size, sizeof request - size)) > 0;)
+        size += got;
+    if (write_all(agent, request, size))
+        copy(STDIN_FILENO, agent);
+    shutdown(agent, SHUT_WR);
+    return NULL;
+}
+
+int detour_relay_main(const char *number_text)
+{
+    static int agent;
+    pthread_t thread;
+    if (!hex_decode(&number, sizeof number, number_text) ||
+        (agent = abstract_socket_connect(SOCKET_DETOUR, number, 0)) < 0 ||
+        socket_peer_credentials(agent).uid != geteuid() || !remote_greet() ||
+        pthread_create(&thread, NULL, copy_to_agent, &agent) != 0)
+        return EXIT_FAILURE;
+    pthread_detach(thread);
+    copy(agent, STDOUT_FILENO);
+    return EXIT_SUCCESS;
+}

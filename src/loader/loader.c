@@ -1,0 +1,91 @@
+#include "loader/loader.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/parameter.h"
+#include "commands/common/prefix.h"
+#include "loader/environment.h"
+#include "loader/search.h"
+#include "loader/survey.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Under auditing, glibc sizes static thread-local storage before it has seen any library, so those
+ * that need much of it (jemalloc, ThreadSanitizer) fail to load. More room than needed is no cure,
+ * since it comes out of every thread's stack. A program that links no MPI is most often a wrapper
+ * of one that cannot be seen from here, which gets this much. */
+enum { UNSEEN_PROGRAM_TLS = 16 * KIB };
+
+enum { NAMED_SYMBOLS = 8, LONGEST_SYMBOL = 80 };
+
+static void warn_of_missing(const char *program, const struct survey *survey)
+{
+    char names[NAMED_SYMBOLS * (LONGEST_SYMBOL + 2) + 1];
+    char *end = names;
+    for (size_t i = 0; i < MIN(survey->missing_count, NAMED_SYMBOLS); i++)
+        end += sprintf(end, "%s%.*s", i ? ", " : "", LONGEST_SYMBOL, survey->missing[i]);
+    log_line("%s imports %s%s, which Weft lacks, and will stop if it needs one; "
+             "`weft info %s` lists them",
+             program, names, survey->missing_count > NAMED_SYMBOLS ? " and more" : "", program);
+}
+
+/* A library of stubs for serial runs has MPI_Init, but no profiling interface. */
+static enum kept_mpi find_kept_mpi(const struct survey *survey)
+{
+    for (size_t i = 0; !survey->abi && i < survey->file_count; i++) {
+        const struct elf_file *file = &survey->files[i].elf;
+        if (survey->files[i].is_found && elf_defines(file, "PMPI_Init"))
+            return elf_defines(file, "ompi_mpi_comm_world") ||
+                           elf_defines(file, "ompi_mpi_finalize")
+                       ? KEPT_OPEN_MPI
+                       : KEPT_OTHER;
+    }
+    return KEPT_NONE;
+}
+
+static int examine(const char *program, const char *path, char *const *environment,
+                   size_t *tls_size, enum kept_mpi *kept)
+{
+    struct survey survey;
+    int error = survey_take(path, environment, &survey);
+    if (!error && survey.missing_count > 0)
+        warn_of_missing(program, &survey);
+    if (!error && kept)
+        *kept = find_kept_mpi(&survey);
+    *tls_size = survey.tls_size + (survey.abi ? 0 : UNSEEN_PROGRAM_TLS);
+    survey_free(&survey);
+    return error;
+}
+
+/* A setting that keeps valgrind from reporting what auditing does to glibc. NULL if
+ * there is one already, or it cannot be given: valgrind splits the variable at blanks. */
+static char *valgrind_setting(char *const *environment)
+{
+    static char text[2 * PATH_MAX];
+    char path[PATH_MAX];
+    const char *given = environment_get(environment, "VALGRIND_OPTS");
+    if (prefix_path("lib/weft/valgrind.supp", path) != 0 || strpbrk(path, " \t\n") ||
+        (given && strstr(given, path)))
+        return NULL;
+    int length =
+        snprintf(text, sizeof text, "VALGRIND_OPTS=--suppressions=%s %s", path, given ? given : "");
+    return (size_t)length < sizeof text ? text : NULL;
+}
+
+int loader_prepare(const char *program, char ***environment, enum kept_mpi *kept)
+{
+    char path[PATH_MAX], library[PATH_MAX], audit[PATH_MAX];
+    TRY(prefix_path("lib/" STANDARD_SONAME, library));
+    bool is_found = search_program(program, *environment, path);
+    if (!parameters.redirect_libraries ||
+        (is_found && search_leads_to(path, *environment, library)))
+        return environment_with_audit(*environment, NULL, 0, NULL, environment);
+
+    size_t tls_size = UNSEEN_PROGRAM_TLS;
+    if (is_found)
+        TRY(examine(program, path, *environment, &tls_size, kept));
+    TRY(audit_library_path(audit));
+    return environment_with_audit(*environment, audit, tls_size, valgrind_setting(*environment),
+                                  environment);
+}

@@ -1,0 +1,229 @@
+#include "loader/survey.h"
+
+#include "base/error.h"
+#include "commands/common/prefix.h"
+#include "loader/environment.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* glibc ignores a longer entry of LD_AUDIT without a word. */
+enum { LONGEST_AUDIT_PATH = 254 };
+
+int audit_library_path(char path[PATH_MAX])
+{
+    TRY(prefix_path(AUDIT_LIBRARY, path));
+    if (strlen(path) > LONGEST_AUDIT_PATH || strchr(path, ':'))
+        return fail(WEFT_ERR_OTHER,
+                    "LD_AUDIT takes no path with a colon or over %d bytes; move Weft, or set "
+                    "WEFT_REDIRECT_LIBRARIES=off. The path is %s",
+                    LONGEST_AUDIT_PATH, path);
+    if (access(path, R_OK) != 0)
+        return fail(WEFT_ERR_OTHER, "cannot read %s: %s; install Weft again", path,
+                    strerror(errno));
+    return 0;
+}
+
+static int add_file(struct survey *survey, const char *path, bool may_exist)
+{
+    struct surveyed_file *files =
+        reallocarray(survey->files, survey->file_count + 1, sizeof *files);
+    if (files)
+        survey->files = files;
+    char *copy = files ? strdup(path) : NULL;
+    if (!copy)
+        return fail_no_memory("a list of libraries");
+    struct surveyed_file *file = &files[survey->file_count++];
+    file->path = copy;
+    file->is_found = may_exist && elf_open(path, &file->elf);
+    if (file->is_found && file != files)
+        survey->tls_size += elf_tls_size(&file->elf);
+    if (!survey->abi)
+        soname_of(path, &survey->abi);
+    return 0;
+}
+
+/* Lines are "\tNAME => PATH (0x...)", "\tPATH (0x...)" or "\tNAME => not found". */
+static int add_listed_file(struct survey *survey, char *line)
+{
+    char *name = line + strspn(line, "\t");
+    char *absence = strstr(name, " => not found\n");
+    char *end = absence ? absence : strrchr(name, '(');
+    if (!end || end == name)
+        return 0;
+    *(absence ? end : end - 1) = '\0';
+    const char *arrow = strstr(name, " => ");
+    const char *path = arrow ? arrow + strlen(" => ") : name;
+    bool is_from_kernel = !absence && !strchr(path, '/');
+    return is_from_kernel ? 0 : add_file(survey, path, !absence);
+}
+
+/* As ldd does, asks this system's dynamic loader, so that nothing of the program is run. */
+static int start_listing(const char *program, char *const *environment, int output, pid_t *pid)
+{
+    char audit[PATH_MAX];
+    TRY(audit_library_path(audit));
+    Dl_info loader;
+    if (!dladdr((void *)getauxval(AT_BASE), &loader))
+        return fail(WEFT_ERR_OTHER, "cannot find the dynamic loader; link Weft dynamically");
+    char **variables;
+    TRY(environment_with_audit(environment, audit, 0, "LD_TRACE_LOADED_OBJECTS=1", &variables));
+
+    char *words[] = {(char *)loader.dli_fname, (char *)program, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int code = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    if (!code)
+        code = posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    if (!code)
+        code = posix_spawn(pid, words[0], &actions, NULL, words, variables);
+    posix_spawn_file_actions_destroy(&actions);
+    free(variables);
+    if (code)
+        return fail(WEFT_ERR_OTHER, "cannot list the libraries of %s: %s; check `ulimit -a`",
+                    program, strerror(code));
+    return 0;
+}
+
+/* Closes `input`. */
+static int read_listing(struct survey *survey, int input)
+{
+    FILE *listing = fdopen(input, "r");
+    if (!listing) {
+        close(input);
+        return fail_no_memory("a list of libraries");
+    }
+    int error = 0;
+    char line[2 * PATH_MAX];
+    while (!error && fgets(line, sizeof line, listing))
+        error = add_listed_file(survey, line);
+    fclose(listing);
+    return error;
+}
+
+static int list_libraries(struct survey *survey, const char *program, char *const *environment)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail(WEFT_ERR_OTHER, "cannot make a pipe: %s; raise `ulimit -n`", strerror(errno));
+    pid_t pid = 0;
+    int error = start_listing(program, environment, ends[1], &pid);
+    close(ends[1]);
+    if (error) {
+        close(ends[0]);
+        return error;
+    }
+    error = read_listing(survey, ends[0]);
+    waitpid(pid, NULL, 0);
+    return error;
+}
+
+static bool is_mpi_symbol(const char *name)
+{
+    static const char *const starts[] = {
+        "MPI_",  "PMPI_",  "MPIX_", "PMPIX_", "MPIR_",  "mpi_",    "pmpi_",    "mpix_",
+        "pmpix", "pmpir_", "ompi_", "OMPI_",  "__mpi_", "_ZN3MPI", "_ZNK3MPI", "_ZTVN3MPI"};
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (text_after(name, starts[i]))
+            return true;
+    return false;
+}
+
+/* A program holds a copy of each of a library's variables that it uses. */
+static bool is_import(const Elf64_Sym *symbol, size_t index, const struct elf_file *program)
+{
+    if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK)
+        return false;
+    return symbol->st_shndx == SHN_UNDEF ||
+           (program && ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && elf_is_copy(program, index));
+}
+
+struct names {
+    const char **items;
+    size_t count;
+};
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Each list has room for every symbol of every file. */
+static void sort_out_symbols(const struct survey *survey, struct names *imported,
+                             struct names *defined)
+{
+    for (size_t i = 0; i < survey->file_count; i++) {
+        if (!survey->files[i].is_found)
+            continue;
+        struct elf_table table = elf_symbols(&survey->files[i].elf);
+        const Elf64_Sym *symbols = table.entries;
+        for (size_t k = 0; k < table.count; k++) {
+            const char *name = elf_string(&table, symbols[k].st_name);
+            if (!is_mpi_symbol(name))
+                continue;
+            if (is_import(&symbols[k], k, i == 0 ? &survey->files[0].elf : NULL))
+                imported->items[imported->count++] = name;
+            else if (symbols[k].st_shndx != SHN_UNDEF)
+                defined->items[defined->count++] = name;
+        }
+    }
+    qsort(imported->items, imported->count, sizeof(char *), compare_names);
+    qsort(defined->items, defined->count, sizeof(char *), compare_names);
+}
+
+static int find_missing_symbols(struct survey *survey)
+{
+    size_t total = 1;
+    for (size_t i = 0; i < survey->file_count; i++)
+        total += survey->files[i].is_found ? elf_symbols(&survey->files[i].elf).count : 0;
+    survey->missing = calloc(2 * total, sizeof(char *));
+    if (!survey->missing)
+        return fail_no_memory("a list of symbols");
+    struct names imported = {survey->missing, 0}, defined = {survey->missing + total, 0};
+    sort_out_symbols(survey, &imported, &defined);
+
+    const char *previous = "";
+    for (size_t i = 0; i < imported.count; i++) {
+        const char *name = imported.items[i];
+        if (strcmp(name, previous) == 0)
+            continue;
+        previous = name;
+        survey->imported_count++;
+        if (!bsearch(&name, defined.items, defined.count, sizeof name, compare_names))
+            survey->missing[survey->missing_count++] = name;
+    }
+    return 0;
+}
+
+int survey_take(const char *program, char *const *environment, struct survey *survey)
+{
+    *survey = (struct survey){0};
+    TRY(add_file(survey, program, true));
+    if (!survey->files[0].is_found) {
+        survey_free(survey);
+        return 0;
+    }
+    if (elf_is_dynamic(&survey->files[0].elf))
+        TRY(list_libraries(survey, program, environment));
+    return survey->abi ? find_missing_symbols(survey) : 0;
+}
+
+void survey_free(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->file_count; i++) {
+        if (survey->files[i].is_found)
+            elf_close(&survey->files[i].elf);
+        free(survey->files[i].path);
+    }
+    free(survey->files);
+    free(survey->missing);
+    *survey = (struct survey){0};
+}

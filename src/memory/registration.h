@@ -1,0 +1,45 @@
+/* Memory that is registered with a network card. Pinning is costly, so a registration outlives its
+ * use for as long as the monitor vouches for its pages and the limits leave room. Where the monitor
+ * cannot see every change, only Weft's own blocks are cached. */
+#pragma once
+
+#include "base/list.h"
+#include "memory/monitor.h"
+
+/* One card and one kind of access, so that no registration serves a use that needs less. It must
+ * outlive its registrations. */
+struct registrar {
+    /* NULL if it cannot. */
+    void *(*reg)(struct registrar *registrar, void *start, size_t size);
+    void (*dereg)(struct registrar *registrar, void *region);
+    bool never_cached;
+};
+
+struct registration {
+    void *region; /* what `reg` gave */
+    struct registrar *registrar;
+    struct address_range range;
+    int64_t uses;
+    bool cached;           /* otherwise it ends with its last use */
+    struct list idle_link; /* while it is cached and unused */
+};
+
+/* Gives a registration that covers the bytes, of which there is at least one. NULL if the card
+ * refuses even after all that is unused has been evicted. Only a cached one covers other bytes. */
+struct registration *registration_acquire(struct registrar *registrar, const void *start,
+                                          size_t size);
+/* Whether a registration of the bytes may outlive its use. */
+bool registration_may_last(const void *start, size_t size);
+/* One more use of a registration that is in use. */
+struct registration *registration_share(struct registration *registration);
+void registration_release(struct registration *registration);
+
+/* For a block of MPI_Alloc_mem, whose pages stay until Weft frees it. Disown it just before. */
+void registrations_own_block(const void *start, size_t size);
+void registrations_disown_block(const void *start);
+
+/* Drops the registrations that touch the bytes. Those in use end with their last use. */
+void registrations_clear_range(const void *start, size_t size);
+
+/* Likewise drops all of them, and stops the monitor until it is needed again. */
+void registrations_clear(void);

@@ -1,0 +1,87 @@
+/* The record of a communicator. Making one takes collectives, so that is in src/comm. */
+#pragma once
+
+#include "base/object.h"
+#include "objects/errhandler.h"
+#include "objects/group.h"
+
+/* See p2p/context.h. */
+struct context_id {
+    uint32_t slot, generation;
+};
+
+enum { COMM_EXTENSION_LIMIT = 4 };
+
+/* What one upper layer keeps for a communicator. It starts as zero. */
+union comm_slot {
+    void *state;
+    uint32_t number;
+};
+
+struct comm {
+    struct object object;
+    struct errhandler *errhandler;
+    int rank, size;  /* in the local group */
+    int remote_size; /* equal to size in an intracommunicator */
+    bool inter;
+    bool freed;              /* by the program; its pending operations keep the record */
+    uint8_t closed_channels; /* a bit for each; see p2p/comm_failure.h */
+    bool addressed;          /* it has the remote group's contexts */
+    struct context *context;
+    /* The contexts of the remote group's members: one for each, or NULL if they are all equal. */
+    struct context_id *remote_contexts, common_context;
+    struct group *remote_group; /* whom ranks name; the local group in an intracommunicator */
+    struct group *group;
+
+    struct comm *local; /* in an intercommunicator: an intracommunicator over the local group */
+    struct attribute *attributes;
+    struct topology *topology;
+    struct session *session; /* that of its group */
+    char *name;
+    unsigned assertions;                  /* the hints that are true; see comm/properties.c */
+    int refusal;                          /* the error of the closed channels */
+    bool closes_on_any_failure;           /* a member's death closes all channels */
+    const struct weft_peer *acknowledged; /* the latest failure that the program has, or NULL */
+    struct comm *child; /* a part on which a call on this one works; it closes with this one */
+    union comm_slot extensions[COMM_EXTENSION_LIMIT];
+    void (*destroy)(struct comm *comm); /* must not wait or call the program */
+};
+HOLDS_ERRHANDLER(struct comm);
+
+/* How an upper layer gets a slot in every communicator, and hears of each one's life. Every
+ * function is optional, and none may wait for a peer or call the program. */
+struct comm_extension {
+    int slot;
+    void (*has_groups)(struct comm *comm);
+    int (*is_ready)(struct comm *comm); /* others may have begun to use it already */
+    void (*destroy)(struct comm *comm); /* at any stage of its making */
+};
+
+extern struct comm_extensions {
+    const struct comm_extension *by_slot[COMM_EXTENSION_LIMIT];
+    int count;
+} comm_extensions;
+
+/* Fills in `slot`. For a layer's `init`. */
+void comm_extension_register(struct comm_extension *extension);
+
+static inline struct context_id comm_context_of(const struct comm *comm, int rank)
+{
+    return LIKELY(!comm->remote_contexts) ? comm->common_context : comm->remote_contexts[rank];
+}
+
+static inline bool comm_is_ready(const struct comm *comm)
+{
+    return comm->addressed && (!comm->local || comm->local->addressed);
+}
+
+static inline void comm_retain(struct comm *comm)
+{
+    comm->object.references++;
+}
+
+static inline void comm_release(struct comm *comm)
+{
+    if (UNLIKELY(--comm->object.references == 0))
+        comm->destroy(comm);
+}

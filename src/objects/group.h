@@ -1,0 +1,42 @@
+/* Groups: ordered sets of process numbers (p2p/peer.h). They never change. */
+#pragma once
+
+#include "base/object.h"
+
+struct group {
+    struct object object;
+    int size;
+    int rank; /* of this process, or WEFT_UNDEFINED */
+    /* Evenly spaced members take no memory: without a list, rank r is first + r * stride. */
+    int first, stride;
+    int *members;
+    struct session *session; /* that it was derived from, or NULL */
+};
+
+static inline int group_process(const struct group *group, int rank)
+{
+    return LIKELY(!group->members) ? group->first + rank * group->stride : group->members[rank];
+}
+
+/* WEFT_UNDEFINED for a process that is not a member. Takes linear time if there is a list. */
+int group_rank_of(const struct group *group, int process);
+
+/* Both give the predefined empty group for size 0. The list is copied. */
+int group_from_range(int first, int stride, int size, struct session *session,
+                     struct group **group);
+int group_from_list(const int *members, int size, struct session *session, struct group **group);
+
+static inline struct group *group_retain(struct group *group)
+{
+    group->object.references += !object_is_predefined(&group->object);
+    return group;
+}
+
+void group_release(struct group *group);
+
+/* Makes an array, to be freed, that gives for each rank of `from` the same process's rank in `to`,
+ * or WEFT_UNDEFINED. Takes O(n log n) time at most. */
+int group_translate(const struct group *from, const struct group *to, int **ranks);
+
+/* Gives WEFT_IDENT, WEFT_SIMILAR or WEFT_UNEQUAL. */
+int group_compare(const struct group *one, const struct group *other, int *result);

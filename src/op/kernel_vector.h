@@ -1,0 +1,90 @@
+/* The vector kernels, written once for every width. The file that includes this defines
+ * VECTOR_BYTES, VECTOR_TARGET (attributes for its instructions) and VECTOR_LOOKUP (the name of
+ * its function in kernel.h). */
+#include "op/kernel.h"
+
+#include <string.h>
+
+/* Comparing vectors gives a mask: all ones in the lanes where it holds. */
+typedef char bytes __attribute__((vector_size(VECTOR_BYTES)));
+#define SELECT(mask, yes, no) (((bytes)(mask) & (bytes)(yes)) | (~(bytes)(mask) & (bytes)(no)))
+
+/* Of two NaNs the CPU keeps the one that the compiler happened to put first. Replacing the right
+ * operand by zero beside a NaN on the left makes that choice for it. */
+#define BESIDE(a, b) (vector)((bytes)((a) == (a)) & (bytes)(b))
+
+/* The elements that fill no whole vector go through the same expression, one at a time. */
+#define KERNEL(name, type, expression)                                                             \
+    VECTOR_TARGET static void name(const char *left, const char *right, char *result, size_t size) \
+    {                                                                                              \
+        typedef type vector __attribute__((vector_size(VECTOR_BYTES)));                            \
+        size_t at = 0;                                                                             \
+        for (; at + VECTOR_BYTES <= size; at += VECTOR_BYTES) {                                    \
+            vector a, b;                                                                           \
+            memcpy(&a, left + at, VECTOR_BYTES);                                                   \
+            memcpy(&b, right + at, VECTOR_BYTES);                                                  \
+            a = (vector)(expression);                                                              \
+            memcpy(result + at, &a, VECTOR_BYTES);                                                 \
+        }                                                                                          \
+        for (; at < size; at += sizeof(type)) {                                                    \
+            type x, y;                                                                             \
+            memcpy(&x, left + at, sizeof x);                                                       \
+            memcpy(&y, right + at, sizeof y);                                                      \
+            vector a = {x}, b = {y};                                                               \
+            x = ((vector)(expression))[0];                                                         \
+            memcpy(result + at, &x, sizeof x);                                                     \
+        }                                                                                          \
+    }
+
+#define ORDER_KERNELS(name, type)                                                                  \
+    KERNEL(min_##name, type, SELECT(b < a, b, a))                                                  \
+    KERNEL(max_##name, type, SELECT(b > a, b, a))
+
+/* Unsigned arithmetic serves signed numbers too, and cannot overflow. */
+#define INTEGER_KERNELS(bits)                                                                      \
+    ORDER_KERNELS(int##bits, int##bits##_t)                                                        \
+    ORDER_KERNELS(uint##bits, uint##bits##_t)                                                      \
+    KERNEL(sum_##bits, uint##bits##_t, a + b)                                                      \
+    KERNEL(prod_##bits, uint##bits##_t, (a) * (b))                                                 \
+    KERNEL(land_##bits, uint##bits##_t, (a != 0) & (b != 0) & 1)                                   \
+    KERNEL(lor_##bits, uint##bits##_t, ((a | b) != 0) & 1)                                         \
+    KERNEL(lxor_##bits, uint##bits##_t, ((a != 0) ^ (b != 0)) & 1)                                 \
+    KERNEL(band_##bits, uint##bits##_t, (a) & (b))                                                 \
+    KERNEL(bor_##bits, uint##bits##_t, a | b)                                                      \
+    KERNEL(bxor_##bits, uint##bits##_t, a ^ b)
+
+#define REAL_KERNELS(type)                                                                         \
+    ORDER_KERNELS(type, type)                                                                      \
+    KERNEL(sum_##type, type, a + BESIDE(a, b))                                                     \
+    KERNEL(prod_##type, type, (a) * (BESIDE(a, b)))
+
+INTEGER_KERNELS(8)
+INTEGER_KERNELS(16)
+INTEGER_KERNELS(32)
+INTEGER_KERNELS(64)
+REAL_KERNELS(float)
+REAL_KERNELS(double)
+
+/* Rows are in the order of enum arithmetic. */
+#define INTEGER_ROW(sign, bits)                                                                    \
+    {                                                                                              \
+        sum_##bits, prod_##bits, min_##sign##bits, max_##sign##bits, land_##bits, lor_##bits,      \
+            lxor_##bits, band_##bits, bor_##bits, bxor_##bits                                      \
+    }
+
+kernel_function *VECTOR_LOOKUP(enum arithmetic arithmetic, enum number_format format)
+{
+    static kernel_function *const kernels[NUMBER_FORMATS][ARITHMETICS] = {
+        [NUMBER_INT8] = INTEGER_ROW(int, 8),
+        [NUMBER_INT16] = INTEGER_ROW(int, 16),
+        [NUMBER_INT32] = INTEGER_ROW(int, 32),
+        [NUMBER_INT64] = INTEGER_ROW(int, 64),
+        [NUMBER_UINT8] = INTEGER_ROW(uint, 8),
+        [NUMBER_UINT16] = INTEGER_ROW(uint, 16),
+        [NUMBER_UINT32] = INTEGER_ROW(uint, 32),
+        [NUMBER_UINT64] = INTEGER_ROW(uint, 64),
+        [NUMBER_FLOAT] = {sum_float, prod_float, min_float, max_float},
+        [NUMBER_DOUBLE] = {sum_double, prod_double, min_double, max_double},
+    };
+    return kernels[format][arithmetic];
+}

@@ -1,0 +1,199 @@
+#include "p2p/describe_pending.h"
+
+#include "p2p/message.h"
+#include "p2p/transfer.h"
+
+#include <inttypes.h>
+
+enum { MOST_SOUGHT = 8 };
+
+struct collective_describers collective_describers;
+
+/* Picks pending operations: one request, or else those of a channel. */
+struct search {
+    const struct request *request;
+    enum channel channel;
+    const struct object *comm; /* NULL for any */
+    struct wait_reason *reason;
+    bool found;
+};
+
+void pending_for_each(void (*visit)(struct pending pending, void *context), void *context)
+{
+    for (uint32_t slot = 0; slot < contexts.count; slot++)
+        for (int channel = 0; channel < CHANNELS; channel++)
+            LIST_FOR_EACH (link, &contexts.slots[slot]->queues[channel].posted)
+                visit((struct pending){CONTAINER_OF(link, struct request, link), -1}, context);
+    uint32_t position = 0;
+    for (const struct transfer *transfer; (transfer = transfers_next(&position));)
+        if (transfer->outbound && transfer->request)
+            visit((struct pending){transfer->request, transfer->size}, context);
+}
+
+static const char *tag_label(int tag, char label[WAIT_REASON_LABEL_SIZE])
+{
+    snprintf(label, WAIT_REASON_LABEL_SIZE, tag == WEFT_ANY_TAG ? "any tag" : "tag %d", tag);
+    return label;
+}
+
+static resource_id key_of_rank(const struct comm *comm, int rank)
+{
+    return rank < 0 ? 0 : resource_of_process(group_process(comm->remote_group, rank));
+}
+
+/* The oldest message on `comm` from a process (or any, if that is negative) with a tag. */
+static const struct message *find_stray(const struct comm *comm, int process, int tag)
+{
+    LIST_FOR_EACH (link, &comm->context->queues[CHANNEL_USER].unexpected) {
+        const struct message *message =
+            message_of(CONTAINER_OF(link, struct unexpected_entry, link));
+        if ((process < 0 || message->peer->process == process) &&
+            (tag == WEFT_ANY_TAG || message->arrival.tag == tag))
+            return message;
+    }
+    return NULL;
+}
+
+static void tell_near_miss(const struct message *stray, const char *detail, const struct comm *comm,
+                           const char *wish, const char *wanted, struct wait_reason *reason)
+{
+    snprintf(reason->near_miss, sizeof reason->near_miss, "%s sent tag %d%s; rank %d waits %s%s",
+             process_label(stray->peer->process), stray->arrival.tag, detail,
+             group_process(comm->group, comm->rank), wish, wanted);
+}
+
+static bool miss_by_comm(const struct comm *comm, int process, int tag, struct wait_reason *reason)
+{
+    uint32_t position = 0;
+    for (const struct comm *other; (other = comms_next(&position));) {
+        const struct message *stray = other != comm ? find_stray(other, process, tag) : NULL;
+        if (!stray)
+            continue;
+        char detail[WAIT_REASON_LABEL_SIZE + 8] = " on ", label[WAIT_REASON_LABEL_SIZE];
+        describe_comm(other, detail + strlen(detail));
+        tell_near_miss(stray, detail, comm, "for it on another communicator, ",
+                       describe_comm(comm, label), reason);
+        return true;
+    }
+    return false;
+}
+
+/* A message that has arrived, and differs from the wanted one in one respect. */
+static void find_near_miss(const struct comm *comm, int source, int tag, struct wait_reason *reason)
+{
+    char label[WAIT_REASON_LABEL_SIZE];
+    int process = source < 0 ? -1 : group_process(comm->remote_group, source);
+    const struct message *stray = find_stray(comm, process, WEFT_ANY_TAG);
+    if (stray)
+        tell_near_miss(stray, "", comm, "for ", tag_label(tag, label), reason);
+    else if (!miss_by_comm(comm, process, tag, reason) && (stray = find_stray(comm, -1, tag)))
+        tell_near_miss(stray, "", comm, "for it from ", describe_rank_in_comm(comm, source, label),
+                       reason);
+}
+
+/* Any rank could end the wait by revoking the communicator, if the program would outlive that. */
+static void note_if_exact(const struct comm *comm, int rank, struct wait_reason *reason)
+{
+    reason->exact += rank >= 0 && errhandler_is_fatal(comm->errhandler);
+}
+
+void pending_describe_message(const struct comm *comm, int source, int tag,
+                              struct wait_reason *reason)
+{
+    char labels[3][WAIT_REASON_LABEL_SIZE];
+    wait_reason_add(reason, key_of_rank(comm, source), "a message from %s with %s on %s",
+                    describe_rank_in_comm(comm, source, labels[0]), tag_label(tag, labels[1]),
+                    describe_comm(comm, labels[2]));
+    note_if_exact(comm, source, reason);
+    if (!*reason->near_miss && reason->count <= MOST_SOUGHT)
+        find_near_miss(comm, source, tag, reason);
+}
+
+static void describe_send(const struct request *request, int64_t size, struct wait_reason *reason)
+{
+    const struct comm *comm = request->comm;
+    char labels[2][WAIT_REASON_LABEL_SIZE];
+    wait_reason_add(reason, key_of_rank(comm, request->rank),
+                    "%s to receive %" PRId64 " bytes with tag %d on %s%s",
+                    describe_rank_in_comm(comm, request->rank, labels[0]), size, request->tag,
+                    describe_comm(comm, labels[1]),
+                    request->status.refused ? ", which that rank has freed or finalized" : "");
+    note_if_exact(comm, request->rank, reason);
+}
+
+static void describe(struct pending pending, struct wait_reason *reason)
+{
+    const struct request *request = pending.request;
+    const struct comm *comm = request->comm;
+    char label[WAIT_REASON_LABEL_SIZE];
+    if (request->channel == CHANNEL_COLLECTIVE)
+        collective_describers.part(request, reason);
+    else if (request->channel != CHANNEL_USER)
+        wait_reason_add(reason, key_of_rank(comm, request->rank), "%s",
+                        describe_rank_in_comm(comm, request->rank, label));
+    else if (pending.send_size < 0)
+        pending_describe_message(comm, request->rank, request->tag, reason);
+    else
+        describe_send(request, pending.send_size, reason);
+}
+
+static void consider(struct pending pending, void *context)
+{
+    struct search *search = context;
+    const struct request *request = pending.request;
+    if (search->request ? request != search->request
+                        : request->channel != (int)search->channel ||
+                              (search->comm && search->comm != &request->comm->object))
+        return;
+    search->found = true;
+    describe(pending, search->reason);
+}
+
+static bool describe_all(struct search search)
+{
+    pending_for_each(consider, &search);
+    return search.found;
+}
+
+/* For an operation that is made of others: those that are likeliest to be its parts. */
+static void describe_parts(const struct object *comm, struct wait_reason *reason)
+{
+    static const enum channel channels[] = {CHANNEL_COLLECTIVE, CHANNEL_PARTITIONED, CHANNEL_USER};
+    int known = reason->count;
+    reason->guessed = true;
+    if (comm && collective_describers.without_messages)
+        collective_describers.without_messages((const struct comm *)comm, reason);
+    for (size_t i = 0; i < COUNT_OF(channels) && reason->count == known; i++)
+        if (describe_all((struct search){.channel = channels[i], .comm = comm, .reason = reason}))
+            break;
+}
+
+void pending_describe_any(struct wait_reason *reason)
+{
+    describe_parts(NULL, reason);
+}
+
+void pending_describe_requests(struct request *const *requests, int count,
+                               struct wait_reason *reason)
+{
+    for (int i = 0, sought = 0; i < count; i++) {
+        const struct request *request = requests[i];
+        if (!request || request->complete || request->inactive)
+            continue;
+        if (!request->owner) {
+            reason->generalized = true;
+            wait_reason_add(reason, 0, "a generalized request");
+        } else if (sought++ >= MOST_SOUGHT) {
+            reason->unnamed++;
+            reason->guessed = true;
+        } else if (!describe_all((struct search){.request = request, .reason = reason})) {
+            describe_parts(request->owner_kind == OBJECT_COMM ? request->owner : NULL, reason);
+        }
+    }
+}
+
+void request_describe_wait(void *request, struct wait_reason *reason)
+{
+    if (!describe_all((struct search){.request = request, .reason = reason}))
+        pending_describe_any(reason);
+}

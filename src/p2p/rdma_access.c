@@ -1,0 +1,112 @@
+#include "p2p/rdma_access.h"
+
+#include "base/parameter.h"
+#include "transport/registry.h"
+
+#include <unistd.h>
+
+static const unsigned uses_of[PIN_PURPOSES] = {
+    [PIN_TO_PUT] = WEFT_PUT_FROM,
+    [PIN_TO_GET] = WEFT_GET_INTO,
+    [PIN_TO_RECEIVE] = WEFT_PEERS_WRITE,
+    [PIN_AS_WINDOW] = WEFT_PEERS_READ | WEFT_PEERS_WRITE,
+};
+
+static struct card {
+    struct registrar registrar;
+    const struct weft_transport *transport;
+    uint32_t rail;
+    unsigned uses;
+    bool limits_access;
+} cards[PIN_PURPOSES][TRANSPORT_LIMIT * WEFT_RAIL_LIMIT];
+
+static void *card_register(struct registrar *registrar, void *start, size_t size)
+{
+    const struct card *card = CONTAINER_OF(registrar, struct card, registrar);
+    if (card->limits_access)
+        return card->transport->reg_for(card->rail, start, size, card->uses);
+    size_t page = (size_t)getpagesize(), lead = (uintptr_t)start % page;
+    return card->transport->reg(card->rail, (char *)start - lead, round_up(lead + size, page),
+                                card->uses != WEFT_PUT_FROM);
+}
+
+static void card_deregister(struct registrar *registrar, void *region)
+{
+    CONTAINER_OF(registrar, struct card, registrar)->transport->dereg(region);
+}
+
+static bool card_serves(const struct card *card, const struct weft_endpoint *rail)
+{
+    return card->transport == rail->transport && card->rail == rail->rail;
+}
+
+/* What is open to peers may outlive its use only behind a key that nobody can guess. */
+static bool may_stay(const struct weft_endpoint *rail, enum pin_purpose purpose)
+{
+    bool is_open = purpose == PIN_TO_RECEIVE || !(rail->traits & WEFT_LIMITS_ACCESS) ||
+                   (purpose == PIN_TO_GET && rail->traits & WEFT_GET_OPENS);
+    return purpose != PIN_AS_WINDOW &&
+           (!is_open || rail->traits & WEFT_SECRET_KEYS || parameters.registration_cache_all);
+}
+
+bool pinned_may_last(const struct weft_endpoint *rail, const void *start, size_t size,
+                     enum pin_purpose purpose)
+{
+    return may_stay(rail, purpose) && registration_may_last(start, size);
+}
+
+struct registration *pinned_acquire(const struct weft_endpoint *rail, const void *start,
+                                    size_t size, enum pin_purpose purpose)
+{
+    for (size_t i = 0; i < COUNT_OF(cards[purpose]); i++) {
+        struct card *card = &cards[purpose][i];
+        if (!card->transport)
+            *card = (struct card){
+                .registrar = {card_register, card_deregister, !may_stay(rail, purpose)},
+                .transport = rail->transport,
+                .rail = rail->rail,
+                .uses = uses_of[purpose],
+                .limits_access = rail->traits & WEFT_LIMITS_ACCESS};
+        if (card_serves(card, rail))
+            return registration_acquire(&card->registrar, start, size);
+    }
+    return NULL;
+}
+
+bool pinned_is_on(const struct registration *registration, const struct weft_endpoint *rail)
+{
+    return card_serves(CONTAINER_OF(registration->registrar, struct card, registrar), rail);
+}
+
+void rdma_access_abandon(struct rdma_access *access)
+{
+    if (access->registration)
+        registration_release(access->registration);
+    access->registration = NULL;
+}
+
+static void access_ended(struct weft_completion *completion, bool succeeded)
+{
+    struct rdma_access *access = CONTAINER_OF(completion, struct rdma_access, completion);
+    rdma_access_abandon(access);
+    access->ended(access, succeeded);
+}
+
+bool rdma_access_start(struct rdma_access *access)
+{
+    struct weft_endpoint *rail = access->rail;
+    if (!access->registration && access->size <= rail->remote_limit)
+        access->registration = pinned_acquire(rail, access->local, access->size,
+                                              access->put ? PIN_TO_PUT : PIN_TO_GET);
+    enum weft_result result = WEFT_FAILED;
+    if (access->registration) {
+        struct weft_access wanted = {access->local, access->registration->region, access->remote,
+                                     access->key, access->size};
+        access->completion.complete = access_ended;
+        result = (access->put ? rail->transport->put : rail->transport->get)(rail, &wanted,
+                                                                             &access->completion);
+    }
+    if (result == WEFT_DONE || result == WEFT_FAILED)
+        access_ended(&access->completion, result == WEFT_DONE);
+    return result != WEFT_AGAIN;
+}

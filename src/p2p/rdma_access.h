@@ -1,0 +1,55 @@
+/* Remote access on rails with WEFT_NEEDS_REGISTRATION, through the registration cache.
+ *
+ * To open memory to a peer, pin it on peer->rails[n] and tell the peer its address and key. The
+ * peer then gets or puts on its own rails[n]. registration_release() ends the pin. Whatever fails
+ * here can still be sent in frames. */
+#pragma once
+
+#include "memory/registration.h"
+#include "transport/transport.h"
+
+enum pin_purpose {
+    PIN_TO_PUT,     /* closed to peers */
+    PIN_TO_GET,     /* closed to peers */
+    PIN_TO_RECEIVE, /* peers may write */
+    PIN_AS_WINDOW,  /* peers may read and write, and never after the last use */
+    PIN_PURPOSES,
+};
+
+/* NULL if the memory cannot be registered. */
+struct registration *pinned_acquire(const struct weft_endpoint *rail, const void *start,
+                                    size_t size, enum pin_purpose purpose);
+
+/* Whether such a registration may be cached for the next use. */
+bool pinned_may_last(const struct weft_endpoint *rail, const void *start, size_t size,
+                     enum pin_purpose purpose);
+
+/* Whether the registration's key is good on this rail. */
+bool pinned_is_on(const struct registration *registration, const struct weft_endpoint *rail);
+
+/* WEFT_REMOTE_KEY_SIZE bytes. */
+static inline const uint8_t *pinned_key(const struct registration *registration)
+{
+    return ((const struct weft_region *)registration->region)->key;
+}
+
+/* One get or put, which pins its own local bytes. */
+struct rdma_access {
+    struct weft_endpoint *rail;
+    bool put;
+    void *local;
+    uint64_t remote;
+    uint8_t key[WEFT_REMOTE_KEY_SIZE];
+    size_t size;
+    void (*ended)(struct rdma_access *access, bool succeeded);
+
+    /* Zero at first. */
+    struct registration *registration;
+    struct weft_completion completion;
+};
+
+/* False if the rail is busy: try again after a poll. Otherwise `ended` is called, now or later. */
+bool rdma_access_start(struct rdma_access *access);
+
+/* For an access that has not ended when its rail is disconnected. */
+void rdma_access_abandon(struct rdma_access *access);

@@ -1,0 +1,283 @@
+#include "progress/progress.h"
+
+#include "base/clock.h"
+#include "base/parameter.h"
+#include "bootstrap/bootstrap.h"
+#include "diagnostics/instrumentation.h"
+#include "diagnostics/status_page.h"
+#include "diagnostics/wait_time.h"
+#include "progress/cpu_contention.h"
+#include "progress/global_lock.h"
+#include "progress/long_wait.h"
+#include "progress/progress_thread.h"
+#include "progress/sleep.h"
+#include "transport/registry.h"
+
+#include <sched.h>
+
+enum {
+    POLLS_PER_CLOCK_CHECK = 256,
+    POLLS_BEFORE_YIELDING = 2048, /* some tens of microseconds */
+    YIELDS_PER_THOROUGH_POLL = 32,
+    /* So many tests within one tick of the clock are a loop, in which few need to read it. If
+     * the loop then slows down, a new peer or the launcher's news is seen up to three tests late.
+     */
+    TESTS_OF_A_LOOP = 256,
+    LOOPING_TESTS_PER_CLOCK_CHECK = 4,
+    /* They take less time than one switch of processes, and the program may work between them. */
+    CROWDED_TESTS_PER_YIELD = 16,
+    /* Where polling takes the CPU from others, a sleep pays sooner. */
+    CROWDED_SPIN_TIME = 1000 * MICROSECOND,
+    SHARED_SPIN_TIME = 200 * MICROSECOND,
+    RIVALLED_SPIN_TIME = 10 * MICROSECOND,
+};
+
+struct progress_state progress;
+static struct list tasks = LIST_EMPTY(tasks);
+static size_t task_count;
+static long latest_thorough_tick;
+
+void progress_defer(struct task *task)
+{
+    if (task->queued)
+        return;
+    task->queued = true;
+    task_count++;
+    list_append(&tasks, &task->link);
+}
+
+void progress_withdraw(struct task *task)
+{
+    if (!task->queued)
+        return;
+    task->queued = false;
+    task_count--;
+    list_remove(&task->link);
+}
+
+/* Tasks are taken one at a time, as others may poll while one of them calls the program. */
+NOINLINE bool progress_run_tasks(void)
+{
+    bool happened = false;
+    for (size_t left = task_count; left > 0 && task_count > 0; left--) {
+        struct task *task = CONTAINER_OF(tasks.next, struct task, link);
+        progress_withdraw(task);
+        bool skipped = task->calls_program && on_progress_thread;
+        progress.running_tasks++;
+        enum task_outcome outcome = skipped ? TASK_STUCK : task->run(task);
+        progress.running_tasks--;
+        progress.steps += outcome != TASK_STUCK;
+        if (outcome != TASK_FINISHED)
+            progress_defer(task);
+        happened |= outcome != TASK_STUCK;
+    }
+    return happened;
+}
+
+static NOINLINE bool poll_all_sources(void)
+{
+    bool happened = false;
+    for (int i = 0; i < transports.active_count; i++) {
+        if (transports.active[i]->poll(true)) {
+            transports.dormant &= ~(1u << i);
+            happened = true;
+        }
+    }
+    return bootstrap_poll() || happened;
+}
+
+static ALWAYS_INLINE bool poll_awake_transports(void)
+{
+    bool happened = false;
+    uint32_t all = (1u << transports.active_count) - 1;
+    for (uint32_t awake = all & ~transports.dormant; awake; awake &= awake - 1)
+        happened |= transports.active[__builtin_ctz(awake)]->poll(false);
+    return happened;
+}
+
+static ALWAYS_INLINE bool poll_everything(bool thorough)
+{
+    if (UNLIKELY(progress.poll_owed)) {
+        progress.poll_owed = false;
+        progress_remove_pending();
+    }
+    bool happened = UNLIKELY(thorough) ? poll_all_sources() : poll_awake_transports();
+    if (UNLIKELY(task_count > 0))
+        happened |= progress_run_tasks();
+    return happened;
+}
+
+static NOINLINE bool poll_timed(bool thorough)
+{
+    int64_t start = clock_now();
+    bool happened = poll_everything(thorough);
+    wait_time_note_poll(start, happened);
+    return happened;
+}
+
+static ALWAYS_INLINE bool poll_once(bool thorough)
+{
+    return UNLIKELY(instrumentation & INSTRUMENT_PROFILE) ? poll_timed(thorough)
+                                                          : poll_everything(thorough);
+}
+
+/* Shows the helper thread that the program is polling. */
+static uint32_t count_poll(void)
+{
+    uint32_t polls = atomic_load_explicit(&progress.polls, memory_order_relaxed) + 1;
+    atomic_store_explicit(&progress.polls, polls, memory_order_relaxed);
+    return polls;
+}
+
+NOINLINE bool progress_poll(bool thorough)
+{
+    if (!on_progress_thread)
+        count_poll();
+    return poll_once(thorough);
+}
+
+static bool thorough_poll_is_due(void)
+{
+    long tick = clock_tick();
+    bool due = tick != latest_thorough_tick;
+    latest_thorough_tick = tick;
+    return due;
+}
+
+void progress_yield(void)
+{
+    status_page.waiters++;
+    global_unlock();
+    sched_yield();
+    global_lock();
+    status_page.waiters--;
+}
+
+/* The stage that nearly every wait ends in: no clock, and no system call. */
+static ALWAYS_INLINE bool spin(progress_condition *condition, void *argument)
+{
+    int patience = (this_job.oversubscribed | has_rivals) ? 1 : POLLS_BEFORE_YIELDING;
+    for (int vain_polls = 0; vain_polls < patience;) {
+        bool thorough = count_poll() % POLLS_PER_CLOCK_CHECK == 0 && thorough_poll_is_due();
+        vain_polls = poll_once(thorough) ? 0 : vain_polls + 1;
+        if (condition(argument))
+            return true;
+        if (UNLIKELY(global_lock_is_contended()))
+            break;
+    }
+    return false;
+}
+
+static int64_t spin_time(void)
+{
+    int64_t time = parameters.spin_time * MICROSECOND;
+    if (has_rivals)
+        return MIN(time, RIVALLED_SPIN_TIME);
+    if (sleep_state.spinners > 1)
+        return MIN(time, SHARED_SPIN_TIME);
+    return this_job.oversubscribed ? MIN(time, CROWDED_SPIN_TIME) : time;
+}
+
+static void count_spinners(int change)
+{
+    int spinners = atomic_load_explicit(&sleep_state.spinners, memory_order_relaxed);
+    atomic_store_explicit(&sleep_state.spinners, spinners + change, memory_order_relaxed);
+    status_page.waiters += change;
+}
+
+/* Yields between polls, in case whoever we wait for needs this CPU or the lock. Traffic prolongs
+ * the stage, unless another thread is there to handle it. */
+static NOINLINE bool spin_politely(progress_condition *condition, void *argument)
+{
+    bool holds = false;
+    struct spell spell = rivalry_begin_spell();
+    count_spinners(1);
+    int64_t quiet_since = 0;
+    for (unsigned yields = 1; !holds; yields++) {
+        progress_yield();
+        bool happened =
+            progress_poll(yields % YIELDS_PER_THOROUGH_POLL == 0 || thorough_poll_is_due());
+        holds = condition(argument) || (happened && spin(condition, argument));
+        if (holds || (happened && sleep_state.spinners == 1))
+            quiet_since = 0;
+        else if (quiet_since == 0)
+            quiet_since = clock_now();
+        else if (clock_now() - quiet_since >= spin_time())
+            break;
+    }
+    count_spinners(-1);
+    rivalry_end_spell(spell);
+    return holds;
+}
+
+NOINLINE bool progress_spin(progress_condition *condition, void *argument)
+{
+    return spin(condition, argument) || spin_politely(condition, argument);
+}
+
+static COLD void wait_long(progress_condition *condition, wait_describer *describe, void *argument)
+{
+    struct long_wait wait;
+    long_wait_begin(&wait, condition, describe, argument);
+    do
+        sleep_for_news(condition, argument);
+    while (!condition(argument) && !progress_spin(condition, argument));
+    long_wait_end(&wait);
+}
+
+NOINLINE void progress_wait(progress_condition *condition, wait_describer *describe, void *argument)
+{
+    if (UNLIKELY(!progress_spin(condition, argument)))
+        wait_long(condition, describe, argument);
+    if (UNLIKELY(waiting.since))
+        wait_time_end_at(clock_now());
+}
+
+/* Counts a vain test. Tests that succeed in between change nothing, as a loop may have those too.
+ */
+static bool others_are_due(void)
+{
+    static unsigned count;
+    return this_job.oversubscribed && ++count % CROWDED_TESTS_PER_YIELD == 0;
+}
+
+static ALWAYS_INLINE bool thorough_test_is_due(void)
+{
+    static unsigned tests_in_tick;
+    if (++tests_in_tick > TESTS_OF_A_LOOP && tests_in_tick % LOOPING_TESTS_PER_CLOCK_CHECK != 0)
+        return false;
+    if (!thorough_poll_is_due())
+        return false;
+    tests_in_tick = 0;
+    return true;
+}
+
+/* A condition that has just said no is asked again only if the poll may have changed that. */
+static ALWAYS_INLINE bool test(progress_condition *condition, wait_describer *describe,
+                               void *argument, bool was_asked)
+{
+    static unsigned vain_tests;
+    bool lingering = vain_tests >= POLLS_BEFORE_YIELDING;
+    bool thorough = lingering || thorough_test_is_due();
+    progress.tests++;
+    count_poll();
+    bool happened = poll_once(thorough);
+    bool holds = (!was_asked || happened || thorough) && condition(argument);
+    if (UNLIKELY(thorough) && !holds && long_waits.after_failed_test)
+        long_waits.after_failed_test(condition, describe, argument);
+    vain_tests = holds || happened || lingering ? 0 : vain_tests + 1;
+    if (!holds && !happened && (lingering || others_are_due() || global_lock_is_contended()))
+        progress_yield();
+    return holds;
+}
+
+NOINLINE bool progress_test(progress_condition *condition, wait_describer *describe, void *argument)
+{
+    return test(condition, describe, argument, false);
+}
+
+NOINLINE bool progress_retest(progress_condition *condition, wait_describer *describe,
+                              void *argument)
+{
+    return test(condition, describe, argument, true);
+}

@@ -1,0 +1,188 @@
+#include "progress/progress_thread.h"
+
+#include "base/clock.h"
+#include "base/counter.h"
+#include "base/log.h"
+#include "base/parameter.h"
+#include "progress/global_lock.h"
+#include "progress/sleep.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+
+enum {
+    MAX_BACKOFF = 4,          /* times the delay, while the program keeps polling by itself */
+    LOOKS_BEFORE_PARKING = 4, /* in a row that find nothing to help with */
+    WATCH_PERIOD = 500 * MILLISECOND,
+    BUSY_POLLS = 1024, /* in that time, among which the program makes thorough ones itself */
+};
+
+THREAD_LOCAL bool on_progress_thread;
+static pthread_t thread;
+static bool running, joining, allowed;
+static _Atomic bool stopping, watching;
+static sem_t alarm_clock;
+static femode_t float_mode;
+
+void progress_thread_note_float_mode(void)
+{
+    fegetmode(&float_mode);
+}
+
+static void nap(int64_t duration)
+{
+    int64_t end = clock_now() + duration;
+    sem_clockwait(&alarm_clock, CLOCK_MONOTONIC,
+                  &(struct timespec){.tv_sec = end / SECOND, .tv_nsec = end % SECOND});
+}
+
+/* A sleeping thread of the program makes progress by itself. */
+static bool may_be_needed(void)
+{
+    return progress.holds > 0 && sleep_state.sleepers == 0;
+}
+
+static bool turn_is_over(void *visits)
+{
+    return sleep_state.visits != *(uint64_t *)visits || progress.holds == 0 || stopping;
+}
+
+static void stand_in(void)
+{
+    global_lock();
+    counters.helper_turns++;
+    uint64_t visits = sleep_state.visits;
+    uint32_t polls = progress.polls;
+    while (!turn_is_over(&visits) && progress.polls == polls) {
+        fesetmode(&float_mode);
+        if (!progress_poll(true))
+            sleep_for_news(turn_is_over, &visits);
+        global_lock_yield();
+    }
+    global_unlock();
+}
+
+static void keep_watch(void)
+{
+    uint32_t polls = progress.polls;
+    nap(WATCH_PERIOD);
+    if (!progress.thread_parked || stopping || sleep_state.sleepers > 0 ||
+        progress.polls - polls >= BUSY_POLLS)
+        return;
+    global_lock();
+    fesetmode(&float_mode);
+    progress_poll(true);
+    global_unlock();
+}
+
+/* The program checks the flag without a fence, so look once more after a while. */
+static void park(int64_t delay)
+{
+    progress.thread_parked = true;
+    nap(delay);
+    while (progress.thread_parked && !may_be_needed() && !stopping) {
+        if (watching)
+            keep_watch();
+        else
+            sem_wait(&alarm_clock);
+    }
+    progress.thread_parked = false;
+}
+
+static void *run(void *unused)
+{
+    (void)unused;
+    on_progress_thread = true;
+    pthread_setname_np(pthread_self(), "weft-progress");
+    int64_t delay = parameters.progress_delay * MICROSECOND, backoff = 1;
+    for (int vain_looks = 0; !stopping;) {
+        uint32_t polls = progress.polls;
+        nap(delay * backoff);
+        backoff = MIN(2 * backoff, MAX_BACKOFF);
+        vain_looks = may_be_needed() ? 0 : vain_looks + 1;
+        if (vain_looks == LOOKS_BEFORE_PARKING) {
+            park(delay);
+            vain_looks = 0;
+            backoff = 1;
+        } else if (vain_looks == 0 && progress.polls == polls && sleep_state.spinners == 0) {
+            stand_in();
+            backoff = 1;
+        }
+    }
+    return NULL;
+}
+
+/* The thread inherits a full signal mask, so that signals keep going to the program's threads. */
+static void create_thread(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    sem_init(&alarm_clock, 0, 0);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, run, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    running = error == 0;
+    if (error)
+        log_line("cannot start the progress thread (%s), so messages move only inside MPI calls; "
+                 "raise `ulimit -u`, or set WEFT_PROGRESS_THREAD=off",
+                 strerror(error));
+}
+
+NOINLINE void progress_thread_wake(void)
+{
+    progress.thread_parked = false;
+    if (running)
+        sem_post(&alarm_clock);
+    else if (!stopping)
+        create_thread();
+}
+
+void progress_thread_poll_when_idle(void)
+{
+    if (!atomic_exchange(&watching, true) && progress.thread_parked)
+        progress_thread_wake();
+}
+
+static void apply_allowance(void)
+{
+    stopping = !allowed;
+    progress.thread_parked = allowed;
+    if (allowed && watching)
+        progress_thread_wake();
+}
+
+void progress_thread_start(void)
+{
+    progress_thread_note_float_mode();
+    allowed = parameters.progress_thread;
+    if (!joining)
+        apply_allowance();
+}
+
+/* Another thread may begin a session, and even end it, while this one waits for the helper. */
+void progress_thread_stop(void)
+{
+    allowed = false;
+    stopping = true;
+    if (joining)
+        return;
+    if (running) {
+        running = false;
+        joining = true;
+        sem_post(&alarm_clock);
+        global_unlock();
+        pthread_join(thread, NULL);
+        global_lock();
+        joining = false;
+        sem_destroy(&alarm_clock);
+    }
+    apply_allowance();
+}
+
+bool progress_thread_is_running(void)
+{
+    return running;
+}

@@ -1,0 +1,103 @@
+/* `mpiexec --check`: what entry points call around their core functions while it is on. The lines
+ * are written by tools/generator/checking.py. The lane's lock is held, and the arguments are valid.
+ */
+#pragma once
+
+#include "coll/calls.h"
+#include "coll/collective.h"
+#include "diagnostics/instrumentation.h"
+#include "tools/check/hold.h"
+
+struct message;
+struct window;
+
+static inline bool checking(void)
+{
+    return instrumentation & INSTRUMENT_CHECK;
+}
+
+/* Operations (flight.c) */
+
+/* What a call is to do. A buffer that it does not have has no type. */
+struct intent {
+    struct span sent, received;
+    struct comm *comm; /* if it sends a message of the program's */
+    int dest, tag;
+    bool standard; /* so that MPI is free not to buffer the message */
+
+    /* Filled in on the way. */
+    struct site *site;
+    struct hold_name hold;
+};
+
+/* The buffer of a send or receive; none if the partner is WEFT_PROC_NULL. */
+static inline struct span span_for(int partner, const void *buffer, int64_t count,
+                                   struct datatype *type)
+{
+    return span_of(buffer, count, partner == WEFT_PROC_NULL ? NULL : type);
+}
+
+int source_of_message(const struct message *message);
+
+/* Before a call that starts an operation, which is not to be made after an error. */
+int check_departure(struct intent *intent);
+
+/* After it: for a blocking call, and for one that makes a request. */
+void check_return(struct intent *intent, int error);
+void check_request(struct intent *intent, int error, struct request *request);
+
+/* After a call that makes a persistent request, or one whose buffers are not watched. */
+void check_idle_request(struct intent *intent, int error, struct request *request);
+
+/* In place of the core functions of these names. */
+int checked_start(struct request **request);
+int checked_startall(int count, struct request **array_of_requests);
+int checked_cancel(struct request **request);
+int checked_request_free(struct request **request);
+
+/* Collectives (agreement.c) */
+
+/* Before the call: has the members compare their types, and says which buffers it uses. */
+struct intent check_collective(struct collective call, struct comm *comm);
+
+/* Handles (handles.c) */
+
+static inline uint32_t index_of_handle(const void *object)
+{
+    return ((const struct object *)object)->index;
+}
+
+/* The program has been given a handle. `object` may be NULL. */
+void check_handle_made(enum object_kind kind, const void *object);
+
+/* The program has given up the handle that had this index. */
+void check_handle_freed(enum object_kind kind, uint32_t index);
+
+/* A handle with this index names no object. May be called without the lock. */
+void check_handle_refused(enum object_kind kind, uint32_t index);
+
+/* Windows (epochs.c) */
+
+/* After a call that moves data. */
+void check_access(struct window *window, int rank, bool has_request);
+
+/* Data goes from one buffer to the other, which may be the longer. */
+void check_access_types(int rank, int64_t count, struct datatype *from, struct datatype *to);
+
+/* Before a fence, and before any other call that ends a fence's epoch. */
+void check_fence(struct window *window, int assertions);
+void check_no_fence_epoch(struct window *window);
+
+/* Errors (check.c) */
+
+/* Before an error goes to its handler. */
+COLD void check_error(int error);
+
+/* Starting and ending (check.c) */
+
+struct session;
+
+void check_init(void);
+int check_start(void);
+int check_finalize(struct session *session);
+void check_stop(void);

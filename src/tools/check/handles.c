@@ -1,0 +1,161 @@
+/* The handles that the program holds, and those that it has freed.
+ *
+ * An object that outlives its last handle moves to another index, and an index is not given out
+ * again until tens of thousands of others have been. So the entry points refuse a freed handle as
+ * they refuse any that names nothing, and all that is left to do is to say where it was freed. */
+#include "bootstrap/bootstrap.h"
+#include "tools/check/parts.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { QUARANTINE = 1 << 16 };
+
+struct record {
+    int64_t handles;
+    struct site *site; /* that gave the latest handle; with none left, that freed the last */
+};
+
+/* By index. */
+static struct records {
+    struct record *items;
+    uint32_t capacity;
+} records[OBJECT_KINDS];
+
+static THREAD_LOCAL struct {
+    enum object_kind kind;
+    uint32_t index; /* 0 if there is none */
+} refused;
+
+static const struct {
+    const char *remedy;
+    bool outlives_handles;
+} kinds[OBJECT_KINDS] = {
+    [OBJECT_COMM] = {"MPI_Comm_free", true},
+    [OBJECT_DATATYPE] = {"MPI_Type_free", true},
+    [OBJECT_ERRHANDLER] = {"MPI_Errhandler_free", true},
+    [OBJECT_FILE] = {"MPI_File_close", false},
+    [OBJECT_GROUP] = {"MPI_Group_free", true},
+    [OBJECT_INFO] = {"MPI_Info_free", false},
+    [OBJECT_MESSAGE] = {"MPI_Mrecv", false},
+    [OBJECT_OP] = {"MPI_Op_free", true},
+    [OBJECT_REQUEST] = {"MPI_Request_free", true},
+    [OBJECT_SESSION] = {"MPI_Session_finalize", false},
+    [OBJECT_WINDOW] = {"MPI_Win_free", false},
+};
+
+static NOINLINE bool grow(enum object_kind kind)
+{
+    struct records *table = &records[kind];
+    uint32_t capacity = object_tables[kind].capacity;
+    struct record *items = reallocarray(table->items, capacity, sizeof *items);
+    if (!items)
+        return false;
+    memset(items + table->capacity, 0, (capacity - table->capacity) * sizeof *items);
+    *table = (struct records){items, capacity};
+    return true;
+}
+
+/* NULL when memory has run out. */
+static struct record *record_at(enum object_kind kind, uint32_t index)
+{
+    return LIKELY(index < records[kind].capacity) || grow(kind) ? &records[kind].items[index]
+                                                                : NULL;
+}
+
+void check_handle_made(enum object_kind kind, const void *object)
+{
+    const struct object *named = object;
+    if (!named || object_is_predefined(named) ||
+        (kind == OBJECT_DATATYPE && ((const struct datatype *)object)->permanent))
+        return;
+    struct record *record = record_at(kind, named->index);
+    if (record)
+        *record = (struct record){record->handles + 1, site_here()};
+}
+
+void check_handle_freed(enum object_kind kind, uint32_t index)
+{
+    struct record *record = index < OBJECT_FIRST_DYNAMIC ? NULL : record_at(kind, index);
+    if (!record)
+        return;
+    if (record->handles > 1) {
+        record->handles--;
+        return;
+    }
+    *record = (struct record){0, site_here()};
+    struct object *object = object_find(kind, index);
+    if (object && kinds[kind].outlives_handles)
+        object_renumber(kind, object);
+}
+
+void handle_retire_request(struct request *request)
+{
+    struct record *record = record_at(OBJECT_REQUEST, request->object.index);
+    if (record)
+        record->site = site_here();
+    object_renumber(OBJECT_REQUEST, &request->object);
+}
+
+void check_handle_refused(enum object_kind kind, uint32_t index)
+{
+    refused.kind = kind;
+    refused.index = index;
+}
+
+void handles_report_refused(void)
+{
+    enum object_kind kind = refused.kind;
+    uint32_t index = refused.index;
+    refused.index = 0;
+    const struct record *record =
+        index < records[kind].capacity ? &records[kind].items[index] : NULL;
+    struct finding finding;
+    char freer[PLACE_TEXT_SIZE];
+    if (record && record->site && record->handles == 0 &&
+        finding_begin(&finding, FINDING_FREED, &site_here()->place, NULL))
+        finding_report(&finding,
+                       "rank %d's %s uses a handle of the %s that was freed by %s; free it only "
+                       "after its last use, and keep no copies of its handle",
+                       this_job.rank, finding.here, object_nouns[kind],
+                       place_describe(&record->site->place, freer));
+}
+
+static void report_left(enum object_kind kind, const struct site *site)
+{
+    struct finding finding;
+    if (finding_begin(&finding, kind == OBJECT_MESSAGE ? FINDING_MESSAGES : FINDING_HANDLES,
+                      &site->place, NULL))
+        finding_report(&finding,
+                       "rank %d left %" PRId64 " %s%s from %s; call %s before MPI_Finalize",
+                       this_job.rank, site->tally, object_nouns[kind], site->tally == 1 ? "" : "s",
+                       finding.here, kinds[kind].remedy);
+}
+
+void handles_report_left(enum object_kind kind)
+{
+    struct record *items = records[kind].items;
+    for (uint32_t index = 0; index < records[kind].capacity; index++)
+        if (items[index].site)
+            items[index].site->tally += items[index].handles;
+    for (uint32_t index = 0; index < records[kind].capacity; index++) {
+        struct site *site = items[index].site;
+        if (site && site->tally > 0) {
+            report_left(kind, site);
+            site->tally = 0;
+        }
+    }
+}
+
+/* Error handlers can be made before MPI starts, and then be handed out again. */
+void handles_start(void)
+{
+    if (object_quarantine)
+        return;
+    object_quarantine = QUARANTINE;
+    uint32_t end = object_tables[OBJECT_ERRHANDLER].capacity;
+    for (uint32_t index = OBJECT_FIRST_DYNAMIC; index < end; index++)
+        if (object_find(OBJECT_ERRHANDLER, index) && record_at(OBJECT_ERRHANDLER, index))
+            record_at(OBJECT_ERRHANDLER, index)->handles = 1;
+}

@@ -1,0 +1,40 @@
+/* Where the program makes its MPI calls. */
+#pragma once
+
+#include "diagnostics/current_call.h"
+
+/* Holds no pointer, so that it can be sent to the rank that reports it. */
+struct place {
+    char call[40];
+    uint64_t offset;
+    char object[400]; /* with `offset`, a struct code_address */
+};
+
+/* There is one for each call in the program's code, and it is never freed. */
+struct site {
+    const char *name;
+    const void *address;
+    struct site *next;              /* in its bucket */
+    struct own_postmark *postmarks; /* kept by postmark.c */
+    int strikes;                    /* kept by hold.c */
+    int64_t tally;                  /* for whoever counts by site; 0 between uses */
+    struct place place;
+};
+
+enum { SITE_BUCKET_BITS = 10 };
+
+extern struct site *site_buckets[1 << SITE_BUCKET_BITS];
+
+COLD struct site *site_search(struct site **bucket, const char *name, const void *address);
+
+/* The site of the call that this thread is in. Without memory, one that stands for any. */
+static inline struct site *site_here(void)
+{
+    const void *address = call_site(&current_call);
+    struct site **bucket =
+        &site_buckets[(uintptr_t)address * 0x9e3779b97f4a7c15u >> (64 - SITE_BUCKET_BITS)];
+    struct site *first = *bucket;
+    if (LIKELY(first && first->address == address && first->name == current_call.name))
+        return first;
+    return site_search(bucket, current_call.name, address);
+}

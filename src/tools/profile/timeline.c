@@ -1,0 +1,83 @@
+#include "tools/profile/timeline.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct timeline timeline;
+static uint32_t free_tracks;
+static struct event *latest[TRACKS];
+
+int timeline_start(int64_t capacity)
+{
+    timeline = (struct timeline){.capacity = MAX(capacity, FEWEST_EVENTS)};
+    timeline.events = calloc((size_t)timeline.capacity, sizeof(struct event));
+    if (!timeline.events)
+        return fail_no_memory("the trace");
+    free_tracks = UINT32_MAX;
+    return 0;
+}
+
+int timeline_take_track(void)
+{
+    if (!free_tracks)
+        return NO_TRACK;
+    int track = __builtin_ctz(free_tracks);
+    free_tracks &= ~(1u << track);
+    return track;
+}
+
+/* A loop of vain tests is one wait, whatever the resolution. */
+static bool continues_wait(const struct event *earlier, const struct event *later)
+{
+    return later->start == earlier->end && later->site == earlier->site && !earlier->mixed &&
+           later->cost.waiting == later->cost.time;
+}
+
+static void join(struct event *earlier, const struct event *later)
+{
+    earlier->mixed |= later->mixed || later->site != earlier->site;
+    if (later->cost.time > earlier->cost.time)
+        earlier->site = later->site;
+    if (later->peer != earlier->peer)
+        earlier->peer = NO_PEER;
+    earlier->end = later->end;
+    cost_add(&earlier->cost, &later->cost);
+}
+
+static void append(const struct event *event)
+{
+    struct event *earlier = latest[event->track];
+    if (earlier &&
+        (event->end - earlier->start <= timeline.resolution || continues_wait(earlier, event))) {
+        join(earlier, event);
+    } else {
+        latest[event->track] = &timeline.events[timeline.count++];
+        memmove(latest[event->track], event, sizeof *event);
+    }
+}
+
+/* At worst this leaves one event on each track. */
+static void coarsen(void)
+{
+    while (timeline.count > timeline.capacity / 2) {
+        int64_t count = timeline.count;
+        timeline.resolution = MAX(2 * timeline.resolution, MICROSECOND);
+        timeline.count = 0;
+        memset(latest, 0, sizeof latest);
+        for (int64_t i = 0; i < count; i++)
+            append(&timeline.events[i]);
+    }
+}
+
+void timeline_add(const struct event *event)
+{
+    if (event->track == NO_TRACK)
+        return;
+    free_tracks |= 1u << event->track;
+    if (timeline.count == timeline.capacity)
+        coarsen();
+    append(event);
+}

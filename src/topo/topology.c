@@ -1,0 +1,54 @@
+#include "topo/topology.h"
+
+#include "comm/split.h"
+#include "topo/calls.h"
+
+#include <stdlib.h>
+
+int topology_create(int kind, size_t ints, struct topology **topology)
+{
+    *topology = calloc(1, sizeof **topology + ints * sizeof(int));
+    if (!*topology)
+        return fail_no_memory("a topology");
+    (*topology)->kind = kind;
+    (*topology)->references = 1;
+    return 0;
+}
+
+int topology_install(struct comm *parent, int color, struct topology *topology, struct comm **comm)
+{
+    int error = comm_split(parent, topology ? color : WEFT_UNDEFINED, 0, comm);
+    if (*comm)
+        (*comm)->topology = topology;
+    else
+        free(topology);
+    return error;
+}
+
+int topology_require(const struct comm *comm, int kind)
+{
+    if (comm->topology && comm->topology->kind == kind)
+        return 0;
+    const char *maker = kind == WEFT_CART ? "Cart" : kind == WEFT_GRAPH ? "Graph" : "Dist_graph";
+    return fail(WEFT_ERR_TOPOLOGY, "the communicator has %s topology; use one from MPI_%s_create",
+                comm->topology ? "another kind of" : "no", maker);
+}
+
+int topology_check_rank(const char *what, int rank, int size)
+{
+    if (rank >= 0 && rank < size)
+        return 0;
+    return fail(WEFT_ERR_RANK, "%s is %d, but must be from 0 to %d", what, rank, size - 1);
+}
+
+void copy_ints(int *to, int room, const int *from, int count)
+{
+    for (int i = 0; i < room && i < count; i++)
+        to[i] = from[i];
+}
+
+int weft_topo_test(struct comm *comm, int *status)
+{
+    *status = comm->topology ? comm->topology->kind : WEFT_UNDEFINED;
+    return 0;
+}

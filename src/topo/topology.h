@@ -1,0 +1,20 @@
+/* What the three kinds of topology share. */
+#pragma once
+
+#include "objects/topology.h"
+
+/* A zeroed topology whose storage holds this many ints. */
+int topology_create(int kind, size_t ints, struct topology **topology);
+
+/* Collective. Makes a communicator of the processes with our colour, in their present order. It
+ * takes the topology, which is NULL at a process that is left out. */
+int topology_install(struct comm *parent, int color, struct topology *topology, struct comm **comm);
+
+/* Refuses a communicator that has no topology of this kind. */
+int topology_require(const struct comm *comm, int kind);
+
+/* `what` says where the rank was found. */
+int topology_check_rank(const char *what, int rank, int size);
+
+/* Copies as many as there is room for. */
+void copy_ints(int *to, int room, const int *from, int count);

@@ -1,0 +1,227 @@
+"""mpiexec --profile and --trace. unit/tools/profile_page.c tests the page on made-up jobs."""
+
+import html
+import json
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import ROOT
+from jobs import script
+
+EXAMPLE = ROOT / "examples/unbalanced.c"
+BOTH = ["--profile", "p.html", "--trace", "t.json"]
+
+
+@pytest.fixture(scope="module")
+def program(module_weft):
+    return module_weft.compile(ROOT / "tests/system/tools/known_traffic.c", "-pthread")
+
+
+@pytest.fixture(scope="module")
+def example(module_weft):
+    return module_weft.compile(EXAMPLE)
+
+
+def page(weft, name="p.html"):
+    return (weft.scratch / name).read_text()
+
+
+def heading(text):
+    return re.search(r"<h1>(.*)</h1>", text)[1]
+
+
+def traffic(text):
+    """Bytes by the sender's and the receiver's rank, as in "01"."""
+    cells = re.findall(r"rank (\d) to rank (\d): (\d+) B<", text)
+    return {source + target: int(size) for source, target, size in cells}
+
+
+def events(weft, rank):
+    trace = json.loads(page(weft, "t.json"))["traceEvents"]
+    return [each for each in trace if each["ph"] == "X" and each["pid"] == rank + 1]
+
+
+def test_example_names_its_slow_rank_and_lines(weft, example):
+    result = weft.mpiexec("-n", 3, *BOTH, example)
+    assert f"wrote the profile to {weft.scratch}/p.html" in result.stderr
+    assert "<b>Rank 2</b> works for" in page(weft)
+    lines = EXAMPLE.read_text().splitlines()
+    line = next(number for number, text in enumerate(lines, 1) if "MPI_Allreduce" in text)
+    assert re.search(rf"MPI_Allreduce</b>.*unbalanced\.c:{line}<.*<td>120<", page(weft))
+    sums = [each for each in events(weft, 1) if each["name"] == "MPI_Allreduce"]
+    assert [each["args"]["at"] for each in sums] == [f"unbalanced.c:{line}"] * 40
+    assert {each["args"].get("peer") for each in events(weft, 1)} == {None, 0, 2}
+    assert not list(weft.scratch.glob(".weft-*"))
+
+
+@pytest.mark.transports
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("messages", {"01": 40, "12": 44, "20": 48}),
+        ("reversed", {"20": 12, "21": 7, "10": 5}),
+        ("persistent", {"01": 30, "12": 30, "20": 30}),
+        ("in_place", {"01": 11, "02": 11, "10": 12, "12": 12, "20": 13, "21": 13}),
+        ("neighbours", {"01": 6, "12": 6, "10": 4, "21": 4}),
+        ("one_sided", {"01": 20, "20": 30}),
+        ("sessions", {"10": 16, "12": 16}),
+    ],
+)
+def test_map_shows_what_the_program_sent(weft, program, case, expected):
+    weft.mpiexec("-n", 3, "--profile", "p.html", program, case)
+    assert traffic(page(weft)) == expected
+
+
+@pytest.mark.parametrize("case", ["polling", "late"])
+def test_polling_and_finalizing_are_waiting(weft, program, case):
+    weft.mpiexec("-n", 3, *BOTH, program, case)
+    assert "class=slow title='rank 1 " in page(weft)
+
+
+@pytest.mark.threads
+def test_trace_is_bounded_and_keeps_every_call(weft, program):
+    weft.mpiexec("-n", 3, *BOTH, program, "threads", env={"WEFT_TRACE_EVENTS": 900})
+    for rank in range(3):
+        own = events(weft, rank)
+        assert len(own) <= 300
+        assert sum(each["args"].get("calls", 1) for each in own) == 4001
+        ends = {}
+        for each in own:
+            assert round(each["ts"] * 1000) >= ends.get(each["tid"], 0)
+            ends[each["tid"]] = round((each["ts"] + each["dur"]) * 1000)
+
+
+def test_job_without_a_launcher(weft, example):
+    weft.run(example, env={"WEFT_PROFILE": "p.html"})
+    assert heading(page(weft)) == "Computing limits this job, not MPI"
+
+
+def test_spawned_job_has_its_own_page(weft, program):
+    weft.mpiexec("-n", 3, "--profile", "p.html", program, "spawn")
+    (other,) = weft.scratch.glob("p.*.html")
+    assert "3 ranks on" in page(weft)
+    assert "1 rank on" in other.read_text()
+
+
+def test_path_is_the_one_that_was_meant(weft, program):
+    (weft.scratch / "link.html").symlink_to("p.html")
+    (weft.scratch / "p.html").write_text("old")
+    words = ["-n", 3, "-wdir", "/", "--profile", "link.html", "--trace", "/dev/null"]
+    weft.mpiexec(*words, program, "messages")
+    weft.mpiexec("-n", 3, program, "change_surroundings", env={"WEFT_TRACE": "t.json"})
+    assert heading(page(weft))
+    assert events(weft, 2)
+
+
+def test_names_stay_text(weft):
+    name = "<b>&'\"\\\t\udcff"
+    source = weft.scratch / "<i a=\"\\'>.c"
+    shutil.copy(EXAMPLE, source)
+    weft.mpiexec(*BOTH, weft.compile(source, name=name))
+    shown = "<b>&'\"\\\ufffd\ufffd"
+    assert html.unescape(re.search(r"<title>(.*?)<", page(weft))[1]) == f"Profile of {shown}"
+    assert "<i a=" not in page(weft)
+    assert json.loads(page(weft, "t.json"))["otherData"]["program"] == shown
+    assert events(weft, 0)[0]["args"]["at"].startswith(source.name)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--profile", "none/p.html"], "cannot write the profile to 'none/p.html' (No such file"),
+        (["--trace", "."], "cannot write the trace to '.' (Is a directory)"),
+        (["--profile", "-n", "2"], "--profile needs the name of the file"),
+        (["--profile", "./job"], "would replace the program './job'"),
+    ],
+)
+def test_bad_path_is_refused_before_the_job(weft, words, message):
+    job = script(weft.scratch / "job", "echo ran")
+    result = weft.mpiexec(*words, job, status=2)
+    assert message in result.stderr
+    assert result.stdout == ""
+    assert job.read_text().endswith("echo ran\n")
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"WEFT_PROFILE": "none/p.html"}, "cannot write the profile"),
+        ({"WEFT_PROFILE": "same", "WEFT_TRACE": "same"}, "would both go to"),
+    ],
+)
+def test_bad_parameter_fails_mpi_init(weft, example, variables, message):
+    result = weft.mpiexec("-n", 2, example, env=variables, status=None)
+    assert result.returncode != 0
+    assert message in result.stderr
+    assert result.stdout == ""
+
+
+def test_failed_job_leaves_the_old_page(weft, program):
+    (weft.scratch / "p.html").write_text("old")
+    weft.mpiexec("-n", 3, "--profile", "p.html", program, "remove_folder", status=1)
+    assert page(weft) == "old"
+
+
+def test_page_goes_elsewhere_if_its_place_fails(weft, program):
+    (weft.scratch / "folder").mkdir()
+    words = ["-n", 3, "--profile", "folder/p.html", "--trace", "/dev/full"]
+    result = weft.mpiexec(*words, program, "remove_folder", env={"TMPDIR": weft.scratch})
+    saved_page, saved_trace = re.findall(r"so it is in (.*)", result.stderr)
+    assert heading(page(weft, saved_page))
+    assert json.loads(page(weft, saved_trace))["traceEvents"]
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_ranks_with_different_settings_do_not_hang(weft, program, rank):
+    sections = [["-n", 1, program, "late"] for _ in range(2)]
+    sections[rank][:0] = ["-env", "WEFT_PROFILE", "p.html"]
+    result = weft.mpiexec(*sections[0], ":", *sections[1], status=1)
+    assert f"rank {1 - rank} on" in result.stderr
+
+
+def test_cpp_function_is_named_without_debug_information(weft):
+    (weft.scratch / "job.cpp").write_text("""#include <mpi.h>
+        namespace grid { int swap(int, char) { return MPI_Barrier(MPI_COMM_WORLD); } }
+        int main() { MPI_Init(0, 0); grid::swap(1, 2); return MPI_Finalize(); }""")
+    weft.run(weft.command("mpicxx"), "-Wl,--no-as-needed", "job.cpp")
+    weft.mpiexec(*BOTH, "./a.out")
+    assert events(weft, 0)[0]["args"]["at"] == "grid::swap"
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        "mpifort",
+        *(pytest.param(f"mpifort.{mpi}", marks=pytest.mark.heavy) for mpi in ("mpich", "openmpi")),
+    ],
+)
+def test_fortran_sites_are_in_the_program(weft, wrapper):
+    if wrapper == "mpifort" and not (wrapper := weft.command(wrapper)).exists():
+        pytest.skip("Weft was built without its Fortran modules")
+    calls = ["Init()", "Barrier(MPI_COMM_WORLD)", "Finalize()"]
+    source = "".join(["use mpi_f08\n", *(f"call MPI_{call}\n" for call in calls), "end\n"])
+    (weft.scratch / "job.f90").write_text(source)
+    weft.run(wrapper, "-g", "job.f90")
+    weft.mpiexec("-n", 2, *BOTH, "./a.out")
+    assert [each["args"]["at"] for each in events(weft, 1)] == ["job.f90:3", "job.f90:4"]
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_chromium_shows_a_page_of_1000_ranks(weft):
+    weft.run(weft.program("unit_profile_page"), "p.html")
+    browser = ["chromium", "--headless", "--disable-gpu", "--disable-background-networking"]
+    browser += ["--host-resolver-rules=MAP * ~NOTFOUND", "--enable-logging=stderr"]
+    browser += ["--no-sandbox"] * (os.geteuid() == 0)
+    url = (weft.scratch / "p.html").as_uri()
+    result = weft.run(*browser, "--screenshot=p.png", "--dump-dom", url)
+    assert heading(result.stdout) == "The others wait for rank 517"
+    assert "<b>&lt;script&gt;alert(" in result.stdout
+    assert not re.search("<script|<img", re.sub(r'title="[^"]*"', "", result.stdout))
+    assert re.findall(r'<section id="(\w+)"', result.stdout) == ["ranks", "map", "sizes", "sites"]
+    assert "CONSOLE" not in result.stderr  # such as a refusal to load something
+    assert (weft.scratch / "p.png").stat().st_size > 20_000

@@ -1,0 +1,335 @@
+"""The ofi transport, pinned memory, and transports that are plug-ins."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT
+
+PROGRAMS = Path(__file__).parent
+STALE_WHEN_BLIND = [
+    *["munmap", "munmap_part", "mmap_over", "madvise_dontneed", "free", "malloc_trim", "brk"],
+    *["mremap_shrink", "mremap_away", "mremap_pages_away", "mremap_over"],
+]
+OTHER_WAYS = ["madvise_free", "fork", "shmdt", "truncate_shared", "truncate_private"]
+UNREPORTED_WAYS = ["shm_remap", "shm_remap_part", "shm_remap_neighbour", "shm_remap_moved_in"]
+PROVIDERS = ["tcp;ofi_rxm", "sockets"]
+LOOPBACK = {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}
+
+
+@pytest.fixture(scope="module")
+def mixed(module_weft):
+    return module_weft.compile(PROGRAMS / "mixed_messages.c", "-O1")
+
+
+@pytest.fixture(scope="module")
+def stale_pins(module_weft):
+    return module_weft.compile(PROGRAMS / "stale_pins.c")
+
+
+@pytest.fixture(scope="module")
+def alone(module_weft):
+    return module_weft.compile(PROGRAMS / "transport_alone.c")
+
+
+@pytest.fixture(scope="module")
+def last_word(module_weft):
+    return module_weft.compile(PROGRAMS / "last_word.c")
+
+
+@pytest.fixture
+def pinning(weft):
+    return {"WEFT_TRANSPORTS": "self,test", "WEFT_REGISTRATION_CACHE_ALL": "on"}
+
+
+@pytest.fixture
+def ofi(weft):
+    if not (weft.build / "lib/weft/transports/libweft_ofi.so").exists():
+        pytest.skip("libfabric's headers were missing when Weft was built")
+    return {**LOOPBACK, "WEFT_TRANSPORTS": "self,ofi", "FI_PROVIDER": PROVIDERS[0]}
+
+
+@pytest.fixture
+def strict(weft, ofi):
+    library = weft.program("libweft_strict_fabric.so")
+    return {**ofi, "WEFT_OFI_LIBRARY": library, "WEFT_OFI_REGISTRATION": "native"}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"WEFT_REGISTRATION_CACHE": "off"},
+        {"WEFT_REGISTRATION_BYTES": "100K", "WEFT_REGISTRATION_PIECE": "30000"},
+        {"WEFT_REGISTRATION_ENTRIES": 1, "TEST_TRANSPORT": "calm"},
+    ],
+    ids=["cache", "no_cache", "few_bytes", "one_entry"],
+)
+def test_messages_arrive_whatever_fails(weft, mixed, pinning, settings):
+    assert weft.mpiexec("-n", 3, mixed, env={**pinning, **settings}).stderr == ""
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("way", STALE_WHEN_BLIND + OTHER_WAYS + UNREPORTED_WAYS)
+def test_replaced_pages_are_pinned_anew(weft, stale_pins, pinning, way):
+    result = weft.mpiexec("-n", 2, stale_pins, way, env={**pinning, "TEST_TRANSPORT": "calm"})
+    assert result.stdout.split() == ["current", "current"]
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("way", STALE_WHEN_BLIND)
+def test_without_invalidation_the_old_pages_are_moved(weft, stale_pins, pinning, way):
+    env = {**pinning, "TEST_TRANSPORT": "calm"}
+    assert weft.mpiexec("-n", 2, stale_pins, way, "blind", env=env).stdout.split() == ["stale"] * 2
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("limit", [{"WEFT_REGISTRATION_CACHE": 0}, {"WEFT_REGISTRATION_BYTES": 1}])
+def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_pins, pinning, limit):
+    env = {**pinning, "TEST_TRANSPORT": "calm", **limit}
+    result = weft.mpiexec("-n", 2, stale_pins, "munmap", "blind", env=env)
+    assert result.stdout.split() == ["current", "current"]
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("way", ["shm_remap", "guard", "munmap", "free_mem"])
+def test_by_default_no_change_of_pages_matters(weft, stale_pins, way):
+    env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
+    assert weft.mpiexec("-n", 2, stale_pins, way, env=env).stdout.split() == ["current"] * 2
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("way", "kernel", "repeat"),
+    [
+        *[(way, "no_guards", "hit") for way in [*UNREPORTED_WAYS, "munmap", "two_mappings"]],
+        ("shm_remap", "no_probes", "miss"),
+        ("munmap", "no_monitor", "miss"),
+        ("free_mem", "no_probes", "hit"),
+        ("free_mem", "no_monitor", "hit"),
+    ],
+)
+def test_by_default_the_cache_is_used_where_it_is_exact(weft, stale_pins, way, kernel, repeat):
+    env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
+    result = weft.mpiexec("-n", 2, stale_pins, way, kernel, env=env)
+    assert result.stdout.split() == ["current", repeat, "current"]
+
+
+@pytest.mark.parametrize("card", ["verbs", "cxi"])
+@pytest.mark.parametrize("cache_all", [None, "on"])
+def test_peers_reach_only_what_a_transfer_needs(weft, strict, card, cache_all):
+    program = weft.compile(PROGRAMS / "exposed_memory.c")
+    env = {**strict, "STRICT_FABRIC": card, "WEFT_REGISTRATION_CACHE_ALL": cache_all}
+    weft.mpiexec("-n", 3, program, env=env)
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(("registration", "repeat"), [("native", "hit"), ("basic", "miss")])
+def test_receive_buffers_stay_open_only_under_weft_s_keys(
+    weft, stale_pins, ofi, registration, repeat
+):
+    env = {**ofi, "WEFT_OFI_REGISTRATION": registration}
+    result = weft.mpiexec("-n", 2, stale_pins, "munmap", "no_guards", env=env)
+    assert result.stdout.split() == ["current", repeat, "current"]
+
+
+def test_libfabric_leaves_no_trace_in_the_process(weft, strict):
+    program = weft.compile(PROGRAMS / "untouched_process.c")
+    weft.run(program, env={**strict, "STRICT_FABRIC_MEDDLE": 1})
+
+
+def test_the_pinning_backend_refuses_what_a_card_would(weft, alone):
+    plugin, env = weft.program("transports/libweft_test.so"), {"TEST_TRANSPORT": "calm"}
+    assert "wrong key" in weft.run(alone, plugin, "get_and_put", "wrong_key", env=env).stdout
+    assert "lacks its region" in weft.run(alone, plugin, "no_region", env=env, status=1).stderr
+
+
+@pytest.mark.parametrize("registration", ["native", "Basic"])
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_ofi_moves_messages(weft, mixed, ofi, provider, registration):
+    env = {**ofi, "FI_PROVIDER": provider, "WEFT_OFI_REGISTRATION": registration, "WEFT_VERBOSE": 1}
+    assert f"through ofi, {provider} on lo" in weft.mpiexec("-n", 3, mixed, env=env).stderr
+
+
+@pytest.mark.parametrize("card", ["verbs", "cxi"])
+def test_ofi_keeps_the_rules_of_hardware(weft, mixed, strict, card):
+    result = weft.mpiexec("-n", 3, mixed, env={**strict, "STRICT_FABRIC": card, "WEFT_VERBOSE": 1})
+    assert "on card0" in result.stderr
+    assert "on card1" in result.stderr
+
+
+def test_ofi_uses_only_the_named_cards(weft, mixed, strict):
+    env = {**strict, "WEFT_OFI_CARDS": " other, CARD1 ", "WEFT_VERBOSE": 1}
+    result = weft.mpiexec("-n", 2, mixed, env=env)
+    assert "on card0" not in result.stderr
+    assert "on card1" in result.stderr
+
+
+def test_a_failed_send_is_reported(weft, stale_pins, strict):
+    env = {**strict, "STRICT_FABRIC_CUT": 1}
+    result = weft.mpiexec("-n", 2, stale_pins, "munmap", env=env, status=None)
+    assert result.returncode != 0
+    assert "sending by verbs;ofi_rxm on card0 failed: Input/output error" in result.stderr
+
+
+@pytest.mark.parametrize("registration", ["native", "basic"])
+def test_ofi_admits_only_the_secret_and_the_key(weft, alone, ofi, registration):
+    plugin = weft.build / "lib/weft/transports/libweft_ofi.so"
+    env = {**ofi, "FI_PROVIDER": "sockets", "ofi_library": "libfabric.so.1"}
+    cases = ["strangers", "get_and_put", "wrong_key"]
+    weft.run(alone, plugin, *cases, env={**env, "ofi_registration": registration})
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"WEFT_OFI_LIBRARY": "libnothing.so"}, "install libfabric"),
+        ({"FI_PROVIDER": "nothing"}, "check FI_PROVIDER"),
+        ({"WEFT_OFI_CARDS": "nothing"}, "no card that ofi_cards names"),
+    ],
+)
+def test_ofi_says_why_it_cannot_start(weft, mixed, ofi, settings, advice):
+    result = weft.mpiexec("-n", 2, mixed, env={**ofi, **settings}, status=None)
+    assert result.returncode != 0
+    assert advice in result.stderr
+
+
+@pytest.mark.heavy
+def test_ofi_is_chosen_for_a_card_and_not_for_software(weft, alone, strict):
+    with_card = "mount -t tmpfs none /sys/class && mkdir -p /sys/class/infiniband/mlx5_0 && $@"
+    command = ["unshare", "--mount", "sh", "-c", with_card, "sh", alone]
+    command.append(weft.build / "lib/weft/transports/libweft_ofi.so")
+    weft.run(*command, env={**strict, "ofi_library": strict["WEFT_OFI_LIBRARY"]})
+    result = weft.run(*command, env={**strict, "ofi_library": "libfabric.so.1"}, status=1)
+    assert "only software providers" in result.stderr
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_ofi_does_not_wait_for_a_peer_that_has_left(weft, ofi, provider):
+    program = weft.compile(PROGRAMS / "leave_early.c")
+    weft.mpiexec("-n", 2, program, env={**ofi, "FI_PROVIDER": provider})
+
+
+@pytest.mark.parametrize("busy", [None, 1])
+def test_ofi_does_not_wait_on_any_rail_for_a_peer_that_has_left(weft, strict, busy):
+    env = {**strict, "STRICT_FABRIC_BUSY": busy}
+    weft.mpiexec("-n", 2, weft.compile(PROGRAMS / "leave_early.c"), env=env)
+
+
+def test_an_injected_message_leaves_while_the_sender_computes(weft, strict, tmp_path):
+    program = weft.compile(PROGRAMS / "send_and_stay_away.c")
+    env = {**strict, "STRICT_FABRIC": "cxi", "STRICT_FABRIC_LAZY": 1, "WEFT_OFI_CARDS": "card0"}
+    weft.mpiexec("-n", 2, program, tmp_path / "received", env=env)
+    assert (tmp_path / "received").exists()
+
+
+def test_a_lost_packet_fails_the_peer(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC_DROP": "adieu", "WEFT_OFI_TIMEOUT": 2}
+    result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
+    assert result.returncode != 0
+    assert "no contact with rank 0: packets that it sent have not come" in result.stderr
+
+
+def test_a_failed_flush_is_reported_at_once(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC_NO_MARKS": 1, "WEFT_OFI_TIMEOUT": 0}
+    result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
+    assert "may lack messages: sending by verbs;ofi_rxm on card0 failed" in result.stderr
+
+
+def test_a_sender_stays_until_an_overtaken_packet_has_arrived(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC_LATE": "adieu"}
+    assert weft.mpiexec("-n", 2, last_word, env=env).stdout == "adieu\n"
+
+
+@pytest.mark.parametrize("thread", ["on", "off"])
+def test_a_peer_that_cannot_be_reached_is_failed(weft, last_word, strict, thread):
+    env = {**strict, "STRICT_FABRIC_NO_ROUTE": 1, "WEFT_OFI_TIMEOUT": 1}
+    env["WEFT_PROGRESS_THREAD"] = thread
+    result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
+    assert result.returncode != 0
+    assert "it has not answered by verbs;ofi_rxm on card" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("who", "thread", "limit"),
+    [("receiver", "on", 3), ("returner", "on", 2), ("receiver", "off", 1)],
+)
+def test_a_peer_that_computes_is_not_failed(weft, last_word, ofi, who, thread, limit):
+    env = {**ofi, "WEFT_PROGRESS_THREAD": thread, "WEFT_OFI_TIMEOUT": limit}
+    result = weft.mpiexec("-n", 2, last_word, who, 1000 * (limit + 1), env=env)
+    assert result.stdout == "adieu\n"
+
+
+@pytest.mark.parametrize("who", ["stranger", "partner"])
+def test_a_stopped_peer_is_reported_and_waited_for(weft, last_word, ofi, who):
+    result = weft.mpiexec("-n", 2, last_word, who, 5000, env={**ofi, "WEFT_OFI_TIMEOUT": 1})
+    assert result.stdout == "adieu\n"
+    assert "still waiting for rank 1" in result.stderr
+    assert "may lack" not in result.stderr
+
+
+def test_a_dead_job_is_told_from_a_stopped_one(weft, ofi):
+    program, env = weft.compile(ROOT / "tests/system/dpm/dynamic.c"), {**ofi, "WEFT_OFI_TIMEOUT": 1}
+    with weft.start(weft.command("mpiexec"), "-n", 2, program, "mourn", env=env) as server:
+        weft.mpiexec("-n", 2, program, "die", server.stdout.readline(), env=env, status=137)
+        assert server.wait(30) == 0
+
+
+def test_a_revocation_ends_though_strangers_have_exited(weft, ofi):
+    program = weft.compile(PROGRAMS / "late_revocation.c")
+    weft.mpiexec("-n", 8, program, env={**ofi, "WEFT_OFI_TIMEOUT": 0})
+
+
+def test_a_rank_wakes_though_the_provider_does_not_tell(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC": "psm3", "WEFT_DEADLOCK": "off"}
+    assert weft.mpiexec("-n", 2, last_word, "sender", 2500, env=env).stdout == "adieu\n"
+
+
+def test_a_card_s_own_provider_comes_before_psm3(weft, last_word, strict):
+    env = {**strict, "STRICT_FABRIC_ALSO_PSM3": 1, "WEFT_VERBOSE": 1}
+    assert "psm3" not in weft.mpiexec("-n", 2, last_word, env=env).stderr
+    chosen = weft.mpiexec("-n", 2, last_word, env={**env, "STRICT_FABRIC": "psm3"}).stderr
+    assert "psm3 on card1" in chosen
+    assert "autoselect" not in chosen
+
+
+def test_libfabric_is_not_loaded_unless_it_is_needed(weft, mixed, ofi):
+    env = {**ofi, "WEFT_TRANSPORTS": None, "LD_DEBUG": "files"}
+    loaded = weft.mpiexec("-n", 2, mixed, env=env).stderr
+    assert "libweft_ofi.so" in loaded
+    assert "libfabric" not in loaded
+
+
+def test_transports_can_be_left_out(weft, last_word):
+    def run(names, **options):
+        env = {"WEFT_TRANSPORTS": names, "WEFT_VERBOSE": 1}
+        return weft.mpiexec("-n", 2, last_word, env=env, **options).stderr
+
+    assert "through shm" in run("^tcp")
+    assert "through tcp" in run(" ^SHM, ofi")
+    assert '"tpc", which is no transport' in run("^tpc", status=None)
+
+
+def test_the_example_transport_builds_out_of_tree(weft, mixed, tmp_path):
+    shutil.copytree(weft.build / "include/weft", tmp_path / "include/weft")
+    source = ROOT / "examples/transport/unix.c"
+    weft.compile(source, "-shared", "-fPIC", "-Iinclude", name="libweft_unix.so", mpi=False)
+    env = {"WEFT_TRANSPORT_PATH": tmp_path, "WEFT_TRANSPORTS": "self,unix", "WEFT_VERBOSE": 1}
+    assert "through unix" in weft.mpiexec("-n", 3, mixed, env=env).stderr
+
+
+def test_info_starts_ofi_outside_a_job(weft, ofi):
+    assert "ofi    usable" in weft.run(weft.command("weft"), "info", env=ofi).stdout
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_finalized_process_still_confirms_packets(weft, ofi, provider):
+    program = weft.compile(PROGRAMS / "late_flush.c")
+    result = weft.run(program, env={**ofi, "FI_PROVIDER": provider})
+    assert result.stdout == "child done\n"
+
+
+def test_a_session_that_outlives_the_world_still_confirms_packets(weft, ofi):
+    program = weft.compile(PROGRAMS / "late_session_flush.c")
+    weft.mpiexec("-n", 2, program, env={**ofi, "FI_PROVIDER": "sockets"})

@@ -1,0 +1,198 @@
+/* Every reduction kernel that this CPU can run, against plain arithmetic on one element at a time,
+ * with odd lengths and alignments, results in place, NaNs and signed zeros. */
+#include "check.h"
+#include "datatype/number.h"
+#include "op/kernel.h"
+#include "op/op.h"
+
+enum { MAX_SIZE = 400, ROUNDS = 40 };
+
+static const int sizes[NUMBER_FORMATS] = {0, 1, 2, 4, 8, 16, 1, 2, 4, 8, 2, 4, 8, 16, 16};
+
+static int128 load_integer(enum number_format format, const char *from)
+{
+    bool negative = format <= NUMBER_INT128 && from[sizes[format] - 1] & 0x80;
+    int128 value = negative ? -1 : 0;
+    memcpy(&value, from, sizes[format]);
+    return value;
+}
+
+static uint128 integer_model(enum arithmetic arithmetic, int128 a, int128 b)
+{
+    uint128 x = a, y = b;
+    uint128 results[] = {x + y,  x * y,    MIN(a, b), MAX(a, b), a && b,
+                         a || b, !a != !b, x & y,     x | y,     x ^ y};
+    return results[arithmetic];
+}
+
+static void store_real(enum number_format format, char *to, double value)
+{
+    if (format == NUMBER_HALF)
+        store_half(to, (float)value);
+    else if (format == NUMBER_FLOAT)
+        store_float(to, (float)value);
+    else if (format == NUMBER_DOUBLE)
+        store_double(to, value);
+    else if (format == NUMBER_LONG_DOUBLE)
+        store_long_double(to, value);
+    else
+        store_quad(to, value);
+}
+
+/* Their sums and products are exact in a float. NaNs differ in their bits, to show which is kept.
+ */
+static double random_real(bool with_nans)
+{
+    uint64_t nan = UINT64_C(0x7ff8) << 48 | (random_next() & UINT64_C(0x8007ffff00000000));
+    double specials[] = {0.0, -0.0, load_double((char *)&nan)};
+    return random_below(2) ? specials[random_below(2 + with_nans)]
+                           : (double)random_between(-900, 900) / 8;
+}
+
+static double real_model(enum arithmetic arithmetic, double a, double b)
+{
+    if (arithmetic == ARITHMETIC_MIN || arithmetic == ARITHMETIC_MAX)
+        return (arithmetic == ARITHMETIC_MIN ? b < a : b > a) ? b : a;
+    if (isnan(a) || isnan(b))
+        return isnan(a) ? a : b;
+    return arithmetic == ARITHMETIC_SUM ? a + b : a * b;
+}
+
+/* Makes the operands of one element, and the result that they should give. */
+static void make_case(enum arithmetic arithmetic, enum number_format format, char *left,
+                      char *right, char *expected)
+{
+    int size = sizes[format];
+    if (format < NUMBER_HALF) {
+        for (int side = 0; side < 2; side++) {
+            uint128 value = random_below(4) ? ((uint128)random_next() << 64 | random_next())
+                                                  << random_below(2) * (8 * size - 2)
+                                            : 0;
+            memcpy(side ? right : left, &value, size);
+        }
+        uint128 result =
+            integer_model(arithmetic, load_integer(format, left), load_integer(format, right));
+        memcpy(expected, &result, size);
+    } else if (arithmetic == ARITHMETIC_COMPLEX_PROD) {
+        double a = random_real(false), b = random_real(false), c = random_real(false),
+               d = random_real(false);
+        const double values[] = {a, b, c, d, a * c - b * d, a * d + b * c};
+        for (int at = 0; at < 6; at++)
+            store_real(format, (char *[]){left, right, expected}[at / 2] + at % 2 * size,
+                       values[at]);
+    } else {
+        bool with_nans = format == NUMBER_FLOAT || format == NUMBER_DOUBLE;
+        double a = random_real(with_nans), b = random_real(with_nans);
+        store_real(format, left, a);
+        store_real(format, right, b);
+        store_real(format, expected, real_model(arithmetic, a, b));
+    }
+}
+
+static void check_kernel(kernel_function *kernel, enum arithmetic arithmetic,
+                         enum number_format format)
+{
+    int step = sizes[format] * (arithmetic == ARITHMETIC_COMPLEX_PROD ? 2 : 1);
+    for (int round = 0; kernel && round < ROUNDS; round++) {
+        int64_t size = random_below(MAX_SIZE / step) * step, skew = random_below(4);
+        char *memory[3], expected[MAX_SIZE];
+        for (int side = 0; side < 3; side++)
+            memory[side] = check_allocate(skew + size);
+        char *left = memory[0] + skew, *right = memory[1] + skew,
+             *result = memory[round % 3] + skew;
+        for (int64_t at = 0; at < size; at += step)
+            make_case(arithmetic, format, left + at, right + at, expected + at);
+        kernel(left, right, result, size);
+        if (memcmp(result, expected, size) != 0)
+            CHECK_FAIL("arithmetic %d is wrong on format %d", arithmetic, format);
+        for (int side = 0; side < 3; side++)
+            free(memory[side]);
+    }
+}
+
+static void check_kernels(enum arithmetic arithmetic, enum number_format format)
+{
+    bool defined = format < NUMBER_HALF
+                       ? arithmetic != ARITHMETIC_COMPLEX_PROD
+                       : arithmetic <= ARITHMETIC_MAX || arithmetic == ARITHMETIC_COMPLEX_PROD;
+    CHECK_EQUAL(!!kernel_baseline(arithmetic, format) + !!kernel_scalar(arithmetic, format),
+                defined);
+    check_kernel(kernel_baseline(arithmetic, format), arithmetic, format);
+    check_kernel(kernel_scalar(arithmetic, format), arithmetic, format);
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2"))
+        check_kernel(kernel_avx2(arithmetic, format), arithmetic, format);
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+        check_kernel(kernel_avx512(arithmetic, format), arithmetic, format);
+#endif
+}
+
+static int half_bits(float value)
+{
+    char bytes[2];
+    store_half(bytes, value);
+    return load_uint16(bytes);
+}
+
+static void check_halves(void)
+{
+    CHECK_EQUAL(half_bits(1), 0x3c00);
+    CHECK_EQUAL(half_bits(-0x1p-24F), 0x8001);
+    CHECK_EQUAL(half_bits(65519), 0x7bff);
+    CHECK_EQUAL(half_bits(65520), HALF_INFINITY);
+    CHECK_EQUAL(half_bits(NAN), HALF_NAN);
+    for (int next = 1; next < HALF_INFINITY; next++) {
+        int bits = next - 1;
+        float value = load_half((char *)&bits), above = load_half((char *)&next);
+        CHECK_EQUAL(half_bits(value), bits);
+        CHECK_EQUAL(half_bits((value + above) / 2), bits % 2 ? next : bits);
+    }
+}
+
+/* With few values, so that ties are common. */
+static void check_locations(struct datatype *pair)
+{
+    const struct datatype *value = pair->recipe.types[0], *index = pair->recipe.types[1];
+    enum { COUNT = 8 };
+    char packed[3][COUNT * 32] = {0}, laid_out[2][COUNT * 32];
+    bool minimum = random_below(2);
+    for (int at = 0; at < COUNT; at++) {
+        int128 values[] = {random_below(3), random_below(3), 0},
+               indices[] = {random_below(3), random_below(3), 0};
+        int winner =
+            values[0] == values[1] ? indices[1] < indices[0] : (values[1] < values[0]) == minimum;
+        values[2] = values[winner];
+        indices[2] = indices[winner];
+        for (int side = 0; side < 3; side++) {
+            char *element = packed[side] + at * pair->size;
+            memcpy(element, &values[side], value->size);
+            if (value->family == FAMILY_REAL)
+                store_real(value->format, element, (double)values[side]);
+            memcpy(element + value->size, &indices[side], index->size);
+            if (index->family == FAMILY_REAL)
+                store_real(index->format, element + value->size, (double)indices[side]);
+        }
+    }
+    const struct op *op = op_predefined(minimum ? WEFT_MINLOC : WEFT_MAXLOC);
+    for (int side = 0; side < 2; side++)
+        datatype_unpack(pair, laid_out[side], 0, packed[side], COUNT * pair->size);
+    CHECK_EQUAL(op_apply(op, pair, laid_out[0], laid_out[1], laid_out[1], COUNT), 0);
+    op_accumulate(op, pair, laid_out[0], 0, packed[1], COUNT * pair->size);
+    for (int side = 0; side < 2; side++) {
+        datatype_pack(pair, laid_out[side], 0, packed[side], COUNT * pair->size);
+        CHECK(memcmp(packed[side], packed[2], COUNT * pair->size) == 0);
+    }
+}
+
+int main(void)
+{
+    for (int format = NUMBER_INT8; format < NUMBER_FORMATS; format++)
+        for (int arithmetic = 0; arithmetic < ARITHMETICS; arithmetic++)
+            check_kernels(arithmetic, format);
+    check_halves();
+    for (uint32_t index = 1; index < OBJECT_FIRST_DYNAMIC; index++)
+        for (int round = 0; datatype_predefined(index)->family == FAMILY_PAIR && round < ROUNDS;
+             round++)
+            check_locations(datatype_predefined(index));
+    return 0;
+}

@@ -1,0 +1,161 @@
+/* What `--check` concludes about random datatypes, against their type maps as plain lists: whether
+ * two signatures agree, whether buffers share a byte, and whether a byte has changed. */
+#include "datatype/signature_hash.h"
+#include "tools/check/checksum.h"
+#include "tools/check/footprint.h"
+#include "typemap.h"
+
+enum { ROUNDS = 1500, MOST_COPIES = 3, SLOTS = 8, REACH = 1 << 14 };
+
+static int64_t agreements, disagreements, overlaps, interleavings;
+
+/* The basic types of so many copies, as a list that ends in NULL. */
+static const struct datatype **signature_of(const struct model *model, int copies)
+{
+    const struct datatype **list = check_allocate((model->count * copies + 1) * sizeof(void *));
+    for (int at = 0, length = 0; at < model->count * copies; at++)
+        if (entry_size(model->entries[at % model->count]))
+            list[length++] = datatype_predefined(model->entries[at % model->count].type);
+    return list;
+}
+
+static void compare(struct datatype *sent_type, const struct datatype **sent, int64_t bytes,
+                    const struct model *receiver)
+{
+    const struct datatype **taken = signature_of(receiver, (int)(bytes / receiver->size) + 1);
+    bool expected = true;
+    for (int at = 0; sent[at] && expected; at++) {
+        CHECK(taken[at]);
+        expected = sent[at]->family == taken[at]->family && sent[at]->format == taken[at]->format;
+    }
+    struct unit unit = unit_of(sent_type);
+    CHECK_EQUAL(signature_agrees(&unit, receiver->type, bytes), expected);
+    *(expected ? &agreements : &disagreements) += 1;
+    free(taken);
+}
+
+/* Sends a flat copy of a prefix of the receiver's signature, sometimes with one type replaced. */
+static void send_prefix(const struct model *receiver)
+{
+    const struct datatype **list = signature_of(receiver, MOST_COPIES);
+    int64_t length = random_between(1, MOST_COPIES * receiver->type->elements);
+    list[length] = NULL;
+    if (random_below(2))
+        list[random_below(length)] = datatype_predefined(WEFT_FLOAT);
+    int64_t *ones = check_allocate(length * sizeof *ones);
+    for (int64_t at = 0; at < length; at++)
+        ones[at] = 1;
+    struct datatype *flat;
+    CHECK_EQUAL(weft_type_create_struct(length, ones, ones, (struct datatype **)list, &flat, true),
+                0);
+    compare(flat, list, flat->size, receiver);
+    weft_type_free(&flat);
+    free(ones);
+    free(list);
+}
+
+static void check_signatures(const struct model *one, const struct model *other)
+{
+    int copies = (int)random_between(1, MOST_COPIES);
+    const struct datatype **sent = signature_of(one, copies);
+    compare(one->type, sent, copies * one->size, other);
+    free(sent);
+    send_prefix(other);
+
+    char text[UNIT_TEXT_SIZE];
+    CHECK_CONTAINS(unit_describe(one->type, text), "MPI_");
+}
+
+static char memory[2 * REACH];
+
+/* Marks the bytes of a buffer. False if it leaves the memory, or has a byte twice. */
+static bool paint(const struct model *model, int64_t start, bool covered[sizeof memory])
+{
+    memset(covered, 0, sizeof memory);
+    for (int at = 0; at < model->count; at++) {
+        for (int64_t byte = 0; byte < entry_size(model->entries[at]); byte++) {
+            uint64_t place = start + model->entries[at].displacement + byte;
+            if (place >= sizeof memory || covered[place])
+                return false;
+            covered[place] = true;
+        }
+    }
+    return true;
+}
+
+static void check_checksum(struct span span, const bool *covered)
+{
+    uint64_t before = checksum_of(span);
+    int64_t place = datatype_start(span.type, (void *)span.address) - memory +
+                    random_below(span.type->true_extent);
+    memory[place] = (char)(memory[place] ^ 1 << random_below(8));
+    CHECK_EQUAL(checksum_of(span) != before, covered[place]);
+}
+
+static struct slot {
+    struct footprint footprint;
+    struct datatype *type;
+    bool covered[sizeof memory];
+} slots[SLOTS];
+
+static void vacate(struct slot *slot)
+{
+    footprint_release(&slot->footprint);
+    if (slot->type)
+        datatype_release(slot->type);
+    slot->type = NULL;
+}
+
+static bool share_a_byte(const struct slot *one, const struct slot *other)
+{
+    const struct interval *bounds = &one->footprint.bounds;
+    for (uintptr_t address = bounds->low; address < bounds->high; address++)
+        if (one->covered[address - (uintptr_t)memory] &&
+            other->covered[address - (uintptr_t)memory])
+            return true;
+    return false;
+}
+
+static void check_buffer(const struct model *model)
+{
+    static struct site site = {.place.call = "a deliberate overlap"};
+    struct slot *slot = &slots[random_below(SLOTS)];
+    vacate(slot);
+    int64_t start = REACH + random_below(400);
+    if (!paint(model, start, slot->covered))
+        return;
+    struct span span = span_of(memory + start, 1, slot->type = model->type);
+    datatype_retain(slot->type);
+    check_checksum(span, slot->covered);
+
+    footprint_claim(&slot->footprint, span, &site);
+    bool collides = false;
+    for (struct slot *other = slots; other < slots + SLOTS; other++) {
+        if (other == slot || other->footprint.home == HOME_NONE)
+            continue;
+        bool shares = share_a_byte(slot, other);
+        collides |= shares;
+        interleavings += !shares && slot->footprint.bounds.low < other->footprint.bounds.high &&
+                         other->footprint.bounds.low < slot->footprint.bounds.high;
+    }
+    CHECK_EQUAL(slot->footprint.home == HOME_NONE, collides);
+    overlaps += collides;
+}
+
+int main(void)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        struct model one = random_model((int)random_below(4));
+        struct model other = random_model((int)random_below(4));
+        if (one.size > 0 && other.size > 0) {
+            check_signatures(&one, &other);
+            check_buffer(&one);
+        }
+        model_free(&one);
+        model_free(&other);
+    }
+    for (int slot = 0; slot < SLOTS; slot++)
+        vacate(&slots[slot]);
+    CHECK(agreements > 20 && disagreements > 20 && overlaps > 20 && interleavings > 20);
+    return 0;
+}
