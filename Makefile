@@ -68,7 +68,7 @@ lint: setup-build setup-lint all
 	tools/lint.py
 
 parameters-page: all
-	build/bin/weft info --markdown >docs/parameters.md
+	build/bin/weft info --markdown >docs/reference/parameters.md
 
 symbols: all
 	tools/symbols.py build >packaging/symbols.txt

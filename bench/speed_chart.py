@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Draw the table that yardstick.py prints, and pass it on.
 
-    yardstick.py | speed_chart.py docs/speed.svg
+    yardstick.py | speed_chart.py docs/images/speed.svg
 
 Exits 1 if the table is empty or a case in it is short of its target.
 """

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Remakes docs/profile.png. Needs a build, and Debian's chromium, fonts-inter and pngquant.
+# Remakes docs/images/profile.png. Needs a build, and Debian's chromium, fonts-inter and pngquant.
 set -eu
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
@@ -12,4 +12,4 @@ chromium --headless --no-sandbox --disable-gpu --disable-background-networking -
     --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir="$scratch/browser" --log-level=3 \
     --window-size=1080,905 --force-device-scale-factor=1.5 --screenshot="$scratch/page.png" \
     "file://$scratch/report.html"
-pngquant --force --strip --nofs --output docs/profile.png 64 "$scratch/page.png"
+pngquant --force --strip --nofs --output docs/images/profile.png 64 "$scratch/page.png"

@@ -87,4 +87,4 @@ def test_a_misspelt_subcommand_gets_a_suggestion(weft):
 
 def test_the_manual_page_is_current(weft):
     page = weft.run(weft.command("weft"), "info", "--markdown").stdout
-    assert (ROOT / "docs/parameters.md").read_text() == page, "run `make parameters-page`"
+    assert (ROOT / "docs/reference/parameters.md").read_text() == page, "run `make parameters-page`"

@@ -1,4 +1,4 @@
-"""Input past the limits of docs/limits.md is refused, without working through all of it."""
+"""Input past the limits of docs/reference/limits.md is refused without being worked through."""
 
 import socket
 import struct

@@ -1,5 +1,5 @@
 /* Bounds the rounds, messages and bytes of the default algorithms on up to 65,536 simulated ranks.
- * With an argument it prints the table of docs/collectives.md.
+ * With an argument it prints the table of docs/reference/performance.md.
  * labels: plain */
 #include "coll_simulator.h"
 
