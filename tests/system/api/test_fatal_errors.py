@@ -93,7 +93,8 @@ def serve_pmi(server, lines, stderr):
     """Answers the requests of a job of one, until it has something to say."""
     replies = {"init": "response_to_init", "put": "put_result", "barrier_in": "barrier_out"}
     replies |= {"get_appnum": "appnum appnum=0", "get_universe_size": "universe_size size=1"}
-    replies |= {"get_my_kvsname": "my_kvsname kvsname=store", "get": "get_result rc=1"}
+    replies |= {"get_my_kvsname": "my_kvsname kvsname=store"}
+    replies |= {"get": "get_result rc=0 value=(vector,(0,1,1))"}
     while stderr not in select.select([server, stderr], [], [], 60)[0]:
         request = lines.readline().split()[0].removeprefix(b"cmd=").decode()
         lines.write(f"cmd={replies[request]}\n".encode())
