@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 PYTEST = /usr/bin/python3 -m pytest -q
 export PREFIX
 
-.PHONY: all install package demo test test-heavy test-all test-arm fuzz bench lint parameters-page \
+.PHONY: all install package demo test test-heavy test-all test-debug test-arm fuzz bench lint parameters-page \
 	bench-cases bench-sweep bench-apps symbols profile-picture clean
 .NOTPARALLEL:
 
@@ -35,6 +35,13 @@ test-heavy: setup-build setup-test setup-test-all all
 	$(PYTEST) -m "not heavy and not other_abi" tests/mpi --set=WEFT_CHECK=1
 
 test-all: setup-test-all test test-heavy
+
+# Without NDEBUG, so that assertions check the invariants that the headers state.
+test-debug: setup-build setup-test
+	cmake -S . -B build-debug -G Ninja --log-level=NOTICE -DCMAKE_BUILD_TYPE=Debug -DWEFT_LTO=OFF \
+	    -DCMAKE_C_FLAGS_DEBUG="-O1 -g" $(CMAKE_FLAGS)
+	cmake --build build-debug --target all tests
+	$(PYTEST) --build=build-debug -m "not heavy"
 
 # hwloc's headers come from this machine's package, as they are the same for both CPUs.
 test-arm: setup-build setup-test setup-arm
