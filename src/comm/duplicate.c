@@ -9,11 +9,12 @@
 #include "objects/topology.h"
 #include "p2p/request.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { ID_SIZE = sizeof(struct context_id) };
 
-struct duplication {
+struct comm_duplication {
     struct comm *copy;
     int error;
 
@@ -26,13 +27,13 @@ struct duplication {
     struct context_id ids[]; /* the remote group's, and then those for copy->local */
 };
 
-static int begin(struct comm *parent, struct duplication **result)
+static int begin(struct comm *parent, struct comm_duplication **result)
 {
     size_t count = (size_t)parent->remote_size + (parent->inter ? parent->size : 0);
-    struct duplication *duplication = malloc(sizeof *duplication + count * ID_SIZE);
+    struct comm_duplication *duplication = malloc(sizeof *duplication + count * ID_SIZE);
     if (!duplication)
         return fail_no_memory("a communicator");
-    *duplication = (struct duplication){.parent = parent};
+    *duplication = (struct comm_duplication){.parent = parent};
     int error = comm_open(parent->errhandler, parent->inter, &duplication->copy);
     if (error) {
         free(duplication);
@@ -43,7 +44,7 @@ static int begin(struct comm *parent, struct duplication **result)
     return 0;
 }
 
-/* Blocks unless there is a place for a request. */
+/* Blocks if `request` is NULL. */
 static int gather_ids(const struct comm *copy, struct comm *parent, struct context_id *ids,
                       struct request **request)
 {
@@ -54,7 +55,7 @@ static int gather_ids(const struct comm *copy, struct comm *parent, struct conte
     return weft_allgather(&copy->context->id, ID_SIZE, bytes, ids, ID_SIZE, bytes, parent);
 }
 
-static int gather(struct duplication *duplication, bool blocking)
+static int gather(struct comm_duplication *duplication, bool blocking)
 {
     struct comm *copy = duplication->copy, *parent = duplication->parent;
     TRY(gather_ids(copy, parent, duplication->ids, blocking ? NULL : &duplication->gathers[0]));
@@ -64,7 +65,7 @@ static int gather(struct duplication *duplication, bool blocking)
                       blocking ? NULL : &duplication->gathers[1]);
 }
 
-static int take_ids(const struct duplication *duplication)
+static int set_contexts(const struct comm_duplication *duplication)
 {
     struct comm *copy = duplication->copy;
     TRY(duplication->error);
@@ -75,10 +76,10 @@ static int take_ids(const struct duplication *duplication)
 
 int comm_duplicate(struct comm *parent, struct comm **copy)
 {
-    struct duplication *duplication;
+    struct comm_duplication *duplication;
     TRY(begin(parent, &duplication));
     duplication->error = gather(duplication, true);
-    int error = comm_finish(duplication->copy, take_ids(duplication), copy);
+    int error = comm_finish(duplication->copy, set_contexts(duplication), copy);
     free(duplication);
     return error;
 }
@@ -87,7 +88,7 @@ int comm_duplicate(struct comm *parent, struct comm **copy)
  * leave the others waiting. */
 static int inherit(struct comm *copy, struct comm *parent, const struct info *hints)
 {
-    comm_take_hints(copy, hints);
+    comm_apply_hints(copy, hints);
     copy->topology = parent->topology;
     if (copy->topology)
         copy->topology->references++;
@@ -111,7 +112,7 @@ int weft_comm_dup(struct comm *comm, struct comm **newcomm)
 
 static void release_duplication(struct request *request)
 {
-    struct duplication *duplication = request->state;
+    struct comm_duplication *duplication = request->state;
     for (size_t i = 0; i < COUNT_OF(duplication->gathers); i++)
         if (duplication->gathers[i])
             request_destroy(duplication->gathers[i]);
@@ -120,33 +121,35 @@ static void release_duplication(struct request *request)
     free(duplication);
 }
 
-static void count_down(struct duplication *duplication, int error)
+static void count_down(struct comm_duplication *duplication, int error)
 {
+    assert(duplication->unfinished > 0);
     duplication->error = duplication->error ? duplication->error : error;
     if (--duplication->unfinished == 0)
-        request_complete(duplication->request, duplication->abandoned ? 0 : take_ids(duplication));
+        request_complete(duplication->request,
+                         duplication->abandoned ? 0 : set_contexts(duplication));
 }
 
-static void gather_has_ended(struct request *request)
+static void gather_completed(struct request *request)
 {
     count_down(request->buffer, request->status.error);
 }
 
-static void watch(struct duplication *duplication, struct request *request)
+static void track_gather(struct comm_duplication *duplication, struct request *request)
 {
     duplication->unfinished++;
     request->buffer = duplication; /* `state` is the collective's own */
     if (request->complete)
-        gather_has_ended(request);
+        gather_completed(request);
     else
-        request->on_complete = gather_has_ended;
+        request->on_complete = gather_completed;
 }
 
 int weft_comm_idup_with_info(struct comm *comm, struct info *info, struct comm **newcomm,
                              struct request **request)
 {
     static const struct request_class class = {.release = release_duplication};
-    struct duplication *duplication;
+    struct comm_duplication *duplication;
     TRY(begin(comm, &duplication));
     struct request *made = duplication->request =
         request_create(&class, OBJECT_COMM, &comm->object);
@@ -162,12 +165,12 @@ int weft_comm_idup_with_info(struct comm *comm, struct info *info, struct comm *
     int error = gather(duplication, false);
     for (size_t i = 0; i < COUNT_OF(duplication->gathers); i++)
         if (duplication->gathers[i])
-            watch(duplication, duplication->gathers[i]);
+            track_gather(duplication, duplication->gathers[i]);
     if (!error)
         error = inherit(duplication->copy, comm, info);
     if (error) {
         duplication->abandoned = true;
-        made->freed = true; /* it goes away when what has started is over */
+        made->freed = true; /* it is destroyed when the gathers have completed */
         made->object.references = 0;
     } else {
         comm_retain(duplication->copy);

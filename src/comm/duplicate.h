@@ -1,4 +1,4 @@
-/* A second communicator over the same processes. */
+/* MPI_Comm_dup and MPI_Comm_idup. */
 #pragma once
 
 #include "objects/comm.h"

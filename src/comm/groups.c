@@ -102,14 +102,14 @@ int weft_group_difference(struct group *group1, struct group *group2, struct gro
 }
 
 /* Distinct ranks of a group, in the order in which the program named them. */
-struct selection {
+struct rank_selection {
     const struct group *group;
     int count;
     int *processes;
     bool *chosen; /* by rank */
 };
 
-static int selection_add(struct selection *selection, int64_t rank)
+static int selection_add(struct rank_selection *selection, int64_t rank)
 {
     TRY(check_rank(selection->group, rank));
     if (selection->chosen[rank])
@@ -119,12 +119,12 @@ static int selection_add(struct selection *selection, int64_t rank)
     return 0;
 }
 
-static int add_rank(struct selection *selection, const void *ranks, int position)
+static int add_rank(struct rank_selection *selection, const void *ranks, int position)
 {
     return selection_add(selection, ((const int *)ranks)[position]);
 }
 
-static int add_range(struct selection *selection, const void *ranges, int position)
+static int add_range(struct rank_selection *selection, const void *ranges, int position)
 {
     const int *range = ((const int(*)[3])ranges)[position];
     int first = range[0], last = range[1], stride = range[2];
@@ -136,7 +136,7 @@ static int add_range(struct selection *selection, const void *ranges, int positi
     return 0;
 }
 
-static void selection_invert(struct selection *selection)
+static void selection_invert(struct rank_selection *selection)
 {
     selection->count = 0;
     for (int rank = 0; rank < selection->group->size; rank++)
@@ -145,13 +145,13 @@ static void selection_invert(struct selection *selection)
 }
 
 static int select_members(const struct group *group, int n, const void *items,
-                          int (*add)(struct selection *, const void *items, int position),
+                          int (*add)(struct rank_selection *, const void *items, int position),
                           bool include, struct group **result)
 {
     size_t room = (size_t)group->size + 1;
-    struct selection selection = {.group = group,
-                                  .processes = reallocarray(NULL, room, sizeof(int)),
-                                  .chosen = calloc(room, sizeof(bool))};
+    struct rank_selection selection = {.group = group,
+                                       .processes = reallocarray(NULL, room, sizeof(int)),
+                                       .chosen = calloc(room, sizeof(bool))};
     int error = selection.processes && selection.chosen ? 0 : fail_no_memory("a group");
     for (int i = 0; i < n && !error; i++)
         error = add(&selection, items, i);

@@ -1,12 +1,9 @@
 #include "comm/properties.h"
 
 #include "base/object_name.h"
-#include "coll/mismatch/mismatch.h"
 #include "comm/calls.h"
 #include "comm/record.h"
-#include "objects/attribute.h"
 #include "objects/info.h"
-#include "p2p/buffered.h"
 
 /* Bit n of comm->assertions holds the nth of these. */
 static const char *const assertions[] = {
@@ -83,7 +80,7 @@ int weft_comm_get_name(struct comm *comm, char *comm_name, int *resultlen)
     return 0;
 }
 
-void comm_take_hints(struct comm *comm, const struct info *info)
+void comm_apply_hints(struct comm *comm, const struct info *info)
 {
     for (size_t i = 0; info && i < COUNT_OF(assertions); i++) {
         bool holds = info_get_flag(info, assertions[i], comm->assertions >> i & 1);
@@ -93,7 +90,7 @@ void comm_take_hints(struct comm *comm, const struct info *info)
 
 int weft_comm_set_info(struct comm *comm, struct info *info)
 {
-    comm_take_hints(comm, info);
+    comm_apply_hints(comm, info);
     return 0;
 }
 
@@ -104,29 +101,4 @@ int weft_comm_get_info(struct comm *comm, struct info **info_used)
     for (size_t i = 0; i < COUNT_OF(assertions) && !error; i++)
         error = info_set_flag(*info_used, assertions[i], comm->assertions >> i & 1);
     return info_finish(info_used, error);
-}
-
-int comm_free(struct comm **comm, int (*last_use)(struct comm *comm))
-{
-    struct comm *freed = *comm;
-    if (object_is_predefined(&freed->object))
-        return fail(WEFT_ERR_COMM, "MPI_COMM_WORLD and MPI_COMM_SELF are predefined; free only "
-                                   "communicators that you made");
-    if (freed->freed)
-        return fail(WEFT_ERR_COMM,
-                    "the communicator was freed before, through a copy of its handle");
-    TRY(attributes_delete(ATTRIBUTES_OF(OBJECT_COMM, freed)));
-    buffered_detach(freed);
-    if (last_use)
-        TRY(last_use(freed));
-    freed->freed = true;
-    mismatch_audit(freed);
-    comm_release(freed);
-    *comm = NULL;
-    return 0;
-}
-
-int weft_comm_free(struct comm **comm)
-{
-    return comm_free(comm, NULL);
 }

@@ -1,11 +1,8 @@
-/* What the program can ask of a communicator, and set on it, with no communication. */
+/* Local queries and settings of a communicator: size, rank, groups, name and hints. */
 #pragma once
 
 #include "objects/comm.h"
 #include "objects/info.h"
 
-/* Takes the hints that `info`, which may be NULL, has for a communicator. */
-void comm_take_hints(struct comm *comm, const struct info *info);
-
-/* MPI_Comm_free. `last_use`, if there is one, runs after the delete callbacks. */
-int comm_free(struct comm **comm, int (*last_use)(struct comm *comm));
+/* Sets the hints that `info` gives for a communicator. `info` may be NULL. */
+void comm_apply_hints(struct comm *comm, const struct info *info);

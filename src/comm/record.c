@@ -5,6 +5,7 @@
 #include "objects/topology.h"
 #include "p2p/peer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,6 +71,8 @@ int comm_open(struct errhandler *errhandler, bool inter, struct comm **comm)
 
 void comm_set_groups(struct comm *comm, struct group *group, struct group *remote_group)
 {
+    assert(!comm->group);
+    assert(comm->inter || group == remote_group);
     comm->group = group_retain(group);
     comm->remote_group = group_retain(remote_group);
     comm->rank = group->rank;
@@ -118,6 +121,7 @@ static int mark_addressed(struct comm *comm)
 
 int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t spacing)
 {
+    assert(comm->remote_size > 0 && !comm->addressed);
     TRY(copy_contexts(comm, first, spacing));
     return mark_addressed(comm);
 }
@@ -133,6 +137,7 @@ int comm_finish(struct comm *comm, int error, struct comm **result)
 
 int comm_predefine(uint32_t index, struct comm **comm)
 {
+    assert(index == WEFT_COMM_WORLD || index == WEFT_COMM_SELF);
     bool world = index == WEFT_COMM_WORLD;
     struct comm *made;
     TRY(allocate(errhandler_initial(), index, &made));

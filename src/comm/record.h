@@ -1,8 +1,7 @@
-/* Putting a communicator's record together, with no communication.
+/* The local steps and checks that all communicator constructors share.
  *
- * comm_open gives a record with an open context, whose id the members then exchange. The record is
- * ready once it has been given its groups and the others' ids. comm_release takes it at any stage.
- */
+ * comm_open allocates a communicator with an open context, whose id the members then exchange. It
+ * is ready once it has its groups and the others' ids. comm_release frees it at any stage. */
 #pragma once
 
 #include "objects/comm.h"
@@ -18,14 +17,14 @@ void comm_set_groups(struct comm *comm, struct group *group, struct group *remot
 /* Copies the ids of the remote group's contexts, which lie `spacing` bytes apart. */
 int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t spacing);
 
-/* Ends the making of a communicator: after an error, which is returned, it is released; otherwise
- * it is put in `result`. */
+/* The last step of a constructor. After an error, which is returned, it releases the communicator;
+ * otherwise it stores it in `result`. */
 int comm_finish(struct comm *comm, int error, struct comm **result);
 
 /* MPI_COMM_WORLD or MPI_COMM_SELF. */
 int comm_predefine(uint32_t index, struct comm **comm);
 
-/* Refuses the other sort of communicator. */
+/* Fail for the other kind of communicator. */
 int comm_require_intra(const struct comm *comm);
 int comm_require_inter(const struct comm *comm);
 

@@ -1,4 +1,4 @@
-/* Communicators over some of a parent's processes, with every process of the parent taking part. */
+/* MPI_Comm_split, on which the other constructors that involve a whole parent are built. */
 #pragma once
 
 #include "objects/comm.h"

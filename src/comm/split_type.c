@@ -52,8 +52,8 @@ static bool can_share_memory(void)
     return false;
 }
 
-/* A process that is to be alone has no partner for an intercommunicator. */
-static int64_t solitary_color(const struct comm *comm)
+/* Puts the process in a communicator by itself, which an intercommunicator cannot be. */
+static int64_t singleton_color(const struct comm *comm)
 {
     return comm->inter ? WEFT_UNDEFINED : comm->rank;
 }
@@ -62,12 +62,12 @@ static int64_t pset_color(const struct comm *comm, const struct info *info)
 {
     if (comm->session && info_is(info, pset_key, PSET_WORLD))
         return (int64_t)(this_job.id & INT64_MAX);
-    return comm->session && info_is(info, pset_key, PSET_SELF) ? solitary_color(comm)
+    return comm->session && info_is(info, pset_key, PSET_SELF) ? singleton_color(comm)
                                                                : WEFT_UNDEFINED;
 }
 
-/* Replaces a part of `whole` by this process's part of that, or by NULL. Members whom a failure
- * elsewhere in `whole` has stopped will not come. */
+/* Splits `*part`, a part of `whole`, and replaces it by the result, which may be NULL. A failure
+ * elsewhere in `whole` may keep members from this split, so it closes `*part` too. */
 static int narrow(struct comm **part, struct comm *whole, int64_t color)
 {
     struct comm *wider = whole->child = *part;
@@ -141,8 +141,8 @@ static int split_by_type(struct comm *comm, int type, int key, struct info *info
     bool for_memory = type == WEFT_COMM_TYPE_SHARED || (type != WEFT_COMM_TYPE_HW_UNGUIDED &&
                                                         info_is(info, resource_key, whole_host));
     TRY(comm_split(comm,
-                   for_memory && !can_share_memory() ? solitary_color(comm) : host_color(comm), key,
-                   part));
+                   for_memory && !can_share_memory() ? singleton_color(comm) : host_color(comm),
+                   key, part));
     if (type == WEFT_COMM_TYPE_SHARED || !*part)
         return 0;
     if (type == WEFT_COMM_TYPE_HW_UNGUIDED)
@@ -157,6 +157,6 @@ int weft_comm_split_type(struct comm *comm, int split_type, int key, struct info
     int error = split_by_type(comm, split_type, key, info, &part);
     if (!part)
         return error;
-    comm_take_hints(part, info);
+    comm_apply_hints(part, info);
     return comm_finish(part, error, newcomm);
 }

@@ -1,37 +1,37 @@
 #include "dpm/dpm.h"
 
-#include "dpm/names.h"
-#include "dpm/parting.h"
+#include "dpm/connected.h"
+#include "dpm/disconnect_protocol.h"
+#include "dpm/name_service.h"
 #include "dpm/port.h"
 #include "dpm/spawn.h"
-#include "dpm/tie.h"
 #include "objects/comm.h"
 
 /* An intercommunicator's own group is held by comm->local. */
-static void hold_members(struct comm *comm)
+static void retain_members(struct comm *comm)
 {
-    ties_hold(comm->remote_group);
+    connected_retain_group(comm->remote_group);
 }
 
 static void release_members(struct comm *comm)
 {
-    parent_note_end(comm);
+    parent_comm_destroyed(comm);
     if (comm->group)
-        ties_release(comm->remote_group);
+        connected_release_group(comm->remote_group);
 }
 
 void dpm_init(void)
 {
-    static struct comm_extension extension = {.has_groups = hold_members,
+    static struct comm_extension extension = {.has_groups = retain_members,
                                               .destroy = release_members};
     comm_extension_register(&extension);
-    ties_init();
-    parting_init();
+    connected_init();
+    disconnect_init();
 }
 
 void dpm_stop(void)
 {
-    ties_stop();
+    connected_stop();
     ports_close_all();
-    names_unpublish_all();
+    name_service_unpublish_all();
 }

@@ -1,10 +1,11 @@
-/* Intercommunicators between groups whose leaders can already reach each other. */
+/* MPI_Intercomm_create and MPI_Intercomm_create_from_groups, whose leaders can already reach each
+ * other. */
 #include "bootstrap/bootstrap.h"
-#include "comm/meeting.h"
+#include "comm/create.h"
 #include "comm/properties.h"
 #include "comm/record.h"
-#include "dpm/bridge.h"
 #include "dpm/calls.h"
+#include "dpm/intercomm_setup.h"
 
 static int check_leader(const char *argument, int leader, int size)
 {
@@ -13,17 +14,18 @@ static int check_leader(const char *argument, int leader, int size)
     return fail(WEFT_ERR_RANK, "%s is %d, but must be from 0 to %d", argument, leader, size - 1);
 }
 
-struct message_line {
-    struct leader_line base;
-    struct meeting meeting;
-    int other; /* the remote leader's rank in the meeting */
+struct leader_messages {
+    struct leader_channel base;
+    struct setup_exchange exchange;
+    int other; /* the remote leader's rank in the exchange */
 };
 
-static int swap_messages(struct leader_line *base, const void *out, size_t out_size, void *in,
-                         size_t in_size)
+static int sendrecv_messages(struct leader_channel *base, const void *out, size_t out_size,
+                             void *in, size_t in_size)
 {
-    struct message_line *line = (struct message_line *)base;
-    return meeting_exchange(&line->meeting, out, out_size, line->other, in, in_size, line->other);
+    struct leader_messages *channel = (struct leader_messages *)base;
+    return setup_exchange_sendrecv(&channel->exchange, out, out_size, channel->other, in, in_size,
+                                   channel->other);
 }
 
 int weft_intercomm_create(struct comm *local_comm, int local_leader, struct comm *peer_comm,
@@ -31,15 +33,15 @@ int weft_intercomm_create(struct comm *local_comm, int local_leader, struct comm
 {
     TRY(comm_require_intra(local_comm));
     TRY(check_leader("local_leader", local_leader, local_comm->size));
-    struct message_line line = {.base.swap = swap_messages, .other = remote_leader};
-    meeting_on(&line.meeting, peer_comm, tag);
+    struct leader_messages channel = {.base.sendrecv = sendrecv_messages, .other = remote_leader};
+    setup_exchange_on(&channel.exchange, peer_comm, tag);
     bool leads = local_comm->rank == local_leader;
     int error = leads ? check_leader("remote_leader", remote_leader, peer_comm->remote_size) : 0;
-    return comm_bridge(local_comm, local_leader, &line.base, error, newintercomm);
+    return intercomm_setup(local_comm, local_leader, &channel.base, error, newintercomm);
 }
 
-/* The leaders meet as a group of two, which both must list in the same order. `local` is NULL if
- * making it gave `local_error`. */
+/* The leaders form a group of two, which both must list in the same order. `local` is NULL if
+ * creating it gave `local_error`. */
 static int lead_without_parent(struct comm *local, int local_error, int other,
                                const char *stringtag, struct comm **inter)
 {
@@ -48,12 +50,12 @@ static int lead_without_parent(struct comm *local, int local_error, int other,
     struct group *pair;
     int error = group_from_list((int[]){first ? own : other, first ? other : own}, 2, NULL, &pair);
     if (error)
-        return local ? comm_bridge(local, local->rank, NULL, error, inter) : local_error;
-    struct message_line line = {.base.swap = swap_messages, .other = first ? 1 : 0};
-    meeting_without_parent(&line.meeting, pair, stringtag);
-    line.base.check = line.meeting.check;
-    error = local ? comm_bridge(local, local->rank, &line.base, 0, inter)
-                  : bridge_call_off(&line.base, local_error);
+        return local ? intercomm_setup(local, local->rank, NULL, error, inter) : local_error;
+    struct leader_messages channel = {.base.sendrecv = sendrecv_messages, .other = first ? 1 : 0};
+    setup_exchange_without_parent(&channel.exchange, pair, stringtag);
+    channel.base.check = channel.exchange.check;
+    error = local ? intercomm_setup(local, local->rank, &channel.base, 0, inter)
+                  : intercomm_setup_cancel(&channel.base, local_error);
     group_release(pair);
     return error;
 }
@@ -63,7 +65,7 @@ int weft_intercomm_create_from_groups(struct group *local_group, int local_leade
                                       const char *stringtag, struct info *info,
                                       struct errhandler *errhandler, struct comm **newintercomm)
 {
-    TRY(check_parentless_arguments(local_group, stringtag, errhandler));
+    TRY(comm_check_from_group_arguments(local_group, stringtag, errhandler));
     if (local_group->size == 0 || remote_group->size == 0)
         return 0;
     TRY(check_leader("local_leader", local_leader, local_group->size));
@@ -76,17 +78,17 @@ int weft_intercomm_create_from_groups(struct group *local_group, int local_leade
         return fail(WEFT_ERR_GROUP, "this process leads both groups; give an intercommunicator two "
                                     "groups with no process in common");
 
-    struct meeting meeting;
-    meeting_without_parent(&meeting, local_group, stringtag);
+    struct setup_exchange exchange;
+    setup_exchange_without_parent(&exchange, local_group, stringtag);
     struct comm *local = NULL;
-    int error = meeting_make_comm(&meeting, local_group, errhandler, &local);
+    int error = comm_create_among(&exchange, local_group, errhandler, &local);
     if (leads)
         error = lead_without_parent(local, error, other, stringtag, newintercomm);
     else if (local)
-        error = comm_bridge(local, local_leader, NULL, 0, newintercomm);
+        error = intercomm_setup(local, local_leader, NULL, 0, newintercomm);
     if (local)
         comm_release(local);
     if (!error)
-        comm_take_hints(*newintercomm, info);
+        comm_apply_hints(*newintercomm, info);
     return error;
 }

@@ -1,11 +1,15 @@
-/* The secret of two jobs is agreed by X25519, so it is never sent. A job's private key derives from
- * its own secret, and only its public key travels. The result is the same whoever introduces the
- * two, and the introducer cannot work it out. */
+/* The secret that two jobs share is agreed by X25519, so it is never sent. A job's private key
+ * derives from its own secret, and only its public key travels. The result is the same whichever
+ * process passes the keys on, and that process cannot compute it. */
 #pragma once
 
-#include "p2p/peer.h"
+#include "base/mac.h"
 
-int job_key_public(struct public_key *key);
+struct job_public_key {
+    uint8_t bytes[32];
+};
+
+int job_key_public(struct job_public_key *key);
 
 /* The secret that this job shares with the one that has the key. */
-int job_key_agree(const struct public_key *other, struct secret *shared);
+int job_key_agree(const struct job_public_key *other, struct secret *shared);

@@ -6,8 +6,8 @@
 /* In MPI_Init: connects to the processes that spawned this job, if any did. */
 int parent_connect(struct comm *world);
 
-/* For every communicator, as its record is freed. */
-void parent_note_end(const struct comm *comm);
+/* Called for every communicator as it is destroyed. */
+void parent_comm_destroyed(const struct comm *comm);
 
 /* In MPI_Finalize: waits for the jobs that are still connected, and frees the parents'
  * communicator. */

@@ -1,13 +1,13 @@
-/* What another job says as it meets this one. The first byte says whether the rest is a caller's
- * words at a port, what a leader says over the bridge, or an introduction. A caller never has the
+/* What another job sends as it connects to this one. The first byte says whether the rest is a
+ * client's handshake at a port, a leader's messages or an address list. A client never has the
  * port's secret, so it must not get in. Nothing may be left of the other job afterwards. */
 #include "dpm/port.h"
 #include "base/clock.h"
 #include "base/handshake.h"
 #include "base/parameter.h"
 #include "comm/calls.h"
-#include "dpm/introduction.h"
-#include "dpm/parting.h"
+#include "dpm/address_list.h"
+#include "dpm/disconnect_protocol.h"
 #include "fuzz/support/fuzz.h"
 #include "init/calls.h"
 #include "p2p/peer.h"
@@ -16,58 +16,58 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum speech { AS_CALLER, AS_LEADER, AS_INTRODUCTION, SPEECHES };
+enum port_input { AS_CLIENT, AS_LEADER, AS_ADDRESS_LIST, INPUT_KINDS };
 
 static char port[PORT_NAME_SIZE];
 static struct comm *self;
-static int caller = -1;
+static int client = -1;
 
-/* The port's next caller. */
+/* Gives the port's next client. */
 int accept4(int fd, __SOCKADDR_ARG addr, socklen_t *restrict addr_len, int flags)
 {
     (void)fd, (void)addr, (void)addr_len, (void)flags;
-    int taken = caller;
-    caller = -1;
+    int taken = client;
+    client = -1;
     return taken;
 }
 
-static bool call(const uint8_t *bytes, size_t size)
+static bool connect_to_port(const uint8_t *bytes, size_t size)
 {
-    struct socket_line line;
-    caller = fuzz_socket(bytes, size);
-    CHECK_EQUAL(error_class(port_accept(port, clock_now(), NULL, &line)), WEFT_ERR_PORT);
-    CHECK_EQUAL(caller, -1);
+    struct leader_socket channel;
+    client = fuzz_socket(bytes, size);
+    CHECK_EQUAL(error_class(port_accept(port, clock_now(), NULL, &channel)), WEFT_ERR_PORT);
+    CHECK_EQUAL(client, -1);
     return size >= sizeof(struct handshake_message);
 }
 
-static bool lead(struct leader_line *line)
+static bool lead(struct leader_channel *channel)
 {
     struct comm *inter;
-    return comm_bridge(self, 0, line, 0, &inter) == 0 && weft_comm_free(&inter) == 0;
+    return intercomm_setup(self, 0, channel, 0, &inter) == 0 && weft_comm_free(&inter) == 0;
 }
 
 static bool lead_over_socket(const uint8_t *bytes, size_t size)
 {
-    struct socket_line line = socket_line_over(fuzz_socket(bytes, size), NO_DEADLINE);
-    bool accepted = lead(&line.base);
-    close(line.descriptor);
+    struct leader_socket channel = leader_socket_over(fuzz_socket(bytes, size), NO_DEADLINE);
+    bool accepted = lead(&channel.base);
+    close(channel.descriptor);
     return accepted;
 }
 
-static bool introduce(const uint8_t *bytes, size_t size)
+static bool read_addresses(const uint8_t *bytes, size_t size)
 {
-    struct introduction introduction = {.bytes = (uint8_t *)fuzz_text(bytes, size), .size = size};
-    bool accepted = introduction_read(&introduction) == 0;
-    introduction_free(&introduction);
+    struct address_list addresses = {.bytes = (uint8_t *)fuzz_text(bytes, size), .size = size};
+    bool accepted = address_list_read(&addresses) == 0;
+    address_list_free(&addresses);
     return accepted;
 }
 
 bool fuzz_one(const uint8_t *bytes, size_t size)
 {
-    static bool (*const speak[SPEECHES])(const uint8_t *, size_t) = {call, lead_over_socket,
-                                                                     introduce};
-    bool accepted = size > 0 && speak[bytes[0] % SPEECHES](bytes + 1, size - 1);
-    parting_forget_unused();
+    static bool (*const feed[INPUT_KINDS])(const uint8_t *, size_t) = {
+        connect_to_port, lead_over_socket, read_addresses};
+    bool accepted = size > 0 && feed[bytes[0] % INPUT_KINDS](bytes + 1, size - 1);
+    disconnect_forget_unused();
     CHECK_EQUAL(processes.count, 1);
     return accepted;
 }
@@ -83,10 +83,10 @@ static void add_as_other_job(const void *bytes, size_t size)
         *id ^= 1;
 }
 
-static int echo(struct leader_line *line, const void *out, size_t out_size, void *in,
+static int echo(struct leader_channel *channel, const void *out, size_t out_size, void *in,
                 size_t in_size)
 {
-    (void)line;
+    (void)channel;
     CHECK_EQUAL(in_size, out_size);
     add_as_other_job(out, out_size);
     memcpy(in, draft.bytes + draft.size - in_size, in_size);
@@ -102,19 +102,19 @@ void fuzz_start(void)
     self = object_find(OBJECT_COMM, WEFT_COMM_SELF);
     CHECK_EQUAL(port_open(port), 0);
 
-    fuzz_seed((uint8_t[1 + sizeof(struct handshake_message)]){AS_CALLER},
+    fuzz_seed((uint8_t[1 + sizeof(struct handshake_message)]){AS_CLIENT},
               1 + sizeof(struct handshake_message));
 
-    struct leader_line line = socket_line_over(-1, NO_DEADLINE).base;
-    line.swap = echo;
+    struct leader_channel channel = leader_socket_over(-1, NO_DEADLINE).base;
+    channel.sendrecv = echo;
     draft_add(&draft, &(uint8_t){AS_LEADER}, 1);
-    CHECK(lead(&line));
+    CHECK(lead(&channel));
     draft_finish(&draft);
 
-    struct introduction own;
-    CHECK_EQUAL(introduction_write(self->group, &own), 0);
-    draft_add(&draft, &(uint8_t){AS_INTRODUCTION}, 1);
+    struct address_list own;
+    CHECK_EQUAL(address_list_write(self->group, &own), 0);
+    draft_add(&draft, &(uint8_t){AS_ADDRESS_LIST}, 1);
     add_as_other_job(own.bytes, own.size);
-    introduction_free(&own);
+    address_list_free(&own);
     draft_finish(&draft);
 }

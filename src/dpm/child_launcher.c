@@ -1,4 +1,4 @@
-#include "dpm/launch.h"
+#include "dpm/child_launcher.h"
 
 #include "base/error.h"
 #include "base/hex.h"
@@ -8,10 +8,11 @@
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/spawn_protocol.h"
 #include "diagnostics/current_call.h"
-#include "dpm/names.h"
+#include "dpm/name_service.h"
 #include "dpm/port.h"
 #include "hardware/cpus.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -25,7 +26,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct launch {
+struct child_launcher {
     struct list link;
     char *const *arguments, *const *environment; /* only until it has started */
     pid_t process;
@@ -33,22 +34,22 @@ struct launch {
     uint64_t job; /* once it is connected */
     struct secret port_key;
     int start_errno, status;
-    bool started, settled, connected;
+    bool started, released, connected;
     _Atomic bool ended;
 };
 
-/* Guards all launches. Their threads never take the lane's lock. */
+/* Guards all child launchers. Their threads never take the global lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static struct list launches = LIST_EMPTY(launches);
+static struct list children = LIST_EMPTY(children);
 
 /* The new job may use the CPUs of whatever started this process, not only those it is bound to. */
 static void unbind_thread(void)
 {
-    struct ucred starter;
-    socklen_t size = sizeof starter;
-    if (getsockopt(bootstrap_descriptor(), SOL_SOCKET, SO_PEERCRED, &starter, &size) == 0)
-        cpus_bind_like(starter.pid);
+    struct ucred parent;
+    socklen_t size = sizeof parent;
+    if (getsockopt(bootstrap_descriptor(), SOL_SOCKET, SO_PEERCRED, &parent, &size) == 0)
+        cpus_bind_like(parent.pid);
 }
 
 /* A socket or a pipe that the new job inherited would stay open after the program has closed it. */
@@ -70,7 +71,7 @@ static int close_inherited(posix_spawn_file_actions_t *files)
 }
 
 /* These return an errno. */
-static int run_launcher(struct launch *launch, int lifeline)
+static int run_launcher(struct child_launcher *child, int lifeline)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -86,62 +87,62 @@ static int run_launcher(struct launch *launch, int lifeline)
     if (!cause)
         cause = close_inherited(&files);
     if (!cause)
-        cause = posix_spawn(&launch->process, launch->arguments[0], &files, &attributes,
-                            launch->arguments, launch->environment);
+        cause = posix_spawn(&child->process, child->arguments[0], &files, &attributes,
+                            child->arguments, child->environment);
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
     return cause;
 }
 
-static int start_process(struct launch *launch)
+static int start_process(struct child_launcher *child)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return errno;
-    launch->lifeline = ends[0];
-    int cause = run_launcher(launch, ends[1]);
+    child->lifeline = ends[0];
+    int cause = run_launcher(child, ends[1]);
     close(ends[1]);
     if (!cause) /* no signal interrupts this thread */
-        recv(launch->lifeline, &launch->port_key, sizeof launch->port_key, MSG_WAITALL);
+        recv(child->lifeline, &child->port_key, sizeof child->port_key, MSG_WAITALL);
     return cause;
 }
 
 /* The program may ignore SIGCHLD, or collect the launcher itself, so waitpid only tidies up. */
-static int await_exit(const struct launch *launch)
+static int await_exit(const struct child_launcher *child)
 {
     uint8_t status;
     ssize_t size;
-    while ((size = read(launch->lifeline, &status, 1)) < 0 && errno == EINTR)
+    while ((size = read(child->lifeline, &status, 1)) < 0 && errno == EINTR)
         continue;
-    waitpid(launch->process, NULL, 0);
+    waitpid(child->process, NULL, 0);
     return size == 1 ? status : EXIT_FAILURE;
 }
 
 static void *supervise(void *argument)
 {
-    struct launch *launch = argument;
+    struct child_launcher *child = argument;
     unbind_thread();
     pthread_mutex_lock(&lock);
-    launch->start_errno = start_process(launch);
-    launch->started = true;
+    child->start_errno = start_process(child);
+    child->started = true;
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
 
-    int status = launch->start_errno ? EXIT_FAILURE : await_exit(launch);
+    int status = child->start_errno ? EXIT_FAILURE : await_exit(child);
 
     pthread_mutex_lock(&lock);
-    launch->status = status;
-    launch->ended = true;
-    while (!launch->settled)
+    child->status = status;
+    child->ended = true;
+    while (!child->released)
         pthread_cond_wait(&changed, &lock);
-    if (launch->connected && status != 0) {
+    if (child->connected && status != 0) {
         log_line("a job that this rank spawned has failed, so this job ends too");
         bootstrap_abort(status);
     }
-    if (launch->lifeline >= 0)
-        close(launch->lifeline);
-    list_remove(&launch->link);
-    free(launch);
+    if (child->lifeline >= 0)
+        close(child->lifeline);
+    list_remove(&child->link);
+    free(child);
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     return NULL;
@@ -160,44 +161,44 @@ static void after_fork(void)
 /* A child that held a lifeline would hide this process's death from the launcher. */
 static void after_fork_in_child(void)
 {
-    LIST_FOR_EACH (link, &launches)
-        close(CONTAINER_OF(link, struct launch, link)->lifeline);
-    list_init(&launches);
+    LIST_FOR_EACH (link, &children)
+        close(CONTAINER_OF(link, struct child_launcher, link)->lifeline);
+    list_init(&children);
     after_fork();
 }
 
-/* Later than the closing of the transports, which the children may be waiting for. */
+/* Runs after the transports are closed, which the children may be waiting for. */
 __attribute__((destructor)) static void await_launchers(void)
 {
     if (mpi_is_running)
         return;
     pthread_mutex_lock(&lock);
-    if (!list_is_empty(&launches))
+    if (!list_is_empty(&children))
         fflush(stdout);
-    while (!list_is_empty(&launches))
+    while (!list_is_empty(&children))
         pthread_cond_wait(&changed, &lock);
     pthread_mutex_unlock(&lock);
 }
 
-static int start_thread(struct launch *launch)
+static int start_thread(struct child_launcher *child)
 {
-    static bool minds_forks;
-    if (!minds_forks && pthread_atfork(before_fork, after_fork, after_fork_in_child) != 0)
+    static bool has_fork_handlers;
+    if (!has_fork_handlers && pthread_atfork(before_fork, after_fork, after_fork_in_child) != 0)
         return fail_no_memory("a new job");
-    minds_forks = true;
+    has_fork_handlers = true;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    int cause = pthread_create(&thread, NULL, supervise, launch);
+    int cause = pthread_create(&thread, NULL, supervise, child);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (cause)
         return fail(WEFT_ERR_SPAWN, "cannot start a thread (%s); raise `ulimit -u`",
                     strerror(cause));
     pthread_detach(thread);
     pthread_mutex_lock(&lock);
-    list_append(&launches, &launch->link);
-    while (!launch->started)
+    list_append(&children, &child->link);
+    while (!child->started)
         pthread_cond_wait(&changed, &lock);
     pthread_mutex_unlock(&lock);
     return 0;
@@ -210,8 +211,8 @@ static bool is_set_among(const char *setting, char *const *settings)
     return *settings;
 }
 
-/* This process's variables, less its way to its own launcher, and then `settings`. Only the list is
- * to be freed. */
+/* This process's environment without its own agent's address, plus `settings`. Only the list is to
+ * be freed. */
 static char **environment_with(char *const *settings, size_t added)
 {
     size_t count = 0;
@@ -228,7 +229,7 @@ static char **environment_with(char *const *settings, size_t added)
     return list;
 }
 
-int launch_start(char *const *arguments, const char *port, struct launch **result)
+int child_launcher_start(char *const *arguments, const char *port, struct child_launcher **result)
 {
     char parent[sizeof PARENT_VARIABLE "=" + PORT_NAME_SIZE], *scope;
     snprintf(parent, sizeof parent, PARENT_VARIABLE "=%s", port);
@@ -237,85 +238,88 @@ int launch_start(char *const *arguments, const char *port, struct launch **resul
     const char *text = getenv(CONTACT_VARIABLE);
     if (text && hex_decode(&contact, sizeof contact, text))
         hex_encode(lifeline + strlen(lifeline), &contact.agent, sizeof contact.agent);
-    if (asprintf(&scope, "WEFT_NAME_SCOPE=%s", names_scope()) < 0)
+    if (asprintf(&scope, "WEFT_NAME_SCOPE=%s", name_service_scope()) < 0)
         return fail_no_memory("a new job");
     char *settings[] = {parent, scope, lifeline, NULL};
     char **environment = environment_with(settings, COUNT_OF(settings) - 1);
-    struct launch *launch = calloc(1, sizeof *launch);
-    int error = launch && environment ? 0 : fail_no_memory("a new job");
+    struct child_launcher *child = calloc(1, sizeof *child);
+    int error = child && environment ? 0 : fail_no_memory("a new job");
     if (!error)
-        error = random_fill(&launch->port_key, sizeof launch->port_key);
+        error = random_fill(&child->port_key, sizeof child->port_key);
     if (!error) {
-        launch->lifeline = -1;
-        launch->arguments = arguments;
-        launch->environment = environment;
-        error = start_thread(launch);
+        child->lifeline = -1;
+        child->arguments = arguments;
+        child->environment = environment;
+        error = start_thread(child);
     }
     free(environment);
     free(scope);
     if (error)
-        free(launch);
+        free(child);
     else
-        *result = launch;
+        *result = child;
     return error;
 }
 
-const struct secret *launch_port_key(const struct launch *launch)
+const struct secret *child_launcher_port_key(const struct child_launcher *child)
 {
-    return &launch->port_key;
+    return &child->port_key;
 }
 
-const _Atomic bool *launch_has_ended(const struct launch *launch)
+const _Atomic bool *child_launcher_has_ended(const struct child_launcher *child)
 {
-    return &launch->ended;
+    return &child->ended;
 }
 
-static int explain(const struct launch *launch)
+static int explain(const struct child_launcher *child)
 {
-    if (launch->start_errno)
+    if (child->start_errno)
         return fail(WEFT_ERR_SPAWN,
                     "cannot run mpiexec (%s); check the installation, the length of the arguments "
                     "and `ulimit -a`",
-                    strerror(launch->start_errno));
-    if (launch->status == 0)
+                    strerror(child->start_errno));
+    if (child->status == 0)
         return fail(WEFT_ERR_SPAWN,
                     "the new processes ended without calling MPI_Init; spawn only MPI programs");
     return fail(
         WEFT_ERR_SPAWN,
         "the new processes did not start, and their mpiexec ended with status %d; see its message",
-        launch->status);
+        child->status);
 }
 
-void launch_connect(struct launch *launch, uint64_t job)
+void child_launcher_connect(struct child_launcher *child, uint64_t job)
 {
     pthread_mutex_lock(&lock);
-    launch->job = job;
-    launch->settled = launch->connected = true;
+    assert(child->started && !child->released);
+    child->job = job;
+    child->released = child->connected = true;
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
 }
 
-int launch_abandon(struct launch *launch, int error)
+int child_launcher_abandon(struct child_launcher *child, int error)
 {
     pthread_mutex_lock(&lock);
-    if (launch->ended || launch->start_errno)
-        error = explain(launch);
+    assert(child->started && !child->released);
+    if (child->ended || child->start_errno)
+        error = explain(child);
     else
-        kill(launch->process, SIGTERM);
-    launch->settled = true;
+        kill(child->process, SIGTERM);
+    child->released = true;
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     return error;
 }
 
-void launches_review(bool (*is_connected)(uint64_t job, const void *context), const void *context)
+void child_launchers_release(bool (*is_connected)(uint64_t job, const void *context),
+                             const void *context)
 {
     pthread_mutex_lock(&lock);
-    LIST_FOR_EACH (link, &launches) {
-        struct launch *launch = CONTAINER_OF(link, struct launch, link);
-        if (launch->connected && !is_connected(launch->job, context)) {
-            launch->connected = false;
-            send(launch->lifeline, "", 1, MSG_NOSIGNAL);
+    LIST_FOR_EACH (link, &children) {
+        struct child_launcher *child = CONTAINER_OF(link, struct child_launcher, link);
+        if (child->connected && !is_connected(child->job, context)) {
+            child->connected = false;
+            send(child->lifeline, "", 1, MSG_NOSIGNAL);
         }
     }
     pthread_mutex_unlock(&lock);

@@ -1,6 +1,6 @@
 /* The MPI functions for info objects. */
-#include "comm/calls.h"
 #include "objects/info.h"
+#include "comm/calls.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* A published name is a private file that holds the port's name. It counts only while its publisher
  * has it locked, so one that a killed job has left behind does no harm. */
-#include "dpm/names.h"
+#include "dpm/name_service.h"
 
 #include "base/hex.h"
 #include "base/list.h"
@@ -21,7 +21,7 @@
 /* The publisher locks one byte to claim the file, and another when it has written it. */
 enum { CLAIMED, WRITTEN };
 
-struct publication {
+struct published_name {
     struct list link;
     int file;
     char path[PATH_MAX];
@@ -29,7 +29,7 @@ struct publication {
 
 static struct list publications = LIST_EMPTY(publications);
 
-const char *names_scope(void)
+const char *name_service_scope(void)
 {
     static char own[2 * sizeof this_job.id + 1];
     hex_encode(own, &this_job.id, sizeof this_job.id);
@@ -39,7 +39,8 @@ const char *names_scope(void)
 static int path_of(const char *service, char path[PATH_MAX])
 {
     const char *folder = *parameters.name_folder ? parameters.name_folder : getenv("HOME");
-    struct mac scope = mac_compute(&(struct secret){{0}}, names_scope(), strlen(names_scope()));
+    struct mac scope =
+        mac_compute(&(struct secret){{0}}, name_service_scope(), strlen(name_service_scope()));
     struct secret key;
     memcpy(&key, &scope, sizeof key);
     char digits[2 * MAC_SIZE + 1];
@@ -68,7 +69,7 @@ static bool is_ours_and_linked(int file)
     return fstat(file, &status) == 0 && status.st_nlink > 0 && status.st_uid == geteuid();
 }
 
-static void withdraw(struct publication *publication)
+static void withdraw(struct published_name *publication)
 {
     if (is_ours_and_linked(publication->file))
         unlink(publication->path);
@@ -77,26 +78,26 @@ static void withdraw(struct publication *publication)
     free(publication);
 }
 
-void names_unpublish_all(void)
+void name_service_unpublish_all(void)
 {
     LIST_FOR_EACH_SAFE (link, &publications)
-        withdraw(CONTAINER_OF(link, struct publication, link));
+        withdraw(CONTAINER_OF(link, struct published_name, link));
 }
 
-static int refuse_file(const char *path)
+static int fail_to_write(const char *path)
 {
     return fail(WEFT_ERR_SERVICE,
                 "cannot write and lock %.200s (%m); set WEFT_NAME_FOLDER to a folder where you can",
                 path);
 }
 
-static int claim(struct publication *publication, const char *service)
+static int claim(struct published_name *publication, const char *service)
 {
     TRY(path_of(service, publication->path));
     int file =
         open(publication->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
     if (file < 0)
-        return refuse_file(publication->path);
+        return fail_to_write(publication->path);
     bool locked = lock(file, CLAIMED);
     if (locked && is_ours_and_linked(file)) {
         publication->file = file;
@@ -105,7 +106,7 @@ static int claim(struct publication *publication, const char *service)
     int error =
         locked || errno == EAGAIN || errno == EACCES
             ? fail(WEFT_ERR_SERVICE, "\"%.200s\" is published already; unpublish it first", service)
-            : refuse_file(publication->path);
+            : fail_to_write(publication->path);
     close(file);
     return error;
 }
@@ -115,7 +116,7 @@ int weft_publish_name(const char *service_name, const char *port_name)
     size_t length = strnlen(port_name, WEFT_MAX_PORT_NAME);
     if (length == WEFT_MAX_PORT_NAME)
         return fail(WEFT_ERR_PORT, "port_name is too long; keep it below MPI_MAX_PORT_NAME");
-    struct publication *publication = malloc(sizeof *publication);
+    struct published_name *publication = malloc(sizeof *publication);
     if (!publication)
         return fail_no_memory("a published name");
     int error = claim(publication, service_name);
@@ -126,13 +127,14 @@ int weft_publish_name(const char *service_name, const char *port_name)
     list_append(&publications, &publication->link);
     if (write(publication->file, port_name, length + 1) != (ssize_t)length + 1 ||
         !lock(publication->file, WRITTEN)) {
-        error = refuse_file(publication->path);
+        error = fail_to_write(publication->path);
         withdraw(publication);
     }
     return error;
 }
 
-/* A shortage is an error, as it says nothing about whether the name is published. */
+/* Running out of descriptors or memory is an error, as it does not show that the name is
+ * unpublished. */
 static int read_publication(const char *path, char port[WEFT_MAX_PORT_NAME], bool *found)
 {
     *found = false;
@@ -177,7 +179,7 @@ int weft_unpublish_name(const char *service_name, const char *port_name)
             "\"%.200s\" is not published with this port; give the names that MPI_Publish_name got",
             service_name);
     LIST_FOR_EACH_SAFE (link, &publications) {
-        struct publication *publication = CONTAINER_OF(link, struct publication, link);
+        struct published_name *publication = CONTAINER_OF(link, struct published_name, link);
         if (strcmp(publication->path, path) == 0)
             withdraw(publication);
     }
