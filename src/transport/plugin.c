@@ -4,16 +4,29 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool list_folder(const char *folder, void (*found)(const char *name, const char *path))
+/* After a call on `path` has failed. That there is no such folder is no failure. */
+static void note_failure(const char *path, struct plugin_search_failure *failure)
+{
+    if (errno == ENOENT || errno == ENOTDIR || failure->cause != 0)
+        return;
+    failure->cause = errno;
+    snprintf(failure->text, sizeof failure->text, "cannot look for plug-ins at %.180s (%m)", path);
+}
+
+static bool list_folder(const char *folder, plugin_visitor *found,
+                        struct plugin_search_failure *failure)
 {
     DIR *listing = opendir(folder);
-    if (!listing)
+    if (!listing) {
+        note_failure(folder, failure);
         return false;
+    }
     for (const struct dirent *file; (file = readdir(listing));) {
         char name[TRANSPORT_NAME_SIZE], path[PATH_MAX];
         int end = 0;
@@ -27,32 +40,36 @@ static bool list_folder(const char *folder, void (*found)(const char *name, cons
 }
 
 /* This code is in lib/, lib/weft/ABI/, bin/ or a folder of tests, and the tree may have moved. */
-static void list_own_folder(void (*found)(const char *name, const char *path))
+static void list_own_folder(plugin_visitor *found, struct plugin_search_failure *failure)
 {
     static const char *const ways[] = {"weft", "..", "../lib/weft", "../../lib/weft"};
     Dl_info self;
     char home[PATH_MAX], folder[PATH_MAX + 32];
-    if (!dladdr(ways, &self) ||
-        !realpath(strstr(self.dli_fname, ".so") ? self.dli_fname : "/proc/self/exe", home))
+    if (!dladdr(ways, &self))
         return;
+    const char *file = strstr(self.dli_fname, ".so") ? self.dli_fname : "/proc/self/exe";
+    if (!realpath(file, home)) {
+        note_failure(file, failure);
+        return;
+    }
     *strrchr(home, '/') = '\0';
     for (size_t way = 0; way < COUNT_OF(ways); way++) {
         snprintf(folder, sizeof folder, "%s/%s/transports", home, ways[way]);
-        if (list_folder(folder, found))
+        if (list_folder(folder, found, failure))
             return;
     }
 }
 
-void plugins_list(void (*found)(const char *name, const char *path))
+void plugins_list(plugin_visitor *found, struct plugin_search_failure *failure)
 {
     for (const char *rest = parameters.transport_path; *rest; rest += *rest == ':') {
         char folder[PATH_MAX];
         int length = (int)strcspn(rest, ":");
         snprintf(folder, sizeof folder, "%.*s", length, rest);
-        list_folder(folder, found);
+        list_folder(folder, found, failure);
         rest += length;
     }
-    list_own_folder(found);
+    list_own_folder(found, failure);
 }
 
 void plugin_load(struct transport_entry *entry, const char *path)

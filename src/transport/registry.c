@@ -21,6 +21,7 @@ struct card_item {
 };
 
 struct transport_registry transports;
+static struct plugin_search_failure search_failure;
 static void (*keep_watch)(void);
 static bool watch_is_wanted;
 
@@ -91,6 +92,15 @@ static void add_plugin(const char *name, const char *path)
         plugin_load(entry, path);
 }
 
+static void add_plugins(void)
+{
+    search_failure.cause = 0;
+    plugins_list(add_plugin, &search_failure);
+    /* A plug-in that was requested is missed later, which is an error. */
+    if (is_shortage(search_failure.cause) && (!*parameters.transports || list_excludes()))
+        log_line("goes on without some transports: %s; " SHORTAGE_ADVICE, search_failure.text);
+}
+
 static void activate(struct transport_entry *entry, const struct weft_host *host)
 {
     const struct weft_transport *transport = entry->transport;
@@ -146,7 +156,7 @@ void transports_open(struct weft_host *host)
         if (entry)
             entry->transport = built_in[i];
     }
-    plugins_list(add_plugin);
+    add_plugins();
     for (int i = 0; i < transports.entry_count; i++)
         activate(&transports.entries[i], host);
     host->keep_watch = keep_watch;
@@ -165,6 +175,12 @@ void transports_close(void)
 
 static int refuse_unknown(const char *word, size_t length)
 {
+    int cause = search_failure.cause;
+    if (cause != 0)
+        return fail(cause == ENOMEM ? WEFT_ERR_NO_MEM : WEFT_ERR_OTHER,
+                    "WEFT_TRANSPORTS names \"%.*s\", which was not found: %s; %s", (int)length,
+                    word, search_failure.text,
+                    is_shortage(cause) ? SHORTAGE_ADVICE : "check the name and that folder");
     char known[TRANSPORT_LIMIT * (TRANSPORT_NAME_SIZE + 2)];
     size_t used = 0;
     for (int i = 0; i < transports.entry_count; i++)
