@@ -20,7 +20,6 @@
 #include <unistd.h>
 
 enum { CHANGE_LIMIT = 64, REMEMBERED_MAPPINGS = 8 };
-enum { ADVICE_GUARD_INSTALL = 102 }; /* from Linux 6.13 */
 
 static const struct address_range everything = {0, UINTPTR_MAX};
 
@@ -94,6 +93,14 @@ static void after_fork_in_child(void)
     monitor.forked = true;
 }
 
+bool monitor_follow_forks(void)
+{
+    static bool following;
+    if (!following)
+        following = pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child) == 0;
+    return following;
+}
+
 static bool start_watcher(void)
 {
     sigset_t all, previous;
@@ -110,10 +117,8 @@ static bool start_watcher(void)
 
 static bool start(void)
 {
-    static bool follows_forks;
-    if (!follows_forks && pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child) != 0)
+    if (!monitor_follow_forks())
         return false;
-    follows_forks = true;
 
     struct uffdio_api api = {.api = UFFD_API,
                              .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
@@ -185,15 +190,6 @@ bool monitor_still_watches(struct address_range range)
             return false;
     }
     return true;
-}
-
-bool monitor_is_exact(void)
-{
-    static enum { UNTRIED, ABSENT, PRESENT } guards;
-    /* With no bytes, the kernel only checks that it knows the advice. */
-    if (guards == UNTRIED)
-        guards = madvise(NULL, 0, ADVICE_GUARD_INSTALL) != 0 && errno == EINVAL ? ABSENT : PRESENT;
-    return guards == ABSENT && ensure_running() && monitor.can_probe;
 }
 
 /* In write-protect mode with no page protected, there are events but never faults. */

@@ -1,7 +1,8 @@
 /* Learns from the kernel, through userfaultfd, when the pages behind an address may have changed:
  * by munmap, brk, mremap, madvise, a mapping on top, or fork. Nothing in libc is patched.
- * The kernel tells nothing of shmat with SHM_REMAP, for which there is monitor_still_watches, or of
- * madvise with MADV_GUARD_INSTALL, for which there is no check. */
+ * The kernel does not report shmat with SHM_REMAP, which monitor_still_watches finds unless mremap
+ * has grown a watched mapping into the gap, or MADV_GUARD_INSTALL, for which there is no check.
+ * So memory is watched only with registration_cache_all. */
 #pragma once
 
 #include "base/compiler.h"
@@ -28,8 +29,8 @@ bool monitor_watch(struct address_range range, void (*changed)(struct address_ra
 /* False if a part of a watched range has been replaced by a mapping that is not. */
 bool monitor_still_watches(struct address_range range);
 
-/* Whether this kernel has the monitor, and no way to change pages that it would miss. */
-bool monitor_is_exact(void);
+/* Has every later fork reported as a change of all memory. Needs no userfaultfd and no thread. */
+bool monitor_follow_forks(void);
 
 /* Reports what has changed since the last call, and perhaps more. Gives false if that may not be
  * all, because another thread is in the middle of a change. */

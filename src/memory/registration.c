@@ -220,8 +220,7 @@ void registrations_disown_block(const void *start)
 bool registration_may_last(const void *start, size_t size)
 {
     return parameters.registration_cache &&
-           (parameters.registration_cache_all || monitor_is_exact() ||
-            own_block_around(bytes_of(start, size)));
+           (parameters.registration_cache_all || own_block_around(bytes_of(start, size)));
 }
 
 static struct registration *find_current(const struct registrar *registrar,
@@ -234,10 +233,12 @@ static struct registration *find_current(const struct registrar *registrar,
     return NULL;
 }
 
-/* Weft's own blocks are watched where they can be, in case the program does release their pages. */
+/* A block of MPI_Alloc_mem needs no watching, as Weft itself frees it. */
 static bool can_keep(struct address_range bytes, struct address_range pages)
 {
-    return monitor_watch(pages, invalidate) || (!monitor_is_running() && own_block_around(bytes));
+    if (parameters.registration_cache_all && monitor_watch(pages, invalidate))
+        return true;
+    return !monitor_is_running() && own_block_around(bytes) && monitor_follow_forks();
 }
 
 struct registration *registration_acquire(struct registrar *registrar, const void *start,

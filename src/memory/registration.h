@@ -1,6 +1,7 @@
-/* Memory that is registered with a network card. Pinning is costly, so a registration outlives its
- * use for as long as the monitor vouches for its pages and the limits leave room. Where the monitor
- * cannot see every change, only Weft's own blocks are cached. */
+/* The registration cache. Registering memory with a NIC is slow, so a registration outlives its use
+ * while the limits leave room. By default only blocks of MPI_Alloc_mem are cached, since the kernel
+ * does not report every change of other pages. registration_cache_all adds what the monitor can
+ * watch. */
 #pragma once
 
 #include "base/list.h"

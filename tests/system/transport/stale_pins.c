@@ -1,9 +1,9 @@
-/* Usage: stale_pins WAY [blind|no_guards|no_probes|no_monitor]
+/* Usage: stale_pins WAY [blind|no_guards|no_monitor]
  *
  * Moves a message, replaces the pages under its buffer in the named way, and moves another through
  * the same address: first on the sender, then on the receiver. Rank 1 prints what each second
  * message held. `blind` keeps the kernel from reporting to Weft, which switches invalidation off.
- * The others stand in for Linux before 6.13, 5.13 and 5.11. With them, rank 1 also prints whether
+ * The others stand in for Linux before 6.13 and 5.11. With them, rank 1 also prints whether
  * its cache had a hit when the first message was repeated.
  */
 #include "check.h"
@@ -23,9 +23,26 @@
 enum { SIZE = 512 * 1024, PART = 64 * 1024, HUGE_SIZE = 16 << 20 };
 enum { GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
 
-static bool blind, no_guards, no_probes, no_monitor;
+static bool blind, no_guards, no_monitor;
 static int file;
 static char *neighbour;
+static uint64_t invalidations_expected;
+static MPI_T_pvar_session session;
+
+static uint64_t read_counter(const char *name)
+{
+    int index, count;
+    unsigned long long value;
+    static MPI_T_pvar_handle handles[2];
+    MPI_T_pvar_handle *handle = &handles[strcmp(name, "registration_hits") == 0];
+    if (!*handle) {
+        CHECK_EQUAL(MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index), 0);
+        MPI_T_pvar_handle_alloc(session, index, NULL, handle, &count);
+        MPI_T_pvar_start(session, *handle);
+    }
+    CHECK_EQUAL(MPI_T_pvar_read(session, *handle, &value), 0);
+    return value;
+}
 
 static int refuse(void)
 {
@@ -46,8 +63,7 @@ int ioctl(int fd, unsigned long request, ...)
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
-    if (((blind || no_probes) && request == UFFDIO_CONTINUE) ||
-        (no_monitor && request == UFFDIO_API))
+    if ((blind && request == UFFDIO_CONTINUE) || (no_monitor && request == UFFDIO_API))
         return refuse();
     return blind && request == UFFDIO_REGISTER ? 0 : (int)syscall(SYS_ioctl, fd, request, argument);
 }
@@ -133,6 +149,17 @@ static char *by_fork(char *buffer)
     int status;
     memset(buffer, 0, SIZE);
     CHECK(waitpid(child, &status, 0) == child && status == 0);
+    return buffer;
+}
+
+/* Before Linux 5.12 a later write may leave the pinned page, so the cache must start afresh. */
+static char *by_fork_alone(char *buffer)
+{
+    uint64_t before = read_counter("registration_invalidations");
+    if (fork() == 0)
+        _exit(0);
+    CHECK(wait(NULL) > 0);
+    invalidations_expected = before + 1;
     return buffer;
 }
 
@@ -231,6 +258,18 @@ static char *by_segment_and_moving_in(char *buffer)
     return mremap(buffer + SIZE, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, buffer);
 }
 
+static char *upper_half_of_a_mapping(void)
+{
+    return half_of_a_mapping() + SIZE;
+}
+
+/* The kernel reports none of this, and the new pages lie in a mapping that is still watched. */
+static char *by_segment_and_growing_in(char *buffer)
+{
+    CHECK_EQUAL(shmdt(by_segment_on_top(buffer)), 0);
+    return (char *)mremap(buffer - SIZE, SIZE, 2 * SIZE, 0) + SIZE;
+}
+
 static char *two_mappings(void)
 {
     char *memory = anonymous();
@@ -271,12 +310,13 @@ static char *by_own_userfaultfd(char *buffer)
     int events = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
     if (events < 0)
         return buffer;
-    struct uffdio_register request = {.range = {(uintptr_t)buffer, SIZE},
+    uintptr_t page = (uintptr_t)getpagesize();
+    struct uffdio_register request = {.range = {(uintptr_t)buffer / page * page, SIZE},
                                       .mode = UFFDIO_REGISTER_MODE_MISSING};
     CHECK_EQUAL(ioctl(events, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}), 0);
     CHECK_EQUAL(ioctl(events, UFFDIO_REGISTER, &request), 0);
     close(events);
-    return by_dontneed(buffer);
+    return buffer;
 }
 
 static char *map_file(int sharing)
@@ -325,10 +365,13 @@ static const struct way {
     {"shm_remap_part", anonymous, by_segment_on_part},
     {"shm_remap_neighbour", half_of_a_mapping, by_segment_and_neighbour},
     {"shm_remap_moved_in", half_of_a_mapping, by_segment_and_moving_in},
+    {"shm_remap_grown_in", upper_half_of_a_mapping, by_segment_and_growing_in},
     {"two_mappings", two_mappings, by_dontneed},
     {"free_mem", own_block, by_free_mem},
+    {"fork_alloc_mem", own_block, by_fork_alone},
     {"guard", anonymous, by_guarding},
     {"own_userfaultfd", anonymous, by_own_userfaultfd},
+    {"own_userfaultfd_alloc_mem", own_block, by_own_userfaultfd},
     {"truncate_shared", shared_file, by_truncating},
     {"truncate_private", private_file, by_truncating},
 };
@@ -344,24 +387,12 @@ static bool move(int rank, char *buffer, char value)
     return buffer[0] == value && memcmp(buffer, buffer + 1, SIZE - 1) == 0;
 }
 
-static void tell_of_hits(int rank, char *buffer)
+static void print_whether_cached(int rank, char *buffer)
 {
-    int index, count, level;
-    unsigned long long before, after;
-    MPI_T_pvar_session session;
-    MPI_T_pvar_handle handle;
-    MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
-    CHECK_EQUAL(MPI_T_pvar_get_index("registration_hits", MPI_T_PVAR_CLASS_COUNTER, &index), 0);
-    MPI_T_pvar_session_create(&session);
-    MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
-    MPI_T_pvar_start(session, handle);
-    CHECK_EQUAL(MPI_T_pvar_read(session, handle, &before), 0);
+    uint64_t before = read_counter("registration_hits");
     CHECK(move(rank, buffer, 4));
-    CHECK_EQUAL(MPI_T_pvar_read(session, handle, &after), 0);
-    MPI_T_pvar_session_free(&session);
-    MPI_T_finalize();
     if (rank == 1)
-        puts(after > before ? "hit" : "miss");
+        puts(read_counter("registration_hits") > before ? "hit" : "miss");
 }
 
 int main(int argc, char **argv)
@@ -370,14 +401,15 @@ int main(int argc, char **argv)
     const char *kernel = argc > 2 ? argv[2] : "";
     blind = strcmp(kernel, "blind") == 0;
     no_monitor = strcmp(kernel, "no_monitor") == 0;
-    no_probes = no_monitor || strcmp(kernel, "no_probes") == 0;
-    no_guards = no_probes || strcmp(kernel, "no_guards") == 0;
+    no_guards = no_monitor || strcmp(kernel, "no_guards") == 0;
     const struct way *way = ways;
     while (strcmp(way->name, argv[1]) != 0)
         CHECK(++way < ways + sizeof ways / sizeof *ways);
 
-    int rank;
+    int rank, level;
     MPI_Init(NULL, NULL);
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
+    MPI_T_pvar_session_create(&session);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     char *steady = anonymous();
     CHECK(move(rank, steady, 1));
@@ -385,7 +417,7 @@ int main(int argc, char **argv)
         char *buffer = rank == side ? way->obtain() : steady;
         CHECK(move(rank, buffer, 2));
         if (side == 1 && no_guards)
-            tell_of_hits(rank, buffer);
+            print_whether_cached(rank, buffer);
         uintptr_t address = (uintptr_t)buffer;
         if (rank == side)
             buffer = way->replace(buffer);
@@ -395,6 +427,9 @@ int main(int argc, char **argv)
         if (rank == 1)
             puts(current ? "current" : "stale");
     }
+    CHECK(read_counter("registration_invalidations") >= invalidations_expected);
+    MPI_T_pvar_session_free(&session);
+    MPI_T_finalize();
     MPI_Finalize();
     return 0;
 }

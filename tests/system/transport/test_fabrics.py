@@ -93,10 +93,26 @@ def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_pins, pinning, li
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize("way", ["shm_remap", "guard", "munmap", "free_mem"])
-def test_by_default_no_change_of_pages_matters(weft, stale_pins, way):
+@pytest.mark.parametrize(
+    ("way", "kernel", "repeat"),
+    [
+        *[(way, "no_guards", "miss") for way in ["shm_remap_grown_in", "own_userfaultfd"]],
+        *[(way, "no_guards", "hit") for way in ["own_userfaultfd_alloc_mem", "fork_alloc_mem"]],
+        ("munmap", "no_guards", "miss"),
+        ("free_mem", "no_guards", "hit"),
+        ("free_mem", "no_monitor", "hit"),
+    ],
+)
+def test_by_default_only_memory_from_mpi_is_cached(weft, stale_pins, way, kernel, repeat):
     env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
-    assert weft.mpiexec("-n", 2, stale_pins, way, env=env).stdout.split() == ["current"] * 2
+    result = weft.mpiexec("-n", 2, stale_pins, way, kernel, env=env)
+    assert result.stdout.split() == ["current", repeat, "current"]
+
+
+@pytest.mark.plain
+def test_by_default_guard_pages_do_not_matter(weft, stale_pins):
+    env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
+    assert weft.mpiexec("-n", 2, stale_pins, "guard", env=env).stdout.split() == ["current"] * 2
 
 
 @pytest.mark.plain
@@ -104,14 +120,12 @@ def test_by_default_no_change_of_pages_matters(weft, stale_pins, way):
     ("way", "kernel", "repeat"),
     [
         *[(way, "no_guards", "hit") for way in [*UNREPORTED_WAYS, "munmap", "two_mappings"]],
-        ("shm_remap", "no_probes", "miss"),
         ("munmap", "no_monitor", "miss"),
-        ("free_mem", "no_probes", "hit"),
         ("free_mem", "no_monitor", "hit"),
     ],
 )
-def test_by_default_the_cache_is_used_where_it_is_exact(weft, stale_pins, way, kernel, repeat):
-    env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
+def test_on_request_all_that_is_watched_is_cached(weft, stale_pins, pinning, way, kernel, repeat):
+    env = {**pinning, "TEST_TRANSPORT": "calm"}
     result = weft.mpiexec("-n", 2, stale_pins, way, kernel, env=env)
     assert result.stdout.split() == ["current", repeat, "current"]
 
@@ -130,7 +144,7 @@ def test_receive_buffers_stay_open_only_under_weft_s_keys(
     weft, stale_pins, ofi, registration, repeat
 ):
     env = {**ofi, "WEFT_OFI_REGISTRATION": registration}
-    result = weft.mpiexec("-n", 2, stale_pins, "munmap", "no_guards", env=env)
+    result = weft.mpiexec("-n", 2, stale_pins, "free_mem", "no_guards", env=env)
     assert result.stdout.split() == ["current", repeat, "current"]
 
 
