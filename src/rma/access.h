@@ -1,5 +1,5 @@
-/* One checked operation on a member's memory. A put is a replacement that need not be atomic, and a
- * get is likewise a fetch with no op. */
+/* One put, get or accumulate whose arguments have been checked. A put is MPI_REPLACE without
+ * atomicity, and a get is MPI_NO_OP without atomicity. */
 #pragma once
 
 #include "op/op.h"
@@ -8,26 +8,26 @@
 
 enum { COMPARAND_LIMIT = 16 }; /* bytes */
 
-struct typed_buffer {
+struct rma_buffer {
     void *start;
     struct datatype *type; /* NULL if the operation has no such buffer */
 };
 
-struct access {
-    struct member *member;
-    int64_t offset;        /* of the target buffer from the member's base, in bytes */
+struct rma_access {
+    struct member *target;
+    int64_t offset;        /* of the target buffer from the target's base, in bytes */
     struct datatype *type; /* of the target buffer */
     int64_t size;          /* packed bytes; more than 0 */
-    struct typed_buffer source, result;
+    struct rma_buffer source, result;
     uint32_t op; /* its index */
     bool atomic;
     const void *comparand; /* for a compare-and-swap */
 };
 
 /* A dynamic window's base is a null pointer. */
-static inline void *member_address(const struct member *member, int64_t offset)
+static inline void *rma_peer_address(const struct member *target, int64_t offset)
 {
-    return (void *)((uintptr_t)member->base + (uintptr_t)offset);
+    return (void *)((uintptr_t)target->base + (uintptr_t)offset);
 }
 
 /* The most bytes up to `limit` that end at the end of a basic element. */

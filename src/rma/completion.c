@@ -3,20 +3,20 @@
 #include "p2p/request.h"
 #include "rma/protocol.h"
 
-int complete_locally(struct window *window, struct members members)
+int rma_complete_locally(struct window *window, struct rma_target_set targets)
 {
     int error = window->control ? window->failure : 0;
     fence_stores(window);
-    for (int i = 0; i < members.count && !window->control; i++)
-        KEEP_FIRST(error, origin_await(window, member_among(window, members, i)));
+    for (int i = 0; i < targets.count && !window->control; i++)
+        KEEP_FIRST(error, rma_origin_wait(window, target_at(window, targets, i)));
     return error;
 }
 
-int complete_remotely(struct window *window, struct members members)
+int rma_complete_remotely(struct window *window, struct rma_target_set targets)
 {
     int error = 0;
-    for (int i = 0; i < members.count && !window->control; i++)
-        KEEP_FIRST(error, origin_ask_to_confirm(window, member_among(window, members, i)));
-    KEEP_FIRST(error, complete_locally(window, members));
+    for (int i = 0; i < targets.count && !window->control; i++)
+        KEEP_FIRST(error, rma_origin_start_flush(window, target_at(window, targets, i)));
+    KEEP_FIRST(error, rma_complete_locally(window, targets));
     return error;
 }

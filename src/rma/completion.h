@@ -3,21 +3,21 @@
 
 #include "rma/window.h"
 
-/* Some members: those of the listed ranks or, with no list, `count` from `first` on. */
-struct members {
+/* A set of targets: the listed ranks or, with no list, `count` ranks from `first` on. */
+struct rma_target_set {
     const int *ranks;
     int first, count;
 };
 
-static inline struct members all_members(const struct window *window)
+static inline struct rma_target_set all_targets(const struct window *window)
 {
-    return (struct members){.count = window->size};
+    return (struct rma_target_set){.count = window->size};
 }
 
-static inline struct member *member_among(const struct window *window, struct members members,
-                                          int position)
+static inline struct member *target_at(const struct window *window, struct rma_target_set targets,
+                                       int position)
 {
-    return &window->members[members.ranks ? members.ranks[position] : members.first + position];
+    return &window->members[targets.ranks ? targets.ranks[position] : targets.first + position];
 }
 
 /* Makes direct stores visible to all before anything that follows. */
@@ -30,8 +30,8 @@ static inline void fence_stores(struct window *window)
     window->stores_unfenced = false;
 }
 
-/* Until the program may use their buffers again. */
-int complete_locally(struct window *window, struct members members);
+/* Waits until the program may reuse the operations' buffers. */
+int rma_complete_locally(struct window *window, struct rma_target_set targets);
 
-/* Until they have taken effect at their targets, too. */
-int complete_remotely(struct window *window, struct members members);
+/* Waits until the operations have also taken effect at their targets. */
+int rma_complete_remotely(struct window *window, struct rma_target_set targets);

@@ -1,5 +1,6 @@
 #include "rma/directory.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static struct window *first_slots[16];
@@ -46,5 +47,6 @@ void directory_remove(const struct window *window)
     if (*slot_of(window->number) != window)
         return;
     *slot_of(window->number) = NULL;
+    assert(window_directory.used > 0);
     window_directory.used--;
 }

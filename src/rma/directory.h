@@ -1,5 +1,6 @@
-/* The numbers by which frames name windows. Unlike a handle's index, a number is not used again for
- * 2^32 windows, so a late frame for a broken window that has been freed reaches no other. */
+/* The table of window numbers, by which active messages name windows. Unlike a handle's index, a
+ * number is not reused for 2^32 windows, so a late message for a broken window that has been freed
+ * cannot reach another window. */
 #pragma once
 
 #include "rma/window.h"
@@ -17,13 +18,13 @@ int directory_add(struct window *window);
 /* Does nothing for a window that is not in it. */
 void directory_remove(const struct window *window);
 
-static inline struct window *directory_find(uint32_t number)
+static inline struct window *window_table_find(uint32_t number)
 {
     struct window *window = window_directory.slots[number & (window_directory.capacity - 1)];
     return LIKELY(window && window->number == number) ? window : NULL;
 }
 
-static inline bool directory_has_issued(uint32_t number)
+static inline bool window_number_was_issued(uint32_t number)
 {
     return number <= window_directory.latest;
 }

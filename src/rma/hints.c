@@ -28,7 +28,7 @@ static bool is_number(const char *value)
     return *value && !value[strspn(value, "0123456789")];
 }
 
-static const struct hint {
+static const struct window_hint {
     const char *key, *initial;
     bool (*allows)(const char *value); /* NULL for a flag */
     bool fixed;                        /* when the window is made */
@@ -42,7 +42,7 @@ static const struct hint {
     {"alloc_shared_noncontig", "false", NULL, true},
 };
 
-static int take(struct info *hints, const struct hint *hint, const struct info *given)
+static int take(struct info *hints, const struct window_hint *hint, const struct info *given)
 {
     const char *key = hint->key, *value = info_get(given, key);
     if (!value)
@@ -52,10 +52,10 @@ static int take(struct info *hints, const struct hint *hint, const struct info *
     return info_set_flag(hints, key, info_get_flag(given, key, info_get_flag(hints, key, false)));
 }
 
-int hints_create(struct window *window, const struct info *given)
+int window_create_hints(struct window *window, const struct info *given)
 {
     TRY(info_create(&window->hints));
-    for (const struct hint *hint = known; hint < known + COUNT_OF(known); hint++) {
+    for (const struct window_hint *hint = known; hint < known + COUNT_OF(known); hint++) {
         TRY(info_set(window->hints, hint->key, hint->initial));
         TRY(take(window->hints, hint, given));
     }
@@ -64,7 +64,7 @@ int hints_create(struct window *window, const struct info *given)
 
 int weft_win_set_info(struct window *win, struct info *info)
 {
-    for (const struct hint *hint = known; hint < known + COUNT_OF(known); hint++)
+    for (const struct window_hint *hint = known; hint < known + COUNT_OF(known); hint++)
         if (!hint->fixed)
             TRY(take(win->hints, hint, info));
     return 0;

@@ -2,61 +2,62 @@
 
 #include "base/clock.h"
 #include "progress/global_lock.h"
-#include "rma/describe.h"
+#include "rma/wait_reasons.h"
 
+#include <assert.h>
 #include <time.h>
 
 enum {
     FIRST_DRAIN = 2 * MILLISECOND,
     PAUSE_PER_DRAIN = 3, /* so drains take at most a quarter of the time */
-    REMINDER_PERIOD = 2 * MILLISECOND,
-    NAP = 100 * MICROSECOND,
+    RETRY_PERIOD = 2 * MILLISECOND,
+    RETRY_SLEEP = 100 * MICROSECOND,
 };
 
-struct wait {
+struct rma_lock_waiter {
     const struct window *window;
-    const struct member *member;
-    struct ticket ticket; /* in a mapped window */
+    const struct member *target;
+    struct lock_ticket ticket; /* in a mapped window */
 };
 
-/* Any member that has failed may be the holder. */
-static bool is_our_turn(void *argument)
+/* A failure ends the wait, because the failed rank may be the holder. */
+static bool is_granted_or_failed(void *argument)
 {
-    const struct wait *wait = argument;
+    const struct rma_lock_waiter *wait = argument;
     const struct window *window = wait->window;
     return window->failure ||
-           (window->control ? ticket_is_due(&window->control[wait->member->rank].lock, wait->ticket)
-                            : wait->member->epoch != EPOCH_LOCK_REQUESTED);
+           (window->control
+                ? ticket_is_granted(&window->control[wait->target->rank].lock, wait->ticket)
+                : wait->target->epoch != EPOCH_LOCK_REQUESTED);
 }
 
 static void describe_wait(void *argument, struct wait_reason *reason)
 {
-    const struct wait *wait = argument;
-    describe_lock(wait->window, wait->member, reason);
+    const struct rma_lock_waiter *wait = argument;
+    rma_describe_lock_wait(wait->window, wait->target, reason);
 }
 
 /* Either the holder sees that we may sleep, or we see its release: all of these are seq_cst. */
-static void take_mapped_lock(struct window *window, struct member *member)
+static void take_mapped_lock(struct window *window, struct member *target)
 {
-    struct ticket_lock *lock = &window->control[member->rank].lock;
-    struct wait wait = {window, member, ticket_take(lock, member->exclusive)};
-    if (is_our_turn(&wait) || progress_spin(is_our_turn, &wait))
+    struct ticket_lock *lock = &window->control[target->rank].lock;
+    struct rma_lock_waiter wait = {window, target, ticket_take(lock, target->exclusive)};
+    if (is_granted_or_failed(&wait) || progress_spin(is_granted_or_failed, &wait))
         return;
     _Atomic int *sleepers = &window->control[window->rank].sleepers;
     atomic_fetch_add(sleepers, 1);
-    progress_wait(is_our_turn, describe_wait, &wait);
+    progress_wait(is_granted_or_failed, describe_wait, &wait);
     atomic_fetch_sub(sleepers, 1);
 }
 
 static int wake_sleepers(struct window *window)
 {
-    for (struct member *member = window->members; member < window->members + window->size;
-         member++) {
-        if (atomic_load(&window->control[member->rank].sleepers) == 0)
+    for (struct member *other = window->members; other < window->members + window->size; other++) {
+        if (atomic_load(&window->control[other->rank].sleepers) == 0)
             continue;
         struct weft_peer *peer;
-        struct window_header header = header_for(window, member);
-        TRY(member_peer(window, member, &peer));
+        struct rma_header header = rma_header_for(window, other);
+        TRY(rma_peer_connect(window, other, &peer));
         TRY(am_send(peer, rma_kinds.wake, &header, NULL, 0));
     }
     return 0;
@@ -64,171 +65,174 @@ static int wake_sleepers(struct window *window)
 
 /* MPI_Win_lock_all takes its postponed locks in no common order, while it holds others. If those
  * always queued behind exclusive requests, which wait for such holders, the waits could form a
- * cycle. */
-static enum signal signal_for(const struct member *member)
+ * cycle. So they may bypass the queue. */
+static enum rma_signal signal_for(const struct member *target)
 {
-    if (member->epoch == EPOCH_LOCK_POSTPONED && !member->reachable)
-        return SIGNAL_LOCK_PASSING;
-    return member->exclusive ? SIGNAL_LOCK_EXCLUSIVE : SIGNAL_LOCK_SHARED;
+    if (target->epoch == EPOCH_LOCK_POSTPONED && !target->reachable)
+        return SIGNAL_LOCK_BYPASS;
+    return target->exclusive ? SIGNAL_LOCK_EXCLUSIVE : SIGNAL_LOCK_SHARED;
 }
 
-int lock_request(struct window *window, struct member *member, bool exclusive)
+int lock_request(struct window *window, struct member *target, bool exclusive)
 {
-    member->exclusive = exclusive;
-    member->out.held_back = false;
+    target->exclusive = exclusive;
+    target->out.lock_deferred = false;
     if (!window->control)
-        TRY(signal_send(window, member, signal_for(member)));
-    member->epoch = EPOCH_LOCK_REQUESTED;
+        TRY(signal_send(window, target, signal_for(target)));
+    target->epoch = EPOCH_LOCK_REQUESTED;
     if (!window->control)
         return 0;
-    take_mapped_lock(window, member);
+    take_mapped_lock(window, target);
     if (!window->failure)
-        member->epoch = EPOCH_LOCK_HELD;
+        target->epoch = EPOCH_LOCK_HELD;
     return window->failure;
 }
 
-static bool is_answered(void *argument)
+static bool is_granted_or_deferred(void *argument)
 {
-    const struct wait *wait = argument;
-    return is_our_turn(argument) || wait->member->out.held_back;
+    const struct rma_lock_waiter *wait = argument;
+    return is_granted_or_failed(argument) || wait->target->out.lock_deferred;
 }
 
 /* Time ends this wait, so it must not look like one that could be part of a deadlock. */
-static void wait_out_reminder_period(struct wait *wait)
+static void wait_for_retry_period(struct rma_lock_waiter *wait)
 {
-    int64_t end = clock_now() + REMINDER_PERIOD;
-    for (window_poll(); !is_our_turn(wait) && clock_now() < end; window_poll()) {
+    int64_t end = clock_now() + RETRY_PERIOD;
+    for (window_poll(); !is_granted_or_failed(wait) && clock_now() < end; window_poll()) {
         global_unlock();
-        nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = RETRY_SLEEP}, NULL);
         global_lock();
     }
 }
 
-static int await_grant(struct window *window, struct member *member)
+static int await_grant(struct window *window, struct member *target)
 {
-    struct wait wait = {.window = window, .member = member};
+    struct rma_lock_waiter wait = {.window = window, .target = target};
     for (;;) {
-        progress_wait(is_answered, describe_wait, &wait);
-        if (!is_our_turn(&wait))
-            wait_out_reminder_period(&wait);
-        if (is_our_turn(&wait))
+        progress_wait(is_granted_or_deferred, describe_wait, &wait);
+        if (!is_granted_or_failed(&wait))
+            wait_for_retry_period(&wait);
+        if (is_granted_or_failed(&wait))
             return 0;
-        member->out.held_back = false;
-        TRY(signal_send(window, member, SIGNAL_ASK_AGAIN));
+        target->out.lock_deferred = false;
+        TRY(signal_send(window, target, SIGNAL_LOCK_RETRY));
     }
 }
 
-int lock_await(struct window *window, struct member *member)
+int rma_lock_wait(struct window *window, struct member *target)
 {
-    if (member->epoch == EPOCH_LOCK_POSTPONED)
-        TRY(lock_request(window, member, false));
-    if (member->epoch == EPOCH_LOCK_REQUESTED && !window->control)
-        TRY(await_grant(window, member));
-    return member->epoch == EPOCH_LOCK_REQUESTED ? window->failure : 0;
+    if (target->epoch == EPOCH_LOCK_POSTPONED)
+        TRY(lock_request(window, target, false));
+    if (target->epoch == EPOCH_LOCK_REQUESTED && !window->control)
+        TRY(await_grant(window, target));
+    return target->epoch == EPOCH_LOCK_REQUESTED ? window->failure : 0;
 }
 
-int lock_release(struct window *window, struct member *member)
+int lock_release(struct window *window, struct member *target)
 {
     if (!window->control) {
-        member->out.unconfirmed = true;
-        return signal_send(window, member, SIGNAL_UNLOCK);
+        target->out.needs_flush = true;
+        return signal_send(window, target, SIGNAL_UNLOCK);
     }
-    struct ticket_lock *lock = &window->control[member->rank].lock;
-    ticket_return(lock, member->exclusive);
-    return ticket_lock_is_wanted(lock) ? wake_sleepers(window) : 0;
+    struct ticket_lock *lock = &window->control[target->rank].lock;
+    ticket_return(lock, target->exclusive);
+    return ticket_lock_is_busy(lock) ? wake_sleepers(window) : 0;
 }
 
 static void end_drain(struct window *window, int64_t now)
 {
-    struct drain *drain = &window->drain;
+    struct rma_lock_drain *drain = &window->drain;
     drain->end = 0;
     drain->next = now + PAUSE_PER_DRAIN * drain->length;
-    drain->outlasters = window->holders;
+    drain->old_holders = window->holders;
     for (int rank = 0; rank < window->size; rank++) {
-        struct inbound *in = &window->members[rank].in;
-        in->outlasted_drain = in->claim != CLAIM_NONE && !in->lock_link.next;
+        struct rma_target_state *in = &window->members[rank].in;
+        in->held_after_drain = in->lock_mode != LOCK_MODE_NONE && !in->lock_link.next;
     }
 }
 
-/* Whether a passing request must wait behind an exclusive one for now. Never to wait would starve
- * that one. Always to wait could deadlock, as a holder may be waiting for the passing rank by any
- * means. So it waits during drains, each twice as long as the last, until one outlasts the holders.
- */
+/* Whether a bypassing request must wait behind an exclusive one for now. If it never waited, the
+ * exclusive request would starve. If it always waited, it could deadlock, as a holder may be
+ * waiting for the bypassing rank by any means. So it waits only during drains. Each is twice as
+ * long as the last, until one is long enough for all holders to unlock. */
 static bool is_draining(struct window *window)
 {
-    struct drain *drain = &window->drain;
+    struct rma_lock_drain *drain = &window->drain;
     int64_t now = clock_now();
     if (drain->end && now >= drain->end) {
         end_drain(window, now);
-    } else if (!drain->end && drain->outlasters == 0 && now >= drain->next) {
+    } else if (!drain->end && drain->old_holders == 0 && now >= drain->next) {
         drain->length = MAX(2 * drain->length, FIRST_DRAIN);
         drain->end = now + drain->length;
     }
     return drain->end != 0;
 }
 
-static int hold_back(struct window *window, struct member *member)
+static int defer_request(struct window *window, struct member *origin)
 {
-    if (member->in.held_back || member_failure(window, member))
+    if (origin->in.lock_deferred || rma_peer_error(window, origin))
         return 0;
-    member->in.held_back = true;
-    return signal_send(window, member, SIGNAL_HELD_BACK);
+    origin->in.lock_deferred = true;
+    return signal_send(window, origin, SIGNAL_LOCK_DEFERRED);
 }
 
-/* In the order of arrival, but for passing requests. A waiter that has failed is no fault of the
- * member whose frame is being handled. */
-static int grant_what_is_due(struct window *window)
+/* Grants in the order of arrival, except to bypassing requests. A waiter that has failed is skipped
+ * without an error, which would be blamed on the sender of the current message. */
+static int grant_waiting_requests(struct window *window)
 {
     bool behind_a_waiter = false;
     LIST_FOR_EACH_SAFE (link, &window->lock_queue) {
         if (window->held_exclusively)
             break;
-        struct member *member = CONTAINER_OF(link, struct member, in.lock_link);
-        bool exclusive = member->in.claim == CLAIM_EXCLUSIVE;
+        struct member *origin = CONTAINER_OF(link, struct member, in.lock_link);
+        bool exclusive = origin->in.lock_mode == LOCK_MODE_EXCLUSIVE;
         behind_a_waiter |= exclusive && window->holders > 0;
-        if (behind_a_waiter && member->in.claim != CLAIM_PASSING)
+        if (behind_a_waiter && origin->in.lock_mode != LOCK_MODE_BYPASS)
             continue;
         if (behind_a_waiter && is_draining(window)) {
-            TRY(hold_back(window, member));
+            TRY(defer_request(window, origin));
             continue;
         }
         if (exclusive)
-            window->drain = (struct drain){0};
+            window->drain = (struct rma_lock_drain){0};
         list_remove(link);
         link->next = NULL;
+        assert(!exclusive || window->holders == 0);
         window->holders++;
         window->held_exclusively = exclusive;
-        if (!member_failure(window, member))
-            TRY(signal_send(window, member, SIGNAL_GRANT));
+        if (!rma_peer_error(window, origin))
+            TRY(signal_send(window, origin, SIGNAL_GRANT));
     }
     return 0;
 }
 
-int lock_serve_request(struct window *window, struct member *member, enum signal signal)
+int rma_lock_handle_request(struct window *window, struct member *origin, enum rma_signal signal)
 {
-    member->in.claim = signal == SIGNAL_LOCK_EXCLUSIVE ? CLAIM_EXCLUSIVE
-                       : signal == SIGNAL_LOCK_PASSING ? CLAIM_PASSING
-                                                       : CLAIM_SHARED;
-    member->in.held_back = false;
-    list_append(&window->lock_queue, &member->in.lock_link);
-    return grant_what_is_due(window);
+    origin->in.lock_mode = signal == SIGNAL_LOCK_EXCLUSIVE ? LOCK_MODE_EXCLUSIVE
+                           : signal == SIGNAL_LOCK_BYPASS  ? LOCK_MODE_BYPASS
+                                                           : LOCK_MODE_SHARED;
+    origin->in.lock_deferred = false;
+    assert(!origin->in.lock_link.next);
+    list_append(&window->lock_queue, &origin->in.lock_link);
+    return grant_waiting_requests(window);
 }
 
-int lock_serve_reminder(struct window *window, struct member *member)
+int rma_lock_handle_retry(struct window *window, struct member *origin)
 {
-    member->in.held_back = false;
+    origin->in.lock_deferred = false;
     /* A full pass for each of many waiters would take quadratic time. */
-    if (member->in.lock_link.next && clock_now() < window->drain.end)
-        return hold_back(window, member);
-    return grant_what_is_due(window);
+    if (origin->in.lock_link.next && clock_now() < window->drain.end)
+        return defer_request(window, origin);
+    return grant_waiting_requests(window);
 }
 
-int lock_serve_release(struct window *window, struct member *member)
+int rma_lock_handle_release(struct window *window, struct member *origin)
 {
-    member->in.claim = CLAIM_NONE;
-    window->drain.outlasters -= member->in.outlasted_drain;
-    member->in.outlasted_drain = false;
+    origin->in.lock_mode = LOCK_MODE_NONE;
+    window->drain.old_holders -= origin->in.held_after_drain;
+    origin->in.held_after_drain = false;
+    assert(window->holders > 0 && window->drain.old_holders >= 0);
     window->holders--;
     window->held_exclusively = false;
-    return grant_what_is_due(window);
+    return grant_waiting_requests(window);
 }

@@ -1,18 +1,19 @@
-/* The lock on each member's memory. In a mapped window, origins work it by themselves. In any other
- * its owner keeps it, and grants it by a signal. */
+/* The lock of MPI_Win_lock on each rank's memory. In a mapped window it is a ticket lock that
+ * origins take by themselves. In any other window the target keeps it, and grants it with a
+ * signal. */
 #pragma once
 
 #include "rma/protocol.h"
 
 /* Asks for the lock, and in a mapped window waits for it. */
-int lock_request(struct window *window, struct member *member, bool exclusive);
+int lock_request(struct window *window, struct member *target, bool exclusive);
 
 /* Waits until the lock is held, asking first if that was postponed. */
-int lock_await(struct window *window, struct member *member);
+int rma_lock_wait(struct window *window, struct member *target);
 
-/* For a held lock. The member has yet to confirm it. */
-int lock_release(struct window *window, struct member *member);
+/* The lock must be held. The target has yet to acknowledge the release. */
+int lock_release(struct window *window, struct member *target);
 
-int lock_serve_request(struct window *window, struct member *member, enum signal signal);
-int lock_serve_reminder(struct window *window, struct member *member);
-int lock_serve_release(struct window *window, struct member *member);
+int rma_lock_handle_request(struct window *window, struct member *origin, enum rma_signal signal);
+int rma_lock_handle_retry(struct window *window, struct member *origin);
+int rma_lock_handle_release(struct window *window, struct member *origin);

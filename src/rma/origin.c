@@ -1,40 +1,43 @@
-/* Sending operations to a member, and taking its answers. */
+/* The origin's side of the protocol: sending operations to a target, and handling its replies. */
 #include "base/counter.h"
 #include "base/parameter.h"
 #include "datatype/serial.h"
 #include "rma/protocol.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
-    /* Beyond this many bytes in our backlog, or due from the member, a call waits for room. */
-    CONGESTION = 2 * MIB,
+    /* A call waits once this many bytes are in our backlog, or are outstanding from the target. */
+    THROTTLE_BYTES = 2 * MIB,
     FRAME_COST = 128, /* what a frame counts as, besides its data */
 };
 
-/* A frame that waits for its answer. */
-struct fetch {
+/* An OPERATION that waits for its reply. */
+struct rma_fetch {
     struct list link;
-    struct typed_buffer result;
+    struct rma_buffer result;
     int64_t from, size;
-    struct request *request; /* on the last piece of its operation */
+    struct request *request; /* on the last fragment of its operation */
 };
 
-/* What a wait is for. */
-struct debts {
-    const struct member *member;
-    uint64_t answers, bulks;
+/* The numbers of replies and of finished large transfers that a flush waits for. */
+struct rma_flush_wait {
+    const struct member *target;
+    uint64_t replies, large_transfers;
 };
 
 static struct pool fetch_pool = {
-    .item_size = sizeof(struct fetch), .initial = 32, .increment = 256};
+    .item_size = sizeof(struct rma_fetch), .initial = 32, .increment = 256};
 
-static void settle_oldest_fetch(struct outbound *out, int error)
+static void complete_oldest_fetch(struct rma_origin_state *out, int error)
 {
-    struct fetch *fetch = CONTAINER_OF(list_pop(&out->fetches), struct fetch, link);
+    assert(out->replies < out->fetches_sent);
+    struct rma_fetch *fetch = CONTAINER_OF(list_pop(&out->fetches), struct rma_fetch, link);
     struct request *request = fetch->request;
-    out->answered++;
-    out->awaited -= fetch->size + FRAME_COST;
+    out->replies++;
+    out->fetch_bytes -= fetch->size + FRAME_COST;
+    assert(out->fetch_bytes >= 0);
     if (fetch->result.type)
         datatype_release(fetch->result.type);
     pool_give(&fetch_pool, fetch);
@@ -44,12 +47,12 @@ static void settle_oldest_fetch(struct outbound *out, int error)
         out->error = error;
 }
 
-bool origin_take_answer(struct member *member, bool refused, const void *data, size_t size)
+bool rma_origin_handle_reply(struct member *target, bool refused, const void *data, size_t size)
 {
-    struct outbound *out = &member->out;
+    struct rma_origin_state *out = &target->out;
     if (UNLIKELY(list_is_empty(&out->fetches)))
         return false;
-    const struct fetch *fetch = CONTAINER_OF(out->fetches.next, struct fetch, link);
+    const struct rma_fetch *fetch = CONTAINER_OF(out->fetches.next, struct rma_fetch, link);
     if (UNLIKELY(size > 0 && (int64_t)size != fetch->size))
         return false;
     const struct datatype *type = fetch->result.type;
@@ -58,25 +61,26 @@ bool origin_take_answer(struct member *member, bool refused, const void *data, s
     else if (size > 0)
         datatype_unpack(type, fetch->result.start, fetch->from, data, fetch->size);
     if (UNLIKELY(refused))
-        out->error = refuse_unattached(member);
-    settle_oldest_fetch(out, UNLIKELY((int64_t)size < fetch->size) ? refuse_unattached(member) : 0);
+        out->error = rma_refuse_unattached(target);
+    complete_oldest_fetch(out, UNLIKELY((int64_t)size < fetch->size) ? rma_refuse_unattached(target)
+                                                                     : 0);
     return true;
 }
 
-void origin_abandon(struct member *member, int error)
+void rma_origin_fail_all(struct member *target, int error)
 {
-    while (!list_is_empty(&member->out.fetches))
-        settle_oldest_fetch(&member->out, error);
-    bulks_abandon(member, error);
+    while (!list_is_empty(&target->out.fetches))
+        complete_oldest_fetch(&target->out, error);
+    rma_large_fail_all(target, error);
 }
 
-/* Sends an OPERATION frame, and takes note of the answer that is due. */
-static int send_frame(struct member *member, struct weft_peer *peer,
-                      struct operation_header *header, const struct payload *payload,
-                      struct typed_buffer result, struct request *request)
+/* Sends an OPERATION, and records the fetch if it needs a reply. */
+static int send_frame(struct member *target, struct weft_peer *peer,
+                      struct rma_operation_header *header, const struct payload *payload,
+                      struct rma_buffer result, struct request *request)
 {
-    struct outbound *out = &member->out;
-    struct fetch *fetch = header->fetches ? pool_take(&fetch_pool) : NULL;
+    struct rma_origin_state *out = &target->out;
+    struct rma_fetch *fetch = header->fetches ? pool_take(&fetch_pool) : NULL;
     if (UNLIKELY(header->fetches && !fetch))
         return fail_no_memory("a one-sided operation");
     int error = am_send(peer, rma_kinds.operation, header, payload, WEFT_MORE);
@@ -86,55 +90,56 @@ static int send_frame(struct member *member, struct weft_peer *peer,
         return error;
     }
     counters.rma_frames++;
-    out->unconfirmed = !fetch;
+    out->needs_flush = !fetch;
     if (fetch) {
-        *fetch = (struct fetch){
+        *fetch = (struct rma_fetch){
             .result = result, .from = header->from, .size = header->size, .request = request};
         if (result.type)
             datatype_retain(result.type);
         list_append(&out->fetches, &fetch->link);
-        out->asked++;
-        out->awaited += header->size + FRAME_COST;
+        out->fetches_sent++;
+        out->fetch_bytes += header->size + FRAME_COST;
     } else if (request) {
         request_complete(request, 0);
     }
     return 0;
 }
 
-int origin_ask_to_confirm(struct window *window, struct member *member)
+int rma_origin_start_flush(struct window *window, struct member *target)
 {
     struct weft_peer *peer;
-    if (!member->out.unconfirmed)
+    if (!target->out.needs_flush)
         return 0;
-    struct operation_header header = {header_for(window, member), .fetches = true};
-    TRY(member_peer(window, member, &peer));
-    return send_frame(member, peer, &header, NULL, (struct typed_buffer){0}, NULL);
+    struct rma_operation_header header = {rma_header_for(window, target), .fetches = true};
+    TRY(rma_peer_connect(window, target, &peer));
+    return send_frame(target, peer, &header, NULL, (struct rma_buffer){0}, NULL);
 }
 
-static bool debts_are_paid(void *argument)
+static bool flush_is_complete(void *argument)
 {
-    const struct debts *debts = argument;
-    const struct outbound *out = &debts->member->out;
-    return out->answered >= debts->answers &&
-           (LIKELY(list_is_empty(&out->bulks)) || bulks_have_finished(debts->member, debts->bulks));
+    const struct rma_flush_wait *wait = argument;
+    const struct rma_origin_state *out = &wait->target->out;
+    return out->replies >= wait->replies &&
+           (LIKELY(list_is_empty(&out->large_transfers)) ||
+            rma_large_have_finished(wait->target, wait->large_transfers));
 }
 
 /* Other threads may go on with new operations meanwhile, which this one does not wait for. */
-int origin_await(struct window *window, struct member *member)
+int rma_origin_wait(struct window *window, struct member *target)
 {
-    struct debts debts = {member, member->out.asked, member->out.bulks_started};
-    if (!debts_are_paid(&debts))
-        progress_wait(debts_are_paid, NULL, &debts);
-    int error = member->out.error;
-    member->out.error = 0;
-    return error ? error : member_failure(window, member);
+    struct rma_flush_wait wait = {target, target->out.fetches_sent, target->out.large_started};
+    if (!flush_is_complete(&wait))
+        progress_wait(flush_is_complete, NULL, &wait);
+    int error = target->out.error;
+    target->out.error = 0;
+    return error ? error : rma_peer_error(window, target);
 }
 
-static NOINLINE int describe(struct window *window, struct member *member, struct weft_peer *peer,
-                             struct datatype *type)
+static NOINLINE int send_datatype(struct window *window, struct member *target,
+                                  struct weft_peer *peer, struct datatype *type)
 {
     void *description;
-    struct type_header header = {.window = header_for(window, member)};
+    struct rma_type_header header = {.window = rma_header_for(window, target)};
     TRY(datatype_serialise(type, &description, &header.size));
     int error = 0;
     for (struct payload piece = {.buffer = description}; !error && piece.offset < header.size;
@@ -148,15 +153,15 @@ static NOINLINE int describe(struct window *window, struct member *member, struc
         return error;
     }
     datatype_retain(type);
-    if (member->out.described)
-        datatype_release(member->out.described);
-    member->out.described = type;
+    if (target->out.cached_type)
+        datatype_release(target->out.cached_type);
+    target->out.cached_type = type;
     return 0;
 }
 
 /* Names the target buffer in the header, by a predefined type if that can stand for it. */
-static int address(struct window *window, const struct access *access, struct weft_peer *peer,
-                   struct operation_header *header)
+static int set_target_buffer(struct window *window, const struct rma_access *access,
+                             struct weft_peer *peer, struct rma_operation_header *header)
 {
     struct datatype *type = access->type;
     bool as_bytes = access->op == WEFT_REPLACE || access->op == WEFT_NO_OP;
@@ -168,9 +173,9 @@ static int address(struct window *window, const struct access *access, struct we
         header->type = (uint8_t)plain->object.index;
         header->offset = (int64_t)((uint64_t)access->offset + (uint64_t)type->true_lower_bound);
     } else {
-        header->type = DESCRIBED_TYPE;
-        if (access->member->out.described != type)
-            return describe(window, access->member, peer, type);
+        header->type = CACHED_TYPE;
+        if (access->target->out.cached_type != type)
+            return send_datatype(window, access->target, peer, type);
     }
     return 0;
 }
@@ -180,26 +185,28 @@ static bool has_no_backlog(void *peer)
     return !am_has_backlog(peer);
 }
 
-static bool awaits_little(void *member)
+static bool is_below_fetch_limit(void *target)
 {
-    return ((struct member *)member)->out.awaited < CONGESTION;
+    return ((struct member *)target)->out.fetch_bytes < THROTTLE_BYTES;
 }
 
 /* Keeps a long series of operations from filling this process's memory, or the target's. */
-static int ease_congestion(struct window *window, struct member *member, struct weft_peer *peer,
-                           int64_t size)
+static int throttle(struct window *window, struct member *target, struct weft_peer *peer,
+                    int64_t size)
 {
-    if (UNLIKELY(am_has_backlog(peer)) && (window->backlogged += size + FRAME_COST) > CONGESTION) {
+    if (UNLIKELY(am_has_backlog(peer)) &&
+        (window->backlogged += size + FRAME_COST) > THROTTLE_BYTES) {
         window->backlogged = 0;
         progress_wait(has_no_backlog, NULL, peer);
     }
-    if (UNLIKELY(!awaits_little(member)))
-        progress_wait(awaits_little, NULL, member);
-    return member_failure(window, member);
+    if (UNLIKELY(!is_below_fetch_limit(target)))
+        progress_wait(is_below_fetch_limit, NULL, target);
+    return rma_peer_error(window, target);
 }
 
-static int send_pieces(struct window *window, const struct access *access, struct weft_peer *peer,
-                       struct operation_header *header, struct request *request)
+static int send_fragments(struct window *window, const struct rma_access *access,
+                          struct weft_peer *peer, struct rma_operation_header *header,
+                          struct request *request)
 {
     int64_t limit = (int64_t)peer->rails[0]->frame_limit;
     int64_t step = LIKELY(access->size <= limit) ? limit : whole_elements(access->type, limit);
@@ -207,50 +214,52 @@ static int send_pieces(struct window *window, const struct access *access, struc
         header->size = MIN(step, access->size - header->from);
         struct payload payload = {access->source.type, access->source.start, header->from,
                                   (size_t)header->size};
-        TRY(ease_congestion(window, access->member, peer, header->size));
-        /* For each piece, since another thread may have described another type during a wait. */
-        TRY(address(window, access, peer, header));
-        TRY(send_frame(access->member, peer, header, access->op == WEFT_NO_OP ? NULL : &payload,
+        TRY(throttle(window, access->target, peer, header->size));
+        /* For each fragment, since another thread may have sent another datatype during a wait. */
+        TRY(set_target_buffer(window, access, peer, header));
+        TRY(send_frame(access->target, peer, header, access->op == WEFT_NO_OP ? NULL : &payload,
                        access->result, header->from + step >= access->size ? request : NULL));
     }
     return 0;
 }
 
-static int send_comparison(struct window *window, const struct access *access,
-                           struct weft_peer *peer, struct operation_header *header)
+static int send_compare_and_swap(struct window *window, const struct rma_access *access,
+                                 struct weft_peer *peer, struct rma_operation_header *header)
 {
     char operands[2 * COMPARAND_LIMIT];
     size_t size = (size_t)access->size;
+    assert(size <= COMPARAND_LIMIT);
     memcpy(operands, access->source.start, size);
     memcpy(operands + size, access->comparand, size);
     header->compares = true;
     header->size = access->size;
-    TRY(ease_congestion(window, access->member, peer, access->size));
-    TRY(address(window, access, peer, header));
-    return send_frame(access->member, peer, header,
+    TRY(throttle(window, access->target, peer, access->size));
+    TRY(set_target_buffer(window, access, peer, header));
+    return send_frame(access->target, peer, header,
                       &(struct payload){.buffer = operands, .size = 2 * size}, access->result,
                       NULL);
 }
 
 /* A message has whole elements, which a put into a larger target buffer may not fill. */
-static bool suits_message(const struct access *access)
+static bool suits_message(const struct rma_access *access)
 {
     return !access->atomic && access->size >= parameters.rma_bulk_threshold &&
            access->size % access->type->size == 0;
 }
 
-int origin_send(struct window *window, const struct access *access, struct request *request)
+int rma_origin_send(struct window *window, const struct rma_access *access, struct request *request)
 {
     struct weft_peer *peer;
-    TRY(member_peer(window, access->member, &peer));
-    struct operation_header header = {header_for(window, access->member), .op = (uint8_t)access->op,
-                                      .fetches = access->result.type != NULL,
-                                      .whole = access->size};
+    assert(access->size > 0 && !access->target->reachable);
+    TRY(rma_peer_connect(window, access->target, &peer));
+    struct rma_operation_header header = {
+        rma_header_for(window, access->target), .op = (uint8_t)access->op,
+        .fetches = access->result.type != NULL, .whole = access->size};
     if (access->comparand)
-        return send_comparison(window, access, peer, &header);
-    bool remote = remote_is_possible(window, access, peer);
-    if (LIKELY(!remote && !suits_message(access)))
-        return send_pieces(window, access, peer, &header, request);
-    TRY(address(window, access, peer, &header));
-    return bulk_start(window, access, &header, remote ? peer->rails[0] : NULL, request);
+        return send_compare_and_swap(window, access, peer, &header);
+    bool rdma = rma_can_use_rdma(window, access, peer);
+    if (LIKELY(!rdma && !suits_message(access)))
+        return send_fragments(window, access, peer, &header, request);
+    TRY(set_target_buffer(window, access, peer, &header));
+    return rma_large_start(window, access, &header, rdma ? peer->rails[0] : NULL, request);
 }

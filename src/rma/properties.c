@@ -1,7 +1,8 @@
-/* What the program can ask of a window, and set on it, with no communication. */
+/* The local calls on a window: attributes, error handler, name, group and shared memory query. */
 #include "base/object_name.h"
 #include "rma/calls.h"
 #include "rma/window.h"
+#include "rma/window_comm.h"
 
 #include <limits.h>
 
@@ -93,6 +94,11 @@ int weft_win_get_name(struct window *win, char *win_name, int *resultlen)
     return 0;
 }
 
+const struct comm *window_comm(const struct window *window)
+{
+    return window->comm;
+}
+
 int weft_win_get_group(struct window *win, struct group **group)
 {
     *group = group_retain(win->comm->group);
@@ -110,15 +116,15 @@ static int first_with_memory(const struct window *window)
 int weft_win_shared_query(struct window *win, int rank, int64_t *size, int64_t *disp_unit,
                           void **baseptr)
 {
-    struct member *member;
+    struct member *target;
     if (win->flavor == WEFT_WIN_FLAVOR_DYNAMIC)
         return fail(WEFT_ERR_RMA_FLAVOR, "a dynamic window has no shared memory; make one with "
                                          "MPI_Win_allocate_shared");
-    TRY(window_member(win, rank == WEFT_PROC_NULL ? first_with_memory(win) : rank, &member));
-    *size = member->reachable ? member->size : 0;
-    *disp_unit = member->unit;
+    TRY(window_find_peer(win, rank == WEFT_PROC_NULL ? first_with_memory(win) : rank, &target));
+    *size = target->reachable ? target->size : 0;
+    *disp_unit = target->unit;
     /* Where parts follow each other, even an empty one has a place. */
     bool nowhere = *size == 0 && info_get_flag(win->hints, "alloc_shared_noncontig", false);
-    *baseptr = nowhere ? NULL : member->base;
+    *baseptr = nowhere ? NULL : target->base;
     return 0;
 }

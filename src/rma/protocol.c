@@ -1,4 +1,4 @@
-/* Finds the window and the member that a frame concerns, and hands it on. */
+/* The active message handlers: each finds the window and the sender's rank, and dispatches. */
 #include "rma/protocol.h"
 
 #include "memory/registration.h"
@@ -9,42 +9,43 @@
 
 struct rma_kinds rma_kinds;
 
-int refuse_unattached(const struct member *member)
+int rma_refuse_unattached(const struct member *target)
 {
     return fail(WEFT_ERR_RMA_RANGE,
                 "an access went to memory that rank %d has not attached to the window; use an "
                 "address from MPI_Get_address on that rank, between its attach and detach",
-                member->rank);
+                target->rank);
 }
 
-int signal_send(struct window *window, struct member *member, enum signal signal)
+int signal_send(struct window *window, struct member *other, enum rma_signal signal)
 {
     struct weft_peer *peer;
-    struct signal_header header = {header_for(window, member), signal};
-    TRY(member_peer(window, member, &peer));
+    struct rma_signal_header header = {rma_header_for(window, other), signal};
+    TRY(rma_peer_connect(window, other, &peer));
     return am_send(peer, rma_kinds.signal, &header, NULL, 0);
 }
 
-static bool is_sender(const struct window *window, const struct window_header *header,
+static bool is_sender(const struct window *window, const struct rma_header *header,
                       const struct weft_peer *peer)
 {
     return header->rank >= 0 && header->rank < window->size &&
-           member_process(window, &window->members[header->rank]) == peer->process;
+           rma_peer_process(window, &window->members[header->rank]) == peer->process;
 }
 
-/* Gives no window for a frame that is bad, or is to be dropped. Members that have yet to hear that
- * a window is broken go on sending, even after it has been freed here. */
-static int identify(const struct weft_peer *peer, const struct window_header *header,
-                    struct window **window, struct member **member)
+/* Gives no window for a message that is malformed or is to be dropped. Ranks that do not know yet
+ * that a window is broken go on sending, even after it has been freed here. */
+static int identify(const struct weft_peer *peer, const struct rma_header *header,
+                    struct window **window, struct member **sender)
 {
-    struct window *found = directory_find(header->window_number);
+    struct window *found = window_table_find(header->window_number);
     *window = NULL;
-    if (UNLIKELY(found ? window_breakage(found) : directory_has_issued(header->window_number)))
+    if (UNLIKELY(found ? window_broken_error(found)
+                       : window_number_was_issued(header->window_number)))
         return 0;
     if (UNLIKELY(!found || !found->link.next || !is_sender(found, header, peer)))
         return error_nonzero(am_malformed(peer, "a frame for a window that it does not share"));
     *window = found;
-    *member = &found->members[header->rank];
+    *sender = &found->members[header->rank];
     return 0;
 }
 
@@ -52,43 +53,43 @@ static int handle_operation(struct weft_peer *peer, const void *header, const vo
                             size_t size)
 {
     struct window *window;
-    struct member *member;
-    int error = identify(peer, header, &window, &member);
+    struct member *origin;
+    int error = identify(peer, header, &window, &origin);
     if (UNLIKELY(!window))
         return error;
-    return target_operate(window, member, peer, header, data, size);
+    return rma_target_handle_operation(window, origin, peer, header, data, size);
 }
 
-static int handle_bulk(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_large(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     (void)data, (void)size;
     struct window *window;
-    struct member *member;
-    int error = identify(peer, header, &window, &member);
+    struct member *origin;
+    int error = identify(peer, header, &window, &origin);
     if (UNLIKELY(!window))
         return error;
-    return target_serve_bulk(window, member, peer, header);
+    return rma_target_handle_large(window, origin, peer, header);
 }
 
 static int handle_type(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     struct window *window;
-    struct member *member;
-    int error = identify(peer, header, &window, &member);
+    struct member *origin;
+    int error = identify(peer, header, &window, &origin);
     if (UNLIKELY(!window))
         return error;
-    return target_learn_type(member, peer, header, data, size);
+    return rma_target_handle_type(origin, peer, header, data, size);
 }
 
-static int handle_answer(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_reply(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     struct window *window;
-    struct member *member;
-    int error = identify(peer, header, &window, &member);
+    struct member *target;
+    int error = identify(peer, header, &window, &target);
     if (UNLIKELY(!window))
         return error;
-    bool refused = ((const struct signal_header *)header)->value;
-    if (UNLIKELY(!origin_take_answer(member, refused, data, size)))
+    bool refused = ((const struct rma_signal_header *)header)->value;
+    if (UNLIKELY(!rma_origin_handle_reply(target, refused, data, size)))
         return am_malformed(peer, "an answer that fits no one-sided operation");
     return 0;
 }
@@ -97,43 +98,44 @@ static int handle_signal(struct weft_peer *peer, const void *header, const void 
 {
     (void)data, (void)size;
     struct window *window;
-    struct member *member;
-    int error = identify(peer, header, &window, &member);
+    struct member *sender;
+    int error = identify(peer, header, &window, &sender);
     if (UNLIKELY(!window))
         return error;
-    uint32_t signal = ((const struct signal_header *)header)->value;
-    if (signal <= SIGNAL_LOCK_EXCLUSIVE && member->in.claim == CLAIM_NONE)
-        return lock_serve_request(window, member, signal);
-    if (signal == SIGNAL_UNLOCK && member->in.claim != CLAIM_NONE && !member->in.lock_link.next)
-        return lock_serve_release(window, member);
-    if (signal == SIGNAL_ASK_AGAIN)
-        return lock_serve_reminder(window, member);
-    if (signal == SIGNAL_WANT_KEY)
-        return remote_serve_key(window, member, peer);
-    if (signal == SIGNAL_GRANT && member->epoch == EPOCH_LOCK_REQUESTED)
-        member->epoch = EPOCH_LOCK_HELD;
-    else if (signal == SIGNAL_HELD_BACK && member->epoch == EPOCH_LOCK_REQUESTED)
-        member->out.held_back = true;
+    uint32_t signal = ((const struct rma_signal_header *)header)->value;
+    if (signal <= SIGNAL_LOCK_EXCLUSIVE && sender->in.lock_mode == LOCK_MODE_NONE)
+        return rma_lock_handle_request(window, sender, signal);
+    if (signal == SIGNAL_UNLOCK && sender->in.lock_mode != LOCK_MODE_NONE &&
+        !sender->in.lock_link.next)
+        return rma_lock_handle_release(window, sender);
+    if (signal == SIGNAL_LOCK_RETRY)
+        return rma_lock_handle_retry(window, sender);
+    if (signal == SIGNAL_RKEY_REQUEST)
+        return rma_handle_rkey_request(window, sender, peer);
+    if (signal == SIGNAL_GRANT && sender->epoch == EPOCH_LOCK_REQUESTED)
+        sender->epoch = EPOCH_LOCK_HELD;
+    else if (signal == SIGNAL_LOCK_DEFERRED && sender->epoch == EPOCH_LOCK_REQUESTED)
+        sender->out.lock_deferred = true;
     else if (signal == SIGNAL_POST)
-        member->posts++;
+        sender->posts++;
     else if (signal == SIGNAL_COMPLETE)
-        window->completions_due--;
+        window->pending_completes--;
     else
         return am_malformed(peer, "a window's signal out of turn");
     return 0;
 }
 
-static int handle_key(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_rkey(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     (void)data, (void)size;
     struct window *window;
-    struct member *member;
-    int error = identify(peer, header, &window, &member);
+    struct member *target;
+    int error = identify(peer, header, &window, &target);
     if (UNLIKELY(!window))
         return error;
-    const struct key_header *news = header;
-    member->out.remote_base = news->base;
-    memcpy(member->out.key, news->key, sizeof news->key);
+    const struct rma_rkey_header *received = header;
+    target->out.remote_base = received->base;
+    memcpy(target->out.key, received->key, sizeof received->key);
     return 0;
 }
 
@@ -143,13 +145,13 @@ static int handle_wake(struct weft_peer *peer, const void *header, const void *d
     return 0;
 }
 
-static int handle_left(struct weft_peer *peer, const void *bytes, const void *data, size_t size)
+static int handle_unmapped(struct weft_peer *peer, const void *bytes, const void *data, size_t size)
 {
     (void)data, (void)size;
-    const struct window_header *header = bytes;
-    struct window *window = directory_find(header->window_number);
+    const struct rma_header *header = bytes;
+    struct window *window = window_table_find(header->window_number);
     if (window && is_sender(window, header, peer))
-        window_note_leaving(&window->members[header->rank]);
+        window_peer_unmapped(&window->members[header->rank]);
     return 0;
 }
 
@@ -160,27 +162,27 @@ static uint8_t register_ordered(uint8_t header_size, int (*handle)(struct weft_p
         (struct am_handler){.header_size = header_size, .ordered = true, .handle = handle});
 }
 
-void protocol_start(void)
+void rma_register_handlers(void)
 {
-    rma_kinds.operation = register_ordered(sizeof(struct operation_header), handle_operation);
-    rma_kinds.bulk = register_ordered(sizeof(struct operation_header), handle_bulk);
-    rma_kinds.type = register_ordered(sizeof(struct type_header), handle_type);
-    rma_kinds.answer = register_ordered(sizeof(struct signal_header), handle_answer);
-    rma_kinds.signal = register_ordered(sizeof(struct signal_header), handle_signal);
-    rma_kinds.key = register_ordered(sizeof(struct key_header), handle_key);
+    rma_kinds.operation = register_ordered(sizeof(struct rma_operation_header), handle_operation);
+    rma_kinds.large = register_ordered(sizeof(struct rma_operation_header), handle_large);
+    rma_kinds.type = register_ordered(sizeof(struct rma_type_header), handle_type);
+    rma_kinds.reply = register_ordered(sizeof(struct rma_signal_header), handle_reply);
+    rma_kinds.signal = register_ordered(sizeof(struct rma_signal_header), handle_signal);
+    rma_kinds.key = register_ordered(sizeof(struct rma_rkey_header), handle_rkey);
     rma_kinds.wake = am_register(
-        (struct am_handler){.header_size = sizeof(struct window_header), .handle = handle_wake});
-    rma_kinds.left = am_register((struct am_handler){
-        .header_size = sizeof(struct window_header), .may_be_lost = true, .handle = handle_left});
+        (struct am_handler){.header_size = sizeof(struct rma_header), .handle = handle_wake});
+    rma_kinds.unmapped = am_register((struct am_handler){
+        .header_size = sizeof(struct rma_header), .may_be_lost = true, .handle = handle_unmapped});
 }
 
-void protocol_forget(struct member *member)
+void rma_peer_cleanup(struct member *other)
 {
-    if (member->out.described)
-        datatype_release(member->out.described);
-    if (member->in.described)
-        datatype_release(member->in.described);
-    if (member->in.pin)
-        registration_release(member->in.pin);
-    free(member->in.description);
+    if (other->out.cached_type)
+        datatype_release(other->out.cached_type);
+    if (other->in.cached_type)
+        datatype_release(other->in.cached_type);
+    if (other->in.registration)
+        registration_release(other->in.registration);
+    free(other->in.description);
 }

@@ -1,4 +1,4 @@
-/* Which memory a window exposes. */
+/* Which memory a window exposes: range checks, and the regions of a dynamic window. */
 #include "datatype/datatype.h"
 #include "rma/calls.h"
 #include "rma/window.h"
@@ -28,7 +28,7 @@ static bool is_attached(const struct window *window, uintptr_t start, size_t siz
 {
     for (size_t next = count_up_to(window, start); next > 0 && next <= window->region_count;
          next++) {
-        const struct region *region = &window->regions[next - 1];
+        const struct rma_region *region = &window->regions[next - 1];
         if (start < region->start || start > region->end)
             break;
         if (size <= region->end - start)
@@ -55,7 +55,7 @@ static bool runs_are_attached(const struct window *window, int64_t offset,
     return true;
 }
 
-bool span_fits(int64_t size, int64_t offset, const struct datatype *type, int64_t count)
+bool rma_range_fits(int64_t size, int64_t offset, const struct datatype *type, int64_t count)
 {
     int64_t low, span;
     return datatype_span(type, count, &low, &span) && !__builtin_add_overflow(offset, low, &low) &&
@@ -70,7 +70,7 @@ bool window_exposes(const struct window *window, int64_t offset, const struct da
         return false;
     int64_t count = size <= type->size ? 1 : (size - 1) / type->size + 1;
     if (window->flavor != WEFT_WIN_FLAVOR_DYNAMIC)
-        return span_fits(window->members[window->rank].size, offset, type, count);
+        return rma_range_fits(window->members[window->rank].size, offset, type, count);
     return datatype_span(type, count, &low, &span) &&
            (is_attached(window, (uintptr_t)offset + (uintptr_t)low, (size_t)span) ||
             runs_are_attached(window, offset, type, size));
@@ -89,7 +89,7 @@ static int make_room(struct window *window)
     if (window->region_count < window->region_capacity)
         return 0;
     size_t capacity = 2 * window->region_capacity + 8;
-    struct region *regions = reallocarray(window->regions, capacity, sizeof *regions);
+    struct rma_region *regions = reallocarray(window->regions, capacity, sizeof *regions);
     if (!regions)
         return fail(WEFT_ERR_RMA_ATTACH,
                     "out of memory for the list of attached regions; free some");
@@ -103,7 +103,7 @@ int weft_win_attach(struct window *win, void *base, int64_t size)
     TRY(require_dynamic(win));
     if (size < 0)
         return fail(WEFT_ERR_SIZE, "size is %" PRId64 "; it must not be negative", size);
-    struct region region = {(uintptr_t)base, (uintptr_t)base + (uintptr_t)size};
+    struct rma_region region = {(uintptr_t)base, (uintptr_t)base + (uintptr_t)size};
     size_t at = count_up_to(win, region.start);
     /* Empty regions come first among those that start at one address. */
     if (size == 0 && at > 0 && win->regions[at - 1].start == region.start)

@@ -1,4 +1,4 @@
-/* One-sided communication, as start-up sees it. */
+/* What src/init/layers.c calls in the one-sided layer. */
 #pragma once
 
 void rma_init(void);

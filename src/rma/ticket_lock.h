@@ -11,7 +11,7 @@ struct ticket_lock {
     _Atomic uint64_t requests, releases;
 };
 
-struct ticket {
+struct lock_ticket {
     uint64_t earlier; /* the requests before this one */
     bool exclusive;
 };
@@ -21,13 +21,14 @@ static inline uint64_t ticket_weight(bool exclusive)
     return exclusive ? 1 : UINT64_C(1) << 32;
 }
 
-static inline struct ticket ticket_take(struct ticket_lock *lock, bool exclusive)
+static inline struct lock_ticket ticket_take(struct ticket_lock *lock, bool exclusive)
 {
-    return (struct ticket){atomic_fetch_add(&lock->requests, ticket_weight(exclusive)), exclusive};
+    return (struct lock_ticket){atomic_fetch_add(&lock->requests, ticket_weight(exclusive)),
+                                exclusive};
 }
 
 /* Once true, it stays so until the ticket is returned. */
-static inline bool ticket_is_due(struct ticket_lock *lock, struct ticket ticket)
+static inline bool ticket_is_granted(struct ticket_lock *lock, struct lock_ticket ticket)
 {
     uint64_t releases = atomic_load(&lock->releases);
     return ticket.exclusive ? releases == ticket.earlier
@@ -39,7 +40,7 @@ static inline void ticket_return(struct ticket_lock *lock, bool exclusive)
     atomic_fetch_add(&lock->releases, ticket_weight(exclusive));
 }
 
-static inline bool ticket_lock_is_wanted(struct ticket_lock *lock)
+static inline bool ticket_lock_is_busy(struct ticket_lock *lock)
 {
     return atomic_load(&lock->requests) != atomic_load(&lock->releases);
 }

@@ -1,9 +1,9 @@
-/* The record of a window.
+/* The window object.
  *
- * A window is *mapped* if all its members have all of its memory in their address spaces. An origin
- * then does everything by itself (direct.c). In any other window it sends frames (protocol.h),
- * which the target's handlers apply in order under the lane's lock, and that is what makes them
- * atomic. */
+ * A window is *mapped* if all its ranks have all of its memory in their address spaces. An origin
+ * then does everything with loads and stores (direct_access.h). In any other window it sends active
+ * messages (protocol.h). The target's handlers apply those in order under the global lock, which
+ * makes them atomic. */
 #pragma once
 
 #include "objects/attribute.h"
@@ -12,15 +12,17 @@
 #include "p2p/peer.h"
 #include "rma/ticket_lock.h"
 
-/* What all members of a mapped window share about one of them. */
-struct control {
+#include <assert.h>
+
+/* The control block of one rank of a mapped window, in shared memory. */
+struct rma_control_block {
     _Alignas(CACHE_LINE) struct ticket_lock lock;
-    _Alignas(CACHE_LINE) _Atomic bool guarded; /* its memory is updated without CPU atomics */
-    _Alignas(CACHE_LINE) _Atomic int updating; /* 1 + the rank that it applies a CPU atomic to */
+    _Alignas(CACHE_LINE) _Atomic bool accumulate_lock; /* held for updates without CPU atomics */
+    _Alignas(CACHE_LINE) _Atomic int atomic_target;    /* 1 + the target of its CPU atomic, or 0 */
     _Atomic int sleepers; /* its threads that may be asleep until a lock is theirs */
 };
 
-/* Why this process may access a member, apart from a fence. */
+/* The kind of access epoch that is open on a target, apart from a fence's. */
 enum epoch {
     EPOCH_NONE,
     EPOCH_LOCK_POSTPONED, /* MPI_Win_lock_all asks for a lock when it is first needed */
@@ -30,44 +32,45 @@ enum epoch {
     EPOCH_LOCK_HELD,
 };
 
-/* This process as the origin of operations on a member. */
-struct outbound {
-    bool unconfirmed;         /* no answer is due that would follow all frames sent so far */
-    uint64_t asked, answered; /* frames that want an answer, and the answers */
-    struct list fetches;      /* of those that are unanswered, oldest first */
-    int64_t awaited;          /* bytes, in those */
-    struct list bulks;        /* unfinished, oldest first */
-    uint64_t bulks_started;
-    struct datatype *described; /* the type that the member last got from us */
-    bool held_back;             /* the member has told us to ask again for its lock */
-    bool asked_for_key;
-    uint64_t remote_base; /* of its memory, once it has sent the key */
+/* This process's state as the origin of operations on one target. */
+struct rma_origin_state {
+    bool needs_flush;               /* no outstanding reply covers all that has been sent */
+    uint64_t fetches_sent, replies; /* running totals */
+    struct list fetches;            /* the outstanding ones, oldest first */
+    int64_t fetch_bytes;            /* of the outstanding fetches */
+    struct list large_transfers;    /* unfinished, oldest first */
+    uint64_t large_started;
+    struct datatype *cached_type; /* the datatype that the target has cached */
+    bool lock_deferred;           /* the target has told us to retry the lock request */
+    bool rkey_requested;
+    uint64_t remote_base; /* of its memory, once it has sent the rkey */
     uint8_t key[WEFT_REMOTE_KEY_SIZE];
     int error; /* for the next call that completes operations */
 };
 
-/* How a member holds, or waits for, the lock on our memory. */
-enum claim {
-    CLAIM_NONE,
-    CLAIM_SHARED,
-    CLAIM_PASSING, /* shared, and may pass exclusive requests that wait; see lock.c */
-    CLAIM_EXCLUSIVE,
+/* How an origin holds, or waits for, the lock on our memory. */
+enum rma_lock_mode {
+    LOCK_MODE_NONE,
+    LOCK_MODE_SHARED,
+    LOCK_MODE_BYPASS, /* shared, and may bypass waiting exclusive requests; see lock.c */
+    LOCK_MODE_EXCLUSIVE,
 };
 
-/* This process as the target of a member. */
-struct inbound {
-    struct datatype *described;
+/* This process's state as the target of one origin. */
+struct rma_target_state {
+    struct datatype *cached_type;
     char *description; /* while it arrives */
     int64_t description_size, description_arrived;
-    bool refused;             /* an access was out of range, and the member has yet to hear of it */
-    struct registration *pin; /* of our memory, for its remote reads and writes */
-    enum claim claim;
+    bool refused;                      /* an access was out of range; the next reply says so */
+    struct registration *registration; /* of our memory, for its RDMA */
+    enum rma_lock_mode lock_mode;
     struct list lock_link; /* while it waits for the lock */
-    bool held_back;        /* it has been told to ask again, and has yet to */
-    bool outlasted_drain;  /* it has held the lock since the latest drain or before */
-    bool has_left;         /* it no longer uses the mapping, which is ours */
+    bool lock_deferred;    /* it has been told to retry, and has not yet */
+    bool held_after_drain; /* it held the lock when the latest drain ended */
+    bool has_unmapped;     /* it no longer uses our shared segment */
 };
 
+/* What this process knows of one rank of the window, as a target and as an origin. */
 struct member {
     char *base; /* if it is reachable */
     int64_t size, unit;
@@ -75,55 +78,55 @@ struct member {
     bool exclusive; /* of our lock on it */
     bool reachable; /* by loads and stores */
     int rank;
-    uint32_t window_number; /* of its own record */
+    uint32_t window_number; /* its own number for the window */
     uint32_t posts;         /* from it, that no MPI_Win_start has used yet */
-    struct outbound out;
-    struct inbound in;
+    struct rma_origin_state out;
+    struct rma_target_state in;
 };
 
-/* An attempt to let the lock's holders finish, so that an exclusive request gets it. */
-struct drain {
-    int64_t length; /* of the latest; 0 if there was none since the last exclusive grant */
-    int64_t end;    /* 0 unless one is under way */
-    int64_t next;   /* none begins sooner */
-    int outlasters; /* nor while members hold the lock that outlasted the latest */
+/* A period in which bypassing requests wait too, so that an exclusive request gets its turn. */
+struct rma_lock_drain {
+    int64_t length;  /* of the latest; 0 if there was none since the last exclusive grant */
+    int64_t end;     /* 0 unless one is under way */
+    int64_t next;    /* none begins sooner */
+    int old_holders; /* nor before these holders from the latest have unlocked */
 };
 
 /* Memory that is attached to a dynamic window. */
-struct region {
+struct rma_region {
     uintptr_t start, end;
 };
 
 struct window {
     struct object object;
     struct errhandler *errhandler;
-    struct member *members;  /* NULL once the window is freed */
-    struct control *control; /* one for each member; NULL unless the window is mapped */
+    struct member *members;            /* by rank; NULL once the window is freed */
+    struct rma_control_block *control; /* by rank; NULL unless the window is mapped */
     int rank, size;
     int flavor;
-    uint32_t number;   /* see directory.h */
+    uint32_t number;   /* see window_table.h */
     struct comm *comm; /* the window's own */
-    struct list link;  /* among the open windows, or the lingering ones */
+    struct list link;  /* among the open windows, or those whose free is deferred */
 
     bool fenced;                 /* a fence has opened an epoch */
     const struct site *unfenced; /* kept by check: a call in that epoch */
-    bool locked_all; /* otherwise `locks` counts the members that MPI_Win_lock has opened */
+    bool locked_all;             /* otherwise `locks` counts the targets of MPI_Win_lock */
     int locks;
     int *started, started_count; /* the ranks of MPI_Win_start; NULL outside its epoch */
     bool posted;
-    bool abandoned; /* MPI_Win_free has failed here, but only after it met the others */
-    int completions_due;
+    bool abandoned; /* MPI_Win_free has failed here, but only after its barrier */
+    int pending_completes;
     bool stores_unfenced;  /* a put or an accumulate may not be visible to others yet */
-    unsigned idle_flushes; /* since one made progress */
+    unsigned idle_flushes; /* since one last polled */
     int64_t backlogged;    /* bytes of frames, since we last waited for a backlog */
-    int failure;           /* of some member */
+    int failure;           /* the error of a rank that has failed */
 
     int holders; /* of the lock on our memory, unless the window is mapped */
     bool held_exclusively;
     struct list lock_queue;
-    struct drain drain;
-    int bulks_served;       /* now */
-    struct region *regions; /* by rising address */
+    struct rma_lock_drain drain;
+    int large_serving;          /* large transfers in progress with us as the target */
+    struct rma_region *regions; /* by rising address */
     size_t region_count, region_capacity;
 
     void *allocation; /* private memory that Weft made */
@@ -138,14 +141,24 @@ struct window {
 };
 HOLDS_ERRHANDLER(struct window);
 
-/* Requests keep the record, though nothing in it but the error handler. */
+/* Lets active messages reach a window that is fully set up. */
+void window_open(struct window *window);
+
+/* The first works at any stage of creation. The second is for a broken window. */
+void window_destroy(struct window *window);
+void window_destroy_broken(struct window *window, int error);
+
+/* Has the next poll free the broken windows whose shared segments no rank uses any more. */
+void window_check_deferred(void);
+
+/* Drops a reference. Requests keep a freed window for its error handler alone. */
 void window_release(struct window *window);
 
-/* At rank 0 of a mapped window: the member has unmapped it. */
-void window_note_leaving(struct member *member);
+/* At rank 0 of a mapped window: another rank has unmapped it. */
+void window_peer_unmapped(struct member *other);
 
-/* Of MPI_Win_start or of a lock. */
-int require_no_access_epoch(const struct window *window);
+/* Fails if an epoch of MPI_Win_start or of a lock is open. */
+int window_require_no_access_epoch(const struct window *window);
 
 /* Polls once, and yields the CPU if others need it. */
 void window_poll(void);
@@ -153,51 +166,52 @@ void window_poll(void);
 COLD int window_refuse_rank(const struct window *window, int rank);
 
 /* For a rank that is not negative. */
-static inline int window_member(const struct window *window, int rank, struct member **member)
+static inline int window_find_peer(const struct window *window, int rank, struct member **target)
 {
+    assert(rank >= 0);
     if (UNLIKELY(rank >= window->size))
         return error_nonzero(window_refuse_rank(window, rank));
-    *member = &window->members[rank];
+    *target = &window->members[rank];
     return 0;
 }
 
-static inline int member_process(const struct window *window, const struct member *member)
+static inline int rma_peer_process(const struct window *window, const struct member *other)
 {
-    return group_process(window->comm->group, member->rank);
+    return group_process(window->comm->group, other->rank);
 }
 
-static inline int member_peer(const struct window *window, const struct member *member,
-                              struct weft_peer **peer)
+static inline int rma_peer_connect(const struct window *window, const struct member *other,
+                                   struct weft_peer **peer)
 {
     if (UNLIKELY(window->failure))
         TRY(window->comm->refusal);
-    return peer_get(member_process(window, member), peer);
+    return peer_get(rma_peer_process(window, other), peer);
 }
 
-/* A window is *broken* once a member has died in a job that goes on. No member then serves or waits
- * for another, and frames for it are dropped. Gives the error, or 0. */
-static inline int window_breakage(const struct window *window)
+/* A window is *broken* once one of its ranks has died in a fault-tolerant job. No rank then serves
+ * or waits for another, and active messages for it are dropped. Gives the error, or 0. */
+static inline int window_broken_error(const struct window *window)
 {
     return window->comm->refusal;
 }
 
-/* 0 unless the member has failed, or the window is broken. */
-static inline int member_failure(const struct window *window, const struct member *member)
+/* 0 unless that rank has failed, or the window is broken. */
+static inline int rma_peer_error(const struct window *window, const struct member *other)
 {
     if (LIKELY(!window->failure))
         return 0;
-    const struct weft_peer *peer = processes.peers[member_process(window, member)];
-    return peer && peer->error ? peer->error : window_breakage(window);
+    const struct weft_peer *peer = processes.peers[rma_peer_process(window, other)];
+    return peer && peer->error ? peer->error : window_broken_error(window);
 }
 
 /* hints.c */
-int hints_create(struct window *window, const struct info *given);
+int window_create_hints(struct window *window, const struct info *given);
 
 /* properties.c */
 void window_predefine_attributes(struct window *window);
 
-/* regions.c. Whether `count` elements at `offset` from a member's base lie within `size` bytes. */
-bool span_fits(int64_t size, int64_t offset, const struct datatype *type, int64_t count);
+/* regions.c. Whether `count` elements at `offset` from a rank's base lie within `size` bytes. */
+bool rma_range_fits(int64_t size, int64_t offset, const struct datatype *type, int64_t count);
 
 /* Whether the first `size` packed bytes of a buffer at `offset` lie in our part of the window. */
 bool window_exposes(const struct window *window, int64_t offset, const struct datatype *type,

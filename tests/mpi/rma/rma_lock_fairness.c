@@ -25,12 +25,12 @@ static int begin_reading(const struct test_window *window)
     return value;
 }
 
-static void tell(int other, int value)
+static void notify(int other, int value)
 {
     MPI_Send(&value, 1, MPI_INT, other, 0, MPI_COMM_WORLD);
 }
 
-static int hear(int other)
+static int wait_for_notice(int other)
 {
     int value;
     MPI_Recv(&value, 1, MPI_INT, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
@@ -38,20 +38,20 @@ static int hear(int other)
 }
 
 /* The readers take turns. Each keeps its epoch until the other has begun the next, or else for
- * `patience` milliseconds if that is positive. Gives the last value read. */
-static int read_in_turns(const struct test_window *window, int epochs, int patience)
+ * `timeout_ms` milliseconds if that is positive. Gives the last value read. */
+static int read_in_turns(const struct test_window *window, int epochs, int timeout_ms)
 {
     int other = rank ^ 1, value = 0;
     for (int epoch = rank - FIRST_READER; epoch < epochs && !value; epoch += 2) {
-        if (epoch > 0 && (value = hear(other)))
+        if (epoch > 0 && (value = wait_for_notice(other)))
             break;
         value = begin_reading(window) && epoch < epochs - 1; /* the last overlaps no other */
         if (epoch == 0)
-            tell(WRITER, 0);
+            notify(WRITER, 0);
         if (epoch < epochs - 1)
-            tell(other, value);
+            notify(other, value);
         bool is_followed = !value && epoch < epochs - 2;
-        for (int waited = 0, begun = 0; is_followed && !begun && waited != patience; waited++) {
+        for (int waited = 0, begun = 0; is_followed && !begun && waited != timeout_ms; waited++) {
             usleep(1000);
             MPI_Iprobe(other, 0, MPI_COMM_WORLD, &begun, MPI_STATUS_IGNORE);
         }
@@ -60,15 +60,15 @@ static int read_in_turns(const struct test_window *window, int epochs, int patie
     return value;
 }
 
-static int play(enum flavor flavor, int epochs, int patience)
+static int run_case(enum flavor flavor, int epochs, int timeout_ms)
 {
     struct test_window window = open_window(flavor, sizeof(int));
     int value = 0;
     if (rank == WRITER) {
-        hear(FIRST_READER);
+        wait_for_notice(FIRST_READER);
         write_one(&window);
     } else if (rank >= FIRST_READER) {
-        value = read_in_turns(&window, epochs, patience);
+        value = read_in_turns(&window, epochs, timeout_ms);
     }
     close_window(&window);
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
@@ -80,9 +80,9 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (enum flavor flavor = CREATED; flavor < FLAVORS; flavor++) {
-        CHECK_EQUAL(play(flavor, MOST_EPOCHS, 100), 1);
+        CHECK_EQUAL(run_case(flavor, MOST_EPOCHS, 100), 1);
         if (flavor != ALLOCATED) /* whose locks are all taken at once, in the order of arrival */
-            play(flavor, HANDOVERS, -1);
+            run_case(flavor, HANDOVERS, -1);
     }
     return MPI_Finalize();
 }

@@ -1,14 +1,15 @@
-/* The calls that move data: each is checked, and then done directly or sent to its target. */
+/* MPI_Put, MPI_Get and the accumulate calls. Each is checked, and then done with loads and stores
+ * or sent to its target. */
 #include "rma/calls.h"
-#include "rma/direct.h"
+#include "rma/direct_access.h"
 #include "rma/lock.h"
 #include "rma/protocol.h"
 
 #include <inttypes.h>
 
 /* The arguments of a call. A buffer that it does not have has no type. */
-struct arguments {
-    struct typed_buffer source, result;
+struct rma_call {
+    struct rma_buffer source, result;
     int64_t source_count, result_count;
     int rank;
     int64_t displacement, count;
@@ -26,7 +27,7 @@ static COLD int refuse_sizes(const char *from, int64_t size, const char *to, int
 }
 
 /* As with a message, the buffer that takes the data may be the larger. */
-static ALWAYS_INLINE int measure(const struct arguments *call, int64_t *size)
+static ALWAYS_INLINE int measure(const struct rma_call *call, int64_t *size)
 {
     int64_t target, room;
     TRY(datatype_packed_size(call->type, call->count, &target));
@@ -44,7 +45,7 @@ static ALWAYS_INLINE int measure(const struct arguments *call, int64_t *size)
     return 0;
 }
 
-static COLD int check_alike(const struct datatype *source, const struct datatype *target)
+static COLD int check_same_basic_type(const struct datatype *source, const struct datatype *target)
 {
     const struct datatype *a = source->basic, *b = target->basic;
     if (a && b && a->size == b->size && (a->family == FAMILY_REAL) == (b->family == FAMILY_REAL))
@@ -54,92 +55,92 @@ static COLD int check_alike(const struct datatype *source, const struct datatype
                 datatype_label(a ? a : source), datatype_label(b ? b : target));
 }
 
-static COLD int refuse_range(const struct member *member, int64_t displacement, int64_t count,
+static COLD int refuse_range(const struct member *target, int64_t displacement, int64_t count,
                              const struct datatype *type)
 {
     return fail(displacement < 0 ? WEFT_ERR_DISP : WEFT_ERR_RMA_RANGE,
                 "%" PRId64 " x %s at displacement %" PRId64 " (in units of %" PRId64
                 " bytes) is outside the %" PRId64 " bytes that rank %d has in the window; check "
                 "target_disp and target_count",
-                count, datatype_label(type), displacement, member->unit, member->size,
-                member->rank);
+                count, datatype_label(type), displacement, target->unit, target->size,
+                target->rank);
 }
 
 /* Only its owner knows what is attached to a dynamic window. */
-static ALWAYS_INLINE int locate(const struct window *window, const struct arguments *call,
-                                struct access *access)
+static ALWAYS_INLINE int locate(const struct window *window, const struct rma_call *call,
+                                struct rma_access *access)
 {
-    const struct member *member = access->member;
+    const struct member *target = access->target;
     const struct datatype *type = call->type;
     if (UNLIKELY(window->flavor == WEFT_WIN_FLAVOR_DYNAMIC)) {
         access->offset = call->displacement;
-        if (!member->reachable || window_exposes(window, access->offset, type, access->size))
+        if (!target->reachable || window_exposes(window, access->offset, type, access->size))
             return 0;
-        return error_nonzero(refuse_unattached(member));
+        return error_nonzero(rma_refuse_unattached(target));
     }
     int64_t offset;
-    if (LIKELY(!__builtin_mul_overflow(call->displacement, member->unit, &offset))) {
+    if (LIKELY(!__builtin_mul_overflow(call->displacement, target->unit, &offset))) {
         access->offset = offset;
         if (LIKELY(type->contiguous && type->true_lower_bound == 0)
-                ? offset >= 0 && call->count * type->size <= member->size - offset
-                : span_fits(member->size, offset, type, call->count))
+                ? offset >= 0 && call->count * type->size <= target->size - offset
+                : rma_range_fits(target->size, offset, type, call->count))
             return 0;
     }
-    return error_nonzero(refuse_range(member, call->displacement, call->count, type));
+    return error_nonzero(refuse_range(target, call->displacement, call->count, type));
 }
 
-static NOINLINE int enter_epoch(struct window *window, struct member *member)
+static NOINLINE int enter_epoch(struct window *window, struct member *target)
 {
-    if (member->epoch != EPOCH_NONE)
-        return lock_await(window, member);
+    if (target->epoch != EPOCH_NONE)
+        return rma_lock_wait(window, target);
     return fail(WEFT_ERR_RMA_SYNC,
                 "no epoch gives access to rank %d; open one with MPI_Win_fence, MPI_Win_start, "
                 "MPI_Win_lock or MPI_Win_lock_all",
-                member->rank);
+                target->rank);
 }
 
 /* Leaves the access's size at 0 if there is nothing to do. */
-static ALWAYS_INLINE int prepare(struct window *window, const struct arguments *call,
-                                 struct access *access)
+static ALWAYS_INLINE int prepare(struct window *window, const struct rma_call *call,
+                                 struct rma_access *access)
 {
-    *access = (struct access){.type = call->type,
-                              .source = call->source,
-                              .result = call->result,
-                              .op = call->op            ? call->op->object.index
-                                    : call->source.type ? WEFT_REPLACE
-                                                        : WEFT_NO_OP,
-                              .atomic = call->op != NULL,
-                              .comparand = call->comparand};
+    *access = (struct rma_access){.type = call->type,
+                                  .source = call->source,
+                                  .result = call->result,
+                                  .op = call->op            ? call->op->object.index
+                                        : call->source.type ? WEFT_REPLACE
+                                                            : WEFT_NO_OP,
+                                  .atomic = call->op != NULL,
+                                  .comparand = call->comparand};
     if (call->op)
         TRY(op_check_one_sided(call->op, call->type));
     if (UNLIKELY(call->rank == WEFT_PROC_NULL))
         return 0;
-    struct member *member;
-    TRY(window_member(window, call->rank, &member));
-    if (member->epoch < EPOCH_STARTED && UNLIKELY(!window->fenced))
-        TRY(enter_epoch(window, member));
+    struct member *target;
+    TRY(window_find_peer(window, call->rank, &target));
+    if (target->epoch < EPOCH_STARTED && UNLIKELY(!window->fenced))
+        TRY(enter_epoch(window, target));
     int64_t size;
     TRY(measure(call, &size));
     if (UNLIKELY(size == 0 || (access->op == WEFT_NO_OP && !call->result.type)))
         return 0;
     if (call->op && call->source.type && UNLIKELY(call->source.type->basic != call->type->basic) &&
         access->op != WEFT_REPLACE)
-        TRY(check_alike(call->source.type, call->type));
-    access->member = member;
+        TRY(check_same_basic_type(call->source.type, call->type));
+    access->target = target;
     access->size = size;
     return locate(window, call, access);
 }
 
 /* The request, if there is one, completes unless this fails. */
-static ALWAYS_INLINE int perform(struct window *window, const struct arguments *call,
+static ALWAYS_INLINE int perform(struct window *window, const struct rma_call *call,
                                  struct request *request)
 {
-    struct access access;
+    struct rma_access access;
     TRY(prepare(window, call, &access));
     if (LIKELY(access.size > 0)) {
-        if (!access.member->reachable) {
-            struct access copy = access; /* so that the original can stay in registers */
-            return origin_send(window, &copy, request);
+        if (!access.target->reachable) {
+            struct rma_access copy = access; /* so that the original can stay in registers */
+            return rma_origin_send(window, &copy, request);
         }
         direct_access(window, &access);
     }
@@ -148,8 +149,8 @@ static ALWAYS_INLINE int perform(struct window *window, const struct arguments *
     return 0;
 }
 
-static NOINLINE int perform_rarely(struct window *window, struct arguments call,
-                                   struct request *request)
+static NOINLINE int perform_out_of_line(struct window *window, struct rma_call call,
+                                        struct request *request)
 {
     return perform(window, &call, request);
 }
@@ -159,7 +160,7 @@ static void release_window(struct request *request)
     window_release(CONTAINER_OF(request->owner, struct window, object));
 }
 
-static int perform_with_request(struct window *window, struct arguments call,
+static int perform_with_request(struct window *window, struct rma_call call,
                                 struct request **result)
 {
     static const struct request_class class = {.release = release_window};
@@ -167,7 +168,7 @@ static int perform_with_request(struct window *window, struct arguments call,
     if (!request)
         return fail_no_memory("a request");
     window->object.references++;
-    int error = perform_rarely(window, call, request);
+    int error = perform_out_of_line(window, call, request);
     if (error)
         request_destroy(request);
     else
@@ -189,21 +190,21 @@ int weft_put(const void *origin_addr, int64_t origin_count, struct datatype *ori
              int target_rank, int64_t target_disp, int64_t target_count,
              struct datatype *target_datatype, struct window *win)
 {
-    return perform(win, &(struct arguments){FROM_ORIGIN, TARGET}, NULL);
+    return perform(win, &(struct rma_call){FROM_ORIGIN, TARGET}, NULL);
 }
 
 int weft_get(void *origin_addr, int64_t origin_count, struct datatype *origin_datatype,
              int target_rank, int64_t target_disp, int64_t target_count,
              struct datatype *target_datatype, struct window *win)
 {
-    return perform(win, &(struct arguments){TO_ORIGIN, TARGET}, NULL);
+    return perform(win, &(struct rma_call){TO_ORIGIN, TARGET}, NULL);
 }
 
 int weft_accumulate(const void *origin_addr, int64_t origin_count, struct datatype *origin_datatype,
                     int target_rank, int64_t target_disp, int64_t target_count,
                     struct datatype *target_datatype, struct op *op, struct window *win)
 {
-    return perform_rarely(win, (struct arguments){FROM_ORIGIN, TARGET, .op = op}, NULL);
+    return perform_out_of_line(win, (struct rma_call){FROM_ORIGIN, TARGET, .op = op}, NULL);
 }
 
 int weft_get_accumulate(const void *origin_addr, int64_t origin_count,
@@ -212,21 +213,22 @@ int weft_get_accumulate(const void *origin_addr, int64_t origin_count,
                         int64_t target_count, struct datatype *target_datatype, struct op *op,
                         struct window *win)
 {
-    return perform_rarely(win, (struct arguments){FROM_ORIGIN, TO_RESULT, TARGET, .op = op}, NULL);
+    return perform_out_of_line(win, (struct rma_call){FROM_ORIGIN, TO_RESULT, TARGET, .op = op},
+                               NULL);
 }
 
 int weft_rput(const void *origin_addr, int64_t origin_count, struct datatype *origin_datatype,
               int target_rank, int64_t target_disp, int64_t target_count,
               struct datatype *target_datatype, struct window *win, struct request **request)
 {
-    return perform_with_request(win, (struct arguments){FROM_ORIGIN, TARGET}, request);
+    return perform_with_request(win, (struct rma_call){FROM_ORIGIN, TARGET}, request);
 }
 
 int weft_rget(void *origin_addr, int64_t origin_count, struct datatype *origin_datatype,
               int target_rank, int64_t target_disp, int64_t target_count,
               struct datatype *target_datatype, struct window *win, struct request **request)
 {
-    return perform_with_request(win, (struct arguments){TO_ORIGIN, TARGET}, request);
+    return perform_with_request(win, (struct rma_call){TO_ORIGIN, TARGET}, request);
 }
 
 int weft_raccumulate(const void *origin_addr, int64_t origin_count,
@@ -234,7 +236,7 @@ int weft_raccumulate(const void *origin_addr, int64_t origin_count,
                      int64_t target_count, struct datatype *target_datatype, struct op *op,
                      struct window *win, struct request **request)
 {
-    return perform_with_request(win, (struct arguments){FROM_ORIGIN, TARGET, .op = op}, request);
+    return perform_with_request(win, (struct rma_call){FROM_ORIGIN, TARGET, .op = op}, request);
 }
 
 int weft_rget_accumulate(const void *origin_addr, int64_t origin_count,
@@ -243,7 +245,7 @@ int weft_rget_accumulate(const void *origin_addr, int64_t origin_count,
                          int64_t target_count, struct datatype *target_datatype, struct op *op,
                          struct window *win, struct request **request)
 {
-    return perform_with_request(win, (struct arguments){FROM_ORIGIN, TO_RESULT, TARGET, .op = op},
+    return perform_with_request(win, (struct rma_call){FROM_ORIGIN, TO_RESULT, TARGET, .op = op},
                                 request);
 }
 
@@ -255,11 +257,12 @@ int weft_fetch_and_op(const void *origin_addr, void *result_addr, struct datatyp
                                    "MPI_Get_accumulate");
     if (LIKELY(op->object.index == WEFT_SUM && datatype->family == FAMILY_INTEGER &&
                datatype->size == sizeof(uint64_t) &&
-               try_counting(win, target_rank, target_disp, origin_addr, result_addr)))
+               try_fetch_add(win, target_rank, target_disp, origin_addr, result_addr)))
         return 0;
-    struct typed_buffer source = {(void *)origin_addr,
-                                  op->object.index == WEFT_NO_OP ? NULL : datatype};
-    return perform_rarely(win, (struct arguments){.source = source, ONE_ELEMENT, .op = op}, NULL);
+    struct rma_buffer source = {(void *)origin_addr,
+                                op->object.index == WEFT_NO_OP ? NULL : datatype};
+    return perform_out_of_line(win, (struct rma_call){.source = source, ONE_ELEMENT, .op = op},
+                               NULL);
 }
 
 static bool is_comparable(const struct datatype *type)
@@ -277,10 +280,10 @@ int weft_compare_and_swap(const void *origin_addr, const void *compare_addr, voi
                     "%s cannot be compared and swapped; use a predefined integer, logical or byte "
                     "type",
                     datatype_label(datatype));
-    return perform_rarely(win,
-                          (struct arguments){.source = {(void *)origin_addr, datatype},
-                                             ONE_ELEMENT,
-                                             .op = op_predefined(WEFT_REPLACE),
-                                             .comparand = compare_addr},
-                          NULL);
+    return perform_out_of_line(win,
+                               (struct rma_call){.source = {(void *)origin_addr, datatype},
+                                                 ONE_ELEMENT,
+                                                 .op = op_predefined(WEFT_REPLACE),
+                                                 .comparand = compare_addr},
+                               NULL);
 }

@@ -1,55 +1,56 @@
-/* Epochs in which the target takes no part: locks, and flushes within them. */
+/* Passive target synchronization: lock, unlock, flush and sync. */
 #include "bootstrap/bootstrap.h"
 #include "p2p/request.h"
 #include "rma/calls.h"
 #include "rma/completion.h"
 #include "rma/lock.h"
 
-enum { FLUSHES_PER_POLL = 256, CROWDED_FLUSHES_PER_POLL = 4 };
+enum { FLUSHES_PER_POLL = 256, OVERSUBSCRIBED_FLUSHES_PER_POLL = 4 };
 
 /* A program may loop on calls that have nothing to wait for, until another rank stores a value.
  * That rank may need this one's progress, or its CPU. */
-static ALWAYS_INLINE void let_others_advance(struct window *window)
+static ALWAYS_INLINE void poll_occasionally(struct window *window)
 {
-    unsigned patience = this_job.oversubscribed ? CROWDED_FLUSHES_PER_POLL : FLUSHES_PER_POLL;
-    if (UNLIKELY(++window->idle_flushes >= patience)) {
+    unsigned interval =
+        this_job.oversubscribed ? OVERSUBSCRIBED_FLUSHES_PER_POLL : FLUSHES_PER_POLL;
+    if (UNLIKELY(++window->idle_flushes >= interval)) {
         window->idle_flushes = 0;
         window_poll();
     }
 }
 
-static struct members only(int rank)
+static struct rma_target_set only(int rank)
 {
-    return (struct members){.first = rank, .count = 1};
+    return (struct rma_target_set){.first = rank, .count = 1};
 }
 
-static int acquire(struct window *window, struct member *member, bool exclusive)
+static int acquire(struct window *window, struct member *target, bool exclusive)
 {
-    TRY(lock_request(window, member, exclusive));
-    return lock_await(window, member);
+    TRY(lock_request(window, target, exclusive));
+    return rma_lock_wait(window, target);
 }
 
 int weft_win_lock(int lock_type, int rank, int assert, struct window *win)
 {
-    struct member *member;
+    struct member *target;
     if (rank == WEFT_PROC_NULL)
         return 0;
-    TRY(window_member(win, rank, &member));
+    TRY(window_find_peer(win, rank, &target));
     if (win->started || win->locked_all)
-        return require_no_access_epoch(win);
-    if (member->epoch != EPOCH_NONE)
+        return window_require_no_access_epoch(win);
+    if (target->epoch != EPOCH_NONE)
         return fail(WEFT_ERR_RMA_SYNC, "this rank has locked rank %d already; unlock it first",
                     rank);
     win->fenced = false;
     win->locks++;
-    member->epoch = EPOCH_LOCK_UNCHECKED;
-    return assert &WEFT_MODE_NOCHECK ? 0 : acquire(win, member, lock_type == WEFT_LOCK_EXCLUSIVE);
+    target->epoch = EPOCH_LOCK_UNCHECKED;
+    return assert &WEFT_MODE_NOCHECK ? 0 : acquire(win, target, lock_type == WEFT_LOCK_EXCLUSIVE);
 }
 
 /* Memory that the program can load from is locked at once, and the rest on first use. */
 int weft_win_lock_all(int assert, struct window *win)
 {
-    TRY(require_no_access_epoch(win));
+    TRY(window_require_no_access_epoch(win));
     win->fenced = false;
     win->locked_all = true;
     bool checked = !(assert &WEFT_MODE_NOCHECK);
@@ -57,25 +58,26 @@ int weft_win_lock_all(int assert, struct window *win)
         win->members[rank].epoch = checked ? EPOCH_LOCK_POSTPONED : EPOCH_LOCK_UNCHECKED;
     for (int rank = 0; rank < win->size && checked; rank++)
         if (win->members[rank].reachable)
-            TRY(lock_await(win, &win->members[rank]));
+            TRY(rma_lock_wait(win, &win->members[rank]));
     return 0;
 }
 
-/* Frames are applied in order, so only long transfers must finish before the release is sent. */
-static int unlock(struct window *window, struct members members)
+/* Active messages are applied in order, so only large transfers must finish before the unlock is
+ * sent. */
+static int unlock(struct window *window, struct rma_target_set targets)
 {
     int error = 0;
     atomic_thread_fence(memory_order_seq_cst);
-    for (int i = 0; i < members.count; i++) {
-        struct member *member = member_among(window, members, i);
-        if (!list_is_empty(&member->out.bulks))
-            KEEP_FIRST(error, complete_locally(window, only(member->rank)));
-        if (member->epoch == EPOCH_LOCK_HELD)
-            KEEP_FIRST(error, lock_release(window, member));
-        member->epoch = EPOCH_NONE;
+    for (int i = 0; i < targets.count; i++) {
+        struct member *target = target_at(window, targets, i);
+        if (!list_is_empty(&target->out.large_transfers))
+            KEEP_FIRST(error, rma_complete_locally(window, only(target->rank)));
+        if (target->epoch == EPOCH_LOCK_HELD)
+            KEEP_FIRST(error, lock_release(window, target));
+        target->epoch = EPOCH_NONE;
     }
-    KEEP_FIRST(error, complete_remotely(window, members));
-    let_others_advance(window);
+    KEEP_FIRST(error, rma_complete_remotely(window, targets));
+    poll_occasionally(window);
     return error;
 }
 
@@ -87,14 +89,14 @@ static COLD int refuse_unlocked(int rank)
 
 int weft_win_unlock(int rank, struct window *win)
 {
-    struct member *member;
+    struct member *target;
     if (rank == WEFT_PROC_NULL)
         return 0;
-    TRY(window_member(win, rank, &member));
+    TRY(window_find_peer(win, rank, &target));
     if (win->locked_all)
         return fail(WEFT_ERR_RMA_SYNC,
                     "the epoch is from MPI_Win_lock_all; call MPI_Win_unlock_all");
-    if (win->locks == 0 || member->epoch == EPOCH_NONE)
+    if (win->locks == 0 || target->epoch == EPOCH_NONE)
         return refuse_unlocked(rank);
     win->locks--;
     return unlock(win, only(rank));
@@ -105,29 +107,30 @@ int weft_win_unlock_all(struct window *win)
     if (!win->locked_all)
         return fail(WEFT_ERR_RMA_SYNC, "the window is not locked; call MPI_Win_lock_all first");
     win->locked_all = false;
-    return unlock(win, all_members(win));
+    return unlock(win, all_targets(win));
 }
 
-static ALWAYS_INLINE int flush(struct window *window, struct members members, bool remotely)
+static ALWAYS_INLINE int flush(struct window *window, struct rma_target_set targets, bool remotely)
 {
     int error;
     if (window->control) {
         fence_stores(window);
         error = window->failure;
     } else {
-        error = remotely ? complete_remotely(window, members) : complete_locally(window, members);
+        error = remotely ? rma_complete_remotely(window, targets)
+                         : rma_complete_locally(window, targets);
     }
-    let_others_advance(window);
+    poll_occasionally(window);
     return error;
 }
 
 static ALWAYS_INLINE int flush_one(struct window *window, int rank, bool remotely)
 {
-    struct member *member;
+    struct member *target;
     if (UNLIKELY(rank == WEFT_PROC_NULL))
         return 0;
-    TRY(window_member(window, rank, &member));
-    if (UNLIKELY(member->epoch == EPOCH_NONE || member->epoch == EPOCH_STARTED))
+    TRY(window_find_peer(window, rank, &target));
+    if (UNLIKELY(target->epoch == EPOCH_NONE || target->epoch == EPOCH_STARTED))
         return refuse_unlocked(rank);
     return flush(window, only(rank), remotely);
 }
@@ -138,7 +141,7 @@ static int flush_all(struct window *window, bool remotely)
         return fail(WEFT_ERR_RMA_SYNC,
                     "this rank holds no lock on the window; call MPI_Win_lock or "
                     "MPI_Win_lock_all first");
-    return flush(window, all_members(window), remotely);
+    return flush(window, all_targets(window), remotely);
 }
 
 int weft_win_flush(int rank, struct window *win)
@@ -164,9 +167,9 @@ int weft_win_flush_local_all(struct window *win)
 int weft_win_sync(struct window *win)
 {
     if (win->control)
-        let_others_advance(win);
+        poll_occasionally(win);
     else
         window_poll();
     atomic_thread_fence(memory_order_seq_cst);
-    return window_breakage(win);
+    return window_broken_error(win);
 }

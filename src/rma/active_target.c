@@ -1,23 +1,23 @@
-/* Epochs in which the target takes part: fences, and post, start, complete and wait. */
+/* Active target synchronization: fence, and post, start, complete and wait. */
 #include "coll/coll.h"
 #include "p2p/request.h"
 #include "rma/calls.h"
 #include "rma/completion.h"
-#include "rma/describe.h"
 #include "rma/protocol.h"
+#include "rma/wait_reasons.h"
 
 #include <stdlib.h>
 
-struct post_wait {
+struct rma_post_wait {
     const struct window *window;
-    const struct member *member;
+    const struct member *target;
 };
 
 /* The barrier is needed even at the start of an epoch, as operations take effect at once. */
 int weft_win_fence(int assert, struct window *win)
 {
-    TRY(require_no_access_epoch(win));
-    int error = complete_remotely(win, all_members(win));
+    TRY(window_require_no_access_epoch(win));
+    int error = rma_complete_remotely(win, all_targets(win));
     atomic_thread_fence(memory_order_seq_cst);
     KEEP_FIRST(error, weft_barrier(win->comm));
     win->fenced = !(assert &WEFT_MODE_NOSUCCEED);
@@ -47,7 +47,7 @@ int weft_win_post(struct group *group, int assert, struct window *win)
     int *ranks, error = 0;
     TRY(ranks_in_window(win, group, &ranks));
     win->posted = true;
-    win->completions_due += group->size;
+    win->pending_completes += group->size;
     atomic_thread_fence(memory_order_seq_cst);
     for (int i = 0; i < group->size && !(assert &WEFT_MODE_NOCHECK); i++)
         KEEP_FIRST(error, signal_send(win, &win->members[ranks[i]], SIGNAL_POST));
@@ -57,31 +57,31 @@ int weft_win_post(struct group *group, int assert, struct window *win)
 
 static bool has_posted(void *argument)
 {
-    const struct post_wait *wait = argument;
-    return wait->member->posts > 0 || wait->window->failure;
+    const struct rma_post_wait *wait = argument;
+    return wait->target->posts > 0 || wait->window->failure;
 }
 
 static void describe_wait(void *argument, struct wait_reason *reason)
 {
-    const struct post_wait *wait = argument;
-    describe_post(wait->window, wait->member, reason);
+    const struct rma_post_wait *wait = argument;
+    rma_describe_post_wait(wait->window, wait->target, reason);
 }
 
-static int await_post(struct window *window, struct member *member)
+static int await_post(struct window *window, struct member *target)
 {
-    struct post_wait wait = {window, member};
+    struct rma_post_wait wait = {window, target};
     if (!has_posted(&wait))
         progress_wait(has_posted, describe_wait, &wait);
-    if (member->posts == 0)
+    if (target->posts == 0)
         return window->failure;
-    member->posts--;
+    target->posts--;
     return 0;
 }
 
 int weft_win_start(struct group *group, int assert, struct window *win)
 {
     int *ranks, error = 0;
-    TRY(require_no_access_epoch(win));
+    TRY(window_require_no_access_epoch(win));
     TRY(ranks_in_window(win, group, &ranks));
     win->fenced = false;
     win->started = ranks;
@@ -94,18 +94,19 @@ int weft_win_start(struct group *group, int assert, struct window *win)
     return error;
 }
 
-/* The signal follows the operations, so they need no confirming, except to hear of a refusal. */
+/* The signal is ordered after the operations, so they need no acknowledgement, except on a dynamic
+ * window, where only the target can find a range error. */
 int weft_win_complete(struct window *win)
 {
     if (!win->started)
         return fail(WEFT_ERR_RMA_SYNC, "no epoch has been started; call MPI_Win_start first");
-    struct members targets = {.ranks = win->started, .count = win->started_count};
-    int error = win->flavor == WEFT_WIN_FLAVOR_DYNAMIC ? complete_remotely(win, targets)
-                                                       : complete_locally(win, targets);
+    struct rma_target_set targets = {.ranks = win->started, .count = win->started_count};
+    int error = win->flavor == WEFT_WIN_FLAVOR_DYNAMIC ? rma_complete_remotely(win, targets)
+                                                       : rma_complete_locally(win, targets);
     for (int i = 0; i < targets.count; i++) {
-        struct member *member = member_among(win, targets, i);
-        member->epoch = EPOCH_NONE;
-        KEEP_FIRST(error, signal_send(win, member, SIGNAL_COMPLETE));
+        struct member *target = target_at(win, targets, i);
+        target->epoch = EPOCH_NONE;
+        KEEP_FIRST(error, signal_send(win, target, SIGNAL_COMPLETE));
     }
     free(win->started);
     win->started = NULL;
@@ -115,7 +116,7 @@ int weft_win_complete(struct window *win)
 static bool exposure_is_over(void *argument)
 {
     const struct window *window = argument;
-    return window->completions_due <= 0 || window->failure;
+    return window->pending_completes <= 0 || window->failure;
 }
 
 static int require_posted(const struct window *window)
@@ -128,20 +129,20 @@ static int require_posted(const struct window *window)
 static int end_exposure(struct window *window)
 {
     window->posted = false;
-    return window->completions_due > 0 ? window->failure : 0;
+    return window->pending_completes > 0 ? window->failure : 0;
 }
 
 int weft_win_wait(struct window *win)
 {
     TRY(require_posted(win));
     if (!exposure_is_over(win))
-        progress_wait(exposure_is_over, describe_exposure, win);
+        progress_wait(exposure_is_over, rma_describe_exposure_wait, win);
     return end_exposure(win);
 }
 
 int weft_win_test(struct window *win, bool *flag)
 {
     TRY(require_posted(win));
-    *flag = progress_test(exposure_is_over, describe_exposure, win);
+    *flag = progress_test(exposure_is_over, rma_describe_exposure_wait, win);
     return *flag ? end_exposure(win) : 0;
 }

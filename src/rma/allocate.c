@@ -1,17 +1,17 @@
-/* A mapped window is one piece of rank 0's shared memory: the members' controls, then their parts.
- */
-#include "rma/memory.h"
+/* A mapped window is one shared segment of rank 0: all control blocks, then each rank's memory. */
+#include "rma/allocate.h"
 
 #include "base/parameter.h"
 #include "coll/coll.h"
 #include "op/op.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-int agree(struct comm *comm, bool *truth)
+int rma_all_true(struct comm *comm, bool *truth)
 {
     int mine = *truth, all = 0;
     TRY(weft_allreduce(&mine, &all, 1, datatype_predefined(WEFT_INT), op_predefined(WEFT_MIN),
@@ -24,32 +24,34 @@ int agree(struct comm *comm, bool *truth)
 static struct weft_peer *mapping_partner(const struct window *window)
 {
     struct weft_peer *peer;
-    if (window->size == 1 || member_peer(window, &window->members[window->rank == 0], &peer) != 0)
+    if (window->size == 1 ||
+        rma_peer_connect(window, &window->members[window->rank == 0], &peer) != 0)
         return NULL;
     return peer_shares_memory(peer) ? peer : NULL;
 }
 
-void memory_offer(const struct window *window, const struct info *info, struct offer *offer)
+void rma_memory_prepare(const struct window *window, const struct info *info,
+                        struct rma_rank_info *own)
 {
     int64_t page = getpagesize(), asked = info_get_number(info, "mpi_minimum_memory_alignment", 1);
     bool shared = window->flavor == WEFT_WIN_FLAVOR_SHARED;
     if (asked < 1 || (asked & (asked - 1)) != 0)
         asked = 1;
-    offer->alignment = MAX(asked, offer->size >= page ? page : CACHE_LINE);
+    own->alignment = MAX(asked, own->size >= page ? page : CACHE_LINE);
     if (shared && window->rank > 0 && !info_get_flag(info, "alloc_shared_noncontig", false))
-        offer->alignment = 1;
-    bool wanted = shared || (parameters.rma_shared_memory && offer->alignment <= page);
-    offer->can_map = wanted && mapping_partner(window);
+        own->alignment = 1;
+    bool wanted = shared || (parameters.rma_shared_memory && own->alignment <= page);
+    own->can_map = wanted && mapping_partner(window);
 }
 
-/* Gives the size of the mapping, or 0 if it is beyond all memory. Sets the members' bases if there
- * is a mapping. */
-static size_t lay_out(struct window *window, const struct offer *offers, char *mapping)
+/* Gives the size of the mapping, or 0 if it is too large. Sets each rank's base if there is a
+ * mapping. */
+static size_t lay_out(struct window *window, const struct rma_rank_info *infos, char *mapping)
 {
-    size_t end = (size_t)window->size * sizeof(struct control);
+    size_t end = (size_t)window->size * sizeof(struct rma_control_block);
     for (int rank = 0; rank < window->size; rank++) {
-        size_t start = round_up(end, (size_t)MIN(offers[rank].alignment, getpagesize()));
-        end = start + (size_t)offers[rank].size;
+        size_t start = round_up(end, (size_t)MIN(infos[rank].alignment, getpagesize()));
+        end = start + (size_t)infos[rank].size;
         if (end > INT64_MAX / 2)
             return 0;
         if (mapping) {
@@ -79,37 +81,37 @@ static void unmap(struct window *window)
     window->control = NULL;
 }
 
-/* Leaves `control` NULL on all members unless all succeed. */
-static int map(struct window *window, const struct offer *offers, struct comm *comm)
+/* Leaves `control` NULL on all ranks unless all succeed. */
+static int map(struct window *window, const struct rma_rank_info *infos, struct comm *comm)
 {
     struct weft_peer *partner = mapping_partner(window);
-    window->mapping_size = lay_out(window, offers, NULL);
+    window->mapping_size = lay_out(window, infos, NULL);
     if (window->rank == 0 && partner && window->mapping_size > 0) {
         window->mapping_owner = partner->rails[0]->transport;
         window->control =
             window->mapping_owner->share(window->mapping_size, &window->mapping_token);
     }
-    uint64_t news[2] = {window->control != NULL, window->mapping_token};
-    TRY(weft_bcast(news, sizeof news, datatype_predefined(WEFT_BYTE), 0, comm));
-    if (window->rank > 0 && partner && news[0])
-        window->control = attach(partner, news[1], window->mapping_size);
+    uint64_t segment[2] = {window->control != NULL, window->mapping_token};
+    TRY(weft_bcast(segment, sizeof segment, datatype_predefined(WEFT_BYTE), 0, comm));
+    if (window->rank > 0 && partner && segment[0])
+        window->control = attach(partner, segment[1], window->mapping_size);
     bool mapped = window->control != NULL;
-    TRY(agree(comm, &mapped));
+    TRY(rma_all_true(comm, &mapped));
     if (mapped)
-        lay_out(window, offers, (char *)window->control);
+        lay_out(window, infos, (char *)window->control);
     else
         unmap(window);
     return 0;
 }
 
-int memory_provide(struct window *window, const struct offer *offers, struct comm *comm)
+int rma_memory_allocate(struct window *window, const struct rma_rank_info *infos, struct comm *comm)
 {
-    const struct offer *own = &offers[window->rank];
+    const struct rma_rank_info *own = &infos[window->rank];
     bool possible = true;
     for (int rank = 0; rank < window->size; rank++)
-        possible &= offers[rank].can_map;
+        possible &= infos[rank].can_map;
     if (possible)
-        TRY(map(window, offers, comm));
+        TRY(map(window, infos, comm));
     if (window->control)
         return 0;
     if (window->flavor == WEFT_WIN_FLAVOR_SHARED && window->size > 1)
@@ -125,8 +127,9 @@ int memory_provide(struct window *window, const struct offer *offers, struct com
     return 0;
 }
 
-void memory_free(struct window *window)
+void rma_memory_free(struct window *window)
 {
+    assert(!window->control || !window->allocation);
     unmap(window);
     free(window->allocation);
 }

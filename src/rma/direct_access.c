@@ -1,6 +1,7 @@
-#include "rma/direct.h"
+#include "rma/direct_access.h"
 #include "bootstrap/bootstrap.h"
 
+#include <assert.h>
 #include <sched.h>
 
 enum { SPINS_BEFORE_YIELDING = 200, PIECE_SIZE = 4 * KIB };
@@ -23,7 +24,7 @@ enum { SPINS_BEFORE_YIELDING = 200, PIECE_SIZE = 4 * KIB };
         }                                                                                          \
     } while (0)
 
-uint64_t word_swap_if(void *word, int64_t size, uint64_t expected, uint64_t desired)
+uint64_t rma_atomic_compare_swap(void *word, int64_t size, uint64_t expected, uint64_t desired)
 {
     WITH_WORD(size, {
         Word found = (Word)expected;
@@ -42,12 +43,12 @@ static NOINLINE uint64_t update_by_swapping(void *word, const struct datatype *t
     do {
         uint64_t desired = expected = found;
         op_accumulate(op_predefined(op), type, &desired, 0, &operand, type->size);
-        found = word_swap_if(word, type->size, expected, desired);
+        found = rma_atomic_compare_swap(word, type->size, expected, desired);
     } while (found != expected);
     return found;
 }
 
-uint64_t word_update(void *word, const struct datatype *type, uint32_t op, uint64_t operand)
+uint64_t rma_atomic_fetch_op(void *word, const struct datatype *type, uint32_t op, uint64_t operand)
 {
     if (LIKELY(op == WEFT_SUM && type->family == FAMILY_INTEGER))
         WITH_WORD(type->size, return atomic_fetch_add((_Atomic Word *)word, (Word)operand));
@@ -56,9 +57,9 @@ uint64_t word_update(void *word, const struct datatype *type, uint32_t op, uint6
     return update_by_swapping(word, type, op, operand);
 }
 
-/* Whoever we wait for is inside an update, and needs nothing from us but perhaps the CPU. False if
- * it may have died there. */
-static bool linger(const struct window *window, unsigned *spins)
+/* The rank that we wait for is inside an update, and needs nothing from us but perhaps the CPU.
+ * Returns false if it may have died there. */
+static bool back_off(const struct window *window, unsigned *spins)
 {
     if (++*spins < SPINS_BEFORE_YIELDING)
         cpu_relax();
@@ -69,24 +70,25 @@ static bool linger(const struct window *window, unsigned *spins)
     return !window->failure;
 }
 
-static bool guard(struct window *window, int target)
+static bool take_accumulate_lock(struct window *window, int target)
 {
     unsigned spins = 0;
-    _Atomic bool *guarded = &window->control[target].guarded;
-    while (atomic_load_explicit(guarded, memory_order_relaxed) || atomic_exchange(guarded, true))
-        if (!linger(window, &spins))
+    _Atomic bool *accumulate_lock = &window->control[target].accumulate_lock;
+    while (atomic_load_explicit(accumulate_lock, memory_order_relaxed) ||
+           atomic_exchange(accumulate_lock, true))
+        if (!back_off(window, &spins))
             return false;
     for (int rank = 0; rank < window->size; rank++)
-        while (atomic_load(&window->control[rank].updating) == target + 1)
-            if (!linger(window, &spins))
+        while (atomic_load(&window->control[rank].atomic_target) == target + 1)
+            if (!back_off(window, &spins))
                 return false;
     return true;
 }
 
-static void accumulate(const struct access *access, void *target)
+static void accumulate(const struct rma_access *access, void *target)
 {
     const struct op *op = op_predefined(access->op);
-    struct typed_buffer source = access->source;
+    struct rma_buffer source = access->source;
     if (source.type->contiguous) {
         op_accumulate(op, access->type, target, 0, datatype_start(source.type, source.start),
                       access->size);
@@ -101,9 +103,9 @@ static void accumulate(const struct access *access, void *target)
     }
 }
 
-static void update(const struct access *access)
+static void update(const struct rma_access *access)
 {
-    struct typed_buffer target = {member_address(access->member, access->offset), access->type};
+    struct rma_buffer target = {rma_peer_address(access->target, access->offset), access->type};
     if (access->comparand) {
         /* The result may share its buffer with either operand. */
         char before[COMPARAND_LIMIT];
@@ -119,13 +121,15 @@ static void update(const struct access *access)
         accumulate(access, target.start);
 }
 
-void direct_update(struct window *window, const struct access *access)
+void rma_direct_accumulate(struct window *window, const struct rma_access *access)
 {
-    int target = access->member->rank;
-    if (window->control && !guard(window, target))
+    assert(access->atomic && access->target->reachable);
+    int target = access->target->rank;
+    if (window->control && !take_accumulate_lock(window, target))
         return; /* and the call that completes the operation fails */
     update(access);
     if (window->control)
-        atomic_store_explicit(&window->control[target].guarded, false, memory_order_release);
+        atomic_store_explicit(&window->control[target].accumulate_lock, false,
+                              memory_order_release);
     window->stores_unfenced = true;
 }

@@ -1,0 +1,146 @@
+/* Creating a window, of any flavor. */
+#include "coll/coll.h"
+#include "comm/record.h"
+#include "datatype/datatype.h"
+#include "rma/allocate.h"
+#include "rma/calls.h"
+#include "rma/directory.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The arguments of the call that makes a window. */
+struct window_arguments {
+    int flavor;
+    void *base;
+    int64_t size, unit;
+    const struct info *info;
+};
+
+static int init_window(struct window *window, const struct window_arguments *arguments,
+                       struct comm *parent)
+{
+    window->members = calloc((size_t)window->size, sizeof *window->members);
+    if (!window->members)
+        return fail_no_memory("a window");
+    for (int rank = 0; rank < window->size; rank++) {
+        struct member *other = &window->members[rank];
+        other->rank = rank;
+        list_init(&other->out.fetches);
+        list_init(&other->out.large_transfers);
+    }
+    window->members[window->rank].base = arguments->base;
+    window->members[window->rank].reachable = true;
+    TRY(comm_open(errhandler_predefined(WEFT_ERRORS_RETURN), false, &window->comm));
+    window->comm->closes_on_any_failure = true;
+    comm_set_groups(window->comm, parent->group, parent->group);
+    TRY(directory_add(window));
+    return window_create_hints(window, arguments->info);
+}
+
+/* The final allreduce also ensures that no active message arrives before every rank is ready. */
+static int exchange_and_open(struct window *window, const struct window_arguments *arguments,
+                             struct comm *parent, struct rma_rank_info *infos)
+{
+    struct datatype *byte = datatype_predefined(WEFT_BYTE);
+    bool allocating = arguments->flavor == WEFT_WIN_FLAVOR_ALLOCATE ||
+                      arguments->flavor == WEFT_WIN_FLAVOR_SHARED;
+    struct rma_rank_info own = {.context = window->comm->context->id,
+                                .size = arguments->size,
+                                .unit = arguments->unit,
+                                .window_number = window->number};
+    if (allocating)
+        rma_memory_prepare(window, arguments->info, &own);
+    TRY(weft_allgather(&own, sizeof own, byte, infos, sizeof own, byte, parent));
+    for (int rank = 0; rank < window->size; rank++) {
+        window->members[rank].size = infos[rank].size;
+        window->members[rank].unit = infos[rank].unit;
+        window->members[rank].window_number = infos[rank].window_number;
+    }
+    int error = comm_set_contexts(window->comm, &infos->context, sizeof *infos);
+    if (allocating)
+        KEEP_FIRST(error, rma_memory_allocate(window, infos, parent));
+    if (!error)
+        window_open(window);
+    bool all_ready = !error;
+    TRY(rma_all_true(parent, &all_ready));
+    return error || all_ready ? error : fail_no_memory("another rank's part of the window");
+}
+
+static int check_arguments(const struct window_arguments *arguments, const struct comm *parent)
+{
+    if (arguments->size < 0)
+        return fail(WEFT_ERR_SIZE, "size is %" PRId64 "; it must not be negative", arguments->size);
+    if (arguments->unit <= 0)
+        return fail(WEFT_ERR_DISP, "disp_unit is %" PRId64 "; it must be at least 1",
+                    arguments->unit);
+    if (arguments->flavor == WEFT_WIN_FLAVOR_CREATE && !arguments->base && arguments->size > 0)
+        return fail(WEFT_ERR_BASE, "base is a null pointer; give it memory, or a size of 0");
+    return comm_require_intra(parent);
+}
+
+static int create(struct window_arguments arguments, struct comm *parent, struct window **result)
+{
+    TRY(check_arguments(&arguments, parent));
+    struct window *window = malloc(sizeof *window);
+    if (!window)
+        return fail_no_memory("a window");
+    *window = (struct window){.errhandler = errhandler_predefined(WEFT_ERRORS_ARE_FATAL),
+                              .rank = parent->rank,
+                              .size = parent->size,
+                              .flavor = arguments.flavor,
+                              .lock_queue = LIST_EMPTY(window->lock_queue)};
+    int error = object_register(OBJECT_WINDOW, &window->object);
+    if (error) {
+        free(window);
+        return error;
+    }
+    window_check_deferred();
+    struct rma_rank_info *infos = calloc((size_t)window->size, sizeof *infos);
+    error = infos ? init_window(window, &arguments, parent) : fail_no_memory("a window");
+    if (!error)
+        error = exchange_and_open(window, &arguments, parent, infos);
+    free(infos);
+    if (is_ft_error(error) && comm_is_ready(window->comm))
+        window_destroy_broken(window, error);
+    else if (error)
+        window_destroy(window);
+    else
+        *result = window;
+    return error;
+}
+
+static int allocate(struct window_arguments arguments, struct comm *parent, void **base,
+                    struct window **window)
+{
+    TRY(create(arguments, parent, window));
+    *base = (*window)->members[parent->rank].base;
+    return 0;
+}
+
+int weft_win_create(void *base, int64_t size, int64_t disp_unit, struct info *info,
+                    struct comm *comm, struct window **win)
+{
+    return create((struct window_arguments){WEFT_WIN_FLAVOR_CREATE, base, size, disp_unit, info},
+                  comm, win);
+}
+
+int weft_win_allocate(int64_t size, int64_t disp_unit, struct info *info, struct comm *comm,
+                      void **baseptr, struct window **win)
+{
+    return allocate(
+        (struct window_arguments){WEFT_WIN_FLAVOR_ALLOCATE, NULL, size, disp_unit, info}, comm,
+        baseptr, win);
+}
+
+int weft_win_allocate_shared(int64_t size, int64_t disp_unit, struct info *info, struct comm *comm,
+                             void **baseptr, struct window **win)
+{
+    return allocate((struct window_arguments){WEFT_WIN_FLAVOR_SHARED, NULL, size, disp_unit, info},
+                    comm, baseptr, win);
+}
+
+int weft_win_create_dynamic(struct info *info, struct comm *comm, struct window **win)
+{
+    return create((struct window_arguments){WEFT_WIN_FLAVOR_DYNAMIC, NULL, 0, 1, info}, comm, win);
+}

@@ -1,0 +1,234 @@
+/* Large puts and gets, which are not copied into active messages (see rma_bulk_threshold). On a
+ * fabric, one may be an RDMA write or read. Otherwise its data is a point-to-point message, and so
+ * is striped over rails or copied once between processes, and the target acknowledges a put with an
+ * empty message. Messages to the target have an even tag, and those from it the next one. */
+#include "base/counter.h"
+#include "p2p/p2p.h"
+#include "p2p/rdma_access.h"
+#include "rma/protocol.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <stdlib.h>
+
+struct rma_large_transfer {
+    struct window *window;
+    struct member *other;
+    struct datatype *type;
+    struct request data, acknowledgement;
+    int tag;
+    int unfinished; /* requests, and one more while they are being started */
+    int error;
+    int64_t expected; /* bytes of a put, at the target; 0 if it is refused */
+
+    /* At the origin. */
+    struct list link; /* next is NULL at the target */
+    uint64_t number;  /* counts the transfers to this target */
+    struct rma_operation_header header;
+    void *start;
+    struct rdma_access rdma;
+    struct request *request;
+};
+
+bool rma_large_have_finished(const struct member *target, uint64_t count)
+{
+    const struct list *large_transfers = &target->out.large_transfers;
+    return list_is_empty(large_transfers) ||
+           CONTAINER_OF(large_transfers->next, struct rma_large_transfer, link)->number >= count;
+}
+
+static void finish_part(struct rma_large_transfer *transfer)
+{
+    assert(transfer->unfinished > 0);
+    if (--transfer->unfinished > 0)
+        return;
+    if (!transfer->link.next) {
+        assert(transfer->window->large_serving > 0);
+        transfer->window->large_serving--;
+    } else {
+        list_remove(&transfer->link);
+        if (transfer->request)
+            request_complete(transfer->request, transfer->error);
+        else if (transfer->error)
+            transfer->other->out.error = transfer->error;
+    }
+    datatype_release(transfer->type);
+    free(transfer);
+}
+
+static void note_completion(struct request *request)
+{
+    struct rma_large_transfer *transfer = request->state;
+    if (request->status.error)
+        transfer->error = request->status.error;
+    finish_part(transfer);
+}
+
+static void note_fetched(struct request *request)
+{
+    struct rma_large_transfer *transfer = request->state;
+    if (!request->status.error && request->status.bytes < transfer->header.whole)
+        transfer->error = rma_refuse_unattached(transfer->other);
+    note_completion(request);
+}
+
+/* Starts the data's message, or with no buffer the acknowledgement's. */
+static int start_message(struct rma_large_transfer *transfer, const struct rma_buffer *buffer,
+                         int64_t size, bool sending, void (*on_complete)(struct request *request))
+{
+    struct request *request = buffer ? &transfer->data : &transfer->acknowledgement;
+    struct comm *comm = transfer->window->comm;
+    void *start = buffer ? buffer->start : NULL;
+    int64_t count = size > 0 ? size / transfer->type->size : 0;
+    bool at_origin = transfer->link.next != NULL;
+    int rank = transfer->other->rank, tag = transfer->tag + (sending != at_origin);
+    request_prepare(request);
+    request->on_complete = on_complete;
+    request->state = transfer;
+    transfer->unfinished++;
+    int error = sending ? p2p_start_send(start, count, transfer->type, rank, tag, comm,
+                                         CHANNEL_INTERNAL, 0, request)
+                        : p2p_start_receive(start, count, transfer->type, rank, tag, comm,
+                                            CHANNEL_INTERNAL, request);
+    transfer->unfinished -= error != 0;
+    return error;
+}
+
+/* A refused put is truncated on purpose, and a later REPLY tells the origin. */
+static int check_arrival(const struct rma_large_transfer *transfer, const struct status *status)
+{
+    if (transfer->expected == 0)
+        return 0;
+    if (status->error || status->bytes >= transfer->expected)
+        return status->error;
+    return fail(WEFT_ERR_INTERN, "only a part of a long put from rank %d arrived; report this",
+                transfer->other->rank);
+}
+
+/* Fails the peer, which would otherwise wait for ever. A broken window ends its wait anyway. */
+static void fail_peer_on_error(struct weft_peer *peer, int error)
+{
+    if (error && !is_ft_error(error))
+        peer_fail(peer, error);
+}
+
+static void acknowledge(struct request *request)
+{
+    struct rma_large_transfer *transfer = request->state;
+    struct weft_peer *peer = processes.peers[rma_peer_process(transfer->window, transfer->other)];
+    int error = check_arrival(transfer, &request->status);
+    if (!error)
+        error = start_message(transfer, NULL, 0, true, note_completion);
+    fail_peer_on_error(peer, error);
+    finish_part(transfer);
+}
+
+static struct rma_large_transfer *create_transfer(struct window *window, struct member *other,
+                                                  struct datatype *type, int tag)
+{
+    struct rma_large_transfer *transfer = malloc(sizeof *transfer);
+    if (!transfer)
+        return NULL;
+    *transfer = (struct rma_large_transfer){
+        .window = window, .other = other, .type = type, .tag = tag, .unfinished = 1};
+    datatype_retain(type);
+    return transfer;
+}
+
+static int send_as_message(struct rma_large_transfer *transfer)
+{
+    struct weft_peer *peer = processes.peers[rma_peer_process(transfer->window, transfer->other)];
+    struct rma_buffer buffer = {transfer->start, transfer->type};
+    bool putting = !transfer->header.fetches;
+    transfer->header.from = transfer->tag;
+    TRY(am_send(peer, rma_kinds.large, &transfer->header, NULL, WEFT_MORE));
+    counters.rma_bulk_transfers++;
+    /* Only a REPLY reports a range error. */
+    transfer->other->out.needs_flush |= transfer->window->flavor == WEFT_WIN_FLAVOR_DYNAMIC;
+    int64_t room = (int64_t)round_up((size_t)transfer->header.whole, (size_t)transfer->type->size);
+    int error =
+        start_message(transfer, &buffer, room, putting, putting ? note_completion : note_fetched);
+    if (!error && putting)
+        error = start_message(transfer, NULL, 0, false, note_completion);
+    fail_peer_on_error(peer, error);
+    return error;
+}
+
+static void end_rdma(struct rdma_access *rdma, bool succeeded)
+{
+    struct rma_large_transfer *transfer = CONTAINER_OF(rdma, struct rma_large_transfer, rdma);
+    counters.rma_remote_accesses += succeeded;
+    if (!succeeded)
+        transfer->error = send_as_message(transfer);
+    finish_part(transfer);
+}
+
+/* Returns false if the rail is busy. The caller then sends a message, which can be queued. */
+static bool start_rdma(struct rma_large_transfer *transfer, struct weft_endpoint *rail)
+{
+    struct rma_origin_state *out = &transfer->other->out;
+    /* Some NICs complete a write before it is visible, but keep a later frame behind it. */
+    out->needs_flush |= !transfer->header.fetches;
+    transfer->rdma =
+        (struct rdma_access){.rail = rail,
+                             .put = !transfer->header.fetches,
+                             .local = datatype_start(transfer->type, transfer->start),
+                             .remote = out->remote_base + (uint64_t)transfer->header.offset,
+                             .size = (size_t)transfer->header.whole,
+                             .ended = end_rdma};
+    memcpy(transfer->rdma.key, out->key, sizeof out->key);
+    transfer->unfinished++;
+    if (rdma_access_start(&transfer->rdma))
+        return true;
+    rdma_access_abandon(&transfer->rdma);
+    transfer->unfinished--;
+    return false;
+}
+
+int rma_large_start(struct window *window, const struct rma_access *access,
+                    const struct rma_operation_header *header, struct weft_endpoint *fabric,
+                    struct request *request)
+{
+    struct rma_origin_state *out = &access->target->out;
+    struct rma_buffer buffer = header->fetches ? access->result : access->source;
+    assert(!access->atomic);
+    int tag = (int)(out->large_started % (INT_MAX / 2)) * 2;
+    struct rma_large_transfer *transfer = create_transfer(window, access->target, buffer.type, tag);
+    if (!transfer)
+        return fail_no_memory("a one-sided operation");
+    transfer->number = out->large_started++;
+    transfer->header = *header;
+    transfer->start = buffer.start;
+    list_append(&out->large_transfers, &transfer->link);
+    int error = fabric && start_rdma(transfer, fabric) ? 0 : send_as_message(transfer);
+    if (!error)
+        transfer->request = request;
+    finish_part(transfer);
+    return error;
+}
+
+void rma_large_fail_all(struct member *target, int error)
+{
+    LIST_FOR_EACH_SAFE (link, &target->out.large_transfers) {
+        struct rma_large_transfer *transfer = CONTAINER_OF(link, struct rma_large_transfer, link);
+        if (!transfer->rdma.registration)
+            continue;
+        rdma_access_abandon(&transfer->rdma);
+        transfer->error = error;
+        finish_part(transfer);
+    }
+}
+
+int rma_large_serve(struct window *window, struct member *origin, struct rma_buffer buffer,
+                    int64_t size, bool fetches, int tag)
+{
+    struct rma_large_transfer *transfer = create_transfer(window, origin, buffer.type, tag);
+    if (!transfer)
+        return fail_no_memory("a one-sided operation");
+    window->large_serving++;
+    transfer->expected = size;
+    int error =
+        start_message(transfer, &buffer, size, fetches, fetches ? note_completion : acknowledge);
+    finish_part(transfer);
+    return error;
+}

@@ -1,0 +1,60 @@
+#include "rma/wait_reasons.h"
+
+/* Rank 0's process and its number for the window identify the window on all ranks. */
+static resource_id key_of_lock(const struct window *window, const struct member *target)
+{
+    uint64_t name =
+        (uint64_t)group_process(window->comm->group, 0) << 32 | window->members[0].window_number;
+    return (name * UINT64_C(0x9e3779b97f4a7c15) + target->rank) | UINT64_C(1) << 63;
+}
+
+static const char *label_of(const struct window *window)
+{
+    return window->name && *window->name ? window->name : "a window";
+}
+
+void rma_describe_lock_wait(const struct window *window, const struct member *target,
+                            struct wait_reason *reason)
+{
+    wait_reason_add(reason, key_of_lock(window, target), "%s lock on %s of %s",
+                    target->exclusive ? "an exclusive" : "a shared",
+                    process_label(rma_peer_process(window, target)), label_of(window));
+}
+
+void rma_describe_post_wait(const struct window *window, const struct member *target,
+                            struct wait_reason *reason)
+{
+    int process = rma_peer_process(window, target);
+    wait_reason_add(reason, resource_of_process(process), "%s to call MPI_Win_post on %s",
+                    process_label(process), label_of(window));
+}
+
+void rma_describe_exposure_wait(void *argument, struct wait_reason *reason)
+{
+    const struct window *window = argument;
+    wait_reason_add(reason, 0, "%d more rank%s to call MPI_Win_complete on %s",
+                    window->pending_completes, window->pending_completes == 1 ? "" : "s",
+                    label_of(window));
+}
+
+static void describe_window(const struct window *window, struct wait_reason *reason)
+{
+    reason->in_transit |= window->large_serving > 0;
+    for (const struct member *target = window->members; target < window->members + window->size;
+         target++) {
+        reason->in_transit |= !list_is_empty(&target->out.large_transfers);
+        if (target->epoch == EPOCH_LOCK_HELD)
+            wait_reason_hold(reason, key_of_lock(window, target), "%s lock on %s of %s",
+                             target->exclusive ? "an exclusive" : "a shared",
+                             process_label(rma_peer_process(window, target)), label_of(window));
+    }
+}
+
+void rma_describe_held_locks(struct wait_reason *reason)
+{
+    for (uint32_t index = 0; index < object_tables[OBJECT_WINDOW].capacity; index++) {
+        const struct window *window = object_find(OBJECT_WINDOW, index);
+        if (window && window->members && window->link.next)
+            describe_window(window, reason);
+    }
+}
