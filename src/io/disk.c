@@ -102,10 +102,10 @@ int disk_flush(struct file *file)
 }
 
 /* Moves `size` packed bytes with one call for each run of the file. */
-static int move_runs(const struct access *access, int64_t position, char *data, int64_t size,
+static int move_runs(const struct io_access *access, int64_t position, char *data, int64_t size,
                      int64_t *done)
 {
-    const struct view *view = &access->file->view;
+    const struct file_view *view = &access->file->view;
     for (*done = 0; *done < size;) {
         struct iovec runs[RUN_BATCH];
         int count = RUN_BATCH;
@@ -123,35 +123,35 @@ static int move_runs(const struct access *access, int64_t position, char *data, 
     return 0;
 }
 
-/* Reads whole stretches of the file, holes and all, and picks the view's bytes out of them. */
-static int sieve(const struct access *access, int64_t position, char *data, int64_t size,
+/* Data sieving: reads whole ranges of the file, holes included, and picks out the view's bytes. */
+static int sieve(const struct io_access *access, int64_t position, char *data, int64_t size,
                  int64_t *done)
 {
-    const struct view *view = &access->file->view;
+    const struct file_view *view = &access->file->view;
     int64_t end = view_offset(view, position + size - 1) + 1;
-    char *window = malloc(MIN(end - view_offset(view, position), PIECE_SIZE));
-    if (!window)
+    char *range = malloc(MIN(end - view_offset(view, position), PIECE_SIZE));
+    if (!range)
         return fail_no_memory("reading a file");
     int error = 0;
     bool more = true;
     for (*done = 0; more && *done < size;) {
         int64_t offset = view_offset(view, position + *done), got;
         int64_t wanted = MIN(end - offset, PIECE_SIZE);
-        error = disk_read(access->file, window, wanted, offset, &got);
+        error = disk_read(access->file, range, wanted, offset, &got);
         int64_t piece = view_bytes_before(view, position + *done, size - *done, offset + got);
-        datatype_pack(view->layout, view_buffer(view, window, offset), position + *done,
+        datatype_pack(view->layout, view_buffer(view, range, offset), position + *done,
                       data + *done, piece);
         *done += piece;
         more = got == wanted;
     }
-    free(window);
+    free(range);
     return error;
 }
 
-static int move_packed(const struct access *access, int64_t position, char *data, int64_t size,
+static int move_packed(const struct io_access *access, int64_t position, char *data, int64_t size,
                        int64_t *done)
 {
-    const struct view *view = &access->file->view;
+    const struct file_view *view = &access->file->view;
     int64_t runs = view_runs(view, size);
     if (!access->writes && runs > 2 && view_ascends(view, position, size) &&
         (view_offset(view, position + size - 1) - view_offset(view, position)) / runs <=
@@ -160,7 +160,7 @@ static int move_packed(const struct access *access, int64_t position, char *data
     return move_runs(access, position, data, size, done);
 }
 
-static int move(const struct access *access, int64_t *done)
+static int move(const struct io_access *access, int64_t *done)
 {
     if (access->type->contiguous)
         return move_packed(access, access->position, datatype_start(access->type, access->buffer),
@@ -222,14 +222,14 @@ int disk_unlock(struct file *file)
     return error;
 }
 
-int disk_access(const struct access *access, int64_t *done)
+int disk_access(const struct io_access *access, int64_t *done)
 {
     *done = 0;
     if (access->size == 0)
         return 0;
     if (!needs_locks(access->file))
         return move(access, done);
-    const struct view *view = &access->file->view;
+    const struct file_view *view = &access->file->view;
     int64_t start = 0, end = 0;
     if (view_ascends(view, access->position, access->size)) {
         start = view_offset(view, access->position);

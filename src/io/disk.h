@@ -1,11 +1,11 @@
-/* Moving data between memory and a file with no help from other ranks. These calls block, so all
- * of them are made without the lane's lock, and they touch nothing that it guards. */
+/* Independent I/O with POSIX calls, and data sieving. These calls block, so all of them are made
+ * without the global lock, and they touch nothing that it protects. */
 #pragma once
 
 #include "io/file.h"
 
 /* A part of the view's stream, and the buffer whose packed bytes it is. */
-struct access {
+struct io_access {
     struct file *file;
     bool writes;
     int64_t position, size;
@@ -31,4 +31,4 @@ int disk_lock(struct file *file, bool writes, int64_t offset, int64_t size);
 int disk_unlock(struct file *file);
 
 /* Does the whole access, atomically if the file says so. Writes nothing outside the view. */
-int disk_access(const struct access *access, int64_t *done);
+int disk_access(const struct io_access *access, int64_t *done);

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <string.h>
 
-static const struct cause {
+static const struct errno_class {
     int system_error, error_class;
     const char *advice;
 } causes[] = {
@@ -33,7 +33,7 @@ static const struct cause {
 
 int file_fail(const char *name, const char *action, int system_error)
 {
-    const struct cause *cause = causes;
+    const struct errno_class *cause = causes;
     while (cause->system_error && cause->system_error != system_error)
         cause++;
     /* The end of a long name says more than its start. */
@@ -43,17 +43,17 @@ int file_fail(const char *name, const char *action, int system_error)
                 hidden ? "..." : "", name + hidden, strerror(system_error), cause->advice);
 }
 
-struct file_news file_news_of(int error)
+struct file_error_info file_error_pack(int error)
 {
-    struct file_news news = {error < 0 ? error_class(error) : WEFT_ERR_IO, ""};
-    error_detail(error, news.detail);
-    return news;
+    struct file_error_info error_info = {error < 0 ? error_class(error) : WEFT_ERR_IO, ""};
+    error_detail(error, error_info.detail);
+    return error_info;
 }
 
-int file_fail_by_news(const struct file_news *news, int rank)
+int file_error_unpack(const struct file_error_info *error_info, int rank)
 {
-    return fail(news->error_class, "on the file's rank %d: %.*s", rank, ERROR_DETAIL_SIZE - 1,
-                news->detail);
+    return fail(error_info->error_class, "on the file's rank %d: %.*s", rank, ERROR_DETAIL_SIZE - 1,
+                error_info->detail);
 }
 
 int file_agree(struct comm *comm, int error)
@@ -63,9 +63,9 @@ int file_agree(struct comm *comm, int error)
                        comm));
     if (first == comm->size)
         return error;
-    struct file_news news = file_news_of(error);
-    TRY(weft_bcast(&news, sizeof news, datatype_predefined(WEFT_BYTE), first, comm));
-    return error ? error : file_fail_by_news(&news, first);
+    struct file_error_info error_info = file_error_pack(error);
+    TRY(weft_bcast(&error_info, sizeof error_info, datatype_predefined(WEFT_BYTE), first, comm));
+    return error ? error : file_error_unpack(&error_info, first);
 }
 
 int file_require_same(struct comm *comm, int64_t value, const char *what)

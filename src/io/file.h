@@ -1,4 +1,4 @@
-/* The record of an open file. */
+/* The file object. */
 #pragma once
 
 #include "base/list.h"
@@ -12,12 +12,12 @@
 /* Equal on all ranks. */
 struct file_hints {
     bool aggregate;
-    int64_t window_size; /* bytes that one aggregator handles in one round */
+    int64_t buffer_size; /* the collective buffer: bytes for each aggregator and round */
     int aggregators;
 };
 
 /* Where in the view a call reads or writes. */
-enum placement {
+enum io_positioning {
     AT_OFFSET,
     AT_OWN_POINTER,
     AT_SHARED_POINTER,
@@ -25,9 +25,9 @@ enum placement {
 };
 
 /* The split collective call that has begun, if any. */
-struct split {
+struct split_collective {
     bool begun, writes;
-    enum placement placement;
+    enum io_positioning positioning;
     int64_t bytes;
 };
 
@@ -47,30 +47,30 @@ struct file {
     bool atomic;
     pthread_mutex_t atomic_lock; /* keeps threads apart, which locks on the file cannot do */
     struct file_hints hints;
-    struct view view;
+    struct file_view view;
     int64_t position; /* the individual pointer, in bytes of the view's stream */
     struct pointer_server *pointer_server; /* on rank 0 */
-    struct split split;
-    struct list queue;    /* nonblocking collective accesses; see io/queue.h */
-    char *path_to_delete; /* on closing; absolute, as the program may change its directory */
-    struct list link;     /* among the open files */
+    struct split_collective split;
+    struct list pending_calls; /* pending collective accesses; see io/nonblocking.h */
+    char *path_to_delete;      /* on closing; absolute, as the program may change its directory */
+    struct list link;          /* among the open files */
 };
 HOLDS_ERRHANDLER(struct file);
 
-/* A request keeps the record of a closed file, for the sake of its error handler. */
+/* Drops a reference. Requests keep a closed file for its error handler alone. */
 void file_release(struct file *file);
 
 /* Makes the error for a failed system call. `action` completes "cannot ... the file". */
 COLD int file_fail(const char *name, const char *action, int system_error);
 
-/* An error as it is told to other ranks. */
-struct file_news {
+/* An error in the form that is broadcast to other ranks. */
+struct file_error_info {
     int error_class;
     char detail[ERROR_DETAIL_SIZE];
 };
 
-struct file_news file_news_of(int error);
-int file_fail_by_news(const struct file_news *news, int rank);
+struct file_error_info file_error_pack(int error);
+int file_error_unpack(const struct file_error_info *error_info, int rank);
 
 /* Collective. Gives a rank its own error or, if it has none, that of the first rank that has one.
  */

@@ -1,4 +1,4 @@
-/* MPI-IO, as start-up and finalizing see it. */
+/* What src/init/layers.c calls in the MPI-IO layer. */
 #pragma once
 
 struct session;

@@ -11,7 +11,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-bool nfs_holds(int descriptor)
+bool nfs_contains(int descriptor)
 {
     struct statfs system;
     return fstatfs(descriptor, &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
@@ -23,7 +23,7 @@ static bool refresh_directory(const char *path)
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0)
         return false;
-    bool on_nfs = nfs_holds(directory);
+    bool on_nfs = nfs_contains(directory);
     close(directory);
     return on_nfs;
 }

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-bool nfs_holds(int descriptor);
+bool nfs_contains(int descriptor);
 
 /* Makes this host check what it remembers of each name on the path, whether it was there or not.
  * Returns whether the last directory is on NFS. */

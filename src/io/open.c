@@ -8,11 +8,12 @@
 #include "io/disk.h"
 #include "io/io.h"
 #include "io/nfs.h"
-#include "io/queue.h"
+#include "io/nonblocking.h"
 #include "io/shared_pointer.h"
 #include "p2p/request.h"
 #include "progress/global_lock.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -59,7 +60,7 @@ static bool open_with(struct file *file, int flags)
  * does not count. O_CREAT also gets past a directory whose time is too coarse to show a change. */
 static bool open_afresh(struct file *file, int flags)
 {
-    if (open_with(file, flags) ? !nfs_holds(file->descriptor) : errno != ENOENT)
+    if (open_with(file, flags) ? !nfs_contains(file->descriptor) : errno != ENOENT)
         return file->descriptor >= 0;
     if (file->descriptor >= 0)
         close(file->descriptor);
@@ -92,15 +93,15 @@ static int open_descriptor(struct file *file, bool first)
     if (amode & WEFT_MODE_WRONLY)
         flags |= O_WRONLY;
     bool creates = first && amode & WEFT_MODE_CREATE;
-    struct stat facts;
+    struct stat status;
     if (!(creates ? open_or_create : open_afresh)(file, flags) ||
-        fstat(file->descriptor, &facts) != 0)
+        fstat(file->descriptor, &status) != 0)
         return errno;
-    if (S_ISDIR(facts.st_mode))
+    if (S_ISDIR(status.st_mode))
         return EISDIR;
-    file->device = facts.st_dev;
-    file->inode = facts.st_ino;
-    file->on_nfs = nfs_holds(file->descriptor);
+    file->device = status.st_dev;
+    file->inode = status.st_ino;
+    file->on_nfs = nfs_contains(file->descriptor);
     /* NFS asks no alignment of direct reads and writes. */
     file->direct = file->on_nfs && !locks_reach_server(file);
     return file->direct && fcntl(file->descriptor, F_SETFL, O_DIRECT) != 0 ? errno : 0;
@@ -139,16 +140,16 @@ static int open_first(struct file *file)
 }
 
 /* What rank 0 found. */
-struct opening {
+struct file_open_info {
     int64_t position;
     ino_t nfs_inode; /* 0 if the file is not on NFS there */
 };
 
-static int open_other(struct file *file, const struct opening *opening)
+static int open_other(struct file *file, const struct file_open_info *opened)
 {
     TRY(open_here(file, false));
-    file->position = opening->position;
-    if (file->on_nfs && opening->nfs_inode && file->inode != opening->nfs_inode)
+    file->position = opened->position;
+    if (file->on_nfs && opened->nfs_inode && file->inode != opened->nfs_inode)
         return fail(WEFT_ERR_NOT_SAME,
                     "\"%.200s\" is another file here than on rank 0; pass all ranks the same "
                     "name, or if it has just been replaced, open it again in a minute",
@@ -156,18 +157,19 @@ static int open_other(struct file *file, const struct opening *opening)
     return 0;
 }
 
-static int open_together(struct file *file, const struct info *info)
+static int open_collectively(struct file *file, const struct info *info)
 {
     bool first = file->comm->rank == 0;
     TRY(file_agree(file->comm, first ? open_first(file) : 0));
-    struct opening opening = {file->position, file->on_nfs ? file->inode : 0};
-    TRY(weft_bcast(&opening, sizeof opening, datatype_predefined(WEFT_BYTE), 0, file->comm));
-    TRY(file_agree(file->comm, first ? 0 : open_other(file, &opening)));
+    struct file_open_info opened = {file->position, file->on_nfs ? file->inode : 0};
+    TRY(weft_bcast(&opened, sizeof opened, datatype_predefined(WEFT_BYTE), 0, file->comm));
+    TRY(file_agree(file->comm, first ? 0 : open_other(file, &opened)));
     return file_take_hints(file, info);
 }
 
 void file_release(struct file *file)
 {
+    assert(file->object.references > 0);
     if (--file->object.references > 0)
         return;
     errhandler_release(file->errhandler);
@@ -176,6 +178,7 @@ void file_release(struct file *file)
 
 static void destroy(struct file *file)
 {
+    assert(list_is_empty(&file->pending_calls));
     shared_pointer_close(file);
     if (file->descriptor >= 0)
         close(file->descriptor);
@@ -196,7 +199,7 @@ static int create(struct comm *comm, const char *name, int amode, struct file **
         return fail_no_memory("a file");
     *file = (struct file){
         .object.references = 1,
-        .queue = LIST_EMPTY(file->queue),
+        .pending_calls = LIST_EMPTY(file->pending_calls),
         .errhandler = errhandler_retain(default_file_errhandler),
         .comm = comm,
         .name = memcpy(file + 1, name, strlen(name) + 1),
@@ -224,7 +227,7 @@ int weft_file_open(struct comm *comm, const char *filename, int amode, struct in
     /* Not on `own`, as a failure may have kept others from making that. */
     int error = file_agree(comm, create(own, filename, amode, &file));
     if (!error)
-        error = open_together(file, info);
+        error = open_collectively(file, info);
     ft_abandon(own, error);
     comm_release(own);
     if (!file)
@@ -256,9 +259,9 @@ int weft_file_delete(const char *filename)
     return delete_path(filename, path_of(filename));
 }
 
-static int close_together(struct file *file)
+static int close_collectively(struct file *file)
 {
-    queue_drain(file);
+    file_wait_collectives(file);
     global_unlock();
     bool is_kept = !(file->amode & WEFT_MODE_DELETE_ON_CLOSE);
     int error = file->unflushed && is_kept ? disk_flush(file) : 0;
@@ -277,7 +280,7 @@ static int close_together(struct file *file)
 int weft_file_close(struct file **fh)
 {
     struct file *file = *fh;
-    int error = close_together(file);
+    int error = close_collectively(file);
     if (error)
         errhandler_raise_early(OBJECT_FILE, &file->object, error);
     destroy(file);
@@ -285,17 +288,17 @@ int weft_file_close(struct file **fh)
     return error;
 }
 
-/* All members of a file have it in the same order among their others, so this cannot deadlock. */
+/* All ranks of a file have it in the same order among their files, so this cannot deadlock. */
 int io_finalize(struct session *session)
 {
     int error = 0;
     for (struct list *link = open_files.next; link != &open_files;) {
         struct file *file = CONTAINER_OF(link, struct file, link);
-        bool forgotten = file->comm->session == session;
-        if (forgotten)
-            KEEP_FIRST(error, close_together(file));
+        bool left_open = file->comm->session == session;
+        if (left_open)
+            KEEP_FIRST(error, close_collectively(file));
         link = link->next;
-        if (forgotten)
+        if (left_open)
             destroy(file);
     }
     return error;

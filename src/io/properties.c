@@ -4,22 +4,22 @@
 #include "io/calls.h"
 #include "io/disk.h"
 #include "io/nfs.h"
-#include "io/queue.h"
+#include "io/nonblocking.h"
 #include "objects/info.h"
 #include "progress/global_lock.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { WINDOW_LIMIT = 1024 * MIB };
+enum { BUFFER_LIMIT = 1024 * MIB };
 
 int file_take_hints(struct file *file, const struct info *info)
 {
     struct file_hints *hints = &file->hints;
     hints->aggregate = info_get_flag(info, "collective_buffering", hints->aggregate);
-    int64_t window_size = info_get_number(info, "cb_buffer_size", 0);
-    if (window_size > 0)
-        hints->window_size = MIN(window_size, WINDOW_LIMIT);
+    int64_t buffer_size = info_get_number(info, "cb_buffer_size", 0);
+    if (buffer_size > 0)
+        hints->buffer_size = MIN(buffer_size, BUFFER_LIMIT);
     int64_t aggregators = info_get_number(info, "cb_nodes", 0);
     if (aggregators > 0)
         hints->aggregators = (int)MIN(aggregators, file->comm->size);
@@ -28,14 +28,14 @@ int file_take_hints(struct file *file, const struct info *info)
 
 int weft_file_set_info(struct file *fh, struct info *info)
 {
-    queue_drain(fh);
+    file_wait_collectives(fh);
     return file_take_hints(fh, info);
 }
 
 static int describe(const struct file *file, struct info *info)
 {
     TRY(info_set_flag(info, "collective_buffering", file->hints.aggregate));
-    TRY(info_set_number(info, "cb_buffer_size", file->hints.window_size));
+    TRY(info_set_number(info, "cb_buffer_size", file->hints.buffer_size));
     TRY(info_set_number(info, "cb_nodes", file->hints.aggregators));
     TRY(info_set(info, "mpi_memory_alloc_kinds", "mpi,system"));
     /* The shortest limit that any ABI has for a value. */
@@ -79,7 +79,7 @@ static int require_shared_locks(struct file *file)
 
 int weft_file_set_atomicity(struct file *fh, bool flag)
 {
-    queue_drain(fh);
+    file_wait_collectives(fh);
     TRY(file_require_same(fh->comm, flag, "flag"));
     if (flag && !fh->atomic && !(fh->amode & WEFT_MODE_RDONLY))
         TRY(require_shared_locks(fh));
@@ -103,7 +103,7 @@ int weft_file_get_size(struct file *fh, int64_t *size)
 
 static int change_size(struct file *file, int64_t size, bool reserve)
 {
-    queue_drain(file);
+    file_wait_collectives(file);
     /* This also waits for every rank's earlier accesses. */
     TRY(file_require_same(file->comm, size, "size"));
     if (size < 0)
@@ -131,7 +131,7 @@ int weft_file_preallocate(struct file *fh, int64_t size)
 
 int weft_file_sync(struct file *fh)
 {
-    queue_drain(fh);
+    file_wait_collectives(fh);
     int error = file_require_no_split(fh);
     global_unlock();
     if (!error)

@@ -134,23 +134,23 @@ int representation_encode(const struct representation *representation, const voi
 }
 
 /* Counts the basic elements that a file's bytes hold. */
-struct tally {
+struct element_count {
     const struct representation *representation;
     int64_t room, elements, packed_size;
     int error;
 };
 
-static bool tally_stretch(void *context, struct datatype *basic, int64_t count)
+static bool count_elements(void *context, struct datatype *basic, int64_t count)
 {
-    struct tally *tally = context;
+    struct element_count *counted = context;
     int64_t size;
-    tally->error = basic_size((void *)tally->representation, basic, &size);
-    if (tally->error)
+    counted->error = basic_size((void *)counted->representation, basic, &size);
+    if (counted->error)
         return false;
-    int64_t whole = MIN(count, tally->room / size);
-    tally->room -= whole * size;
-    tally->elements += whole;
-    tally->packed_size += whole * basic->size;
+    int64_t whole = MIN(count, counted->room / size);
+    counted->room -= whole * size;
+    counted->elements += whole;
+    counted->packed_size += whole * basic->size;
     return whole == count;
 }
 
@@ -161,11 +161,11 @@ int representation_decode(const struct representation *representation, void *buf
         *decoded = external_unpack(type, buffer, count, encoded, size);
         return 0;
     }
-    struct tally tally = {.representation = representation, .room = size};
-    signature_walk(type, count, tally_stretch, &tally);
-    TRY(tally.error);
-    *decoded = tally.packed_size;
-    return tally.elements ? convert(representation, representation->read, buffer, type,
-                                    tally.elements, encoded)
-                          : 0;
+    struct element_count counted = {.representation = representation, .room = size};
+    signature_walk(type, count, count_elements, &counted);
+    TRY(counted.error);
+    *decoded = counted.packed_size;
+    return counted.elements ? convert(representation, representation->read, buffer, type,
+                                      counted.elements, encoded)
+                            : 0;
 }

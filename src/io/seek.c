@@ -1,6 +1,6 @@
-/* The MPI calls that set and tell the file pointers. */
+/* The MPI calls that set and query the file pointers. */
 #include "io/calls.h"
-#include "io/queue.h"
+#include "io/nonblocking.h"
 #include "io/shared_pointer.h"
 
 static int find_position(struct file *file, int64_t current, int64_t offset, int whence,
@@ -36,7 +36,7 @@ static int move_shared_pointer(struct file *file, int64_t offset, int whence)
 
 int weft_file_seek_shared(struct file *fh, int64_t offset, int whence)
 {
-    queue_drain(fh);
+    file_wait_collectives(fh);
     /* This also waits for every rank's earlier accesses. */
     TRY(file_require_same(fh->comm, offset, "offset"));
     return file_agree(fh->comm, fh->comm->rank == 0 ? move_shared_pointer(fh, offset, whence) : 0);

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 /* On the internal channel of the file's own communicator. */
-enum { TAG_QUESTION = 0x10f11e, TAG_ANSWER };
+enum { TAG_REQUEST = 0x10f11e, TAG_REPLY };
 
-/* Receives a question, sends the answer, and starts over. */
+/* Receives a fetch-and-add request, sends the reply, and starts over. */
 struct pointer_server {
     struct comm *comm;
     int64_t position;
@@ -49,10 +49,10 @@ static enum task_outcome serve(struct task *task)
     server->listening = !asked;
     if (asked) {
         server->message = advance(server, server->message);
-        server->error = p2p_start_send(&server->message, 1, type, last.source, TAG_ANSWER,
+        server->error = p2p_start_send(&server->message, 1, type, last.source, TAG_REPLY,
                                        server->comm, CHANNEL_INTERNAL, 0, request);
     } else {
-        server->error = p2p_start_receive(&server->message, 1, type, WEFT_ANY_SOURCE, TAG_QUESTION,
+        server->error = p2p_start_receive(&server->message, 1, type, WEFT_ANY_SOURCE, TAG_REQUEST,
                                           server->comm, CHANNEL_INTERNAL, request);
     }
     request->complete |= server->error != 0;
@@ -102,18 +102,18 @@ int shared_pointer_advance(struct file *file, int64_t size, int64_t *before)
         *before = advance(file->pointer_server, size);
         return file->pointer_server->error;
     }
-    /* No wait comes between the two starts, so the answers to several threads match in order. */
+    /* No wait comes between the two starts, so the replies to several threads match in order. */
     struct datatype *type = datatype_predefined(WEFT_INT64_T);
-    struct request question = {0}, answer = {0};
-    request_prepare(&question);
-    request_prepare(&answer);
-    TRY(p2p_start_receive(before, 1, type, 0, TAG_ANSWER, file->comm, CHANNEL_INTERNAL, &answer));
+    struct request send = {0}, reply = {0};
+    request_prepare(&send);
+    request_prepare(&reply);
+    TRY(p2p_start_receive(before, 1, type, 0, TAG_REPLY, file->comm, CHANNEL_INTERNAL, &reply));
     int error =
-        p2p_start_send(&size, 1, type, 0, TAG_QUESTION, file->comm, CHANNEL_INTERNAL, 0, &question);
+        p2p_start_send(&size, 1, type, 0, TAG_REQUEST, file->comm, CHANNEL_INTERNAL, 0, &send);
     if (!error)
-        error = request_wait(&question);
-    if (error && !answer.complete)
-        p2p_cancel_receive(&answer);
-    int answer_error = request_wait(&answer);
-    return error ? error : answer_error;
+        error = request_wait(&send);
+    if (error && !reply.complete)
+        p2p_cancel_receive(&reply);
+    int reply_error = request_wait(&reply);
+    return error ? error : reply_error;
 }

@@ -1,10 +1,10 @@
 #include "io/transfer.h"
 
 #include "coll/coll.h"
-#include "io/aggregate.h"
-#include "io/queue.h"
+#include "io/nonblocking.h"
 #include "io/representation.h"
 #include "io/shared_pointer.h"
+#include "io/two_phase.h"
 #include "op/op.h"
 #include "p2p/request.h"
 #include "progress/global_lock.h"
@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 /* Gives the size of the data in the file. */
-static int check_call(const struct transfer_call *call, int64_t *size)
+static int check_call(const struct io_call *call, int64_t *size)
 {
     const struct file *file = call->file;
     if (call->writes)
@@ -23,7 +23,7 @@ static int check_call(const struct transfer_call *call, int64_t *size)
             WEFT_ERR_ACCESS,
             "\"%s\" is open for writing only; open it with MPI_MODE_RDWR or MPI_MODE_RDONLY",
             file->name);
-    if (call->placement == AT_OFFSET || call->placement == AT_OWN_POINTER)
+    if (call->positioning == AT_OFFSET || call->positioning == AT_OWN_POINTER)
         TRY(file_require_random_access(file));
     if (call->collective)
         TRY(file_require_no_split(file));
@@ -61,24 +61,24 @@ static int place_in_order(struct file *file, int64_t size, int64_t *position)
     return 0;
 }
 
-static int place(const struct transfer_call *call, int64_t size, int64_t *position)
+static int place(const struct io_call *call, int64_t size, int64_t *position)
 {
     struct file *file = call->file;
     *position = file->position;
-    if (call->placement == AT_OFFSET)
+    if (call->positioning == AT_OFFSET)
         TRY(view_position(&file->view, call->offset, position));
-    else if (call->placement == AT_SHARED_POINTER)
+    else if (call->positioning == AT_SHARED_POINTER)
         TRY(shared_pointer_advance(file, size, position));
-    else if (call->placement == IN_RANK_ORDER)
+    else if (call->positioning == IN_RANK_ORDER)
         TRY(place_in_order(file, size, position));
     TRY(view_check_range(&file->view, *position, size));
-    if (call->placement == AT_OWN_POINTER)
+    if (call->positioning == AT_OWN_POINTER)
         file->position += size;
     return 0;
 }
 
 /* Puts a buffer in the file's representation in place of the program's. */
-static int stage(const struct transfer_call *call, struct access *access, void **staged)
+static int stage(const struct io_call *call, struct io_access *access, void **staged)
 {
     *staged = malloc(access->size);
     if (!*staged)
@@ -90,70 +90,70 @@ static int stage(const struct transfer_call *call, struct access *access, void *
                         : 0;
 }
 
-static int place_and_stage(struct placed_call *placed)
+static int position_and_stage(struct io_prepared_call *prepared)
 {
-    const struct transfer_call *call = &placed->call;
-    struct access *access = &placed->access;
+    const struct io_call *call = &prepared->call;
+    struct io_access *access = &prepared->access;
     int error = check_call(call, &access->size);
     /* Before any pointer moves, so that a value that cannot be converted leaves no hole. */
     if (!error && access->size > 0 &&
         representation_converts(call->file->view.representation, call->writes))
-        error = stage(call, access, &placed->staged);
+        error = stage(call, access, &prepared->staged);
     if (error && !call->collective)
         return error;
     KEEP_FIRST(error, place(call, error ? 0 : access->size, &access->position));
     TRY(error);
-    placed->advance = call->placement == AT_OWN_POINTER ? access->size : 0;
+    prepared->advance = call->positioning == AT_OWN_POINTER ? access->size : 0;
     return 0;
 }
 
-int transfer_prepare(const struct transfer_call *call, struct placed_call *placed)
+int file_transfer_prepare(const struct io_call *call, struct io_prepared_call *prepared)
 {
-    *placed = (struct placed_call){
+    *prepared = (struct io_prepared_call){
         .call = *call,
         .access = {call->file, call->writes, .buffer = call->buffer, .type = call->type}};
     datatype_retain(call->type); /* the program may free it meanwhile */
-    int error = place_and_stage(placed);
+    int error = position_and_stage(prepared);
     if (error)
-        placed->access.size = 0;
+        prepared->access.size = 0;
     return error;
 }
 
-int transfer_conclude(struct placed_call *placed, int error, int64_t *bytes)
+int file_transfer_finish(struct io_prepared_call *prepared, int error, int64_t *bytes)
 {
-    const struct transfer_call *call = &placed->call;
+    const struct io_call *call = &prepared->call;
     struct file *file = call->file;
-    if (placed->staged && call->writes)
+    if (prepared->staged && call->writes)
         *bytes = error ? 0 : call->count * call->type->size;
-    else if (placed->staged && !error)
+    else if (prepared->staged && !error)
         error = representation_decode(file->view.representation, call->buffer, call->count,
-                                      call->type, placed->staged, *bytes, bytes);
-    free(placed->staged);
+                                      call->type, prepared->staged, *bytes, bytes);
+    free(prepared->staged);
     datatype_release(call->type);
     /* So that a second try leaves no hole, unless a later call has moved the pointer on. */
-    if (error && file->position - placed->advance == placed->access.position)
-        file->position -= placed->advance;
+    if (error && file->position - prepared->advance == prepared->access.position)
+        file->position -= prepared->advance;
     return error;
 }
 
-static int move(const struct placed_call *placed, int64_t *done)
+static int move(const struct io_prepared_call *prepared, int64_t *done)
 {
-    const struct transfer_call *call = &placed->call;
+    const struct io_call *call = &prepared->call;
     /* Accesses in rank order do not interleave. */
-    if (call->collective && call->placement != IN_RANK_ORDER && aggregation_is_possible(call->file))
-        return aggregate(&placed->access, done);
+    if (call->collective && call->positioning != IN_RANK_ORDER && two_phase_is_possible(call->file))
+        return two_phase_access(&prepared->access, done);
     global_unlock();
-    int error = disk_access(&placed->access, done);
+    int error = disk_access(&prepared->access, done);
     global_lock();
     return error;
 }
 
-int file_transfer(const struct transfer_call *call, int64_t *bytes)
+int file_transfer(const struct io_call *call, int64_t *bytes)
 {
     if (call->collective)
-        queue_drain(call->file);
-    struct placed_call placed;
-    int error = transfer_prepare(call, &placed);
-    KEEP_FIRST(error, move(&placed, bytes));
-    return transfer_conclude(&placed, error, bytes);
+        file_wait_collectives(call->file);
+    struct io_prepared_call prepared;
+    int error = file_transfer_prepare(call, &prepared);
+    KEEP_FIRST(error, move(&prepared, bytes));
+    return file_transfer_finish(&prepared, error, bytes);
 }

@@ -1,27 +1,27 @@
 /* The MPI calls that read and write. A nonblocking one moves the data before it returns, unless it
  * may aggregate with other ranks; a split collective one does its work when it begins. */
-#include "io/aggregate.h"
 #include "io/calls.h"
-#include "io/queue.h"
+#include "io/nonblocking.h"
+#include "io/two_phase.h"
 #include "p2p/request.h"
 
-enum { READ = 0, WRITE = 1 << 0, TOGETHER = 1 << 1 };
+enum { READ = 0, WRITE = 1 << 0, COLLECTIVE = 1 << 1 };
 
 #define CALL(how, where, offset_in_etypes)                                                         \
-    (&(struct transfer_call){.file = fh,                                                           \
-                             .writes = (how)&WRITE,                                                \
-                             .collective = (how)&TOGETHER,                                         \
-                             .placement = (where),                                                 \
-                             .offset = (offset_in_etypes),                                         \
-                             .buffer = (void *)buf,                                                \
-                             .count = count,                                                       \
-                             .type = datatype})
+    (&(struct io_call){.file = fh,                                                                 \
+                       .writes = (how)&WRITE,                                                      \
+                       .collective = (how)&COLLECTIVE,                                             \
+                       .positioning = (where),                                                     \
+                       .offset = (offset_in_etypes),                                               \
+                       .buffer = (void *)buf,                                                      \
+                       .count = count,                                                             \
+                       .type = datatype})
 
-static int start(const struct transfer_call *call, struct request **request)
+static int start(const struct io_call *call, struct request **request)
 {
     static const struct request_class file_request_class;
-    if (call->collective && aggregation_is_possible(call->file))
-        return queue_add(call, request);
+    if (call->collective && two_phase_is_possible(call->file))
+        return file_start_collective(call, request);
     struct request *new = request_create(&file_request_class, OBJECT_FILE, NULL);
     if (!new)
         return fail_no_memory("a request");
@@ -34,17 +34,19 @@ static int start(const struct transfer_call *call, struct request **request)
     return error;
 }
 
-static int begin(const struct transfer_call *call)
+static int begin(const struct io_call *call)
 {
     int64_t bytes;
     TRY(file_transfer(call, &bytes));
-    call->file->split = (struct split){true, call->writes, call->placement, bytes};
+    call->file->split = (struct split_collective){true, call->writes, call->positioning, bytes};
     return 0;
 }
 
-static int end(struct file *file, bool writes, enum placement placement, struct status *status)
+static int end(struct file *file, bool writes, enum io_positioning positioning,
+               struct status *status)
 {
-    if (!file->split.begun || file->split.writes != writes || file->split.placement != placement)
+    if (!file->split.begun || file->split.writes != writes ||
+        file->split.positioning != positioning)
         return fail(WEFT_ERR_IO,
                     "no such split collective call has begun on \"%s\"; pair each _begin with the "
                     "_end of the same name",
@@ -75,19 +77,19 @@ int weft_file_read_shared(struct file *fh, void *buf, int64_t count, struct data
 int weft_file_read_all(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
                        struct status *status)
 {
-    return file_transfer(CALL(READ | TOGETHER, AT_OWN_POINTER, 0), &status->bytes);
+    return file_transfer(CALL(READ | COLLECTIVE, AT_OWN_POINTER, 0), &status->bytes);
 }
 
 int weft_file_read_at_all(struct file *fh, int64_t offset, void *buf, int64_t count,
                           struct datatype *datatype, struct status *status)
 {
-    return file_transfer(CALL(READ | TOGETHER, AT_OFFSET, offset), &status->bytes);
+    return file_transfer(CALL(READ | COLLECTIVE, AT_OFFSET, offset), &status->bytes);
 }
 
 int weft_file_read_ordered(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
                            struct status *status)
 {
-    return file_transfer(CALL(READ | TOGETHER, IN_RANK_ORDER, 0), &status->bytes);
+    return file_transfer(CALL(READ | COLLECTIVE, IN_RANK_ORDER, 0), &status->bytes);
 }
 
 int weft_file_iread(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
@@ -111,18 +113,18 @@ int weft_file_iread_shared(struct file *fh, void *buf, int64_t count, struct dat
 int weft_file_iread_all(struct file *fh, void *buf, int64_t count, struct datatype *datatype,
                         struct request **request)
 {
-    return start(CALL(READ | TOGETHER, AT_OWN_POINTER, 0), request);
+    return start(CALL(READ | COLLECTIVE, AT_OWN_POINTER, 0), request);
 }
 
 int weft_file_iread_at_all(struct file *fh, int64_t offset, void *buf, int64_t count,
                            struct datatype *datatype, struct request **request)
 {
-    return start(CALL(READ | TOGETHER, AT_OFFSET, offset), request);
+    return start(CALL(READ | COLLECTIVE, AT_OFFSET, offset), request);
 }
 
 int weft_file_read_all_begin(struct file *fh, void *buf, int64_t count, struct datatype *datatype)
 {
-    return begin(CALL(READ | TOGETHER, AT_OWN_POINTER, 0));
+    return begin(CALL(READ | COLLECTIVE, AT_OWN_POINTER, 0));
 }
 
 int weft_file_read_all_end(struct file *fh, struct status *status)
@@ -133,7 +135,7 @@ int weft_file_read_all_end(struct file *fh, struct status *status)
 int weft_file_read_at_all_begin(struct file *fh, int64_t offset, void *buf, int64_t count,
                                 struct datatype *datatype)
 {
-    return begin(CALL(READ | TOGETHER, AT_OFFSET, offset));
+    return begin(CALL(READ | COLLECTIVE, AT_OFFSET, offset));
 }
 
 int weft_file_read_at_all_end(struct file *fh, struct status *status)
@@ -144,7 +146,7 @@ int weft_file_read_at_all_end(struct file *fh, struct status *status)
 int weft_file_read_ordered_begin(struct file *fh, void *buf, int64_t count,
                                  struct datatype *datatype)
 {
-    return begin(CALL(READ | TOGETHER, IN_RANK_ORDER, 0));
+    return begin(CALL(READ | COLLECTIVE, IN_RANK_ORDER, 0));
 }
 
 int weft_file_read_ordered_end(struct file *fh, struct status *status)
@@ -173,19 +175,19 @@ int weft_file_write_shared(struct file *fh, const void *buf, int64_t count,
 int weft_file_write_all(struct file *fh, const void *buf, int64_t count, struct datatype *datatype,
                         struct status *status)
 {
-    return file_transfer(CALL(WRITE | TOGETHER, AT_OWN_POINTER, 0), &status->bytes);
+    return file_transfer(CALL(WRITE | COLLECTIVE, AT_OWN_POINTER, 0), &status->bytes);
 }
 
 int weft_file_write_at_all(struct file *fh, int64_t offset, const void *buf, int64_t count,
                            struct datatype *datatype, struct status *status)
 {
-    return file_transfer(CALL(WRITE | TOGETHER, AT_OFFSET, offset), &status->bytes);
+    return file_transfer(CALL(WRITE | COLLECTIVE, AT_OFFSET, offset), &status->bytes);
 }
 
 int weft_file_write_ordered(struct file *fh, const void *buf, int64_t count,
                             struct datatype *datatype, struct status *status)
 {
-    return file_transfer(CALL(WRITE | TOGETHER, IN_RANK_ORDER, 0), &status->bytes);
+    return file_transfer(CALL(WRITE | COLLECTIVE, IN_RANK_ORDER, 0), &status->bytes);
 }
 
 int weft_file_iwrite(struct file *fh, const void *buf, int64_t count, struct datatype *datatype,
@@ -209,19 +211,19 @@ int weft_file_iwrite_shared(struct file *fh, const void *buf, int64_t count,
 int weft_file_iwrite_all(struct file *fh, const void *buf, int64_t count, struct datatype *datatype,
                          struct request **request)
 {
-    return start(CALL(WRITE | TOGETHER, AT_OWN_POINTER, 0), request);
+    return start(CALL(WRITE | COLLECTIVE, AT_OWN_POINTER, 0), request);
 }
 
 int weft_file_iwrite_at_all(struct file *fh, int64_t offset, const void *buf, int64_t count,
                             struct datatype *datatype, struct request **request)
 {
-    return start(CALL(WRITE | TOGETHER, AT_OFFSET, offset), request);
+    return start(CALL(WRITE | COLLECTIVE, AT_OFFSET, offset), request);
 }
 
 int weft_file_write_all_begin(struct file *fh, const void *buf, int64_t count,
                               struct datatype *datatype)
 {
-    return begin(CALL(WRITE | TOGETHER, AT_OWN_POINTER, 0));
+    return begin(CALL(WRITE | COLLECTIVE, AT_OWN_POINTER, 0));
 }
 
 int weft_file_write_all_end(struct file *fh, struct status *status)
@@ -232,7 +234,7 @@ int weft_file_write_all_end(struct file *fh, struct status *status)
 int weft_file_write_at_all_begin(struct file *fh, int64_t offset, const void *buf, int64_t count,
                                  struct datatype *datatype)
 {
-    return begin(CALL(WRITE | TOGETHER, AT_OFFSET, offset));
+    return begin(CALL(WRITE | COLLECTIVE, AT_OFFSET, offset));
 }
 
 int weft_file_write_at_all_end(struct file *fh, struct status *status)
@@ -243,7 +245,7 @@ int weft_file_write_at_all_end(struct file *fh, struct status *status)
 int weft_file_write_ordered_begin(struct file *fh, const void *buf, int64_t count,
                                   struct datatype *datatype)
 {
-    return begin(CALL(WRITE | TOGETHER, IN_RANK_ORDER, 0));
+    return begin(CALL(WRITE | COLLECTIVE, IN_RANK_ORDER, 0));
 }
 
 int weft_file_write_ordered_end(struct file *fh, struct status *status)

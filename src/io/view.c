@@ -3,20 +3,21 @@
 #include "base/error.h"
 #include "io/representation.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
-struct view view_of_bytes(void)
+struct file_view view_of_bytes(void)
 {
     struct datatype *byte = datatype_predefined(WEFT_BYTE);
     byte->object.references += 3;
-    return (struct view){.layout = byte,
-                         .etype_size = 1,
-                         .etype = byte,
-                         .filetype = byte,
-                         .representation = &native_representation};
+    return (struct file_view){.layout = byte,
+                              .etype_size = 1,
+                              .etype = byte,
+                              .filetype = byte,
+                              .representation = &native_representation};
 }
 
-void view_release(struct view *view)
+void view_release(struct file_view *view)
 {
     datatype_release(view->layout);
     datatype_release(view->etype);
@@ -26,7 +27,7 @@ void view_release(struct view *view)
 /* Half of what an offset can hold, so that rounding one up never overflows. */
 #define OFFSET_LIMIT (INT64_MAX / 2)
 
-int view_check_range(const struct view *view, int64_t position, int64_t size)
+int view_check_range(const struct file_view *view, int64_t position, int64_t size)
 {
     if (size == 0)
         return 0;
@@ -44,7 +45,7 @@ int view_check_range(const struct view *view, int64_t position, int64_t size)
     return 0;
 }
 
-int64_t view_offset(const struct view *view, int64_t position)
+int64_t view_offset(const struct file_view *view, int64_t position)
 {
     struct iovec run;
     int count = 1;
@@ -52,7 +53,7 @@ int64_t view_offset(const struct view *view, int64_t position)
     return (int64_t)run.iov_base;
 }
 
-bool view_ascends(const struct view *view, int64_t position, int64_t size)
+bool view_ascends(const struct file_view *view, int64_t position, int64_t size)
 {
     const struct datatype *layout = view->layout;
     return size == 0 ||
@@ -60,7 +61,8 @@ bool view_ascends(const struct view *view, int64_t position, int64_t size)
                                                position % layout->size + size <= layout->size));
 }
 
-int64_t view_bytes_before(const struct view *view, int64_t position, int64_t size, int64_t offset)
+int64_t view_bytes_before(const struct file_view *view, int64_t position, int64_t size,
+                          int64_t offset)
 {
     if (size == 0 || view_offset(view, position) >= offset)
         return 0;
@@ -77,12 +79,13 @@ int64_t view_bytes_before(const struct view *view, int64_t position, int64_t siz
     return after;
 }
 
-int64_t view_runs(const struct view *view, int64_t size)
+int64_t view_runs(const struct file_view *view, int64_t size)
 {
+    assert(view->layout->size > 0);
     return view->layout->contiguous ? 1 : size / (view->layout->size / view->layout->runs) + 1;
 }
 
-int view_position(const struct view *view, int64_t etypes, int64_t *position)
+int view_position(const struct file_view *view, int64_t etypes, int64_t *position)
 {
     if (etypes < 0 || __builtin_mul_overflow(etypes, view->etype_size, position))
         return fail(WEFT_ERR_ARG,
@@ -91,7 +94,7 @@ int view_position(const struct view *view, int64_t etypes, int64_t *position)
     return 0;
 }
 
-int64_t view_end(const struct view *view, int64_t file_size)
+int64_t view_end(const struct file_view *view, int64_t file_size)
 {
     const struct datatype *layout = view->layout;
     int64_t reach = file_size - view->displacement;

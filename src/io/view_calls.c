@@ -1,7 +1,7 @@
-/* The MPI calls that set and tell a file's view. */
+/* The MPI calls that set and query a file's view. */
 #include "io/calls.h"
 #include "io/file.h"
-#include "io/queue.h"
+#include "io/nonblocking.h"
 #include "io/representation.h"
 #include "io/shared_pointer.h"
 
@@ -33,7 +33,7 @@ static int refuse_order(const struct datatype *type, const char *what)
 
 /* A type that is made for the sizes in the file, such as longs 4 bytes apart, need not be in order
  * in memory. */
-static int check_order(const struct file *file, const struct view *view, struct datatype *type,
+static int check_order(const struct file *file, const struct file_view *view, struct datatype *type,
                        const char *what)
 {
     if (is_in_order(file, type))
@@ -46,7 +46,7 @@ static int check_order(const struct file *file, const struct view *view, struct 
 }
 
 /* Fills in the rest of a view that has its two types and its representation. */
-static int lay_out(const struct file *file, struct view *view)
+static int lay_out(const struct file *file, struct file_view *view)
 {
     const struct datatype *etype = view->etype, *filetype = view->filetype;
     TRY(check_order(file, view, view->etype, "etype"));
@@ -74,7 +74,7 @@ static int current_displacement(struct file *file, int64_t *displacement)
     return 0;
 }
 
-static int make_view(struct file *file, struct view *view, const char *datarep)
+static int make_view(struct file *file, struct file_view *view, const char *datarep)
 {
     TRY(file_require_no_split(file));
     if (view->displacement == WEFT_DISPLACEMENT_CURRENT) {
@@ -90,10 +90,10 @@ static int make_view(struct file *file, struct view *view, const char *datarep)
 int weft_file_set_view(struct file *fh, int64_t disp, struct datatype *etype,
                        struct datatype *filetype, const char *datarep, struct info *info)
 {
-    queue_drain(fh);
+    file_wait_collectives(fh);
     /* After this, every rank's earlier use of the shared pointer has counted. */
     TRY(file_agree(fh->comm, 0));
-    struct view view = {
+    struct file_view view = {
         .displacement = disp, .layout = filetype, .etype = etype, .filetype = filetype};
     datatype_retain(view.layout);
     datatype_retain(view.etype);

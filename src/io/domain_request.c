@@ -1,22 +1,24 @@
-#include "io/share.h"
+#include "io/domain_request.h"
 
 #include "base/error.h"
 #include "datatype/recipe.h"
 #include "datatype/serial.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { SMALL_LAYOUT = 2 * KIB, RUN_BATCH = 256 };
 
 /* The serialised layout follows it. */
-struct share_header {
+struct domain_request_header {
     int64_t displacement, position;
 };
 
 /* NULL without memory. */
-static char *grow(struct bytes *bytes, int64_t size)
+static char *grow(struct io_buffer *bytes, int64_t size)
 {
+    assert(size >= 0);
     if (!bytes->data || size > bytes->capacity) {
         int64_t capacity = MAX(size + size / 4, KIB);
         char *data = realloc(bytes->data, capacity);
@@ -34,12 +36,12 @@ static int no_room(void)
     return fail_no_memory("a collective file access (a lower hint cb_buffer_size needs less)");
 }
 
-int bytes_resize(struct bytes *bytes, int64_t size)
+int io_buffer_resize(struct io_buffer *bytes, int64_t size)
 {
     return grow(bytes, size) ? 0 : no_room();
 }
 
-static int append(struct bytes *bytes, const void *data, int64_t size)
+static int append(struct io_buffer *bytes, const void *data, int64_t size)
 {
     int64_t end = bytes->size;
     char *start = grow(bytes, end + size);
@@ -49,22 +51,24 @@ static int append(struct bytes *bytes, const void *data, int64_t size)
     return 0;
 }
 
-int share_writer_open(struct share_writer *writer, const struct view *view)
+int domain_request_encoder_open(struct domain_request_encoder *encoder,
+                                const struct file_view *view)
 {
-    writer->view = view;
-    TRY(datatype_serialise(view->layout, &writer->layout, &writer->layout_size));
-    if (writer->layout_size > SMALL_LAYOUT)
-        share_writer_close(writer);
+    encoder->view = view;
+    TRY(datatype_serialise(view->layout, &encoder->layout, &encoder->layout_size));
+    if (encoder->layout_size > SMALL_LAYOUT)
+        domain_request_encoder_close(encoder);
     return 0;
 }
 
-void share_writer_close(struct share_writer *writer)
+void domain_request_encoder_close(struct domain_request_encoder *encoder)
 {
-    free(writer->layout);
-    writer->layout = NULL;
+    free(encoder->layout);
+    encoder->layout = NULL;
 }
 
-static int list_runs(const struct view *view, int64_t position, int64_t size, struct bytes *runs)
+static int list_runs(const struct file_view *view, int64_t position, int64_t size,
+                     struct io_buffer *runs)
 {
     for (int64_t done = 0; done < size;) {
         struct iovec batch[RUN_BATCH];
@@ -91,9 +95,10 @@ static int type_of_runs(const struct iovec *runs, int64_t count, struct datatype
     return datatype_finish(draft, type);
 }
 
-static int append_runs(const struct view *view, int64_t position, int64_t size, struct bytes *out)
+static int append_runs(const struct file_view *view, int64_t position, int64_t size,
+                       struct io_buffer *out)
 {
-    struct bytes runs = {0};
+    struct io_buffer runs = {0};
     struct datatype *type = NULL;
     int error = list_runs(view, position, size, &runs);
     if (!error)
@@ -112,39 +117,41 @@ static int append_runs(const struct view *view, int64_t position, int64_t size, 
     return error;
 }
 
-int share_write(const struct share_writer *writer, int64_t position, int64_t size,
-                struct bytes *out)
+int domain_request_encode(const struct domain_request_encoder *encoder, int64_t position,
+                          int64_t size, struct io_buffer *out)
 {
-    struct share_header header = {0};
-    if (writer->layout)
-        header = (struct share_header){writer->view->displacement, position};
+    assert(size > 0 && view_ascends(encoder->view, position, size));
+    struct domain_request_header header = {0};
+    if (encoder->layout)
+        header = (struct domain_request_header){encoder->view->displacement, position};
     TRY(append(out, &header, sizeof header));
-    return writer->layout ? append(out, writer->layout, writer->layout_size)
-                          : append_runs(writer->view, position, size, out);
+    return encoder->layout ? append(out, encoder->layout, encoder->layout_size)
+                           : append_runs(encoder->view, position, size, out);
 }
 
-static bool lies_within(const struct share *share, int64_t low, int64_t high)
+static bool lies_within(const struct domain_request *request, int64_t low, int64_t high)
 {
-    const struct view *view = &share->view;
-    return view->displacement >= 0 && share->position >= 0 && share->size > 0 &&
-           view_check_range(view, share->position, share->size) == 0 &&
-           view_ascends(view, share->position, share->size) &&
-           view_offset(view, share->position) >= low &&
-           view_offset(view, share->position + share->size - 1) < high;
+    const struct file_view *view = &request->view;
+    return view->displacement >= 0 && request->position >= 0 && request->size > 0 &&
+           view_check_range(view, request->position, request->size) == 0 &&
+           view_ascends(view, request->position, request->size) &&
+           view_offset(view, request->position) >= low &&
+           view_offset(view, request->position + request->size - 1) < high;
 }
 
-int share_read(const char *description, int64_t description_size, int64_t size, int64_t low,
-               int64_t high, struct share *share)
+int domain_request_decode(const char *description, int64_t description_size, int64_t size,
+                          int64_t low, int64_t high, struct domain_request *request)
 {
-    struct share_header header;
+    struct domain_request_header header;
     if (description_size > (int64_t)sizeof header) {
         memcpy(&header, description, sizeof header);
-        *share = (struct share){{.displacement = header.displacement}, header.position, size};
+        *request =
+            (struct domain_request){{.displacement = header.displacement}, header.position, size};
         TRY(datatype_deserialise(description + sizeof header,
-                                 description_size - (int64_t)sizeof header, &share->view.layout));
-        if (lies_within(share, low, high))
+                                 description_size - (int64_t)sizeof header, &request->view.layout));
+        if (lies_within(request, low, high))
             return 0;
-        datatype_release(share->view.layout);
+        datatype_release(request->view.layout);
     }
     return fail(WEFT_ERR_IO, "a rank's part of a collective access makes no sense; check that all "
                              "ranks make the same collective calls on the file");

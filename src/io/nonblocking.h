@@ -1,12 +1,12 @@
 /* Nonblocking collective reads and writes. A file's accesses run one after the other, as tasks, so
  * all ranks start the collectives on its communicator in the same order. Every other collective
- * call on the file therefore drains the queue first. */
+ * call on the file therefore waits for the pending ones first. */
 #pragma once
 
 #include "io/transfer.h"
 #include "p2p/request.h"
 
 /* Never waits. A rank whose arguments are wrong gets the error at once, and still takes part. */
-int queue_add(const struct transfer_call *call, struct request **request);
+int file_start_collective(const struct io_call *call, struct request **request);
 
-void queue_drain(struct file *file);
+void file_wait_collectives(struct file *file);

@@ -1,0 +1,43 @@
+/* Two-phase collective I/O, for views that interleave in small runs. In each round a few ranks, the
+ * aggregators, take one file domain each: a range as long as the collective buffer. Every rank
+ * sends each aggregator a request, which describes its part of that domain as a datatype, and then
+ * sends or receives that part's packed bytes. An aggregator writes only the bytes that some request
+ * covers, so nothing outside the views is touched.
+ *
+ * An access is a chain of steps, each of which ends with at most one collective. So the same steps
+ * serve a blocking call and a task. If the access pattern would not gain from two phases, each rank
+ * does independent I/O. */
+#pragma once
+
+#include "io/two_phase_round.h"
+
+struct two_phase;
+typedef int two_phase_step(struct two_phase *two_phase);
+
+enum { MAX_NEGATED_LOW, MAX_HIGH, MAX_UNORDERED, PATTERN_MAXIMA };
+enum { SUM_SIZE, SUM_RUNS, SUM_SPANS, PATTERN_SUMS };
+
+struct two_phase {
+    struct io_round round; /* `done` ends as the bytes that were moved */
+    two_phase_step *next;  /* NULL at the end; not to be taken after an error */
+    bool blocking;
+    struct request *pending; /* otherwise the latest step's collective, for the caller to end */
+
+    int own_error;              /* that the other ranks do not know of yet */
+    two_phase_step *on_success; /* the next step if no rank has an error */
+    int first_to_fail;
+    struct file_error_info error_info;
+    int64_t maxima[PATTERN_MAXIMA], offset;
+    double sums[PATTERN_SUMS];
+};
+
+/* Whether the access pattern is worth analysing at all. The result is the same on all ranks. */
+bool two_phase_is_possible(const struct file *file);
+
+void two_phase_begin(struct two_phase *two_phase, const struct io_access *access, bool blocking);
+
+/* Gives the bytes that were moved. */
+int64_t two_phase_end(struct two_phase *two_phase);
+
+/* Collective and blocking. In two phases, if one rank fails, all do. */
+int two_phase_access(const struct io_access *access, int64_t *done);
