@@ -10,17 +10,17 @@
 enum { MPI_ABI_VERSION = -1, MPI_ABI_SUBVERSION = -1 };
 #endif
 
-struct fact {
+struct abi_info_entry {
     const char *key, *value;
 };
 
-static const struct fact c_facts[] = {
+static const struct abi_info_entry c_entries[] = {
     {"mpi_aint_size", "8"},
     {"mpi_count_size", "8"},
     {"mpi_offset_size", "8"},
 };
 
-static const struct fact fortran_facts[] = {
+static const struct abi_info_entry fortran_entries[] = {
     {"mpi_logical_size", "4"},
     {"mpi_integer_size", "4"},
     {"mpi_real_size", "4"},
@@ -46,12 +46,12 @@ static const struct fact fortran_facts[] = {
     {"mpi_double_complex_supported", "true"},
 };
 
-static int info_of(const struct fact *facts, size_t count, struct info **info)
+static int info_of(const struct abi_info_entry *entries, size_t count, struct info **info)
 {
     TRY(weft_info_create(info));
     int error = 0;
     for (size_t i = 0; i < count && !error; i++)
-        error = weft_info_set(*info, facts[i].key, facts[i].value);
+        error = weft_info_set(*info, entries[i].key, entries[i].value);
     if (error)
         weft_info_free(info);
     return error;
@@ -66,27 +66,27 @@ int adapt_abi_get_version(int *abi_major, int *abi_minor)
 
 int adapt_abi_get_info(struct info **info)
 {
-    return info_of(c_facts, COUNT_OF(c_facts), info);
+    return info_of(c_entries, COUNT_OF(c_entries), info);
 }
 
 int adapt_abi_get_fortran_info(struct info **info)
 {
-    return info_of(fortran_facts, COUNT_OF(fortran_facts), info);
+    return info_of(fortran_entries, COUNT_OF(fortran_entries), info);
 }
 
 /* A compiler may lack an optional type that Weft has, but not disagree with it otherwise. */
 int adapt_abi_set_fortran_info(struct info *info)
 {
-    for (const struct fact *fact = fortran_facts; fact < fortran_facts + COUNT_OF(fortran_facts);
-         fact++) {
+    for (const struct abi_info_entry *entry = fortran_entries;
+         entry < fortran_entries + COUNT_OF(fortran_entries); entry++) {
         char value[16];
         bool present;
-        TRY(weft_info_get(info, fact->key, sizeof value - 1, value, &present));
-        if (present && strcasecmp(value, fact->value) != 0 && strcasecmp(value, "false") != 0)
+        TRY(weft_info_get(info, entry->key, sizeof value - 1, value, &present));
+        if (present && strcasecmp(value, entry->value) != 0 && strcasecmp(value, "false") != 0)
             return fail(WEFT_ERR_ABI,
                         "%s is %s, but in Weft it is %s; compile the Fortran code with the "
                         "compiler's default kinds",
-                        fact->key, value, fact->value);
+                        entry->key, value, entry->value);
     }
     return 0;
 }

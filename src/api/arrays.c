@@ -50,7 +50,7 @@ int check_counts(const int64_t *counts, int64_t length, const char *name)
 {
     for (int64_t i = 0; i < length; i++)
         if (counts[i] < 0)
-            return refuse_negative(WEFT_ERR_COUNT, label_of(name, i).text, counts[i], "");
+            return refuse_negative(WEFT_ERR_COUNT, argument_label_of(name, i).text, counts[i], "");
     return 0;
 }
 

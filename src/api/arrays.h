@@ -69,7 +69,7 @@ ARGUMENT_CHECK int handles_in(enum object_kind kind, const void *array, int64_t 
     for (int64_t i = 0; i < length; i++) {
         uintptr_t handle = handle_load(array, i);
         struct object *object = handle_find(kind, handle);
-        if (UNLIKELY(!handle_obeys(kind, handle, rule, object)))
+        if (UNLIKELY(!handle_is_allowed(kind, handle, rule, object)))
             return error_nonzero(refuse_handle(kind, handle, name, i));
         memcpy((void **)objects + i, &object, sizeof object);
     }

@@ -4,7 +4,7 @@
 #include "api/user_code.h"
 #include "api/values.h"
 
-static struct attribute_value value_in(enum language language, intptr_t word)
+static struct attribute_value value_in(enum binding_language language, intptr_t word)
 {
     if (language == LANGUAGE_C)
         return (struct attribute_value){.form = ATTRIBUTE_POINTER, .pointer = (void *)word};
@@ -27,16 +27,17 @@ static const int *integer_out(const int *stored, int keyval)
             last_used_code = errorcode_out(*stored);
         return &last_used_code;
     case WEFT_WIN_CREATE_FLAVOR:
-        return &member_of(&flavor_family, *stored)->abi;
+        return &constant_by_core_value(&flavor_family, *stored)->abi;
     case WEFT_WIN_MODEL:
-        return &member_of(&model_family, *stored)->abi;
+        return &constant_by_core_value(&model_family, *stored)->abi;
     default:
         return stored;
     }
 }
 
 /* Fortran reads every value as an integer. C reads an integer through a pointer to it. */
-static intptr_t value_out(enum language language, const struct attribute_value *value, int keyval)
+static intptr_t value_out(enum binding_language language, const struct attribute_value *value,
+                          int keyval)
 {
     if (value->form == ATTRIBUTE_POINTER)
         return (intptr_t)value->pointer;
@@ -67,8 +68,8 @@ typedef void fortran_copy(int64_t *handle, int64_t *keyval, void *extra_state, i
 typedef void fortran_delete(int64_t *handle, int64_t *keyval, intptr_t *value, void *extra_state,
                             int64_t *code);
 
-static int invoke_copy(enum language language, enum object_kind kind, user_function function,
-                       struct object *object, int keyval, void *state,
+static int invoke_copy(enum binding_language language, enum object_kind kind,
+                       user_function function, struct object *object, int keyval, void *state,
                        struct attribute_value *value, struct attribute_value *copy, bool *copied)
 {
     stored_handle handle = (stored_handle)handle_out(kind, object);
@@ -86,8 +87,8 @@ static int invoke_copy(enum language language, enum object_kind kind, user_funct
     return errorcode_in((int)code);
 }
 
-static int invoke_delete(enum language language, enum object_kind kind, user_function function,
-                         struct object *object, int keyval, void *state,
+static int invoke_delete(enum binding_language language, enum object_kind kind,
+                         user_function function, struct object *object, int keyval, void *state,
                          struct attribute_value *value)
 {
     stored_handle handle = (stored_handle)handle_out(kind, object);

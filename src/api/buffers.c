@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-int check_odd_buffer(const void *buffer, int64_t count, const struct datatype *type,
-                     const char *name)
+int check_special_buffer(const void *buffer, int64_t count, const struct datatype *type,
+                         const char *name)
 {
     if (count == 0)
         return 0;

@@ -9,14 +9,14 @@
 struct pvar_handle;
 
 /* Decides about an address that is null, or MPI_IN_PLACE in some ABI. */
-COLD int check_odd_buffer(const void *buffer, int64_t count, const struct datatype *type,
-                          const char *name);
+COLD int check_special_buffer(const void *buffer, int64_t count, const struct datatype *type,
+                              const char *name);
 
 /* Without a `type`, only MPI_IN_PLACE is refused. */
 static ALWAYS_INLINE int check_buffer(const void *buffer, int64_t count,
                                       const struct datatype *type, const char *name)
 {
-    return LIKELY((uintptr_t)buffer + 1 > 2) ? 0 : check_odd_buffer(buffer, count, type, name);
+    return LIKELY((uintptr_t)buffer + 1 > 2) ? 0 : check_special_buffer(buffer, count, type, name);
 }
 
 COLD int refuse_in_place(const struct comm *comm, const char *name);

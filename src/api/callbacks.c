@@ -9,7 +9,7 @@
 #include "api/status.h"
 #include "api/user_code.h"
 
-THREAD_LOCAL enum language caller_language;
+THREAD_LOCAL enum binding_language caller_language;
 
 #define IN_CALLERS_LANGUAGE(invoke) (caller_language == LANGUAGE_C ? (invoke) : invoke##_fortran)
 /* For the callbacks that get a datatype or a status, which differ with 8-byte INTEGERs. */
@@ -26,7 +26,7 @@ static MPI_Fint integer_out(enum object_kind kind, const void *object)
     return handle_to_integer(kind, handle_out(kind, object));
 }
 
-static int64_t fortran_type_out(const struct datatype *type, enum language language)
+static int64_t fortran_type_out(const struct datatype *type, enum binding_language language)
 {
     MPI_Fint integer = integer_out(OBJECT_DATATYPE, type);
     return language == LANGUAGE_WIDE_FORTRAN ? wide_type_out(integer) : integer;
@@ -38,7 +38,7 @@ typedef void any_reduce_function(void *in, void *inout, void *length, void *type
 
 /* A function that takes an int gets a longer vector in pieces. */
 static void reduce(user_function function, const void *in, void *inout, int64_t count,
-                   const struct datatype *type, bool large, enum language language)
+                   const struct datatype *type, bool large, enum binding_language language)
 {
     int64_t most = large ? count : INT_MAX;
     for (int64_t done = 0; done < count; done += most) {
@@ -114,7 +114,7 @@ struct error_callback error_callback_of(user_function function, enum object_kind
 
 typedef void fortran_request_function(void *state, void *argument, int64_t *code);
 
-static void query_widely(user_function function, void *state, MPI_Status *status, int64_t *code)
+static void query_wide(user_function function, void *state, MPI_Status *status, int64_t *code)
 {
     MPI_Fint integers[MPI_F_STATUS_SIZE];
     int64_t wide[MPI_F_STATUS_SIZE];
@@ -126,7 +126,8 @@ static void query_widely(user_function function, void *state, MPI_Status *status
     memcpy(status, integers, sizeof integers);
 }
 
-static int query(user_function function, void *state, struct status *status, enum language language)
+static int query(user_function function, void *state, struct status *status,
+                 enum binding_language language)
 {
     MPI_Status converted = {.MPI_ERROR = MPI_SUCCESS};
     status_out(status, &converted);
@@ -136,7 +137,7 @@ static int query(user_function function, void *state, struct status *status, enu
     else if (language == LANGUAGE_FORTRAN)
         RUN_USER_CODE(((fortran_request_function *)function)(state, &converted, &code));
     else
-        RUN_USER_CODE(query_widely(function, state, &converted, &code));
+        RUN_USER_CODE(query_wide(function, state, &converted, &code));
     status_in(&converted, status);
     return errorcode_in((int)code);
 }
@@ -205,7 +206,8 @@ typedef void fortran_conversion(void *user, int64_t *type, void *count, void *fi
                                 MPI_Offset *position, void *state, int64_t *code);
 
 static int convert(user_function function, void *user, struct datatype *type, int64_t count,
-                   void *file, int64_t position, void *state, bool large, enum language language)
+                   void *file, int64_t position, void *state, bool large,
+                   enum binding_language language)
 {
     MPI_Datatype handle = type_out(type);
     int64_t integer = fortran_type_out(type, language), code = MPI_SUCCESS;

@@ -1,5 +1,6 @@
 #include "api/entry.h"
 
+#include "api/abi_behavior.h"
 #include "objects/errhandler.h"
 #include "p2p/request.h"
 
@@ -18,11 +19,9 @@ int entry_fail(int error, const char *name, enum object_kind kind, uintptr_t own
     /* Only files have a handler for errors without an object. */
     if (!object && kind != OBJECT_FILE)
         kind = OBJECT_COMM;
-#ifndef ABI_STANDARD
-    /* Programs that were built for these ABIs count on MPI-3's rule, unless they show otherwise. */
-    if (!object && kind == OBJECT_COMM && !self_errhandler_is_chosen)
+    if (!object && kind == OBJECT_COMM && abi_behavior.errors_default_to_world &&
+        !self_errhandler_is_chosen)
         object = object_find(OBJECT_COMM, WEFT_COMM_WORLD);
-#endif
     int code = errhandler_raise(kind, object, name, error);
     global_unlock();
     return errorcode_out(code);

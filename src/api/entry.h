@@ -29,9 +29,9 @@
             goto done;                                                                             \
     } while (0)
 
-/* How a hot entry point begins. Its twin is an ordinary one, which refuses the call if MPI is not
- * running and shows it to the observers, so both cost the hot one this single test. */
-#define LEAVE_TO_TWIN(call)                                                                        \
+/* How a hot entry point begins. Its slow path is an ordinary entry point, which refuses the call if
+ * MPI is not running and runs the instrumentation. So both cost the fast path this single test. */
+#define SLOW_PATH_IF_NEEDED(call)                                                                  \
     do {                                                                                           \
         if (UNLIKELY(!atomic_load_explicit(&fast_path_enabled, memory_order_relaxed))) {           \
             current_call.caller = __builtin_return_address(0);                                     \
@@ -44,8 +44,8 @@
 
 COLD int refuse_not_running(void);
 
-/* Hands an error to the handler of `owner`, lets go of the lock, and returns the ABI's error code.
- * OBJECT_REQUEST stands for the owner of the request that the core has blamed. */
+/* Passes an error to the handler of `owner`, releases the global lock, and returns the ABI's error
+ * code. OBJECT_REQUEST stands for the owner of the request that failed. */
 COLD int entry_fail(int error, const char *name, enum object_kind kind, uintptr_t owner);
 
 /* For MPI_T calls, which have no error handlers. */

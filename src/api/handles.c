@@ -47,7 +47,7 @@ static const struct {
 
 int refuse_handle(enum object_kind kind, uintptr_t handle, const char *name, int64_t position)
 {
-    struct label label = label_of(name, position);
+    struct argument_label label = argument_label_of(name, position);
     const char *noun = object_nouns[kind];
     int class = kinds[kind].error_class;
     if (handle == predefined_handles[kind][0])

@@ -15,9 +15,8 @@ typedef int stored_handle; /* an element of an array of handles */
 #define FIRST_HANDLE ((uintptr_t)(int)0xc0000000)
 #elif defined(ABI_OPENMPI)
 typedef uintptr_t stored_handle;
-#define FIRST_HANDLE                                                                               \
-    ((uintptr_t)1 << 56) /* not an address, so never that of a predefined object                   \
-                          */
+/* Not an address, so never that of a predefined object. */
+#define FIRST_HANDLE ((uintptr_t)1 << 56)
 #else
 typedef uintptr_t stored_handle;
 #define FIRST_HANDLE ((uintptr_t)OBJECT_INDEX_LIMIT) /* every handle fits in a positive int */
@@ -87,7 +86,7 @@ static ALWAYS_INLINE struct object *handle_find(enum object_kind kind, uintptr_t
         return kind == OBJECT_REQUEST ? NULL
                                       : predefined_object(kind, predefined_index(kind, handle));
     struct object *object = object_find(kind, (uint32_t)(handle - handle_base(kind)));
-    /* Requests keep their indices while they rest in the pool. */
+    /* Requests keep their indices while they are in the free pool. */
     if (kind == OBJECT_REQUEST && LIKELY(object) && UNLIKELY(object->references == 0))
         return NULL;
     return object;
@@ -115,8 +114,8 @@ COLD int refuse_handle(enum object_kind kind, uintptr_t handle, const char *name
 
 enum { NOT_IN_ARRAY = -1 };
 
-static ALWAYS_INLINE bool handle_obeys(enum object_kind kind, uintptr_t handle,
-                                       enum handle_rule rule, const struct object *object)
+static ALWAYS_INLINE bool handle_is_allowed(enum object_kind kind, uintptr_t handle,
+                                            enum handle_rule rule, const struct object *object)
 {
     if (UNLIKELY(!object))
         return rule == HANDLE_OPTIONAL && handle == predefined_handles[kind][0];
@@ -128,7 +127,7 @@ ARGUMENT_CHECK int handle_in(enum object_kind kind, uintptr_t handle, enum handl
                              const char *name, void *result)
 {
     struct object *object = handle_find(kind, handle);
-    if (UNLIKELY(!handle_obeys(kind, handle, rule, object)))
+    if (UNLIKELY(!handle_is_allowed(kind, handle, rule, object)))
         return error_nonzero(refuse_handle(kind, handle, name, NOT_IN_ARRAY));
     memcpy(result, &object, sizeof object);
     return 0;
@@ -140,7 +139,7 @@ ARGUMENT_CHECK int element_type_in(MPI_Datatype handle, int64_t count, const cha
                                    int64_t position, struct datatype **result)
 {
     struct object *type = handle_find(OBJECT_DATATYPE, (uintptr_t)handle);
-    if (UNLIKELY(!handle_obeys(OBJECT_DATATYPE, (uintptr_t)handle, HANDLE_COMMITTED, type))) {
+    if (UNLIKELY(!handle_is_allowed(OBJECT_DATATYPE, (uintptr_t)handle, HANDLE_COMMITTED, type))) {
         if (count != 0 || handle != MPI_DATATYPE_NULL)
             return error_nonzero(refuse_handle(OBJECT_DATATYPE, (uintptr_t)handle, name, position));
         type = predefined_object(OBJECT_DATATYPE, WEFT_BYTE);

@@ -6,18 +6,18 @@
 
 /* LANGUAGE_OLD_FORTRAN is for the calls of MPI-1, whose attributes are default INTEGERs.
  * LANGUAGE_WIDE_FORTRAN is for the other callbacks of a program with 8-byte INTEGERs. */
-enum language { LANGUAGE_C, LANGUAGE_FORTRAN, LANGUAGE_OLD_FORTRAN, LANGUAGE_WIDE_FORTRAN };
+enum binding_language { LANGUAGE_C, LANGUAGE_FORTRAN, LANGUAGE_OLD_FORTRAN, LANGUAGE_WIDE_FORTRAN };
 
 /* The Fortran bindings call the C ones. Around a call with callbacks or attribute values, they say
  * so here. */
-extern THREAD_LOCAL enum language caller_language;
+extern THREAD_LOCAL enum binding_language caller_language;
 
 /* The program may call MPI from its callback, so that runs without the lock, and what is known of
  * the outer call is put back afterwards. */
 #define RUN_USER_CODE(statement)                                                                   \
     do {                                                                                           \
         struct call outer_call_ = current_call;                                                    \
-        enum language outer_language_ = caller_language;                                           \
+        enum binding_language outer_language_ = caller_language;                                   \
         caller_language = LANGUAGE_C;                                                              \
         current_call.fortran_caller = NULL;                                                        \
         global_unlock();                                                                           \

@@ -1,12 +1,13 @@
 #include "api/values.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-struct label label_of(const char *name, int64_t position)
+struct argument_label argument_label_of(const char *name, int64_t position)
 {
-    struct label label;
+    struct argument_label label;
     if (position < 0)
         snprintf(label.text, sizeof label.text, "%s", name);
     else
@@ -63,66 +64,72 @@ int view_start_in(MPI_Offset start, const char *name, int64_t *result)
     return 0;
 }
 
-const struct member *member_of(const struct family *family, int core)
+const struct abi_constant *constant_by_core_value(const struct constant_family *family, int core)
 {
-    for (const struct member *member = family->members; member < family->end; member++)
-        if (member->core == core)
-            return member;
+    for (const struct abi_constant *constant = family->constants; constant < family->end;
+         constant++)
+        if (constant->core == core)
+            return constant;
     return NULL;
 }
 
-static const struct member *member_named_by(const struct family *family, int abi)
+static const struct abi_constant *constant_by_abi_value(const struct constant_family *family,
+                                                        int abi)
 {
-    for (const struct member *member = family->members; member < family->end; member++)
-        if (member->abi == abi)
-            return member;
+    for (const struct abi_constant *constant = family->constants; constant < family->end;
+         constant++)
+        if (constant->abi == abi)
+            return constant;
     return NULL;
 }
 
-static int refuse_choice(const struct family *family, int value, const char *name,
+static int refuse_choice(const struct constant_family *family, int value, const char *name,
                          const char *quantity)
 {
     char names[ERROR_DETAIL_SIZE] = "";
-    for (const struct member *member = family->members; member < family->end; member++) {
+    for (const struct abi_constant *constant = family->constants; constant < family->end;
+         constant++) {
         size_t used = strlen(names);
-        snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", member->name);
+        snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", constant->name);
     }
     return fail(family->error_class, "%s is %d; it must be %s of %s", name, value, quantity, names);
 }
 
-int choice_in(const struct family *family, int value, const char *name, int *result)
+int choice_in(const struct constant_family *family, int value, const char *name, int *result)
 {
-    const struct member *member = member_named_by(family, value);
-    if (!member)
+    const struct abi_constant *constant = constant_by_abi_value(family, value);
+    if (!constant)
         return refuse_choice(family, value, name, "one");
-    *result = member->core;
+    *result = constant->core;
     return 0;
 }
 
-int choice_out(const struct family *family, int value)
+int choice_out(const struct constant_family *family, int value)
 {
-    const struct member *member = member_of(family, value);
-    return member ? member->abi : MPI_UNDEFINED;
+    const struct abi_constant *constant = constant_by_core_value(family, value);
+    return constant ? constant->abi : MPI_UNDEFINED;
 }
 
-int bits_in(const struct family *family, int value, const char *name, int *result)
+int bits_in(const struct constant_family *family, int value, const char *name, int *result)
 {
     int unknown = value;
     *result = 0;
-    for (const struct member *member = family->members; unknown && member < family->end; member++) {
-        if (value & member->abi)
-            *result |= member->core;
-        unknown &= ~member->abi;
+    for (const struct abi_constant *constant = family->constants; unknown && constant < family->end;
+         constant++) {
+        if (value & constant->abi)
+            *result |= constant->core;
+        unknown &= ~constant->abi;
     }
     return unknown ? refuse_choice(family, value, name, "a union") : 0;
 }
 
-int bits_out(const struct family *family, int value)
+int bits_out(const struct constant_family *family, int value)
 {
     int result = 0;
-    for (const struct member *member = family->members; member < family->end; member++)
-        if (value & member->core)
-            result |= member->abi;
+    for (const struct abi_constant *constant = family->constants; constant < family->end;
+         constant++)
+        if (value & constant->core)
+            result |= constant->abi;
     return result;
 }
 
@@ -133,7 +140,7 @@ int keyval_in(int keyval, const char *name, int *result)
 {
     if (keyval == MPI_KEYVAL_INVALID)
         return fail(WEFT_ERR_KEYVAL, "%s is MPI_KEYVAL_INVALID; create a key first", name);
-    const struct member *predefined = member_named_by(&keyval_family, keyval);
+    const struct abi_constant *predefined = constant_by_abi_value(&keyval_family, keyval);
     if (!predefined && keyval < FIRST_USER_KEYVAL)
         return fail(WEFT_ERR_KEYVAL, "%s is %d, which is no attribute key; create a key first",
                     name, keyval);
@@ -147,28 +154,28 @@ int keyval_out(int keyval)
 }
 
 /* Codes that programs add count up from LASTCODE, in the ABI and in the core. Any other number,
- * such as a callback may return, travels through the core as its low 30 bits with the STRAY bit
- * set. */
-enum { ADDED_CODES = 1 << 28, STRAY = 1 << 30 };
+ * such as a callback may return, travels through the core as its low 30 bits with the UNKNOWN_CODE
+ * bit set. */
+enum { ADDED_CODES = 1 << 28, UNKNOWN_CODE = 1 << 30 };
 
 int errorcode_in(int code)
 {
-    const struct member *predefined = member_named_by(&error_family, code);
+    const struct abi_constant *predefined = constant_by_abi_value(&error_family, code);
     if (predefined)
         return predefined->core;
     if (code >= MPI_ERR_LASTCODE && code - MPI_ERR_LASTCODE < ADDED_CODES)
         return code - MPI_ERR_LASTCODE + WEFT_ERR_LASTCODE;
-    return STRAY | (code & (STRAY - 1));
+    return UNKNOWN_CODE | (code & (UNKNOWN_CODE - 1));
 }
 
 int errorcode_out(int code)
 {
     code = error_class(code);
-    if (code >= STRAY)
-        return code & STRAY / 2 ? code | INT_MIN : code & ~STRAY;
+    if (code >= UNKNOWN_CODE)
+        return code & UNKNOWN_CODE / 2 ? code | INT_MIN : code & ~UNKNOWN_CODE;
     if (code >= WEFT_ERR_LASTCODE)
         return code - WEFT_ERR_LASTCODE + MPI_ERR_LASTCODE;
-    const struct member *predefined = member_of(&error_family, code);
+    const struct abi_constant *predefined = constant_by_core_value(&error_family, code);
     if (predefined)
         return predefined->abi;
     /* A class that is newer than this ABI. */
@@ -187,6 +194,7 @@ int check_key(const char *key, const char *name)
 
 int string_out(const char *text, char *result, int size)
 {
+    assert(size > 0);
     size_t length = strnlen(text, (size_t)size - 1);
     memcpy(result, text, length);
     result[length] = '\0';

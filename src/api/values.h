@@ -9,11 +9,11 @@
 #include <limits.h>
 
 /* An argument's name, with the position if it is an element of an array. */
-struct label {
+struct argument_label {
     char text[64];
 };
 
-struct label label_of(const char *name, int64_t position);
+struct argument_label argument_label_of(const char *name, int64_t position);
 
 COLD int refuse_null(const char *name);
 /* `allowed` completes "it must be 0 or more...". */
@@ -137,27 +137,27 @@ int keyval_out(int keyval);
 int errorcode_in(int code);
 int errorcode_out(int code);
 
-/* The families of spec/constants.txt, each with the members that this ABI has. */
+/* The families of spec/constants.txt, each with the constants that this ABI has. */
 
-struct member {
+struct abi_constant {
     int core, abi;
     const char *name;
 };
 
-struct family {
-    const struct member *members, *end;
+struct constant_family {
+    const struct abi_constant *constants, *end;
     int error_class;
 };
 
 #include "api/families.h"
 
 /* NULL if there is none. */
-const struct member *member_of(const struct family *family, int core);
+const struct abi_constant *constant_by_core_value(const struct constant_family *family, int core);
 
-int choice_in(const struct family *family, int value, const char *name, int *result);
-int choice_out(const struct family *family, int value);
-int bits_in(const struct family *family, int value, const char *name, int *result);
-int bits_out(const struct family *family, int value);
+int choice_in(const struct constant_family *family, int value, const char *name, int *result);
+int choice_out(const struct constant_family *family, int value);
+int bits_in(const struct constant_family *family, int value, const char *name, int *result);
+int bits_out(const struct constant_family *family, int value);
 
 /* Strings. */
 

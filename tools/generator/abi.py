@@ -122,7 +122,9 @@ class Abi:
         )
 
     def families_header(self) -> str:
-        return "\n".join(f"extern const struct family {name}_family;" for name in self.families())
+        return "\n".join(
+            f"extern const struct constant_family {name}_family;" for name in self.families()
+        )
 
     def handle_table(self, declaration: str, entry: str) -> list[str]:
         """`entry` is an initializer, in terms of a handle's {name} and its {fortran} value."""
@@ -150,9 +152,13 @@ class Abi:
                 f'    {{WEFT_{row.name}, {row.c_name}, "{row.c_name}"}},'
                 for row in filter(self.has, rows)
             ]
-            lines += [f"static const struct member {family}[] = {{", *(members or ["{0}"]), "};"]
+            lines += [
+                f"static const struct abi_constant {family}[] = {{",
+                *(members or ["{0}"]),
+                "};",
+            ]
             fields = (
                 f"{family}, {family} + {len(members)}, WEFT_ERR_{ERROR_CLASSES.get(family, 'ARG')}"
             )
-            lines.append(f"const struct family {family}_family = {{{fields}}};")
+            lines.append(f"const struct constant_family {family}_family = {{{fields}}};")
         return "\n".join(lines)

@@ -11,11 +11,11 @@ OWNERS = ("comm", "window", "file", "session")
 
 
 class Form(Enum):
-    """A hot entry point leaves all that is unusual to its twin, with one test."""
+    """A hot entry point is a fast path, which leaves all else to a slow path with one test."""
 
-    WHOLE = auto()
-    HOT = auto()  # knows that MPI is running and that calls are not observed
-    TWIN = auto()
+    ORDINARY = auto()
+    FAST_PATH = auto()  # knows that MPI is running and that instrumentation is off
+    SLOW_PATH = auto()
 
 
 def order_of_checks(argument: Argument) -> int:
@@ -77,12 +77,12 @@ def value_body(function: Function) -> list[str]:
 def core_call(function: Function, arguments: list[Argument], form: Form) -> list[str]:
     passed = [each.passed for each in arguments if "unused" not in each.parameter.modifiers]
     call = f"error = {function.callee}({', '.join(passed)});"
-    observed = observed_call(function, arguments, call)
-    if form is Form.HOT or function.flags & {"unlocked", "tool"} or observed == [call]:
+    instrumented = observed_call(function, arguments, call)
+    if form is Form.FAST_PATH or function.flags & {"unlocked", "tool"} or instrumented == [call]:
         return [call]
-    if form is Form.TWIN:
-        return observed
-    indented = [f"    {line}" for line in observed]
+    if form is Form.SLOW_PATH:
+        return instrumented
+    indented = [f"    {line}" for line in instrumented]
     return ["if (UNLIKELY(instrumentation)) {", *indented, "} else {", f"    {call}", "}"]
 
 
@@ -90,7 +90,7 @@ def checked_body(function: Function, large: bool, form: Form) -> list[str]:
     arguments = [Argument(function, parameter, large) for parameter in function.parameters]
     name = f'"{function.c_name(large)}"'
     owner_kind, owner = owner_of_errors(function)
-    may_be_stopped = "anytime" not in function.flags and form is not Form.HOT
+    may_be_stopped = "anytime" not in function.flags and form is not Form.FAST_PATH
     steps = ["STEP(check_running());"] * may_be_stopped + checks(arguments)
     uses_scratch = any("&scratch" in step for step in steps)
 
@@ -100,7 +100,7 @@ def checked_body(function: Function, large: bool, form: Form) -> list[str]:
     lines += [f"uintptr_t owner = {owner};"] * ("tool" not in function.flags)
     lines.append("int error;")
     if "unlocked" not in function.flags:
-        caller = "current_call.caller" if form is Form.TWIN else "__builtin_return_address(0)"
+        caller = "current_call.caller" if form is Form.SLOW_PATH else "__builtin_return_address(0)"
         lines.append(f"entry_begin({name}, {caller});")
     lines += [*steps, *core_call(function, arguments, form)]
     lines += [line for argument in arguments for line in argument.after]
@@ -123,15 +123,15 @@ def entry_point(function: Function, large: bool) -> str:
     if function.result:
         body = value_body(function)
     elif is_hot(function, large):
-        head = f"static NOINLINE{flatten} {function.c_prototype(large, 'twin_of_')}"
-        parts.append(definition(head, checked_body(function, large, Form.TWIN)))
+        head = f"static NOINLINE{flatten} {function.c_prototype(large, 'slow_path_')}"
+        parts.append(definition(head, checked_body(function, large, Form.SLOW_PATH)))
         names = ", ".join(parameter.name for parameter in function.c_parameters(large))
         body = [
-            f"LEAVE_TO_TWIN(twin_of_{name}({names}));",
-            *checked_body(function, large, Form.HOT),
+            f"SLOW_PATH_IF_NEEDED(slow_path_{name}({names}));",
+            *checked_body(function, large, Form.FAST_PATH),
         ]
     else:
-        body = checked_body(function, large, Form.WHOLE)
+        body = checked_body(function, large, Form.ORDINARY)
     parts.append(definition(f"EXPORT{flatten} {function.c_prototype(large, 'P')}", body))
     return "\n".join([*parts, f"PROFILED({name});"])
 

@@ -41,7 +41,9 @@ class Binding:
     def keeps_buffer(self) -> bool:
         """Whether a buffer is still used when the call has returned."""
         function = self.function
-        return self.descriptors and bool(function.of_kind("request") or "lingers" in function.flags)
+        return self.descriptors and bool(
+            function.of_kind("request") or "retains_buffer" in function.flags
+        )
 
     def takes_copy(self, buffer: Parameter) -> bool:
         """Whether a copy that lasts only for the call will do as the buffer."""

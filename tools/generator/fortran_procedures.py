@@ -68,7 +68,7 @@ class Procedure:
                 f"{'MPI_Count' if parameter.kind.large else c_type} {name} = {value};"
             )
             return name
-        if "room" in parameter.modifiers:
+        if "with_terminator" in parameter.modifiers:
             self.scalars.append(
                 f"int {name}_room = *{formal}, {name} = *{formal} + (*{formal} > 0);"
             )
@@ -167,24 +167,24 @@ class Procedure:
             given = self.function.layout(parameter).count
             assert given
             room = given.name
-            if "room" in given.modifiers:
+            if "with_terminator" in given.modifiers:
                 room, written = f"{room}_room", f"{written} && {room}_room > 0"
         self.after.append(f"if ({written}) string_c2f({name}, {formal}, {length});")
-        return self.convert("char *", parameter, f"string_room(&call, {room})")
+        return self.convert("char *", parameter, f"string_buffer(&call, {room})")
 
     def plan_choice(self, parameter: Parameter) -> str:
         if not self.binding.descriptors:
             return self.convert(
                 "void *", parameter, f"buffer_f2c({self.formal('void', parameter)})"
             )
-        formal = self.formal("struct descriptor", parameter)
+        formal = self.formal("struct gfortran_descriptor", parameter)
         return self.convert("void *", parameter, self.section(parameter, formal))
 
     def section(self, parameter: Parameter, formal: str) -> str:
         function, label = self.function, f'"{parameter.name}"'
-        layout, lingers = function.layout(parameter), "lingers" in function.flags
+        layout, retains_buffer = function.layout(parameter), "retains_buffer" in function.flags
         uses = ["SECTION_WRITTEN"] * ("const" not in parameter.modifiers)
-        uses += ["SECTION_LINGERS"] * (lingers and "request" not in self.names)
+        uses += ["SECTION_RETAINED"] * (retains_buffer and "request" not in self.names)
         if not self.binding.takes_copy(parameter):
             self.conversions.append(f"section_refuse_copy(&call, {formal}, {label});")
         elif self.binding.keeps_buffer:

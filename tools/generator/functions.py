@@ -8,14 +8,22 @@ from .constants import lines_of
 from .kinds import BY_ADDRESS, DEFAULT_NAMES, KINDS, Kind, Role
 
 MODIFIERS = {"out", "inout", "const", "optional", "unused", "hidden", "large_only"}
-MODIFIERS |= {"first", "c_only", "by_address", "indented", "room", "maybe_unset", "existing"}
+MODIFIERS |= {
+    "first",
+    "c_only",
+    "by_address",
+    "indented",
+    "with_terminator",
+    "maybe_unset",
+    "existing",
+}
 FLAGS = {"hot", "flat", "anytime", "unlocked", "tool", "removed", "own", "adapted", "variadic"}
-FLAGS |= {"extension", "collective", "staged", "lingers", "persistent", "file_errors"}
+FLAGS |= {"extension", "collective", "staged", "retains_buffer", "persistent", "file_errors"}
 FLAGS |= {"c_only", "old_attribute", "untimed", "starts"}
 FLAGS |= {"intercepted", "polls", "unheld", "fence", "after_fences"}
 OPTIONS = {"as", "returns", "traffic"}
 # What an entry takes over from the entry whose parameters it starts with.
-INHERITED = {"collective", "staged", "lingers", "traffic"}
+INHERITED = {"collective", "staged", "retains_buffer", "traffic"}
 TRAFFIC = {"to_one", "from_one", "to_root", "from_root", "to_all", "to_neighbours", "to_nobody"}
 
 

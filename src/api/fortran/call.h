@@ -12,7 +12,7 @@
 /* For a procedure whose conversions need memory. They note the first failure and then give NULL. */
 struct fortran_call {
     int error;
-    struct staging *stagings; /* see sections.h */
+    struct section_staging *stagings; /* see sections.h */
     struct datatype *section_types[2];
     struct scratch scratch;
 };
@@ -56,7 +56,7 @@ char *string_f2c(struct fortran_call *call, const char *text, size_t length, boo
 void string_c2f(const char *text, char *result, size_t length);
 
 /* Room for a string of `length` characters. */
-char *string_room(struct fortran_call *call, int64_t length);
+char *string_buffer(struct fortran_call *call, int64_t length);
 
 /* `count` strings. */
 char **commands_f2c(struct fortran_call *call, const char *commands, size_t length, int count);

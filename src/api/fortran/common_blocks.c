@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct copy {
-    struct copy *next;
+struct common_block_copy {
+    struct common_block_copy *next;
     const struct common_block *block;
     uintptr_t start;
 };
@@ -20,7 +20,7 @@ bool is_opened_privately;
 
 /* These take no lock, since a library's constructor may call MPI while it holds the loader's. Two
  * threads that search at once may both add a copy, which does no harm. */
-static _Atomic(struct copy *) copies;
+static _Atomic(struct common_block_copy *) copies;
 static atomic_ullong loads_searched;
 
 __attribute__((constructor)) static void note_scope(void)
@@ -29,9 +29,9 @@ __attribute__((constructor)) static void note_scope(void)
     dlerror();
 }
 
-static const struct copy *copy_holding(uintptr_t address)
+static const struct common_block_copy *copy_holding(uintptr_t address)
 {
-    const struct copy *copy = copies;
+    const struct common_block_copy *copy = copies;
     while (copy && address - copy->start >= copy->block->size)
         copy = copy->next;
     return copy;
@@ -39,12 +39,12 @@ static const struct copy *copy_holding(uintptr_t address)
 
 static void add_copy(const struct common_block *block, uintptr_t start)
 {
-    struct copy *copy = malloc(sizeof *copy);
+    struct common_block_copy *copy = malloc(sizeof *copy);
     if (!copy) { /* to go on would be to take MPI_IN_PLACE for data */
         log_line("out of memory for a list of Fortran libraries; give the job more");
         bootstrap_abort(EXIT_FAILURE);
     }
-    *copy = (struct copy){copies, block, start};
+    *copy = (struct common_block_copy){copies, block, start};
     while (!atomic_compare_exchange_weak(&copies, &copy->next, copy))
         continue;
 }
@@ -103,6 +103,6 @@ const void *translate_copied_address(const void *address)
         search_libraries();
         loads_searched = loads;
     }
-    const struct copy *copy = copy_holding((uintptr_t)address);
+    const struct common_block_copy *copy = copy_holding((uintptr_t)address);
     return copy ? copy->block->start + ((uintptr_t)address - copy->start) : address;
 }

@@ -53,16 +53,18 @@ PROCEDURE MPI_Fint unequal(const MPI_Fint *a, const MPI_Fint *b)
     return *a != *b;
 }
 
-/* MPI_Sizeof: for any array, and for the peers' procedures that each serve one type. */
+/* MPI_Sizeof: for any array, and for MPICH's and Open MPI's procedures that each take one type. */
 
-PROCEDURE void size_of_element(const struct descriptor *array, MPI_Fint *size, MPI_Fint *code)
+PROCEDURE void size_of_element(const struct gfortran_descriptor *array, MPI_Fint *size,
+                               MPI_Fint *code)
 {
     *size = (MPI_Fint)array->element_size;
     if (code)
         *code = MPI_SUCCESS;
 }
 
-PROCEDURE void wide_size_of_element(const struct descriptor *array, int64_t *size, int64_t *code)
+PROCEDURE void wide_size_of_element(const struct gfortran_descriptor *array, int64_t *size,
+                                    int64_t *code)
 {
     *size = (int64_t)array->element_size;
     if (code)
@@ -73,7 +75,7 @@ PROCEDURE void wide_size_of_element(const struct descriptor *array, int64_t *siz
     PROCEDURE void size_##bytes(const void *variable, MPI_Fint *size, MPI_Fint *code)              \
     {                                                                                              \
         (void)variable;                                                                            \
-        size_of_element(&(struct descriptor){.element_size = (bytes)}, size, code);                \
+        size_of_element(&(struct gfortran_descriptor){.element_size = (bytes)}, size, code);       \
     }
 
 SIZE_IS(1)

@@ -3,24 +3,25 @@
 #include "datatype/calls.h"
 #include "p2p/request.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 /* Level 0 is inside one element, and each dimension adds a level. */
-enum { MOST_LEVELS = 16 };
+enum { MAX_LEVELS = 16 };
 
-struct section {
+struct array_section {
     char *base;
     int64_t element_size, elements;
     int levels;
-    int64_t counts[MOST_LEVELS], strides[MOST_LEVELS]; /* strides are in bytes */
+    int64_t counts[MAX_LEVELS], strides[MAX_LEVELS]; /* strides are in bytes */
     bool contiguous;
 };
 
-struct staging {
-    struct staging *next;
-    struct section section;
-    bool write_back_owed;
+struct section_staging {
+    struct section_staging *next;
+    struct array_section section;
+    bool needs_write_back;
     /* NULL unless the operation writes. Meanwhile the program or other requests may change the
      * parts of the section that it does not receive into, so only what differs is written back. */
     char *original;
@@ -30,8 +31,9 @@ struct staging {
     alignas(16) char bytes[];
 };
 
-static void add_level(struct section *section, int64_t count, int64_t stride)
+static void add_level(struct array_section *section, int64_t count, int64_t stride)
 {
+    assert(section->levels < MAX_LEVELS);
     section->contiguous &= count == 1 || stride == section->elements * section->element_size;
     section->counts[section->levels] = count;
     section->strides[section->levels++] = stride;
@@ -43,7 +45,7 @@ static bool is_c_descriptor(const struct c_descriptor *array)
 {
     enum { VERSION = 1, NEITHER_POINTER_NOR_ALLOCATABLE = 2 };
     return array->version == VERSION && array->attribute == NEITHER_POINTER_NOR_ALLOCATABLE &&
-           array->rank >= 0 && array->rank < MOST_LEVELS;
+           array->rank >= 0 && array->rank < MAX_LEVELS;
 }
 
 /* gfortran describes the container of a class(*) variable, and what a C pointer points to. */
@@ -57,18 +59,18 @@ static bool is_misdescribed(const struct c_descriptor *array)
 
 /* Flang keeps its version and type where the size is, and Intel its flags where the version and
  * type are. Version 1 marks memory from an OpenMP allocator. */
-static bool is_gfortrans(const struct descriptor *array)
+static bool is_gfortrans(const struct gfortran_descriptor *array)
 {
     enum { LAST_TYPE = 15 };
     return array->element_size >> 40 == 0 && (array->version == 0 || array->version == 1) &&
-           array->rank >= 0 && array->rank < MOST_LEVELS && array->type > 0 &&
+           array->rank >= 0 && array->rank < MAX_LEVELS && array->type > 0 &&
            array->type <= LAST_TYPE;
 }
 
 /* From version 12, gfortran numbers the program's own arrays from 1 when it passes them, and its
- * temporary copies from 0. An assumed-size array keeps its bounds, but looks empty. The peers'
- * programs may come from any version. */
-static bool is_copy(const struct descriptor *array)
+ * temporary copies from 0. An assumed-size array keeps its bounds, but looks empty. Programs built
+ * for MPICH or Open MPI may come from any version. */
+static bool is_copy(const struct gfortran_descriptor *array)
 {
 #if defined(ABI_STANDARD) && defined(ONLY_COPIES_START_AT_0)
     bool copy = array->base && !is_c_descriptor((const void *)array) && is_gfortrans(array) &&
@@ -82,7 +84,7 @@ static bool is_copy(const struct descriptor *array)
 #endif
 }
 
-void section_refuse_copy(struct fortran_call *call, const struct descriptor *array,
+void section_refuse_copy(struct fortran_call *call, const struct gfortran_descriptor *array,
                          const char *name)
 {
     if (is_copy(array) && !call->error)
@@ -94,8 +96,8 @@ void section_refuse_copy(struct fortran_call *call, const struct descriptor *arr
 }
 
 /* What cannot be read counts as contiguous, with an error in `call`. */
-static void section_read(struct fortran_call *call, const struct descriptor *array,
-                         struct section *section)
+static void section_read(struct fortran_call *call, const struct gfortran_descriptor *array,
+                         struct array_section *section)
 {
     const struct c_descriptor *c_array = (const void *)array;
     section->base = array->base;
@@ -126,17 +128,17 @@ static void section_read(struct fortran_call *call, const struct descriptor *arr
     section->contiguous |= section->elements == 0 || section->element_size == 0;
 }
 
-void *section_start(struct fortran_call *call, const struct descriptor *array)
+void *section_start(struct fortran_call *call, const struct gfortran_descriptor *array)
 {
-    struct section section;
+    struct array_section section;
     section_read(call, array, &section);
     return buffer_f2c(array->base);
 }
 
-void *section_contiguous(struct fortran_call *call, const struct descriptor *array,
+void *section_contiguous(struct fortran_call *call, const struct gfortran_descriptor *array,
                          const char *name)
 {
-    struct section section;
+    struct array_section section;
     section_read(call, array, &section);
     if (!section.contiguous && !call->error)
         call->error = fail(WEFT_ERR_BUFFER,
@@ -146,12 +148,12 @@ void *section_contiguous(struct fortran_call *call, const struct descriptor *arr
     return buffer_f2c(array->base);
 }
 
-static size_t size_of(const struct section *section)
+static size_t size_of(const struct array_section *section)
 {
     return (size_t)(section->elements * section->element_size);
 }
 
-static void copy_element(struct staging *staging, char *memory, size_t offset, bool back)
+static void copy_element(struct section_staging *staging, char *memory, size_t offset, bool back)
 {
     size_t size = (size_t)staging->section.element_size;
     char *staged = staging->bytes + offset;
@@ -165,9 +167,10 @@ static void copy_element(struct staging *staging, char *memory, size_t offset, b
 }
 
 /* Starts at `offset` in the staged bytes, and returns where it ended. */
-static size_t copy_level(struct staging *staging, int level, char *memory, size_t offset, bool back)
+static size_t copy_level(struct section_staging *staging, int level, char *memory, size_t offset,
+                         bool back)
 {
-    const struct section *section = &staging->section;
+    const struct array_section *section = &staging->section;
     if (level == 0) {
         copy_element(staging, memory, offset, back);
         return offset + (size_t)section->element_size;
@@ -177,53 +180,53 @@ static size_t copy_level(struct staging *staging, int level, char *memory, size_
     return offset;
 }
 
-static void copy(struct staging *staging, bool back)
+static void copy(struct section_staging *staging, bool back)
 {
     copy_level(staging, staging->section.levels - 1, staging->section.base, 0, back);
 }
 
 /* Also for a buffer that is only written, as the call may write just a part of it. */
-static void stage(struct staging *staging)
+static void stage(struct section_staging *staging)
 {
     copy(staging, false);
     if (staging->original)
         memcpy(staging->original, staging->bytes, size_of(&staging->section));
-    staging->write_back_owed = staging->original != NULL;
+    staging->needs_write_back = staging->original != NULL;
 }
 
-static void write_back(struct staging *stagings)
+static void write_back(struct section_staging *stagings)
 {
-    for (struct staging *staging = stagings; staging; staging = staging->next) {
-        if (staging->write_back_owed)
+    for (struct section_staging *staging = stagings; staging; staging = staging->next) {
+        if (staging->needs_write_back)
             copy(staging, true);
-        staging->write_back_owed = false;
+        staging->needs_write_back = false;
     }
 }
 
-static void free_stagings(struct staging *stagings)
+static void free_stagings(struct section_staging *stagings)
 {
     while (stagings) {
-        struct staging *next = stagings->next;
+        struct section_staging *next = stagings->next;
         free(stagings);
         stagings = next;
     }
 }
 
-void *section_staged(struct fortran_call *call, const struct descriptor *array, int use)
+void *section_staged(struct fortran_call *call, const struct gfortran_descriptor *array, int use)
 {
-    struct section section;
+    struct array_section section;
     section_read(call, array, &section);
-    bool vanishes = (use & SECTION_READ_LATER) && is_copy(array);
-    if ((section.contiguous && !vanishes) || call->error)
+    bool is_temporary = (use & SECTION_READ_LATER) && is_copy(array);
+    if ((section.contiguous && !is_temporary) || call->error)
         return buffer_f2c(array->base);
     bool keeps_original = use & SECTION_WRITTEN;
     size_t size = size_of(&section);
-    struct staging *staging = malloc(sizeof *staging + (keeps_original ? 2 * size : size));
+    struct section_staging *staging = malloc(sizeof *staging + (keeps_original ? 2 * size : size));
     if (!staging) {
         call->error = fail_no_memory("a copy of an array section");
         return NULL;
     }
-    *staging = (struct staging){.next = call->stagings, .section = section};
+    *staging = (struct section_staging){.next = call->stagings, .section = section};
     if (keeps_original)
         staging->original = staging->bytes + size;
     call->stagings = staging;
@@ -233,11 +236,11 @@ void *section_staged(struct fortran_call *call, const struct descriptor *array, 
 
 /* A type for the first `count` items of the section: so many whole units of the top level, then so
  * many of the level below, and so on down to single items. */
-static int describe(const struct section *section, struct datatype *item, int64_t count,
+static int describe(const struct array_section *section, struct datatype *item, int64_t count,
                     struct datatype **result)
 {
-    struct datatype *units[MOST_LEVELS] = {item}, *pieces[MOST_LEVELS] = {0};
-    int64_t items[MOST_LEVELS] = {1}, ones[MOST_LEVELS], offsets[MOST_LEVELS], offset = 0;
+    struct datatype *units[MAX_LEVELS] = {item}, *pieces[MAX_LEVELS] = {0};
+    int64_t items[MAX_LEVELS] = {1}, ones[MAX_LEVELS], offsets[MAX_LEVELS], offset = 0;
     int levels = MAX(section->levels, 1), error = 0;
     for (int level = 1; level < levels && !error; level++) {
         items[level] = items[level - 1] * section->counts[level - 1];
@@ -265,14 +268,14 @@ static int describe(const struct section *section, struct datatype *item, int64_
 }
 
 /* Whether each element of the section holds a whole number of items. */
-static bool tiles_elements(const struct datatype *item, const struct section *section)
+static bool tiles_elements(const struct datatype *item, const struct array_section *section)
 {
     return item->extent > 0 && section->element_size % item->extent == 0 &&
            item->true_lower_bound >= 0 &&
            item->true_lower_bound + item->true_extent <= item->extent;
 }
 
-static bool fits(const struct datatype *item, int64_t count, const struct section *section)
+static bool fits(const struct datatype *item, int64_t count, const struct array_section *section)
 {
     int64_t reach;
     return !__builtin_mul_overflow(count - 1, item->extent, &reach) && reach >= 0 &&
@@ -281,12 +284,12 @@ static bool fits(const struct datatype *item, int64_t count, const struct sectio
                         item->true_extent;
 }
 
-void *section_typed(struct fortran_call *call, const struct descriptor *array, int use,
+void *section_typed(struct fortran_call *call, const struct gfortran_descriptor *array, int use,
                     MPI_Count *count, MPI_Datatype *type, const char *name)
 {
     if ((use & SECTION_READ_LATER) && is_copy(array))
         return section_staged(call, array, use);
-    struct section section;
+    struct array_section section;
     section_read(call, array, &section);
     if (section.contiguous || call->error || *count <= 0)
         return buffer_f2c(array->base);
@@ -301,10 +304,11 @@ void *section_typed(struct fortran_call *call, const struct descriptor *array, i
         return NULL;
     }
     if (!tiles_elements(item, &section))
-        return use & SECTION_LINGERS ? section_contiguous(call, array, name)
-                                     : section_staged(call, array, use);
+        return use & SECTION_RETAINED ? section_contiguous(call, array, name)
+                                      : section_staged(call, array, use);
 
     struct datatype **described = &call->section_types[call->section_types[0] != NULL];
+    assert(!*described);
     section.counts[0] = section.element_size / item->extent;
     section.strides[0] = item->extent;
     global_lock();
@@ -315,21 +319,21 @@ void *section_typed(struct fortran_call *call, const struct descriptor *array, i
     return array->base;
 }
 
-static struct staging *stagings_of(struct request *request)
+static struct section_staging *stagings_of(struct request *request)
 {
-    return CONTAINER_OF(request->class, struct staging, class);
+    return CONTAINER_OF(request->class, struct section_staging, class);
 }
 
 static int start_staged(struct request *request)
 {
-    for (struct staging *staging = stagings_of(request); staging; staging = staging->next)
+    for (struct section_staging *staging = stagings_of(request); staging; staging = staging->next)
         stage(staging);
     return stagings_of(request)->inner->start(request);
 }
 
 static void report_staged(struct request *request)
 {
-    struct staging *stagings = stagings_of(request);
+    struct section_staging *stagings = stagings_of(request);
     if (stagings->inner->report)
         stagings->inner->report(request);
     write_back(stagings);
@@ -338,7 +342,7 @@ static void report_staged(struct request *request)
 /* A request that the program freed is never reported. */
 static void release_staged(struct request *request)
 {
-    struct staging *stagings = stagings_of(request);
+    struct section_staging *stagings = stagings_of(request);
     write_back(stagings);
     request->class = stagings->inner;
     if (request->class->release)
@@ -346,16 +350,17 @@ static void release_staged(struct request *request)
     free_stagings(stagings);
 }
 
-static void hand_over(struct staging *stagings, struct request *request)
+static void attach_to_request(struct section_staging *stagings, struct request *request)
 {
+    assert(request->class->release != release_staged);
     stagings->inner = request->class;
     stagings->class = *request->class;
     stagings->class.report = report_staged;
     stagings->class.release = release_staged;
     if (request->class->start) {
         stagings->class.start = start_staged;
-        for (struct staging *staging = stagings; staging; staging = staging->next)
-            staging->write_back_owed = false;
+        for (struct section_staging *staging = stagings; staging; staging = staging->next)
+            staging->needs_write_back = false;
     }
     request->class = &stagings->class;
 }
@@ -368,7 +373,7 @@ void sections_end(struct fortran_call *call, MPI_Request request)
             weft_type_free(&call->section_types[i]);
     struct object *pending = handle_find(OBJECT_REQUEST, (uintptr_t)request);
     if (pending && call->stagings)
-        hand_over(call->stagings, (struct request *)pending);
+        attach_to_request(call->stagings, (struct request *)pending);
     global_unlock();
     if (!pending) {
         write_back(call->stagings);

@@ -6,7 +6,7 @@
 #include "api/fortran/call.h"
 
 /* gfortran's descriptor of an assumed-rank array, as it has been since version 8. */
-struct descriptor {
+struct gfortran_descriptor {
     char *base;
     size_t offset, element_size;
     int version;
@@ -34,25 +34,25 @@ struct c_descriptor {
 /* How the call uses the memory. */
 enum section_use {
     SECTION_WRITTEN = 1,
-    SECTION_LINGERS = 2,    /* after the call returns, with no request to say for how long */
+    SECTION_RETAINED = 2,   /* after the call returns, with no request to say for how long */
     SECTION_READ_LATER = 4, /* until its request completes */
 };
 
 /* Fails the call if gfortran has passed a copy, as it does for a(:)%x, that it frees on return. */
-void section_refuse_copy(struct fortran_call *call, const struct descriptor *array,
+void section_refuse_copy(struct fortran_call *call, const struct gfortran_descriptor *array,
                          const char *name);
 
 /* For a call to which only the first element matters. */
-void *section_start(struct fortran_call *call, const struct descriptor *array);
+void *section_start(struct fortran_call *call, const struct gfortran_descriptor *array);
 
 /* For memory that cannot be staged, such as a window's. */
-void *section_contiguous(struct fortran_call *call, const struct descriptor *array,
+void *section_contiguous(struct fortran_call *call, const struct gfortran_descriptor *array,
                          const char *name);
 
-void *section_staged(struct fortran_call *call, const struct descriptor *array, int use);
+void *section_staged(struct fortran_call *call, const struct gfortran_descriptor *array, int use);
 
 /* For a buffer with a count and a type of its own, which may be replaced. */
-void *section_typed(struct fortran_call *call, const struct descriptor *array, int use,
+void *section_typed(struct fortran_call *call, const struct gfortran_descriptor *array, int use,
                     MPI_Count *count, MPI_Datatype *type, const char *name);
 
 void sections_end(struct fortran_call *call, MPI_Request request);

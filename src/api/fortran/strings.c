@@ -12,7 +12,7 @@ char *string_f2c(struct fortran_call *call, const char *text, size_t length, boo
     length = unpadded(text, length);
     for (; !keep_indent && length > 0 && *text == ' '; length--)
         text++;
-    char *copy = string_room(call, (int64_t)length);
+    char *copy = string_buffer(call, (int64_t)length);
     if (copy) {
         memcpy(copy, text, length);
         copy[length] = '\0';
@@ -27,7 +27,7 @@ void string_c2f(const char *text, char *result, size_t length)
     memset(result + used, ' ', length - used);
 }
 
-char *string_room(struct fortran_call *call, int64_t length)
+char *string_buffer(struct fortran_call *call, int64_t length)
 {
     return fortran_take(call, MAX(length, 0) + 1, 1);
 }

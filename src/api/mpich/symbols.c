@@ -1,11 +1,5 @@
 /* What MPICH's mpi.h declares besides the MPI functions. */
 #include "api/abi.h"
-#include "datatype/datatype.h"
-
-__attribute__((constructor)) static void choose_bounds_rule(void)
-{
-    datatype_bounds_rule = BOUNDS_OF_MPICH;
-}
 
 static int unweighted, weights_empty, all_handles;
 

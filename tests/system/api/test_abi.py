@@ -124,7 +124,7 @@ def test_old_programs_get_ownerless_errors_on_the_world(weft, peer, chooses, sta
     weft.run(program, status=13 if abi == "standard" else status)
 
 
-def test_habits_of_the_peers(weft, peer):
+def test_each_abi_has_the_behavior_of_its_library(weft, peer):
     abi, header = peer
     source = r"""#include <mpi.h>
         #include <stdio.h>

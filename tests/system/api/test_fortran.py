@@ -36,9 +36,9 @@ def wrapper(weft, name, mpi):
 def test_program(weft, mpi, binding):
     source, *flags = BINDINGS[binding]
     weft.run(
-        wrapper(weft, "mpicc", mpi), "-c", f"-I{ROOT}/tests/support", PROGRAMS / "fortran_partner.c"
+        wrapper(weft, "mpicc", mpi), "-c", f"-I{ROOT}/tests/support", PROGRAMS / "fortran_c_half.c"
     )
-    flags += [*F08_FEATURES[mpi], "fortran_partner.o", "-o", "program"]
+    flags += [*F08_FEATURES[mpi], "fortran_c_half.o", "-o", "program"]
     weft.run(wrapper(weft, "mpifort", mpi), "-O1", PROGRAMS / source, *flags)
     weft.mpiexec("-n", 2, "./program", env={"LD_BIND_NOW": 1})
 

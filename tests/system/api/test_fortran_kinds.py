@@ -37,9 +37,9 @@ def test_default_kinds(weft, mpifort, binding, flags):
 
 @pytest.mark.parametrize("binding", BINDINGS)
 def test_callbacks_and_attributes_with_8_byte_integers(weft, mpifort, binding):
-    weft.run(weft.command("mpicc"), "-c", f"-I{ROOT}/tests/support", PROGRAMS / "fortran_partner.c")
+    weft.run(weft.command("mpicc"), "-c", f"-I{ROOT}/tests/support", PROGRAMS / "fortran_c_half.c")
     source = PROGRAMS / ("fortran_f08.F90" if binding == "mpi_f08" else "fortran_old.F90")
-    mpifort(source, *BINDINGS[binding], "-DSECTIONS", "-DMPI_5", INTEGER, "fortran_partner.o")
+    mpifort(source, *BINDINGS[binding], "-DSECTIONS", "-DMPI_5", INTEGER, "fortran_c_half.o")
     weft.mpiexec("-n", 2, "./program")
 
 

@@ -1,4 +1,4 @@
-/* The peers' extensions for GPUs, which answer as they do in a peer that was built without any. */
+/* MPICH's and Open MPI's extensions for GPUs, which answer as in a build without GPU support. */
 #include "api/entry.h"
 
 #ifndef ABI_STANDARD
