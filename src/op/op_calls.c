@@ -1,5 +1,5 @@
 /* The MPI calls on reduction operations that need no communication. */
-#include "datatype/calls.h"
+#include "op/calls.h"
 #include "op/op.h"
 
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 #include "datatype/external.h"
 #include "datatype/serial.h"
 #include "datatype/signature.h"
+#include "op/calls.h"
 #include "op/op.h"
 #include "typemap.h"
 
