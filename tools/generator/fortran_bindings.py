@@ -27,7 +27,7 @@ class Binding:
     large: bool = False
     descriptors: bool = False  # buffers come as assumed-rank arrays, not as addresses
     wide: bool = False  # for -fdefault-integer-8
-    in_place: bool = False  # for the mpi_f08 in which a(:)%x is not copied; see inspect.h
+    in_place: bool = False  # mpi_f08 that does not copy a(:)%x; see gfortran_wrapper.h
 
     @property
     def name(self) -> str:
