@@ -1,70 +1,17 @@
 #include "bootstrap/agent_contact.h"
 
-#include "base/hex.h"
-
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
-
-static socklen_t make_address(struct sockaddr_un *address, enum socket_name name, uint64_t number)
-{
-    static const char *const prefixes[] = {
-        [SOCKET_AGENT] = "weft-agent-", [SOCKET_KILL_ON_CLOSE] = "weft-tether-",
-        [SOCKET_CPU] = "weft-cpu-",     [SOCKET_RANK] = "weft-rank-",
-        [SOCKET_TOP] = "weft-top-",     [SOCKET_DETOUR] = "weft-detour-",
-        [SOCKET_PORT] = "weft-port-",   [SOCKET_OFFSPRING] = "weft-spawn-"};
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    char *digits = stpcpy(address->sun_path + 1, prefixes[name]);
-    hex_encode(digits, &number, sizeof number);
-    return digits + 2 * sizeof number - (char *)address;
-}
-
-static int close_and_fail(int descriptor)
-{
-    int saved_errno = errno;
-    close(descriptor);
-    errno = saved_errno;
-    return -1;
-}
-
-int abstract_socket_bind(enum socket_name name, uint64_t number, int flags)
-{
-    struct sockaddr_un address;
-    socklen_t length = make_address(&address, name, number);
-    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
-    if (descriptor >= 0 && bind(descriptor, (struct sockaddr *)&address, length) != 0)
-        return close_and_fail(descriptor);
-    return descriptor;
-}
-
-int abstract_socket_connect(enum socket_name name, uint64_t number, int flags)
-{
-    struct sockaddr_un address;
-    socklen_t length = make_address(&address, name, number);
-    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
-    while (descriptor >= 0 && connect(descriptor, (struct sockaddr *)&address, length) != 0)
-        if (errno != EINTR)
-            return close_and_fail(descriptor);
-    return descriptor;
-}
-
-struct ucred socket_peer_credentials(int descriptor)
-{
-    struct ucred peer = {.uid = (uid_t)-1};
-    socklen_t size = sizeof peer;
-    getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    return peer;
-}
 
 int kill_on_close_connect(uint64_t agent, pid_t owner)
 {
-    int tether = abstract_socket_connect(SOCKET_KILL_ON_CLOSE, agent, SOCK_NONBLOCK);
-    if (tether >= 0 && (fcntl(tether, F_SETOWN, owner) != 0 ||
-                        fcntl(tether, F_SETSIG, SIGKILL) != 0 || fcntl(tether, F_SETFL, O_ASYNC)))
-        return close_and_fail(tether);
-    return tether;
+    int descriptor = abstract_socket_connect(SOCKET_KILL_ON_CLOSE, agent, SOCK_NONBLOCK);
+    if (descriptor >= 0 &&
+        (fcntl(descriptor, F_SETOWN, owner) != 0 || fcntl(descriptor, F_SETSIG, SIGKILL) != 0 ||
+         fcntl(descriptor, F_SETFL, O_ASYNC) != 0)) {
+        close(descriptor);
+        return -1;
+    }
+    return descriptor;
 }

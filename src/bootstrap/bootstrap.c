@@ -4,6 +4,7 @@
 #include "bootstrap/line_buffering.h"
 #include "bootstrap/method.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -59,23 +60,23 @@ static int refuse_copies(const char *variable, const char *advice)
                 count, variable, advice, variable);
 }
 
-/* The innermost launcher counts. Weft's own removes the marks of those around it, so any that are
- * here come from one inside it. */
+/* The innermost launcher counts. The native one removes the variables of those around it, so any
+ * that are here come from one inside it. */
 static int join_launcher(void)
 {
     static const char *const sizes[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
                                         "MPIRUN_NPROCS"};
     const char *pmi = getenv("PMI_FD"), *pmix = getenv("PMIX_NAMESPACE");
-    if (pmi && !contact_is_own_pmi(pmi))
+    if (pmi && !is_native_pmi_descriptor(pmi))
         return start_with(&bootstrap_pmi);
-    if (pmix && strcmp(pmix, OWN_PMIX_NAMESPACE) != 0)
+    if (pmix && strcmp(pmix, NATIVE_PMIX_NAMESPACE) != 0)
         return start_with(&bootstrap_pmix);
     TRY(refuse_copies("SLURM_STEP_NUM_TASKS", "give srun --mpi=pmix or --mpi=pmi2"));
     if (getenv("PMI_PORT"))
         return fail(WEFT_ERR_OTHER, "the launcher offers PMI on a port (PMI_PORT), which Weft "
                                     "cannot talk to; leave out -pmi-port, or use Weft's mpiexec");
     if (getenv(CONTACT_VARIABLE))
-        return start_with(&bootstrap_own);
+        return start_with(&bootstrap_native);
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         TRY(refuse_copies(sizes[i], "start them with Weft's mpiexec"));
     return 0;
@@ -85,33 +86,36 @@ int bootstrap_start(void)
 {
     if (method)
         return 0;
-    buffering_by_line_in_python();
+    line_buffering_for_python();
     TRY(join_launcher());
     if (!method)
-        TRY(start_with(&bootstrap_single));
+        TRY(start_with(&bootstrap_singleton));
     bootstrap_make_room_for_peers(this_job.size);
     return 0;
 }
 
 int bootstrap_host_of(int rank)
 {
+    assert(rank >= 0 && (!bootstrap_state.host_of || rank < this_job.size));
     return bootstrap_state.host_of ? bootstrap_state.host_of[rank] : 0;
 }
 
-int bootstrap_publish(const void *card, size_t size, bool with_job)
+int bootstrap_publish(const void *address, size_t size)
 {
+    assert(method);
     if (size > PUBLISHED_ADDRESS_LIMIT)
         return fail(WEFT_ERR_INTERN,
                     "this process's addresses take %zu bytes, and %d are allowed; use fewer "
                     "network interfaces",
                     size, PUBLISHED_ADDRESS_LIMIT);
-    this_job.all_published = with_job || method != &bootstrap_own;
-    return method->publish(card, size);
+    this_job.all_published = method != &bootstrap_native;
+    return method->publish(address, size);
 }
 
-int bootstrap_fetch(int rank, uint8_t card[PUBLISHED_ADDRESS_LIMIT], size_t *size)
+int bootstrap_fetch(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT], size_t *size)
 {
-    return method->fetch(rank, card, size);
+    assert(rank >= 0 && rank < this_job.size);
+    return method->fetch(rank, address, size);
 }
 
 int bootstrap_barrier_enter(void)
@@ -130,7 +134,7 @@ bool bootstrap_barrier_passed(void)
 
 bool bootstrap_can_relay(void)
 {
-    return method == &bootstrap_own;
+    return method == &bootstrap_native;
 }
 
 int bootstrap_descriptor(void)
@@ -151,9 +155,9 @@ void bootstrap_set_finalized(bool finalized)
 
 bool bootstrap_tell_finding(uint64_t key, const char *text)
 {
-    if (method == &bootstrap_own)
-        own_tell_finding(key, text);
-    return method == &bootstrap_own;
+    if (method == &bootstrap_native)
+        native_send_check_report(key, text);
+    return method == &bootstrap_native;
 }
 
 static _Noreturn void end_job(int status, bool deadlocked)
@@ -162,8 +166,8 @@ static _Noreturn void end_job(int status, bool deadlocked)
     status = status != 0 && (status & 0xff) == 0 ? 1 : status & 0xff;
     fflush(stdout);
     fflush(stderr);
-    if (deadlocked && method == &bootstrap_own)
-        own_tell_deadlock();
+    if (deadlocked && method == &bootstrap_native)
+        native_send_deadlock();
     else if (method && method->abort)
         method->abort(status);
     _exit(status);
@@ -196,7 +200,7 @@ bool bootstrap_readable(int descriptor)
     return poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, 0) > 0;
 }
 
-void bootstrap_orphaned(void)
+void bootstrap_launcher_lost(void)
 {
     log_line("the connection to the launcher is lost, so this process ends; see the launcher's "
              "messages for the cause");

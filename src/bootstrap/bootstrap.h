@@ -1,10 +1,11 @@
-/* Who am I, and where are my peers? One interface over every way of starting a process. */
+/* A process's rank and job, the exchange of addresses, and the job's barrier and abort. This is one
+ * interface over the native launcher, PMI, PMIx and a singleton. */
 #pragma once
 
 #include "base/compiler.h"
 #include "base/mac.h"
 
-/* The most bytes in a card, which is what a process publishes so that others can reach it. */
+/* The most bytes in an address, which is what a process publishes so that others can reach it. */
 enum { PUBLISHED_ADDRESS_LIMIT = 2048 };
 
 /* Valid after bootstrap_start. */
@@ -16,11 +17,10 @@ extern struct this_job {
     int universe_size; /* MPI_UNIVERSE_SIZE */
     int host_count;
     int local_rank, local_size; /* among this job's ranks on this host */
-    bool
-        oversubscribed; /* those outnumber the CPUs they may use (affinity mask and cgroup quota) */
-    bool all_published; /* a barrier has shown that every rank has a card */
-    bool fault_tolerant; /* the job goes on when a rank dies; see bootstrap/liveness.h */
-    uint32_t barriers;   /* that this rank has entered */
+    bool oversubscribed;        /* the local ranks outnumber their CPUs or their cgroup's quota */
+    bool all_published;         /* a barrier has shown that every rank has published its address */
+    bool fault_tolerant;        /* the job goes on when a rank dies; see bootstrap/liveness.h */
+    uint32_t barriers;          /* that this rank has entered */
 } this_job;
 
 /* Finds the launcher, or makes this process a job of one. */
@@ -32,20 +32,21 @@ void bootstrap_make_room_for_peers(int count);
 /* Which host a rank of this job runs on, from 0 to host_count - 1. Needs no communication. */
 int bootstrap_host_of(int rank);
 
-/* Publishes this process's card. With `with_job`, returns when every rank of the job has done so;
- * launchers other than Weft's own wait for that in any case. Sets this_job.all_published. */
-int bootstrap_publish(const void *card, size_t size, bool with_job);
+/* Publishes this process's address. Under an external launcher it waits until every rank has done
+ * so, and sets this_job.all_published. Under the native one it returns at once. */
+int bootstrap_publish(const void *address, size_t size);
 
-/* Fetches the card of a rank of this job, which is empty until that has published one. May wait for
- * the launcher, but never for that rank. Fails if the rank is known to have gone. */
-int bootstrap_fetch(int rank, uint8_t card[PUBLISHED_ADDRESS_LIMIT], size_t *size);
+/* Fetches the address of a rank of this job, which is empty until that has published one. May wait
+ * for the launcher, but never for that rank. Fails if the rank is known to have gone. */
+int bootstrap_fetch(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT], size_t *size);
 
 /* A barrier over the job that leaves the caller free to make progress: enter it, then ask. */
 int bootstrap_barrier_enter(void);
 bool bootstrap_barrier_passed(void);
 
-/* Weft's own launcher carries short messages between ranks. One for a rank that has not started, or
- * has ended, is dropped. The hook runs inside any other call here, so it may only store them. */
+/* The native launcher carries short out-of-band messages between ranks. One for a rank that has not
+ * started, or has ended, is dropped. The hook runs inside any other call here, so it may only store
+ * them. */
 enum { BOOTSTRAP_RELAY_LIMIT = PUBLISHED_ADDRESS_LIMIT };
 bool bootstrap_can_relay(void);
 void bootstrap_relay(int rank, const void *bytes, size_t size);
@@ -54,17 +55,17 @@ extern void (*bootstrap_take_relayed)(int rank, const void *bytes, size_t size);
 /* Becomes readable when bootstrap_poll has something to do; -1 if it never has. */
 int bootstrap_descriptor(void);
 
-/* Takes in the launcher's news without blocking, and says whether there was any. */
+/* Handles the launcher's messages without blocking, and says whether there were any. */
 bool bootstrap_poll(void);
 
 /* Tells the launcher whether an exit would now be a failure. It would from bootstrap_start on; the
- * core calls this when its last session ends, and when a new one begins. */
+ * library calls this when its last session ends, and when a new one begins. */
 void bootstrap_set_finalized(bool finalized);
 
 enum { BOOTSTRAP_FINDING_LIMIT = 1500, STATUS_OF_FINDINGS = 66 };
 
-/* Hands a finding of `--check` to the launcher, which prints one for each key, and makes the job's
- * exit status tell of them. False if this launcher cannot. */
+/* Sends a report of `--check` to the launcher, which prints one for each key, and makes the job's
+ * exit status show that there were some. False if this launcher cannot. */
 bool bootstrap_tell_finding(uint64_t key, const char *text);
 
 /* Ends the whole job with this exit status. The reason has been printed. Works at any time. */

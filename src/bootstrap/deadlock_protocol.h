@@ -1,11 +1,11 @@
-/* What Weft's own launcher tells ranks that look for a deadlock. A notice is relayed as a message
+/* What the native launcher tells the ranks' deadlock detectors. A notice is an out-of-band message
  * from PARTY_LAUNCHER. */
 #pragma once
 
 #include "bootstrap/bootstrap.h"
 
 enum notice_kind {
-    /* The launcher lists the ranks that have exited or been lost, in one order for all. A rank
+    /* The front end lists the ranks that have exited or been lost, in one order for all. A rank
      * relays a uint32_t to it: how many of them it knows. It gets one such notice as soon as there
      * are more. `number` is the place in the list of the int32_t that follow. */
     NOTICE_EXITS,

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "bootstrap/agent_contact.h"
+#include "bootstrap/abstract_socket.h"
 #include "bootstrap/launcher_protocol.h"
 #include "hardware/cpus.h"
 
@@ -14,31 +14,31 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { OUTPUT_PATIENCE = 2 * SECOND };
+enum { OUTPUT_TIMEOUT = 2 * SECOND };
 
 bool external_barrier_expires;
 
-static const struct foreign_store *store;
+static const struct external_store *store;
 static pid_t finalized_process;
 
-const char *foreign_variable(const char *name)
+const char *external_getenv(const char *name)
 {
     const char *text = getenv(name);
     return text ? text : "";
 }
 
-int foreign_make_host_table(void)
+int external_create_host_map(void)
 {
-    if (this_job.rank < 0 || this_job.rank >= this_job.size || this_job.size > PROTOCOL_RANK_LIMIT)
+    if (this_job.rank < 0 || this_job.rank >= this_job.size || this_job.size > JOB_RANK_LIMIT)
         return fail(WEFT_ERR_OTHER,
                     "the launcher makes this rank %d of %d; a job can have %d ranks", this_job.rank,
-                    this_job.size, PROTOCOL_RANK_LIMIT);
+                    this_job.size, JOB_RANK_LIMIT);
     if (!(bootstrap_state.host_of = calloc(this_job.size, sizeof *bootstrap_state.host_of)))
         return fail_no_memory("the table of hosts");
     return 0;
 }
 
-int foreign_number_hosts(int (*get_host_name)(int rank, char **name))
+int external_number_hosts(int (*get_host_name)(int rank, char **name))
 {
     char **names = calloc(this_job.size, sizeof *names), *name;
     if (!names)
@@ -110,7 +110,7 @@ static pid_t find_daemon(void)
     return ancestor;
 }
 
-static int count_neighbours(void)
+static int count_local_ranks(void)
 {
     for (int rank = 0; rank < this_job.size; rank++) {
         bool local = bootstrap_host_of(rank) == bootstrap_host_of(this_job.rank);
@@ -159,7 +159,7 @@ static bool slot_is_taken(const char *slot)
     return abstract_socket_bind(SOCKET_RANK, number, 0) < 0 && errno == EADDRINUSE;
 }
 
-int foreign_start(const struct foreign_store *chosen, const char *slot, bool *taken)
+int external_start(const struct external_store *chosen, const char *slot, bool *taken)
 {
     static bool claimed;
     if ((*taken = !claimed && slot_is_taken(slot)))
@@ -170,16 +170,16 @@ int foreign_start(const struct foreign_store *chosen, const char *slot, bool *ta
     TRY(store->open());
     this_job.universe_size = MAX(this_job.universe_size, this_job.size);
     TRY(renumber_hosts());
-    TRY(count_neighbours());
+    TRY(count_local_ranks());
     return agree_on_identity();
 }
 
-int foreign_fetch(int rank, uint8_t card[PUBLISHED_ADDRESS_LIMIT], size_t *size)
+int external_fetch(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT], size_t *size)
 {
-    return store->get(rank, FOREIGN_CARD_KEY, card, PUBLISHED_ADDRESS_LIMIT, size);
+    return store->get(rank, EXTERNAL_ADDRESS_KEY, address, PUBLISHED_ADDRESS_LIMIT, size);
 }
 
-void foreign_set_finalized(bool finalized)
+void external_set_finalized(bool finalized)
 {
     finalized_process = finalized ? getpid() : 0;
 }
@@ -192,9 +192,9 @@ static bool has_unread_output(int descriptor)
            ioctl(descriptor, FIONREAD, &unread) == 0 && unread > 0;
 }
 
-void foreign_let_output_leave(void)
+void external_await_output(void)
 {
-    int64_t deadline = clock_now() + OUTPUT_PATIENCE;
+    int64_t deadline = clock_now() + OUTPUT_TIMEOUT;
     while ((has_unread_output(STDOUT_FILENO) || has_unread_output(STDERR_FILENO)) &&
            clock_now() < deadline)
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);

@@ -1,11 +1,11 @@
-/* What is common to other people's launchers, each of which offers a key-value store. */
+/* What external launchers (PMI and PMIx) have in common: each offers a key-value store. */
 #pragma once
 
 #include "bootstrap/method.h"
 
-#define FOREIGN_CARD_KEY "card"
+#define EXTERNAL_ADDRESS_KEY "address"
 
-struct foreign_store {
+struct external_store {
     /* Fills this_job's rank, size, application and universe size, and bootstrap_state. Hosts are
      * numbered as the launcher likes, below the rank limit. */
     int (*open)(void);
@@ -16,24 +16,24 @@ struct foreign_store {
     const char *rank_variable; /* which the launcher sets for what it starts */
 };
 
-/* The launcher's barrier fails if some host has to wait long, so ranks must first meet otherwise.
- */
+/* The launcher's barrier fails if a host has to wait long, so ranks must first synchronize by other
+ * means. */
 extern bool external_barrier_expires;
 
 /* `slot` tells this rank from all others on the host, and is the same in the rank's children. */
-int foreign_start(const struct foreign_store *store, const char *slot, bool *taken);
-int foreign_fetch(int rank, uint8_t card[PUBLISHED_ADDRESS_LIMIT], size_t *size);
-void foreign_set_finalized(bool finalized);
+int external_start(const struct external_store *store, const char *slot, bool *taken);
+int external_fetch(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT], size_t *size);
+void external_set_finalized(bool finalized);
 
 /* A launcher that is told to abort may drop what it has not yet read of this rank's output, which
  * is where the reason stands. This gives it a moment to read that. */
-void foreign_let_output_leave(void);
+void external_await_output(void);
 
 /* Allocates bootstrap_state.host_of, after checking this_job's rank and size. */
-int foreign_make_host_table(void);
+int external_create_host_map(void);
 
 /* Fills bootstrap_state.host_of from each rank's host name, which it frees. */
-int foreign_number_hosts(int (*get_host_name)(int rank, char **name));
+int external_number_hosts(int (*get_host_name)(int rank, char **name));
 
 /* A variable's text, or "" if it is not set. */
-const char *foreign_variable(const char *name);
+const char *external_getenv(const char *name);

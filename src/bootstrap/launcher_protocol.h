@@ -1,101 +1,107 @@
-/* What ranks, agents and the launcher say to each other. Each host has one agent, which starts the
- * host's ranks and serves them on an abstract Unix socket. The agents form a tree whose root is the
- * launcher, and pass each message along it. Messages between two parties keep their order. */
+/* The messages between ranks, agents and the front end of the native launcher. Each host has one
+ * agent, which starts the host's ranks and serves them on an abstract Unix socket. The agents form
+ * a tree whose root is the front end, and route each message along it. Messages between two parties
+ * keep their order. */
 #pragma once
 
 #include "base/mac.h"
 
-enum { PROTOCOL_VERSION = 2, PROTOCOL_RANK_LIMIT = 1 << 20 };
+enum { LAUNCHER_PROTOCOL_VERSION = 2, JOB_RANK_LIMIT = 1 << 20 };
 
 /* Parties other than ranks, which go by their numbers. */
 enum { PARTY_LAUNCHER = -1, PARTY_AGENTS = -2 };
 
-enum message_type {
+enum launcher_message_type {
     /* From a rank. */
-    MESSAGE_HELLO,     /* struct hello; the answer is WELCOME or TAKEN */
-    MESSAGE_PUBLISH,   /* its card, which its agent keeps */
-    MESSAGE_FETCH,     /* to a rank, whose agent answers with CARD */
-    MESSAGE_BARRIER,   /* it has entered */
-    MESSAGE_FINALIZED, /* int32_t: whether it may now exit */
-    MESSAGE_ABORT,     /* int32_t: the job's exit status */
+    LAUNCHER_MSG_HELLO,     /* struct launcher_hello; the answer is WELCOME or RANK_TAKEN */
+    LAUNCHER_MSG_PUBLISH,   /* its address, which its agent keeps */
+    LAUNCHER_MSG_FETCH,     /* to a rank, whose agent answers with ADDRESS */
+    LAUNCHER_MSG_BARRIER,   /* it has entered */
+    LAUNCHER_MSG_FINALIZED, /* int32_t: whether it may now exit */
+    LAUNCHER_MSG_ABORT,     /* int32_t: the job's exit status */
 
     /* From a rank to another, which gets it as it is. */
-    MESSAGE_RELAY,
+    LAUNCHER_MSG_RELAY,
 
     /* To a rank. */
-    MESSAGE_WELCOME, /* struct welcome, then with several hosts an int32_t per rank: its host */
-    MESSAGE_TAKEN,   /* another process is that rank */
-    MESSAGE_ADDRESS,
-    MESSAGE_BARRIER_PASSED,
+    LAUNCHER_MSG_WELCOME,    /* struct launcher_welcome, then with several hosts the host map */
+    LAUNCHER_MSG_RANK_TAKEN, /* another process is that rank */
+    LAUNCHER_MSG_ADDRESS,
+    LAUNCHER_MSG_BARRIER_PASSED,
 
-    /* From an agent to the launcher. */
-    MESSAGE_STDOUT,
-    MESSAGE_STDERR,
-    MESSAGE_INPUT_WANTED,
-    MESSAGE_VANISHED, /* the rank is gone without finalizing, and its ENDED follows soon */
-    MESSAGE_ENDED,    /* struct ending */
-    MESSAGE_SIGHTING, /* where the rank is; see launcher/agent/status_collector.h */
-    MESSAGE_FAILURE,  /* int32_t: the job's exit status; then the reason */
+    /* From an agent to the front end. */
+    LAUNCHER_MSG_STDOUT,
+    LAUNCHER_MSG_STDERR,
+    LAUNCHER_MSG_STDIN_REQUEST,
+    LAUNCHER_MSG_DISCONNECTED, /* the rank is gone without finalizing; EXITED follows soon */
+    LAUNCHER_MSG_EXITED,       /* struct rank_exit */
+    LAUNCHER_MSG_STATUS_REPLY, /* see launcher/agent/status_collector.h */
+    LAUNCHER_MSG_FAILURE,      /* int32_t: the job's exit status; then the reason */
 
-    /* From the launcher to agents. */
-    MESSAGE_INPUT,  /* for rank 0; empty at the end of the input */
-    MESSAGE_SIGNAL, /* int32_t: a signal for every rank */
-    MESSAGE_STOP,   /* as SIGNAL, and the job is ending */
-    MESSAGE_CENSUS, /* int32_t: its number; the answers are SIGHTING */
-    MESSAGE_HOLD,   /* int32_t: whether to leave the ranks' output unread for now */
+    /* From the front end to agents. */
+    LAUNCHER_MSG_STDIN,        /* for rank 0; empty at the end of the input */
+    LAUNCHER_MSG_SIGNAL,       /* int32_t: a signal for every rank */
+    LAUNCHER_MSG_STOP,         /* as SIGNAL, and the job is ending */
+    LAUNCHER_MSG_STATUS_QUERY, /* int32_t: its number; the answers are STATUS_REPLY */
+    LAUNCHER_MSG_PAUSE_OUTPUT, /* int32_t: whether to leave the ranks' output unread for now */
 
     /* Between neighbours in the tree. */
-    MESSAGE_JOB,       /* see job_encode */
-    MESSAGE_DONE,      /* all ranks here and below have ended, and their output has been sent */
-    MESSAGE_HEARTBEAT, /* uint64_t: how many bytes of messages its sender has received */
-    MESSAGE_ADDRESSES, /* from an agent; see launcher/tree/reconnect.h */
+    LAUNCHER_MSG_JOB,            /* see job_encode */
+    LAUNCHER_MSG_DONE,           /* the subtree's ranks have ended, and their output is sent */
+    LAUNCHER_MSG_HEARTBEAT,      /* uint64_t: how many bytes of messages its sender has received */
+    LAUNCHER_MSG_HOST_ADDRESSES, /* from an agent; see launcher/tree/reconnect.h */
 
-    MESSAGE_FINDING, /* from a rank: a uint64_t key, then text; see bootstrap_tell_finding */
+    LAUNCHER_MSG_CHECK_REPORT, /* from a rank: a uint64_t key, then text */
 
     /* In a job that outlives its ranks; see launcher/frontend/failure_detector.h. */
-    MESSAGE_UNREACHABLE, /* from a rank; int32_t: the rank that it has lost contact with */
-    MESSAGE_EXPEL,       /* to that rank, whose agent kills it; int32_t: whom it has lost */
-    MESSAGE_HOSTS_LOST,  /* from an agent; two int32_t: a range of hosts; then the reason */
-    MESSAGE_DEPARTURES,  /* to the agents, and from them to their ranks: struct departure, ... */
+    LAUNCHER_MSG_UNREACHABLE, /* from a rank; int32_t: the rank that it has lost contact with */
+    LAUNCHER_MSG_KILL_RANK,   /* to that rank, whose agent kills it; int32_t: whom it has lost */
+    LAUNCHER_MSG_HOSTS_LOST,  /* from an agent: struct host_range, then the reason */
+    LAUNCHER_MSG_EXIT_EVENTS, /* to agents and their ranks: struct rank_exit_event, ... */
 
-    MESSAGE_DEADLOCK, /* from a rank: as ABORT, after it has reported one */
+    LAUNCHER_MSG_DEADLOCK, /* from a rank: as ABORT, after it has reported one */
 
     /* Keys and values, each with its terminator; see launcher/agent/pmi_server.h. From an agent to
-     * the launcher, and from that to all agents before a barrier opens. */
-    MESSAGE_PMI_VALUES,
-    MESSAGE_END_OFFSPRING, /* to the agents; int32_t: a signal for the jobs that ranks spawned */
+     * the front end, and from that to all agents before a barrier opens. */
+    LAUNCHER_MSG_PMI_VALUES,
+    LAUNCHER_MSG_SIGNAL_SPAWNED, /* to agents; int32_t: a signal for spawned jobs */
 
-    MESSAGE_DISMISSED, /* to the agent below: its link is about to be closed on purpose */
+    LAUNCHER_MSG_SHUTDOWN, /* to a child: its channel is about to be closed on purpose */
 };
 
 /* Leads every message. */
-struct envelope {
+struct launcher_header {
     uint32_t type;
     uint32_t size; /* of what follows */
     int32_t from, to;
 };
 
-struct hello {
+struct launcher_hello {
     uint32_t version;
 };
 
-struct welcome {
+struct launcher_welcome {
     uint64_t job;
     struct secret secret;
     int32_t size, application, universe_size, host_count, local_rank, local_size;
     int32_t oversubscribed, fault_tolerant;
     int32_t first_cpu;     /* where an unbound rank should begin, or -1 */
-    int32_t process_group; /* the one that the agent has tethered */
+    int32_t process_group; /* the one that dies with the agent */
 };
 
 /* How far a rank has come with MPI. */
-enum rank_phase { PHASE_OUTSIDE, PHASE_ACTIVE, PHASE_FINALIZED };
+enum rank_phase { RANK_PHASE_UNINITIALIZED, RANK_PHASE_ACTIVE, RANK_PHASE_FINALIZED };
 
-struct ending {
+struct rank_exit {
     int32_t wait_status;
     int32_t phase;
 };
 
-struct departure {
+struct rank_exit_event {
     int32_t rank, died;
+};
+
+/* From `first` up to, not including, `end`. */
+struct host_range {
+    int32_t first, end;
 };

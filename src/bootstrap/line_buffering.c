@@ -30,13 +30,13 @@ static void start_gfortran_runtime(void)
 __attribute__((constructor)) static void withdraw_gfortran_variable(void)
 {
     const char *value = getenv(GFORTRAN_VARIABLE);
-    if (value && strcmp(value, GFORTRAN_OWN_VALUE) == 0) {
+    if (value && strcmp(value, GFORTRAN_WEFT_VALUE) == 0) {
         start_gfortran_runtime();
         unsetenv(GFORTRAN_VARIABLE);
     }
 }
 
-void buffering_by_line_in_python(void)
+void line_buffering_for_python(void)
 {
     int (*is_initialized)(void), (*lock)(void), (*run)(const char *code);
     void (*unlock)(int state);

@@ -7,7 +7,7 @@
  * it is loaded. It looks at the first letter. Weft's agent sets it, and the library removes that
  * value again before main. */
 #define GFORTRAN_VARIABLE "GFORTRAN_UNBUFFERED_PRECONNECTED"
-#define GFORTRAN_OWN_VALUE "yes-for-weft"
+#define GFORTRAN_WEFT_VALUE "yes-for-weft"
 
 /* Does the same for sys.stdout, if this process is a Python interpreter. */
-void buffering_by_line_in_python(void);
+void line_buffering_for_python(void);

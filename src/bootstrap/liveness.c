@@ -21,7 +21,7 @@ enum rank_liveness liveness_of(int rank)
                                                                  : LIVENESS_ALIVE;
 }
 
-bool liveness_note(int rank, bool died)
+bool liveness_record_exit(int rank, bool died)
 {
     if (!liveness.by_rank || rank < 0 || rank >= this_job.size || rank == this_job.rank)
         return false;

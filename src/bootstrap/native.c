@@ -1,4 +1,4 @@
-/* A rank of Weft's own launcher, which talks to the agent of its host. */
+/* Bootstrap under the native launcher (Weft's mpiexec): the rank talks to the agent of its host. */
 #include "base/error.h"
 #include "base/hex.h"
 #include "bootstrap/agent_contact.h"
@@ -7,6 +7,7 @@
 #include "bootstrap/method.h"
 #include "hardware/cpus.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,22 +18,23 @@ void (*bootstrap_take_relayed)(int rank, const void *bytes, size_t size);
 static int first_cpu;
 
 /* In one piece, so that an abort from another thread cannot cut into it. */
-static bool try_to_tell(enum message_type type, int to, const void *body, size_t size)
+static bool try_send(enum launcher_message_type type, int to, const void *body, size_t size)
 {
+    assert(size <= PUBLISHED_ADDRESS_LIMIT);
     struct {
-        struct envelope envelope;
+        struct launcher_header header;
         uint8_t body[PUBLISHED_ADDRESS_LIMIT];
     } message;
-    message.envelope = (struct envelope){type, size, this_job.rank, to};
+    message.header = (struct launcher_header){type, size, this_job.rank, to};
     if (size > 0)
         memcpy(message.body, body, size);
-    return bootstrap_send(bootstrap_state.descriptor, &message, sizeof message.envelope + size);
+    return bootstrap_send(bootstrap_state.descriptor, &message, sizeof message.header + size);
 }
 
-static void tell(enum message_type type, int to, const void *body, size_t size)
+static void send_to_agent(enum launcher_message_type type, int to, const void *body, size_t size)
 {
-    if (!try_to_tell(type, to, body, size))
-        bootstrap_orphaned();
+    if (!try_send(type, to, body, size))
+        bootstrap_launcher_lost();
 }
 
 static void receive(void *bytes, size_t size)
@@ -42,71 +44,72 @@ static void receive(void *bytes, size_t size)
         if (got > 0)
             done += got;
         else if (got == 0 || errno != EINTR)
-            bootstrap_orphaned();
+            bootstrap_launcher_lost();
     }
 }
 
 void bootstrap_relay(int rank, const void *bytes, size_t size)
 {
-    tell(MESSAGE_RELAY, rank, bytes, size);
+    assert(bootstrap_can_relay());
+    send_to_agent(LAUNCHER_MSG_RELAY, rank, bytes, size);
 }
 
-static void take_relayed(const struct envelope *envelope)
+static void receive_relayed(const struct launcher_header *header)
 {
     uint8_t body[BOOTSTRAP_RELAY_LIMIT];
-    if (envelope->size > sizeof body)
-        bootstrap_orphaned();
-    receive(body, envelope->size);
+    if (header->size > sizeof body)
+        bootstrap_launcher_lost();
+    receive(body, header->size);
     if (bootstrap_take_relayed)
-        bootstrap_take_relayed(envelope->from, body, envelope->size);
+        bootstrap_take_relayed(header->from, body, header->size);
 }
 
-static void take_departures(size_t size)
+static void receive_exit_events(size_t size)
 {
-    struct departure departure;
-    for (; size >= sizeof departure; size -= sizeof departure) {
-        receive(&departure, sizeof departure);
-        if (!liveness_note(departure.rank, departure.died))
-            bootstrap_orphaned();
+    struct rank_exit_event event;
+    for (; size >= sizeof event; size -= sizeof event) {
+        receive(&event, sizeof event);
+        if (!liveness_record_exit(event.rank, event.died))
+            bootstrap_launcher_lost();
     }
     if (size > 0)
-        bootstrap_orphaned();
+        bootstrap_launcher_lost();
 }
 
-/* Acts on a message that is not the answer to a question, or comes too late to be. */
-static void take_news(const struct envelope *envelope)
+/* Handles a message that is no reply to a request, or is one that comes too late. */
+static void handle_message(const struct launcher_header *header)
 {
-    uint8_t card[PUBLISHED_ADDRESS_LIMIT];
-    if (envelope->type == MESSAGE_BARRIER_PASSED && envelope->size == 0)
+    uint8_t address[PUBLISHED_ADDRESS_LIMIT];
+    if (header->type == LAUNCHER_MSG_BARRIER_PASSED && header->size == 0)
         bootstrap_state.in_barrier = false;
-    else if (envelope->type == MESSAGE_RELAY)
-        take_relayed(envelope);
-    else if (envelope->type == MESSAGE_DEPARTURES)
-        take_departures(envelope->size);
-    else if (envelope->type == MESSAGE_ADDRESS && envelope->size <= sizeof card &&
-             liveness_of(envelope->from) != LIVENESS_ALIVE)
-        receive(card, envelope->size);
+    else if (header->type == LAUNCHER_MSG_RELAY)
+        receive_relayed(header);
+    else if (header->type == LAUNCHER_MSG_EXIT_EVENTS)
+        receive_exit_events(header->size);
+    else if (header->type == LAUNCHER_MSG_ADDRESS && header->size <= sizeof address &&
+             liveness_of(header->from) != LIVENESS_ALIVE)
+        receive(address, header->size);
     else
-        bootstrap_orphaned();
+        bootstrap_launcher_lost();
 }
 
-static void await_news(void)
+static void receive_message(void)
 {
-    struct envelope envelope;
-    receive(&envelope, sizeof envelope);
-    take_news(&envelope);
+    struct launcher_header header;
+    receive(&header, sizeof header);
+    handle_message(&header);
 }
 
-/* Gives the size of the card, which is next to be received. A lost host never answers. */
-static int await_card(int rank, size_t *size)
+/* Gives the size of the address, which is next to be received. A lost host never answers. */
+static int await_address(int rank, size_t *size)
 {
     while (liveness_of(rank) == LIVENESS_ALIVE) {
-        struct envelope envelope;
-        receive(&envelope, sizeof envelope);
-        *size = envelope.size;
-        if (envelope.type == MESSAGE_ADDRESS && envelope.from == rank)
+        struct launcher_header header;
+        receive(&header, sizeof header);
+        *size = header.size;
+        if (header.type == LAUNCHER_MSG_ADDRESS && header.from == rank)
             return 0;
-        take_news(&envelope);
+        handle_message(&header);
     }
     return fail(WEFT_ERR_PROC_FAILED, "rank %d has ended", rank);
 }
@@ -133,9 +136,9 @@ static int receive_hosts(size_t size)
     return 0;
 }
 
-static bool is_sound(const struct welcome *welcome)
+static bool is_valid(const struct launcher_welcome *welcome)
 {
-    return welcome->size > this_job.rank && welcome->size <= PROTOCOL_RANK_LIMIT &&
+    return welcome->size > this_job.rank && welcome->size <= JOB_RANK_LIMIT &&
            welcome->host_count >= 1 && welcome->host_count <= welcome->size &&
            welcome->local_rank >= 0 && welcome->local_rank < welcome->local_size &&
            welcome->local_size <= welcome->size;
@@ -143,11 +146,11 @@ static bool is_sound(const struct welcome *welcome)
 
 static int receive_welcome(const struct contact *contact, size_t size)
 {
-    struct welcome welcome;
+    struct launcher_welcome welcome;
     if (size < sizeof welcome)
         return fail_on_answer();
     receive(&welcome, sizeof welcome);
-    if (!is_sound(&welcome))
+    if (!is_valid(&welcome))
         return fail_on_answer();
     this_job.id = welcome.job;
     this_job.secret = welcome.secret;
@@ -189,44 +192,40 @@ static int start(bool *taken)
                     "the mpiexec of rank %d belongs to another user; run both as the same user",
                     this_job.rank);
 
-    struct hello hello = {PROTOCOL_VERSION};
-    tell(MESSAGE_HELLO, this_job.rank, &hello, sizeof hello);
-    struct envelope answer;
+    struct launcher_hello hello = {LAUNCHER_PROTOCOL_VERSION};
+    send_to_agent(LAUNCHER_MSG_HELLO, this_job.rank, &hello, sizeof hello);
+    struct launcher_header answer;
     receive(&answer, sizeof answer);
-    *taken = answer.type == MESSAGE_TAKEN;
+    *taken = answer.type == LAUNCHER_MSG_RANK_TAKEN;
     if (*taken)
         return 0;
-    return answer.type == MESSAGE_WELCOME ? receive_welcome(&contact, answer.size)
-                                          : fail_on_answer();
+    return answer.type == LAUNCHER_MSG_WELCOME ? receive_welcome(&contact, answer.size)
+                                               : fail_on_answer();
 }
 
 static int barrier_enter(void)
 {
-    tell(MESSAGE_BARRIER, PARTY_LAUNCHER, NULL, 0);
+    send_to_agent(LAUNCHER_MSG_BARRIER, PARTY_LAUNCHER, NULL, 0);
     return 0;
 }
 
-static int publish(const void *card, size_t size)
+static int publish(const void *address, size_t size)
 {
-    tell(MESSAGE_PUBLISH, this_job.rank, card, size);
-    if (this_job.all_published)
-        TRY(bootstrap_barrier_enter());
-    while (bootstrap_state.in_barrier)
-        await_news();
+    send_to_agent(LAUNCHER_MSG_PUBLISH, this_job.rank, address, size);
     /* Ranks that one process woke tend to share its CPU, where they would spin in turns. Moving
      * them earlier would not last: the kernel places a process anew at exec and at each wake-up. */
     cpus_hop_to(first_cpu);
     return 0;
 }
 
-static int fetch(int rank, uint8_t card[PUBLISHED_ADDRESS_LIMIT], size_t *size)
+static int fetch(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT], size_t *size)
 {
     if (liveness_of(rank) == LIVENESS_ALIVE)
-        tell(MESSAGE_FETCH, rank, NULL, 0);
-    TRY(await_card(rank, size));
+        send_to_agent(LAUNCHER_MSG_FETCH, rank, NULL, 0);
+    TRY(await_address(rank, size));
     if (*size > PUBLISHED_ADDRESS_LIMIT)
         return fail_on_answer();
-    receive(card, *size);
+    receive(address, *size);
     return 0;
 }
 
@@ -234,41 +233,41 @@ static bool poll_agent(void)
 {
     bool any = false;
     for (; bootstrap_readable(bootstrap_state.descriptor); any = true)
-        await_news();
+        receive_message();
     return any;
 }
 
 static void set_finalized(bool finalized)
 {
-    tell(MESSAGE_FINALIZED, this_job.rank, &(int32_t){finalized}, sizeof(int32_t));
+    send_to_agent(LAUNCHER_MSG_FINALIZED, this_job.rank, &(int32_t){finalized}, sizeof(int32_t));
 }
 
-void own_tell_finding(uint64_t key, const char *text)
+void native_send_check_report(uint64_t key, const char *text)
 {
     struct {
         uint64_t key;
         char text[BOOTSTRAP_FINDING_LIMIT];
-    } finding = {.key = key};
-    size_t length = strnlen(text, sizeof finding.text);
-    memcpy(finding.text, text, length);
-    tell(MESSAGE_FINDING, PARTY_LAUNCHER, &finding, sizeof key + length);
+    } report = {.key = key};
+    size_t length = strnlen(text, sizeof report.text);
+    memcpy(report.text, text, length);
+    send_to_agent(LAUNCHER_MSG_CHECK_REPORT, PARTY_LAUNCHER, &report, sizeof key + length);
 }
 
 void liveness_report_unreachable(int rank)
 {
     if (this_job.fault_tolerant && rank < this_job.size && liveness_of(rank) == LIVENESS_ALIVE)
-        tell(MESSAGE_UNREACHABLE, PARTY_LAUNCHER, &(int32_t){rank}, sizeof(int32_t));
+        send_to_agent(LAUNCHER_MSG_UNREACHABLE, PARTY_LAUNCHER, &(int32_t){rank}, sizeof(int32_t));
 }
 
-void own_tell_deadlock(void)
+void native_send_deadlock(void)
 {
-    try_to_tell(MESSAGE_DEADLOCK, PARTY_LAUNCHER, NULL, 0);
+    try_send(LAUNCHER_MSG_DEADLOCK, PARTY_LAUNCHER, NULL, 0);
 }
 
 static void abort_job(int status)
 {
-    try_to_tell(MESSAGE_ABORT, PARTY_LAUNCHER, &(int32_t){status}, sizeof(int32_t));
+    try_send(LAUNCHER_MSG_ABORT, PARTY_LAUNCHER, &(int32_t){status}, sizeof(int32_t));
 }
 
-const struct bootstrap_method bootstrap_own = {start,      publish,       fetch,    barrier_enter,
-                                               poll_agent, set_finalized, abort_job};
+const struct bootstrap_method bootstrap_native = {
+    start, publish, fetch, barrier_enter, poll_agent, set_finalized, abort_job};

@@ -25,7 +25,7 @@ enum { REQUEST_LIMIT = 1024, ANSWER_LIMIT = 4096, PIECE = 256, STORE_NAME_LIMIT 
 static char store_name[STORE_NAME_LIMIT];
 static char answer[ANSWER_LIMIT];
 
-/* Leaves what follows the line in the socket, where a sleeper will notice it. */
+/* Leaves what follows the line in the socket, where poll() will notice it. */
 static void read_line(void)
 {
     size_t length = 0;
@@ -39,7 +39,7 @@ static void read_line(void)
             (got = recv(bootstrap_state.descriptor, end, newline ? newline + 1 - end : got, 0)) <=
                 0 ||
             (length += got) == sizeof answer)
-            bootstrap_orphaned();
+            bootstrap_launcher_lost();
     }
     answer[length - 1] = '\0';
 }
@@ -51,7 +51,7 @@ static bool answer_is(const char *command)
 }
 
 /* True if the line was the end of a barrier, which may come at any time. */
-static bool take_line(void)
+static bool receive_line(void)
 {
     read_line();
     bool passed = answer_is("barrier_out");
@@ -68,7 +68,7 @@ static void await_server(void)
         nanosleep(&(struct timespec){.tv_nsec = 50L * MICROSECOND}, NULL);
 }
 
-static bool tell(const char *request)
+static bool send_request(const char *request)
 {
     await_server();
     return bootstrap_send(bootstrap_state.descriptor, request, strlen(request));
@@ -82,9 +82,9 @@ static PRINTF_LIKE(2, 3) int ask(const char *expected, const char *format, ...)
     va_start(values, format);
     vsnprintf(request, sizeof request, format, values);
     va_end(values);
-    if (!tell(request))
-        bootstrap_orphaned();
-    while (take_line())
+    if (!send_request(request))
+        bootstrap_launcher_lost();
+    while (receive_line())
         continue;
     if (!answer_is(expected) || pmi_number(answer, "rc", 0) != 0)
         return fail(WEFT_ERR_OTHER,
@@ -130,29 +130,29 @@ static int get(int rank, const char *key, void *bytes, size_t limit, size_t *siz
 
 static int barrier_enter(void)
 {
-    if (!tell("cmd=barrier_in\n"))
-        bootstrap_orphaned();
+    if (!send_request("cmd=barrier_in\n"))
+        bootstrap_launcher_lost();
     return 0;
 }
 
 static int fence(void)
 {
     barrier_enter();
-    while (!take_line())
+    while (!receive_line())
         continue;
     return 0;
 }
 
-static int publish(const void *card, size_t size)
+static int publish(const void *address, size_t size)
 {
-    TRY(put(FOREIGN_CARD_KEY, card, size));
+    TRY(put(EXTERNAL_ADDRESS_KEY, address, size));
     return fence();
 }
 
 static int number_in(const char *variable)
 {
     char *end;
-    const char *text = foreign_variable(variable);
+    const char *text = external_getenv(variable);
     long number = strtol(text, &end, 10);
     return end == text || *end || number < 0 || number > INT32_MAX ? -1 : (int)number;
 }
@@ -174,7 +174,7 @@ static int compare_host_names(void)
     TRY(fence());
     size_t size = this_job.size * sizeof *bootstrap_state.host_of;
     if (this_job.rank == 0) {
-        TRY(foreign_number_hosts(get_host_name));
+        TRY(external_number_hosts(get_host_name));
         TRY(put("hosts", bootstrap_state.host_of, size));
     }
     TRY(fence());
@@ -207,7 +207,7 @@ static int open_store(void)
     bootstrap_state.descriptor = descriptor;
     this_job.rank = number_in("PMI_RANK");
     this_job.size = number_in("PMI_SIZE");
-    TRY(foreign_make_host_table());
+    TRY(external_create_host_map());
     TRY(ask("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n"));
     TRY(ask("appnum", "cmd=get_appnum\n"));
     this_job.application = pmi_number(answer, "appnum", -1);
@@ -226,24 +226,24 @@ static void close_store(void)
 
 static int start(bool *taken)
 {
-    static const struct foreign_store store = {open_store, put,         fence,
-                                               get,        close_store, "PMI_RANK"};
+    static const struct external_store store = {open_store, put,         fence,
+                                                get,        close_store, "PMI_RANK"};
     char slot[128];
     /* Hydra names no job, but gives each rank a session of its own. Its number means something only
      * within a container's namespace. */
     struct stat pids = {0};
     stat("/proc/self/ns/pid", &pids);
     snprintf(slot, sizeof slot, "%lu %d %s %s %s", (unsigned long)pids.st_ino, getsid(0),
-             foreign_variable("PMI_RANK"), foreign_variable("SLURM_JOB_ID"),
-             foreign_variable("SLURM_STEP_ID"));
-    return foreign_start(&store, slot, taken);
+             external_getenv("PMI_RANK"), external_getenv("SLURM_JOB_ID"),
+             external_getenv("SLURM_STEP_ID"));
+    return external_start(&store, slot, taken);
 }
 
 static bool poll_server(void)
 {
     bool any = false;
     for (; bootstrap_readable(bootstrap_state.descriptor); any = true)
-        take_line();
+        receive_line();
     return any;
 }
 
@@ -251,9 +251,9 @@ static void abort_job(int status)
 {
     char request[64];
     snprintf(request, sizeof request, "cmd=abort exitcode=%d\n", status);
-    foreign_let_output_leave();
-    tell(request);
+    external_await_output();
+    send_request(request);
 }
 
 const struct bootstrap_method bootstrap_pmi = {
-    start, publish, foreign_fetch, barrier_enter, poll_server, foreign_set_finalized, abort_job};
+    start, publish, external_fetch, barrier_enter, poll_server, external_set_finalized, abort_job};

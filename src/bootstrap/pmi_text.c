@@ -49,7 +49,7 @@ static bool take_number(struct map_reader *reader, long lowest, long *number)
     *number = strtol(reader->next, &end, 10);
     bool found = end != reader->next;
     reader->next = end;
-    return found && *number >= lowest && *number <= PROTOCOL_RANK_LIMIT;
+    return found && *number >= lowest && *number <= JOB_RANK_LIMIT;
 }
 
 /* Reads "(first,hosts,ranks)" or "first". */
@@ -65,7 +65,7 @@ static bool take_block(struct map_reader *reader)
         return false;
     for (long i = 0; i < hosts * ranks && reader->placed < reader->size; i++)
         reader->host_of[reader->placed++] = (int32_t)(first + i / ranks);
-    return first + hosts <= PROTOCOL_RANK_LIMIT;
+    return first + hosts <= JOB_RANK_LIMIT;
 }
 
 /* Places the ranks from `start` on again, until they are there so many times. */

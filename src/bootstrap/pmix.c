@@ -111,15 +111,15 @@ static int fence(void)
     return check(status, "PMIx_Fence");
 }
 
-/* A card travels when somebody asks for it, except rank 0's. A server asks for a rank's values only
- * if it has none, and every server has the job's identity from rank 0. */
-static int publish(const void *card, size_t size)
+/* An address travels when somebody asks for it, except rank 0's. A server asks for a rank's values
+ * only if it has none, and every server has the job's identity from rank 0. */
+static int publish(const void *address, size_t size)
 {
     if (this_job.rank == 0)
-        TRY(put(FOREIGN_CARD_KEY, card, size));
+        TRY(put(EXTERNAL_ADDRESS_KEY, address, size));
     TRY(fence());
     if (this_job.rank != 0)
-        TRY(put(FOREIGN_CARD_KEY, card, size));
+        TRY(put(EXTERNAL_ADDRESS_KEY, address, size));
     return check(pmix.fence(NULL, 0, NULL, 0), "PMIx_Fence");
 }
 
@@ -170,10 +170,10 @@ static int open_store(void)
     this_job.rank = (int)self.rank;
     this_job.size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     this_job.universe_size = get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE);
-    TRY(foreign_make_host_table());
+    TRY(external_create_host_map());
     this_job.application = find_application();
     /* By name, since Slurm gives node numbers for local ranks only. */
-    return foreign_number_hosts(get_host_name);
+    return external_number_hosts(get_host_name);
 }
 
 static void close_store(void)
@@ -183,12 +183,12 @@ static void close_store(void)
 
 static int start(bool *taken)
 {
-    static const struct foreign_store store = {open_store, put,         fence,
-                                               get,        close_store, "PMIX_RANK"};
+    static const struct external_store store = {open_store, put,         fence,
+                                                get,        close_store, "PMIX_RANK"};
     char slot[PMIX_MAX_NSLEN + 32];
-    snprintf(slot, sizeof slot, "%s %s", foreign_variable("PMIX_RANK"),
-             foreign_variable("PMIX_NAMESPACE"));
-    TRY(foreign_start(&store, slot, taken));
+    snprintf(slot, sizeof slot, "%s %s", external_getenv("PMIX_RANK"),
+             external_getenv("PMIX_NAMESPACE"));
+    TRY(external_start(&store, slot, taken));
     /* Slurm times a fence from when all ranks of one host are in it. */
     external_barrier_expires = !*taken && is_slurm() && this_job.host_count > 1;
     return 0;
@@ -212,23 +212,23 @@ static int barrier_enter(void)
 
 static bool poll_server(void)
 {
-    eventfd_t news;
-    if (eventfd_read(bootstrap_state.descriptor, &news) != 0)
+    eventfd_t outcome;
+    if (eventfd_read(bootstrap_state.descriptor, &outcome) != 0)
         return false;
-    if (news != BARRIER_PASSED)
-        bootstrap_orphaned();
+    if (outcome != BARRIER_PASSED)
+        bootstrap_launcher_lost();
     bootstrap_state.in_barrier = false;
     return true;
 }
 
 static void abort_job(int status)
 {
-    foreign_let_output_leave();
+    external_await_output();
     pmix.abort(status, "MPI_Abort", NULL, 0);
 }
 
 const struct bootstrap_method bootstrap_pmix = {
-    start, publish, foreign_fetch, barrier_enter, poll_server, foreign_set_finalized, abort_job};
+    start, publish, external_fetch, barrier_enter, poll_server, external_set_finalized, abort_job};
 
 #else
 

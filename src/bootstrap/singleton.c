@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-static uint8_t own_card[PUBLISHED_ADDRESS_LIMIT];
-static size_t own_card_size;
+static uint8_t own_address[PUBLISHED_ADDRESS_LIMIT];
+static size_t own_address_size;
 
 static int start(bool *taken)
 {
@@ -15,18 +15,18 @@ static int start(bool *taken)
     return random_fill(&this_job.secret, sizeof this_job.secret);
 }
 
-static int publish(const void *card, size_t size)
+static int publish(const void *address, size_t size)
 {
-    memcpy(own_card, card, size);
-    own_card_size = size;
+    memcpy(own_address, address, size);
+    own_address_size = size;
     return 0;
 }
 
-static int fetch(int rank, uint8_t card[PUBLISHED_ADDRESS_LIMIT], size_t *size)
+static int fetch(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT], size_t *size)
 {
     (void)rank;
-    memcpy(card, own_card, own_card_size);
-    *size = own_card_size;
+    memcpy(address, own_address, own_address_size);
+    *size = own_address_size;
     return 0;
 }
 
@@ -36,5 +36,5 @@ static int barrier_enter(void)
     return 0;
 }
 
-const struct bootstrap_method bootstrap_single = {
+const struct bootstrap_method bootstrap_singleton = {
     .start = start, .publish = publish, .fetch = fetch, .barrier_enter = barrier_enter};

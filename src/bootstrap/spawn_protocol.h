@@ -1,9 +1,9 @@
-/* The socket between a process that spawns a job and that job's launcher.
+/* The socket between a process that spawns a job and that job's front end.
  *
- * The launcher begins with the key of the port at which the process waits for the job.
- * The process sends one byte once it is no longer connected to the job. If the socket ends before
- * that, so does the job. The launcher sends its exit status as one byte, so an end without one is a
- * failure, whoever collects the launcher's real status. */
+ * The front end first sends the key of the port at which the process waits for the job. The process
+ * sends one byte once it is no longer connected to the job. If the socket closes before that, the
+ * job ends. The front end sends its exit status as one byte, so a close without one is a failure,
+ * whoever collects the real status. */
 #pragma once
 
 #include "base/mac.h"

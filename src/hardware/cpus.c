@@ -1,5 +1,6 @@
 #include "hardware/cpus.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -46,6 +47,7 @@ int cpu_mask_next(const struct cpu_mask *mask, int previous)
 
 int cpu_mask_at(const struct cpu_mask *mask, int position)
 {
+    assert(position >= 0 && cpu_mask_count(mask) > 0);
     position %= cpu_mask_count(mask);
     int cpu = 0;
     while (!cpu_mask_has(mask, cpu) || position-- > 0)

@@ -38,9 +38,7 @@ static inline void cpu_mask_merge(struct cpu_mask *mask, const struct cpu_mask *
     CPU_OR_S(mask->size, mask->bits, mask->bits, other->bits);
 }
 
-/* Reads the affinity of a process, or of the calling thread for 0. Failure leaves the mask as it
- * is.
- */
+/* Reads the affinity of a process, or of the calling thread for 0. Failure changes nothing. */
 static inline void cpu_mask_read(struct cpu_mask *mask, pid_t process)
 {
     sched_getaffinity(process, mask->size, mask->bits);
@@ -55,7 +53,7 @@ static inline bool cpu_mask_bind(const struct cpu_mask *mask)
 /* The first CPU of the mask after `previous`, which may be -1. Returns -1 if there is none. */
 int cpu_mask_next(const struct cpu_mask *mask, int previous);
 
-/* The CPU at a position of a mask that is not empty, counting round and round. */
+/* The CPU at a position of a mask that is not empty. The position wraps round. */
 int cpu_mask_at(const struct cpu_mask *mask, int position);
 
 /* Whether so many busy processes exceed the mask, or this process's cgroup quota. */

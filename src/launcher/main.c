@@ -1,8 +1,16 @@
+/* mpiexec. One program is the front end that the user starts, the agent on each other host, and the
+ * relay of a reconnect.
+ *
+ *   frontend/  the command line (a new flag goes in flags.c), mapping, and job-wide decisions
+ *   agent/     starting, binding and serving the ranks of one host
+ *   tree/      starting agents through ssh or srun, and routing messages between them
+ *   iof/       forwarding standard input, output and error
+ *   common/    the job's description, channels, the main loop and utilities */
 #include "base/log.h"
 #include "base/parameter.h"
 #include "launcher/agent/agent.h"
 #include "launcher/frontend/frontend.h"
-#include "launcher/frontend/mapping.h"
+#include "launcher/frontend/job_setup.h"
 #include "launcher/iof/output_writer.h"
 #include "launcher/tree/reconnect_relay.h"
 #include "launcher/tree/remote_shell.h"
@@ -11,15 +19,15 @@
 
 int main(int argc, char **argv)
 {
-    static struct options options;
+    static struct launch_options options;
     log_set_speaker("mpiexec");
     if (argc == 2 && strcmp(argv[1], REMOTE_AGENT_FLAG) == 0)
         return agent_main();
-    if (argc == 3 && strcmp(argv[1], REMOTE_DETOUR_FLAG) == 0)
-        return detour_relay_main(argv[2]);
+    if (argc == 3 && strcmp(argv[1], REMOTE_RECONNECT_FLAG) == 0)
+        return reconnect_relay_main(argv[2]);
     options_parse(&options, argv + MIN(argc, 1));
-    refuse_on(parameters_load(false));
-    plan_job(&options);
-    console_tags_lines = options.tag_output;
-    return launcher_run(options.time_limit);
+    usage_error_on(parameters_load(false));
+    job_setup(&options);
+    output_writer_tags_lines = options.tag_output;
+    return frontend_run(options.time_limit);
 }

@@ -84,7 +84,7 @@ __attribute__((constructor)) static void start(int count, char **arguments, char
 }
 
 /* A libmpi that needs Open MPI's base library is not Weft's. This sees one that a wrapper or an
- * interpreter hides from the survey. */
+ * interpreter hides from the launcher's look at the program's dependencies. */
 static void refuse_private_open_mpi(const char *wanted, const struct link_map *asker)
 {
     static const char text[] =

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/parameter.h"
 #include "commands/common/prefix.h"
-#include "loader/environment.h"
+#include "loader/audit_environment.h"
 #include "loader/search.h"
 #include "loader/survey.h"
 
@@ -31,28 +31,28 @@ static void warn_of_missing(const char *program, const struct survey *survey)
 }
 
 /* A library of stubs for serial runs has MPI_Init, but no profiling interface. */
-static enum kept_mpi find_kept_mpi(const struct survey *survey)
+static enum private_mpi find_private_mpi(const struct survey *survey)
 {
     for (size_t i = 0; !survey->abi && i < survey->file_count; i++) {
         const struct elf_file *file = &survey->files[i].elf;
         if (survey->files[i].is_found && elf_defines(file, "PMPI_Init"))
             return elf_defines(file, "ompi_mpi_comm_world") ||
                            elf_defines(file, "ompi_mpi_finalize")
-                       ? KEPT_OPEN_MPI
-                       : KEPT_OTHER;
+                       ? PRIVATE_MPI_OPEN_MPI
+                       : PRIVATE_MPI_OTHER;
     }
-    return KEPT_NONE;
+    return PRIVATE_MPI_NONE;
 }
 
 static int examine(const char *program, const char *path, char *const *environment,
-                   size_t *tls_size, enum kept_mpi *kept)
+                   size_t *tls_size, enum private_mpi *private_mpi)
 {
     struct survey survey;
     int error = survey_take(path, environment, &survey);
     if (!error && survey.missing_count > 0)
         warn_of_missing(program, &survey);
-    if (!error && kept)
-        *kept = find_kept_mpi(&survey);
+    if (!error && private_mpi)
+        *private_mpi = find_private_mpi(&survey);
     *tls_size = survey.tls_size + (survey.abi ? 0 : UNSEEN_PROGRAM_TLS);
     survey_free(&survey);
     return error;
@@ -64,7 +64,7 @@ static char *valgrind_setting(char *const *environment)
 {
     static char text[2 * PATH_MAX];
     char path[PATH_MAX];
-    const char *given = environment_get(environment, "VALGRIND_OPTS");
+    const char *given = environment_lookup(environment, "VALGRIND_OPTS");
     if (prefix_path("lib/weft/valgrind.supp", path) != 0 || strpbrk(path, " \t\n") ||
         (given && strstr(given, path)))
         return NULL;
@@ -73,19 +73,19 @@ static char *valgrind_setting(char *const *environment)
     return (size_t)length < sizeof text ? text : NULL;
 }
 
-int loader_prepare(const char *program, char ***environment, enum kept_mpi *kept)
+int loader_prepare(const char *program, char ***environment, enum private_mpi *private_mpi)
 {
     char path[PATH_MAX], library[PATH_MAX], audit[PATH_MAX];
     TRY(prefix_path("lib/" STANDARD_SONAME, library));
     bool is_found = search_program(program, *environment, path);
     if (!parameters.redirect_libraries ||
         (is_found && search_leads_to(path, *environment, library)))
-        return environment_with_audit(*environment, NULL, 0, NULL, environment);
+        return audit_environment_create(*environment, NULL, 0, NULL, environment);
 
     size_t tls_size = UNSEEN_PROGRAM_TLS;
     if (is_found)
-        TRY(examine(program, path, *environment, &tls_size, kept));
+        TRY(examine(program, path, *environment, &tls_size, private_mpi));
     TRY(audit_library_path(audit));
-    return environment_with_audit(*environment, audit, tls_size, valgrind_setting(*environment),
-                                  environment);
+    return audit_environment_create(*environment, audit, tls_size, valgrind_setting(*environment),
+                                    environment);
 }

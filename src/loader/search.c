@@ -1,7 +1,7 @@
 #include "loader/search.h"
 
+#include "loader/audit_environment.h"
 #include "loader/elf_file.h"
-#include "loader/environment.h"
 #include "loader/sonames.h"
 
 #include <stdio.h>
@@ -39,7 +39,7 @@ bool search_program(const char *name, char *const *environment, char path[PATH_M
 {
     if (strchr(name, '/'))
         return realpath(name, path) != NULL;
-    const char *folders = environment_get(environment, "PATH");
+    const char *folders = environment_lookup(environment, "PATH");
     return search_folders(folders ? folders : "/bin:/usr/bin", "", name, X_OK, path);
 }
 
@@ -59,8 +59,8 @@ static bool search_library(const struct elf_file *file, const char *program,
         else if (entries[i].d_tag == DT_NEEDED && strcmp(text, soname) == 0)
             is_needed = true;
     }
-    const char *lists[] = {runpath ? NULL : rpath, environment_get(environment, "LD_LIBRARY_PATH"),
-                           runpath};
+    const char *lists[] = {runpath ? NULL : rpath,
+                           environment_lookup(environment, "LD_LIBRARY_PATH"), runpath};
     for (size_t i = 0; is_needed && i < COUNT_OF(lists); i++)
         if (search_folders(lists[i], program, soname, R_OK, found))
             return true;

@@ -1,4 +1,4 @@
-/* The libraries that Weft stands in for. Uses no libc, because audit.so has none. */
+/* The sonames of the MPI libraries that Weft replaces. Uses no libc, because audit.so has none. */
 #pragma once
 
 #include "base/compiler.h"

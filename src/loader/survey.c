@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "commands/common/prefix.h"
-#include "loader/environment.h"
+#include "loader/audit_environment.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -75,7 +75,7 @@ static int start_listing(const char *program, char *const *environment, int outp
     if (!dladdr((void *)getauxval(AT_BASE), &loader))
         return fail(WEFT_ERR_OTHER, "cannot find the dynamic loader; link Weft dynamically");
     char **variables;
-    TRY(environment_with_audit(environment, audit, 0, "LD_TRACE_LOADED_OBJECTS=1", &variables));
+    TRY(audit_environment_create(environment, audit, 0, "LD_TRACE_LOADED_OBJECTS=1", &variables));
 
     char *words[] = {(char *)loader.dli_fname, (char *)program, NULL};
     posix_spawn_file_actions_t actions;
@@ -146,7 +146,7 @@ static bool is_import(const Elf64_Sym *symbol, size_t index, const struct elf_fi
            (program && ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && elf_is_copy(program, index));
 }
 
-struct names {
+struct symbol_list {
     const char **items;
     size_t count;
 };
@@ -157,8 +157,8 @@ static int compare_names(const void *a, const void *b)
 }
 
 /* Each list has room for every symbol of every file. */
-static void sort_out_symbols(const struct survey *survey, struct names *imported,
-                             struct names *defined)
+static void sort_out_symbols(const struct survey *survey, struct symbol_list *imported,
+                             struct symbol_list *defined)
 {
     for (size_t i = 0; i < survey->file_count; i++) {
         if (!survey->files[i].is_found)
@@ -187,7 +187,7 @@ static int find_missing_symbols(struct survey *survey)
     survey->missing = calloc(2 * total, sizeof(char *));
     if (!survey->missing)
         return fail_no_memory("a list of symbols");
-    struct names imported = {survey->missing, 0}, defined = {survey->missing + total, 0};
+    struct symbol_list imported = {survey->missing, 0}, defined = {survey->missing + total, 0};
     sort_out_symbols(survey, &imported, &defined);
 
     const char *previous = "";

@@ -1,4 +1,5 @@
-/* What a program would load at start-up under audit.so, found without running it. */
+/* The libraries that a program would load at start-up under audit.so, and the MPI symbols that they
+ * lack, found without running it. */
 #pragma once
 
 #include "loader/elf_file.h"

@@ -248,7 +248,8 @@ int processes_start(struct weft_host *host)
 int processes_publish(bool with_job)
 {
     TRY(transports_write_address(own_card, sizeof own_card, &own_card_size));
-    return bootstrap_publish(own_card, own_card_size, with_job);
+    (void)with_job;
+    return bootstrap_publish(own_card, own_card_size);
 }
 
 void processes_stop(void)

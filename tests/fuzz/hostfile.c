@@ -24,7 +24,7 @@ static int read_slurm(struct host_list *list, char *text)
     /* Unlike setenv, this keeps no copy of each value. */
     char *settings[COUNT_OF(variables) + 1] = {0}, **usual = environ;
     for (size_t i = 0; i < COUNT_OF(variables) && text; i++)
-        settings[i] = text_format("%s=%s", variables[i], strsep(&text, "\n"));
+        settings[i] = xasprintf("%s=%s", variables[i], strsep(&text, "\n"));
     environ = settings;
     int error = hosts_from_slurm(list);
     environ = usual;
@@ -42,7 +42,7 @@ static void check_list(const struct host_list *list)
         CHECK(*name && *name != '-' && strlen(name) <= HOST_NAME_LIMIT);
         for (; *name; name++)
             CHECK(isalnum((unsigned char)*name) || strchr(".-_@:%", *name));
-        CHECK(list->slots[i] >= 0 && list->slots[i] <= PROTOCOL_RANK_LIMIT);
+        CHECK(list->slots[i] >= 0 && list->slots[i] <= JOB_RANK_LIMIT);
     }
 }
 
@@ -57,7 +57,7 @@ bool fuzz_one(const uint8_t *bytes, size_t size)
                                 : hosts_parse(&list, text, "--host");
     if (!error)
         check_list(&list);
-    strings_clear(&list.names);
+    string_list_clear(&list.names);
     free(list.slots);
     free(text);
     return !error;

@@ -1,4 +1,4 @@
-/* What the launcher and its agents hear. The first byte says whose words the rest is. There are
+/* What the front end and the agents receive. The first byte says who sends the rest. There are
  * three hosts with two ranks each, but no process stands behind any of them. */
 #include "fuzz/support/fuzz.h"
 #include "launcher/agent/rank_server.h"
@@ -13,10 +13,16 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum speech { JOB_TO_AGENT, AGENT_TO_LAUNCHER, LAUNCHER_TO_AGENT, RANK_TO_LAUNCHER, SPEECHES };
+enum input_kind {
+    JOB_TO_AGENT,
+    AGENT_TO_LAUNCHER,
+    LAUNCHER_TO_AGENT,
+    RANK_TO_LAUNCHER,
+    INPUT_KINDS
+};
 enum { HOSTS = 3, RANKS_PER_HOST = 2 };
 
-static struct rank local_ranks[RANKS_PER_HOST];
+static struct local_rank local_ranks[RANKS_PER_HOST];
 static struct draft draft;
 static bool refused;
 
@@ -27,73 +33,75 @@ int kill(pid_t process, int number)
     return 0;
 }
 
-static void begin(enum speech speech)
+static void begin(enum input_kind kind)
 {
-    draft_add(&draft, &(uint8_t){speech}, 1);
+    draft_add(&draft, &(uint8_t){kind}, 1);
 }
 
-static void say(enum message_type type, int from, int to, const void *body, size_t size)
+static void add_message(enum launcher_message_type type, int from, int to, const void *body,
+                        size_t size)
 {
-    draft_add(&draft, &(struct envelope){type, size, from, to}, sizeof(struct envelope));
+    draft_add(&draft, &(struct launcher_header){type, size, from, to},
+              sizeof(struct launcher_header));
     draft_add(&draft, body, size);
 }
 
-static void say_number(enum message_type type, int from, int to, int32_t number)
+static void add_number(enum launcher_message_type type, int from, int to, int32_t number)
 {
-    say(type, from, to, &number, sizeof number);
+    add_message(type, from, to, &number, sizeof number);
 }
 
 static void describe_job(void)
 {
     static int32_t host_of[HOSTS * RANKS_PER_HOST] = {0, 0, 1, 1, 2, 2};
-    static struct application applications[] = {{.size = 4, .directory = "/"},
-                                                {.size = 2, .directory = "/tmp"}};
+    static struct job_application applications[] = {{.size = 4, .directory = "/"},
+                                                    {.size = 2, .directory = "/tmp"}};
     job = (struct job){.options = {.size = COUNT_OF(host_of), .cores_per_rank = 1, .fan_out = 1},
                        .application_count = COUNT_OF(applications),
                        .applications = applications,
                        .host_of = host_of,
                        .agent_path = "mpiexec",
                        .hosts_end = 1};
-    strings_add_split(&applications[0].arguments, "first -x", " ");
-    strings_add_split(&applications[1].arguments, "second", " ");
-    strings_add_split(&applications[1].settings, "B=2", " ");
-    strings_add_split(&job.environment, "A=1 PATH=/bin", " ");
-    strings_add_split(&job.hosts, "a b c", " ");
-    strings_add_split(&job.remote_shell, "ssh -x", " ");
+    string_list_add_split(&applications[0].arguments, "first -x", " ");
+    string_list_add_split(&applications[1].arguments, "second", " ");
+    string_list_add_split(&applications[1].settings, "B=2", " ");
+    string_list_add_split(&job.environment, "A=1 PATH=/bin", " ");
+    string_list_add_split(&job.hosts, "a b c", " ");
+    string_list_add_split(&job.remote_shell, "ssh -x", " ");
 }
 
 static void seed_tree(void)
 {
     begin(AGENT_TO_LAUNCHER);
-    say(MESSAGE_STDOUT, 2, PARTY_LAUNCHER, "one\ntwo", 7);
-    say(MESSAGE_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, "three\n", 6);
-    say(MESSAGE_BARRIER, 3, PARTY_LAUNCHER, NULL, 0);
-    say(MESSAGE_FETCH, 4, 1, NULL, 0);
-    say(MESSAGE_ADDRESS, 4, 0, "card", 4);
-    say(MESSAGE_INPUT_WANTED, 0, PARTY_LAUNCHER, NULL, 0);
-    say(MESSAGE_VANISHED, 5, PARTY_LAUNCHER, NULL, 0);
-    say(MESSAGE_ENDED, 5, PARTY_LAUNCHER, &(struct ending){SIGSEGV, PHASE_ACTIVE},
-        sizeof(struct ending));
-    say(MESSAGE_FINDING, 2, PARTY_LAUNCHER, "12345678mistake", 15);
-    say_number(MESSAGE_UNREACHABLE, 2, PARTY_LAUNCHER, 4);
-    say(MESSAGE_HOSTS_LOST, PARTY_LAUNCHER, PARTY_LAUNCHER, "\2\0\0\0\3\0\0\0why", 11);
-    say_number(MESSAGE_ABORT, 2, PARTY_LAUNCHER, 3);
-    say(MESSAGE_PMI_VALUES, 2, PARTY_LAUNCHER, "key\0value", 10);
-    say(MESSAGE_FAILURE, PARTY_LAUNCHER, PARTY_LAUNCHER, "\1\0\0\0reason", 10);
+    add_message(LAUNCHER_MSG_STDOUT, 2, PARTY_LAUNCHER, "one\ntwo", 7);
+    add_message(LAUNCHER_MSG_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, "three\n", 6);
+    add_message(LAUNCHER_MSG_BARRIER, 3, PARTY_LAUNCHER, NULL, 0);
+    add_message(LAUNCHER_MSG_FETCH, 4, 1, NULL, 0);
+    add_message(LAUNCHER_MSG_ADDRESS, 4, 0, "addr", 4);
+    add_message(LAUNCHER_MSG_STDIN_REQUEST, 0, PARTY_LAUNCHER, NULL, 0);
+    add_message(LAUNCHER_MSG_DISCONNECTED, 5, PARTY_LAUNCHER, NULL, 0);
+    add_message(LAUNCHER_MSG_EXITED, 5, PARTY_LAUNCHER,
+                &(struct rank_exit){SIGSEGV, RANK_PHASE_ACTIVE}, sizeof(struct rank_exit));
+    add_message(LAUNCHER_MSG_CHECK_REPORT, 2, PARTY_LAUNCHER, "12345678mistake", 15);
+    add_number(LAUNCHER_MSG_UNREACHABLE, 2, PARTY_LAUNCHER, 4);
+    add_message(LAUNCHER_MSG_HOSTS_LOST, PARTY_LAUNCHER, PARTY_LAUNCHER, "\2\0\0\0\3\0\0\0why", 11);
+    add_number(LAUNCHER_MSG_ABORT, 2, PARTY_LAUNCHER, 3);
+    add_message(LAUNCHER_MSG_PMI_VALUES, 2, PARTY_LAUNCHER, "key\0value", 10);
+    add_message(LAUNCHER_MSG_FAILURE, PARTY_LAUNCHER, PARTY_LAUNCHER, "\1\0\0\0reason", 10);
     draft_finish(&draft);
 
     begin(LAUNCHER_TO_AGENT);
-    say(MESSAGE_BARRIER_PASSED, PARTY_LAUNCHER, PARTY_AGENTS, NULL, 0);
-    say(MESSAGE_INPUT, PARTY_LAUNCHER, 2, "text", 4);
-    say(MESSAGE_FETCH, 0, 3, NULL, 0);
-    say_number(MESSAGE_EXPEL, PARTY_LAUNCHER, 3, 0);
-    say_number(MESSAGE_CENSUS, PARTY_LAUNCHER, PARTY_AGENTS, 1);
-    say(MESSAGE_DEPARTURES, PARTY_LAUNCHER, PARTY_AGENTS, &(struct departure){4, true},
-        sizeof(struct departure));
-    say_number(MESSAGE_HOLD, PARTY_LAUNCHER, PARTY_AGENTS, 0);
-    say(MESSAGE_PMI_VALUES, PARTY_LAUNCHER, PARTY_AGENTS, "key\0value", 10);
-    say_number(MESSAGE_SIGNAL, PARTY_LAUNCHER, PARTY_AGENTS, SIGUSR1);
-    say_number(MESSAGE_STOP, PARTY_LAUNCHER, PARTY_AGENTS, SIGTERM);
+    add_message(LAUNCHER_MSG_BARRIER_PASSED, PARTY_LAUNCHER, PARTY_AGENTS, NULL, 0);
+    add_message(LAUNCHER_MSG_STDIN, PARTY_LAUNCHER, 2, "text", 4);
+    add_message(LAUNCHER_MSG_FETCH, 0, 3, NULL, 0);
+    add_number(LAUNCHER_MSG_KILL_RANK, PARTY_LAUNCHER, 3, 0);
+    add_number(LAUNCHER_MSG_STATUS_QUERY, PARTY_LAUNCHER, PARTY_AGENTS, 1);
+    add_message(LAUNCHER_MSG_EXIT_EVENTS, PARTY_LAUNCHER, PARTY_AGENTS,
+                &(struct rank_exit_event){4, true}, sizeof(struct rank_exit_event));
+    add_number(LAUNCHER_MSG_PAUSE_OUTPUT, PARTY_LAUNCHER, PARTY_AGENTS, 0);
+    add_message(LAUNCHER_MSG_PMI_VALUES, PARTY_LAUNCHER, PARTY_AGENTS, "key\0value", 10);
+    add_number(LAUNCHER_MSG_SIGNAL, PARTY_LAUNCHER, PARTY_AGENTS, SIGUSR1);
+    add_number(LAUNCHER_MSG_STOP, PARTY_LAUNCHER, PARTY_AGENTS, SIGTERM);
     draft_finish(&draft);
 }
 
@@ -103,25 +111,25 @@ void fuzz_start(void)
     signal(SIGPIPE, SIG_IGN);
     describe_job();
     tree_start();
-    service_open();
-    console_tags_lines = true;
+    rank_server_open();
+    output_writer_tags_lines = true;
 
-    struct buffer body = {0};
+    struct byte_queue body = {0};
     job_encode(&body, 1, HOSTS);
     begin(JOB_TO_AGENT);
     draft_add(&draft, body.memory, body.size);
     draft_finish(&draft);
-    buffer_clear(&body);
+    byte_queue_clear(&body);
 
     seed_tree();
     begin(RANK_TO_LAUNCHER);
-    say(MESSAGE_PUBLISH, 1, 1, "card", 4);
-    say(MESSAGE_BARRIER, 1, PARTY_LAUNCHER, NULL, 0);
-    say(MESSAGE_FETCH, 1, 0, NULL, 0);
-    say(MESSAGE_FETCH, 1, 5, NULL, 0);
-    say(MESSAGE_RELAY, 1, 0, "words", 5);
-    say_number(MESSAGE_ABORT, 1, PARTY_LAUNCHER, 3);
-    say_number(MESSAGE_FINALIZED, 1, 1, true);
+    add_message(LAUNCHER_MSG_PUBLISH, 1, 1, "addr", 4);
+    add_message(LAUNCHER_MSG_BARRIER, 1, PARTY_LAUNCHER, NULL, 0);
+    add_message(LAUNCHER_MSG_FETCH, 1, 0, NULL, 0);
+    add_message(LAUNCHER_MSG_FETCH, 1, 5, NULL, 0);
+    add_message(LAUNCHER_MSG_RELAY, 1, 0, "words", 5);
+    add_number(LAUNCHER_MSG_ABORT, 1, PARTY_LAUNCHER, 3);
+    add_number(LAUNCHER_MSG_FINALIZED, 1, 1, true);
     draft_finish(&draft);
 }
 
@@ -138,17 +146,18 @@ static bool decode_job(const uint8_t *bytes, size_t size)
 {
     struct job usual = job;
     job = (struct job){0};
-    bool accepted = job_decode(&(struct message){.body = (const char *)bytes, .size = size});
+    bool accepted =
+        job_decode(&(struct launcher_message){.body = (const char *)bytes, .size = size});
     if (accepted)
         check_job();
     for (int i = 0; i < job.application_count && job.applications[i].directory; i++) {
-        strings_clear(&job.applications[i].arguments);
-        strings_clear(&job.applications[i].settings);
+        string_list_clear(&job.applications[i].arguments);
+        string_list_clear(&job.applications[i].settings);
         free(job.applications[i].directory);
     }
-    strings_clear(&job.environment);
-    strings_clear(&job.hosts);
-    strings_clear(&job.remote_shell);
+    string_list_clear(&job.environment);
+    string_list_clear(&job.hosts);
+    string_list_clear(&job.remote_shell);
     free(job.applications);
     free(job.host_of);
     free(job.agent_path);
@@ -156,47 +165,47 @@ static bool decode_job(const uint8_t *bytes, size_t size)
     return accepted;
 }
 
-static bool pass_on(struct link *link, const struct message *message)
+static bool forward(struct launcher_channel *channel, const struct launcher_message *message)
 {
-    (void)link;
-    refused = !route(message);
+    (void)channel;
+    refused = !route_message(message);
     return !refused;
 }
 
-static void ignore_loss(struct link *link)
+static void ignore_loss(struct launcher_channel *channel)
 {
-    (void)link;
+    (void)channel;
 }
 
-static bool hear_neighbour(const uint8_t *bytes, size_t size)
+static bool receive_from_tree(const uint8_t *bytes, size_t size)
 {
-    struct link link = {
-        .received = pass_on, .lost = ignore_loss, .message_limit = LINK_MESSAGE_LIMIT};
+    struct launcher_channel channel = {
+        .received = forward, .lost = ignore_loss, .message_limit = CHANNEL_MESSAGE_LIMIT};
     int descriptor = fuzz_socket(bytes, size);
     refused = false;
-    link_open(&link, descriptor, descriptor);
-    link_drain(&link);
+    channel_open(&channel, descriptor, descriptor);
+    channel_drain(&channel);
     return !refused;
 }
 
-static bool hear_rank(const uint8_t *bytes, size_t size)
+static bool receive_from_rank(const uint8_t *bytes, size_t size)
 {
-    struct rank *rank = &local_ranks[1];
-    struct contact contact = service_contact(rank->number);
+    struct local_rank *rank = &local_ranks[1];
+    struct contact contact = rank_server_contact(rank->number);
     int descriptor = abstract_socket_connect(SOCKET_AGENT, contact.agent, 0);
-    say(MESSAGE_HELLO, rank->number, rank->number, &(struct hello){PROTOCOL_VERSION},
-        sizeof(struct hello));
+    add_message(LAUNCHER_MSG_HELLO, rank->number, rank->number,
+                &(struct launcher_hello){LAUNCHER_PROTOCOL_VERSION}, sizeof(struct launcher_hello));
     CHECK_EQUAL(write(descriptor, draft.bytes, draft.size), draft.size);
     CHECK_EQUAL(write(descriptor, bytes, size), size);
     draft.size = 0;
-    loop_turn();
-    CHECK(rank->link.open);
-    link_drain(&rank->link);
-    bool accepted = rank->link.open;
+    main_loop_run_once();
+    CHECK(rank->channel.open);
+    channel_drain(&rank->channel);
+    bool accepted = rank->channel.open;
     close(descriptor);
-    link_drain(&rank->link);
-    event_timer_stop(&main_loop, &rank->vanished);
-    buffer_clear(&rank->card);
+    channel_drain(&rank->channel);
+    event_timer_stop(&main_loop, &rank->wrapper_timer);
+    byte_queue_clear(&rank->address);
     return accepted;
 }
 
@@ -204,16 +213,17 @@ bool fuzz_one(const uint8_t *bytes, size_t size)
 {
     if (size == 0)
         return false;
-    enum speech speech = *bytes % SPEECHES;
-    if (speech == JOB_TO_AGENT)
+    enum input_kind kind = *bytes % INPUT_KINDS;
+    if (kind == JOB_TO_AGENT)
         return decode_job(bytes + 1, size - 1);
-    job.host = speech == LAUNCHER_TO_AGENT;
+    job.host = kind == LAUNCHER_TO_AGENT;
     job.hosts_end = HOSTS;
-    job.options.fault_tolerant = *bytes / SPEECHES % 2 == 0;
-    ranks = (struct ranks){.items = local_ranks, .count = RANKS_PER_HOST};
+    job.options.fault_tolerant = *bytes / INPUT_KINDS % 2 == 0;
+    ranks = (struct local_ranks){.items = local_ranks, .count = RANKS_PER_HOST};
     for (int i = 0; i < RANKS_PER_HOST; i++)
-        local_ranks[i] = (struct rank){.number = job.host * RANKS_PER_HOST + i};
-    bool accepted = (speech == RANK_TO_LAUNCHER ? hear_rank : hear_neighbour)(bytes + 1, size - 1);
-    console_flush();
+        local_ranks[i] = (struct local_rank){.number = job.host * RANKS_PER_HOST + i};
+    bool accepted =
+        (kind == RANK_TO_LAUNCHER ? receive_from_rank : receive_from_tree)(bytes + 1, size - 1);
+    output_writer_flush();
     return accepted;
 }

@@ -1,5 +1,5 @@
 /* The replies of a PMI server, to rank 1 of 6. */
-#include "fuzz/support/boot.h"
+#include "fuzz/support/bootstrap.h"
 
 #define OPENING                                                                                    \
     "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\ncmd=appnum appnum=1\n"              \

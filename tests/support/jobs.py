@@ -1,4 +1,4 @@
-"""What the launcher's tests share. Most run unit/bootstrap/boot.c, which says where it is."""
+"""What the launcher's tests share. Most run unit/bootstrap/bootstrap.c, which says where it is."""
 
 import time
 from pathlib import Path
@@ -7,7 +7,7 @@ from harness import TIME_LIMIT
 
 
 def reports(output):
-    """The lines of unit/bootstrap/boot.c as dictionaries, in the order of their ranks."""
+    """The lines of unit/bootstrap/bootstrap.c as dictionaries, in the order of their ranks."""
     lines = [line.split() for line in output.splitlines() if line.startswith("rank=")]
     fields = [dict(word.split("=") for word in words) for words in lines]
     return sorted(fields, key=lambda report: int(report["rank"]))

@@ -135,7 +135,7 @@ static bool receive(int descriptor, void *bytes, size_t size)
 /* A launcher that is ending, stopped or of another version is left out. */
 static int hear_launcher(struct launcher launcher, struct job_views *views)
 {
-    struct envelope envelope;
+    struct launcher_header envelope;
     struct census_head head;
     if (!receive(launcher.descriptor, &envelope, sizeof envelope) ||
         !receive(launcher.descriptor, &head, sizeof head) || head.version != STATUS_PAGE_VERSION ||

@@ -1,9 +1,15 @@
 #include "launcher/agent/agent.h"
 
 #include "base/parameter.h"
+#include "launcher/agent/fault_tolerance.h"
+#include "launcher/agent/pmi_store.h"
+#include "launcher/agent/rank_server.h"
 #include "launcher/agent/ranks.h"
+#include "launcher/agent/spawned_launchers.h"
+#include "launcher/agent/status_collector.h"
 #include "launcher/common/job.h"
-#include "launcher/common/process.h"
+#include "launcher/common/report.h"
+#include "launcher/common/subprocess.h"
 #include "launcher/tree/heartbeat.h"
 #include "launcher/tree/reconnect_relay.h"
 #include "launcher/tree/remote_shell.h"
@@ -18,15 +24,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { UPWARD_BACKLOG = 4 * MIB };
+enum { PARENT_BACKLOG_LIMIT = 4 * MIB };
 
-/* How long a detour has to arrive once the stream has ended. If heartbeats came until then, a reset
- * looks just like the death of the launcher, which the ranks must not outlive for long. */
-enum { PATIENCE_AFTER_RESET = 2 * SECOND, SECONDS_AFTER_SILENCE = 30, SILENT_TICKS = 2 };
+/* How long to wait for a reconnect once the stream has ended. If heartbeats came until then, a
+ * reset looks just like the death of the front end, which the ranks must not outlive for long. */
+enum { WAIT_AFTER_RESET = 2 * SECOND, SECONDS_AFTER_SILENCE = 30, SILENT_TICKS = 2 };
 
 static struct event_watch signals;
 static void (*signal_handler)(int number);
-static struct pulse upward_pulse;
+static struct heartbeat parent_heartbeat;
 static bool has_job;
 
 static void reap_children(void)
@@ -54,10 +60,36 @@ static void signal_arrived(struct event_watch *watch)
 void agent_start(void (*signalled)(int number))
 {
     signal_handler = signalled;
-    signals = (struct event_watch){.descriptor = process_prepare(), .ready = signal_arrived};
-    watch_for(&signals, EPOLLIN);
+    signals = (struct event_watch){.descriptor = subprocess_init(), .ready = signal_arrived};
+    main_loop_watch(&signals, EPOLLIN);
     tree_start();
     ranks_start();
+}
+
+bool agent_receive(const struct launcher_message *message)
+{
+    int32_t number;
+    if (message->type == LAUNCHER_MSG_BARRIER_PASSED)
+        rank_server_broadcast(message);
+    else if (message->type == LAUNCHER_MSG_EXIT_EVENTS)
+        agent_ft_forward_exits(message);
+    else if (message->type == LAUNCHER_MSG_PMI_VALUES)
+        return pmi_store_update(message);
+    else if (!launcher_message_read(message, &number, sizeof number))
+        return false;
+    else if (message->type == LAUNCHER_MSG_SIGNAL)
+        ranks_signal(number);
+    else if (message->type == LAUNCHER_MSG_STOP)
+        ranks_stop(number);
+    else if (message->type == LAUNCHER_MSG_SIGNAL_SPAWNED)
+        spawned_launchers_signal(number);
+    else if (message->type == LAUNCHER_MSG_STATUS_QUERY)
+        status_collector_start(number);
+    else if (message->type == LAUNCHER_MSG_PAUSE_OUTPUT)
+        output_readers_pause(PAUSE_FOR_WRITER, number);
+    else
+        return false;
+    return true;
 }
 
 bool agent_done(void)
@@ -68,8 +100,8 @@ bool agent_done(void)
 void agent_finish(void)
 {
     ranks_stop(SIGKILL);
-    tree_dismiss();
-    ranks_sweep();
+    tree_shutdown();
+    ranks_kill_all();
 }
 
 /* A batch system signals the agent as it would a rank. */
@@ -78,96 +110,98 @@ static void agent_signalled(int number)
     if (number == SIGUSR1 || number == SIGUSR2 || number == SIGTSTP || number == SIGCONT)
         ranks_signal(number);
     else if (job.options.fault_tolerant)
-        link_close(&route_upward); /* so only this host is lost */
+        channel_close(&parent_channel); /* so only this host is lost */
     else
-        report_failure(STATUS_SIGNAL_BASE + number,
-                       "the agent on %s got SIG%s; see that host's logs for who sent it",
-                       job.hosts.items[job.host], sigabbrev_np(number));
+        launcher_report_failure(EXIT_SIGNAL_BASE + number,
+                                "the agent on %s got SIG%s; see that host's logs for who sent it",
+                                job.hosts.items[job.host], sigabbrev_np(number));
 }
 
-static void upward_lost(struct link *link)
+static void parent_lost(struct launcher_channel *channel)
 {
-    (void)link;
-    pulse_stop(&upward_pulse);
+    (void)channel;
+    heartbeat_stop(&parent_heartbeat);
 }
 
-static void no_detour_came(struct event_timer *timer)
+static void reconnect_timed_out(struct event_timer *timer)
 {
     (void)timer;
-    if (route_upward.broken)
-        link_close(&route_upward);
+    if (parent_channel.broken)
+        channel_close(&parent_channel);
 }
 
-static void upward_broke(struct link *link)
+static void parent_disconnected(struct launcher_channel *channel)
 {
-    static struct event_timer patience = {.expired = no_detour_came};
+    static struct event_timer timeout = {.expired = reconnect_timed_out};
     int seconds = job.options.host_timeout ? job.options.host_timeout : SECONDS_AFTER_SILENCE;
     if (!has_job)
-        link_close(link);
-    else if (upward_pulse.silent_seconds >= SILENT_TICKS)
-        event_timer_start(&main_loop, &patience, (int64_t)seconds * SECOND);
+        channel_close(channel);
+    else if (parent_heartbeat.silent_seconds >= SILENT_TICKS)
+        event_timer_start(&main_loop, &timeout, (int64_t)seconds * SECOND);
     else
-        event_timer_start(&main_loop, &patience, PATIENCE_AFTER_RESET);
+        event_timer_start(&main_loop, &timeout, WAIT_AFTER_RESET);
 }
 
-static void upward_ticked(struct pulse *pulse)
+static void check_parent(struct heartbeat *heartbeat)
 {
-    if (pulse_is_overdue(pulse, job.options.host_timeout))
-        link_close(&route_upward);
+    if (heartbeat_is_overdue(heartbeat, job.options.host_timeout))
+        channel_close(&parent_channel);
 }
 
-/* A launcher that is about to suspend itself will be silent for as long as the user likes. */
-static bool announces_suspension(const struct message *message)
+/* A front end that is about to suspend itself will be silent for as long as the user likes. */
+static bool announces_suspension(const struct launcher_message *message)
 {
     int32_t number;
-    return message->type == MESSAGE_SIGNAL && message_read(message, &number, sizeof number) &&
-           number == SIGTSTP;
+    return message->type == LAUNCHER_MSG_SIGNAL &&
+           launcher_message_read(message, &number, sizeof number) && number == SIGTSTP;
 }
 
-static bool upward_spoke(struct link *link, const struct message *message)
+static bool receive_from_parent(struct launcher_channel *channel,
+                                const struct launcher_message *message)
 {
     if (!has_job) {
-        has_job = message->type == MESSAGE_JOB && job_decode(message);
+        has_job = message->type == LAUNCHER_MSG_JOB && job_decode(message);
         if (has_job) {
             parameters.redirect_libraries = job.options.redirect_libraries;
-            pulse_start(&upward_pulse, upward_ticked);
-            pulse_beat_on(&upward_pulse, link);
-            detour_offer();
+            heartbeat_start(&parent_heartbeat, check_parent);
+            heartbeat_send_on(&parent_heartbeat, channel);
+            reconnect_listen();
             agent_start(agent_signalled);
         }
         return has_job;
     }
-    if (message->type == MESSAGE_SIGNAL || message->type == MESSAGE_STOP)
-        upward_pulse.excused = announces_suspension(message);
-    pulse_heard(&upward_pulse);
-    if (message->type == MESSAGE_DISMISSED)
-        link_close(link);
-    return !link->open || message->type == MESSAGE_HEARTBEAT || route(message);
+    if (message->type == LAUNCHER_MSG_SIGNAL || message->type == LAUNCHER_MSG_STOP)
+        parent_heartbeat.suspended = announces_suspension(message);
+    heartbeat_reset(&parent_heartbeat);
+    if (message->type == LAUNCHER_MSG_SHUTDOWN)
+        channel_close(channel);
+    return !channel->open || message->type == LAUNCHER_MSG_HEARTBEAT || route_message(message);
 }
 
 int agent_main(void)
 {
-    if (!remote_greet())
+    if (!remote_shell_print_banner())
         return EXIT_FAILURE;
     fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK);
     fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
-    route_upward = (struct link){.received = upward_spoke,
-                                 .lost = upward_lost,
-                                 .broke = upward_broke,
-                                 .message_limit = LINK_MESSAGE_LIMIT,
-                                 .lasting = true};
-    link_open(&route_upward, STDIN_FILENO, STDOUT_FILENO);
+    parent_channel = (struct launcher_channel){.received = receive_from_parent,
+                                               .lost = parent_lost,
+                                               .broke = parent_disconnected,
+                                               .message_limit = CHANNEL_MESSAGE_LIMIT,
+                                               .resumable = true};
+    channel_open(&parent_channel, STDIN_FILENO, STDOUT_FILENO);
 
-    bool said_done = false;
-    while (route_upward.open) {
-        loop_turn();
-        streams_hold(HOLD_FOR_LINK, link_backlog(&route_upward) > UPWARD_BACKLOG);
-        if (has_job && !said_done && agent_done()) {
-            link_send(&route_upward, &(struct message){.type = MESSAGE_DONE});
-            said_done = true;
+    bool sent_done = false;
+    while (parent_channel.open) {
+        main_loop_run_once();
+        output_readers_pause(PAUSE_FOR_CHANNEL,
+                             channel_backlog(&parent_channel) > PARENT_BACKLOG_LIMIT);
+        if (has_job && !sent_done && agent_done()) {
+            channel_send(&parent_channel, &(struct launcher_message){.type = LAUNCHER_MSG_DONE});
+            sent_done = true;
         }
     }
     if (has_job)
         agent_finish();
-    return said_done ? EXIT_SUCCESS : EXIT_FAILURE;
+    return sent_done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

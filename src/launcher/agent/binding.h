@@ -15,7 +15,7 @@ const struct cpu_mask *binding_of(int local_rank);
 int binding_first_cpu(int local_rank);
 
 /* Whether the ranks outnumber their CPUs. */
-bool binding_is_crowded(void);
+bool binding_is_oversubscribed(void);
 
 /* Such as "bound to CPUs 0,64". Valid until the next call. */
 const char *binding_describe(int local_rank);

@@ -1,22 +1,22 @@
-/* What /proc tells of the processes below this one, which is their subreaper. */
+/* Reads from /proc about the descendants of this process, which is their subreaper. */
 #pragma once
 
-#include "launcher/common/support.h"
+#include "launcher/common/byte_queue.h"
 
 #include <sys/types.h>
 
-struct relative {
+struct descendant {
     pid_t process, parent, group;
     char name[16];
 };
 
 /* False if the process has ended. */
-bool family_look_up(pid_t process, struct relative *found);
+bool descendant_read(pid_t process, struct descendant *found);
 
-bool family_descends(pid_t process, pid_t ancestor);
+bool descendant_of(pid_t process, pid_t ancestor);
 
-/* Appends a struct relative for each living child. */
-void family_children(pid_t process, struct buffer *children);
+/* Appends a struct descendant for each living child. */
+void descendant_list_children(pid_t process, struct byte_queue *children);
 
 /* Whether the process was started with a variable that begins so. */
-bool family_is_marked(pid_t process, const char *marker);
+bool descendant_has_variable(pid_t process, const char *marker);

@@ -5,39 +5,40 @@
 
 #include <stdlib.h>
 
-struct tether {
-    struct list link;
+struct kill_connection {
+    struct list entry;
     struct event_watch watch;
 };
 
 static struct event_watch listening;
-static struct list tethers = LIST_EMPTY(tethers); /* so that leak checkers see them as held */
+static struct list connections =
+    LIST_EMPTY(connections); /* so that leak checkers see them as held */
 
-static void released(struct event_watch *watch)
+static void peer_closed(struct event_watch *watch)
 {
-    struct tether *tether = CONTAINER_OF(watch, struct tether, watch);
+    struct kill_connection *connection = CONTAINER_OF(watch, struct kill_connection, watch);
     event_watch_close(&main_loop, watch);
-    list_remove(&tether->link);
-    free(tether);
+    list_remove(&connection->entry);
+    free(connection);
 }
 
 static void accept_waiting(struct event_watch *watch)
 {
-    for (int descriptor; (descriptor = service_accept(watch->descriptor)) >= 0;) {
-        struct tether *tether = allocate(1, sizeof *tether);
-        tether->watch = (struct event_watch){.descriptor = descriptor, .ready = released};
-        list_append(&tethers, &tether->link);
-        watch_for(&tether->watch, EPOLLIN);
+    for (int descriptor; (descriptor = rank_server_accept(watch->descriptor)) >= 0;) {
+        struct kill_connection *connection = xcalloc(1, sizeof *connection);
+        connection->watch = (struct event_watch){.descriptor = descriptor, .ready = peer_closed};
+        list_append(&connections, &connection->entry);
+        main_loop_watch(&connection->watch, EPOLLIN);
     }
 }
 
-void tethers_accept(void)
+void kill_on_close_accept(void)
 {
     accept_waiting(&listening);
 }
 
-void tethers_open(int listener)
+void kill_on_close_listen(int listener)
 {
     listening = (struct event_watch){.descriptor = listener, .ready = accept_waiting};
-    watch_for(&listening, EPOLLIN);
+    main_loop_watch(&listening, EPOLLIN);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 /* Takes over the listening socket. */
-void tethers_open(int listener);
+void kill_on_close_listen(int listener);
 
 /* Accepts those that wait, for a caller that keeps the event loop from doing so. */
-void tethers_accept(void);
+void kill_on_close_accept(void);

@@ -1,6 +1,6 @@
 /* The processes that ranks have started and left running. A filter is one that reads a pipe, as the
- * gzip of "./app > >(gzip)" does. It ends by itself once its writer has, and holds data till then.
- */
+ * gzip of "./app > >(gzip)" does. It ends by itself once its writer has, and holds data till
+ * then. */
 #pragma once
 
 #include "launcher/agent/ranks.h"
@@ -13,4 +13,4 @@ void leftovers_await(void (*gone)(void));
 void leftovers_stop_ranks(int number);
 
 /* Kills them all, and waits for them. */
-void leftovers_sweep(void);
+void leftovers_kill_all(void);

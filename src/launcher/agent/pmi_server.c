@@ -3,6 +3,7 @@
 #include "bootstrap/pmi_text.h"
 #include "launcher/agent/pmi_store.h"
 #include "launcher/common/job.h"
+#include "launcher/common/report.h"
 #include "launcher/tree/route.h"
 
 #include <fcntl.h>
@@ -17,7 +18,7 @@
 enum { NAME_LIMIT = 256, KEY_LIMIT = 64, VALUE_LIMIT = 1024, LINE_LIMIT = 2048 };
 
 /* A client waits for each answer, so the socket always has room for it. */
-static PRINTF_LIKE(2, 3) void reply(const struct rank *rank, const char *format, ...)
+static PRINTF_LIKE(2, 3) void reply(const struct local_rank *rank, const char *format, ...)
 {
     char line[LINE_LIMIT];
     va_list values;
@@ -27,24 +28,25 @@ static PRINTF_LIKE(2, 3) void reply(const struct rank *rank, const char *format,
     send(rank->pmi.watch.descriptor, line, strlen(line), MSG_NOSIGNAL);
 }
 
-static void refuse_request(struct rank *rank, const char *line)
+static void refuse_request(struct local_rank *rank, const char *line)
 {
-    report_failure(EXIT_FAILURE,
-                   "rank %d on %s has an MPI of its own, whose request '%.60s' Weft cannot serve; "
-                   "start it with that MPI's launcher, or link it to a shared libmpi",
-                   rank->number, job_host_name_of(rank->number), line);
+    launcher_report_failure(
+        EXIT_FAILURE,
+        "rank %d on %s has an MPI of its own, whose request '%.60s' Weft cannot serve; "
+        "start it with that MPI's launcher, or link it to a shared libmpi",
+        rank->number, job_host_name_of(rank->number), line);
     event_watch_close(&main_loop, &rank->pmi.watch);
 }
 
-static void start(struct rank *rank, const char *line)
+static void start(struct local_rank *rank, const char *line)
 {
-    link_drain(&rank->link);
+    channel_drain(&rank->channel);
     if (pmi_number(line, "pmi_version", 0) != 1) {
         refuse_request(rank, line);
-    } else if (rank->phase == PHASE_ACTIVE) {
+    } else if (rank->phase == RANK_PHASE_ACTIVE) {
         rank_refuse_second_program(rank);
     } else {
-        rank->phase = PHASE_ACTIVE;
+        rank->phase = RANK_PHASE_ACTIVE;
         rank->pmi.in_use = rank->pmi.was_used = true;
         reply(rank, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n");
     }
@@ -93,7 +95,7 @@ static const char *process_mapping(void)
     return text;
 }
 
-static void get(const struct rank *rank, const char *key)
+static void get(const struct local_rank *rank, const char *key)
 {
     const char *value = pmi_store_get(key);
     if (strcmp(key, "PMI_process_mapping") == 0 && *process_mapping())
@@ -104,14 +106,14 @@ static void get(const struct rank *rank, const char *key)
         reply(rank, "cmd=get_result rc=-1 msg=key_not_found value=unknown\n");
 }
 
-static void abort_job(struct rank *rank, int code)
+static void abort_job(struct local_rank *rank, int code)
 {
     int32_t status = code != 0 && (code & 0xff) == 0 ? EXIT_FAILURE : code & 0xff;
     rank_drain_output(rank);
-    route_send(MESSAGE_ABORT, rank->number, PARTY_LAUNCHER, &status, sizeof status);
+    route_send(LAUNCHER_MSG_ABORT, rank->number, PARTY_LAUNCHER, &status, sizeof status);
 }
 
-static void serve(struct rank *rank, const char *line)
+static void serve(struct local_rank *rank, const char *line)
 {
     char command[32], key[KEY_LIMIT + 1], value[VALUE_LIMIT + 1];
     if (!pmi_field(line, "cmd", command, sizeof command))
@@ -136,9 +138,9 @@ static void serve(struct rank *rank, const char *line)
         reply(rank, "cmd=put_result rc=0 msg=success\n");
     } else if (strcmp(command, "barrier_in") == 0 && !rank->pmi.in_barrier) {
         rank->pmi.in_barrier = true;
-        route_send(MESSAGE_BARRIER, rank->number, PARTY_LAUNCHER, NULL, 0);
+        route_send(LAUNCHER_MSG_BARRIER, rank->number, PARTY_LAUNCHER, NULL, 0);
     } else if (strcmp(command, "finalize") == 0 && rank->pmi.in_use) {
-        rank->phase = PHASE_FINALIZED;
+        rank->phase = RANK_PHASE_FINALIZED;
         rank->pmi.in_use = false;
         reply(rank, "cmd=finalize_ack\n");
     } else if (strcmp(command, "abort") == 0) {
@@ -149,25 +151,25 @@ static void serve(struct rank *rank, const char *line)
 }
 
 /* True if there may be more. */
-static bool read_once(struct rank *rank)
+static bool read_once(struct local_rank *rank)
 {
-    struct buffer *input = &rank->pmi.input;
-    enum read_result result = buffer_read(input, rank->pmi.watch.descriptor);
+    struct byte_queue *input = &rank->pmi.input;
+    enum read_result result = byte_queue_read(input, rank->pmi.watch.descriptor);
     for (char *end; rank->pmi.watch.events && input->size > 0 &&
-                    (end = memchr(buffer_front(input), '\n', input->size));) {
-        const char *line = buffer_front(input);
+                    (end = memchr(byte_queue_front(input), '\n', input->size));) {
+        const char *line = byte_queue_front(input);
         *end = '\0';
-        buffer_consume(input, end + 1 - line);
+        byte_queue_consume(input, end + 1 - line);
         serve(rank, line);
     }
     if (input->size > LINE_LIMIT)
-        refuse_request(rank, buffer_front(input));
+        refuse_request(rank, byte_queue_front(input));
     if (result == READ_END)
         event_watch_close(&main_loop, &rank->pmi.watch);
     return result == READ_SOME;
 }
 
-void pmi_server_drain(struct rank *rank)
+void pmi_server_drain(struct local_rank *rank)
 {
     while (rank->pmi.watch.events && read_once(rank))
         continue;
@@ -175,21 +177,21 @@ void pmi_server_drain(struct rank *rank)
 
 static void readable(struct event_watch *watch)
 {
-    read_once(CONTAINER_OF(watch, struct rank, pmi.watch));
+    read_once(CONTAINER_OF(watch, struct local_rank, pmi.watch));
 }
 
-int pmi_server_open(struct rank *rank)
+int pmi_server_open(struct local_rank *rank)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     rank->pmi.watch = (struct event_watch){.descriptor = ends[0], .ready = readable};
-    watch_for(&rank->pmi.watch, EPOLLIN);
+    main_loop_watch(&rank->pmi.watch, EPOLLIN);
     return ends[1];
 }
 
-void pmi_server_pass_barrier(struct rank *rank)
+void pmi_server_pass_barrier(struct local_rank *rank)
 {
     if (rank->pmi.in_barrier)
         reply(rank, "cmd=barrier_out\n");

@@ -5,9 +5,9 @@
 #include "launcher/agent/ranks.h"
 
 /* Returns the rank's end of the socket. -1, with errno set, on failure. */
-int pmi_server_open(struct rank *rank);
+int pmi_server_open(struct local_rank *rank);
 
 /* Answers all that has arrived by now. */
-void pmi_server_drain(struct rank *rank);
+void pmi_server_drain(struct local_rank *rank);
 
-void pmi_server_pass_barrier(struct rank *rank);
+void pmi_server_pass_barrier(struct local_rank *rank);

@@ -1,261 +1,285 @@
 #include "launcher/agent/rank_server.h"
 
 #include "bootstrap/bootstrap.h"
+#include "bootstrap/deadlock_protocol.h"
 #include "launcher/agent/binding.h"
 #include "launcher/agent/descendants.h"
+#include "launcher/agent/fault_tolerance.h"
 #include "launcher/agent/kill_on_close.h"
 #include "launcher/agent/pmi_server.h"
 #include "launcher/agent/ranks.h"
 #include "launcher/agent/spawned_launchers.h"
 #include "launcher/common/job.h"
-#include "launcher/frontend/deadlock_notices.h"
-#include "launcher/frontend/failure_detector.h"
+#include "launcher/common/report.h"
 #include "launcher/tree/route.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Callers beyond one for each rank displace the oldest. */
-enum { SPARE_CALLERS = 16, HELLO_SECONDS = 30 };
+/* New connections beyond one for each rank, and these, displace the oldest. */
+enum { SPARE_CONNECTIONS = 16, HELLO_SECONDS = 30 };
 
 /* A connection that has yet to say hello. */
-struct caller {
+struct new_connection {
     struct event_watch watch;
-    struct event_timer patience;
-    struct list link;
+    struct event_timer timeout;
+    struct list entry;
 };
 
 static uint64_t agent;
 static struct event_watch listener;
-static struct list callers = LIST_EMPTY(callers);
-static int caller_count;
+static struct list new_connections = LIST_EMPTY(new_connections);
+static int new_connection_count;
 
-struct contact service_contact(int rank)
+struct contact rank_server_contact(int rank)
 {
     return (struct contact){agent, rank};
 }
 
-static bool rank_spoke(struct link *link, const struct message *message)
+static bool receive_from_rank(struct launcher_channel *channel,
+                              const struct launcher_message *message)
 {
-    struct rank *rank = CONTAINER_OF(link, struct rank, link);
+    struct local_rank *rank = CONTAINER_OF(channel, struct local_rank, channel);
     int32_t finalized;
     if (message->from != rank->number)
         return false;
     switch (message->type) {
-    case MESSAGE_PUBLISH:
-        buffer_clear(&rank->card);
-        buffer_append(&rank->card, message->body, message->size);
+    case LAUNCHER_MSG_PUBLISH:
+        byte_queue_clear(&rank->address);
+        byte_queue_append(&rank->address, message->body, message->size);
         return true;
-    case MESSAGE_FINALIZED:
-        if (!message_read(message, &finalized, sizeof finalized))
+    case LAUNCHER_MSG_FINALIZED:
+        if (!launcher_message_read(message, &finalized, sizeof finalized))
             return false;
-        rank->phase = finalized ? PHASE_FINALIZED : PHASE_ACTIVE;
+        rank->phase = finalized ? RANK_PHASE_FINALIZED : RANK_PHASE_ACTIVE;
         return true;
-    case MESSAGE_ABORT:
-    case MESSAGE_DEADLOCK:
-    case MESSAGE_FINDING:
+    case LAUNCHER_MSG_ABORT:
+    case LAUNCHER_MSG_DEADLOCK:
+    case LAUNCHER_MSG_CHECK_REPORT:
         rank_drain_output(rank);
-        return message->to == PARTY_LAUNCHER && route(message);
-    case MESSAGE_BARRIER:
-    case MESSAGE_UNREACHABLE:
-        return message->to == PARTY_LAUNCHER && route(message);
-    case MESSAGE_RELAY:
-        return message->to >= PARTY_LAUNCHER && route(message);
-    case MESSAGE_FETCH:
-        return message->to >= 0 && route(message);
+        return message->to == PARTY_LAUNCHER && route_message(message);
+    case LAUNCHER_MSG_BARRIER:
+    case LAUNCHER_MSG_UNREACHABLE:
+        return message->to == PARTY_LAUNCHER && route_message(message);
+    case LAUNCHER_MSG_RELAY:
+        return message->to >= PARTY_LAUNCHER && route_message(message);
+    case LAUNCHER_MSG_FETCH:
+        return message->to >= 0 && route_message(message);
     default:
         return false;
     }
 }
 
-static void rank_left(struct link *link)
+static void rank_disconnected(struct launcher_channel *channel)
 {
-    struct rank *rank = CONTAINER_OF(link, struct rank, link);
-    if (rank->phase == PHASE_ACTIVE)
-        rank_vanished(rank);
+    struct local_rank *rank = CONTAINER_OF(channel, struct local_rank, channel);
+    if (rank->phase == RANK_PHASE_ACTIVE)
+        rank_program_lost(rank);
 }
 
-/* Whoever gets an empty card asks again until there is one. */
-static void send_card(const struct rank *rank, int asker)
+/* Whoever gets an empty address asks again until there is one. */
+static void send_address(const struct local_rank *rank, int requester)
 {
-    bool never_will = rank->reported && rank->phase == PHASE_OUTSIDE;
+    bool never_will = rank->reported && rank->phase == RANK_PHASE_UNINITIALIZED;
     if (rank->pmi.in_use || (rank->pmi.was_used && !rank->program))
-        report_failure(EXIT_FAILURE,
-                       "rank %d on %s has an MPI of its own, which rank %d on Weft cannot talk to; "
-                       "link all programs of a job to a shared libmpi",
-                       rank->number, job_host_name_of(rank->number), asker);
+        launcher_report_failure(
+            EXIT_FAILURE,
+            "rank %d on %s has an MPI of its own, which rank %d on Weft cannot talk to; "
+            "link all programs of a job to a shared libmpi",
+            rank->number, job_host_name_of(rank->number), requester);
     else if (never_will && job.options.fault_tolerant)
-        route_send(MESSAGE_UNREACHABLE, asker, PARTY_LAUNCHER, &rank->number, sizeof rank->number);
+        route_send(LAUNCHER_MSG_UNREACHABLE, requester, PARTY_LAUNCHER, &rank->number,
+                   sizeof rank->number);
     else if (never_will)
-        report_failure(EXIT_FAILURE,
-                       "rank %d on %s exited without starting MPI, while rank %d waits for it; "
-                       "every member of a new communicator must begin a session",
-                       rank->number, job_host_name_of(rank->number), asker);
-    route_send(MESSAGE_ADDRESS, rank->number, asker, rank->card.memory, rank->card.size);
+        launcher_report_failure(
+            EXIT_FAILURE,
+            "rank %d on %s exited without starting MPI, while rank %d waits for it; "
+            "every member of a new communicator must begin a session",
+            rank->number, job_host_name_of(rank->number), requester);
+    route_send(LAUNCHER_MSG_ADDRESS, rank->number, requester, rank->address.memory,
+               rank->address.size);
 }
 
-bool service_deliver(const struct message *message)
+/* Tells the sender of an out-of-band message that its receiver has ended its last session. */
+static void notify_finalized(const struct launcher_message *message)
 {
-    struct rank *rank = ranks_find(message->to);
+    if (message->from < 0 || message->size == 0)
+        return;
+    struct notice notice = {.kind = NOTICE_OUTSIDE, .number = message->to};
+    size_t size = MIN(message->size, NOTICE_QUOTE_SIZE);
+    memcpy(notice.bytes, message->body, size);
+    route_send(LAUNCHER_MSG_RELAY, PARTY_LAUNCHER, message->from, &notice,
+               NOTICE_HEADER_SIZE + size);
+}
+
+bool rank_server_deliver(const struct launcher_message *message)
+{
+    struct local_rank *rank = ranks_find(message->to);
     if (!rank)
         return false;
-    if (message->type == MESSAGE_FETCH)
-        send_card(rank, message->from);
+    if (message->type == LAUNCHER_MSG_FETCH)
+        send_address(rank, message->from);
     else
-        link_send(&rank->link, message);
-    if (message->type == MESSAGE_RELAY && rank->phase == PHASE_FINALIZED)
-        notices_tell_outside(message);
+        channel_send(&rank->channel, message);
+    if (message->type == LAUNCHER_MSG_RELAY && rank->phase == RANK_PHASE_FINALIZED)
+        notify_finalized(message);
     return true;
 }
 
-void service_broadcast(const struct message *message)
+void rank_server_broadcast(const struct launcher_message *message)
 {
-    for (struct rank *rank = ranks.items; rank < ranks.items + ranks.count; rank++) {
-        link_send(&rank->link, message);
-        if (message->type == MESSAGE_BARRIER_PASSED)
+    for (struct local_rank *rank = ranks.items; rank < ranks.items + ranks.count; rank++) {
+        channel_send(&rank->channel, message);
+        if (message->type == LAUNCHER_MSG_BARRIER_PASSED)
             pmi_server_pass_barrier(rank);
     }
 }
 
-static void welcome(struct rank *rank, int descriptor)
+static void send_welcome(struct local_rank *rank, int descriptor)
 {
+    assert(!rank->channel.open && rank->phase != RANK_PHASE_ACTIVE);
     int local_rank = (int)(rank - ranks.items), first_host = job_first_host_with_ranks();
-    struct welcome welcome = {.job = job.options.id,
-                              .secret = job.options.secret,
-                              .size = job.options.size,
-                              .application = job_application_of(rank->number),
-                              .universe_size = job.options.universe_size,
-                              .host_count = job.hosts.count - first_host,
-                              .local_rank = local_rank,
-                              .local_size = ranks.count,
-                              .oversubscribed = binding_is_crowded(),
-                              .fault_tolerant = job.options.fault_tolerant,
-                              .first_cpu = binding_first_cpu(local_rank),
-                              .process_group = rank->process};
-    struct buffer body = {0};
-    buffer_append(&body, &welcome, sizeof welcome);
+    struct launcher_welcome welcome = {.job = job.options.id,
+                                       .secret = job.options.secret,
+                                       .size = job.options.size,
+                                       .application = job_application_of(rank->number),
+                                       .universe_size = job.options.universe_size,
+                                       .host_count = job.hosts.count - first_host,
+                                       .local_rank = local_rank,
+                                       .local_size = ranks.count,
+                                       .oversubscribed = binding_is_oversubscribed(),
+                                       .fault_tolerant = job.options.fault_tolerant,
+                                       .first_cpu = binding_first_cpu(local_rank),
+                                       .process_group = rank->process};
+    struct byte_queue body = {0};
+    byte_queue_append(&body, &welcome, sizeof welcome);
     for (int other = 0; welcome.host_count > 1 && other < job.options.size; other++)
-        buffer_append(&body, &(int32_t){job.host_of[other] - first_host}, sizeof(int32_t));
+        byte_queue_append(&body, &(int32_t){job.host_of[other] - first_host}, sizeof(int32_t));
 
-    rank->phase = PHASE_ACTIVE;
+    rank->phase = RANK_PHASE_ACTIVE;
     rank->program = socket_peer_credentials(descriptor).pid;
-    rank->link = (struct link){
-        .received = rank_spoke, .lost = rank_left, .message_limit = PUBLISHED_ADDRESS_LIMIT};
-    link_open(&rank->link, descriptor, descriptor);
-    link_send(&rank->link, &(struct message){MESSAGE_WELCOME, PARTY_LAUNCHER, rank->number,
-                                             body.memory, body.size});
-    buffer_clear(&body);
-    losses_recount(&rank->link);
+    rank->channel = (struct launcher_channel){.received = receive_from_rank,
+                                              .lost = rank_disconnected,
+                                              .message_limit = PUBLISHED_ADDRESS_LIMIT};
+    channel_open(&rank->channel, descriptor, descriptor);
+    channel_send(&rank->channel, &(struct launcher_message){LAUNCHER_MSG_WELCOME, PARTY_LAUNCHER,
+                                                            rank->number, body.memory, body.size});
+    byte_queue_clear(&body);
+    agent_ft_replay_exits(&rank->channel);
 }
 
 /* A hello is sent in one piece, and so arrives in one. */
-struct greeting {
-    struct envelope envelope;
-    struct hello hello;
+struct hello_message {
+    struct launcher_header header;
+    struct launcher_hello hello;
 };
 
-static struct rank *find_greeter(const struct greeting *greeting)
+static struct local_rank *find_sender(const struct hello_message *message)
 {
-    bool sound = greeting->envelope.type == MESSAGE_HELLO &&
-                 greeting->envelope.size == sizeof greeting->hello;
-    return sound ? ranks_find(greeting->envelope.from) : NULL;
+    bool valid =
+        message->header.type == LAUNCHER_MSG_HELLO && message->header.size == sizeof message->hello;
+    return valid ? ranks_find(message->header.from) : NULL;
 }
 
 /* A program may have gone just now, or have left its connection open in a forked child. */
-static void notice_departure(struct rank *rank)
+static void detect_disconnect(struct local_rank *rank)
 {
-    struct relative holder;
-    link_drain(&rank->link);
-    if (rank->link.open && !family_look_up(rank->program, &holder)) {
-        link_drain(&rank->link);
-        link_close(&rank->link);
-        rank_left(&rank->link);
+    struct descendant holder;
+    channel_drain(&rank->channel);
+    if (rank->channel.open && !descendant_read(rank->program, &holder)) {
+        channel_drain(&rank->channel);
+        channel_close(&rank->channel);
+        rank_disconnected(&rank->channel);
     }
 }
 
 /* Without a wrapper, even an orphan can only have come from the MPI program. */
-static bool is_child_of_program(const struct rank *rank, pid_t process)
+static bool is_child_of_program(const struct local_rank *rank, pid_t process)
 {
-    return rank->program == rank->group || family_descends(process, rank->program);
+    return rank->program == rank->group || descendant_of(process, rank->program);
 }
 
 /* True if the connection has become a rank's. */
-static bool answer(int descriptor, const struct greeting *greeting)
+static bool answer_hello(int descriptor, const struct hello_message *message)
 {
-    struct rank *rank = find_greeter(greeting);
+    struct local_rank *rank = find_sender(message);
     if (!rank)
         return false;
-    if (greeting->hello.version != PROTOCOL_VERSION) {
-        report_failure(EXIT_FAILURE,
-                       "rank %d on %s uses the library of another version of Weft; start it with "
-                       "that version's mpiexec",
-                       rank->number, job_host_name_of(rank->number));
+    if (message->hello.version != LAUNCHER_PROTOCOL_VERSION) {
+        launcher_report_failure(
+            EXIT_FAILURE,
+            "rank %d on %s uses the library of another version of Weft; start it with "
+            "that version's mpiexec",
+            rank->number, job_host_name_of(rank->number));
         return false;
     }
-    notice_departure(rank);
-    bool given_up = rank->reported && job.options.fault_tolerant;
-    if (!rank->link.open && rank->phase != PHASE_ACTIVE && !given_up) {
-        welcome(rank, descriptor);
+    detect_disconnect(rank);
+    bool declared_dead = rank->reported && job.options.fault_tolerant;
+    if (!rank->channel.open && rank->phase != RANK_PHASE_ACTIVE && !declared_dead) {
+        send_welcome(rank, descriptor);
         return true;
     }
-    struct envelope taken = {MESSAGE_TAKEN, 0, PARTY_LAUNCHER, rank->number};
-    if (rank->link.open && is_child_of_program(rank, socket_peer_credentials(descriptor).pid))
+    struct launcher_header taken = {LAUNCHER_MSG_RANK_TAKEN, 0, PARTY_LAUNCHER, rank->number};
+    if (rank->channel.open && is_child_of_program(rank, socket_peer_credentials(descriptor).pid))
         send(descriptor, &taken, sizeof taken, 0);
-    else if (rank->link.open || rank->pmi.in_use)
+    else if (rank->channel.open || rank->pmi.in_use)
         rank_refuse_second_program(rank);
     return false;
 }
 
-/* False if there is nothing to hear yet. Otherwise the caller is gone. */
-static bool hear(struct caller *caller, bool last_chance)
+/* False if nothing has arrived yet. Otherwise `connection` is freed. */
+static bool receive_hello(struct new_connection *connection, bool last_chance)
 {
-    struct greeting greeting;
-    int descriptor = caller->watch.descriptor;
-    ssize_t got = recv(descriptor, &greeting, sizeof greeting, 0);
+    struct hello_message message;
+    int descriptor = connection->watch.descriptor;
+    ssize_t got = recv(descriptor, &message, sizeof message, 0);
     if (got < 0 && errno == EAGAIN && !last_chance)
         return false;
-    watch_for(&caller->watch, 0);
-    event_timer_stop(&main_loop, &caller->patience);
-    list_remove(&caller->link);
-    caller_count--;
-    free(caller);
-    if (got != sizeof greeting || !answer(descriptor, &greeting))
+    main_loop_watch(&connection->watch, 0);
+    event_timer_stop(&main_loop, &connection->timeout);
+    list_remove(&connection->entry);
+    new_connection_count--;
+    free(connection);
+    if (got != sizeof message || !answer_hello(descriptor, &message))
         close(descriptor);
     return true;
 }
 
-static void caller_spoke(struct event_watch *watch)
+static void hello_arrived(struct event_watch *watch)
 {
-    hear(CONTAINER_OF(watch, struct caller, watch), false);
+    receive_hello(CONTAINER_OF(watch, struct new_connection, watch), false);
 }
 
-static void caller_stalled(struct event_timer *timer)
+static void hello_timed_out(struct event_timer *timer)
 {
-    hear(CONTAINER_OF(timer, struct caller, patience), true);
+    receive_hello(CONTAINER_OF(timer, struct new_connection, timeout), true);
 }
 
 /* The ranks of root may change their user. */
 static bool is_trusted(int descriptor)
 {
     struct ucred peer = socket_peer_credentials(descriptor);
-    return peer.uid == geteuid() || (geteuid() == 0 && family_descends(peer.pid, getpid()));
+    return peer.uid == geteuid() || (geteuid() == 0 && descendant_of(peer.pid, getpid()));
 }
 
-static void drop_oldest_caller(void)
+static void drop_oldest_connection(void)
 {
-    hear(CONTAINER_OF(callers.next, struct caller, link), true);
+    receive_hello(CONTAINER_OF(new_connections.next, struct new_connection, entry), true);
 }
 
-int service_accept(int listening)
+int rank_server_accept(int listening)
 {
     int descriptor = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
-        if (caller_count == 0)
-            die("cannot accept a rank's connection (%m); raise the limit on open files (ulimit "
+        if (new_connection_count == 0)
+            launcher_fatal(
+                "cannot accept a rank's connection (%m); raise the limit on open files (ulimit "
                 "-Hn)");
-        drop_oldest_caller();
+        drop_oldest_connection();
     }
     if (descriptor < 0 || is_trusted(descriptor))
         return descriptor;
@@ -263,38 +287,39 @@ int service_accept(int listening)
     return -1;
 }
 
-static void accept_caller(struct event_watch *watch)
+static void accept_connection(struct event_watch *watch)
 {
-    int descriptor = service_accept(watch->descriptor);
+    int descriptor = rank_server_accept(watch->descriptor);
     if (descriptor < 0)
         return;
-    if (caller_count >= ranks.count + SPARE_CALLERS)
-        drop_oldest_caller();
-    struct caller *caller = allocate(1, sizeof *caller);
-    caller->watch = (struct event_watch){.descriptor = descriptor, .ready = caller_spoke};
-    caller->patience.expired = caller_stalled;
-    list_append(&callers, &caller->link);
-    caller_count++;
-    if (hear(caller, false))
+    if (new_connection_count >= ranks.count + SPARE_CONNECTIONS)
+        drop_oldest_connection();
+    struct new_connection *connection = xcalloc(1, sizeof *connection);
+    connection->watch = (struct event_watch){.descriptor = descriptor, .ready = hello_arrived};
+    connection->timeout.expired = hello_timed_out;
+    list_append(&new_connections, &connection->entry);
+    new_connection_count++;
+    if (receive_hello(connection, false))
         return;
-    watch_for(&caller->watch, EPOLLIN);
-    event_timer_start(&main_loop, &caller->patience, (int64_t)HELLO_SECONDS * SECOND);
+    main_loop_watch(&connection->watch, EPOLLIN);
+    event_timer_start(&main_loop, &connection->timeout, (int64_t)HELLO_SECONDS * SECOND);
 }
 
 static int listen_as(enum socket_name name)
 {
     int descriptor = abstract_socket_bind(name, agent, SOCK_NONBLOCK);
     if (descriptor < 0 || listen(descriptor, INT32_MAX) != 0)
-        die("cannot open a socket for the ranks (%m); allow Unix sockets");
+        launcher_fatal("cannot open a socket for the ranks (%m); allow Unix sockets");
     return descriptor;
 }
 
-void service_open(void)
+void rank_server_open(void)
 {
     if (random_fill(&agent, sizeof agent) != 0)
-        die("no random numbers; allow the getrandom system call");
-    tethers_open(listen_as(SOCKET_KILL_ON_CLOSE));
-    offspring_listen(listen_as(SOCKET_OFFSPRING));
-    listener = (struct event_watch){.descriptor = listen_as(SOCKET_AGENT), .ready = accept_caller};
-    watch_for(&listener, EPOLLIN);
+        launcher_fatal("no random numbers; allow the getrandom system call");
+    kill_on_close_listen(listen_as(SOCKET_KILL_ON_CLOSE));
+    spawned_launchers_listen(listen_as(SOCKET_SPAWNED));
+    listener =
+        (struct event_watch){.descriptor = listen_as(SOCKET_AGENT), .ready = accept_connection};
+    main_loop_watch(&listener, EPOLLIN);
 }

@@ -1,20 +1,20 @@
-/* The socket on which an agent serves the MPI programs of its ranks. A rank's place, and the job's
- * secret, go to the first program of this user that asks. The place is free again when that has
- * finalized and gone. So wrappers work, and a program that an MPI program starts finds it taken. */
+/* The socket on which an agent serves the MPI programs of its ranks. The first program of this user
+ * that says hello becomes the rank, and gets the job's secret. Another can do so when that one has
+ * finalized and exited. So wrappers work, and the child of an MPI program finds the rank taken. */
 #pragma once
 
 #include "bootstrap/agent_contact.h"
-#include "launcher/tree/link.h"
+#include "launcher/common/channel.h"
 
-void service_open(void);
+void rank_server_open(void);
 
-struct contact service_contact(int rank);
+struct contact rank_server_contact(int rank);
 
 /* The next connection from a process that may join the job, or -1. */
-int service_accept(int listening);
+int rank_server_accept(int listening);
 
 /* Takes a message for a rank of this host. False if it makes no sense. */
-bool service_deliver(const struct message *message);
+bool rank_server_deliver(const struct launcher_message *message);
 
 /* To every rank of this host. */
-void service_broadcast(const struct message *message);
+void rank_server_broadcast(const struct launcher_message *message);

@@ -5,30 +5,30 @@
 
 #include <sys/types.h>
 
-struct rank {
+struct local_rank {
     int number;
     pid_t process; /* leads its process group; 0 unless it runs */
     pid_t group;   /* stays when the process has ended */
-    bool reported; /* the launcher knows that it has ended */
-    struct stream output, errors;
+    bool reported; /* the front end knows that it has ended */
+    struct output_reader output, errors;
 
     /* Of the MPI program, which is the process itself or a descendant of it. */
     pid_t program;
-    struct link link;
+    struct launcher_channel channel;
     enum rank_phase phase;
-    struct buffer card;
-    struct event_timer vanished;
+    struct byte_queue address;
+    struct event_timer wrapper_timer;
 
     /* Of a program that keeps its own MPI. */
     struct {
         struct event_watch watch;
-        struct buffer input;
+        struct byte_queue input;
         bool is_expected, was_used, in_use, in_barrier;
     } pmi;
 };
 
-extern struct ranks {
-    struct rank *items; /* in rising order */
+extern struct local_ranks {
+    struct local_rank *items; /* in rising order */
     int count;
     ino_t input_inode; /* of rank 0's standard input, if that is here */
 } ranks;
@@ -36,10 +36,10 @@ extern struct ranks {
 void ranks_start(void);
 
 /* NULL unless it is one of this host's. */
-struct rank *ranks_find(int number);
+struct local_rank *ranks_find(int number);
 
 /* To its process group, if it runs. */
-void rank_signal(const struct rank *rank, int number);
+void rank_signal(const struct local_rank *rank, int number);
 void ranks_signal(int number);
 
 /* As ranks_signal, when the job is ending. */
@@ -52,16 +52,16 @@ void ranks_stopped(pid_t process, int number);
 bool ranks_reaped(pid_t process, int wait_status);
 
 /* The rank's MPI program has gone without finalizing. */
-void rank_vanished(struct rank *rank);
+void rank_program_lost(struct local_rank *rank);
 
-/* Ends the job, because two of the rank's programs want its place at once. */
-void rank_refuse_second_program(const struct rank *rank);
+/* Ends the job, because two programs want to be this rank at once. */
+void rank_refuse_second_program(const struct local_rank *rank);
 
-/* Passes on what the rank has written, which should come before any news of it. */
-void rank_drain_output(struct rank *rank);
+/* Forwards what the rank has written, which should come before any report about it. */
+void rank_drain_output(struct local_rank *rank);
 
 /* Whether all have ended, and their output has been passed on. */
 bool ranks_done(void);
 
 /* Kills whatever is left of the job on this host. */
-void ranks_sweep(void);
+void ranks_kill_all(void);

@@ -1,15 +1,15 @@
 #include "launcher/agent/spawned_launchers.h"
 
-#include "bootstrap/agent_contact.h"
-#include "launcher/common/loop.h"
-#include "launcher/common/support.h"
+#include "bootstrap/abstract_socket.h"
+#include "launcher/common/fatal.h"
+#include "launcher/common/main_loop.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-struct offspring {
-    struct list link;
+struct spawned_launcher {
+    struct list entry;
     struct event_watch watch;
     pid_t process;
 };
@@ -18,10 +18,10 @@ static struct list launchers = LIST_EMPTY(launchers);
 
 static void ended(struct event_watch *watch)
 {
-    struct offspring *offspring = CONTAINER_OF(watch, struct offspring, watch);
+    struct spawned_launcher *launcher = CONTAINER_OF(watch, struct spawned_launcher, watch);
     event_watch_close(&main_loop, watch);
-    list_remove(&offspring->link);
-    free(offspring);
+    list_remove(&launcher->entry);
+    free(launcher);
 }
 
 static void accept_launcher(struct event_watch *listener)
@@ -34,34 +34,34 @@ static void accept_launcher(struct event_watch *listener)
         close(descriptor);
         return;
     }
-    struct offspring *offspring = allocate(1, sizeof *offspring);
-    *offspring = (struct offspring){.watch = {.descriptor = descriptor, .ready = ended},
-                                    .process = peer.pid};
-    list_append(&launchers, &offspring->link);
-    watch_for(&offspring->watch, EPOLLIN);
+    struct spawned_launcher *launcher = xcalloc(1, sizeof *launcher);
+    *launcher = (struct spawned_launcher){.watch = {.descriptor = descriptor, .ready = ended},
+                                          .process = peer.pid};
+    list_append(&launchers, &launcher->entry);
+    main_loop_watch(&launcher->watch, EPOLLIN);
 }
 
-void offspring_listen(int descriptor)
+void spawned_launchers_listen(int descriptor)
 {
     static struct event_watch listener;
     listener = (struct event_watch){.descriptor = descriptor, .ready = accept_launcher};
-    watch_for(&listener, EPOLLIN);
+    main_loop_watch(&listener, EPOLLIN);
 }
 
-bool offspring_are_running(void)
+bool spawned_launchers_are_running(void)
 {
     return !list_is_empty(&launchers);
 }
 
 /* A needless SIGCONT would cancel the stop that a tracer has asked for. LeakSanitizer then waits
- * for ever in a launcher that is exiting. */
-void offspring_signal(int number)
+ * for ever in a front end that is exiting. */
+void spawned_launchers_signal(int number)
 {
     static bool suspended;
     if (number == SIGCONT && !suspended)
         return;
     if (number == SIGCONT || number == SIGTSTP)
         suspended = number == SIGTSTP;
-    LIST_FOR_EACH (link, &launchers)
-        kill(CONTAINER_OF(link, struct offspring, link)->process, number);
+    LIST_FOR_EACH (entry, &launchers)
+        kill(CONTAINER_OF(entry, struct spawned_launcher, entry)->process, number);
 }

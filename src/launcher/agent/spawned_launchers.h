@@ -1,12 +1,12 @@
-/* The launchers of the jobs that this host's ranks have spawned (spawned.h). They may outlive those
- * ranks, whose streams they write to, so the agent waits for them. Each holds a connection to it.
- */
+/* The front ends of the jobs that this host's ranks have spawned (frontend/spawned_job.h). They
+ * write to those ranks' streams and may outlive them, so the agent waits for them. Each holds a
+ * connection to the agent. */
 #pragma once
 
 #include "base/compiler.h"
 
-/* Takes a nonblocking socket that listens as SOCKET_OFFSPRING. */
-void offspring_listen(int descriptor);
+/* Takes a nonblocking socket that listens as SOCKET_SPAWNED. */
+void spawned_launchers_listen(int descriptor);
 
-bool offspring_are_running(void);
-void offspring_signal(int number);
+bool spawned_launchers_are_running(void);
+void spawned_launchers_signal(int number);

@@ -1,6 +1,5 @@
 #include "launcher/agent/status_collector.h"
 
-#include "bootstrap/agent_contact.h"
 #include "commands/common/status_reader.h"
 #include "launcher/agent/ranks.h"
 #include "launcher/tree/route.h"
@@ -8,70 +7,71 @@
 #include <stdlib.h>
 
 /* For one pass over the ranks, after which the rest stay unknown. The agent does nothing else
- * meanwhile, and on a swamped host it would otherwise sit on the signal that ends the job. */
+ * meanwhile, and on an overloaded host it would otherwise delay the signal that ends the job. */
 enum { PASS_LIMIT = 700 * MILLISECOND };
 
-struct subject {
-    struct status_reader onlooker;
-    bool is_watched;
+struct sampled_rank {
+    struct status_reader reader;
+    bool is_readable;
     enum rank_state state; /* if it is not */
 };
 
-static struct subject *subjects; /* as `ranks`; NULL between censuses */
-static census_number number;
+static struct sampled_rank *sampled_ranks; /* as `ranks`; NULL between queries */
+static status_query_id number;
 static int64_t deadline;
 
-static void take_up(const struct rank *rank, struct subject *subject)
+static void start_sampling(const struct local_rank *rank, struct sampled_rank *sampled)
 {
-    if (!rank->link.open) {
-        bool is_early = rank->process > 0 && rank->phase == PHASE_OUTSIDE;
-        subject->state = is_early ? RANK_NOT_STARTED : RANK_ENDED;
+    if (!rank->channel.open) {
+        bool is_early = rank->process > 0 && rank->phase == RANK_PHASE_UNINITIALIZED;
+        sampled->state = is_early ? RANK_NOT_STARTED : RANK_ENDED;
         return;
     }
-    enum status_reader_start start = status_reader_start(&subject->onlooker, rank->program);
-    subject->is_watched = start == ONLOOKER_READY;
-    subject->state = start == ONLOOKER_NO_BEACON ? RANK_STARTING : RANK_UNKNOWN;
+    enum status_reader_start start = status_reader_start(&sampled->reader, rank->program);
+    sampled->is_readable = start == ONLOOKER_READY;
+    sampled->state = start == ONLOOKER_NO_BEACON ? RANK_STARTING : RANK_UNKNOWN;
 }
 
-static void send_sightings(void)
+static void send_replies(void)
 {
-    struct subject *all = subjects;
-    subjects = NULL;
+    struct sampled_rank *all = sampled_ranks;
+    sampled_ranks = NULL;
     int64_t end = clock_now() + PASS_LIMIT;
     for (int i = 0; i < ranks.count; i++) {
         struct {
-            census_number number;
+            status_query_id number;
             struct sighting sighting;
         } body = {number, {.where.state = all[i].state}};
-        if (all[i].is_watched && clock_now() < end)
-            status_reader_conclude(&all[i].onlooker, &body.sighting);
-        route_send(MESSAGE_SIGHTING, ranks.items[i].number, PARTY_LAUNCHER, &body, sizeof body);
+        if (all[i].is_readable && clock_now() < end)
+            status_reader_conclude(&all[i].reader, &body.sighting);
+        route_send(LAUNCHER_MSG_STATUS_REPLY, ranks.items[i].number, PARTY_LAUNCHER, &body,
+                   sizeof body);
     }
     free(all);
 }
 
-static void glance(struct event_timer *timer)
+static void sample(struct event_timer *timer)
 {
     if (clock_now() >= deadline) {
-        send_sightings();
+        send_replies();
         return;
     }
     for (int i = 0; i < ranks.count && clock_now() < deadline; i++)
-        if (subjects[i].is_watched)
-            status_reader_glance(&subjects[i].onlooker);
+        if (sampled_ranks[i].is_readable)
+            status_reader_glance(&sampled_ranks[i].reader);
     event_timer_start(&main_loop, timer, GLANCE_PERIOD);
 }
 
-void lookout_start(int32_t census)
+void status_collector_start(int32_t query)
 {
-    static struct event_timer timer = {.expired = glance};
+    static struct event_timer timer = {.expired = sample};
     event_timer_stop(&main_loop, &timer);
-    free(subjects);
-    subjects = allocate(ranks.count + 1, sizeof *subjects);
-    number = census;
+    free(sampled_ranks);
+    sampled_ranks = xcalloc(ranks.count + 1, sizeof *sampled_ranks);
+    number = query;
     int64_t end = clock_now() + PASS_LIMIT;
     for (int i = 0; i < ranks.count && clock_now() < end; i++)
-        take_up(&ranks.items[i], &subjects[i]);
-    deadline = clock_now() + (census == LAST_CENSUS ? 0 : CENSUS_SPAN);
-    glance(&timer);
+        start_sampling(&ranks.items[i], &sampled_ranks[i]);
+    deadline = clock_now() + (query == STATUS_QUERY_FINAL ? 0 : CENSUS_SPAN);
+    sample(&timer);
 }

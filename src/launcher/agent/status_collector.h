@@ -1,14 +1,13 @@
-/* An agent's part of a census (launcher/frontend/status_query.h): it looks at the ranks of its
- * host. */
+/* An agent's part of a status query (frontend/status_query.h): it reads its ranks' status pages. */
 #pragma once
 
 #include <stdint.h>
 
-/* The number in MESSAGE_CENSUS that asks where the ranks are at once, because the job is ending. */
-enum { LAST_CENSUS = -1 };
+/* The query for a job that is ending, which is answered at once. */
+enum { STATUS_QUERY_FINAL = -1 };
 
-/* Begins MESSAGE_SIGHTING, and a struct sighting follows. */
-typedef int64_t census_number;
+/* Begins LAUNCHER_MSG_STATUS_REPLY, and a struct sighting follows. */
+typedef int64_t status_query_id;
 
-/* Sends the launcher a sighting of each rank, now or after watching them for a while. */
-void lookout_start(int32_t census);
+/* Sends the front end the status of each rank, at once or after sampling it for a while. */
+void status_collector_start(int32_t query);

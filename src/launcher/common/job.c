@@ -1,11 +1,13 @@
 #include "launcher/common/job.h"
 
+#include <assert.h>
 #include <string.h>
 
 struct job job;
 
 int job_application_of(int rank)
 {
+    assert(rank >= 0 && rank < job.options.size);
     int number = 0;
     while (rank >= job.applications[number].size)
         rank -= job.applications[number++].size;
@@ -21,17 +23,17 @@ int job_first_host_with_ranks(void)
     return first = first < 0 ? 1 : first;
 }
 
-static void put_number(struct buffer *body, int32_t number)
+static void put_number(struct byte_queue *body, int32_t number)
 {
-    buffer_append(body, &number, sizeof number);
+    byte_queue_append(body, &number, sizeof number);
 }
 
-static void put_text(struct buffer *body, const char *text)
+static void put_text(struct byte_queue *body, const char *text)
 {
-    buffer_append(body, text, strlen(text) + 1);
+    byte_queue_append(body, text, strlen(text) + 1);
 }
 
-static void put_strings(struct buffer *body, const struct strings *list)
+static void put_strings(struct byte_queue *body, const struct string_list *list)
 {
     put_number(body, list->count);
     for (int i = 0; i < list->count; i++)
@@ -48,11 +50,12 @@ static bool is_environment_needed(int host, int hosts_end)
     return false;
 }
 
-void job_encode(struct buffer *body, int host, int hosts_end)
+void job_encode(struct byte_queue *body, int host, int hosts_end)
 {
-    buffer_append(body, &job.options, sizeof job.options);
-    put_strings(body,
-                is_environment_needed(host, hosts_end) ? &job.environment : &(struct strings){0});
+    assert(host > 0 && host < hosts_end && hosts_end <= job.hosts.count);
+    byte_queue_append(body, &job.options, sizeof job.options);
+    put_strings(body, is_environment_needed(host, hosts_end) ? &job.environment
+                                                             : &(struct string_list){0});
     put_strings(body, &job.hosts);
     put_strings(body, &job.remote_shell);
     put_text(body, job.agent_path);
@@ -66,87 +69,88 @@ void job_encode(struct buffer *body, int host, int hosts_end)
         put_strings(body, &job.applications[i].settings);
         put_text(body, job.applications[i].directory);
     }
-    buffer_append(body, job.host_of, job.options.size * sizeof *job.host_of);
+    byte_queue_append(body, job.host_of, job.options.size * sizeof *job.host_of);
 }
 
-/* Once it has failed, a reader gives the lowest numbers allowed and empty texts. */
-struct reader {
+/* Once it has failed, a decoder gives the lowest numbers allowed and empty texts. */
+struct job_decoder {
     const char *next;
     size_t left;
     bool failed;
 };
 
-static const char *take(struct reader *reader, size_t size)
+static const char *take(struct job_decoder *decoder, size_t size)
 {
-    reader->failed |= size > reader->left;
-    if (reader->failed)
+    decoder->failed |= size > decoder->left;
+    if (decoder->failed)
         return NULL;
-    reader->left -= size;
-    reader->next += size;
-    return reader->next - size;
+    decoder->left -= size;
+    decoder->next += size;
+    return decoder->next - size;
 }
 
-static int take_number(struct reader *reader, int lowest, int highest)
+static int take_number(struct job_decoder *decoder, int lowest, int highest)
 {
     int32_t number = lowest;
-    const char *bytes = take(reader, sizeof number);
+    const char *bytes = take(decoder, sizeof number);
     if (bytes)
         memcpy(&number, bytes, sizeof number);
-    reader->failed |= number < lowest || number > highest;
-    return reader->failed ? lowest : number;
+    decoder->failed |= number < lowest || number > highest;
+    return decoder->failed ? lowest : number;
 }
 
-static const char *take_text(struct reader *reader)
+static const char *take_text(struct job_decoder *decoder)
 {
-    const char *text = take(reader, strnlen(reader->next, reader->left) + 1);
+    const char *text = take(decoder, strnlen(decoder->next, decoder->left) + 1);
     return text ? text : "";
 }
 
-static void take_strings(struct reader *reader, struct strings *list, int fewest)
+static void take_strings(struct job_decoder *decoder, struct string_list *list, int fewest)
 {
-    for (int count = take_number(reader, fewest, INT32_MAX); count > 0 && !reader->failed; count--)
-        strings_add(list, take_text(reader));
+    for (int count = take_number(decoder, fewest, INT32_MAX); count > 0 && !decoder->failed;
+         count--)
+        string_list_add(list, take_text(decoder));
 }
 
-static void take_applications(struct reader *reader)
+static void take_applications(struct job_decoder *decoder)
 {
     int unassigned = job.options.size;
-    job.application_count = take_number(reader, 1, unassigned);
-    job.applications = allocate(job.application_count, sizeof *job.applications);
-    for (int i = 0; i < job.application_count && !reader->failed; i++) {
-        struct application *application = &job.applications[i];
-        application->size = take_number(reader, 1, unassigned);
+    job.application_count = take_number(decoder, 1, unassigned);
+    job.applications = xcalloc(job.application_count, sizeof *job.applications);
+    for (int i = 0; i < job.application_count && !decoder->failed; i++) {
+        struct job_application *application = &job.applications[i];
+        application->size = take_number(decoder, 1, unassigned);
         unassigned -= application->size;
-        application->inherits = take_number(reader, 0, 1);
-        take_strings(reader, &application->arguments, 1);
-        take_strings(reader, &application->settings, 0);
-        application->directory = text_format("%s", take_text(reader));
+        application->inherits = take_number(decoder, 0, 1);
+        take_strings(decoder, &application->arguments, 1);
+        take_strings(decoder, &application->settings, 0);
+        application->directory = xasprintf("%s", take_text(decoder));
     }
-    reader->failed |= unassigned != 0;
+    decoder->failed |= unassigned != 0;
 }
 
-static bool options_are_sound(const struct job_options *options)
+static bool options_are_valid(const struct job_options *options)
 {
-    return options->size >= 1 && options->size <= PROTOCOL_RANK_LIMIT && options->fan_out >= 1 &&
+    return options->size >= 1 && options->size <= JOB_RANK_LIMIT && options->fan_out >= 1 &&
            options->binding >= BIND_AUTO && options->binding <= BIND_PACKAGE &&
            options->cores_per_rank >= 1 && options->host_timeout >= 0;
 }
 
-bool job_decode(const struct message *message)
+bool job_decode(const struct launcher_message *message)
 {
-    struct reader reader = {message->body, message->size, false};
-    const char *options = take(&reader, sizeof job.options);
-    if (!options || !options_are_sound(memcpy(&job.options, options, sizeof job.options)))
+    struct job_decoder decoder = {message->body, message->size, false};
+    const char *options = take(&decoder, sizeof job.options);
+    if (!options || !options_are_valid(memcpy(&job.options, options, sizeof job.options)))
         return false;
-    take_strings(&reader, &job.environment, 0);
-    take_strings(&reader, &job.hosts, 2);
-    take_strings(&reader, &job.remote_shell, 1);
-    job.agent_path = text_format("%s", take_text(&reader));
-    job.host = take_number(&reader, 1, job.hosts.count - 1);
-    job.hosts_end = take_number(&reader, job.host + 1, job.hosts.count);
-    take_applications(&reader);
-    job.host_of = allocate(job.options.size, sizeof *job.host_of);
+    take_strings(&decoder, &job.environment, 0);
+    take_strings(&decoder, &job.hosts, 2);
+    take_strings(&decoder, &job.remote_shell, 1);
+    job.agent_path = xasprintf("%s", take_text(&decoder));
+    job.host = take_number(&decoder, 1, job.hosts.count - 1);
+    job.hosts_end = take_number(&decoder, job.host + 1, job.hosts.count);
+    take_applications(&decoder);
+    job.host_of = xcalloc(job.options.size, sizeof *job.host_of);
     for (int rank = 0; rank < job.options.size; rank++)
-        job.host_of[rank] = take_number(&reader, 0, job.hosts.count - 1);
-    return !reader.failed && reader.left == 0;
+        job.host_of[rank] = take_number(&decoder, 0, job.hosts.count - 1);
+    return !decoder.failed && decoder.left == 0;
 }

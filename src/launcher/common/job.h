@@ -1,17 +1,26 @@
-/* What is to run, and where. The launcher works it out, and every agent gets a copy. */
+/* What is to run, and where. The front end works it out, and every agent gets a copy. */
 #pragma once
 
 #include "base/mac.h"
-#include "launcher/tree/link.h"
+#include "launcher/common/channel.h"
+#include "launcher/common/string_list.h"
 
-enum binding { BIND_AUTO, BIND_NONE, BIND_THREAD, BIND_CORE, BIND_CACHE, BIND_NUMA, BIND_PACKAGE };
+enum binding_level {
+    BIND_AUTO,
+    BIND_NONE,
+    BIND_THREAD,
+    BIND_CORE,
+    BIND_CACHE,
+    BIND_NUMA,
+    BIND_PACKAGE
+};
 
 /* One of the programs of "a : b". Its ranks follow those of the one before. */
-struct application {
+struct job_application {
     int size;
-    bool inherits; /* the job's environment, which -envlist and its kin withhold */
-    struct strings arguments;
-    struct strings settings; /* NAME=value, on top of the job's environment */
+    bool inherits; /* the job's environment, unless -envlist or -envnone withholds it */
+    struct string_list arguments;
+    struct string_list settings; /* NAME=value, on top of the job's environment */
     char *directory;
 };
 
@@ -24,8 +33,8 @@ struct job_options {
     int32_t redirect_libraries;
     int32_t fan_out, host_timeout;
     int32_t kill_grace, filter_time;
-    int32_t answerable; /* somebody could answer a prompt on the launcher's standard input */
-    int32_t terminal;   /* the launcher's standard output is one */
+    int32_t interactive; /* somebody could answer a prompt on mpiexec's standard input */
+    int32_t terminal;    /* mpiexec's standard output is a terminal */
     int32_t verbose;
     int32_t fault_tolerant;
     int32_t slurm; /* agents are started with srun */
@@ -34,20 +43,21 @@ struct job_options {
 extern struct job {
     struct job_options options;
     int application_count;
-    struct application *applications;
-    struct strings environment;
-    struct strings hosts; /* the first is the launcher's, and the only one that may have no rank */
-    int32_t *host_of;     /* by rank */
-    struct strings remote_shell;
+    struct job_application *applications;
+    struct string_list environment;
+    struct string_list
+        hosts;        /* the first is the front end's, and the only one that may have no rank */
+    int32_t *host_of; /* by rank */
+    struct string_list remote_shell;
     char *agent_path;
 
-    /* This process serves `host`, and answers for the later ones up to, not including, the end. */
+    /* This process serves `host`. Its subtree reaches up to, not including, `hosts_end`. */
     int host, hosts_end;
 } job;
 
 int job_application_of(int rank);
 
-/* Ranks count only the hosts that have some, which the launcher's need not. */
+/* Ranks number only the hosts that have ranks, and the front end's host may have none. */
 int job_first_host_with_ranks(void);
 
 static inline const char *job_host_name_of(int rank)
@@ -55,8 +65,8 @@ static inline const char *job_host_name_of(int rank)
     return job.hosts.items[job.host_of[rank]];
 }
 
-/* The body of MESSAGE_JOB for the agent that answers for these hosts. */
-void job_encode(struct buffer *body, int host, int hosts_end);
+/* The body of LAUNCHER_MSG_JOB for the agent whose subtree has these hosts. */
+void job_encode(struct byte_queue *body, int host, int hosts_end);
 
 /* Fills `job`. False if the message is malformed. */
-bool job_decode(const struct message *message);
+bool job_decode(const struct launcher_message *message);

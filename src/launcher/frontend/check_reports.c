@@ -1,14 +1,15 @@
 #include "launcher/frontend/check_reports.h"
 
+#include "launcher/common/report.h"
 #include "launcher/tree/route.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static struct buffer keys;
+static struct byte_queue keys;
 static size_t repeats;
 
-bool findings_take(const struct message *message)
+bool check_reports_receive(const struct launcher_message *message)
 {
     uint64_t key;
     if (message->size < sizeof key)
@@ -20,21 +21,21 @@ bool findings_take(const struct message *message)
             return true;
         }
     }
-    buffer_append(&keys, &key, sizeof key);
+    byte_queue_append(&keys, &key, sizeof key);
     char *line =
-        text_format("weft: %.*s\n", (int)(message->size - sizeof key), message->body + sizeof key);
-    route_send(MESSAGE_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, line, strlen(line));
+        xasprintf("weft: %.*s\n", (int)(message->size - sizeof key), message->body + sizeof key);
+    route_send(LAUNCHER_MSG_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, line, strlen(line));
     free(line);
     return true;
 }
 
-bool findings_conclude(void)
+bool check_reports_summarize(void)
 {
     size_t count = keys.size / sizeof(uint64_t);
     if (count > 0)
-        report("checking found %zu mistake%s%s; to leave a kind out, put its [name] in "
-               "WEFT_CHECK_SKIP",
-               count, count == 1 ? "" : "s",
-               repeats ? ", each shown for the first rank that made it" : "");
+        launcher_report("checking found %zu mistake%s%s; to leave a kind out, put its [name] in "
+                        "WEFT_CHECK_SKIP",
+                        count, count == 1 ? "" : "s",
+                        repeats ? ", each shown for the first rank that made it" : "");
     return count > 0;
 }

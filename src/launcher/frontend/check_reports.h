@@ -1,10 +1,11 @@
-/* What `--check` finds. Ranks that run the same code find the same, which is said only once. */
+/* Prints the reports of `--check`. Ranks that run the same code send the same report, which is
+ * printed only once. */
 #pragma once
 
-#include "launcher/tree/link.h"
+#include "launcher/common/channel.h"
 
-/* Takes a MESSAGE_FINDING. False if it is malformed. */
-bool findings_take(const struct message *message);
+/* Takes a LAUNCHER_MSG_CHECK_REPORT. False if it is malformed. */
+bool check_reports_receive(const struct launcher_message *message);
 
-/* At the end of the job: sums them up, and says whether there were any. */
-bool findings_conclude(void);
+/* At the end of the job: prints their number, and returns whether there were any. */
+bool check_reports_summarize(void);

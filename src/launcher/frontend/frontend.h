@@ -1,17 +1,14 @@
-/* The root of the tree, which sees the whole job: it holds the barrier, passes on signals, judges
- * how ranks end, and decides the exit status. */
+/* The front end: the mpiexec that the user started, and the root of the tree of agents. It forwards
+ * signals, decides which exits of ranks are failures, and chooses the exit status. */
 #pragma once
 
-#include "launcher/tree/link.h"
+#include "launcher/common/channel.h"
 
 /* Runs `job` to its end, and returns the exit status. A time limit of 0 is none. */
-int launcher_run(int time_limit_seconds);
+int frontend_run(int time_limit_seconds);
 
 /* Takes a message for PARTY_LAUNCHER. False if it makes no sense. */
-bool launcher_receive(const struct message *message);
-
-/* The rank has died, and no barrier waits for it any more. */
-void launcher_excuse(int rank);
+bool frontend_receive(const struct launcher_message *message);
 
 /* The job's output cannot be written, for this errno. */
-void launcher_output_failed(int cause);
+void frontend_output_failed(int cause);

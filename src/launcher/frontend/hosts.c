@@ -17,38 +17,38 @@
 enum { UNCOUNTED = -1, RANGE_END_LIMIT = 999999999, BRACKET_LIMIT = 8, PATTERN_LIMIT = 64 * KIB };
 
 /* What the pieces of one entry have in common. */
-struct entry {
+struct host_entry {
     struct host_list *list;
     const char *place;
     int slots;
 };
 
-static int fail_on_name(const struct entry *entry, const char *name)
+static int fail_on_name(const struct host_entry *entry, const char *name)
 {
     return fail(WEFT_ERR_ARG, "%s: '%.80s' is not a host; write it as node1, node1:4 or node[1-8]",
                 entry->place, name);
 }
 
 /* The name becomes an argument of ssh, and so must not look like an option. */
-static int add_name(struct entry *entry, const char *name)
+static int add_name(struct host_entry *entry, const char *name)
 {
     struct host_list *list = entry->list;
     int count = list->names.count, slots = entry->slots == UNCOUNTED ? 1 : entry->slots;
     if (!*name || *name == '-' || name[strspn(name, NAME_CHARACTERS)] ||
         strlen(name) > HOST_NAME_LIMIT)
         return fail_on_name(entry, name);
-    if (count == HOST_ENTRY_LIMIT || list->mentions++ == PROTOCOL_RANK_LIMIT)
+    if (count == HOST_ENTRY_LIMIT || list->mentions++ == JOB_RANK_LIMIT)
         return fail(WEFT_ERR_ARG, "%s: a host list can have %d entries; name each host once",
                     entry->place, HOST_ENTRY_LIMIT);
     bool repeated = count > 0 && strcasecmp(list->names.items[count - 1], name) == 0;
     list->counted |= repeated || entry->slots != UNCOUNTED;
     if (repeated) {
-        list->slots[count - 1] = MIN(list->slots[count - 1] + slots, PROTOCOL_RANK_LIMIT);
+        list->slots[count - 1] = MIN(list->slots[count - 1] + slots, JOB_RANK_LIMIT);
         return 0;
     }
-    strings_add(&list->names, name);
+    string_list_add(&list->names, name);
     if ((count & (count - 1)) == 0)
-        list->slots = resize(list->slots, 2 * (size_t)count, sizeof *list->slots);
+        list->slots = xreallocarray(list->slots, 2 * (size_t)count, sizeof *list->slots);
     list->slots[count] = slots;
     return 0;
 }
@@ -66,7 +66,7 @@ static bool take_range(const char **text, long *first, long *last, int *width)
 }
 
 /* Expands brackets as Slurm does: "n[08-10,12]" is n08, n09, n10 and n12. */
-static int add_pattern(struct entry *entry, const char *pattern) // NOLINT(misc-no-recursion)
+static int add_pattern(struct host_entry *entry, const char *pattern) // NOLINT(misc-no-recursion)
 {
     const char *open = strchr(pattern, '['), *close = open ? strchr(open, ']') : NULL;
     if (!close)
@@ -78,8 +78,8 @@ static int add_pattern(struct entry *entry, const char *pattern) // NOLINT(misc-
         if (!take_range(&next, &first, &last, &width) || (*next != ',' && next != close))
             return fail_on_name(entry, pattern);
         for (long number = first; number <= last; number++) {
-            char *name = text_format("%.*s%0*ld%s", (int)(open - pattern), pattern, width, number,
-                                     close + 1);
+            char *name =
+                xasprintf("%.*s%0*ld%s", (int)(open - pattern), pattern, width, number, close + 1);
             int error = add_pattern(entry, name);
             free(name);
             TRY(error);
@@ -88,12 +88,12 @@ static int add_pattern(struct entry *entry, const char *pattern) // NOLINT(misc-
     return 0;
 }
 
-static int set_slots(struct entry *entry, const char *text)
+static int set_slots(struct host_entry *entry, const char *text)
 {
     int slots;
-    if (!text_to_number(text, 0, PROTOCOL_RANK_LIMIT, &slots))
+    if (!text_to_number(text, 0, JOB_RANK_LIMIT, &slots))
         return fail(WEFT_ERR_ARG, "%s: '%.80s' is not a number of slots; give one from 0 to %d",
-                    entry->place, text, PROTOCOL_RANK_LIMIT);
+                    entry->place, text, JOB_RANK_LIMIT);
     if (entry->slots != UNCOUNTED && entry->slots != slots)
         return fail(WEFT_ERR_ARG, "%s: the host has both %d and %d slots; keep one of the two",
                     entry->place, slots, entry->slots);
@@ -104,14 +104,14 @@ static int set_slots(struct entry *entry, const char *text)
 static bool is_ipv6_address(const char *text)
 {
     struct in6_addr address;
-    char *bare = text_format("%.*s", (int)strcspn(text, "%]"), text);
+    char *bare = xasprintf("%.*s", (int)strcspn(text, "%]"), text);
     bool valid = inet_pton(AF_INET6, bare, &address) == 1;
     free(bare);
     return valid;
 }
 
 /* "host", "host:slots", an IPv6 address, or "[address]:slots". */
-static int add_entry(struct entry *entry, char *text)
+static int add_entry(struct host_entry *entry, char *text)
 {
     char *after_name = text;
     if (*text == '[' && is_ipv6_address(text + 1) && strchr(text, ']')) {
@@ -146,12 +146,12 @@ static char *take_entry(char **rest)
 
 int hosts_parse(struct host_list *list, const char *text, const char *place)
 {
-    char *copy = text_format("%s", text);
+    char *copy = xasprintf("%s", text);
     int error = 0;
     for (char *rest = copy; *rest && !error;) {
         char *piece = take_entry(&rest);
         if (*piece)
-            error = add_entry(&(struct entry){list, place, UNCOUNTED}, piece);
+            error = add_entry(&(struct host_entry){list, place, UNCOUNTED}, piece);
     }
     free(copy);
     if (!error && list->names.count == 0)
@@ -160,7 +160,7 @@ int hosts_parse(struct host_list *list, const char *text, const char *place)
 }
 
 /* Makes "slots = 2" and "host : 2" read as they do without the spaces. */
-static void close_up(char *line)
+static void remove_spaces_around_signs(char *line)
 {
     char *end = line;
     for (const char *next = line; *next;) {
@@ -175,8 +175,8 @@ static void close_up(char *line)
 
 static int read_line(char *line, const char *place, void *list)
 {
-    struct entry entry = {list, place, UNCOUNTED}, most = entry;
-    close_up(line);
+    struct host_entry entry = {list, place, UNCOUNTED}, most = entry;
+    remove_spaces_around_signs(line);
     char *rest = line, *host = strsep(&rest, " \t");
     for (char *value; (value = strsep(&rest, " \t"));) {
         const char *key = strsep(&value, "=");
@@ -214,7 +214,7 @@ static bool assign_slurm_slots(struct host_list *list, const char *text)
     int host = 0;
     for (char *end; *text; text = end + (*end == ',')) {
         long slots = strtol(text, &end, 10), repeats = 1;
-        if (end == text || slots < 0 || slots > PROTOCOL_RANK_LIMIT)
+        if (end == text || slots < 0 || slots > JOB_RANK_LIMIT)
             return false;
         if (text_starts_with(end, "(x")) {
             repeats = strtol(end + 2, &end, 10);
@@ -239,7 +239,7 @@ int hosts_from_slurm(struct host_list *list)
     /* In a step on fewer hosts than the job has, the counts are the step's. */
     const char *step = getenv("SLURM_STEP_NODELIST");
     int count = list->names.count;
-    strings_clear(&list->names);
+    string_list_clear(&list->names);
     if (step)
         TRY(hosts_parse(list, step, "SLURM_STEP_NODELIST"));
     if (!step || !assign_slurm_slots(list, tasks))
@@ -259,7 +259,7 @@ const char *hosts_own_name(void)
 }
 
 /* Whether `full` is `name`, with or without a domain. */
-static bool is_called(const char *full, const char *name)
+static bool matches_name(const char *full, const char *name)
 {
     size_t length = strlen(name);
     return strncasecmp(full, name, length) == 0 && (!full[length] || full[length] == '.');
@@ -292,5 +292,5 @@ bool hosts_is_local(const char *name)
                is_own_address(AF_INET, &four, sizeof four);
     if (inet_pton(AF_INET6, name, &six) == 1)
         return IN6_IS_ADDR_LOOPBACK(&six) || is_own_address(AF_INET6, &six, sizeof six);
-    return is_called(name, "localhost") || is_called(hosts_own_name(), name);
+    return matches_name(name, "localhost") || matches_name(hosts_own_name(), name);
 }

@@ -1,14 +1,14 @@
 /* Lists of hosts, from the command line, a hostfile or Slurm. Bad input gives an error. */
 #pragma once
 
-#include "launcher/common/support.h"
+#include "launcher/common/string_list.h"
 
 enum { HOST_LIMIT = 4096, HOST_ENTRY_LIMIT = 65536, HOST_NAME_LIMIT = 255 };
 enum { HOSTFILE_LIMIT = 16 * MIB };
 
 /* A host may have several entries, but not two in a row: those are added up. */
 struct host_list {
-    struct strings names;
+    struct string_list names;
     int *slots;
     int mentions; /* of names; one that repeats the last does not lengthen the list */
     bool counted; /* some entry says how many slots it has, or is repeated */

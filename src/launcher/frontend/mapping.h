@@ -1,7 +1,7 @@
-/* From the command line to the job: how many ranks there are, and on which host each runs. */
+/* Maps ranks to hosts: how many ranks there are, and on which host each runs. */
 #pragma once
 
 #include "launcher/frontend/options.h"
 
-/* Fills `job`, or exits with a message. Needs the parameters to be loaded. */
-void plan_job(struct options *options);
+/* Fills the sizes, the hosts and the host map of `job`, or exits with a message. */
+void mapping_assign_hosts(struct launch_options *options);

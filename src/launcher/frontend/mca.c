@@ -1,22 +1,23 @@
 #include "launcher/frontend/mca.h"
 
 #include "base/log.h"
+#include "launcher/frontend/flags.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { FIRST_FREE_PORT = 1024, LAST_PORT = 65535 };
 
-static struct buffer ignored;
+static struct byte_queue ignored;
 static int first_port, port_count;
 
 static void ignore(const char *name)
 {
-    buffer_append(&ignored, ", ", ignored.size > 0 ? 2 : 0);
-    buffer_append(&ignored, name, strlen(name));
+    byte_queue_append(&ignored, ", ", ignored.size > 0 ? 2 : 0);
+    byte_queue_append(&ignored, name, strlen(name));
 }
 
-static bool lists(const struct strings *names, const char *name)
+static bool lists(const struct string_list *names, const char *name)
 {
     for (int i = 0; i < names->count; i++)
         if (strcmp(names->items[i], name) == 0)
@@ -24,15 +25,14 @@ static bool lists(const struct strings *names, const char *name)
     return false;
 }
 
-/* "tcp,self" names what to use, and "^tcp" what to leave out. Open MPI reaches RDMA cards by other
+/* "tcp,self" names what to use, and "^tcp" what to leave out. Open MPI reaches RDMA NICs by other
  * means than its btl too, so only a list that has none of theirs turns Weft's transport for them
- * off.
- */
-static void take_transports(struct options *options, const char *value)
+ * off. */
+static void take_transports(struct launch_options *options, const char *value)
 {
     bool excluding = *value == '^';
-    struct strings names = {0};
-    strings_add_split(&names, value + excluding, ", ");
+    struct string_list names = {0};
+    string_list_add_split(&names, value + excluding, ", ");
     bool shm = lists(&names, "sm") || lists(&names, "vader") || lists(&names, "shm") ||
                (!excluding && lists(&names, "smcuda"));
     bool tcp = lists(&names, "tcp"), ofi = lists(&names, "ofi");
@@ -41,37 +41,37 @@ static void take_transports(struct options *options, const char *value)
     if (excluding || rdma) {
         bool no_shm = shm == excluding, no_tcp = tcp == excluding;
         if (no_shm || no_tcp)
-            list = text_format("^%s%s%s", no_shm ? "shm" : "", no_shm && no_tcp ? "," : "",
-                               no_tcp ? "tcp" : "");
+            list = xasprintf("^%s%s%s", no_shm ? "shm" : "", no_shm && no_tcp ? "," : "",
+                             no_tcp ? "tcp" : "");
     } else if (shm || tcp || ofi || (names.count == 1 && lists(&names, "self"))) {
-        list = text_format("self%s%s%s", shm ? ",shm" : "", tcp ? ",tcp" : "", ofi ? ",ofi" : "");
+        list = xasprintf("self%s%s%s", shm ? ",shm" : "", tcp ? ",tcp" : "", ofi ? ",ofi" : "");
     } else {
         ignore("btl");
     }
     if (list)
-        options_set_parameter(options, "transports", list, "--mca btl");
+        flag_set_parameter(options, "transports", list, "--mca btl");
     free(list);
-    strings_clear(&names);
+    string_list_clear(&names);
 }
 
 static int port_number(const char *name, const char *value)
 {
     int number;
     if (!text_to_number(value, 1, LAST_PORT, &number))
-        refuse("--mca %s cannot be '%s'; give a number from 1 to %d", name, value, LAST_PORT);
+        usage_error("--mca %s cannot be '%s'; give a number from 1 to %d", name, value, LAST_PORT);
     return number;
 }
 
-void mca_take(struct options *options, const char *name, const char *value)
+void mca_set(struct launch_options *options, const char *name, const char *value)
 {
     if (strcmp(name, "btl") == 0)
         take_transports(options, value);
     else if (strcmp(name, "btl_tcp_if_include") == 0)
-        options_set_parameter(options, "tcp_include", value, "--mca");
+        flag_set_parameter(options, "tcp_include", value, "--mca");
     else if (strcmp(name, "btl_tcp_if_exclude") == 0)
-        options_set_parameter(options, "tcp_exclude", value, "--mca");
+        flag_set_parameter(options, "tcp_exclude", value, "--mca");
     else if (strcmp(name, "mpi_ft_enable") == 0)
-        options_set_parameter(options, "fault_tolerance", value, "--mca");
+        flag_set_parameter(options, "fault_tolerance", value, "--mca");
     else if (strcmp(name, "btl_tcp_port_min_v4") == 0)
         first_port = port_number(name, value);
     else if (strcmp(name, "btl_tcp_port_range_v4") == 0)
@@ -80,16 +80,16 @@ void mca_take(struct options *options, const char *name, const char *value)
         ignore(name);
 }
 
-void mca_finish(struct options *options)
+void mca_finish(struct launch_options *options)
 {
     if (first_port || port_count) {
         int first = first_port ? first_port : FIRST_FREE_PORT;
         int last = port_count ? MIN(first + port_count - 1, LAST_PORT) : LAST_PORT;
-        char *range = text_format("%d-%d", first, last);
-        options_set_parameter(options, "tcp_ports", range, "--mca");
+        char *range = xasprintf("%d-%d", first, last);
+        flag_set_parameter(options, "tcp_ports", range, "--mca");
         free(range);
     }
     if (ignored.size > 0)
         log_line("ignoring --mca %.*s, as Weft has no such setting; `weft info` lists its own",
-                 (int)ignored.size, buffer_front(&ignored));
+                 (int)ignored.size, byte_queue_front(&ignored));
 }

@@ -3,7 +3,7 @@
 
 #include "launcher/frontend/options.h"
 
-void mca_take(struct options *options, const char *name, const char *value);
+void mca_set(struct launch_options *options, const char *name, const char *value);
 
 /* Applies settings that come in pairs, and warns once of all those that were ignored. */
-void mca_finish(struct options *options);
+void mca_finish(struct launch_options *options);

@@ -3,118 +3,125 @@
 #include "launcher/common/job.h"
 #include "launcher/tree/route.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* A rank that a peer cannot reach has most likely died, and its true cause is the one to report. */
-enum { EXPULSION_DELAY = SECOND, RETRY_DELAY = 100 * MILLISECOND };
+enum { KILL_DELAY = SECOND, RETRY_DELAY = 100 * MILLISECOND };
 
-struct dispute {
+struct unreachable_report {
     struct event_timer timer;
-    int32_t accuser, accused;
+    int32_t reporter, suspect;
 };
 
-struct party {
-    bool ended, expelled;
-    int opponent; /* in whose favour it is expelled */
+struct rank_record {
+    bool ended, being_killed;
+    int survivor; /* the rank that it could not talk to */
 };
 
 struct host_record {
-    int foe;               /* the other host in its latest expulsion */
-    int unfinished;        /* expulsions between the two whose rank has yet to end */
-    int proved_foe, feuds; /* the latest foe that was alive, and how many there have been */
+    int other_host;    /* in the latest kill that concerns this host */
+    int pending_kills; /* kills between the two whose rank has yet to exit */
+    int last_cut_off;  /* the latest live host that it could not reach */
+    int cut_off_count; /* how many such hosts there have been */
 };
 
-static struct party *parties;       /* by rank */
-static struct host_record *records; /* by host */
+static struct rank_record *rank_records; /* by rank */
+static struct host_record *host_records; /* by host */
 
-static struct party *party_of(int rank)
+static struct rank_record *record_of(int rank)
 {
-    if (!parties) {
-        parties = allocate(job.options.size, sizeof *parties);
-        records = allocate(job.hosts.count, sizeof *records);
+    if (!rank_records) {
+        rank_records = xcalloc(job.options.size, sizeof *rank_records);
+        host_records = xcalloc(job.hosts.count, sizeof *host_records);
     }
-    return &parties[rank];
+    return &rank_records[rank];
 }
 
-static bool is_out(int rank)
+static bool is_gone(int rank)
 {
-    return party_of(rank)->ended || party_of(rank)->expelled;
+    return record_of(rank)->ended || record_of(rank)->being_killed;
 }
 
-/* Whether an expulsion that concerns the host and a third one has yet to show who was to blame. */
-static bool is_under_inquiry(int host, int other)
+/* Whether a kill that concerns the host and a third one has yet to show whose network failed. */
+static bool awaits_other_kill(int host, int other)
 {
-    return records[host].unfinished > 0 && records[host].foe != other;
+    return host_records[host].pending_kills > 0 && host_records[host].other_host != other;
 }
 
-static int feuds_counting(int host, int other)
+static int cut_off_count_with(int host, int other)
 {
-    const struct host_record *record = &records[host];
-    return record->feuds + (record->feuds == 0 || record->proved_foe != other);
+    const struct host_record *record = &host_records[host];
+    return record->cut_off_count + (record->cut_off_count == 0 || record->last_cut_off != other);
 }
 
-static void begin_expulsion(int host, int other)
+static void begin_kill(int host, int other)
 {
-    records[host].foe = other;
-    records[host].unfinished++;
+    host_records[host].other_host = other;
+    host_records[host].pending_kills++;
 }
 
-static void end_expulsion(int host, int other, bool proved)
+static void end_kill(int host, int other, bool both_alive)
 {
-    records[host].unfinished--;
-    if (!proved)
+    assert(host_records[host].pending_kills > 0);
+    host_records[host].pending_kills--;
+    if (!both_alive)
         return;
-    records[host].feuds = feuds_counting(host, other);
-    records[host].proved_foe = other;
+    host_records[host].cut_off_count = cut_off_count_with(host, other);
+    host_records[host].last_cut_off = other;
 }
 
-static void expel(int rank, int32_t opponent)
+static void kill_rank(int rank, int32_t survivor)
 {
-    *party_of(rank) = (struct party){.expelled = true, .opponent = opponent};
-    begin_expulsion(job.host_of[rank], job.host_of[opponent]);
-    begin_expulsion(job.host_of[opponent], job.host_of[rank]);
-    route_send(MESSAGE_EXPEL, PARTY_LAUNCHER, rank, &opponent, sizeof opponent);
+    assert(!rank_records[rank].ended && !rank_records[rank].being_killed);
+    *record_of(rank) = (struct rank_record){.being_killed = true, .survivor = survivor};
+    begin_kill(job.host_of[rank], job.host_of[survivor]);
+    begin_kill(job.host_of[survivor], job.host_of[rank]);
+    route_send(LAUNCHER_MSG_KILL_RANK, PARTY_LAUNCHER, rank, &survivor, sizeof survivor);
 }
 
 /* False if that has to wait. */
-static bool settle(int accuser, int accused)
+static bool arbitrate(int reporter, int suspect)
 {
-    int near = job.host_of[accuser], far = job.host_of[accused];
-    if (is_out(accuser) || is_out(accused))
+    int reporter_host = job.host_of[reporter], suspect_host = job.host_of[suspect];
+    if (is_gone(reporter) || is_gone(suspect))
         return true;
-    if (is_under_inquiry(near, far) || is_under_inquiry(far, near))
+    if (awaits_other_kill(reporter_host, suspect_host) ||
+        awaits_other_kill(suspect_host, reporter_host))
         return false;
-    if (feuds_counting(near, far) > feuds_counting(far, near))
-        expel(accuser, accused);
+    if (cut_off_count_with(reporter_host, suspect_host) >
+        cut_off_count_with(suspect_host, reporter_host))
+        kill_rank(reporter, suspect);
     else
-        expel(accused, accuser);
+        kill_rank(suspect, reporter);
     return true;
 }
 
-static void hear(struct event_timer *timer)
+static void report_expired(struct event_timer *timer)
 {
-    struct dispute *dispute = CONTAINER_OF(timer, struct dispute, timer);
-    if (settle(dispute->accuser, dispute->accused))
-        free(dispute);
+    struct unreachable_report *report = CONTAINER_OF(timer, struct unreachable_report, timer);
+    if (arbitrate(report->reporter, report->suspect))
+        free(report);
     else
         event_timer_start(&main_loop, timer, RETRY_DELAY);
 }
 
-void disputes_add(int accuser, int accused)
+void partition_add_report(int reporter, int suspect)
 {
-    if (is_out(accuser) || is_out(accused))
+    if (is_gone(reporter) || is_gone(suspect))
         return;
-    struct dispute *dispute = allocate(1, sizeof *dispute);
-    *dispute = (struct dispute){.timer.expired = hear, .accuser = accuser, .accused = accused};
-    event_timer_start(&main_loop, &dispute->timer, EXPULSION_DELAY);
+    struct unreachable_report *report = xcalloc(1, sizeof *report);
+    *report = (struct unreachable_report){
+        .timer.expired = report_expired, .reporter = reporter, .suspect = suspect};
+    event_timer_start(&main_loop, &report->timer, KILL_DELAY);
 }
 
-void disputes_note_ending(int rank, bool host_answers)
+void partition_rank_exited(int rank, bool host_answers)
 {
-    struct party *party = party_of(rank);
-    party->ended = true;
-    if (!party->expelled)
+    struct rank_record *record = record_of(rank);
+    record->ended = true;
+    if (!record->being_killed)
         return;
-    end_expulsion(job.host_of[rank], job.host_of[party->opponent], host_answers);
-    end_expulsion(job.host_of[party->opponent], job.host_of[rank], host_answers);
+    end_kill(job.host_of[rank], job.host_of[record->survivor], host_answers);
+    end_kill(job.host_of[record->survivor], job.host_of[rank], host_answers);
 }

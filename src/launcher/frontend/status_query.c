@@ -1,6 +1,6 @@
 #include "launcher/frontend/status_query.h"
 
-#include "bootstrap/agent_contact.h"
+#include "bootstrap/abstract_socket.h"
 #include "commands/common/status_reader.h"
 #include "launcher/agent/status_collector.h"
 #include "launcher/common/job.h"
@@ -11,29 +11,29 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { MOST_VIEWERS = 8, PATIENCE = 2 * SECOND /* with agents that do not answer */ };
+enum { CLIENT_LIMIT = 8, REPLY_TIMEOUT = 2 * SECOND /* with agents that do not answer */ };
 
 /* A connection from `weft top`, which closes it when it has its answer. */
-static struct viewer {
-    struct link link;
+static struct top_client {
+    struct launcher_channel channel;
     bool is_served;
-} viewers[MOST_VIEWERS];
+} clients[CLIENT_LIMIT];
 
-static struct sighting *sightings; /* by rank; NULL between censuses */
+static struct sighting *replies; /* by rank; NULL between queries */
 static int32_t number;
 static int missing;
 
 static bool any_has_used_mpi(void)
 {
     for (int rank = 0; rank < job.options.size; rank++) {
-        enum rank_state state = sightings[rank].where.state;
+        enum rank_state state = replies[rank].where.state;
         if (state != RANK_NOT_STARTED && state != RANK_ENDED && state != RANK_UNKNOWN)
             return true;
     }
     return false;
 }
 
-static void tell_user(void)
+static void print_status(void)
 {
     char *text = NULL;
     size_t size;
@@ -41,117 +41,118 @@ static void tell_user(void)
     if (!stream)
         return;
     fputs("weft: mpiexec: at that moment:\n", stream);
-    rank_status_print(stream, &sightings->where, sizeof *sightings, job.options.size);
+    rank_status_print(stream, &replies->where, sizeof *replies, job.options.size);
     if (fclose(stream) == 0)
-        route_send(MESSAGE_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, text, size);
+        route_send(LAUNCHER_MSG_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, text, size);
     free(text);
 }
 
-static void tell_viewers(void)
+static void send_to_clients(void)
 {
-    struct buffer body = {0};
-    buffer_append(&body, &(struct census_head){STATUS_PAGE_VERSION, job.options.size},
-                  sizeof(struct census_head));
-    buffer_append(&body, sightings, job.options.size * sizeof *sightings);
-    for (struct viewer *viewer = viewers; viewer < viewers + MOST_VIEWERS; viewer++) {
-        if (!viewer->is_served)
-            link_send(&viewer->link, &(struct message){.type = MESSAGE_SIGHTING,
-                                                       .body = body.memory,
-                                                       .size = body.size});
-        viewer->is_served = true;
+    struct byte_queue body = {0};
+    byte_queue_append(&body, &(struct census_head){STATUS_PAGE_VERSION, job.options.size},
+                      sizeof(struct census_head));
+    byte_queue_append(&body, replies, job.options.size * sizeof *replies);
+    for (struct top_client *client = clients; client < clients + CLIENT_LIMIT; client++) {
+        if (!client->is_served)
+            channel_send(&client->channel,
+                         &(struct launcher_message){.type = LAUNCHER_MSG_STATUS_REPLY,
+                                                    .body = body.memory,
+                                                    .size = body.size});
+        client->is_served = true;
     }
-    buffer_clear(&body);
+    byte_queue_clear(&body);
 }
 
-static void conclude(struct event_timer *timer)
+static void finish_query(struct event_timer *timer)
 {
     event_timer_stop(&main_loop, timer);
     for (int rank = 0; rank < job.options.size; rank++) {
-        sightings[rank].where.rank = rank;
-        snprintf(sightings[rank].host, sizeof sightings->host, "%s", job_host_name_of(rank));
+        replies[rank].where.rank = rank;
+        snprintf(replies[rank].host, sizeof replies->host, "%s", job_host_name_of(rank));
     }
-    if (number == LAST_CENSUS)
-        tell_user();
-    tell_viewers();
-    free(sightings);
-    sightings = NULL;
+    if (number == STATUS_QUERY_FINAL)
+        print_status();
+    send_to_clients();
+    free(replies);
+    replies = NULL;
 }
 
-static struct event_timer conclusion = {.expired = conclude};
+static struct event_timer finish_timer = {.expired = finish_query};
 
-static void begin(int32_t census)
+static void start_query(int32_t query)
 {
-    free(sightings);
-    sightings = allocate(job.options.size, sizeof *sightings);
-    number = census;
+    free(replies);
+    replies = xcalloc(job.options.size, sizeof *replies);
+    number = query;
     missing = job.options.size;
-    event_timer_start(&main_loop, &conclusion, PATIENCE);
-    route_to_agents(MESSAGE_CENSUS, number);
+    event_timer_start(&main_loop, &finish_timer, REPLY_TIMEOUT);
+    route_to_agents(LAUNCHER_MSG_STATUS_QUERY, number);
 }
 
-bool census_receive(const struct message *message)
+bool status_query_receive(const struct launcher_message *message)
 {
-    census_number answered;
-    if (message->size != sizeof answered + sizeof *sightings)
+    status_query_id answered;
+    if (message->size != sizeof answered + sizeof *replies)
         return false;
     memcpy(&answered, message->body, sizeof answered);
-    if (!sightings || answered != number)
+    if (!replies || answered != number)
         return true;
-    memcpy(&sightings[message->from], message->body + sizeof answered, sizeof *sightings);
-    rank_status_make_plain(&sightings[message->from].where);
+    memcpy(&replies[message->from], message->body + sizeof answered, sizeof *replies);
+    rank_status_make_plain(&replies[message->from].where);
     /* Not at once: the reason comes first, and so does the signal, as source lines take time. */
     if (--missing == 0)
-        event_timer_start(&main_loop, &conclusion, 0);
+        event_timer_start(&main_loop, &finish_timer, 0);
     return true;
 }
 
-void census_take_last(void)
+void status_query_start_final(void)
 {
-    if (number != LAST_CENSUS)
-        begin(LAST_CENSUS);
+    if (number != STATUS_QUERY_FINAL)
+        start_query(STATUS_QUERY_FINAL);
 }
 
-void census_close(void)
+void status_query_finish(void)
 {
-    if (sightings)
-        conclude(&conclusion);
+    if (replies)
+        finish_query(&finish_timer);
 }
 
-static bool viewer_spoke(struct link *link, const struct message *message)
+static bool reject_message(struct launcher_channel *channel, const struct launcher_message *message)
 {
-    (void)link, (void)message;
+    (void)channel, (void)message;
     return false;
 }
 
-static void viewer_left(struct link *link)
+static void client_closed(struct launcher_channel *channel)
 {
-    (void)link;
+    (void)channel;
 }
 
-static void accept_viewer(struct event_watch *watch)
+static void accept_client(struct event_watch *watch)
 {
     int descriptor = accept4(watch->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor < 0)
         return;
-    struct viewer *viewer = viewers;
-    while (viewer < viewers + MOST_VIEWERS && viewer->link.open)
-        viewer++;
-    if (viewer == viewers + MOST_VIEWERS || number == LAST_CENSUS ||
+    struct top_client *client = clients;
+    while (client < clients + CLIENT_LIMIT && client->channel.open)
+        client++;
+    if (client == clients + CLIENT_LIMIT || number == STATUS_QUERY_FINAL ||
         socket_peer_credentials(descriptor).uid != geteuid()) {
         close(descriptor);
         return;
     }
-    *viewer = (struct viewer){.link = {.received = viewer_spoke, .lost = viewer_left}};
-    link_open(&viewer->link, descriptor, descriptor);
-    if (!sightings)
-        begin(number % INT32_MAX + 1);
+    *client = (struct top_client){.channel = {.received = reject_message, .lost = client_closed}};
+    channel_open(&client->channel, descriptor, descriptor);
+    if (!replies)
+        start_query(number % INT32_MAX + 1);
 }
 
-/* The name may be taken by a launcher in another pid namespace. The job runs all the same. */
-void census_open(void)
+/* The name may be taken by a front end in another pid namespace. The job runs all the same. */
+void status_query_listen(void)
 {
-    static struct event_watch listener = {.ready = accept_viewer};
+    static struct event_watch listener = {.ready = accept_client};
     listener.descriptor = abstract_socket_bind(SOCKET_TOP, getpid(), SOCK_NONBLOCK);
-    if (listener.descriptor >= 0 && listen(listener.descriptor, MOST_VIEWERS) == 0)
-        watch_for(&listener, EPOLLIN);
+    if (listener.descriptor >= 0 && listen(listener.descriptor, CLIENT_LIMIT) == 0)
+        main_loop_watch(&listener, EPOLLIN);
 }

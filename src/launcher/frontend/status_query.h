@@ -1,16 +1,16 @@
-/* The launcher's view of where all ranks are: for `weft top`, and for a job that is cut short. */
+/* Asks the agents for the status of all ranks: for `weft top`, and for a job that is cut short. */
 #pragma once
 
-#include "launcher/tree/link.h"
+#include "launcher/common/channel.h"
 
 /* Lets `weft top` connect. */
-void census_open(void);
+void status_query_listen(void);
 
-/* Call before the ranks are told to stop. Says where they were, once the agents have answered. */
-void census_take_last(void);
+/* Call before the ranks are told to stop. Prints their status once the agents have replied. */
+void status_query_start_final(void);
 
-/* Says so now, if that is still to be done. */
-void census_close(void);
+/* Finishes a running query with the replies that have come. */
+void status_query_finish(void);
 
-/* False if the MESSAGE_SIGHTING is malformed. */
-bool census_receive(const struct message *message);
+/* False if the LAUNCHER_MSG_STATUS_REPLY is malformed. */
+bool status_query_receive(const struct launcher_message *message);

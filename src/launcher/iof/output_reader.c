@@ -1,8 +1,10 @@
 #include "launcher/iof/output_reader.h"
 
 #include "launcher/common/job.h"
+#include "launcher/common/report.h"
 #include "launcher/tree/route.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,96 +12,96 @@
 #include <termios.h>
 #include <unistd.h>
 
-enum { LONGEST_LINE = MIB, SILENCE = 200 * MILLISECOND };
+enum { LONGEST_LINE = MIB, IDLE_FLUSH_DELAY = 200 * MILLISECOND };
 
 /* Enough to empty the largest pipe; a writer that lives on must not keep a drain going. */
 enum { READS_IN_A_DRAIN = 32 };
 
-static struct list open_streams = LIST_EMPTY(open_streams);
-static unsigned hold_reasons;
+static struct list open_readers = LIST_EMPTY(open_readers);
+static unsigned pause_reasons;
 
 /* What srun says to --cpu-bind=none, even with --quiet, where Slurm binds nothing anyway. */
 static const char srun_noise[] = "cluster configuration lacks support for cpu binding";
 
 static void report_lines(const char *host, const char *bytes, size_t size)
 {
-    char *text = text_format("%.*s", (int)size, bytes);
+    char *text = xasprintf("%.*s", (int)size, bytes);
     for (char *rest = text, *line; (line = strsep(&rest, "\r\n"));)
         if (*line && !strstr(line, srun_noise))
-            report("%s: %s", host, line);
+            launcher_report("%s: %s", host, line);
     free(text);
 }
 
-static void pass_on(struct stream *stream, size_t size)
+static void forward(struct output_reader *reader, size_t size)
 {
     if (size == 0)
         return;
-    const char *bytes = buffer_front(&stream->unfinished);
-    buffer_consume(&stream->unfinished, size);
-    if (stream->host)
-        report_lines(stream->host, bytes, size);
+    const char *bytes = byte_queue_front(&reader->unfinished);
+    byte_queue_consume(&reader->unfinished, size);
+    if (reader->host)
+        report_lines(reader->host, bytes, size);
     else
-        route_send(stream->type, stream->rank, PARTY_LAUNCHER, bytes, size);
+        route_send(reader->type, reader->rank, PARTY_LAUNCHER, bytes, size);
 }
 
-static void finish(struct stream *stream)
+static void finish(struct output_reader *reader)
 {
-    list_remove(&stream->link);
-    stream->link = (struct list){0};
-    event_watch_close(&main_loop, &stream->watch);
-    event_timer_stop(&main_loop, &stream->silence);
-    pass_on(stream, stream->unfinished.size);
-    buffer_clear(&stream->unfinished);
+    list_remove(&reader->entry);
+    reader->entry = (struct list){0};
+    event_watch_close(&main_loop, &reader->watch);
+    event_timer_stop(&main_loop, &reader->idle_timer);
+    forward(reader, reader->unfinished.size);
+    byte_queue_clear(&reader->unfinished);
 }
 
 /* Otherwise an unfinished line waits for its end, so that no other rank's line can break it. */
-static bool may_be_prompt(const struct stream *stream)
+static bool may_be_prompt(const struct output_reader *reader)
 {
-    return stream->host || job.options.size == 1 || job.options.terminal ||
-           (stream->rank == 0 && job.options.answerable);
+    return reader->host || job.options.size == 1 || job.options.terminal ||
+           (reader->rank == 0 && job.options.interactive);
 }
 
 /* True if it read something. */
-static bool read_once(struct stream *stream)
+static bool read_once(struct output_reader *reader)
 {
-    struct buffer *text = &stream->unfinished;
+    struct byte_queue *text = &reader->unfinished;
     size_t old_size = text->size;
-    enum read_result result = buffer_read(text, stream->watch.descriptor);
+    enum read_result result = byte_queue_read(text, reader->watch.descriptor);
     if (result == READ_END)
-        finish(stream);
+        finish(reader);
     if (result != READ_SOME)
         return false;
-    const char *newline = memrchr(buffer_front(text) + old_size, '\n', text->size - old_size);
+    const char *newline = memrchr(byte_queue_front(text) + old_size, '\n', text->size - old_size);
     if (newline)
-        pass_on(stream, newline + 1 - buffer_front(text));
+        forward(reader, newline + 1 - byte_queue_front(text));
     else if (text->size >= LONGEST_LINE)
-        pass_on(stream, text->size);
-    if (text->size > 0 && may_be_prompt(stream))
-        event_timer_start(&main_loop, &stream->silence, SILENCE);
+        forward(reader, text->size);
+    if (text->size > 0 && may_be_prompt(reader))
+        event_timer_start(&main_loop, &reader->idle_timer, IDLE_FLUSH_DELAY);
     else
-        event_timer_stop(&main_loop, &stream->silence);
+        event_timer_stop(&main_loop, &reader->idle_timer);
     return true;
 }
 
 static void readable(struct event_watch *watch)
 {
-    if (hold_reasons)
-        watch_for(watch, 0);
+    if (pause_reasons)
+        main_loop_watch(watch, 0);
     else
-        read_once(CONTAINER_OF(watch, struct stream, watch));
+        read_once(CONTAINER_OF(watch, struct output_reader, watch));
 }
 
 /* A child whose output has been left unread has not been silent. */
-static void fell_silent(struct event_timer *timer)
+static void idle_expired(struct event_timer *timer)
 {
-    struct stream *stream = CONTAINER_OF(timer, struct stream, silence);
-    if (hold_reasons)
-        event_timer_start(&main_loop, timer, SILENCE);
-    else if (!read_once(stream))
-        pass_on(stream, stream->unfinished.size);
+    struct output_reader *reader = CONTAINER_OF(timer, struct output_reader, idle_timer);
+    if (pause_reasons)
+        event_timer_start(&main_loop, timer, IDLE_FLUSH_DELAY);
+    else if (!read_once(reader))
+        forward(reader, reader->unfinished.size);
 }
 
-/* It passes bytes unchanged, and has the size of the launcher's terminal if that is here. */
+/* It passes bytes unchanged, and has the size of the front end's terminal if that is here. */
 static bool open_terminal(int ends[2])
 {
     if ((ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
@@ -118,45 +120,46 @@ static bool open_terminal(int ends[2])
     return true;
 }
 
-int stream_open(struct stream *stream, bool terminal)
+int output_reader_open(struct output_reader *reader, bool terminal)
 {
+    assert(!output_reader_is_open(reader));
     int ends[2];
     /* A host has only so many terminals. */
     if (!(terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) != 0)
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    stream->watch = (struct event_watch){.descriptor = ends[0], .ready = readable};
-    stream->silence.expired = fell_silent;
-    list_append(&open_streams, &stream->link);
-    watch_for(&stream->watch, EPOLLIN);
+    reader->watch = (struct event_watch){.descriptor = ends[0], .ready = readable};
+    reader->idle_timer.expired = idle_expired;
+    list_append(&open_readers, &reader->entry);
+    main_loop_watch(&reader->watch, EPOLLIN);
     return ends[1];
 }
 
-void stream_drain(struct stream *stream)
+void output_reader_drain(struct output_reader *reader)
 {
-    for (int i = 0; i < READS_IN_A_DRAIN && stream_is_open(stream) && read_once(stream); i++)
+    for (int i = 0; i < READS_IN_A_DRAIN && output_reader_is_open(reader) && read_once(reader); i++)
         continue;
-    pass_on(stream, stream->unfinished.size);
+    forward(reader, reader->unfinished.size);
 }
 
-void stream_close(struct stream *stream)
+void output_reader_close(struct output_reader *reader)
 {
-    stream_drain(stream);
-    if (stream_is_open(stream))
-        finish(stream);
+    output_reader_drain(reader);
+    if (output_reader_is_open(reader))
+        finish(reader);
 }
 
-void streams_hold(enum hold_reason reason, bool hold)
+void output_readers_pause(enum output_pause_reason reason, bool paused)
 {
-    bool were_held = hold_reasons;
-    hold_reasons = hold ? hold_reasons | reason : hold_reasons & ~reason;
-    if (!were_held || hold_reasons)
+    bool was_paused = pause_reasons;
+    pause_reasons = paused ? pause_reasons | reason : pause_reasons & ~reason;
+    if (!was_paused || pause_reasons)
         return;
-    LIST_FOR_EACH (link, &open_streams)
-        watch_for(&CONTAINER_OF(link, struct stream, link)->watch, EPOLLIN);
+    LIST_FOR_EACH (entry, &open_readers)
+        main_loop_watch(&CONTAINER_OF(entry, struct output_reader, entry)->watch, EPOLLIN);
 }
 
-bool streams_are_held(enum hold_reason reasons)
+bool output_readers_are_paused(enum output_pause_reason reasons)
 {
-    return hold_reasons & reasons;
+    return pause_reasons & reasons;
 }

@@ -1,25 +1,26 @@
-/* The launcher's standard output and error. What a slow reader has yet to take waits in one queue,
- * so lines stay whole when both go to one place, and the launcher stays awake to signals. */
+/* Writes the job's output to the front end's standard output and error. What a slow reader has yet
+ * to take waits in one queue, so lines stay whole when both go to one place, and the front end
+ * still handles signals. */
 #pragma once
 
-#include "launcher/tree/link.h"
+#include "launcher/common/channel.h"
 
 /* Whether each line of a rank is led by its number. */
-extern bool console_tags_lines;
+extern bool output_writer_tags_lines;
 
-void console_start(void);
+void output_writer_start(void);
 
-/* Takes a MESSAGE_STDOUT or MESSAGE_STDERR. */
-void console_write(const struct message *message);
+/* Takes a LAUNCHER_MSG_STDOUT or LAUNCHER_MSG_STDERR. */
+void output_writer_write(const struct launcher_message *message);
 
 /* While a rank's line is unfinished, the others' output waits a moment for its end. These end that
  * wait: if the line is this rank's, and in any case. */
-void console_rank_ended(int rank);
-void console_release(void);
+void output_writer_rank_ended(int rank);
+void output_writer_release_deferred(void);
 
-/* Writes what can be written now, and holds or releases the ranks' output. True if none is left. */
-bool console_flush(void);
+/* Writes what can be written now, and pauses or resumes the ranks' output. True if none is left. */
+bool output_writer_flush(void);
 
-/* Drops what a stuck reader has not taken, so that the other stream still gets what is behind it.
- */
-void console_abandon(void);
+/* Drops what a stuck reader has not taken, so that the other stream still gets what is behind
+ * it. */
+void output_writer_abandon(void);

@@ -1,18 +1,19 @@
 #include "launcher/tree/heartbeat.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
 
-static struct pulse *_Atomic beating;
+static struct heartbeat *_Atomic active;
 
-static _Noreturn void *keep_beating(void *unused)
+static _Noreturn void *send_heartbeats(void *unused)
 {
     (void)unused;
     for (;;) {
-        for (struct pulse *pulse = beating; pulse; pulse = pulse->next)
-            link_beat(pulse->link);
+        for (struct heartbeat *heartbeat = active; heartbeat; heartbeat = heartbeat->next)
+            channel_send_heartbeat(heartbeat->channel);
         usleep(500 * 1000);
     }
 }
@@ -23,38 +24,39 @@ static void start_thread(void)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    if ((errno = pthread_create(&thread, NULL, keep_beating, NULL)))
-        die("cannot start a thread (%m); raise `ulimit -u`");
+    if ((errno = pthread_create(&thread, NULL, send_heartbeats, NULL)))
+        launcher_fatal("cannot start a thread (%m); raise `ulimit -u`");
     pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void pulse_beat_on(struct pulse *pulse, struct link *link)
+void heartbeat_send_on(struct heartbeat *heartbeat, struct launcher_channel *channel)
 {
-    pulse_heard(pulse);
-    pulse->link = link;
-    pulse->next = beating;
-    beating = pulse;
-    if (!pulse->next)
+    assert(!heartbeat->channel && channel->resumable);
+    heartbeat_reset(heartbeat);
+    heartbeat->channel = channel;
+    heartbeat->next = active;
+    active = heartbeat;
+    if (!heartbeat->next)
         start_thread();
 }
 
 static void tick(struct event_timer *timer)
 {
-    struct pulse *pulse = CONTAINER_OF(timer, struct pulse, timer);
-    pulse->silent_seconds += !pulse->excused;
+    struct heartbeat *heartbeat = CONTAINER_OF(timer, struct heartbeat, timer);
+    heartbeat->silent_seconds += !heartbeat->suspended;
     event_timer_start(&main_loop, timer, SECOND);
-    pulse->ticked(pulse);
+    heartbeat->on_tick(heartbeat);
 }
 
-void pulse_start(struct pulse *pulse, void (*ticked)(struct pulse *pulse))
+void heartbeat_start(struct heartbeat *heartbeat, void (*on_tick)(struct heartbeat *heartbeat))
 {
-    pulse->ticked = ticked;
-    pulse->timer.expired = tick;
-    event_timer_start(&main_loop, &pulse->timer, SECOND);
+    heartbeat->on_tick = on_tick;
+    heartbeat->timer.expired = tick;
+    event_timer_start(&main_loop, &heartbeat->timer, SECOND);
 }
 
-void pulse_stop(struct pulse *pulse)
+void heartbeat_stop(struct heartbeat *heartbeat)
 {
-    event_timer_stop(&main_loop, &pulse->timer);
+    event_timer_stop(&main_loop, &heartbeat->timer);
 }

@@ -1,33 +1,35 @@
 /* Heartbeats between neighbours in the tree, since a host that loses power or its cable closes no
  * connection. A thread sends them, because a file system can keep the event loop waiting for
- * minutes. Silence is counted in turns of that loop, so time spent stalled or suspended is not. */
+ * minutes. Silence is counted by a timer of that loop, so time spent blocked or suspended does not
+ * count. */
 #pragma once
 
-#include "launcher/tree/link.h"
+#include "launcher/common/channel.h"
 
-struct pulse {
+struct heartbeat {
     struct event_timer timer;
     int silent_seconds;
-    bool excused;                        /* the neighbour has announced its silence */
-    void (*ticked)(struct pulse *pulse); /* once a second */
+    bool suspended;                               /* the neighbour has announced its silence */
+    void (*on_tick)(struct heartbeat *heartbeat); /* once a second */
 
-    struct link *link;
-    struct pulse *next;
+    struct launcher_channel *channel;
+    struct heartbeat *next;
 };
 
-void pulse_start(struct pulse *pulse, void (*ticked)(struct pulse *pulse));
-void pulse_stop(struct pulse *pulse);
+void heartbeat_start(struct heartbeat *heartbeat, void (*on_tick)(struct heartbeat *heartbeat));
+void heartbeat_stop(struct heartbeat *heartbeat);
 
-/* Once the neighbour can take messages. The pulse and the link must last as long as the process. */
-void pulse_beat_on(struct pulse *pulse, struct link *link);
+/* Starts sending, once the neighbour can take messages. Both arguments must last as long as the
+ * process. */
+void heartbeat_send_on(struct heartbeat *heartbeat, struct launcher_channel *channel);
 
 /* Whether the silence has exceeded a limit in seconds. A limit of 0 is none. */
-static inline bool pulse_is_overdue(const struct pulse *pulse, int limit)
+static inline bool heartbeat_is_overdue(const struct heartbeat *heartbeat, int limit)
 {
-    return limit > 0 && pulse->silent_seconds > limit;
+    return limit > 0 && heartbeat->silent_seconds > limit;
 }
 
-static inline void pulse_heard(struct pulse *pulse)
+static inline void heartbeat_reset(struct heartbeat *heartbeat)
 {
-    pulse->silent_seconds = 0;
+    heartbeat->silent_seconds = 0;
 }

@@ -1,7 +1,7 @@
 #include "launcher/tree/reconnect_relay.h"
 
 #include "base/hex.h"
-#include "bootstrap/agent_contact.h"
+#include "bootstrap/abstract_socket.h"
 #include "launcher/tree/reconnect.h"
 #include "launcher/tree/remote_shell.h"
 #include "launcher/tree/route.h"
@@ -14,10 +14,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static uint64_t number, last_turn;
+static uint64_t number, last_sequence;
 
 /* The standard streams' numbers must not come to mean anything else. */
-static void let_go(int descriptor)
+static void close_old(int descriptor)
 {
     int nowhere = descriptor == STDIN_FILENO || descriptor == STDOUT_FILENO
                       ? open("/dev/null", O_RDWR | O_CLOEXEC)
@@ -28,26 +28,26 @@ static void let_go(int descriptor)
         close(nowhere >= 0 ? nowhere : descriptor);
 }
 
-static bool obey(const struct detour_request *request, int descriptor)
+static bool handle_request(const struct reconnect_request *request, int descriptor)
 {
-    struct mac expected = detour_proof(request, number);
-    int input = route_upward.reader.descriptor, output = route_upward.writer.descriptor;
-    if (!mac_equal(&request->proof, &expected) || request->turn <= last_turn ||
-        !route_upward.open || !link_move(&route_upward, descriptor, &request->position))
+    struct mac expected = reconnect_sign(request, number);
+    int input = parent_channel.reader.descriptor, output = parent_channel.writer.descriptor;
+    if (!mac_equal(&request->mac, &expected) || request->sequence <= last_sequence ||
+        !parent_channel.open || !channel_move(&parent_channel, descriptor, &request->position))
         return false;
-    last_turn = request->turn;
-    let_go(input);
-    let_go(output);
+    last_sequence = request->sequence;
+    close_old(input);
+    close_old(output);
     return true;
 }
 
 /* The relay passes the request on in one piece. */
-static void relay_spoke(struct event_watch *relay)
+static void relay_readable(struct event_watch *relay)
 {
-    struct detour_request request;
-    watch_for(relay, 0);
+    struct reconnect_request request;
+    main_loop_watch(relay, 0);
     if (read(relay->descriptor, &request, sizeof request) != sizeof request ||
-        !obey(&request, relay->descriptor))
+        !handle_request(&request, relay->descriptor))
         close(relay->descriptor);
     free(relay);
 }
@@ -61,9 +61,9 @@ static void accept_relay(struct event_watch *listener)
         close(descriptor);
         return;
     }
-    struct event_watch *relay = allocate(1, sizeof *relay);
-    *relay = (struct event_watch){.descriptor = descriptor, .ready = relay_spoke};
-    watch_for(relay, EPOLLIN);
+    struct event_watch *relay = xcalloc(1, sizeof *relay);
+    *relay = (struct event_watch){.descriptor = descriptor, .ready = relay_readable};
+    main_loop_watch(relay, EPOLLIN);
 }
 
 /* NULL unless another host could use it. */
@@ -79,32 +79,33 @@ static const void *address_of(const struct ifaddrs *interface)
                                                                                  : NULL;
 }
 
-static void list_addresses(struct detour_addresses *addresses)
+static void list_addresses(struct reconnect_addresses *addresses)
 {
     struct ifaddrs *all;
     if (getifaddrs(&all) != 0)
         return;
     int count = 0;
-    for (const struct ifaddrs *one = all; one && count < DETOUR_ADDRESS_LIMIT; one = one->ifa_next)
+    for (const struct ifaddrs *one = all; one && count < RECONNECT_ADDRESS_LIMIT;
+         one = one->ifa_next)
         if (address_of(one))
             inet_ntop(one->ifa_addr->sa_family, address_of(one), addresses->texts[count++],
                       INET6_ADDRSTRLEN);
     freeifaddrs(all);
 }
 
-void detour_offer(void)
+void reconnect_listen(void)
 {
     static struct event_watch listener = {.ready = accept_relay};
     if (random_fill(&number, sizeof number) != 0 ||
-        (listener.descriptor = abstract_socket_bind(SOCKET_DETOUR, number, SOCK_NONBLOCK)) < 0 ||
+        (listener.descriptor = abstract_socket_bind(SOCKET_RECONNECT, number, SOCK_NONBLOCK)) < 0 ||
         listen(listener.descriptor, SOMAXCONN) != 0)
-        die("cannot open a socket (%m); allow Unix sockets");
-    watch_for(&listener, EPOLLIN);
-    struct detour_addresses addresses = {.number = number};
+        launcher_fatal("cannot open a socket (%m); allow Unix sockets");
+    main_loop_watch(&listener, EPOLLIN);
+    struct reconnect_addresses addresses = {.number = number};
     list_addresses(&addresses);
-    link_send(&route_upward, &(struct message){.type = MESSAGE_ADDRESSES,
-                                               .body = (const char *)&addresses,
-                                               .size = sizeof addresses});
+    channel_send(&parent_channel, &(struct launcher_message){.type = LAUNCHER_MSG_HOST_ADDRESSES,
+                                                             .body = (const char *)&addresses,
+                                                             .size = sizeof addresses});
 }
 
 static bool write_all(int descriptor, const char *bytes, size_t size)
@@ -126,7 +127,7 @@ static void copy(int from, int to)
 static void *copy_to_agent(void *argument)
 {
     int agent = *(int *)argument;
-    char request[sizeof(struct detour_request)];
+    char request[sizeof(struct reconnect_request)];
     size_t size = 0;
     for (ssize_t got; size < sizeof request &&
                       (got = read(STDIN_FILENO, request + size, sizeof request - size)) > 0;)
@@ -137,13 +138,13 @@ static void *copy_to_agent(void *argument)
     return NULL;
 }
 
-int detour_relay_main(const char *number_text)
+int reconnect_relay_main(const char *number_text)
 {
     static int agent;
     pthread_t thread;
     if (!hex_decode(&number, sizeof number, number_text) ||
-        (agent = abstract_socket_connect(SOCKET_DETOUR, number, 0)) < 0 ||
-        socket_peer_credentials(agent).uid != geteuid() || !remote_greet() ||
+        (agent = abstract_socket_connect(SOCKET_RECONNECT, number, 0)) < 0 ||
+        socket_peer_credentials(agent).uid != geteuid() || !remote_shell_print_banner() ||
         pthread_create(&thread, NULL, copy_to_agent, &agent) != 0)
         return EXIT_FAILURE;
     pthread_detach(thread);

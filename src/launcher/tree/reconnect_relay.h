@@ -1,8 +1,8 @@
-/* The far end of a detour (launcher/tree/reconnect.h). */
+/* The child's end of a reconnect (reconnect.h). */
 #pragma once
 
-/* In an agent: tells the one above where it can be reached, and moves its link when asked to. */
-void detour_offer(void);
+/* In an agent: sends the parent its addresses, and moves the channel when asked to. */
+void reconnect_listen(void);
 
 /* The main function of the relay between a login's standard streams and the agent. */
-int detour_relay_main(const char *number_text);
+int reconnect_relay_main(const char *number_text);

@@ -3,7 +3,7 @@
 #include "base/hex.h"
 #include "base/parameter.h"
 #include "launcher/common/job.h"
-#include "launcher/common/process.h"
+#include "launcher/common/subprocess.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,38 +14,38 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static void add_and_free(struct strings *list, char *text)
+static void add_and_free(struct string_list *list, char *text)
 {
-    strings_add(list, text);
+    string_list_add(list, text);
     free(text);
 }
 
 /* ssh gives its command to a shell, for which the path must stay one word. */
-static void add_shell_command(struct strings *command, const char *flag, const char *value)
+static void add_shell_command(struct string_list *command, const char *flag, const char *value)
 {
-    struct buffer quoted = {0};
+    struct byte_queue quoted = {0};
     for (const char *next = job.agent_path; *next; next++)
-        buffer_append(&quoted, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
-    add_and_free(command, text_format("echo; echo " REMOTE_LOGGED_IN "; exec '%.*s' %s %s",
-                                      (int)quoted.size, quoted.memory, flag, value));
-    buffer_clear(&quoted);
+        byte_queue_append(&quoted, *next == '\'' ? "'\\''" : next, *next == '\'' ? 4 : 1);
+    add_and_free(command, xasprintf("echo; echo " REMOTE_LOGGED_IN "; exec '%.*s' %s %s",
+                                    (int)quoted.size, quoted.memory, flag, value));
+    byte_queue_clear(&quoted);
 }
 
-static struct strings copy_of_remote_shell(void)
+static struct string_list copy_of_remote_shell(void)
 {
-    struct strings command = {0};
+    struct string_list command = {0};
     for (int i = 0; i < job.remote_shell.count; i++)
-        strings_add(&command, job.remote_shell.items[i]);
+        string_list_add(&command, job.remote_shell.items[i]);
     return command;
 }
 
-struct strings remote_agent_command(const char *host)
+struct string_list remote_shell_agent_command(const char *host)
 {
-    struct strings command = copy_of_remote_shell();
-    strings_add(&command, host);
+    struct string_list command = copy_of_remote_shell();
+    string_list_add(&command, host);
     if (job.options.slurm) {
-        strings_add(&command, job.agent_path);
-        strings_add(&command, REMOTE_AGENT_FLAG);
+        string_list_add(&command, job.agent_path);
+        string_list_add(&command, REMOTE_AGENT_FLAG);
     } else {
         add_shell_command(&command, REMOTE_AGENT_FLAG, "");
     }
@@ -60,48 +60,49 @@ static bool is_openssh(const char *program)
 
 /* ssh keeps the name, which selects the user's settings and the host's key, and must not share the
  * connection that has fallen silent. Any other command just gets the address. */
-struct strings remote_detour_command(const char *host, const char *address, uint64_t number)
+struct string_list remote_shell_relay_command(const char *host, const char *address,
+                                              uint64_t number)
 {
-    struct strings command = {0};
+    struct string_list command = {0};
     if (job.options.slurm) /* srun knows one address for each host */
-        strings_add_split(&command, *parameters.ssh ? parameters.ssh : "ssh", " \t");
+        string_list_add_split(&command, *parameters.ssh ? parameters.ssh : "ssh", " \t");
     else
         command = copy_of_remote_shell();
     const char *at = strrchr(host, '@'), *name = at ? at + 1 : host;
     bool is_ssh = command.count > 0 && is_openssh(command.items[0]);
     if (is_ssh)
-        strings_add(&command, "-oControlPath=none");
+        string_list_add(&command, "-oControlPath=none");
     if (is_ssh && address) {
-        add_and_free(&command, text_format("-oHostName=%s", address));
-        add_and_free(&command, text_format("-oHostKeyAlias=%s", name));
+        add_and_free(&command, xasprintf("-oHostName=%s", address));
+        add_and_free(&command, xasprintf("-oHostKeyAlias=%s", name));
     }
-    add_and_free(&command, text_format("%.*s%s", (int)(name - host), host,
-                                       address && !is_ssh ? address : name));
+    add_and_free(&command, xasprintf("%.*s%s", (int)(name - host), host,
+                                     address && !is_ssh ? address : name));
     char digits[2 * sizeof number + 1];
     hex_encode(digits, &number, sizeof number);
-    add_shell_command(&command, REMOTE_DETOUR_FLAG, digits);
+    add_shell_command(&command, REMOTE_RECONNECT_FLAG, digits);
     return command;
 }
 
-pid_t remote_start(struct strings *command, int errors, int *descriptor)
+pid_t remote_shell_start(struct string_list *command, int errors, int *descriptor)
 {
     int ends[2];
     if (errors < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        die("cannot open streams to another host (%m); raise the limit on open files");
+        launcher_fatal("cannot open streams to another host (%m); raise the limit on open files");
     fcntl(*descriptor = ends[0], F_SETFL, O_NONBLOCK);
-    pid_t shell = process_start(&(struct process_plan){.path = command->items[0],
-                                                       .arguments = command->items,
-                                                       .environment = environ,
-                                                       .streams = {ends[1], ends[1], errors},
-                                                       .orphan_signal = SIGTERM});
+    pid_t shell = subprocess_start(&(struct subprocess_spec){.path = command->items[0],
+                                                             .arguments = command->items,
+                                                             .environment = environ,
+                                                             .streams = {ends[1], ends[1], errors},
+                                                             .orphan_signal = SIGTERM});
     int cause = errno;
-    strings_clear(command);
+    string_list_clear(command);
     close(ends[1]);
     errno = cause;
     return shell;
 }
 
-void remote_stop(pid_t shell)
+void remote_shell_stop(pid_t shell)
 {
     if (shell > 0) {
         kill(-shell, SIGTERM);
@@ -109,7 +110,8 @@ void remote_stop(pid_t shell)
     }
 }
 
-bool remote_greet(void)
+bool remote_shell_print_banner(void)
 {
-    return dprintf(STDOUT_FILENO, "\n" REMOTE_GREETING WEFT_VERSION "/%d\n", PROTOCOL_VERSION) > 0;
+    return dprintf(STDOUT_FILENO, "\n" REMOTE_BANNER WEFT_VERSION "/%d\n",
+                   LAUNCHER_PROTOCOL_VERSION) > 0;
 }

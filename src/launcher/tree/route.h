@@ -1,20 +1,14 @@
-/* Takes each message to its party: to code in this process, up the tree, or down it. */
+/* Routes each launcher message: to a handler in this process, to the parent, or to a child. */
 #pragma once
 
-#include "launcher/tree/link.h"
+#include "launcher/common/channel.h"
 
-/* To the agent above. Closed in the launcher. */
-extern struct link route_upward;
+/* Closed in the front end, which has no parent. */
+extern struct launcher_channel parent_channel;
 
 /* False if the message is malformed, or is not for that party. */
-bool route(const struct message *message);
+bool route_message(const struct launcher_message *message);
 
 /* Shorthands for this process's own messages. */
-void route_send(enum message_type type, int from, int to, const void *body, size_t size);
-void route_to_agents(enum message_type type, int32_t number);
-
-/* A line for the user, in its place among the job's output. */
-PRINTF_LIKE(1, 2) void report(const char *format, ...);
-
-/* Ends the job. Only the first failure is shown, and gives the exit status. */
-PRINTF_LIKE(2, 3) void report_failure(int status, const char *format, ...);
+void route_send(enum launcher_message_type type, int from, int to, const void *body, size_t size);
+void route_to_agents(enum launcher_message_type type, int32_t number);

@@ -1,14 +1,16 @@
 #include "launcher/tree/tree.h"
 
+#include "launcher/agent/fault_tolerance.h"
 #include "launcher/common/job.h"
-#include "launcher/common/process.h"
-#include "launcher/frontend/failure_detector.h"
+#include "launcher/common/report.h"
+#include "launcher/common/subprocess.h"
 #include "launcher/iof/output_reader.h"
 #include "launcher/tree/heartbeat.h"
 #include "launcher/tree/reconnect.h"
 #include "launcher/tree/remote_shell.h"
 #include "launcher/tree/route.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,289 +22,296 @@ enum { EXIT_GRACE = 2 * SECOND };
 /* How much a login script may print without a newline. */
 enum { NOISE_LIMIT = 64 * KIB };
 
-/* In terms of host_timeout: how often a detour is sought in that time, and how many times as long a
- * host that has been logged in to gets to load the agent from its file system. */
-enum { DETOUR_ROUNDS = 6, LOADING_FACTOR = 20 };
+/* In terms of host_timeout: how often a reconnect is tried in that time, and how many times as long
+ * a host that has been logged in to gets to load the agent from its file system. */
+enum { RECONNECT_ROUNDS = 6, LOADING_FACTOR = 20 };
 enum { SHORTEST_ROUND = 3 }; /* seconds */
 
-struct branch {
+struct child_agent {
     int host, hosts_end;
     pid_t shell; /* 0 unless it runs */
-    struct link link;
-    struct pulse pulse;
-    struct detour detour;
-    struct stream errors;
+    struct launcher_channel channel;
+    struct heartbeat heartbeat;
+    struct reconnect reconnect;
+    struct output_reader errors;
     struct event_timer exit_deadline;
-    int lost_status; /* of a shell that has lost its connection, while a detour is sought */
-    bool logged_in, greeted;
-    bool done; /* nothing more is expected of it */
-    bool cut;  /* its end is no news */
+    int lost_status; /* of a shell that has lost its connection, during a reconnect */
+    bool logged_in, started;
+    bool done;      /* nothing more is expected of it */
+    bool abandoned; /* its end is not reported */
 };
 
-static struct branch *branches;
-static int branch_count;
+static struct child_agent *children;
+static int child_count;
 
-static const char *name_of(const struct branch *branch)
+static const char *name_of(const struct child_agent *child)
 {
-    return job.hosts.items[branch->host];
+    return job.hosts.items[child->host];
 }
 
 static void kill_shells(struct event_timer *timer)
 {
-    const struct branch *branch = CONTAINER_OF(timer, struct branch, exit_deadline);
-    if (branch->link.open && !branch->link.broken)
+    const struct child_agent *child = CONTAINER_OF(timer, struct child_agent, exit_deadline);
+    if (child->channel.open && !child->channel.broken)
         return; /* it has moved meanwhile */
-    if (branch->shell > 0)
-        kill(-branch->shell, SIGKILL);
-    if (branch->detour.shell > 0)
-        kill(-branch->detour.shell, SIGKILL);
+    if (child->shell > 0)
+        kill(-child->shell, SIGKILL);
+    if (child->reconnect.shell > 0)
+        kill(-child->reconnect.shell, SIGKILL);
 }
 
 /* The agent kills its ranks and exits: at once, or if this does not reach it, a little later. */
-static void hang_up(struct branch *branch)
+static void disconnect(struct child_agent *child)
 {
-    if (branch->greeted)
-        link_send(&branch->link, &(struct message){.type = MESSAGE_DISMISSED});
-    link_close(&branch->link);
-    pulse_stop(&branch->pulse);
-    detour_settle(&branch->detour);
-    event_timer_start(&main_loop, &branch->exit_deadline, EXIT_GRACE);
+    if (child->started)
+        channel_send(&child->channel, &(struct launcher_message){.type = LAUNCHER_MSG_SHUTDOWN});
+    channel_close(&child->channel);
+    heartbeat_stop(&child->heartbeat);
+    reconnect_finish(&child->reconnect);
+    event_timer_start(&main_loop, &child->exit_deadline, EXIT_GRACE);
 }
 
-static void cut(struct branch *branch)
+static void abandon(struct child_agent *child)
 {
-    branch->done = branch->cut = true;
-    hang_up(branch);
-    remote_stop(branch->shell);
-    remote_stop(branch->detour.shell);
+    child->done = child->abandoned = true;
+    disconnect(child);
+    remote_shell_stop(child->shell);
+    remote_shell_stop(child->reconnect.shell);
 }
 
-static void link_lost(struct link *link)
+static void child_lost(struct launcher_channel *channel)
 {
-    hang_up(CONTAINER_OF(link, struct branch, link));
+    disconnect(CONTAINER_OF(channel, struct child_agent, channel));
 }
 
 /* How the shell ends will tell whether it was the agent or the connection that failed. */
-static void link_broke(struct link *link)
+static void child_disconnected(struct launcher_channel *channel)
 {
-    struct branch *branch = CONTAINER_OF(link, struct branch, link);
-    branch->lost_status = 0;
-    if (branch->done || !branch->detour.is_possible)
-        hang_up(branch);
+    struct child_agent *child = CONTAINER_OF(channel, struct child_agent, channel);
+    child->lost_status = 0;
+    if (child->done || !child->reconnect.is_possible)
+        disconnect(child);
     else
-        event_timer_start(&main_loop, &branch->exit_deadline, EXIT_GRACE);
+        event_timer_start(&main_loop, &child->exit_deadline, EXIT_GRACE);
 }
 
 /* Frees the reason. A host that has never answered is a mistake in the job, and always ends it. */
-static void lose(const struct branch *branch, char *reason)
+static void report_lost_hosts(const struct child_agent *child, char *reason)
 {
-    if (job.options.fault_tolerant && branch->greeted)
-        losses_report_hosts(branch->host, branch->hosts_end, reason);
+    if (job.options.fault_tolerant && child->started)
+        agent_ft_report_lost_hosts(child->host, child->hosts_end, reason);
     else
-        report_failure(EXIT_FAILURE, "%s", reason);
+        launcher_report_failure(EXIT_FAILURE, "%s", reason);
     free(reason);
 }
 
-static void ticked(struct pulse *pulse)
+static void check_child(struct heartbeat *heartbeat)
 {
-    struct branch *branch = CONTAINER_OF(pulse, struct branch, pulse);
-    bool is_loading = branch->logged_in && !branch->greeted;
+    struct child_agent *child = CONTAINER_OF(heartbeat, struct child_agent, heartbeat);
+    bool is_loading = child->logged_in && !child->started;
     int limit = job.options.host_timeout * (is_loading ? LOADING_FACTOR : 1);
-    if (pulse_is_overdue(pulse, limit)) {
-        cut(branch);
-        lose(branch, text_format("%s has not answered for %d s; check the host and its %s, or "
-                                 "raise the parameter host_timeout",
-                                 name_of(branch), limit, is_loading ? "file systems" : "network"));
-    } else if (pulse->silent_seconds % MAX(limit / DETOUR_ROUNDS, SHORTEST_ROUND) == 0) {
-        detour_seek(&branch->detour);
+    if (heartbeat_is_overdue(heartbeat, limit)) {
+        abandon(child);
+        report_lost_hosts(
+            child, xasprintf("%s has not answered for %d s; check the host and its %s, or "
+                             "raise the parameter host_timeout",
+                             name_of(child), limit, is_loading ? "file systems" : "network"));
+    } else if (heartbeat->silent_seconds % MAX(limit / RECONNECT_ROUNDS, SHORTEST_ROUND) == 0) {
+        reconnect_start(&child->reconnect);
     }
 }
 
-static bool agent_spoke(struct link *link, const struct message *message)
+static bool receive_from_child(struct launcher_channel *channel,
+                               const struct launcher_message *message)
 {
-    struct branch *branch = CONTAINER_OF(link, struct branch, link);
-    pulse_heard(&branch->pulse);
-    detour_settle(&branch->detour);
-    if (message->type == MESSAGE_ADDRESSES)
-        return detour_learn(&branch->detour, message);
-    branch->done |= message->type == MESSAGE_DONE;
-    return message->type == MESSAGE_DONE || message->type == MESSAGE_HEARTBEAT ||
-           (message->to != PARTY_AGENTS && route(message));
+    struct child_agent *child = CONTAINER_OF(channel, struct child_agent, channel);
+    heartbeat_reset(&child->heartbeat);
+    reconnect_finish(&child->reconnect);
+    if (message->type == LAUNCHER_MSG_HOST_ADDRESSES)
+        return reconnect_set_addresses(&child->reconnect, message);
+    child->done |= message->type == LAUNCHER_MSG_DONE;
+    return message->type == LAUNCHER_MSG_DONE || message->type == LAUNCHER_MSG_HEARTBEAT ||
+           (message->to != PARTY_AGENTS && route_message(message));
 }
 
-static void send_job(struct branch *branch)
+static void send_job(struct child_agent *child)
 {
-    struct buffer body = {0};
-    job_encode(&body, branch->host, branch->hosts_end);
-    link_send(&branch->link,
-              &(struct message){MESSAGE_JOB, PARTY_LAUNCHER, PARTY_AGENTS, body.memory, body.size});
-    buffer_clear(&body);
-    int32_t hold = streams_are_held(HOLD_FOR_CONSOLE);
-    link_send(&branch->link, &(struct message){MESSAGE_HOLD, PARTY_LAUNCHER, PARTY_AGENTS,
-                                               (char *)&hold, sizeof hold});
-    losses_recount(&branch->link);
-    branch->greeted = true;
-    pulse_beat_on(&branch->pulse, &branch->link);
+    assert(!child->started);
+    struct byte_queue body = {0};
+    job_encode(&body, child->host, child->hosts_end);
+    channel_send(&child->channel, &(struct launcher_message){LAUNCHER_MSG_JOB, PARTY_LAUNCHER,
+                                                             PARTY_AGENTS, body.memory, body.size});
+    byte_queue_clear(&body);
+    int32_t paused = output_readers_are_paused(PAUSE_FOR_WRITER);
+    channel_send(&child->channel,
+                 &(struct launcher_message){LAUNCHER_MSG_PAUSE_OUTPUT, PARTY_LAUNCHER, PARTY_AGENTS,
+                                            (char *)&paused, sizeof paused});
+    agent_ft_replay_exits(&child->channel);
+    child->started = true;
+    heartbeat_send_on(&child->heartbeat, &child->channel);
 }
 
-static void check_version(struct branch *branch, const char *version)
+static void check_version(struct child_agent *child, const char *version)
 {
-    char *own = text_format("%s/%d", WEFT_VERSION, PROTOCOL_VERSION);
+    char *own = xasprintf("%s/%d", WEFT_VERSION, LAUNCHER_PROTOCOL_VERSION);
     if (strcmp(version, own) == 0) {
-        send_job(branch);
+        send_job(child);
     } else {
-        cut(branch);
-        report_failure(EXIT_FAILURE,
-                       "%s has Weft version %s at %s, and this is version %s; install the same "
-                       "version on every host",
-                       name_of(branch), version, job.agent_path, own);
+        abandon(child);
+        launcher_report_failure(
+            EXIT_FAILURE,
+            "%s has Weft version %s at %s, and this is version %s; install the same "
+            "version on every host",
+            name_of(child), version, job.agent_path, own);
     }
     free(own);
 }
 
 /* Login scripts may print before the agent does. */
-static bool await_greeting(struct link *link)
+static bool read_banner(struct launcher_channel *channel)
 {
-    struct branch *branch = CONTAINER_OF(link, struct branch, link);
-    struct buffer *input = &link->input;
-    while (!branch->greeted && input->size > 0) {
-        const char *front = buffer_front(input), *newline = memchr(front, '\n', input->size);
+    struct child_agent *child = CONTAINER_OF(channel, struct child_agent, channel);
+    struct byte_queue *input = &channel->input;
+    while (!child->started && input->size > 0) {
+        const char *front = byte_queue_front(input), *newline = memchr(front, '\n', input->size);
         if (!newline && input->size < NOISE_LIMIT)
             break;
         int length = newline ? (int)(newline - front) : NOISE_LIMIT - 1;
-        char *line = text_format("%.*s", length, front);
-        buffer_consume(input, length + 1);
-        if (text_starts_with(line, REMOTE_GREETING))
-            check_version(branch, line + strlen(REMOTE_GREETING));
+        char *line = xasprintf("%.*s", length, front);
+        byte_queue_consume(input, length + 1);
+        if (text_starts_with(line, REMOTE_BANNER))
+            check_version(child, line + strlen(REMOTE_BANNER));
         else if (strcmp(line, REMOTE_LOGGED_IN) == 0)
-            branch->logged_in = true;
+            child->logged_in = true;
         else if (*line)
-            report("%s: %s", name_of(branch), line);
+            launcher_report("%s: %s", name_of(child), line);
         free(line);
     }
-    return branch->greeted;
+    return child->started;
 }
 
-static void start_branch(struct branch *branch)
+static void start_child(struct child_agent *child)
 {
-    branch->link = (struct link){.received = agent_spoke,
-                                 .lost = link_lost,
-                                 .broke = link_broke,
-                                 .greeted = await_greeting,
-                                 .message_limit = LINK_MESSAGE_LIMIT,
-                                 .lasting = true};
-    branch->detour = (struct detour){.host = name_of(branch), .link = &branch->link};
-    branch->errors.host = name_of(branch);
-    branch->exit_deadline.expired = kill_shells;
-    int descriptor, errors = stream_open(&branch->errors, false);
-    struct strings command = remote_agent_command(name_of(branch));
-    pid_t shell = remote_start(&command, errors, &descriptor);
-    branch->shell = MAX(shell, 0);
+    child->channel = (struct launcher_channel){.received = receive_from_child,
+                                               .lost = child_lost,
+                                               .broke = child_disconnected,
+                                               .read_banner = read_banner,
+                                               .message_limit = CHANNEL_MESSAGE_LIMIT,
+                                               .resumable = true};
+    child->reconnect = (struct reconnect){.host = name_of(child), .channel = &child->channel};
+    child->errors.host = name_of(child);
+    child->exit_deadline.expired = kill_shells;
+    int descriptor, errors = output_reader_open(&child->errors, false);
+    struct string_list command = remote_shell_agent_command(name_of(child));
+    pid_t shell = remote_shell_start(&command, errors, &descriptor);
+    child->shell = MAX(shell, 0);
     if (shell < 0)
-        report_failure(EXIT_FAILURE,
-                       "cannot run %s to reach %s (%m); install it, or add it to PATH",
-                       job.remote_shell.items[0], name_of(branch));
+        launcher_report_failure(EXIT_FAILURE,
+                                "cannot run %s to reach %s (%m); install it, or add it to PATH",
+                                job.remote_shell.items[0], name_of(child));
     close(errors);
-    link_open(&branch->link, descriptor, descriptor);
-    pulse_start(&branch->pulse, ticked);
+    channel_open(&child->channel, descriptor, descriptor);
+    heartbeat_start(&child->heartbeat, check_child);
     if (shell < 0)
-        cut(branch);
+        abandon(child);
 }
 
 void tree_start(void)
 {
     int first = job.host + 1, hosts = job.hosts_end - first;
     int count = MIN(hosts, job.options.fan_out);
-    branches = allocate(count, sizeof *branches);
-    for (int64_t i = 0; i < count && !(i > 0 && branches[i - 1].cut); i++) {
-        struct branch *branch = &branches[branch_count++];
-        branch->host = first + (int)(i * hosts / count);
-        branch->hosts_end = first + (int)((i + 1) * hosts / count);
-        start_branch(branch);
+    children = xcalloc(count, sizeof *children);
+    for (int64_t i = 0; i < count && !(i > 0 && children[i - 1].abandoned); i++) {
+        struct child_agent *child = &children[child_count++];
+        child->host = first + (int)(i * hosts / count);
+        child->hosts_end = first + (int)((i + 1) * hosts / count);
+        start_child(child);
     }
 }
 
-void tree_send(int host, const struct message *message)
+void tree_send(int host, const struct launcher_message *message)
 {
-    for (struct branch *branch = branches; branch < branches + branch_count; branch++)
-        if (host >= branch->host && host < branch->hosts_end && branch->greeted)
-            link_send(&branch->link, message);
+    assert(host > job.host && host < job.hosts_end);
+    for (struct child_agent *child = children; child < children + child_count; child++)
+        if (host >= child->host && host < child->hosts_end && child->started)
+            channel_send(&child->channel, message);
 }
 
-void tree_broadcast(const struct message *message)
+void tree_broadcast(const struct launcher_message *message)
 {
-    for (struct branch *branch = branches; branch < branches + branch_count; branch++) {
-        if (branch->greeted)
-            link_send(&branch->link, message);
-        else if (message->type == MESSAGE_STOP && !branch->cut)
-            cut(branch);
+    for (struct child_agent *child = children; child < children + child_count; child++) {
+        if (child->started)
+            channel_send(&child->channel, message);
+        else if (message->type == LAUNCHER_MSG_STOP && !child->abandoned)
+            abandon(child);
     }
 }
 
-static void report_loss(const struct branch *branch, int wait_status)
+static void report_loss(const struct child_agent *child, int wait_status)
 {
-    const char *shell = job.remote_shell.items[0], *how = process_describe(wait_status);
-    if (branch->greeted)
-        lose(branch, text_format("lost the agent on %s: %s %s; check that host and its network",
-                                 name_of(branch), shell, how));
+    const char *shell = job.remote_shell.items[0], *how = subprocess_describe_status(wait_status);
+    if (child->started)
+        report_lost_hosts(child,
+                          xasprintf("lost the agent on %s: %s %s; check that host and its network",
+                                    name_of(child), shell, how));
     else
-        report_failure(EXIT_FAILURE,
-                       "cannot start the agent on %s: %s %s; check that %s reaches it from %s "
-                       "without a prompt, and that it has %s",
-                       name_of(branch), shell, how, shell, job.hosts.items[job.host],
-                       job.agent_path);
+        launcher_report_failure(
+            EXIT_FAILURE,
+            "cannot start the agent on %s: %s %s; check that %s reaches it from %s "
+            "without a prompt, and that it has %s",
+            name_of(child), shell, how, shell, job.hosts.items[job.host], job.agent_path);
 }
 
-static void carrier_ended(struct branch *branch, int wait_status)
+static void shell_exited(struct child_agent *child, int wait_status)
 {
-    link_drain(&branch->link);
-    link_break(&branch->link);
-    if (branch->link.open && process_exit_status(wait_status) == REMOTE_CONNECTION_FAILED) {
-        branch->lost_status = wait_status;
-        detour_seek(&branch->detour);
+    channel_drain(&child->channel);
+    channel_break(&child->channel);
+    if (child->channel.open && subprocess_exit_status(wait_status) == REMOTE_CONNECTION_FAILED) {
+        child->lost_status = wait_status;
+        reconnect_start(&child->reconnect);
         return;
     }
-    bool expected = branch->cut || branch->done;
-    cut(branch);
+    bool expected = child->abandoned || child->done;
+    abandon(child);
     if (!expected)
-        report_loss(branch, wait_status);
+        report_loss(child, wait_status);
 }
 
 void tree_reaped(pid_t process, int wait_status)
 {
-    for (struct branch *branch = branches; branch < branches + branch_count; branch++) {
-        bool is_first = branch->shell == process;
-        bool carried_link =
-            detour_reaped(&branch->detour, process) || (is_first && branch->detour.turns == 0);
+    for (struct child_agent *child = children; child < children + child_count; child++) {
+        bool is_first = child->shell == process;
+        bool was_in_use = reconnect_reaped(&child->reconnect, process) ||
+                          (is_first && child->reconnect.sequence == 0);
         if (is_first) {
-            branch->shell = 0;
-            stream_close(&branch->errors);
+            child->shell = 0;
+            output_reader_close(&child->errors);
         }
-        if (carried_link)
-            carrier_ended(branch, wait_status);
-        if (branch->lost_status && branch->link.broken && !branch->cut &&
-            !detour_is_sought(&branch->detour)) {
-            cut(branch);
-            report_loss(branch, branch->lost_status);
+        if (was_in_use)
+            shell_exited(child, wait_status);
+        if (child->lost_status && child->channel.broken && !child->abandoned &&
+            !reconnect_in_progress(&child->reconnect)) {
+            abandon(child);
+            report_loss(child, child->lost_status);
         }
     }
 }
 
 bool tree_done(void)
 {
-    for (int i = 0; i < branch_count; i++)
-        if (!branches[i].done)
+    for (int i = 0; i < child_count; i++)
+        if (!children[i].done)
             return false;
     return true;
 }
 
-void tree_dismiss(void)
+void tree_shutdown(void)
 {
-    for (int i = 0; i < branch_count; i++) {
-        branches[i].cut = true;
-        hang_up(&branches[i]);
+    for (int i = 0; i < child_count; i++) {
+        children[i].abandoned = true;
+        disconnect(&children[i]);
     }
-    for (int i = 0; i < branch_count; i++)
-        while (branches[i].shell > 0 || branches[i].detour.shell > 0)
-            loop_turn();
+    for (int i = 0; i < child_count; i++)
+        while (children[i].shell > 0 || children[i].reconnect.shell > 0)
+            main_loop_run_once();
 }

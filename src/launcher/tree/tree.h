@@ -1,22 +1,22 @@
-/* The agents below this process. Each is started through ssh or srun, whose standard streams then
- * carry the messages, so the launcher and its agents listen on no network port. */
+/* The child agents of this process. Each is started through ssh or srun, whose standard streams
+ * then carry the messages, so the launcher listens on no network port. */
 #pragma once
 
-#include "launcher/tree/link.h"
+#include "launcher/common/channel.h"
 
 #include <sys/types.h>
 
 void tree_start(void);
 
-/* Towards a host that this process answers for, and to all such hosts. */
-void tree_send(int host, const struct message *message);
-void tree_broadcast(const struct message *message);
+/* Towards one host of this process's subtree, and to all of them. */
+void tree_send(int host, const struct launcher_message *message);
+void tree_broadcast(const struct launcher_message *message);
 
 /* A child has ended, and may have been a remote shell. */
 void tree_reaped(pid_t process, int wait_status);
 
-/* Whether each agent has said MESSAGE_DONE or is lost. */
+/* Whether each agent has said LAUNCHER_MSG_DONE or is lost. */
 bool tree_done(void);
 
-/* Lets the agents go, and waits a short while for them. */
-void tree_dismiss(void);
+/* Tells the children to exit, and waits a short while for them. */
+void tree_shutdown(void);

@@ -22,7 +22,7 @@ def cluster(weft):
     def run(rig, *commands):
         paths = {
             "PATH": f"{weft.build}/bin:{os.environ['PATH']}",
-            "BOOT": weft.program("unit_boot"),
+            "BOOT": weft.program("unit_bootstrap"),
         }
         text = "; echo ======; ".join(commands)
         words = [ROOT / "tests/cluster/cluster", *rig.split(), "--", "sh", "-ec", text]
@@ -131,7 +131,7 @@ def test_profile_and_trace_under_srun(weft, cluster):
 
 
 def test_hydra(weft):
-    hydra, boot = shutil.which("mpiexec.hydra"), weft.program("unit_boot")
+    hydra, boot = shutil.which("mpiexec.hydra"), weft.program("unit_bootstrap")
     if not hydra:
         pytest.skip("needs MPICH's launcher")
     result = weft.run(hydra, "-n", 4, boot, ":", "-n", 2, boot, "run", boot)

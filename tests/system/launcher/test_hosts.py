@@ -133,7 +133,7 @@ def test_a_bad_line_is_reported_with_its_number(weft, line, message):
 
 def test_a_tree_of_agents_serves_one_job(weft):
     hosts = ["--set", "fan_out=2", "--host", "h[1-7]:2"]
-    result = weft.mpiexec(*hosts, "--map-by", "node", weft.program("unit_boot"))
+    result = weft.mpiexec(*hosts, "--map-by", "node", weft.program("unit_bootstrap"))
     assert column(result.stdout, "hosts") == ["7"] * 14
     starters = weft.mpiexec(*hosts, "sh", "-c", "echo $SSH_VIA-$SSH_HOST").stdout.split()
     assert set(starters) == {"-h1", "h1-h2", "h1-h3", "-h4", "h4-h5", "h4-h6", "h6-h7"}
@@ -181,7 +181,7 @@ def test_a_missing_ssh_is_named(weft):
 
 
 def test_a_remote_failure_names_rank_and_host(weft):
-    result = weft.mpiexec("--host", "localhost,a,b", weft.program("unit_boot"), "exit", 9, status=9)
+    result = weft.mpiexec("--host", "localhost,a,b", weft.program("unit_bootstrap"), "exit", 9, status=9)
     assert "rank 2 on b exited with status 9" in result.stderr
 
 
@@ -255,7 +255,7 @@ copy(far.stdout.fileno(), 1)
 """
 
 
-def test_a_link_that_moves_loses_and_repeats_nothing(weft, ssh):
+def test_a_channel_that_moves_loses_and_repeats_nothing(weft, ssh):
     (weft.scratch / "network.py").write_text(FAILING_NETWORK)
     seed = os.environ.get("TEST_SEED", "1")
     ssh(f'[ "$1" = a ] && exec {sys.executable} network.py {seed} "$2"; exit 255')
@@ -273,7 +273,7 @@ RESETTING_NETWORK = FAILING_NETWORK.replace("turn < 2", "turn < 3").replace(
 )
 
 
-def test_a_link_that_is_reset_loses_and_repeats_nothing(weft, ssh):
+def test_a_channel_that_is_reset_loses_and_repeats_nothing(weft, ssh):
     (weft.scratch / "network.py").write_text(RESETTING_NETWORK)
     seed = os.environ.get("TEST_SEED", "1")
     ssh(f'[ "$1" = a ] && exec {sys.executable} -S network.py {seed} "$2"; exit 255')

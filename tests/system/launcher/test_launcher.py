@@ -20,7 +20,7 @@ DEFAULTS = {"WEFT_TRANSPORTS": None}
 
 @pytest.fixture
 def boot(weft):
-    return weft.program("unit_boot")
+    return weft.program("unit_bootstrap")
 
 
 def test_ranks_find_each_other(weft, boot):
@@ -43,7 +43,7 @@ def test_a_thousand_ranks_start_under_a_low_soft_limit(weft, boot):
     )
     if result.returncode == 77:
         unsupported("the hard limit on open files is too low")
-    assert (result.returncode, column(result.stdout, "crowded")) == (0, ["1"] * 1000)
+    assert (result.returncode, column(result.stdout, "oversubscribed")) == (0, ["1"] * 1000)
 
 
 def test_too_few_descriptors_are_explained(weft):
@@ -285,7 +285,7 @@ def test_a_full_disk_is_a_failure(weft):
         assert "No space left" in weft.mpiexec("echo", stdout=full, status=1).stderr
 
 
-def test_callers_that_make_no_sense_are_shut_out(weft, boot):
+def test_malformed_hellos_are_rejected(weft, boot):
     rank = 'echo "$_WEFT_CONTACT"; read go; exec "$0"'
     with weft.start(weft.command("mpiexec"), "sh", "-c", rank, boot) as job:
         address = "\0weft-agent-" + job.stdout.readline()[:16]

@@ -8,7 +8,7 @@ import pytest
 
 MIB = 1 << 20
 NO_SSH = {"WEFT_SSH": "false"}
-SPELT_OUT = "a" + "[1,1,1,1]" * 8 + "\n"  # 65,536 times the same name
+REPEATED_NAME = "a" + "[1,1,1,1]" * 8 + "\n"  # 65,536 times the same name
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ SPELT_OUT = "a" + "[1,1,1,1]" * 8 + "\n"  # 65,536 times the same name
     [
         pytest.param("n[1-4097]", "a job can span 4096 hosts", id="hosts"),
         pytest.param("n[1-999999999]", "can have 65536 entries", id="entries"),
-        pytest.param(SPELT_OUT * 100000, "name each host once", id="repeats"),
+        pytest.param(REPEATED_NAME * 100000, "name each host once", id="repeats"),
         pytest.param("n" * 256, "is not a host", id="name"),
         pytest.param("n" + "[1]" * 9, "is not a host", id="brackets"),
         pytest.param("n[1" + ",1" * 32768 + "]", "is not a host", id="pattern"),

@@ -81,7 +81,7 @@ def run_job(weft, commands, mapping=None, appnum=0):
     [("(vector,(0,2,2),2)", "22221"), ("(vector,[(0,2,1)]x2,0)", "32323")],
 )
 def test_hydras_maps(weft, mapping, local):
-    output = run_job(weft, [[weft.program("unit_boot")]] * 5, mapping)
+    output = run_job(weft, [[weft.program("unit_bootstrap")]] * 5, mapping)
     assert column(output, "local") == list(local)
 
 
@@ -89,7 +89,7 @@ def test_hydras_maps(weft, mapping, local):
 @pytest.mark.parametrize("mapping", [None, "(another,kind)"])
 def test_without_a_map_host_names_count(weft, mapping):
     names = weft.compile(HOST_NAME, "-shared", "-fPIC", mpi=False)
-    boot = weft.program("unit_boot")
+    boot = weft.program("unit_bootstrap")
     commands = [["env", f"LD_PRELOAD={names}", f"HOST={host}", boot] for host in "babbc"]
     assert column(run_job(weft, commands, mapping), "local") == list("31331")
 
@@ -100,23 +100,23 @@ def test_appnum(weft, appnum, seen):
 
 
 def test_bound_ranks_behind_wrappers_are_not_oversubscribed(weft):
-    boot, cpus = weft.program("unit_boot"), sorted(os.sched_getaffinity(0))[:2]
-    if column(run_job(weft, [[boot]] * 2, "(vector,(0,1,2))"), "crowded") != ["0", "0"]:
+    boot, cpus = weft.program("unit_bootstrap"), sorted(os.sched_getaffinity(0))[:2]
+    if column(run_job(weft, [[boot]] * 2, "(vector,(0,1,2))"), "oversubscribed") != ["0", "0"]:
         unsupported("needs two CPUs")
     wrappers = ["sh", "-c", '"$@"; exit', "sh"] * 2
     commands = [["taskset", "-c", cpu, *wrappers, boot] for cpu in cpus]
-    assert column(run_job(weft, commands, "(vector,(0,1,2))"), "crowded") == ["0", "0"]
+    assert column(run_job(weft, commands, "(vector,(0,1,2))"), "oversubscribed") == ["0", "0"]
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize(("allowed", "crowded"), [(1, "1"), (2, "0"), (500, "0")])
-def test_a_host_with_over_1024_cpus(weft, allowed, crowded):
+@pytest.mark.parametrize(("allowed", "oversubscribed"), [(1, "1"), (2, "0"), (500, "0")])
+def test_a_host_with_over_1024_cpus(weft, allowed, oversubscribed):
     host = weft.compile(ROOT / "tests/system/bootstrap/many_cpus.c", "-shared", "-fPIC", mpi=False)
     boot, large = (
-        weft.program("unit_boot"),
+        weft.program("unit_bootstrap"),
         ["env", f"LD_PRELOAD={host}", f"CPUS_ALLOWED={allowed}"],
     )
     output = run_job(weft, [[*large, boot]] * 2, "(vector,(0,1,2))")
-    assert column(output, "crowded") == [crowded] * 2
+    assert column(output, "oversubscribed") == [oversubscribed] * 2
     output = weft.run(*large, weft.command("mpiexec"), "-n", 2, boot).stdout
-    assert column(output, "crowded") == [crowded] * 2
+    assert column(output, "oversubscribed") == [oversubscribed] * 2

@@ -1,4 +1,4 @@
-#include "loader/environment.h"
+#include "loader/audit_environment.h"
 
 #include "base/error.h"
 #include "loader/sonames.h"
@@ -17,7 +17,7 @@ static const char *value_of(const char *entry, const char *name)
     return rest && *rest == '=' ? rest + 1 : NULL;
 }
 
-const char *environment_get(char *const *environment, const char *name)
+const char *environment_lookup(char *const *environment, const char *name)
 {
     for (; *environment; environment++)
         if (value_of(*environment, name))
@@ -27,7 +27,7 @@ const char *environment_get(char *const *environment, const char *name)
 
 static const char *get_or_empty(char *const *environment, const char *name)
 {
-    const char *value = environment_get(environment, name);
+    const char *value = environment_lookup(environment, name);
     return value ? value : "";
 }
 
@@ -56,8 +56,8 @@ static size_t total_tls(const char *tunables, bool is_nested, size_t added)
     return is_nested ? MAX(given, GLIBC_DEFAULT_TLS + added) : given + added;
 }
 
-int environment_with_audit(char *const *environment, const char *audit_library, size_t tls_size,
-                           char *extra, char ***copy)
+int audit_environment_create(char *const *environment, const char *audit_library, size_t tls_size,
+                             char *extra, char ***copy)
 {
     const char *audit = get_or_empty(environment, "LD_AUDIT");
     const char *tunables = get_or_empty(environment, "GLIBC_TUNABLES");

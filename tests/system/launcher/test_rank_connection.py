@@ -44,7 +44,7 @@ assert ask(f"get {store} key=absent")["rc"] != "0"
 print(ask(f"get {store} key=PMI_process_mapping")["value"])
 ask("finalize")
 """
-MANY_TETHERS = r"""
+MANY_KILL_SOCKETS = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -52,11 +52,11 @@ MANY_TETHERS = r"""
 #include <unistd.h>
 int main(void) {
     struct sockaddr_un address = {AF_UNIX, ""};
-    int length = sprintf(address.sun_path + 1, "weft-tether-%.16s", getenv("_WEFT_CONTACT"));
+    int length = sprintf(address.sun_path + 1, "weft-kill-%.16s", getenv("_WEFT_CONTACT"));
     for (int i = 0; i < 5000; i++) {
-        int tether = socket(AF_UNIX, SOCK_STREAM, 0);
-        if (connect(tether, (struct sockaddr *)&address, length + 3) != 0) return 1;
-        close(tether);
+        int connection = socket(AF_UNIX, SOCK_STREAM, 0);
+        if (connect(connection, (struct sockaddr *)&address, length + 3) != 0) return 1;
+        close(connection);
     }
 }
 """
@@ -76,12 +76,12 @@ def test_a_forked_child_does_not_keep_the_next_program_out(weft):
 
 def test_two_programs_at_once_are_refused(weft):
     rank = '"$0" stay | (read started; "$0")'
-    result = weft.mpiexec("-n", 2, "sh", "-c", rank, weft.program("unit_boot"), status=1)
+    result = weft.mpiexec("-n", 2, "sh", "-c", rank, weft.program("unit_bootstrap"), status=1)
     assert "runs two MPI programs at once" in result.stderr
 
 
 def test_a_child_behind_a_wrapper_is_a_job_of_one(weft):
-    result = weft.mpiexec("-n", 2, "sh", "-c", '"$0" run "$0"; :', weft.program("unit_boot"))
+    result = weft.mpiexec("-n", 2, "sh", "-c", '"$0" run "$0"; :', weft.program("unit_bootstrap"))
     assert sorted(column(result.stdout, "size")) == list("122")
 
 
@@ -234,10 +234,10 @@ def test_256_wrapped_ranks_fit_in_4096_open_files(weft):
     assert weft.run("sh", "-c", limits, "sh", *job).stdout.split() == ["256"] * 256
 
 
-def test_a_late_program_is_still_tethered(weft):
-    """It follows more tethers than the kernel queues."""
-    many = weft.compile(MANY_TETHERS, mpi=False)
-    rank = ["sh", "-c", '"$0" && setsid "$1" stay; :', many, weft.program("unit_boot")]
+def test_a_late_program_still_dies_with_the_agent(weft):
+    """It follows more kill-on-close connections than the kernel queues."""
+    many = weft.compile(MANY_KILL_SOCKETS, mpi=False)
+    rank = ["sh", "-c", '"$0" && setsid "$1" stay; :', many, weft.program("unit_bootstrap")]
     with weft.start(weft.command("mpiexec"), "--timeout", 30, *rank) as job:
         (pid,) = column(read_lines(job, 1), "pid")
         job.kill()

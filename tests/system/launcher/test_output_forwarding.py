@@ -43,13 +43,13 @@ def test_a_crash_loses_no_line_of_c(weft):
     assert sorted(result.stdout.split()) == ["after"] * 3 + ["before"] * 3
 
 
-def test_c_needs_no_launcher_for_that(weft):
+def test_a_crash_loses_no_line_of_c_in_a_singleton(weft):
     assert weft.run(weft.compile(PRINTS), "crash", status=None).stdout == "before\nafter\n"
 
 
 @pytest.mark.heavy
 @pytest.mark.plain
-def test_nor_does_c_under_hydra(weft):
+def test_a_crash_loses_no_line_of_c_under_hydra(weft):
     if not shutil.which("mpiexec.hydra"):
         pytest.skip("needs MPICH")
     with weft.start("timeout", 30, "mpiexec.hydra", "-n", 1, weft.compile(PRINTS)) as job:
@@ -82,7 +82,7 @@ end
 
 @pytest.mark.plain
 @pytest.mark.parametrize("order", [["-lmpi_abi", "-lgfortran"], ["-lgfortran", "-lmpi_abi"]])
-def test_nor_of_fortran_that_a_script_redirects(weft, order):
+def test_a_crash_loses_no_line_of_fortran_that_a_script_redirects(weft, order):
     """Whichever library starts first. The program finds no variable that would tell why."""
     if not shutil.which("gfortran"):
         pytest.skip("needs gfortran")

@@ -1,6 +1,6 @@
-#include "launcher/common/loop.h"
+#include "launcher/common/main_loop.h"
 
-#include "launcher/common/support.h"
+#include "launcher/common/fatal.h"
 
 #include <poll.h>
 
@@ -8,24 +8,24 @@ _Static_assert(POLLIN == (int)EPOLLIN && POLLOUT == (int)EPOLLOUT, "one set of f
 
 struct event_loop main_loop = EVENT_LOOP_INITIALIZER;
 
-void watch_for(struct event_watch *watch, uint32_t events)
+void main_loop_watch(struct event_watch *watch, uint32_t events)
 {
     if (events == watch->events)
         return;
     bool is_open = main_loop.descriptor >= 0 || event_loop_open(&main_loop, EVENT_LOOP_BLOCKING);
     if (!is_open || !event_watch_set(&main_loop, watch, events))
-        die("cannot watch a descriptor (%m); run fewer ranks on this host");
+        launcher_fatal("cannot watch a descriptor (%m); run fewer ranks on this host");
 }
 
-bool watch_unless_ready(struct event_watch *watch, uint32_t events)
+bool main_loop_watch_unless_ready(struct event_watch *watch, uint32_t events)
 {
     bool ready = poll(&(struct pollfd){watch->descriptor, (short)events, 0}, 1, 0) > 0;
-    watch_for(watch, ready ? 0 : events);
+    main_loop_watch(watch, ready ? 0 : events);
     return ready;
 }
 
-void loop_turn(void)
+void main_loop_run_once(void)
 {
     if (!event_loop_wait(&main_loop))
-        die("cannot wait for events (%m); allow the epoll system calls");
+        launcher_fatal("cannot wait for events (%m); allow the epoll system calls");
 }

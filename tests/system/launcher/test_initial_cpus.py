@@ -36,7 +36,7 @@ def test_unbound_ranks_leave_mpi_init_on_different_cpus_and_free_to_move(weft):
     cpus = sorted(os.sched_getaffinity(0))[:2]
     launch = ["taskset", "-c", ",".join(map(str, cpus)), weft.command("mpiexec")]
     launch += ["--bind-to", "none", "-n", 2]
-    if "crowded=1" in weft.run(*launch, weft.program("unit_boot")).stdout:
+    if "oversubscribed=1" in weft.run(*launch, weft.program("unit_bootstrap")).stdout:
         unsupported("needs two CPUs")
     lines = weft.run(*launch, weft.compile(STACKED), cpus[0]).stdout.splitlines()
     assert sorted(lines) == sorted(f"{cpu} 2" for cpu in cpus)

@@ -1,7 +1,7 @@
-/* The boot interface. Alone this is a job of one; the launcher's tests run it under every launcher.
+/* Tests bootstrap.h. Alone this is a job of one; the launcher's tests run it under every launcher.
  * With an argument, the last rank misbehaves in the way named while the others wait for it. */
-#include "base/error.h"
 #include "bootstrap/bootstrap.h"
+#include "base/error.h"
 #include "check.h"
 
 #include <poll.h>
@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CARDS_CHECKED = 8 };
+enum { ADDRESSES_CHECKED = 8 };
 
 static void require(int error)
 {
@@ -20,25 +20,25 @@ static void require(int error)
         CHECK_FAIL("%s", detail);
 }
 
-/* Every rank can work out every card. Sizes fall on and around the pieces that PMI sends. */
-static size_t make_card(int rank, uint8_t card[PUBLISHED_ADDRESS_LIMIT])
+/* Every rank can work out every address. Sizes fall on and around the pieces that PMI sends. */
+static size_t make_address(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT])
 {
     static const size_t sizes[] = {PUBLISHED_ADDRESS_LIMIT, 0, 256, 257, 1, 255};
     size_t size = sizes[rank % COUNT_OF(sizes)];
     uint64_t seed[] = {this_job.id, rank};
     struct mac pattern = mac_compute(&this_job.secret, seed, sizeof seed);
     for (size_t i = 0; i < size; i++)
-        card[i] = pattern.bytes[i % MAC_SIZE] + i / MAC_SIZE;
+        address[i] = pattern.bytes[i % MAC_SIZE] + i / MAC_SIZE;
     return size;
 }
 
-static void check_card(int rank)
+static void check_address(int rank)
 {
-    uint8_t expected[PUBLISHED_ADDRESS_LIMIT], card[PUBLISHED_ADDRESS_LIMIT];
+    uint8_t expected[PUBLISHED_ADDRESS_LIMIT], address[PUBLISHED_ADDRESS_LIMIT];
     size_t size;
-    require(bootstrap_fetch(rank, card, &size));
-    CHECK_EQUAL(size, make_card(rank, expected));
-    CHECK(memcmp(card, expected, size) == 0);
+    require(bootstrap_fetch(rank, address, &size));
+    CHECK_EQUAL(size, make_address(rank, expected));
+    CHECK(memcmp(address, expected, size) == 0);
 }
 
 static void check_hosts(void)
@@ -55,13 +55,18 @@ static void check_hosts(void)
     CHECK_EQUAL(this_job.host_count, highest + 1);
 }
 
-/* The core fetches cards while it waits. */
+static void await_barrier(void)
+{
+    while (!bootstrap_barrier_passed())
+        poll(&(struct pollfd){.fd = bootstrap_descriptor(), .events = POLLIN}, 1, -1);
+}
+
+/* The library fetches addresses while it waits. */
 static void barrier(void)
 {
     require(bootstrap_barrier_enter());
-    check_card(0);
-    while (!bootstrap_barrier_passed())
-        poll(&(struct pollfd){.fd = bootstrap_descriptor(), .events = POLLIN}, 1, -1);
+    check_address(0);
+    await_barrier();
 }
 
 static void run_child(char **command)
@@ -92,20 +97,25 @@ static void misbehave(char **words)
 
 int main(int argc, char **argv)
 {
-    uint8_t card[PUBLISHED_ADDRESS_LIMIT];
+    uint8_t address[PUBLISHED_ADDRESS_LIMIT];
     require(bootstrap_start());
     check_hosts();
-    /* Lets other hosts cache what rank 0 has published so far, which lacks its card. */
+    /* Lets other hosts cache what rank 0 has published so far, which lacks its address. */
     if (this_job.rank == 0 && this_job.host_count > 1)
         poll(NULL, 0, 50);
-    CHECK(bootstrap_publish(card, PUBLISHED_ADDRESS_LIMIT + 1, true) != 0);
-    require(bootstrap_publish(card, make_card(this_job.rank, card), true));
-    for (int i = 0; i < MIN(this_job.size, CARDS_CHECKED); i++)
-        check_card((this_job.rank + i * MAX(this_job.size / CARDS_CHECKED, 1)) % this_job.size);
+    CHECK(bootstrap_publish(address, PUBLISHED_ADDRESS_LIMIT + 1) != 0);
+    require(bootstrap_publish(address, make_address(this_job.rank, address)));
+    if (!this_job.all_published) {
+        require(bootstrap_barrier_enter());
+        await_barrier();
+    }
+    for (int i = 0; i < MIN(this_job.size, ADDRESSES_CHECKED); i++)
+        check_address((this_job.rank + i * MAX(this_job.size / ADDRESSES_CHECKED, 1)) %
+                      this_job.size);
 
     char host[256];
     CHECK_EQUAL(gethostname(host, sizeof host), 0);
-    printf("rank=%d size=%d application=%d universe=%d hosts=%d local=%d crowded=%d host=%s "
+    printf("rank=%d size=%d application=%d universe=%d hosts=%d local=%d oversubscribed=%d host=%s "
            "pid=%d\n",
            this_job.rank, this_job.size, this_job.application, this_job.universe_size,
            this_job.host_count, this_job.local_size, this_job.oversubscribed, host, getpid());

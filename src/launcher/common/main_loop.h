@@ -1,4 +1,4 @@
-/* The event loop of the launcher and of each agent, whose failures end the process. */
+/* The event loop of the front end and of each agent, whose failures end the process. */
 #pragma once
 
 #include "base/clock.h"
@@ -8,10 +8,10 @@
 extern struct event_loop main_loop;
 
 /* As event_watch_set. */
-void watch_for(struct event_watch *watch, uint32_t events);
+void main_loop_watch(struct event_watch *watch, uint32_t events);
 
 /* True if the descriptor is ready now, as files always are; otherwise waits for it. */
-bool watch_unless_ready(struct event_watch *watch, uint32_t events);
+bool main_loop_watch_unless_ready(struct event_watch *watch, uint32_t events);
 
 /* Waits for something to happen, and acts on it. */
-void loop_turn(void);
+void main_loop_run_once(void);

@@ -1,4 +1,4 @@
-#include "launcher/common/process.h"
+#include "launcher/common/subprocess.h"
 
 #include "bootstrap/agent_contact.h"
 
@@ -44,29 +44,30 @@ static int catch_signals(void)
     return signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-int process_prepare(void)
+int subprocess_init(void)
 {
     /* A closed standard stream must not turn into one of the job's descriptors. */
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) != stream)
-            die("cannot open /dev/null (%m); provide it, or leave the standard streams open");
+            launcher_fatal(
+                "cannot open /dev/null (%m); provide it, or leave the standard streams open");
     getrlimit(RLIMIT_NOFILE, &original_limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){original_limit.rlim_max, original_limit.rlim_max});
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     int signals = catch_signals();
     if (signals < 0)
-        die("cannot catch signals (%m); allow the signalfd system call");
+        launcher_fatal("cannot catch signals (%m); allow the signalfd system call");
     return signals;
 }
 
-size_t process_descriptor_limit(void)
+size_t subprocess_descriptor_limit(void)
 {
     return original_limit.rlim_max;
 }
 
 static char *path_from(const char *directory, const char *name)
 {
-    return *name == '/' ? text_format("%s", name) : text_format("%s/%s", directory, name);
+    return *name == '/' ? xasprintf("%s", name) : xasprintf("%s/%s", directory, name);
 }
 
 static bool is_program(const char *path)
@@ -75,11 +76,11 @@ static bool is_program(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-char *process_find(const char *name, const char *search_path, const char *directory)
+char *subprocess_find_program(const char *name, const char *search_path, const char *directory)
 {
-    struct strings folders = {0};
+    struct string_list folders = {0};
     if (!strchr(name, '/'))
-        strings_add_split(&folders, search_path ? search_path : "/usr/bin:/bin", ":");
+        string_list_add_split(&folders, search_path ? search_path : "/usr/bin:/bin", ":");
     char *found = NULL;
     for (int i = 0; i < folders.count && !found; i++) {
         char *folder = path_from(directory, folders.items[i]);
@@ -90,7 +91,7 @@ char *process_find(const char *name, const char *search_path, const char *direct
         else
             free(path);
     }
-    strings_clear(&folders);
+    string_list_clear(&folders);
     if (found)
         return found;
     found = path_from(directory, name);
@@ -101,40 +102,41 @@ char *process_find(const char *name, const char *search_path, const char *direct
 }
 
 /* Runs in the parent's memory, and so makes only system calls. Returns only if it fails. */
-static void become(const struct process_plan *plan, pid_t parent)
+static void exec_child(const struct subprocess_spec *spec, pid_t parent)
 {
-    if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, plan->orphan_signal) != 0 ||
-        getppid() != parent || (plan->directory && chdir(plan->directory) != 0))
+    if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, spec->orphan_signal) != 0 ||
+        getppid() != parent || (spec->directory && chdir(spec->directory) != 0))
         return;
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
-        if (dup2(plan->streams[stream], stream) < 0)
+        if (dup2(spec->streams[stream], stream) < 0)
             return;
-    if (plan->inherited > 0 &&
-        (dup2(plan->inherited, PROCESS_INHERITED) < 0 || fcntl(PROCESS_INHERITED, F_SETFD, 0) != 0))
+    if (spec->inherited > 0 && (dup2(spec->inherited, AGENT_PMI_DESCRIPTOR) < 0 ||
+                                fcntl(AGENT_PMI_DESCRIPTOR, F_SETFD, 0) != 0))
         return;
-    int tether = plan->tether ? kill_on_close_connect(plan->tether, -getpid()) : -1;
-    if (tether >= 0)
-        fcntl(tether, F_DUPFD, PROCESS_INHERITED + 1);
-    if (plan->cpus)
-        cpu_mask_bind(plan->cpus);
+    int kill_socket =
+        spec->kill_with_agent ? kill_on_close_connect(spec->kill_with_agent, -getpid()) : -1;
+    if (kill_socket >= 0)
+        fcntl(kill_socket, F_DUPFD, AGENT_PMI_DESCRIPTOR + 1);
+    if (spec->cpus)
+        cpu_mask_bind(spec->cpus);
     setrlimit(RLIMIT_NOFILE, &original_limit);
     sigprocmask(SIG_SETMASK, &original_mask, NULL);
     /* Unlike execve, this gives a script with no "#!" line to the shell. */
-    execvpe(plan->path, plan->arguments, plan->environment);
+    execvpe(spec->path, spec->arguments, spec->environment);
 }
 
-pid_t process_start(const struct process_plan *plan)
+pid_t subprocess_start(const struct subprocess_spec *spec)
 {
     static volatile int child_errno;
     child_errno = 0;
     pid_t parent = getpid();
-    /* posix_spawn can neither bind nor tether, and fork takes far longer. */
+    /* posix_spawn can neither bind nor open the kill-on-close socket, and fork takes far longer. */
     // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     pid_t child = vfork();
     if (child == 0) {
-        become(plan, parent);
+        exec_child(spec, parent);
         child_errno = errno;
-        _exit(STATUS_CANNOT_RUN);
+        _exit(EXIT_CANNOT_RUN);
     }
     // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     if (child < 0 || child_errno == 0)
@@ -144,7 +146,7 @@ pid_t process_start(const struct process_plan *plan)
     return -1;
 }
 
-const char *process_describe(int wait_status)
+const char *subprocess_describe_status(int wait_status)
 {
     static char text[128];
     int number = WTERMSIG(wait_status);
@@ -158,8 +160,8 @@ const char *process_describe(int wait_status)
     return text;
 }
 
-int process_exit_status(int wait_status)
+int subprocess_exit_status(int wait_status)
 {
-    return WIFSIGNALED(wait_status) ? STATUS_SIGNAL_BASE + WTERMSIG(wait_status)
+    return WIFSIGNALED(wait_status) ? EXIT_SIGNAL_BASE + WTERMSIG(wait_status)
                                     : WEXITSTATUS(wait_status);
 }

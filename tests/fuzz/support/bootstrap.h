@@ -1,4 +1,4 @@
-/* Takes a rank through its life with a launcher whose words are the input. */
+/* Bootstraps a rank under a launcher whose messages are the input. */
 #pragma once
 
 #include "bootstrap/method.h"
@@ -8,7 +8,7 @@
 
 static const struct bootstrap_method *launcher;
 
-static bool live_as_a_rank(void)
+static bool run_rank(void)
 {
     bool taken = false;
     if (launcher->start(&taken) != 0 || taken)
@@ -19,15 +19,15 @@ static bool live_as_a_rank(void)
     CHECK(this_job.local_size <= this_job.size);
     for (int rank = 0; rank < this_job.size; rank++)
         CHECK(bootstrap_host_of(rank) >= 0 && bootstrap_host_of(rank) < this_job.host_count);
-    uint8_t card[PUBLISHED_ADDRESS_LIMIT] = {0};
+    uint8_t address[PUBLISHED_ADDRESS_LIMIT] = {0};
     size_t size;
-    if (launcher->publish(card, 1) != 0 || launcher->fetch(0, card, &size) != 0)
+    if (launcher->publish(address, 1) != 0 || launcher->fetch(0, address, &size) != 0)
         return false;
     CHECK(size <= PUBLISHED_ADDRESS_LIMIT);
     return true;
 }
 
-static bool take_in_news(void)
+static bool poll_launcher(void)
 {
     return launcher->poll();
 }
@@ -36,9 +36,9 @@ static bool take_in_news(void)
 static bool bootstrap_from(const struct bootstrap_method *method)
 {
     launcher = method;
-    bool accepted = fuzz_without_exit(live_as_a_rank);
+    bool accepted = fuzz_without_exit(run_rank);
     if (accepted)
-        fuzz_without_exit(take_in_news);
+        fuzz_without_exit(poll_launcher);
     close(bootstrap_state.descriptor);
     free(bootstrap_state.host_of);
     bootstrap_state = (struct bootstrap_state){.descriptor = -1};

@@ -1,0 +1,80 @@
+#include "launcher/common/string_list.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_to_number(const char *text, int lowest, int highest, int *number)
+{
+    char *end;
+    long value = strtol(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || value < lowest || value > highest)
+        return false;
+    *number = (int)value;
+    return true;
+}
+
+static void add_piece(struct string_list *list, const char *text, size_t length)
+{
+    if ((list->count & (list->count - 1)) == 0)
+        list->items = xreallocarray(list->items, 2 * (size_t)list->count + 2, sizeof *list->items);
+    list->items[list->count++] = check_allocation(strndup(text, length));
+    list->items[list->count] = NULL;
+}
+
+void string_list_add(struct string_list *list, const char *text)
+{
+    add_piece(list, text, strlen(text));
+}
+
+void string_list_add_split(struct string_list *list, const char *text, const char *separators)
+{
+    while (*(text += strspn(text, separators))) {
+        size_t length = strcspn(text, separators);
+        add_piece(list, text, length);
+        text += length;
+    }
+}
+
+int string_list_find_variable(const struct string_list *list, const char *name)
+{
+    size_t length = strcspn(name, "=");
+    for (int i = 0; i < list->count; i++)
+        if (strncmp(list->items[i], name, length) == 0 && list->items[i][length] == '=')
+            return i;
+    return -1;
+}
+
+void string_list_set_variable(struct string_list *list, const char *setting)
+{
+    assert(strchr(setting, '='));
+    int position = string_list_find_variable(list, setting);
+    if (position < 0) {
+        string_list_add(list, setting);
+    } else {
+        free(list->items[position]);
+        list->items[position] = check_allocation(strdup(setting));
+    }
+}
+
+void string_list_remove(struct string_list *list, int position)
+{
+    assert(position >= 0 && position < list->count);
+    free(list->items[position]);
+    memmove(list->items + position, list->items + position + 1,
+            (list->count-- - position) * sizeof *list->items);
+}
+
+void string_list_clear(struct string_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct string_list){0};
+}

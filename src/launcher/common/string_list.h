@@ -1,0 +1,28 @@
+/* Lists of strings, such as arguments and environments, and two helpers for parsing them. */
+#pragma once
+
+#include "launcher/common/fatal.h"
+
+bool text_starts_with(const char *text, const char *prefix);
+
+/* False unless the whole text is a decimal number within the bounds. */
+bool text_to_number(const char *text, int lowest, int highest, int *number);
+
+/* A list that owns its strings. Once it has any, `items` ends with NULL. */
+struct string_list {
+    char **items;
+    int count;
+};
+
+void string_list_add(struct string_list *list, const char *text);
+
+/* Adds the pieces between any of the separators, except empty ones. */
+void string_list_add_split(struct string_list *list, const char *text, const char *separators);
+
+/* For lists of NAME=value: the position of a name (or of a setting's name) or -1, and replacing or
+ * adding a setting. */
+int string_list_find_variable(const struct string_list *list, const char *name);
+void string_list_set_variable(struct string_list *list, const char *setting);
+
+void string_list_remove(struct string_list *list, int position);
+void string_list_clear(struct string_list *list);

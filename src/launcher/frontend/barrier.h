@@ -1,0 +1,15 @@
+/* The barrier over all ranks of the job. It is also PMI's fence: the values that ranks have put go
+ * to every agent before it opens. */
+#pragma once
+
+#include "launcher/common/channel.h"
+
+void frontend_barrier_enter(int rank);
+
+/* The rank has died, and no barrier waits for it any more. */
+void frontend_barrier_exclude(int rank);
+
+bool frontend_barrier_has_waiters(void);
+
+/* Keeps an agent's LAUNCHER_MSG_PMI_VALUES until the barrier opens. */
+void frontend_barrier_add_pmi_values(const struct launcher_message *message);
