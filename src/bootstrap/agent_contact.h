@@ -33,6 +33,12 @@ static inline bool is_native_pmi_descriptor(const char *number)
  * which Open MPI 5 does not run as a singleton. A launcher inside the job overwrites it. */
 #define NATIVE_PMIX_NAMESPACE "weft-serves-no-pmix"
 
+/* A wrapper such as `env -i` clears the environment but keeps descriptors. So the agent also puts
+ * the contact into the name of the rank's PMI socket, from which the rank can set CONTACT_VARIABLE
+ * again. contact_restore does nothing if the process has no such socket. */
+void contact_name_socket(int descriptor, const struct contact *contact);
+void contact_restore(void);
+
 /* Has the kernel kill `owner` (a process, or minus a process group) when the agent goes, however it
  * goes, provided that somebody still holds the socket that is returned. The agent never writes to
  * the connection, so the only event that can raise its signal is its closing. */

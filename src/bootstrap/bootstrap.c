@@ -75,6 +75,9 @@ static int join_launcher(void)
     if (getenv("PMI_PORT"))
         return fail(WEFT_ERR_OTHER, "the launcher offers PMI on a port (PMI_PORT), which Weft "
                                     "cannot talk to; leave out -pmi-port, or use Weft's mpiexec");
+    /* A user who unsets only CONTACT_VARIABLE, and so leaves PMI_FD, wants a singleton. */
+    if (!pmi && !getenv(CONTACT_VARIABLE))
+        contact_restore();
     if (getenv(CONTACT_VARIABLE))
         return start_with(&bootstrap_native);
     for (size_t i = 0; i < COUNT_OF(sizes); i++)

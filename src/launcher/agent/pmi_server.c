@@ -2,6 +2,7 @@
 
 #include "bootstrap/pmi_text.h"
 #include "launcher/agent/pmi_store.h"
+#include "launcher/agent/rank_server.h"
 #include "launcher/common/job.h"
 #include "launcher/common/report.h"
 #include "launcher/tree/route.h"
@@ -188,6 +189,8 @@ int pmi_server_open(struct local_rank *rank)
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     rank->pmi.watch = (struct event_watch){.descriptor = ends[0], .ready = readable};
     main_loop_watch(&rank->pmi.watch, EPOLLIN);
+    struct contact contact = rank_server_contact(rank->number);
+    contact_name_socket(ends[1], &contact);
     return ends[1];
 }
 

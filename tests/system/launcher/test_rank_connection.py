@@ -80,6 +80,24 @@ def test_two_programs_at_once_are_refused(weft):
     assert "runs two MPI programs at once" in result.stderr
 
 
+@pytest.mark.parametrize("hosts", ["localhost:3", "localhost:1,a:2"])
+def test_ranks_with_a_cleared_environment_make_one_job(weft, ssh, hosts):
+    result = weft.mpiexec("--host", hosts, "env", "-i", weft.program("unit_bootstrap"))
+    assert column(result.stdout, "rank") == list("012")
+    assert column(result.stdout, "size") == list("333")
+
+
+def test_a_child_with_a_cleared_environment_is_a_job_of_one(weft):
+    cleared = ["/usr/bin/env", "-i", weft.program("unit_bootstrap")]
+    result = weft.mpiexec("-n", 2, *cleared, "run", *cleared)
+    assert sorted(column(result.stdout, "size")) == list("122")
+
+
+def test_a_cleared_environment_joins_the_innermost_job(weft):
+    inner = [weft.command("mpiexec"), "-n", 3, "env", "-i", weft.program("unit_bootstrap")]
+    assert column(weft.mpiexec("-n", 2, *inner).stdout, "size") == ["3"] * 6
+
+
 def test_a_child_behind_a_wrapper_is_a_job_of_one(weft):
     result = weft.mpiexec("-n", 2, "sh", "-c", '"$0" run "$0"; :', weft.program("unit_bootstrap"))
     assert sorted(column(result.stdout, "size")) == list("122")
