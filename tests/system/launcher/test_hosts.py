@@ -181,7 +181,9 @@ def test_a_missing_ssh_is_named(weft):
 
 
 def test_a_remote_failure_names_rank_and_host(weft):
-    result = weft.mpiexec("--host", "localhost,a,b", weft.program("unit_bootstrap"), "exit", 9, status=9)
+    result = weft.mpiexec(
+        "--host", "localhost,a,b", weft.program("unit_bootstrap"), "exit", 9, status=9
+    )
     assert "rank 2 on b exited with status 9" in result.stderr
 
 

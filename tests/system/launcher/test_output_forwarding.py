@@ -141,7 +141,9 @@ def test_binary_output_of_python_is_exact(weft):
 
 
 def test_a_filter_gets_to_finish(weft):
-    rank = "seq 5000 > >(exec >out.gz 2>&1; sleep 1.5; gzip)"
+    # With no grace, a filter that has yet to take the pipe as its input would be killed.
+    program = "{ seq 5000; until [ -e out.gz ]; do sleep 0.01; done; }"
+    rank = f"{program} > >(exec >out.gz 2>&1; sleep 1.5; gzip)"
     weft.mpiexec("--set", "kill_grace=0", "bash", "-c", rank)
     assert len(gzip.decompress((weft.scratch / "out.gz").read_bytes()).split()) == 5000
 
