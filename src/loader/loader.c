@@ -19,23 +19,23 @@ enum { UNSEEN_PROGRAM_TLS = 16 * KIB };
 
 enum { NAMED_SYMBOLS = 8, LONGEST_SYMBOL = 80 };
 
-static void warn_of_missing(const char *program, const struct survey *survey)
+static void warn_of_missing(const char *program, const struct survey *list)
 {
     char names[NAMED_SYMBOLS * (LONGEST_SYMBOL + 2) + 1];
     char *end = names;
-    for (size_t i = 0; i < MIN(survey->missing_count, NAMED_SYMBOLS); i++)
-        end += sprintf(end, "%s%.*s", i ? ", " : "", LONGEST_SYMBOL, survey->missing[i]);
+    for (size_t i = 0; i < MIN(list->missing_count, NAMED_SYMBOLS); i++)
+        end += sprintf(end, "%s%.*s", i ? ", " : "", LONGEST_SYMBOL, list->missing[i]);
     log_line("%s imports %s%s, which Weft lacks, and will stop if it needs one; "
              "`weft info %s` lists them",
-             program, names, survey->missing_count > NAMED_SYMBOLS ? " and more" : "", program);
+             program, names, list->missing_count > NAMED_SYMBOLS ? " and more" : "", program);
 }
 
 /* A library of stubs for serial runs has MPI_Init, but no profiling interface. */
-static enum private_mpi find_private_mpi(const struct survey *survey)
+static enum private_mpi find_private_mpi(const struct survey *list)
 {
-    for (size_t i = 0; !survey->abi && i < survey->file_count; i++) {
-        const struct elf_file *file = &survey->files[i].elf;
-        if (survey->files[i].is_found && elf_defines(file, "PMPI_Init"))
+    for (size_t i = 0; !list->abi && i < list->file_count; i++) {
+        const struct elf_file *file = &list->files[i].elf;
+        if (list->files[i].is_found && elf_defines(file, "PMPI_Init"))
             return elf_defines(file, "ompi_mpi_comm_world") ||
                            elf_defines(file, "ompi_mpi_finalize")
                        ? PRIVATE_MPI_OPEN_MPI
@@ -47,14 +47,14 @@ static enum private_mpi find_private_mpi(const struct survey *survey)
 static int examine(const char *program, const char *path, char *const *environment,
                    size_t *tls_size, enum private_mpi *private_mpi)
 {
-    struct survey survey;
-    int error = survey_take(path, environment, &survey);
-    if (!error && survey.missing_count > 0)
-        warn_of_missing(program, &survey);
+    struct survey list;
+    int error = survey_take(path, environment, &list);
+    if (!error && list.missing_count > 0)
+        warn_of_missing(program, &list);
     if (!error && private_mpi)
-        *private_mpi = find_private_mpi(&survey);
-    *tls_size = survey.tls_size + (survey.abi ? 0 : UNSEEN_PROGRAM_TLS);
-    survey_free(&survey);
+        *private_mpi = find_private_mpi(&list);
+    *tls_size = list.tls_size + (list.abi ? 0 : UNSEEN_PROGRAM_TLS);
+    survey_free(&list);
     return error;
 }
 

@@ -32,27 +32,26 @@ int audit_library_path(char path[PATH_MAX])
     return 0;
 }
 
-static int add_file(struct survey *survey, const char *path, bool may_exist)
+static int add_file(struct survey *list, const char *path, bool may_exist)
 {
-    struct surveyed_file *files =
-        reallocarray(survey->files, survey->file_count + 1, sizeof *files);
+    struct surveyed_file *files = reallocarray(list->files, list->file_count + 1, sizeof *files);
     if (files)
-        survey->files = files;
+        list->files = files;
     char *copy = files ? strdup(path) : NULL;
     if (!copy)
         return fail_no_memory("a list of libraries");
-    struct surveyed_file *file = &files[survey->file_count++];
+    struct surveyed_file *file = &files[list->file_count++];
     file->path = copy;
     file->is_found = may_exist && elf_open(path, &file->elf);
     if (file->is_found && file != files)
-        survey->tls_size += elf_tls_size(&file->elf);
-    if (!survey->abi)
-        soname_of(path, &survey->abi);
+        list->tls_size += elf_tls_size(&file->elf);
+    if (!list->abi)
+        soname_of(path, &list->abi);
     return 0;
 }
 
 /* Lines are "\tNAME => PATH (0x...)", "\tPATH (0x...)" or "\tNAME => not found". */
-static int add_listed_file(struct survey *survey, char *line)
+static int add_listed_file(struct survey *list, char *line)
 {
     char *name = line + strspn(line, "\t");
     char *absence = strstr(name, " => not found\n");
@@ -63,7 +62,7 @@ static int add_listed_file(struct survey *survey, char *line)
     const char *arrow = strstr(name, " => ");
     const char *path = arrow ? arrow + strlen(" => ") : name;
     bool is_from_kernel = !absence && !strchr(path, '/');
-    return is_from_kernel ? 0 : add_file(survey, path, !absence);
+    return is_from_kernel ? 0 : add_file(list, path, !absence);
 }
 
 /* As ldd does, asks this system's dynamic loader, so that nothing of the program is run. */
@@ -94,7 +93,7 @@ static int start_listing(const char *program, char *const *environment, int outp
 }
 
 /* Closes `input`. */
-static int read_listing(struct survey *survey, int input)
+static int read_listing(struct survey *list, int input)
 {
     FILE *listing = fdopen(input, "r");
     if (!listing) {
@@ -104,12 +103,12 @@ static int read_listing(struct survey *survey, int input)
     int error = 0;
     char line[2 * PATH_MAX];
     while (!error && fgets(line, sizeof line, listing))
-        error = add_listed_file(survey, line);
+        error = add_listed_file(list, line);
     fclose(listing);
     return error;
 }
 
-static int list_libraries(struct survey *survey, const char *program, char *const *environment)
+static int list_libraries(struct survey *list, const char *program, char *const *environment)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -121,7 +120,7 @@ static int list_libraries(struct survey *survey, const char *program, char *cons
         close(ends[0]);
         return error;
     }
-    error = read_listing(survey, ends[0]);
+    error = read_listing(list, ends[0]);
     waitpid(pid, NULL, 0);
     return error;
 }
@@ -157,19 +156,19 @@ static int compare_names(const void *a, const void *b)
 }
 
 /* Each list has room for every symbol of every file. */
-static void sort_out_symbols(const struct survey *survey, struct symbol_list *imported,
+static void sort_out_symbols(const struct survey *list, struct symbol_list *imported,
                              struct symbol_list *defined)
 {
-    for (size_t i = 0; i < survey->file_count; i++) {
-        if (!survey->files[i].is_found)
+    for (size_t i = 0; i < list->file_count; i++) {
+        if (!list->files[i].is_found)
             continue;
-        struct elf_table table = elf_symbols(&survey->files[i].elf);
+        struct elf_table table = elf_symbols(&list->files[i].elf);
         const Elf64_Sym *symbols = table.entries;
         for (size_t k = 0; k < table.count; k++) {
             const char *name = elf_string(&table, symbols[k].st_name);
             if (!is_mpi_symbol(name))
                 continue;
-            if (is_import(&symbols[k], k, i == 0 ? &survey->files[0].elf : NULL))
+            if (is_import(&symbols[k], k, i == 0 ? &list->files[0].elf : NULL))
                 imported->items[imported->count++] = name;
             else if (symbols[k].st_shndx != SHN_UNDEF)
                 defined->items[defined->count++] = name;
@@ -179,16 +178,16 @@ static void sort_out_symbols(const struct survey *survey, struct symbol_list *im
     qsort(defined->items, defined->count, sizeof(char *), compare_names);
 }
 
-static int find_missing_symbols(struct survey *survey)
+static int find_missing_symbols(struct survey *list)
 {
     size_t total = 1;
-    for (size_t i = 0; i < survey->file_count; i++)
-        total += survey->files[i].is_found ? elf_symbols(&survey->files[i].elf).count : 0;
-    survey->missing = calloc(2 * total, sizeof(char *));
-    if (!survey->missing)
+    for (size_t i = 0; i < list->file_count; i++)
+        total += list->files[i].is_found ? elf_symbols(&list->files[i].elf).count : 0;
+    list->missing = calloc(2 * total, sizeof(char *));
+    if (!list->missing)
         return fail_no_memory("a list of symbols");
-    struct symbol_list imported = {survey->missing, 0}, defined = {survey->missing + total, 0};
-    sort_out_symbols(survey, &imported, &defined);
+    struct symbol_list imported = {list->missing, 0}, defined = {list->missing + total, 0};
+    sort_out_symbols(list, &imported, &defined);
 
     const char *previous = "";
     for (size_t i = 0; i < imported.count; i++) {
@@ -196,34 +195,34 @@ static int find_missing_symbols(struct survey *survey)
         if (strcmp(name, previous) == 0)
             continue;
         previous = name;
-        survey->imported_count++;
+        list->imported_count++;
         if (!bsearch(&name, defined.items, defined.count, sizeof name, compare_names))
-            survey->missing[survey->missing_count++] = name;
+            list->missing[list->missing_count++] = name;
     }
     return 0;
 }
 
-int survey_take(const char *program, char *const *environment, struct survey *survey)
+int survey_take(const char *program, char *const *environment, struct survey *list)
 {
-    *survey = (struct survey){0};
-    TRY(add_file(survey, program, true));
-    if (!survey->files[0].is_found) {
-        survey_free(survey);
+    *list = (struct survey){0};
+    TRY(add_file(list, program, true));
+    if (!list->files[0].is_found) {
+        survey_free(list);
         return 0;
     }
-    if (elf_is_dynamic(&survey->files[0].elf))
-        TRY(list_libraries(survey, program, environment));
-    return survey->abi ? find_missing_symbols(survey) : 0;
+    if (elf_is_dynamic(&list->files[0].elf))
+        TRY(list_libraries(list, program, environment));
+    return list->abi ? find_missing_symbols(list) : 0;
 }
 
-void survey_free(struct survey *survey)
+void survey_free(struct survey *list)
 {
-    for (size_t i = 0; i < survey->file_count; i++) {
-        if (survey->files[i].is_found)
-            elf_close(&survey->files[i].elf);
-        free(survey->files[i].path);
+    for (size_t i = 0; i < list->file_count; i++) {
+        if (list->files[i].is_found)
+            elf_close(&list->files[i].elf);
+        free(list->files[i].path);
     }
-    free(survey->files);
-    free(survey->missing);
-    *survey = (struct survey){0};
+    free(list->files);
+    free(list->missing);
+    *list = (struct survey){0};
 }

@@ -24,9 +24,9 @@ struct survey {
 };
 
 /* `program` is a real path. Call survey_free() even after an error. */
-int survey_take(const char *program, char *const *environment, struct survey *survey);
+int survey_take(const char *program, char *const *environment, struct survey *list);
 
-void survey_free(struct survey *survey);
+void survey_free(struct survey *list);
 
 /* The path of audit.so, or an error if the dynamic loader could not use it. */
 int audit_library_path(char path[PATH_MAX]);
