@@ -18,8 +18,8 @@ add_library(weft_loader STATIC ${loader_sources})
 target_link_libraries(weft_loader PUBLIC weft_cli ${CMAKE_DL_LIBS})
 add_dependencies(weft_loader weft_audit)
 
-add_executable(mpicc src/commands/mpicc/main.c src/commands/mpicc/inspect.c src/commands/mpicc/kinds.c
-    src/commands/mpicc/buffers.c src/commands/mpicc/doubles.c)
+file(GLOB mpicc_sources CONFIGURE_DEPENDS src/commands/mpicc/*.c)
+add_executable(mpicc ${mpicc_sources})
 target_compile_definitions(mpicc PRIVATE WEFT_SANITIZE="${WEFT_SANITIZE}")
 target_link_libraries(mpicc PRIVATE weft_cli)
 install(TARGETS mpicc DESTINATION bin)

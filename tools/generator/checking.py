@@ -25,7 +25,7 @@ def span(values: dict[str, str], partner: str, layout: Layout) -> str:
     return f"span_for({partner}, {', '.join(values[part.name] for part in parts if part)})"
 
 
-def message_intent(function: Function, values: dict[str, str]) -> str | None:
+def message_initializer(function: Function, values: dict[str, str]) -> str | None:
     """For a call that sends or receives whole messages."""
     layouts = [each for each in function.typed_layouts if not each.partitions]
     members = []
@@ -44,7 +44,7 @@ def message_intent(function: Function, values: dict[str, str]) -> str | None:
     return f"{{{', '.join(members)}}}" if members else None
 
 
-def collective_intent(function: Function, values: dict[str, str]) -> str | None:
+def collective_initializer(function: Function, values: dict[str, str]) -> str | None:
     if "collective" not in function.flags or not function.typed_layouts:
         return None
     name = function.options["collective"].lower()
@@ -55,16 +55,16 @@ def collective_intent(function: Function, values: dict[str, str]) -> str | None:
 def operation(function: Function, values: dict[str, str], call: str) -> list[str]:
     if "intercepted" in function.flags:
         return [call.replace("weft_", "checked_", 1)]
-    intent = message_intent(function, values) or collective_intent(function, values)
-    if not intent and not makes_request(function):
+    initializer = message_initializer(function, values) or collective_initializer(function, values)
+    if not initializer and not makes_request(function):
         return [call]
-    lines = [f"struct intent intent = {intent or '{0}'};"]
-    if not intent or "persistent" in function.flags:
-        return [*lines, call, "check_idle_request(&intent, error, request_);"]
-    lines += ["error = check_departure(&intent);", f"if (!error) {call}"]
+    lines = [f"struct checked_operation operation = {initializer or '{0}'};"]
+    if not initializer or "persistent" in function.flags:
+        return [*lines, call, "check_inactive_request(&operation, error, request_);"]
+    lines += ["error = check_operation_start(&operation);", f"if (!error) {call}"]
     if makes_request(function):
-        return [*lines, "check_request(&intent, error, request_);"]
-    return [*lines, "check_return(&intent, error);"]
+        return [*lines, "check_request(&operation, error, request_);"]
+    return [*lines, "check_operation_end(&operation, error);"]
 
 
 def handles(arguments: list[Argument]) -> Lines:
@@ -110,7 +110,7 @@ def checked_call(function: Function, arguments: list[Argument], call: str) -> li
     values = {argument.name: argument.passed for argument in arguments}
     handles_before, handles_after = handles(arguments)
     epochs_before, epochs_after = epochs(function, values)
-    lines = ["holds_review();"] * ("polls" in function.flags)
+    lines = ["held_send_check_timeouts();"] * ("polls" in function.flags)
     lines += [*handles_before, *epochs_before, *operation(function, values, call)]
     lines += [*epochs_after, *handles_after]
     if lines == [call]:

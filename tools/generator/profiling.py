@@ -1,4 +1,4 @@
-"""The lines that time a call and count what it sends. See src/comm/profile/."""
+"""The lines that time a call and count what it sends. See src/tools/profile/."""
 
 from .arguments import Argument
 from .functions import Function, Layout
@@ -9,13 +9,13 @@ def direction_of(function: Function, passed: dict[str, str]) -> str:
 
 
 def amounts(layout: Layout, passed: dict[str, str]) -> dict[str, str]:
-    """As the members count or counts, and type or types, of struct movement."""
+    """As the members count or counts, and type or types, of struct call_traffic."""
     parts = {"count": layout.count, "type": layout.type}
     return {name + "s" * part.is_array: passed[part.name] for name, part in parts.items() if part}
 
 
-def movement(function: Function, passed: dict[str, str]) -> dict[str, str]:
-    """The members of the call's struct movement; none if it sends nothing."""
+def traffic_members(function: Function, passed: dict[str, str]) -> dict[str, str]:
+    """The members of the call's struct call_traffic; none if it sends nothing."""
     direction = direction_of(function, passed)
     if not direction:
         return {}
@@ -42,29 +42,29 @@ def movement(function: Function, passed: dict[str, str]) -> dict[str, str]:
     return members
 
 
-def traffic_note(function: Function, passed: dict[str, str]) -> str | None:
+def traffic_count(function: Function, passed: dict[str, str]) -> str | None:
     if "starts" in function.flags and (request := function.of_kind("request")):
         local = f"{request.name}_"
         requests = f"{local}, {request.length}" if request.is_array else f"&{local}, 1"
-        return f"traffic_note_starts(&timed, {requests});"
-    members = movement(function, passed)
+        return f"traffic_count_starts(&timed, {requests});"
+    members = traffic_members(function, passed)
     # Also if it sends nothing, since an earlier request may have had the same index.
     if "persistent" in function.flags:
         members["persistent"] = "request_"
     text = ", ".join(f".{member} = {value}" for member, value in members.items())
-    return f"traffic_note(&timed, &(struct movement){{{text}}});" if members else None
+    return f"traffic_count(&timed, &(struct call_traffic){{{text}}});" if members else None
 
 
 def profiled(function: Function, arguments: list[Argument], lines: list[str]) -> list[str]:
     """Wraps the lines that call the core function."""
     if function.flags & {"anytime", "untimed"}:
         return lines
-    note = traffic_note(function, {each.name: each.passed for each in arguments})
+    counting = traffic_count(function, {each.name: each.passed for each in arguments})
     return [
         "struct timed_call timed;",
         "bool is_timed = instrumentation & INSTRUMENT_PROFILE;",
-        "if (is_timed) record_begin(&timed);",
+        "if (is_timed) call_timer_begin(&timed);",
         *lines,
-        *([f"if (is_timed && !error) {note}"] if note else []),
-        "if (is_timed) record_end(&timed);",
+        *([f"if (is_timed && !error) {counting}"] if counting else []),
+        "if (is_timed) call_timer_end(&timed);",
     ]

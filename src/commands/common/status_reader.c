@@ -10,17 +10,17 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-static bool peek(const struct status_reader *onlooker, uint64_t address, void *bytes, size_t size)
+static bool peek(const struct status_reader *reader, uint64_t address, void *bytes, size_t size)
 {
-    return process_vm_readv(onlooker->pid, &(struct iovec){bytes, size}, 1,
+    return process_vm_readv(reader->pid, &(struct iovec){bytes, size}, 1,
                             &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
 }
 
 /* 0 if it cannot be read. */
-static uint64_t peek_word(const struct status_reader *onlooker, uint64_t address)
+static uint64_t peek_word(const struct status_reader *reader, uint64_t address)
 {
     uint64_t word;
-    return peek(onlooker, address, &word, sizeof word) ? word : 0;
+    return peek(reader, address, &word, sizeof word) ? word : 0;
 }
 
 static const char *proc_path(pid_t pid, const char *name)
@@ -30,7 +30,7 @@ static const char *proc_path(pid_t pid, const char *name)
     return path;
 }
 
-static uintptr_t find_beacon(DIR *descriptors)
+static uintptr_t find_status_page(DIR *descriptors)
 {
     static const char prefix[] = "/memfd:" STATUS_PAGE_NAME;
     for (const struct dirent *entry; (entry = readdir(descriptors));) {
@@ -42,41 +42,41 @@ static uintptr_t find_beacon(DIR *descriptors)
     return 0;
 }
 
-enum status_reader_start status_reader_start(struct status_reader *onlooker, pid_t pid)
+enum status_reader_start status_reader_start(struct status_reader *reader, pid_t pid)
 {
-    *onlooker = (struct status_reader){.pid = pid, .began = clock_now()};
+    *reader = (struct status_reader){.pid = pid, .began = clock_now()};
     DIR *descriptors = opendir(proc_path(pid, "fd"));
     if (!descriptors)
         return errno == ENOENT ? ONLOOKER_NO_BEACON : ONLOOKER_REFUSED;
-    onlooker->address = find_beacon(descriptors);
+    reader->address = find_status_page(descriptors);
     closedir(descriptors);
-    if (!onlooker->address)
+    if (!reader->address)
         return ONLOOKER_NO_BEACON;
-    const struct status_page *first = &onlooker->first;
-    bool is_sound = peek(onlooker, onlooker->address, &onlooker->first, sizeof *first) &&
+    const struct status_page *first = &reader->first;
+    bool is_valid = peek(reader, reader->address, &reader->first, sizeof *first) &&
                     first->version == STATUS_PAGE_VERSION && first->rank >= 0 &&
                     first->rank < first->size;
-    return is_sound ? ONLOOKER_READY : ONLOOKER_REFUSED;
+    return is_valid ? ONLOOKER_READY : ONLOOKER_REFUSED;
 }
 
 /* False once the rank has gone. */
-static bool glance(struct status_reader *onlooker, struct status_page *seen, bool *inside)
+static bool sample(struct status_reader *reader, struct status_page *seen, bool *inside)
 {
-    if (!peek(onlooker, onlooker->address, seen, sizeof *seen) || seen->job != onlooker->first.job)
+    if (!peek(reader, reader->address, seen, sizeof *seen) || seen->job != reader->first.job)
         return false;
     uint8_t flag = 0;
     *inside = seen->has_mutex || seen->waiters > 0 ||
-              (peek(onlooker, seen->thread, &flag, sizeof flag) && flag);
-    onlooker->glances++;
-    onlooker->glances_inside += *inside;
+              (peek(reader, seen->thread, &flag, sizeof flag) && flag);
+    reader->samples++;
+    reader->samples_inside += *inside;
     return true;
 }
 
-void status_reader_glance(struct status_reader *onlooker)
+void status_reader_glance(struct status_reader *reader)
 {
     struct status_page seen;
     bool inside;
-    glance(onlooker, &seen, &inside);
+    sample(reader, &seen, &inside);
 }
 
 static bool is_stopped(pid_t pid)
@@ -114,29 +114,29 @@ static bool find_mapping(pid_t pid, uint64_t address, char path[PATH_MAX], uint6
 }
 
 /* A site in Weft itself, where the call's name is, is what a Fortran call leaves behind. */
-static void locate(const struct status_reader *onlooker, uint64_t site, uint64_t name,
+static void locate(const struct status_reader *reader, uint64_t site, uint64_t name,
                    struct rank_status *where)
 {
     char path[PATH_MAX] = "", library[PATH_MAX] = "";
     uint64_t base = 0, library_base = 0;
     Elf64_Ehdr header;
-    if (!find_mapping(onlooker->pid, site, path, &base) ||
-        !find_mapping(onlooker->pid, name, library, &library_base) || base == library_base ||
-        !peek(onlooker, base, &header, sizeof header))
+    if (!find_mapping(reader->pid, site, path, &base) ||
+        !find_mapping(reader->pid, name, library, &library_base) || base == library_base ||
+        !peek(reader, base, &header, sizeof header))
         return;
     uint64_t offset = site - 1 - (header.e_type == ET_DYN ? base : 0);
     rank_status_set_place(where, (struct code_address){path, offset});
 }
 
-static void read_call(const struct status_reader *onlooker, const struct status_page *seen,
+static void read_call(const struct status_reader *reader, const struct status_page *seen,
                       struct rank_status *where)
 {
-    uint64_t name = peek_word(onlooker, seen->thread + seen->name_offset);
-    uint64_t site = peek_word(onlooker, seen->thread + seen->fortran_caller_offset);
-    site = site ? site : peek_word(onlooker, seen->thread + seen->caller_offset);
-    if (peek(onlooker, name, where->call, sizeof where->call) &&
+    uint64_t name = peek_word(reader, seen->thread + seen->name_offset);
+    uint64_t site = peek_word(reader, seen->thread + seen->fortran_caller_offset);
+    site = site ? site : peek_word(reader, seen->thread + seen->caller_offset);
+    if (peek(reader, name, where->call, sizeof where->call) &&
         strncmp(where->call, "MPI", 3) == 0)
-        locate(onlooker, site, name, where);
+        locate(reader, site, name, where);
     else /* the thread has ended */
         snprintf(where->call, sizeof where->call, "a call");
 }
@@ -146,38 +146,38 @@ static struct traffic traffic_since(struct traffic before, struct traffic now)
     return (struct traffic){now.messages - before.messages, now.bytes - before.bytes};
 }
 
-void status_reader_conclude(struct status_reader *onlooker, struct sighting *sighting)
+void status_reader_conclude(struct status_reader *reader, struct sighting *snapshot)
 {
-    struct rank_status *where = &sighting->where;
+    struct rank_status *where = &snapshot->where;
     struct status_page seen;
     bool inside;
     where->state = RANK_ENDED;
-    if (!glance(onlooker, &seen, &inside))
+    if (!sample(reader, &seen, &inside))
         return;
-    read_call(onlooker, &seen, where);
+    read_call(reader, &seen, where);
     int64_t now = clock_now();
     bool polls = seen.polling_until > now;
-    where->state = is_stopped(onlooker->pid) ? RANK_STOPPED
+    where->state = is_stopped(reader->pid) ? RANK_STOPPED
                    : seen.waiting_since      ? RANK_WAITING
                    : polls                   ? RANK_POLLING
                    : inside                  ? RANK_INSIDE
                                              : RANK_OUTSIDE;
     if (where->state == RANK_WAITING || where->state == RANK_POLLING) {
         memcpy(where->reason, seen.reason, sizeof where->reason);
-        sighting->waited = now - (seen.waiting_since ? seen.waiting_since : seen.polling_since);
+        snapshot->waited = now - (seen.waiting_since ? seen.waiting_since : seen.polling_since);
     }
     rank_status_make_plain(where);
     uint32_t holds = 0;
-    peek(onlooker, seen.holds, &holds, sizeof holds);
-    sighting->pid = onlooker->pid;
-    sighting->glances = onlooker->glances;
-    sighting->glances_inside = onlooker->glances_inside;
-    sighting->span = now - onlooker->began;
-    sighting->sent = seen.sent;
-    sighting->received = seen.received;
-    sighting->sent_in_span = traffic_since(onlooker->first.sent, seen.sent);
-    sighting->received_in_span = traffic_since(onlooker->first.received, seen.received);
-    sighting->pending = holds;
-    sighting->unexpected = seen.unexpected;
-    sighting->backlog = seen.backlog;
+    peek(reader, seen.holds, &holds, sizeof holds);
+    snapshot->pid = reader->pid;
+    snapshot->samples = reader->samples;
+    snapshot->samples_inside = reader->samples_inside;
+    snapshot->span = now - reader->began;
+    snapshot->sent = seen.sent;
+    snapshot->received = seen.received;
+    snapshot->sent_in_span = traffic_since(reader->first.sent, seen.sent);
+    snapshot->received_in_span = traffic_since(reader->first.received, seen.received);
+    snapshot->pending = holds;
+    snapshot->unexpected = seen.unexpected;
+    snapshot->backlog = seen.backlog;
 }

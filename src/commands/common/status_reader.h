@@ -1,4 +1,4 @@
-/* Looks at a running rank from outside, through its beacon (diagnostics/status_page.h). */
+/* Reads a running rank's status page (diagnostics/status_page.h) from another process. */
 #pragma once
 
 #include "base/clock.h"
@@ -8,14 +8,14 @@
 
 enum { GLANCE_PERIOD = 3 * MILLISECOND };
 
-/* What was seen of one rank. Travels between processes as it is. */
+/* What was read of one rank. This is also its wire form. */
 struct sighting {
     struct rank_status where;
     char host[64];
     int32_t pid;
-    uint32_t glances, glances_inside; /* the second found it in MPI */
+    uint32_t samples, samples_inside; /* all, and those that found it in MPI */
     int64_t waited;                   /* nanoseconds in its present wait, if that is a long one */
-    int64_t span;                     /* nanoseconds between the first glance and the last */
+    int64_t span;                     /* nanoseconds between the first sample and the last */
     struct traffic sent, received;
     struct traffic sent_in_span, received_in_span;
     int64_t pending, unexpected, backlog;
@@ -26,25 +26,25 @@ struct status_reader {
     uintptr_t address;
     struct status_page first; /* as it was at first */
     int64_t began;
-    uint32_t glances, glances_inside;
+    uint32_t samples, samples_inside;
 };
 
 enum status_reader_start { ONLOOKER_READY, ONLOOKER_NO_BEACON, ONLOOKER_REFUSED };
 
-enum status_reader_start status_reader_start(struct status_reader *onlooker, pid_t pid);
+enum status_reader_start status_reader_start(struct status_reader *reader, pid_t pid);
 
 /* One sample of whether the rank is in MPI. Costs two system calls. */
-void status_reader_glance(struct status_reader *onlooker);
+void status_reader_glance(struct status_reader *reader);
 
-/* Glances once more, and fills in all but the rank and the host. */
-void status_reader_conclude(struct status_reader *onlooker, struct sighting *sighting);
+/* Samples once more, and fills in all but the rank and the host. */
+void status_reader_conclude(struct status_reader *reader, struct sighting *snapshot);
 
-/* What mpiexec sends to whoever of its user connects to SOCKET_TOP: a MESSAGE_SIGHTING whose body
- * is this, and then a sighting for each rank. */
+/* What mpiexec replies when a process of its user connects to SOCKET_TOP: a message whose body is
+ * this, and then a snapshot of each rank. */
 struct census_head {
     uint32_t version; /* STATUS_PAGE_VERSION */
     int32_t size;
 };
 
-/* For how long ranks are watched for that. */
+/* For how long ranks are sampled for that reply. */
 enum { CENSUS_SPAN = 400 * MILLISECOND };

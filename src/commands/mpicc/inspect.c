@@ -4,9 +4,9 @@
 #include "base/log.h"
 #include "commands/common/command.h"
 #include "commands/common/prefix.h"
-#include "commands/mpicc/buffers.h"
-#include "commands/mpicc/doubles.h"
-#include "commands/mpicc/kinds.h"
+#include "commands/mpicc/fortran_buffers.h"
+#include "commands/mpicc/fortran_doubles.h"
+#include "commands/mpicc/fortran_kinds.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -21,7 +21,7 @@
 enum { INTERNAL_ERROR = 4 /* the status of a compiler that has failed */ };
 
 /* One run of the compiler proper, whose command is its own name, the source, and options. */
-struct pass {
+struct compiler_pass {
     int count;
     char **words;
     char *options[3]; /* go before the others */
@@ -29,7 +29,7 @@ struct pass {
     bool has_copy;
 };
 
-static int execute(const struct pass *pass, int pipe_end)
+static int execute(const struct compiler_pass *pass, int pipe_end)
 {
     char option[64];
     char **words = calloc((size_t)pass->count + COUNT_OF(pass->options) + 2, sizeof *words);
@@ -49,7 +49,7 @@ static int execute(const struct pass *pass, int pipe_end)
 }
 
 /* Gives an exit status. */
-static int run(struct pass *pass)
+static int run(struct compiler_pass *pass)
 {
     int ends[2], ending = 0;
     FILE *file = pipe(ends) == 0 ? fdopen(ends[0], "r") : NULL;
@@ -62,7 +62,7 @@ static int run(struct pass *pass)
         _exit(execute(pass, ends[1]));
     }
     close(ends[1]);
-    int status = buffers_check(file, pass->words[1], &pass->has_copy);
+    int status = fortran_buffers_check(file, pass->words[1], &pass->has_copy);
     fclose(file);
     waitpid(child, &ending, 0);
     if (WIFSIGNALED(ending))
@@ -70,7 +70,7 @@ static int run(struct pass *pass)
     return WIFEXITED(ending) ? WEXITSTATUS(ending) | status : EXIT_FAILURE;
 }
 
-static int run_checking_doubles(struct pass *pass)
+static int run_checking_doubles(struct compiler_pass *pass)
 {
     pass->options[0] = "-fdump-fortran-original";
     pass->output = fdopen(memfd_create("listing", MFD_CLOEXEC), "r");
@@ -79,7 +79,7 @@ static int run_checking_doubles(struct pass *pass)
     int status = run(pass);
     rewind(pass->output);
     if (status == 0)
-        status = command_status(doubles_check(pass->output, pass->words[1]));
+        status = command_status(fortran_doubles_check(pass->output, pass->words[1]));
     fclose(pass->output);
     return status;
 }
@@ -103,7 +103,7 @@ static int run_in_place(int count, char **words)
     int error = find_in_place(words, option);
     if (error)
         return command_status(error);
-    int status = run(&(struct pass){.count = count, .words = words, .options = {option, "-w"}});
+    int status = run(&(struct compiler_pass){.count = count, .words = words, .options = {option, "-w"}});
     if (status == INTERNAL_ERROR)
         log_line("%s: if gfortran failed in gfc_conv_gfc_desc_to_cfi_desc, the file has both a "
                  "polymorphic buffer and one like a(:)%%x; pass the former inside 'select type'",
@@ -128,13 +128,13 @@ int inspect_pass(int count, char **words)
         return command_status(fail(WEFT_ERR_ARG, INSPECT_OPTION " is only for gfortran to give"));
     if (!can_be_inspected(words))
         return command_execute(words, environ, "check that gfortran is installed");
-    struct kinds kinds = {0};
+    struct fortran_kinds kinds = {0};
     for (int i = 0; i < count; i++) {
-        int error = kinds_note(&kinds, words[i]);
+        int error = fortran_kinds_parse_flag(&kinds, words[i]);
         if (error)
             return command_status(error);
     }
-    struct pass pass = {.count = count, .words = words};
+    struct compiler_pass pass = {.count = count, .words = words};
     int status = kinds.real_8 && !kinds.double_8 ? run_checking_doubles(&pass) : run(&pass);
     if (status == INTERNAL_ERROR) /* as gfortran 12 has in copying z%im */
         log_line("compiling %s again, with MPI's buffers passed in place", words[1]);

@@ -1,12 +1,12 @@
-/* mpicc and its kin: run the compiler with the flags for Weft, or show them. The name by which the
- * command was called tells the language. */
+/* The compiler wrappers (mpicc, mpicxx, mpifort): run the compiler with the flags for Weft, or show
+ * them. The name by which the command was called tells the language. */
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parameter.h"
 #include "commands/common/command.h"
 #include "commands/common/prefix.h"
 #include "commands/mpicc/inspect.h"
-#include "commands/mpicc/kinds.h"
+#include "commands/mpicc/fortran_kinds.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum part {
+enum command_part {
     COMPILER = 1 << 0,
     COMPILE_FLAGS = 1 << 1,
     ARGUMENTS = 1 << 2,
@@ -27,8 +27,8 @@ enum part {
     WHOLE_COMMAND = COMPILER | COMPILE_FLAGS | ARGUMENTS | LINK_FLAGS,
 };
 
-/* The questions that build systems put to MPICH's and Open MPI's wrappers. */
-static const struct query {
+/* The queries that build systems make of MPICH's and Open MPI's wrappers. */
+static const struct wrapper_query {
     const char *option;
     unsigned parts;
 } queries[] = {
@@ -49,7 +49,7 @@ static const struct query {
     {"showme:version", VERSION},
 };
 
-static const struct language {
+static const struct wrapper_language {
     const char *commands[4]; /* the ends of their names */
     const char *const *compiler;
     const char *advice;
@@ -65,8 +65,8 @@ static const struct language {
 
 enum { MOST_ADDED_WORDS = 20, FLAG_SIZE = PATH_MAX + 16 };
 
-struct command {
-    const struct language *language;
+struct compiler_command {
+    const struct wrapper_language *language;
     char compiler[PATH_MAX];
     char include_flag[FLAG_SIZE], library_flag[FLAG_SIZE], rpath_flag[FLAG_SIZE];
     char kind_flags[2][FLAG_SIZE]; /* for mpif.h and for the modules; may be empty */
@@ -79,15 +79,15 @@ static bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
-static const struct language *language_of(const char *name)
+static const struct wrapper_language *language_of(const char *name)
 {
-    for (const struct language *language = languages;; language++)
+    for (const struct wrapper_language *language = languages;; language++)
         for (const char *const *end = language->commands; *end; end++)
             if (ends_with(name, *end))
                 return language;
 }
 
-static const struct query *query_of(const char *word)
+static const struct wrapper_query *query_of(const char *word)
 {
     size_t dashes = strspn(word, "-");
     for (size_t i = 0; dashes > 0 && i < COUNT_OF(queries); i++)
@@ -113,7 +113,7 @@ static bool may_be_input(const char *word)
 /* Sets `*is_query` if the command is to be shown, and not run. */
 static unsigned wanted_parts(char **arguments, bool *is_query)
 {
-    const struct query *query = NULL;
+    const struct wrapper_query *query = NULL;
     bool has_input = false, links = true;
     for (char **word = arguments; *word; word++) {
         query = query ? query : query_of(*word);
@@ -126,20 +126,20 @@ static unsigned wanted_parts(char **arguments, bool *is_query)
     return (parts & ARGUMENTS) && !(links && (query || has_input)) ? parts & ~LINK_FLAGS : parts;
 }
 
-static void add(struct command *command, const char *word)
+static void add(struct compiler_command *command, const char *word)
 {
     command->words[command->count++] = word;
 }
 
 /* A compiler may be several words, such as "ccache gcc", unless it names a file as it stands. */
-static void add_compiler(struct command *command)
+static void add_compiler(struct compiler_command *command)
 {
     const char *separators = access(command->compiler, X_OK) == 0 ? "" : " \t";
     for (char *rest = command->compiler, *word; (word = strtok_r(rest, separators, &rest));)
         add(command, word);
 }
 
-static void add_link_flags(struct command *command)
+static void add_link_flags(struct compiler_command *command)
 {
     const char *folder = command->library_flag + strlen("-L");
     add(command, command->library_flag);
@@ -156,8 +156,9 @@ static void add_link_flags(struct command *command)
         add(command, "-fsanitize=" WEFT_SANITIZE);
 }
 
-/* Gives Weft's file for -lmpi and its kin, which a -L before them could lead to another MPI. */
-static const char *own_library(const struct command *command, const char *word)
+/* Gives Weft's file for -lmpi and similar flags, which a -L before them could lead to another
+ * MPI. */
+static const char *own_library(const struct compiler_command *command, const char *word)
 {
     static char paths[16][FLAG_SIZE];
     static size_t used;
@@ -169,7 +170,7 @@ static const char *own_library(const struct command *command, const char *word)
     return access(paths[used], F_OK) == 0 ? paths[used++] : word;
 }
 
-static void add_parts(struct command *command, unsigned parts, char **arguments)
+static void add_parts(struct compiler_command *command, unsigned parts, char **arguments)
 {
     if (parts & COMPILER)
         add_compiler(command);
@@ -196,7 +197,7 @@ static void add_parts(struct command *command, unsigned parts, char **arguments)
     }
 }
 
-static int prepare(struct command *command, int argument_count)
+static int prepare(struct compiler_command *command, int argument_count)
 {
     TRY(parameters_load(false));
     const char *compiler = *command->language->compiler;
@@ -216,16 +217,16 @@ static int prepare(struct command *command, int argument_count)
     return command->words ? 0 : fail_no_memory("the compiler's arguments");
 }
 
-static int choose_kinds(struct command *command, char **arguments)
+static int choose_kinds(struct compiler_command *command, char **arguments)
 {
-    struct kinds kinds = {0};
+    struct fortran_kinds kinds = {0};
     char text[PATH_MAX];
     strcpy(text, command->compiler);
     for (char *rest = text, *word; (word = strtok_r(rest, " \t", &rest));)
-        TRY(kinds_note(&kinds, word));
+        TRY(fortran_kinds_parse_flag(&kinds, word));
     for (char **word = arguments; *word; word++)
-        TRY(kinds_note(&kinds, *word));
-    const char *folders[] = {kinds_header_folder(&kinds), kinds_module_folder(&kinds)};
+        TRY(fortran_kinds_parse_flag(&kinds, *word));
+    const char *folders[] = {fortran_kinds_header_folder(&kinds), fortran_kinds_module_folder(&kinds)};
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         if (!folders[i])
             continue;
@@ -236,7 +237,7 @@ static int choose_kinds(struct command *command, char **arguments)
 }
 
 /* This program is named by a descriptor, since gfortran would split its path at a comma. */
-static void add_inspection(struct command *command)
+static void add_inspection(struct compiler_command *command)
 {
     static char inspector[64];
     snprintf(inspector, sizeof inspector, "/proc/self/fd/%d," INSPECT_OPTION,
@@ -276,7 +277,7 @@ int main(int count, char **words)
         log_set_speaker("mpifort");
         return inspect_pass(count - 2, words + 2);
     }
-    static struct command command;
+    static struct compiler_command command;
     command.language = language_of(words[0]);
     int error = prepare(&command, count);
     bool is_fortran = command.language->compiler == &parameters.fc;

@@ -23,7 +23,8 @@ static void print_parameters(void)
     }
 }
 
-/* A transport may derive keys from the secret as it starts. Nobody will connect to this one. */
+/* A transport may derive keys from the job's secret as it starts. Nobody will connect to this one,
+ * so any MAC will do. */
 static bool prove(const struct weft_name *other, const void *text, size_t size,
                   uint8_t proof[WEFT_PROOF_SIZE])
 {

@@ -13,12 +13,12 @@
 
 enum { PAUSE = SECOND - CENSUS_SPAN, LINES_AROUND_ROWS = 4 };
 
-struct options {
+struct top_options {
     bool once, json;
     pid_t pid;
 };
 
-static bool parse(char **words, struct options *options)
+static bool parse(char **words, struct top_options *options)
 {
     for (; *words; words++) {
         char *end;
@@ -39,7 +39,7 @@ static bool parse(char **words, struct options *options)
     return true;
 }
 
-static int explain_absence(const struct options *options, const struct job_views *views)
+static int explain_absence(const struct top_options *options, const struct job_views *views)
 {
     if (views->refused > 0)
         log_line("ranks are running, but their memory may not be read; start the job with Weft's "
@@ -54,34 +54,34 @@ static int explain_absence(const struct options *options, const struct job_views
     return EXIT_FAILURE;
 }
 
-static void show(const struct options *options, const struct job_views *views)
+static void show(const struct top_options *options, const struct job_views *views)
 {
     struct winsize screen = {0};
     if (options->json) {
-        views_print_json(views);
+        job_views_print_json(views);
     } else if (!options->once && ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 && screen.ws_row) {
         fputs("\033[H\033[J", stdout);
-        views_print_table(views, MAX(screen.ws_row / views->count - LINES_AROUND_ROWS, 1),
+        job_views_print_table(views, MAX(screen.ws_row / views->count - LINES_AROUND_ROWS, 1),
                           screen.ws_col);
     } else {
-        views_print_table(views, INT_MAX, INT_MAX);
+        job_views_print_table(views, INT_MAX, INT_MAX);
     }
 }
 
 int command_top(char **words)
 {
-    struct options options = {0};
+    struct top_options options = {0};
     if (!parse(words, &options))
         return STATUS_USAGE;
     for (bool is_first = true;; is_first = false) {
         struct job_views views;
-        int status = command_status(views_take(options.pid, &views));
+        int status = command_status(job_views_collect(options.pid, &views));
         bool goes_on = status == 0 && views.count > 0;
         if (goes_on)
             show(&options, &views);
         else if (status == 0 && is_first)
             status = explain_absence(&options, &views);
-        views_free(&views);
+        job_views_free(&views);
         if (fflush(stdout) != 0)
             return EXIT_FAILURE;
         if (!goes_on || options.once)

@@ -1,4 +1,5 @@
-/* The parts of `weft top`: finding and looking at jobs, and printing what was seen. */
+/* The parts of `weft top`: collecting the status of jobs (top_collect.c), and printing it
+ * (top_print.c). */
 #pragma once
 
 #include "commands/common/status_reader.h"
@@ -9,7 +10,7 @@ struct job_view {
     bool has_launcher;
     int size;
     int count;                  /* without an mpiexec, only this host's ranks are seen */
-    struct sighting *sightings; /* by rising rank */
+    struct sighting *snapshots; /* by rising rank */
 };
 
 struct job_views {
@@ -18,11 +19,11 @@ struct job_views {
     int refused; /* ranks whose memory may not be read */
 };
 
-/* Looks for CENSUS_SPAN at this user's jobs on this host; with a `pid`, only at the job whose
+/* Samples this user's jobs on this host for STATUS_SAMPLE_SPAN; with a `pid`, only the job whose
  * mpiexec or rank that is. Finding none is no error. */
-int views_take(pid_t pid, struct job_views *views);
-void views_free(struct job_views *views);
+int job_views_collect(pid_t pid, struct job_views *views);
+void job_views_free(struct job_views *views);
 
 /* With at most `rows` ranks for each job, and lines cut at `columns`. */
-void views_print_table(const struct job_views *views, int rows, int columns);
-void views_print_json(const struct job_views *views);
+void job_views_print_table(const struct job_views *views, int rows, int columns);
+void job_views_print_json(const struct job_views *views);

@@ -1,3 +1,4 @@
+/* Prints the status of jobs for `weft top`, as a table or as JSON. */
 #include "commands/weft/top.h"
 
 #include <inttypes.h>
@@ -13,14 +14,14 @@ static const char *const state_names[RANK_STATES] = {
     [RANK_POLLING] = "polling", [RANK_STOPPED] = "stopped",       [RANK_ENDED] = "ended",
 };
 
-static double share_in_mpi(const struct sighting *sighting)
+static double share_in_mpi(const struct sighting *snapshot)
 {
-    return sighting->glances ? (double)sighting->glances_inside / sighting->glances : 0;
+    return snapshot->samples ? (double)snapshot->samples_inside / snapshot->samples : 0;
 }
 
-static double per_second(const struct sighting *sighting, uint64_t count)
+static double per_second(const struct sighting *snapshot, uint64_t count)
 {
-    return sighting->span > 0 ? (double)count * SECOND / (double)sighting->span : 0;
+    return snapshot->span > 0 ? (double)count * SECOND / (double)snapshot->span : 0;
 }
 
 /* Neighbours are most often at one place, and finding it takes a search. */
@@ -83,12 +84,12 @@ static void print_table(const struct job_view *view, int rows, int columns)
         " BKLOG  CALL",
         columns);
     for (int i = 0; i < MIN(view->count, rows); i++)
-        print_row(&view->sightings[i], columns);
+        print_row(&view->snapshots[i], columns);
     if (view->count > rows)
         printf("and %d more; `weft top --once` lists them all\n", view->count - rows);
 }
 
-void views_print_table(const struct job_views *views, int rows, int columns)
+void job_views_print_table(const struct job_views *views, int rows, int columns)
 {
     for (int i = 0; i < views->count; i++) {
         if (i > 0)
@@ -138,7 +139,7 @@ static void print_rank(const struct sighting *rank)
            rank->pending, rank->unexpected, rank->backlog);
 }
 
-void views_print_json(const struct job_views *views)
+void job_views_print_json(const struct job_views *views)
 {
     setlocale(LC_CTYPE, "C.UTF-8");
     fputs("{\"jobs\": [", stdout);
@@ -147,7 +148,7 @@ void views_print_json(const struct job_views *views)
                view->pid, view->size);
         for (int i = 0; i < view->count; i++) {
             fputs(i > 0 ? ", " : "", stdout);
-            print_rank(&view->sightings[i]);
+            print_rank(&view->snapshots[i]);
         }
         fputs("]}", stdout);
     }

@@ -2,11 +2,11 @@
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
 #include "progress/global_lock.h"
-#include "tools/check/arrival.h"
-#include "tools/check/circle.h"
-#include "tools/check/errand.h"
-#include "tools/check/parts.h"
-#include "tools/check/postmark.h"
+#include "tools/check/messages.h"
+#include "tools/check/signature_ring.h"
+#include "tools/check/signature_exchange.h"
+#include "tools/check/internal.h"
+#include "tools/check/sender_info.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -16,8 +16,8 @@ static bool world_has_ended;
 
 void check_error(int error)
 {
-    handles_report_refused();
-    epochs_report_error(error);
+    check_report_refused_handle();
+    check_report_epoch_error(error);
 }
 
 static bool may_be_freed_after_finalize(enum object_kind kind)
@@ -33,17 +33,17 @@ static void at_exit(int status, void *unused)
         return;
     global_lock();
     for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++)
-        handles_report_left(kind);
+        check_report_leaked_handles(kind);
     global_unlock();
-    if (status == 0 && findings_need_status())
+    if (status == 0 && diagnostic_needs_exit_status())
         exit(STATUS_OF_FINDINGS);
 }
 
 void check_init(void)
 {
-    postmarks_init();
-    holds_init();
-    circles_init();
+    sender_info_init();
+    held_send_init();
+    signature_ring_init();
     comm_extension_register(&check_extension);
 }
 
@@ -51,12 +51,12 @@ int check_start(void)
 {
     if (!parameters.check)
         return 0;
-    TRY(findings_start());
-    TRY(postmarks_start());
-    TRY(holds_start());
-    arrivals_start();
-    flights_start();
-    handles_start();
+    TRY(diagnostic_start());
+    TRY(sender_info_start());
+    TRY(held_send_start());
+    check_messages_start();
+    check_operations_start();
+    check_handles_start();
     if (!started_in && on_exit(at_exit, NULL) != 0)
         return fail_no_memory("checking");
     started_in = getpid();
@@ -75,10 +75,10 @@ void check_stop(void)
 {
     if (!checking())
         return;
-    arrivals_stop();
-    errands_stop();
-    flights_report_left();
+    check_messages_stop();
+    signature_exchange_stop();
+    check_report_leaked_requests();
     for (enum object_kind kind = 0; world_has_ended && kind < OBJECT_KINDS; kind++)
         if (!may_be_freed_after_finalize(kind) && kind != OBJECT_SESSION)
-            handles_report_left(kind);
+            check_report_leaked_handles(kind);
 }

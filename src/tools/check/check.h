@@ -1,12 +1,12 @@
-/* `mpiexec --check`: what entry points call around their core functions while it is on. The lines
- * are written by tools/generator/checking.py. The lane's lock is held, and the arguments are valid.
- */
+/* `mpiexec --check`: what entry points call around their core functions while it is on. The calls
+ * are written by tools/generator/checking.py. The global lock is held, and the arguments are
+ * valid. */
 #pragma once
 
 #include "coll/calls.h"
 #include "coll/collective.h"
 #include "diagnostics/instrumentation.h"
-#include "tools/check/hold.h"
+#include "tools/check/held_send.h"
 
 struct message;
 struct window;
@@ -16,18 +16,19 @@ static inline bool checking(void)
     return instrumentation & INSTRUMENT_CHECK;
 }
 
-/* Operations (flight.c) */
+/* Operations (operations.c) */
 
-/* What a call is to do. A buffer that it does not have has no type. */
-struct intent {
+/* The arguments of an operation that matter to the checker. A buffer that it does not have has no
+ * type. */
+struct checked_operation {
     struct span sent, received;
     struct comm *comm; /* if it sends a message of the program's */
     int dest, tag;
     bool standard; /* so that MPI is free not to buffer the message */
 
-    /* Filled in on the way. */
+    /* Set by the checker. */
     struct site *site;
-    struct hold_name hold;
+    struct held_send_id held;
 };
 
 /* The buffer of a send or receive; none if the partner is WEFT_PROC_NULL. */
@@ -39,15 +40,15 @@ static inline struct span span_for(int partner, const void *buffer, int64_t coun
 
 int source_of_message(const struct message *message);
 
-/* Before a call that starts an operation, which is not to be made after an error. */
-int check_departure(struct intent *intent);
+/* Before a call that starts an operation. If this fails, the call must not be made. */
+int check_operation_start(struct checked_operation *operation);
 
 /* After it: for a blocking call, and for one that makes a request. */
-void check_return(struct intent *intent, int error);
-void check_request(struct intent *intent, int error, struct request *request);
+void check_operation_end(struct checked_operation *operation, int error);
+void check_request(struct checked_operation *operation, int error, struct request *request);
 
 /* After a call that makes a persistent request, or one whose buffers are not watched. */
-void check_idle_request(struct intent *intent, int error, struct request *request);
+void check_inactive_request(struct checked_operation *operation, int error, struct request *request);
 
 /* In place of the core functions of these names. */
 int checked_start(struct request **request);
@@ -55,10 +56,10 @@ int checked_startall(int count, struct request **array_of_requests);
 int checked_cancel(struct request **request);
 int checked_request_free(struct request **request);
 
-/* Collectives (agreement.c) */
+/* Collectives (collectives.c) */
 
 /* Before the call: has the members compare their types, and says which buffers it uses. */
-struct intent check_collective(struct collective call, struct comm *comm);
+struct checked_operation check_collective(struct collective call, struct comm *comm);
 
 /* Handles (handles.c) */
 

@@ -4,7 +4,7 @@
  * again until tens of thousands of others have been. So the entry points refuse a freed handle as
  * they refuse any that names nothing, and all that is left to do is to say where it was freed. */
 #include "bootstrap/bootstrap.h"
-#include "tools/check/parts.h"
+#include "tools/check/internal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,14 +12,14 @@
 
 enum { QUARANTINE = 1 << 16 };
 
-struct record {
+struct handle_record {
     int64_t handles;
     struct site *site; /* that gave the latest handle; with none left, that freed the last */
 };
 
 /* By index. */
-static struct records {
-    struct record *items;
+static struct handle_records {
+    struct handle_record *items;
     uint32_t capacity;
 } records[OBJECT_KINDS];
 
@@ -47,18 +47,18 @@ static const struct {
 
 static NOINLINE bool grow(enum object_kind kind)
 {
-    struct records *table = &records[kind];
+    struct handle_records *table = &records[kind];
     uint32_t capacity = object_tables[kind].capacity;
-    struct record *items = reallocarray(table->items, capacity, sizeof *items);
+    struct handle_record *items = reallocarray(table->items, capacity, sizeof *items);
     if (!items)
         return false;
     memset(items + table->capacity, 0, (capacity - table->capacity) * sizeof *items);
-    *table = (struct records){items, capacity};
+    *table = (struct handle_records){items, capacity};
     return true;
 }
 
 /* NULL when memory has run out. */
-static struct record *record_at(enum object_kind kind, uint32_t index)
+static struct handle_record *record_at(enum object_kind kind, uint32_t index)
 {
     return LIKELY(index < records[kind].capacity) || grow(kind) ? &records[kind].items[index]
                                                                 : NULL;
@@ -70,29 +70,29 @@ void check_handle_made(enum object_kind kind, const void *object)
     if (!named || object_is_predefined(named) ||
         (kind == OBJECT_DATATYPE && ((const struct datatype *)object)->permanent))
         return;
-    struct record *record = record_at(kind, named->index);
+    struct handle_record *record = record_at(kind, named->index);
     if (record)
-        *record = (struct record){record->handles + 1, site_here()};
+        *record = (struct handle_record){record->handles + 1, site_here()};
 }
 
 void check_handle_freed(enum object_kind kind, uint32_t index)
 {
-    struct record *record = index < OBJECT_FIRST_DYNAMIC ? NULL : record_at(kind, index);
+    struct handle_record *record = index < OBJECT_FIRST_DYNAMIC ? NULL : record_at(kind, index);
     if (!record)
         return;
     if (record->handles > 1) {
         record->handles--;
         return;
     }
-    *record = (struct record){0, site_here()};
+    *record = (struct handle_record){0, site_here()};
     struct object *object = object_find(kind, index);
     if (object && kinds[kind].outlives_handles)
         object_renumber(kind, object);
 }
 
-void handle_retire_request(struct request *request)
+void check_retire_request(struct request *request)
 {
-    struct record *record = record_at(OBJECT_REQUEST, request->object.index);
+    struct handle_record *record = record_at(OBJECT_REQUEST, request->object.index);
     if (record)
         record->site = site_here();
     object_renumber(OBJECT_REQUEST, &request->object);
@@ -104,52 +104,52 @@ void check_handle_refused(enum object_kind kind, uint32_t index)
     refused.index = index;
 }
 
-void handles_report_refused(void)
+void check_report_refused_handle(void)
 {
     enum object_kind kind = refused.kind;
     uint32_t index = refused.index;
     refused.index = 0;
-    const struct record *record =
+    const struct handle_record *record =
         index < records[kind].capacity ? &records[kind].items[index] : NULL;
-    struct finding finding;
-    char freer[PLACE_TEXT_SIZE];
+    struct check_diagnostic diagnostic;
+    char freer[LOCATION_TEXT_SIZE];
     if (record && record->site && record->handles == 0 &&
-        finding_begin(&finding, FINDING_FREED, &site_here()->place, NULL))
-        finding_report(&finding,
+        diagnostic_begin(&diagnostic, DIAGNOSTIC_FREED, &site_here()->location, NULL))
+        diagnostic_report(&diagnostic,
                        "rank %d's %s uses a handle of the %s that was freed by %s; free it only "
                        "after its last use, and keep no copies of its handle",
-                       this_job.rank, finding.here, object_nouns[kind],
-                       place_describe(&record->site->place, freer));
+                       this_job.rank, diagnostic.here, object_nouns[kind],
+                       call_location_describe(&record->site->location, freer));
 }
 
-static void report_left(enum object_kind kind, const struct site *site)
+static void report_leaked(enum object_kind kind, const struct site *site)
 {
-    struct finding finding;
-    if (finding_begin(&finding, kind == OBJECT_MESSAGE ? FINDING_MESSAGES : FINDING_HANDLES,
-                      &site->place, NULL))
-        finding_report(&finding,
+    struct check_diagnostic diagnostic;
+    if (diagnostic_begin(&diagnostic, kind == OBJECT_MESSAGE ? DIAGNOSTIC_MESSAGES : DIAGNOSTIC_HANDLES,
+                      &site->location, NULL))
+        diagnostic_report(&diagnostic,
                        "rank %d left %" PRId64 " %s%s from %s; call %s before MPI_Finalize",
-                       this_job.rank, site->tally, object_nouns[kind], site->tally == 1 ? "" : "s",
-                       finding.here, kinds[kind].remedy);
+                       this_job.rank, site->leak_count, object_nouns[kind], site->leak_count == 1 ? "" : "s",
+                       diagnostic.here, kinds[kind].remedy);
 }
 
-void handles_report_left(enum object_kind kind)
+void check_report_leaked_handles(enum object_kind kind)
 {
-    struct record *items = records[kind].items;
+    struct handle_record *items = records[kind].items;
     for (uint32_t index = 0; index < records[kind].capacity; index++)
         if (items[index].site)
-            items[index].site->tally += items[index].handles;
+            items[index].site->leak_count += items[index].handles;
     for (uint32_t index = 0; index < records[kind].capacity; index++) {
         struct site *site = items[index].site;
-        if (site && site->tally > 0) {
-            report_left(kind, site);
-            site->tally = 0;
+        if (site && site->leak_count > 0) {
+            report_leaked(kind, site);
+            site->leak_count = 0;
         }
     }
 }
 
 /* Error handlers can be made before MPI starts, and then be handed out again. */
-void handles_start(void)
+void check_handles_start(void)
 {
     if (object_quarantine)
         return;

@@ -1,10 +1,10 @@
-/* Where the program makes its MPI calls. */
+/* The call sites of the program's MPI calls, and what the checker keeps for each. */
 #pragma once
 
 #include "diagnostics/current_call.h"
 
 /* Holds no pointer, so that it can be sent to the rank that reports it. */
-struct place {
+struct call_location {
     char call[40];
     uint64_t offset;
     char object[400]; /* with `offset`, a struct code_address */
@@ -15,10 +15,10 @@ struct site {
     const char *name;
     const void *address;
     struct site *next;              /* in its bucket */
-    struct own_postmark *postmarks; /* kept by postmark.c */
-    int strikes;                    /* kept by hold.c */
-    int64_t tally;                  /* for whoever counts by site; 0 between uses */
-    struct place place;
+    struct local_sender_info *sender_infos; /* kept by sender_info.c */
+    int timeouts;                    /* kept by held_send.c */
+    int64_t leak_count;                  /* for counting leaks by site; 0 between uses */
+    struct call_location location;
 };
 
 enum { SITE_BUCKET_BITS = 10 };

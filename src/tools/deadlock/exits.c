@@ -4,6 +4,7 @@
 #include "bootstrap/launcher_protocol.h"
 #include "progress/progress.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,6 +33,7 @@ static bool has_table(void)
 static void mark(int rank, enum exit_kind kind)
 {
     const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    assert(rank >= 0 && rank < this_job.size && rank != this_job.rank);
     uint64_t hash = (uint64_t)(rank + 1) * golden_ratio;
     exit_digest += (hash ^ hash >> 29) * golden_ratio;
     kinds[rank] = kind;
@@ -55,7 +57,7 @@ const uint8_t *exits_by_rank(size_t *size)
     return kinds ? kinds : &none;
 }
 
-/* Without memory it is tried again in the next stall. */
+/* Without memory it is tried again in the next idle period. */
 void exits_ask(void)
 {
     if (has_asked || !bootstrap_can_relay() || !has_table())
@@ -71,7 +73,7 @@ void exits_catch_up(void)
         exits_ask();
 }
 
-void exits_take(uint32_t first, const void *ranks, size_t size)
+void exits_handle_notice(uint32_t first, const void *ranks, size_t size)
 {
     if (!has_asked || first != exit_count)
         return;

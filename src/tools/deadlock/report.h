@@ -1,19 +1,20 @@
-/* What a rank makes of the accounts of all ranks, or of a knot's. */
+/* Prints the report of a deadlock, from the wait records of all ranks or of a partial
+ * deadlock's. */
 #pragma once
 
-#include "tools/deadlock/stall.h"
-#include "tools/deadlock/tally.h"
+#include "tools/deadlock/wait_record.h"
+#include "tools/deadlock/frame_balance.h"
 
-struct verdict {
-    struct account *accounts; /* by rising rank */
+struct deadlock_report {
+    struct wait_record *records; /* by rising rank */
     int count;
-    uint32_t doubts; /* the deadlock is certain if there are none */
+    uint32_t uncertainties; /* the deadlock is certain if there are none */
     bool ends_job;
-    bool is_of_all;     /* as against a knot */
-    struct tally tally; /* of all ranks */
+    bool is_of_all;     /* false for a partial deadlock */
+    struct frame_balance balance; /* of all ranks */
 };
 
-void report_print(const struct verdict *verdict);
+void deadlock_report_print(const struct deadlock_report *report);
 
-/* A rank that holds sends back and lies on a cycle, or -1. */
-int report_holder_in_cycle(const struct account *accounts);
+/* A rank that has held sends (`mpiexec --check`) and lies on a wait-for cycle, or -1. */
+int deadlock_holder_in_cycle(const struct wait_record *records);

@@ -9,6 +9,7 @@
 #include "objects/info.h"
 #include "progress/progress.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,12 +29,12 @@ struct event_registration {
     struct task watch;
     const uint64_t *counter;
     uint64_t reported;
-    struct listener {
+    struct event_listener {
         struct event_callback callback;
         void *user_data;
     } listeners[COUNT_OF(safeties)];
     struct event_dropped_callback on_drop;
-    int64_t dropped; /* for want of a callback that is safe enough */
+    int64_t dropped; /* events for which no callback was safe enough */
 
     /* One that is freed during its callback lasts until that returns. */
     bool in_callback, freed;
@@ -48,7 +49,7 @@ static THREAD_LOCAL struct event_instance *current_instance;
 
 static int check_registration(const struct event_registration *registration)
 {
-    TRY(tool_check());
+    TRY(mpit_check_initialized());
     LIST_FOR_EACH (link, &registrations)
         if (link == (const void *)registration)
             return 0;
@@ -57,16 +58,16 @@ static int check_registration(const struct event_registration *registration)
 
 static int check_instance(const struct event_instance *instance)
 {
-    TRY(tool_check());
+    TRY(mpit_check_initialized());
     return instance && instance == current_instance ? 0 : WEFT_T_ERR_INVALID_HANDLE;
 }
 
 static int required_safety(void)
 {
-    return tool_is_threaded() ? WEFT_T_CB_REQUIRE_THREAD_SAFE : WEFT_T_CB_REQUIRE_MPI_RESTRICTED;
+    return mpit_is_threaded() ? WEFT_T_CB_REQUIRE_THREAD_SAFE : WEFT_T_CB_REQUIRE_MPI_RESTRICTED;
 }
 
-static struct listener *listener_at(struct event_registration *registration, int safety)
+static struct event_listener *listener_at(struct event_registration *registration, int safety)
 {
     size_t level = 0;
     while (level < COUNT_OF(safeties) - 1 && safeties[level] != safety)
@@ -75,13 +76,13 @@ static struct listener *listener_at(struct event_registration *registration, int
 }
 
 /* The one that promises least among those that are safe enough, or none. */
-static struct listener choose_listener(struct event_registration *registration)
+static struct event_listener choose_listener(struct event_registration *registration)
 {
-    for (struct listener *listener = listener_at(registration, required_safety());
+    for (struct event_listener *listener = listener_at(registration, required_safety());
          listener < registration->listeners + COUNT_OF(safeties); listener++)
         if (listener->callback.invoke)
             return *listener;
-    return (struct listener){0};
+    return (struct event_listener){0};
 }
 
 static void report_drops(struct event_registration *registration, void *user_data)
@@ -100,7 +101,7 @@ static void raise_if_grown(struct event_registration *registration)
         return;
     struct event_instance instance = {{total - registration->reported, total}, clock_now()};
     registration->reported = total;
-    struct listener listener = choose_listener(registration);
+    struct event_listener listener = choose_listener(registration);
     if (!listener.callback.invoke) {
         registration->dropped++;
         return;
@@ -117,6 +118,7 @@ static void raise_if_grown(struct event_registration *registration)
 
 static void destroy(struct event_registration *registration)
 {
+    assert(registration->freed && !registration->in_callback);
     struct event_free_callback on_free = registration->on_free;
     report_drops(registration, registration->free_data);
     if (on_free.invoke)
@@ -140,7 +142,7 @@ static void unregister(struct event_registration *registration)
     progress_withdraw(&registration->watch);
     registration->freed = true;
     if (!registration->in_callback)
-        watch(&registration->watch); /* a last look */
+        watch(&registration->watch); /* raises a last event, and frees it */
 }
 
 void event_registrations_clear(void)
@@ -162,26 +164,26 @@ static int give_empty_info(struct info **info)
 int weft_t_source_get_num(int *num_sources)
 {
     *num_sources = 1;
-    return tool_check();
+    return mpit_check_initialized();
 }
 
 int weft_t_source_get_info(int source_index, char *name, int *name_len, char *desc, int *desc_len,
                            int *ordering, int64_t *ticks_per_second, int64_t *max_ticks,
                            struct info **info)
 {
-    TRY(tool_check_index(source_index, 1));
-    tool_give_text("progress", name, name_len);
-    tool_give_text("The polls of the program's threads, by the monotonic clock", desc, desc_len);
-    GIVE(ordering, WEFT_T_SOURCE_UNORDERED); /* threads may overtake each other */
-    GIVE(ticks_per_second, SECOND);
-    GIVE(max_ticks, INT64_MAX);
+    TRY(mpit_check_index(source_index, 1));
+    mpit_return_string("progress", name, name_len);
+    mpit_return_string("The polls of the program's threads, by the monotonic clock", desc, desc_len);
+    SET_OPTIONAL(ordering, WEFT_T_SOURCE_UNORDERED); /* threads may overtake each other */
+    SET_OPTIONAL(ticks_per_second, SECOND);
+    SET_OPTIONAL(max_ticks, INT64_MAX);
     return give_empty_info(info);
 }
 
 int weft_t_source_get_timestamp(int source_index, int64_t *timestamp)
 {
     *timestamp = clock_now();
-    return tool_check_index(source_index, 1);
+    return mpit_check_index(source_index, 1);
 }
 
 int weft_t_event_get_info(int event_index, char *name, int *name_len, int *verbosity,
@@ -189,30 +191,30 @@ int weft_t_event_get_info(int event_index, char *name, int *name_len, int *verbo
                           int *num_elements, struct tool_enum **enumtype, struct info **info,
                           char *desc, int *desc_len, int *bind)
 {
-    TRY(tool_check_index(event_index, counter_count));
-    tool_give_text(counter_table[event_index].name, name, name_len);
-    tool_give_text(counter_table[event_index].meaning, desc, desc_len);
+    TRY(mpit_check_index(event_index, counter_count));
+    mpit_return_string(counter_table[event_index].name, name, name_len);
+    mpit_return_string(counter_table[event_index].meaning, desc, desc_len);
     for (int i = 0; num_elements && i < MIN(*num_elements, ELEMENTS); i++) {
         if (array_of_datatypes)
             array_of_datatypes[i] = datatype_predefined(WEFT_UNSIGNED_LONG_LONG);
         if (array_of_displacements)
             array_of_displacements[i] = i * (int64_t)sizeof(unsigned long long);
     }
-    GIVE(num_elements, ELEMENTS);
-    GIVE(verbosity, WEFT_T_VERBOSITY_USER_BASIC);
-    GIVE(enumtype, NULL);
-    GIVE(bind, WEFT_T_BIND_NO_OBJECT);
+    SET_OPTIONAL(num_elements, ELEMENTS);
+    SET_OPTIONAL(verbosity, WEFT_T_VERBOSITY_USER_BASIC);
+    SET_OPTIONAL(enumtype, NULL);
+    SET_OPTIONAL(bind, WEFT_T_BIND_NO_OBJECT);
     return give_empty_info(info);
 }
 
 int weft_t_event_get_index(const char *name, int *event_index)
 {
-    return tool_find_counter(name, event_index);
+    return mpit_find_counter(name, event_index);
 }
 
 int weft_t_event_handle_alloc(int event_index, struct event_registration **event_registration)
 {
-    TRY(tool_check_index(event_index, counter_count));
+    TRY(mpit_check_index(event_index, counter_count));
     struct event_registration *registration = malloc(sizeof *registration);
     if (!registration)
         return WEFT_T_ERR_OUT_OF_HANDLES;
@@ -252,7 +254,7 @@ int weft_t_event_register_callback(struct event_registration *event_registration
                                    void *user_data, struct event_callback event_cb_function)
 {
     TRY(check_registration(event_registration));
-    *listener_at(event_registration, cb_safety) = (struct listener){event_cb_function, user_data};
+    *listener_at(event_registration, cb_safety) = (struct event_listener){event_cb_function, user_data};
     return 0;
 }
 
@@ -267,7 +269,7 @@ int weft_t_event_set_dropped_handler(struct event_registration *event_registrati
 int weft_t_event_read(struct event_instance *event_instance, int element_index, void *buffer)
 {
     TRY(check_instance(event_instance));
-    TRY(tool_check_index(element_index, ELEMENTS));
+    TRY(mpit_check_index(element_index, ELEMENTS));
     memcpy(buffer, &event_instance->elements[element_index], sizeof *event_instance->elements);
     return 0;
 }

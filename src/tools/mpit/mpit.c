@@ -10,23 +10,23 @@
 static int users;
 static int thread_level;
 
-int tool_check(void)
+int mpit_check_initialized(void)
 {
     return users > 0 ? 0 : WEFT_T_ERR_NOT_INITIALIZED;
 }
 
-int tool_check_index(int index, size_t count)
+int mpit_check_index(int index, size_t count)
 {
-    TRY(tool_check());
+    TRY(mpit_check_initialized());
     return index >= 0 && (size_t)index < count ? 0 : WEFT_T_ERR_INVALID_INDEX;
 }
 
-bool tool_is_threaded(void)
+bool mpit_is_threaded(void)
 {
     return thread_level == WEFT_THREAD_MULTIPLE;
 }
 
-void tool_give_text(const char *text, char *buffer, int *size)
+void mpit_return_string(const char *text, char *buffer, int *size)
 {
     if (!size)
         return;
@@ -39,9 +39,9 @@ void tool_give_text(const char *text, char *buffer, int *size)
     *size = (int)length + 1;
 }
 
-int tool_find_counter(const char *name, int *index)
+int mpit_find_counter(const char *name, int *index)
 {
-    TRY(tool_check());
+    TRY(mpit_check_initialized());
     for (size_t i = 0; i < counter_count; i++) {
         if (strcmp(counter_table[i].name, name) == 0) {
             *index = (int)i;
@@ -68,7 +68,7 @@ int weft_t_init_thread(int required, int *provided)
 
 int weft_t_finalize(void)
 {
-    TRY(tool_check());
+    TRY(mpit_check_initialized());
     if (--users == 0) {
         pvar_sessions_clear();
         event_registrations_clear();
@@ -101,10 +101,10 @@ static int category_of(const char *name)
     return (int)category;
 }
 
-enum table { PARAMETERS, COUNTERS };
+enum category_table { PARAMETERS, COUNTERS };
 
 /* Lists up to `room` of a category's members, and returns how many it has. */
-static int list_members(int category, enum table table, int room, int *indices)
+static int list_members(int category, enum category_table table, int room, int *indices)
 {
     int found = 0;
     for (size_t i = 0; i < (table == PARAMETERS ? parameter_count : counter_count); i++) {
@@ -117,24 +117,24 @@ static int list_members(int category, enum table table, int room, int *indices)
 
 static int check_category(int index)
 {
-    return tool_check_index(index, COUNT_OF(categories));
+    return mpit_check_index(index, COUNT_OF(categories));
 }
 
 int weft_t_category_get_num(int *num_cat)
 {
     *num_cat = COUNT_OF(categories);
-    return tool_check();
+    return mpit_check_initialized();
 }
 
 int weft_t_category_get_info(int cat_index, char *name, int *name_len, char *desc, int *desc_len,
                              int *num_cvars, int *num_pvars, int *num_categories)
 {
     TRY(check_category(cat_index));
-    tool_give_text(categories[cat_index].name, name, name_len);
-    tool_give_text(categories[cat_index].meaning, desc, desc_len);
-    GIVE(num_cvars, list_members(cat_index, PARAMETERS, 0, NULL));
-    GIVE(num_pvars, list_members(cat_index, COUNTERS, 0, NULL));
-    GIVE(num_categories, 0);
+    mpit_return_string(categories[cat_index].name, name, name_len);
+    mpit_return_string(categories[cat_index].meaning, desc, desc_len);
+    SET_OPTIONAL(num_cvars, list_members(cat_index, PARAMETERS, 0, NULL));
+    SET_OPTIONAL(num_pvars, list_members(cat_index, COUNTERS, 0, NULL));
+    SET_OPTIONAL(num_categories, 0);
     return 0;
 }
 
@@ -147,7 +147,7 @@ int weft_t_category_get_num_events(int cat_index, int *num_events)
 
 int weft_t_category_get_index(const char *name, int *cat_index)
 {
-    TRY(tool_check());
+    TRY(mpit_check_initialized());
     for (size_t i = 0; i < COUNT_OF(categories); i++) {
         if (strcmp(categories[i].name, name) == 0) {
             *cat_index = (int)i;
@@ -180,5 +180,5 @@ int weft_t_category_get_categories(int cat_index)
 int weft_t_category_changed(int *update_number)
 {
     *update_number = 0;
-    return tool_check();
+    return mpit_check_initialized();
 }

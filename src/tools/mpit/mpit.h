@@ -9,19 +9,19 @@
 #include "tools/mpit/calls.h"
 
 /* Both give WEFT_T_ERR_NOT_INITIALIZED outside MPI_T_init_thread and MPI_T_finalize. */
-int tool_check(void);
-int tool_check_index(int index, size_t count);
+int mpit_check_initialized(void);
+int mpit_check_index(int index, size_t count);
 
-bool tool_is_threaded(void);
+bool mpit_is_threaded(void);
 
 /* Every output of a get_info call is optional. */
-#define GIVE(output, value) ((output) ? (void)(*(output) = (value)) : (void)0)
+#define SET_OPTIONAL(output, value) ((output) ? (void)(*(output) = (value)) : (void)0)
 
 /* Gives as much of the text as fits, and the size of that with its terminator; or, without a
  * buffer, the size of all of it. */
-void tool_give_text(const char *text, char *buffer, int *size);
+void mpit_return_string(const char *text, char *buffer, int *size);
 
-int tool_find_counter(const char *name, int *index);
+int mpit_find_counter(const char *name, int *index);
 
 /* For the last MPI_T_finalize. */
 void pvar_sessions_clear(void);

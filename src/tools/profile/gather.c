@@ -16,10 +16,10 @@ enum { TAG = INT32_MIN };
 enum { CLOCK_READINGS = 5 };
 
 /* One rank's records. Its events are in the timeline. */
-struct delivery {
+struct rank_records {
     struct rank_summary summary;
     struct site_summary sites[SITE_LIMIT];
-    struct report_site *merged[SITE_LIMIT];
+    struct profile_site *merged[SITE_LIMIT];
 };
 
 /* The job's ranks. MPI_COMM_WORLD will not do, since a program of sessions has none. */
@@ -47,7 +47,7 @@ static int send_to(int rank, const void *data, int64_t size)
                     CHANNEL_INTERNAL, SEND_SYNCHRONOUS);
 }
 
-static int refuse_delivery(int rank)
+static int refuse_records(int rank)
 {
     return fail(WEFT_ERR_OTHER,
                 "rank %d has other settings for profiling, or another version of "
@@ -60,27 +60,27 @@ static int receive_from(int rank, void *data, int64_t size)
     struct status status;
     TRY(p2p_receive(data, size, datatype_predefined(WEFT_BYTE), rank, TAG, job_comm(),
                     CHANNEL_INTERNAL, &status));
-    return status.bytes == size ? 0 : refuse_delivery(rank);
+    return status.bytes == size ? 0 : refuse_records(rank);
 }
 
-static void summarize(struct delivery *own)
+static void summarize(struct rank_records *own)
 {
     struct rank_summary *summary = &own->summary;
-    record_summarize(summary);
+    call_timer_summarize(summary);
     traffic_summarize(&summary->traffic);
     summary->event_count = timeline.count;
     summary->resolution = timeline.resolution;
     gethostname(summary->host, sizeof summary->host - 1);
     for (int64_t number = 0; number < summary->site_count; number++)
-        record_summarize_site(number, &own->sites[number]);
+        call_timer_summarize_site(number, &own->sites[number]);
 }
 
-static int deliver(const struct delivery *own)
+static int send_records(const struct rank_records *own)
 {
     const struct rank_summary *summary = &own->summary;
     TRY(send_to(0, summary, sizeof *summary));
     TRY(send_to(0, own->sites, summary->site_count * (int64_t)sizeof *own->sites));
-    TRY(send_to(0, timeline.events, summary->event_count * (int64_t)sizeof(struct event)));
+    TRY(send_to(0, timeline.events, summary->event_count * (int64_t)sizeof(struct timeline_event)));
     for (int i = 0; i < CLOCK_READINGS; i++) {
         TRY(receive_from(0, NULL, 0));
         TRY(send_to(0, &(int64_t){clock_now()}, sizeof(int64_t)));
@@ -88,19 +88,19 @@ static int deliver(const struct delivery *own)
     return 0;
 }
 
-int gather_to_first(void)
+int profile_gather_send(void)
 {
-    struct delivery *own = calloc(1, sizeof *own);
+    struct rank_records *own = calloc(1, sizeof *own);
     if (!own)
         return fail_no_memory("the profile");
     summarize(own);
-    int error = deliver(own);
+    int error = send_records(own);
     free(own);
     return error;
 }
 
 /* How far the rank's clock is ahead of ours, by the quickest of a few round trips. */
-static int measure_clock(int rank, int64_t *lead)
+static int measure_clock(int rank, int64_t *offset)
 {
     int64_t quickest = INT64_MAX;
     for (int i = 0; i < CLOCK_READINGS; i++) {
@@ -110,11 +110,11 @@ static int measure_clock(int rank, int64_t *lead)
         int64_t trip = clock_now() - before;
         if (trip < quickest) {
             quickest = trip;
-            *lead = theirs - (before + trip / 2);
+            *offset = theirs - (before + trip / 2);
         }
     }
     if (bootstrap_host_of(rank) == bootstrap_host_of(0))
-        *lead = 0;
+        *offset = 0;
     return 0;
 }
 
@@ -124,55 +124,55 @@ static bool is_within(int64_t value, int64_t end)
 }
 
 /* The rank's events take the place of those in our timeline, which have been written. */
-static int take_delivery(int rank, struct delivery *delivery)
+static int receive_records(int rank, struct rank_records *records)
 {
-    struct rank_summary *summary = &delivery->summary;
+    struct rank_summary *summary = &records->summary;
     TRY(receive_from(rank, summary, sizeof *summary));
     if (!is_within(summary->site_count, SITE_LIMIT + 1) ||
         !is_within(summary->event_count, timeline.capacity + 1))
-        return refuse_delivery(rank);
-    TRY(receive_from(rank, delivery->sites,
-                     summary->site_count * (int64_t)sizeof *delivery->sites));
-    TRY(receive_from(rank, timeline.events, summary->event_count * (int64_t)sizeof(struct event)));
+        return refuse_records(rank);
+    TRY(receive_from(rank, records->sites,
+                     summary->site_count * (int64_t)sizeof *records->sites));
+    TRY(receive_from(rank, timeline.events, summary->event_count * (int64_t)sizeof(struct timeline_event)));
     summary->host[HOST_NAME_SIZE - 1] = '\0';
     for (int64_t i = 0; i < summary->site_count; i++) {
-        delivery->sites[i].object[OBJECT_PATH_SIZE - 1] = '\0';
-        delivery->sites[i].function[FUNCTION_NAME_SIZE - 1] = '\0';
+        records->sites[i].object[OBJECT_PATH_SIZE - 1] = '\0';
+        records->sites[i].function[FUNCTION_NAME_SIZE - 1] = '\0';
     }
     for (int64_t i = 0; i < summary->event_count; i++)
         if (!is_within(timeline.events[i].site, summary->site_count) ||
             !is_within(timeline.events[i].track, TRACKS))
-            return refuse_delivery(rank);
+            return refuse_records(rank);
     return 0;
 }
 
-static int gather_one(int rank, struct delivery *delivery, struct report *report, FILE *trace)
+static int gather_one(int rank, struct rank_records *records, struct job_profile *profile, FILE *trace)
 {
-    int64_t lead = 0;
+    int64_t offset = 0;
     if (rank == 0) {
-        summarize(delivery);
-        report->start = delivery->summary.start;
+        summarize(records);
+        profile->start = records->summary.start;
     } else {
-        TRY(take_delivery(rank, delivery));
-        TRY(measure_clock(rank, &lead));
+        TRY(receive_records(rank, records));
+        TRY(measure_clock(rank, &offset));
     }
-    report_add_rank(report, rank, &delivery->summary);
-    for (int64_t i = 0; i < delivery->summary.site_count; i++)
-        TRY(report_add_site(report, rank, &delivery->sites[i], &delivery->merged[i]));
+    job_profile_add_rank(profile, rank, &records->summary);
+    for (int64_t i = 0; i < records->summary.site_count; i++)
+        TRY(job_profile_add_site(profile, rank, &records->sites[i], &records->merged[i]));
     if (trace)
-        trace_add_rank(trace, rank, &delivery->summary, timeline.events, delivery->merged,
-                       report->start + lead);
+        trace_add_rank(trace, rank, &records->summary, timeline.events, records->merged,
+                       profile->start + offset);
     return 0;
 }
 
-int gather_from_all(struct report *report, FILE *trace)
+int profile_gather_receive(struct job_profile *profile, FILE *trace)
 {
-    struct delivery *delivery = calloc(1, sizeof *delivery);
-    if (!delivery)
+    struct rank_records *records = calloc(1, sizeof *records);
+    if (!records)
         return fail_no_memory("the profile");
     int error = 0;
     for (int rank = 0; rank < this_job.size && !error; rank++)
-        error = gather_one(rank, delivery, report, trace);
-    free(delivery);
+        error = gather_one(rank, records, profile, trace);
+    free(records);
     return error;
 }

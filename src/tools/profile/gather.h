@@ -1,13 +1,12 @@
-/* Brings the ranks' records to rank 0, one rank at a time, after all have met in the last barrier.
- */
+/* Gathers the ranks' records on rank 0, one rank at a time, after the last barrier. */
 #pragma once
 
-#include "tools/profile/report.h"
+#include "tools/profile/job_profile.h"
 
 #include <stdio.h>
 
 /* On rank 0. Each rank's timeline goes straight to `trace`, unless that is NULL. */
-int gather_from_all(struct report *report, FILE *trace);
+int profile_gather_receive(struct job_profile *profile, FILE *trace);
 
 /* On the other ranks. */
-int gather_to_first(void);
+int profile_gather_send(void);

@@ -10,19 +10,19 @@ static const char *const shades[] = {"#0f2c5c", "#1c559c", "#3d7fca",
                                      "#6fa5df", "#9fc4ec", "#c9ddf4"};
 enum { SHADES = COUNT_OF(shades) };
 
-struct map {
+struct heat_map {
     const int64_t (*bytes)[MAP_SIDE];
     int cells; /* along a side */
     int step;  /* ranks in a cell */
     int64_t most;
 };
 
-static int64_t top_of_shade(const struct map *map, int shade)
+static int64_t top_of_shade(const struct heat_map *map, int shade)
 {
     return map->most >> shade;
 }
 
-static int shade_of(const struct map *map, int64_t bytes)
+static int shade_of(const struct heat_map *map, int64_t bytes)
 {
     int shade = 0;
     while (shade + 1 < SHADES && bytes <= top_of_shade(map, shade + 1))
@@ -31,7 +31,7 @@ static int shade_of(const struct map *map, int64_t bytes)
 }
 
 /* One path for each shade keeps a full map small. */
-static void write_cells(FILE *out, const struct map *map, int shade)
+static void write_cells(FILE *out, const struct heat_map *map, int shade)
 {
     fprintf(out, "<path fill='%s' d='", shades[shade]);
     for (int from = 0; from < map->cells; from++)
@@ -41,7 +41,7 @@ static void write_cells(FILE *out, const struct map *map, int shade)
     fputs("'/>\n", out);
 }
 
-static void write_tips(FILE *out, const struct map *map)
+static void write_tips(FILE *out, const struct heat_map *map)
 {
     for (int from = 0; from < map->cells; from++)
         for (int to = 0; to < map->cells; to++)
@@ -52,7 +52,7 @@ static void write_tips(FILE *out, const struct map *map)
                         to, from, from, to, as_bytes(map->bytes[from][to]).text);
 }
 
-static void write_axes(FILE *out, const struct map *map)
+static void write_axes(FILE *out, const struct heat_map *map)
 {
     for (int cell = 0; cell < map->cells; cell += (map->cells + MOST_LABELS - 1) / MOST_LABELS) {
         double middle = MARGIN + (cell + 0.5) * SIDE / map->cells;
@@ -65,7 +65,7 @@ static void write_axes(FILE *out, const struct map *map)
             MARGIN + SIDE / 2, MARGIN + SIDE / 2);
 }
 
-static void write_key(FILE *out, const struct report *report, const struct map *map)
+static void write_key(FILE *out, const struct job_profile *profile, const struct heat_map *map)
 {
     fputs("<p class=scale>", out);
     for (int shade = SHADES - 1; shade >= 0; shade--)
@@ -75,16 +75,16 @@ static void write_key(FILE *out, const struct report *report, const struct map *
     fputs("</p>\n<p class=note>", out);
     if (map->step > 1)
         fprintf(out, "A cell sums %d by %d ranks. ", map->step, map->step);
-    if (report->busiest_pair.bytes > 0)
-        fprintf(out, "The most goes from rank %d to rank %d: %s.", report->busiest_pair.from,
-                report->busiest_pair.to, as_bytes(report->busiest_pair.bytes).text);
+    if (profile->busiest_pair.bytes > 0)
+        fprintf(out, "The most goes from rank %d to rank %d: %s.", profile->busiest_pair.from,
+                profile->busiest_pair.to, as_bytes(profile->busiest_pair.bytes).text);
     fputs("</p>\n", out);
 }
 
-void heat_map_write(FILE *out, const struct report *report)
+void heat_map_write(FILE *out, const struct job_profile *profile)
 {
-    struct map map = {.bytes = report->map, .step = map_step(report->rank_count)};
-    map.cells = (report->rank_count + map.step - 1) / map.step;
+    struct heat_map map = {.bytes = profile->map, .step = map_step(profile->rank_count)};
+    map.cells = (profile->rank_count + map.step - 1) / map.step;
     for (int from = 0; from < map.cells; from++)
         for (int to = 0; to < map.cells; to++)
             map.most = MAX(map.most, map.bytes[from][to]);
@@ -100,10 +100,10 @@ void heat_map_write(FILE *out, const struct report *report)
             map.cells, map.cells);
     for (int shade = 0; shade < SHADES; shade++)
         write_cells(out, &map, shade);
-    if (report->rank_count <= MOST_RANKS_WITH_TIPS)
+    if (profile->rank_count <= MOST_RANKS_WITH_TIPS)
         write_tips(out, &map);
     fputs("</g>\n", out);
     write_axes(out, &map);
     fputs("</svg>\n", out);
-    write_key(out, report, &map);
+    write_key(out, profile, &map);
 }

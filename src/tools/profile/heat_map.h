@@ -1,8 +1,8 @@
 /* The page's map of who sends to whom. */
 #pragma once
 
-#include "tools/profile/report.h"
+#include "tools/profile/job_profile.h"
 
 #include <stdio.h>
 
-void heat_map_write(FILE *out, const struct report *report);
+void heat_map_write(FILE *out, const struct job_profile *profile);

@@ -1,6 +1,6 @@
 #include "tools/profile/page.h"
 
-#include "tools/profile/findings.h"
+#include "tools/profile/bottlenecks.h"
 #include "tools/profile/heat_map.h"
 #include "tools/profile/text.h"
 
@@ -55,57 +55,57 @@ static void write_piece(FILE *out, const char *kind, int64_t part, int64_t whole
             100.0 * (double)part / (double)MAX(whole, 1));
 }
 
-static void write_title(FILE *out, const struct report *report)
+static void write_title(FILE *out, const struct job_profile *profile)
 {
     char date[32] = "";
     struct tm now;
     if (localtime_r(&(time_t){time(NULL)}, &now))
         strftime(date, sizeof date, "%Y-%m-%d %H:%M", &now);
     fputs("<title>Profile of ", out);
-    write_html(out, report->program);
+    write_html(out, profile->program);
     fputs("</title>\n<main>\n<header>\n<p class=note>Profile of <b>", out);
-    write_html(out, report->program);
-    fprintf(out, "</b> · %s rank%s on %s host%s · %s · %s</p>\n", as_count(report->rank_count).text,
-            report->rank_count == 1 ? "" : "s", as_count(report->host_count).text,
-            report->host_count == 1 ? "" : "s", as_time(report->elapsed).text, date);
+    write_html(out, profile->program);
+    fprintf(out, "</b> · %s rank%s on %s host%s · %s · %s</p>\n", as_count(profile->rank_count).text,
+            profile->rank_count == 1 ? "" : "s", as_count(profile->host_count).text,
+            profile->host_count == 1 ? "" : "s", as_time(profile->elapsed).text, date);
 }
 
 /* Shows the busiest of the ranks, since an average would hide a slow one. */
-static void write_rank_row(FILE *out, const struct report *report, const struct findings *findings,
+static void write_rank_row(FILE *out, const struct job_profile *profile, const struct bottlenecks *bottlenecks,
                            int first, int end)
 {
     int shown = first;
     for (int rank = first; rank < end; rank++)
-        if (rank_working(&report->ranks[rank]) > rank_working(&report->ranks[shown]))
+        if (rank_working(&profile->ranks[rank]) > rank_working(&profile->ranks[shown]))
             shown = rank;
-    const struct report_rank *rank = &report->ranks[shown];
-    fprintf(out, "<tr%s title='rank %d on ", rank_is_slow(findings, rank) ? " class=slow" : "",
+    const struct profile_rank *rank = &profile->ranks[shown];
+    fprintf(out, "<tr%s title='rank %d on ", rank_is_slow(bottlenecks, rank) ? " class=slow" : "",
             shown);
     write_html(out, rank->host);
     fprintf(out, "'><td>%d<td class=fill><div class=bar>", shown);
-    write_piece(out, "computing", rank->computing, report->elapsed);
-    write_piece(out, "transfer", rank->transfer, report->elapsed);
-    write_piece(out, "waiting", rank->waiting, report->elapsed);
+    write_piece(out, "computing", rank->computing, profile->elapsed);
+    write_piece(out, "transfer", rank->transfer, profile->elapsed);
+    write_piece(out, "waiting", rank->waiting, profile->elapsed);
     fprintf(out, "</div><td>%s<td>%s<td>%s\n", as_time(rank->computing).text,
             as_time(rank->transfer).text, as_time(rank->waiting).text);
 }
 
 /* Then the ranks fill their column, and the sizes go under the map. */
-static bool has_many_rows(const struct report *report)
+static bool has_many_rows(const struct job_profile *profile)
 {
-    return report->rank_count > MOST_RANK_ROWS / 2;
+    return profile->rank_count > MOST_RANK_ROWS / 2;
 }
 
-static void write_ranks(FILE *out, const struct report *report, const struct findings *findings)
+static void write_ranks(FILE *out, const struct job_profile *profile, const struct bottlenecks *bottlenecks)
 {
-    int count = report->rank_count, step = (count + MOST_RANK_ROWS - 1) / MOST_RANK_ROWS;
+    int count = profile->rank_count, step = (count + MOST_RANK_ROWS - 1) / MOST_RANK_ROWS;
     fprintf(out,
             "<section id=ranks><h2>Time per rank</h2>\n<table%s><tr class=key><th>Rank<th>"
             "<th><i class=computing></i>Computing<th><i class=transfer></i>Transfer"
             "<th><i class=waiting></i>Waiting\n",
-            has_many_rows(report) ? " class=many" : "");
+            has_many_rows(profile) ? " class=many" : "");
     for (int first = 0; first < count; first += step)
-        write_rank_row(out, report, findings, first, MIN(first + step, count));
+        write_rank_row(out, profile, bottlenecks, first, MIN(first + step, count));
     fputs("</table>\n", out);
     if (step > 1)
         fprintf(out, "<p class=note>Each row is the busiest of %d neighbouring ranks.</p>\n", step);
@@ -123,12 +123,12 @@ static void write_size_row(FILE *out, int class, struct size_class own, struct s
     fputs("</div>\n", out);
 }
 
-static void write_sizes(FILE *out, const struct report *report)
+static void write_sizes(FILE *out, const struct job_profile *profile)
 {
     struct size_class most = {0};
     for (int class = 0; class < SIZE_CLASSES; class ++) {
-        most.messages = MAX(most.messages, report->sizes[class].messages);
-        most.bytes = MAX(most.bytes, report->sizes[class].bytes);
+        most.messages = MAX(most.messages, profile->sizes[class].messages);
+        most.bytes = MAX(most.bytes, profile->sizes[class].bytes);
     }
     fputs("<section id=sizes><h2>Message sizes</h2>\n", out);
     if (most.messages == 0) {
@@ -137,21 +137,21 @@ static void write_sizes(FILE *out, const struct report *report)
     }
     fputs("<table><tr><th>Size<th>Messages<th><th>Data<th>\n", out);
     for (int class = 0; class < SIZE_CLASSES; class ++)
-        if (report->sizes[class].messages > 0)
-            write_size_row(out, class, report->sizes[class], most);
+        if (profile->sizes[class].messages > 0)
+            write_size_row(out, class, profile->sizes[class], most);
     fputs("</table></section>\n", out);
 }
 
-static void write_site_row(FILE *out, const struct report *report, struct report_site *site)
+static void write_site_row(FILE *out, const struct job_profile *profile, struct profile_site *site)
 {
-    const struct cost *cost = &site->cost;
-    int64_t longest = report->costliest[0]->cost.time;
+    const struct call_cost *cost = &site->cost;
+    int64_t longest = profile->costliest[0]->cost.time;
     fputs("<tr><td class=text><b>", out);
     write_html(out, site->function);
     fputs("</b><td class='text place'><code>", out);
-    write_html(out, site_place(site));
+    write_html(out, profile_site_place(site));
     fprintf(out, "</code><td>%s<td><div class=bar>",
-            as_percent(report_share(report, cost->time)).text);
+            as_percent(job_profile_share(profile, cost->time)).text);
     write_piece(out, "transfer", cost->time - cost->waiting, longest);
     write_piece(out, "waiting", cost->waiting, longest);
     fprintf(out, "</div><td>%s<td>%s<td>%s", as_count(cost->calls).text,
@@ -164,34 +164,34 @@ static void write_site_row(FILE *out, const struct report *report, struct report
     fputc('\n', out);
 }
 
-static void write_sites(FILE *out, const struct report *report)
+static void write_sites(FILE *out, const struct job_profile *profile)
 {
     fputs("<section id=sites class=wide><h2>Costliest call sites</h2>\n<table><tr>"
           "<th class=text>Call<th class=text>Place<th>Time<th><th>Calls<th>Per call<th>Data"
           "<th>Least time<th>Most time\n",
           out);
-    for (int i = 0; i < report->costliest_count; i++)
-        write_site_row(out, report, report->costliest[i]);
+    for (int i = 0; i < profile->costliest_count; i++)
+        write_site_row(out, profile, profile->costliest[i]);
     fputs("</table></section>\n", out);
 }
 
-void page_write(FILE *out, const struct report *report)
+void profile_page_write(FILE *out, const struct job_profile *profile)
 {
-    struct findings findings = findings_of(report);
+    struct bottlenecks bottlenecks = bottlenecks_of(profile);
     fputs(head, out);
-    write_title(out, report);
-    findings_write(out, report, &findings);
+    write_title(out, profile);
+    bottlenecks_write(out, profile, &bottlenecks);
     fputs("</header>\n<div class=stack>\n", out);
-    write_ranks(out, report, &findings);
-    if (!has_many_rows(report))
-        write_sizes(out, report);
+    write_ranks(out, profile, &bottlenecks);
+    if (!has_many_rows(profile))
+        write_sizes(out, profile);
     fputs("</div>\n<div class=stack>\n<section id=map><h2>Who sends to whom</h2>\n", out);
-    heat_map_write(out, report);
+    heat_map_write(out, profile);
     fputs("</section>\n", out);
-    if (has_many_rows(report))
-        write_sizes(out, report);
+    if (has_many_rows(profile))
+        write_sizes(out, profile);
     fputs("</div>\n", out);
-    write_sites(out, report);
+    write_sites(out, profile);
     fputs("<footer>Computing is time outside MPI. Waiting is time inside it with nothing to do. "
           "Transfer is the rest: moving data, reducing it, and files. In a collective, the rank "
           "with the least time tends to arrive last. Written by Weft " WEFT_VERSION ".</footer>\n"

@@ -2,8 +2,8 @@
  * a fixed size with the number of ranks. */
 #pragma once
 
-#include "tools/profile/report.h"
+#include "tools/profile/job_profile.h"
 
 #include <stdio.h>
 
-void page_write(FILE *out, const struct report *report);
+void profile_page_write(FILE *out, const struct job_profile *profile);

@@ -13,7 +13,7 @@
 #include "progress/global_lock.h"
 #include "tools/profile/gather.h"
 #include "tools/profile/page.h"
-#include "tools/profile/record.h"
+#include "tools/profile/call_timer.h"
 #include "tools/profile/timeline.h"
 #include "tools/profile/trace.h"
 #include "tools/profile/traffic.h"
@@ -27,7 +27,7 @@
 #include <unistd.h>
 
 /* On rank 0. It is made in memory, so that it can be saved elsewhere if its place fails. */
-struct document {
+struct profile_document {
     const char *what, *extension;
     char *path; /* NULL if it is not wanted */
     FILE *stream;
@@ -35,12 +35,12 @@ struct document {
     size_t size;
 };
 
-static struct document page = {.what = "profile", .extension = "html"},
+static struct profile_document page = {.what = "profile", .extension = "html"},
                        trace = {.what = "trace", .extension = "json"};
 static pid_t started_in;
 
 /* A spawned job inherits the path, and must not replace its parent's file. */
-static int choose_path(struct document *document, const char *wanted)
+static int choose_path(struct profile_document *document, const char *wanted)
 {
     if (!*wanted)
         return 0;
@@ -66,7 +66,7 @@ static int choose_paths(void)
     return 0;
 }
 
-static void save_elsewhere(const struct document *document, int problem)
+static void save_elsewhere(const struct profile_document *document, int problem)
 {
     const char *folder = getenv("TMPDIR");
     char path[PATH_MAX];
@@ -77,13 +77,13 @@ static void save_elsewhere(const struct document *document, int problem)
              strerror(problem), saved ? ", so it is in " : " or to ", path);
 }
 
-static void document_open(struct document *document)
+static void document_open(struct profile_document *document)
 {
     if (document->path)
         document->stream = open_memstream(&document->text, &document->size);
 }
 
-static void document_save(struct document *document)
+static void document_save(struct profile_document *document)
 {
     if (!document->path)
         return;
@@ -99,34 +99,34 @@ static void document_save(struct document *document)
     free(document->text);
 }
 
-static int write_documents(struct report *report)
+static int write_documents(struct job_profile *profile)
 {
     document_open(&trace);
     if (trace.stream)
-        trace_begin(trace.stream, report);
-    TRY(gather_from_all(report, trace.stream));
+        trace_begin(trace.stream, profile);
+    TRY(profile_gather_receive(profile, trace.stream));
     if (trace.stream)
         trace_end(trace.stream);
     document_open(&page);
     if (page.stream)
-        page_write(page.stream, report);
+        profile_page_write(page.stream, profile);
     document_save(&page);
     document_save(&trace);
     return 0;
 }
 
-static int report_on_job(void)
+static int profile_whole_job(void)
 {
-    struct report *report;
-    TRY(report_create(this_job.size, &report));
-    report->program = program_invocation_short_name;
-    report->host_count = this_job.host_count;
+    struct job_profile *profile;
+    TRY(job_profile_create(this_job.size, &profile));
+    profile->program = program_invocation_short_name;
+    profile->host_count = this_job.host_count;
     /* The program's locale may write numbers with a comma, which JSON and CSS do not take. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), before = uselocale(plain);
-    int error = write_documents(report);
+    int error = write_documents(profile);
     uselocale(before);
     freelocale(plain);
-    report_destroy(report);
+    job_profile_destroy(profile);
     return error;
 }
 
@@ -134,11 +134,11 @@ static int report_on_job(void)
 static void finish(void)
 {
     instrumentation &= ~(unsigned)INSTRUMENT_PROFILE;
-    record_stop();
+    call_timer_stop();
     /* A rank that keeps no profile has left. Only the launcher would notice, and only in this. */
     int error = engine_barrier();
     if (!error)
-        error = this_job.rank == 0 ? report_on_job() : gather_to_first();
+        error = this_job.rank == 0 ? profile_whole_job() : profile_gather_send();
     if (error) {
         char detail[ERROR_DETAIL_SIZE];
         error_detail(error, detail);
@@ -152,9 +152,9 @@ int profile_final_barrier(void)
     if (!(instrumentation & INSTRUMENT_PROFILE))
         return engine_barrier();
     struct timed_call call;
-    record_begin(&call);
+    call_timer_begin(&call);
     int error = engine_barrier();
-    record_end(&call);
+    call_timer_end(&call);
     if (!error)
         finish();
     return error;
@@ -185,7 +185,7 @@ int profile_start(void)
     TRY(traffic_start());
     if (*parameters.trace)
         TRY(timeline_start(parameters.trace_events / this_job.size));
-    TRY(record_start());
+    TRY(call_timer_start());
     started_in = getpid();
     on_exit(finish_at_exit, NULL);
     instrumentation |= INSTRUMENT_PROFILE;

@@ -1,5 +1,5 @@
-/* Profiles and traces (docs/profiling.md). While the job runs, each rank only counts for itself:
- * record.c its calls, traffic.c what they send, and timeline.c when. At the end gather.c brings
+/* `mpiexec --profile` and `--trace`. While the job runs, each rank only counts for itself:
+ * call_timer.c its calls, traffic.c what they send, and timeline.c when. At the end gather.c brings
  * that to rank 0, which writes the page and the trace. */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* What a rank has to tell of its run. These travel to rank 0 as they are. Times are nanoseconds. */
+/* What a rank sends to rank 0 about its run. These are also the wire forms. Times are
+ * nanoseconds. */
 #pragma once
 
 #include "base/compiler.h"
@@ -12,14 +13,14 @@ enum {
     NO_PEER = -1,
 };
 
-struct cost {
+struct call_cost {
     int64_t calls;
     int64_t time;    /* inside them */
     int64_t waiting; /* a part of `time` */
     int64_t bytes;   /* that they sent or fetched */
 };
 
-static inline void cost_add(struct cost *sum, const struct cost *part)
+static inline void call_cost_add(struct call_cost *sum, const struct call_cost *part)
 {
     sum->calls += part->calls;
     sum->time += part->time;
@@ -31,7 +32,7 @@ struct size_class {
     int64_t messages, bytes;
 };
 
-struct traffic {
+struct traffic_totals {
     int64_t sent[MAP_SIDE], fetched[MAP_SIDE]; /* bytes, by the peer's rank / map_step */
     struct size_class sizes[SIZE_CLASSES];
     int64_t most_sent, most_sent_to; /* the bytes and the rank */
@@ -52,7 +53,7 @@ static inline int size_class_of(int64_t bytes)
 struct rank_summary {
     int64_t start; /* on the rank's own clock */
     int64_t computing, waiting, transfer;
-    struct traffic traffic;
+    struct traffic_totals traffic;
     int64_t site_count, event_count;
     int64_t resolution;     /* of its timeline */
     int32_t oversubscribed; /* it often had to wait for a CPU */
@@ -62,16 +63,16 @@ struct rank_summary {
 
 /* One MPI function, as called from one place. */
 struct site_summary {
-    struct cost cost;
+    struct call_cost cost;
     uint64_t offset; /* with `object`, a struct code_address */
     char object[OBJECT_PATH_SIZE];
     char function[FUNCTION_NAME_SIZE];
 };
 
 /* One call in a timeline, or several that follow each other on a track. */
-struct event {
+struct timeline_event {
     int64_t start, end;
-    struct cost cost;
+    struct call_cost cost;
     int32_t site;  /* the rank's number for it; of several, the site that took longest */
     int32_t peer;  /* the rank that it sent to or fetched from, or NO_PEER */
     int32_t track; /* calls that overlap are on different ones */

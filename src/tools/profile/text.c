@@ -47,14 +47,14 @@ void write_json(FILE *out, const char *text)
 }
 
 /* Three significant digits, less the zeros at the end. */
-static struct figure with_unit(double value, const char *unit)
+static struct number_text with_unit(double value, const char *unit)
 {
-    struct figure figure;
-    snprintf(figure.text, sizeof figure.text, value < 999 ? "%.3g %s" : "%.0f %s", value, unit);
-    return figure;
+    struct number_text number;
+    snprintf(number.text, sizeof number.text, value < 999 ? "%.3g %s" : "%.0f %s", value, unit);
+    return number;
 }
 
-struct figure as_time(int64_t nanoseconds)
+struct number_text as_time(int64_t nanoseconds)
 {
     static const struct {
         double length, from;
@@ -67,7 +67,7 @@ struct figure as_time(int64_t nanoseconds)
     return with_unit((double)nanoseconds / units[unit].length, units[unit].name);
 }
 
-struct figure as_bytes(int64_t bytes)
+struct number_text as_bytes(int64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double value = (double)bytes;
@@ -77,22 +77,22 @@ struct figure as_bytes(int64_t bytes)
     return with_unit(value, units[unit]);
 }
 
-struct figure as_count(int64_t count)
+struct number_text as_count(int64_t count)
 {
-    struct figure figure = {""};
-    char digits[24], *next = figure.text;
+    struct number_text number = {""};
+    char digits[24], *next = number.text;
     int length = snprintf(digits, sizeof digits, "%" PRId64, count);
     for (int i = 0; i < length; i++) {
         if (i > 0 && (length - i) % 3 == 0)
             *next++ = ',';
         *next++ = digits[i];
     }
-    return figure;
+    return number;
 }
 
-struct figure as_percent(double share)
+struct number_text as_percent(double share)
 {
-    struct figure figure;
-    snprintf(figure.text, sizeof figure.text, share < 0.0095 ? "%.1f%%" : "%.0f%%", 100 * share);
-    return figure;
+    struct number_text number;
+    snprintf(number.text, sizeof number.text, share < 0.0095 ? "%.1f%%" : "%.0f%%", 100 * share);
+    return number;
 }

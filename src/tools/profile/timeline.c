@@ -3,17 +3,18 @@
 #include "base/clock.h"
 #include "base/error.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct timeline timeline;
 static uint32_t free_tracks;
-static struct event *latest[TRACKS];
+static struct timeline_event *latest[TRACKS];
 
 int timeline_start(int64_t capacity)
 {
     timeline = (struct timeline){.capacity = MAX(capacity, FEWEST_EVENTS)};
-    timeline.events = calloc((size_t)timeline.capacity, sizeof(struct event));
+    timeline.events = calloc((size_t)timeline.capacity, sizeof(struct timeline_event));
     if (!timeline.events)
         return fail_no_memory("the trace");
     free_tracks = UINT32_MAX;
@@ -29,14 +30,14 @@ int timeline_take_track(void)
     return track;
 }
 
-/* A loop of vain tests is one wait, whatever the resolution. */
-static bool continues_wait(const struct event *earlier, const struct event *later)
+/* A loop of failing tests is one wait, whatever the resolution. */
+static bool continues_wait(const struct timeline_event *earlier, const struct timeline_event *later)
 {
     return later->start == earlier->end && later->site == earlier->site && !earlier->mixed &&
            later->cost.waiting == later->cost.time;
 }
 
-static void join(struct event *earlier, const struct event *later)
+static void join(struct timeline_event *earlier, const struct timeline_event *later)
 {
     earlier->mixed |= later->mixed || later->site != earlier->site;
     if (later->cost.time > earlier->cost.time)
@@ -44,16 +45,17 @@ static void join(struct event *earlier, const struct event *later)
     if (later->peer != earlier->peer)
         earlier->peer = NO_PEER;
     earlier->end = later->end;
-    cost_add(&earlier->cost, &later->cost);
+    call_cost_add(&earlier->cost, &later->cost);
 }
 
-static void append(const struct event *event)
+static void append(const struct timeline_event *event)
 {
-    struct event *earlier = latest[event->track];
+    struct timeline_event *earlier = latest[event->track];
     if (earlier &&
         (event->end - earlier->start <= timeline.resolution || continues_wait(earlier, event))) {
         join(earlier, event);
     } else {
+        assert(timeline.count < timeline.capacity);
         latest[event->track] = &timeline.events[timeline.count++];
         memmove(latest[event->track], event, sizeof *event);
     }
@@ -72,10 +74,11 @@ static void coarsen(void)
     }
 }
 
-void timeline_add(const struct event *event)
+void timeline_add(const struct timeline_event *event)
 {
     if (event->track == NO_TRACK)
         return;
+    assert(!(free_tracks & 1u << event->track));
     free_tracks |= 1u << event->track;
     if (timeline.count == timeline.capacity)
         coarsen();

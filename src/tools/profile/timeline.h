@@ -8,7 +8,7 @@
 enum { TRACKS = 32, NO_TRACK = -1, FEWEST_EVENTS = 256 };
 
 extern struct timeline {
-    struct event *events; /* NULL unless a trace is wanted */
+    struct timeline_event *events; /* NULL unless a trace is wanted */
     int64_t count, capacity;
     int64_t resolution;
 } timeline;
@@ -20,4 +20,4 @@ int timeline_start(int64_t capacity);
 int timeline_take_track(void);
 
 /* Also gives the event's track back. */
-void timeline_add(const struct event *event);
+void timeline_add(const struct timeline_event *event);

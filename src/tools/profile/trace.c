@@ -17,10 +17,10 @@ static int thread_of(int rank, int track)
     return process_of(rank) + track * (1 << 24);
 }
 
-void trace_begin(FILE *out, const struct report *report)
+void trace_begin(FILE *out, const struct job_profile *profile)
 {
     fputs("{\"displayTimeUnit\":\"ns\",\"otherData\":{\"program\":\"", out);
-    write_json(out, report->program);
+    write_json(out, profile->program);
     fputs("\"},\"traceEvents\":[", out);
 }
 
@@ -49,7 +49,7 @@ static void write_microseconds(FILE *out, const char *key, int64_t time)
     fprintf(out, ",\"%s\":%" PRId64 ".%03d", key, time / MICROSECOND, (int)(time % MICROSECOND));
 }
 
-static void write_event(FILE *out, int rank, const struct event *event, struct report_site *site,
+static void write_event(FILE *out, int rank, const struct timeline_event *event, struct profile_site *site,
                         int64_t origin)
 {
     /* A rank may leave MPI_Init before rank 0, and viewers drop what lies before time 0. */
@@ -61,7 +61,7 @@ static void write_event(FILE *out, int rank, const struct event *event, struct r
     write_microseconds(out, "ts", start);
     write_microseconds(out, "dur", end - start);
     fputs(",\"args\":{\"at\":\"", out);
-    write_json(out, site_place(site));
+    write_json(out, profile_site_place(site));
     fputc('"', out);
     write_microseconds(out, "waiting_us", event->cost.waiting);
     if (event->cost.calls > 1) {
@@ -76,11 +76,11 @@ static void write_event(FILE *out, int rank, const struct event *event, struct r
 }
 
 void trace_add_rank(FILE *out, int rank, const struct rank_summary *summary,
-                    const struct event *events, struct report_site *const *sites, int64_t origin)
+                    const struct timeline_event *events, struct profile_site *const *sites, int64_t origin)
 {
     bool named[TRACKS] = {false};
     name_rank(out, rank, summary);
-    for (const struct event *event = events; event < events + summary->event_count; event++) {
+    for (const struct timeline_event *event = events; event < events + summary->event_count; event++) {
         if (!named[event->track])
             name_track(out, rank, event->track);
         named[event->track] = true;

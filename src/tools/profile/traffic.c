@@ -4,24 +4,25 @@
 #include "bootstrap/bootstrap.h"
 #include "objects/topology.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct parcel {
+struct counted_message {
     int64_t bytes;
     int peer; /* a rank of this job, or NO_PEER */
 };
 
 /* What a persistent request sends on each start. */
-struct manifest {
-    struct parcel *parcels;
+struct persistent_traffic {
+    struct counted_message *messages;
     int count;
 };
 
-static struct traffic totals;
+static struct traffic_totals totals;
 static int64_t *sent_to;           /* by rank */
-static struct manifest *manifests; /* by the request's index */
-static size_t manifest_count;
+static struct persistent_traffic *persistent; /* by the request's index */
+static size_t persistent_count;
 
 int traffic_start(void)
 {
@@ -29,18 +30,19 @@ int traffic_start(void)
     return sent_to ? 0 : fail_no_memory("the profile");
 }
 
-static void count_parcel(struct timed_call *call, struct parcel parcel, bool fetched)
+static void count_message(struct timed_call *call, struct counted_message message, bool fetched)
 {
-    struct size_class *class = &totals.sizes[size_class_of(parcel.bytes)];
+    struct size_class *class = &totals.sizes[size_class_of(message.bytes)];
     class->messages++;
-    class->bytes += parcel.bytes;
-    call->bytes += parcel.bytes;
-    if (parcel.peer == NO_PEER)
+    class->bytes += message.bytes;
+    call->bytes += message.bytes;
+    if (message.peer == NO_PEER)
         return;
+    assert(message.peer >= 0 && message.peer < this_job.size);
     if (fetched)
-        totals.fetched[parcel.peer / map_step(this_job.size)] += parcel.bytes;
+        totals.fetched[message.peer / map_step(this_job.size)] += message.bytes;
     else
-        sent_to[parcel.peer] += parcel.bytes;
+        sent_to[message.peer] += message.bytes;
 }
 
 static bool is_self(const struct comm *comm, int rank)
@@ -48,19 +50,19 @@ static bool is_self(const struct comm *comm, int rank)
     return !comm->inter && rank == comm->rank;
 }
 
-static int destination_count(const struct movement *movement)
+static int destination_count(const struct call_traffic *traffic)
 {
-    const struct comm *comm = movement->comm;
-    if (!movement->type && !movement->types)
+    const struct comm *comm = traffic->comm;
+    if (!traffic->type && !traffic->types)
         return 0;
-    switch (movement->direction) {
+    switch (traffic->direction) {
     case TO_ONE:
     case FROM_ONE:
-        return movement->rank >= 0;
+        return traffic->rank >= 0;
     case TO_ROOT:
-        return movement->rank >= 0 && !is_self(comm, movement->rank);
+        return traffic->rank >= 0 && !is_self(comm, traffic->rank);
     case FROM_ROOT:
-        return movement->rank == WEFT_ROOT || is_self(comm, movement->rank) ? comm->remote_size : 0;
+        return traffic->rank == WEFT_ROOT || is_self(comm, traffic->rank) ? comm->remote_size : 0;
     case TO_ALL:
         return comm->remote_size;
     case TO_NEIGHBOURS:
@@ -71,25 +73,25 @@ static int destination_count(const struct movement *movement)
 }
 
 /* False if nothing goes to that destination. Of several, those with no data do not count. */
-static bool parcel_for(const struct movement *movement, int index, struct parcel *parcel)
+static bool message_for(const struct call_traffic *traffic, int index, struct counted_message *message)
 {
-    const struct comm *comm = movement->comm;
-    int64_t count = movement->counts ? movement->counts[index] : movement->count;
-    const struct datatype *type = movement->types ? movement->types[index] : movement->type;
-    *parcel = (struct parcel){.bytes = count > 0 ? count * type->size : 0, .peer = NO_PEER};
-    int rank = movement->rank;
-    switch (movement->direction) {
+    const struct comm *comm = traffic->comm;
+    int64_t count = traffic->counts ? traffic->counts[index] : traffic->count;
+    const struct datatype *type = traffic->types ? traffic->types[index] : traffic->type;
+    *message = (struct counted_message){.bytes = count > 0 ? count * type->size : 0, .peer = NO_PEER};
+    int rank = traffic->rank;
+    switch (traffic->direction) {
     case TO_NOBODY:
         return true;
     case FROM_ROOT:
     case TO_ALL:
         rank = index;
-        if (is_self(comm, rank) || parcel->bytes == 0)
+        if (is_self(comm, rank) || message->bytes == 0)
             return false;
         break;
     case TO_NEIGHBOURS:
         rank = comm->topology->destinations[index];
-        if (rank == WEFT_PROC_NULL || parcel->bytes == 0)
+        if (rank == WEFT_PROC_NULL || message->bytes == 0)
             return false;
         break;
     default:
@@ -97,56 +99,56 @@ static bool parcel_for(const struct movement *movement, int index, struct parcel
     }
     int process = group_process(comm->remote_group, rank);
     if (process < this_job.size)
-        parcel->peer = process;
+        message->peer = process;
     return true;
 }
 
 /* Without memory for it, the request's traffic goes uncounted. */
-static void keep_manifest(const struct movement *movement, int destinations)
+static void store_persistent(const struct call_traffic *traffic, int destinations)
 {
-    size_t index = movement->persistent->object.index;
-    if (index >= manifest_count) {
-        struct manifest *more = reallocarray(manifests, 2 * index, sizeof *more);
+    size_t index = traffic->persistent->object.index;
+    if (index >= persistent_count) {
+        struct persistent_traffic *more = reallocarray(persistent, 2 * index, sizeof *more);
         if (!more)
             return;
-        memset(more + manifest_count, 0, (2 * index - manifest_count) * sizeof *more);
-        manifests = more;
-        manifest_count = 2 * index;
+        memset(more + persistent_count, 0, (2 * index - persistent_count) * sizeof *more);
+        persistent = more;
+        persistent_count = 2 * index;
     }
-    struct manifest *manifest = &manifests[index];
-    free(manifest->parcels);
-    *manifest = (struct manifest){.parcels = calloc(MAX(destinations, 1), sizeof(struct parcel))};
-    for (int i = 0; manifest->parcels && i < destinations; i++)
-        manifest->count += parcel_for(movement, i, &manifest->parcels[manifest->count]);
+    struct persistent_traffic *stored = &persistent[index];
+    free(stored->messages);
+    *stored = (struct persistent_traffic){.messages = calloc(MAX(destinations, 1), sizeof(struct counted_message))};
+    for (int i = 0; stored->messages && i < destinations; i++)
+        stored->count += message_for(traffic, i, &stored->messages[stored->count]);
 }
 
-NOINLINE void traffic_note(struct timed_call *call, const struct movement *movement)
+NOINLINE void traffic_count(struct timed_call *call, const struct call_traffic *traffic)
 {
-    int destinations = destination_count(movement);
-    if (movement->persistent) {
-        keep_manifest(movement, destinations);
+    int destinations = destination_count(traffic);
+    if (traffic->persistent) {
+        store_persistent(traffic, destinations);
         return;
     }
     for (int i = 0; i < destinations; i++) {
-        struct parcel parcel;
-        if (!parcel_for(movement, i, &parcel))
+        struct counted_message message;
+        if (!message_for(traffic, i, &message))
             continue;
-        count_parcel(call, parcel, movement->direction == FROM_ONE);
+        count_message(call, message, traffic->direction == FROM_ONE);
         if (destinations == 1)
-            call->peer = parcel.peer;
+            call->peer = message.peer;
     }
 }
 
-void traffic_note_starts(struct timed_call *call, struct request *const *requests, int count)
+void traffic_count_starts(struct timed_call *call, struct request *const *requests, int count)
 {
     for (int i = 0; i < count; i++) {
         size_t index = requests[i]->object.index;
-        for (int part = 0; index < manifest_count && part < manifests[index].count; part++)
-            count_parcel(call, manifests[index].parcels[part], false);
+        for (int part = 0; index < persistent_count && part < persistent[index].count; part++)
+            count_message(call, persistent[index].messages[part], false);
     }
 }
 
-void traffic_summarize(struct traffic *traffic)
+void traffic_summarize(struct traffic_totals *traffic)
 {
     *traffic = totals;
     for (int rank = 0; rank < this_job.size; rank++) {

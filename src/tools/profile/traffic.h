@@ -4,22 +4,22 @@
 #include "datatype/datatype.h"
 #include "objects/comm.h"
 #include "p2p/request.h"
-#include "tools/profile/record.h"
+#include "tools/profile/call_timer.h"
 
-enum direction {
+enum traffic_direction {
     TO_ONE,        /* `rank`; nothing is sent unless that is one */
     FROM_ONE,      /* a one-sided read from `rank` */
     TO_ROOT,       /* as TO_ONE, but not from the root itself */
     FROM_ROOT,     /* to all others, if `rank` names this process as the root */
     TO_ALL,        /* others */
     TO_NEIGHBOURS, /* in the topology */
-    TO_NOBODY,     /* in particular, as in an allreduce */
+    TO_NOBODY,     /* no one rank in particular, as in an allreduce */
 };
 
 /* What a call that has succeeded sends. An array has an element for each destination, and takes the
  * place of the single value. With no type, nothing is sent. */
-struct movement {
-    enum direction direction;
+struct call_traffic {
+    enum traffic_direction direction;
     const struct comm *comm;
     int rank;
     int64_t count;
@@ -31,7 +31,7 @@ struct movement {
 
 int traffic_start(void);
 
-void traffic_note(struct timed_call *call, const struct movement *movement);
-void traffic_note_starts(struct timed_call *call, struct request *const *requests, int count);
+void traffic_count(struct timed_call *call, const struct call_traffic *traffic);
+void traffic_count_starts(struct timed_call *call, struct request *const *requests, int count);
 
-void traffic_summarize(struct traffic *traffic);
+void traffic_summarize(struct traffic_totals *traffic);

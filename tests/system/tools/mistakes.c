@@ -357,7 +357,7 @@ int main(int count, char **words)
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     next = (rank + 1) % size;
-    /* With WEFT_COLL_SHARED_AFTER=0, this makes the communicator's board. */
+    /* With WEFT_COLL_SHARED_AFTER=0, this makes the communicator's shared segment. */
     if (getenv("WEFT_COLL_SHARED_AFTER"))
         MPI_Barrier(WORLD);
     cases[chosen].run();

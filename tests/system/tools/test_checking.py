@@ -83,7 +83,7 @@ def assert_one_finding(result, kind, pattern):
 @pytest.mark.parametrize(
     ("case", "ranks", "kind", "pattern"), MISTAKES, ids=[f"{row[0]}-{row[1]}" for row in MISTAKES]
 )
-def test_mistake_is_told_once_and_the_program_goes_on(weft, program, case, ranks, kind, pattern):
+def test_mistake_is_reported_once_and_the_program_goes_on(weft, program, case, ranks, kind, pattern):
     result = weft.mpiexec("--check", "-n", ranks, program, case, status=FOUND)
     assert_one_finding(result, kind, pattern)
     assert "found 1 mistake" in result.stderr
@@ -170,8 +170,8 @@ def test_fortran(weft, module):
     assert_one_finding(result, "types", "2 x MPI_INTEGER .*wrong.f90:5.*MPI_REAL .*wrong.f90:6")
 
 
-def test_a_note_opens_no_connection_to_a_rank_that_may_have_exited(weft):
-    program = weft.compile(ROOT / "tests/system/tools/session_notes.c")
+def test_a_signature_opens_no_connection_to_a_rank_that_may_have_exited(weft):
+    program = weft.compile(ROOT / "tests/system/tools/session_broadcast.c")
     log = weft.mpiexec("--check", "-n", 8, program, env={"WEFT_VERBOSE": 1}).stderr
     assert "rank 3: reaches rank 0 " in log
     assert "rank 3: reaches rank 6 " not in log

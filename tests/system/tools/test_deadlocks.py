@@ -16,7 +16,7 @@ from jobs import script
 MISTAKES = ROOT / "tests/system/tools/mistakes.c"
 # Verdicts depend on no clock, so a short delay only makes the tests quicker and harder.
 HASTY = {"WEFT_DEADLOCK_DELAY": 20}
-BOARD = {"WEFT_COLL_SHARED_AFTER": 0}
+SHARED_SEGMENT = {"WEFT_COLL_SHARED_AFTER": 0}
 WORLD = "on MPI_COMM_WORLD"
 CYCLE = "cycle: rank 0 -> rank 1 -> rank 0\n"
 SEEDS = int(os.environ.get("TEST_PROGRAMS", "6"))
@@ -126,8 +126,8 @@ def test_a_deadlock_ends_the_job_with_a_report(weft, mistakes, case):
 
 
 @pytest.mark.parametrize("case", ["one_skips_barrier", "one_skips_iallreduce"])
-def test_waits_in_shared_memory_are_told_alike(weft, mistakes, case):
-    result = weft.mpiexec("-n", DEADLOCKS[case][0], mistakes, case, env=HASTY | BOARD, status=1)
+def test_waits_in_shared_memory_are_reported_alike(weft, mistakes, case):
+    result = weft.mpiexec("-n", DEADLOCKS[case][0], mistakes, case, env=HASTY | SHARED_SEGMENT, status=1)
     check_deadlock(result.stderr, case)
 
 
@@ -147,7 +147,7 @@ def test_a_job_of_one(weft, mistakes):
     assert "cycle: rank 0 -> rank 0\n" in result.stderr
 
 
-@pytest.mark.parametrize("setting", [{}, BOARD], ids=["messages", "board"])
+@pytest.mark.parametrize("setting", [{}, SHARED_SEGMENT], ids=["messages", "shared_segment"])
 @pytest.mark.parametrize("case", DISPUTES)
 def test_ranks_that_disagree_on_a_collective(weft, mistakes, case, setting):
     env = HASTY | setting | {"WEFT_DEADLOCK": "off"}
@@ -175,13 +175,13 @@ def test_many_ranks_fit_a_screen(weft, mistakes):
 
 
 @pytest.fixture(scope="module")
-def knots(module_weft):
-    return module_weft.compile(ROOT / "tests/system/tools/knots.c")
+def partial_deadlocks(module_weft):
+    return module_weft.compile(ROOT / "tests/system/tools/partial_deadlocks.c")
 
 
 @pytest.mark.parametrize(("case", "cycle"), [("ring", {2, 3, 4}), ("late", {1, 2}), ("alone", {2})])
-def test_a_few_ranks_are_deadlocked_while_another_is_busy(weft, knots, case, cycle):
-    with weft.start(weft.command("mpiexec"), "--timeout", 50, "-n", 5, knots, case) as job:
+def test_a_few_ranks_are_deadlocked_while_another_is_busy(weft, partial_deadlocks, case, cycle):
+    with weft.start(weft.command("mpiexec"), "--timeout", 50, "-n", 5, partial_deadlocks, case) as job:
         report = read_report(job)
         time.sleep(1)
         job.stdin.write("\n")
@@ -195,8 +195,8 @@ def test_a_few_ranks_are_deadlocked_while_another_is_busy(weft, knots, case, cyc
     assert set(map(int, re.findall(r"\d+", re.search("cycle: .*", report)[0]))) == cycle
 
 
-def test_ranks_that_a_busy_one_could_free_are_left_alone(weft, knots):
-    with weft.start(weft.command("mpiexec"), "-n", 9, knots, "look_alikes", env=HASTY) as job:
+def test_ranks_that_a_busy_one_could_free_are_left_alone(weft, partial_deadlocks):
+    with weft.start(weft.command("mpiexec"), "-n", 9, partial_deadlocks, "look_alikes", env=HASTY) as job:
         time.sleep(5)
         assert job.communicate("\n")[1] == ""
         assert job.returncode == 0
@@ -226,13 +226,13 @@ def test_off_is_silent_and_a_timeout_says_where_the_ranks_were(weft, mistakes):
 
 
 @pytest.mark.parametrize(
-    ("case", "doubt"), [("polling", "rank 0 polls"), ("late_thread", "rank 0 has other threads")]
+    ("case", "reason"), [("polling", "rank 0 polls"), ("late_thread", "rank 0 has other threads")]
 )
-def test_a_suspected_deadlock_is_told_once_and_left_running(weft, mistakes, case, doubt):
+def test_a_suspected_deadlock_is_reported_once_and_left_running(weft, mistakes, case, reason):
     with weft.start(weft.command("mpiexec"), "-n", 2, mistakes, case, env=HASTY) as job:
         report = read_report(job)
         assert report.startswith("weft: suspected deadlock")
-        assert f"not certain: {doubt}" in report
+        assert f"not certain: {reason}" in report
         assert CYCLE in report
         time.sleep(0.3)
         (weft.scratch / "go").touch()
@@ -278,7 +278,7 @@ def test_a_stopped_rank_with_a_message_on_its_way(weft, mistakes):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_random_program_finishes_unless_an_operation_is_missing(weft, random_program, seed):
-    transports = [{}, BOARD, {"WEFT_TRANSPORTS": "self,tcp", "WEFT_TCP_INCLUDE": "lo"}]
+    transports = [{}, SHARED_SEGMENT, {"WEFT_TRANSPORTS": "self,tcp", "WEFT_TCP_INCLUDE": "lo"}]
     env = transports[seed % 3] | {"WEFT_DEADLOCK_DELAY": 1}
     command = ["-n", 2 + seed % 4, random_program, seed]
     assert weft.mpiexec(*command, env=env).stderr == ""
@@ -301,7 +301,7 @@ def test_under_a_launcher_that_relays_nothing(weft, mistakes, random_program):
 @pytest.mark.heavy
 def test_a_rank_that_has_ended_its_session_is_not_contacted(weft):
     hydra = shutil.which("mpiexec.hydra") or pytest.skip("needs MPICH's launcher")
-    program = weft.compile(ROOT / "tests/system/tools/session_bystander.c")
+    program = weft.compile(ROOT / "tests/system/tools/session_ends_early.c")
     env = HASTY | {"WEFT_TRANSPORTS": "self,tcp", "WEFT_TCP_INCLUDE": "lo"}
     assert weft.run(hydra, "-n", 3, program, env=env).stderr == ""
 

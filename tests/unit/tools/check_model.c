@@ -2,7 +2,7 @@
  * two signatures agree, whether buffers share a byte, and whether a byte has changed. */
 #include "datatype/signature_hash.h"
 #include "tools/check/checksum.h"
-#include "tools/check/footprint.h"
+#include "tools/check/receive_range.h"
 #include "typemap.h"
 
 enum { ROUNDS = 1500, MOST_COPIES = 3, SLOTS = 8, REACH = 1 << 14 };
@@ -74,10 +74,10 @@ static bool paint(const struct model *model, int64_t start, bool covered[sizeof 
     memset(covered, 0, sizeof memory);
     for (int at = 0; at < model->count; at++) {
         for (int64_t byte = 0; byte < entry_size(model->entries[at]); byte++) {
-            uint64_t place = start + model->entries[at].displacement + byte;
-            if (place >= sizeof memory || covered[place])
+            uint64_t location = start + model->entries[at].displacement + byte;
+            if (location >= sizeof memory || covered[location])
                 return false;
-            covered[place] = true;
+            covered[location] = true;
         }
     }
     return true;
@@ -86,21 +86,21 @@ static bool paint(const struct model *model, int64_t start, bool covered[sizeof 
 static void check_checksum(struct span span, const bool *covered)
 {
     uint64_t before = checksum_of(span);
-    int64_t place = datatype_start(span.type, (void *)span.address) - memory +
+    int64_t location = datatype_start(span.type, (void *)span.address) - memory +
                     random_below(span.type->true_extent);
-    memory[place] = (char)(memory[place] ^ 1 << random_below(8));
-    CHECK_EQUAL(checksum_of(span) != before, covered[place]);
+    memory[location] = (char)(memory[location] ^ 1 << random_below(8));
+    CHECK_EQUAL(checksum_of(span) != before, covered[location]);
 }
 
 static struct slot {
-    struct footprint footprint;
+    struct receive_range range;
     struct datatype *type;
     bool covered[sizeof memory];
 } slots[SLOTS];
 
 static void vacate(struct slot *slot)
 {
-    footprint_release(&slot->footprint);
+    receive_range_remove(&slot->range);
     if (slot->type)
         datatype_release(slot->type);
     slot->type = NULL;
@@ -108,7 +108,7 @@ static void vacate(struct slot *slot)
 
 static bool share_a_byte(const struct slot *one, const struct slot *other)
 {
-    const struct interval *bounds = &one->footprint.bounds;
+    const struct address_interval *bounds = &one->range.bounds;
     for (uintptr_t address = bounds->low; address < bounds->high; address++)
         if (one->covered[address - (uintptr_t)memory] &&
             other->covered[address - (uintptr_t)memory])
@@ -118,7 +118,7 @@ static bool share_a_byte(const struct slot *one, const struct slot *other)
 
 static void check_buffer(const struct model *model)
 {
-    static struct site site = {.place.call = "a deliberate overlap"};
+    static struct site site = {.location.call = "a deliberate overlap"};
     struct slot *slot = &slots[random_below(SLOTS)];
     vacate(slot);
     int64_t start = REACH + random_below(400);
@@ -128,17 +128,17 @@ static void check_buffer(const struct model *model)
     datatype_retain(slot->type);
     check_checksum(span, slot->covered);
 
-    footprint_claim(&slot->footprint, span, &site);
+    receive_range_add(&slot->range, span, &site);
     bool collides = false;
     for (struct slot *other = slots; other < slots + SLOTS; other++) {
-        if (other == slot || other->footprint.home == HOME_NONE)
+        if (other == slot || other->range.store == RANGE_NOT_STORED)
             continue;
         bool shares = share_a_byte(slot, other);
         collides |= shares;
-        interleavings += !shares && slot->footprint.bounds.low < other->footprint.bounds.high &&
-                         other->footprint.bounds.low < slot->footprint.bounds.high;
+        interleavings += !shares && slot->range.bounds.low < other->range.bounds.high &&
+                         other->range.bounds.low < slot->range.bounds.high;
     }
-    CHECK_EQUAL(slot->footprint.home == HOME_NONE, collides);
+    CHECK_EQUAL(slot->range.store == RANGE_NOT_STORED, collides);
     overlaps += collides;
 }
 

@@ -17,7 +17,7 @@ struct job {
     bool oversubscribed;
 };
 
-static void add_rank(struct report *report, const struct job *job, int rank)
+static void add_rank(struct job_profile *profile, const struct job *job, int rank)
 {
     bool odd = rank >= job->first_odd && rank < job->end_odd;
     struct rank_summary summary = {
@@ -31,33 +31,33 @@ static void add_rank(struct report *report, const struct job *job, int rank)
         summary.traffic.sent[cell] = SECOND / (1 + 3 * abs(cell - rank / map_step(RANKS)));
     for (int class = 0; class < SIZE_CLASSES; class ++)
         summary.traffic.sizes[class] = (struct size_class){1, (int64_t)1 << 2 * class};
-    report_add_rank(report, rank, &summary);
+    job_profile_add_rank(profile, rank, &summary);
     for (int number = 0; number < SITES; number++) {
         int64_t time = summary.waiting >> (SITES - number);
         struct site_summary site = {{job->calls, time, time, 0}, number, "", "MPI_Recv"};
         snprintf(site.object, sizeof site.object, "/none/<img src=x>");
-        CHECK_EQUAL(report_add_site(report, rank, &site, &(struct report_site *){NULL}), 0);
+        CHECK_EQUAL(job_profile_add_site(profile, rank, &site, &(struct profile_site *){NULL}), 0);
     }
 }
 
 static char *page_of(struct job job)
 {
-    struct report *report;
-    CHECK_EQUAL(report_create(RANKS, &report), 0);
-    report->program = hostile;
-    report->host_count = RANKS / RANKS_PER_HOST;
+    struct job_profile *profile;
+    CHECK_EQUAL(job_profile_create(RANKS, &profile), 0);
+    profile->program = hostile;
+    profile->host_count = RANKS / RANKS_PER_HOST;
     for (int rank = 0; rank < RANKS; rank++)
-        add_rank(report, &job, rank);
-    CHECK_EQUAL(report->costliest_count, COSTLIEST_SITES);
+        add_rank(profile, &job, rank);
+    CHECK_EQUAL(profile->costliest_count, COSTLIEST_SITES);
     for (int i = 0; i < COSTLIEST_SITES; i++)
-        CHECK_EQUAL(report->costliest[i]->address.offset, SITES - 1 - i);
+        CHECK_EQUAL(profile->costliest[i]->address.offset, SITES - 1 - i);
 
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    page_write(out, report);
+    profile_page_write(out, profile);
     fclose(out);
-    report_destroy(report);
+    job_profile_destroy(profile);
     CHECK(size < PAGE_LIMIT);
     CHECK(!strstr(text, "<script") && !strstr(text, "<img") && !strchr(text, '\xff'));
     return text;
