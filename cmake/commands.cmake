@@ -37,6 +37,7 @@ if(TARGET weft_fortran)
     weft_add_wrappers(mpifort mpif90 mpif77)
 endif()
 
+weft_embed(commands/weft/parameters_page.md)
 file(GLOB weft_sources CONFIGURE_DEPENDS src/commands/weft/*.c)
 add_executable(weft ${weft_sources})
 target_link_libraries(weft PRIVATE weft_loader weft_transport)

@@ -10,6 +10,10 @@ endfunction()
 weft_gather_table(parameters)
 weft_gather_table(counters)
 
+include(cmake/embed.cmake)
+weft_embed(tools/profile/page.html tools/profile/page.css tools/profile/bottlenecks.html
+    tools/profile/heat_map.html)
+
 add_library(weft_headers INTERFACE)
 target_include_directories(weft_headers INTERFACE src ${WEFT_GENERATED})
 add_dependencies(weft_headers weft_generated_headers)

@@ -134,8 +134,7 @@ static void read_call(const struct status_reader *reader, const struct status_pa
     uint64_t name = peek_word(reader, seen->thread + seen->name_offset);
     uint64_t site = peek_word(reader, seen->thread + seen->fortran_caller_offset);
     site = site ? site : peek_word(reader, seen->thread + seen->caller_offset);
-    if (peek(reader, name, where->call, sizeof where->call) &&
-        strncmp(where->call, "MPI", 3) == 0)
+    if (peek(reader, name, where->call, sizeof where->call) && strncmp(where->call, "MPI", 3) == 0)
         locate(reader, site, name, where);
     else /* the thread has ended */
         snprintf(where->call, sizeof where->call, "a call");
@@ -158,10 +157,10 @@ void status_reader_conclude(struct status_reader *reader, struct sighting *snaps
     int64_t now = clock_now();
     bool polls = seen.polling_until > now;
     where->state = is_stopped(reader->pid) ? RANK_STOPPED
-                   : seen.waiting_since      ? RANK_WAITING
-                   : polls                   ? RANK_POLLING
-                   : inside                  ? RANK_INSIDE
-                                             : RANK_OUTSIDE;
+                   : seen.waiting_since    ? RANK_WAITING
+                   : polls                 ? RANK_POLLING
+                   : inside                ? RANK_INSIDE
+                                           : RANK_OUTSIDE;
     if (where->state == RANK_WAITING || where->state == RANK_POLLING) {
         memcpy(where->reason, seen.reason, sizeof where->reason);
         snapshot->waited = now - (seen.waiting_since ? seen.waiting_since : seen.polling_since);

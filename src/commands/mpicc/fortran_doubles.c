@@ -28,7 +28,8 @@ static int compare_names(const void *a, const void *b)
 }
 
 /* Reads from the opening bracket, and gives what follows the closing one. */
-static const char *read_argument(const char *text, void **variables, struct fortran_argument *argument)
+static const char *read_argument(const char *text, void **variables,
+                                 struct fortran_argument *argument)
 {
     char name[NAME_SIZE] = "";
     sscanf(text, "(%255[^ ()]", name);

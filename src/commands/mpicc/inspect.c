@@ -103,7 +103,8 @@ static int run_in_place(int count, char **words)
     int error = find_in_place(words, option);
     if (error)
         return command_status(error);
-    int status = run(&(struct compiler_pass){.count = count, .words = words, .options = {option, "-w"}});
+    int status =
+        run(&(struct compiler_pass){.count = count, .words = words, .options = {option, "-w"}});
     if (status == INTERNAL_ERROR)
         log_line("%s: if gfortran failed in gfc_conv_gfc_desc_to_cfi_desc, the file has both a "
                  "polymorphic buffer and one like a(:)%%x; pass the former inside 'select type'",

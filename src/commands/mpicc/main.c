@@ -5,8 +5,8 @@
 #include "base/parameter.h"
 #include "commands/common/command.h"
 #include "commands/common/prefix.h"
-#include "commands/mpicc/inspect.h"
 #include "commands/mpicc/fortran_kinds.h"
+#include "commands/mpicc/inspect.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -226,7 +226,8 @@ static int choose_kinds(struct compiler_command *command, char **arguments)
         TRY(fortran_kinds_parse_flag(&kinds, word));
     for (char **word = arguments; *word; word++)
         TRY(fortran_kinds_parse_flag(&kinds, *word));
-    const char *folders[] = {fortran_kinds_header_folder(&kinds), fortran_kinds_module_folder(&kinds)};
+    const char *folders[] = {fortran_kinds_header_folder(&kinds),
+                             fortran_kinds_module_folder(&kinds)};
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         if (!folders[i])
             continue;

@@ -62,7 +62,7 @@ static void show(const struct top_options *options, const struct job_views *view
     } else if (!options->once && ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 && screen.ws_row) {
         fputs("\033[H\033[J", stdout);
         job_views_print_table(views, MAX(screen.ws_row / views->count - LINES_AROUND_ROWS, 1),
-                          screen.ws_col);
+                              screen.ws_col);
     } else {
         job_views_print_table(views, INT_MAX, INT_MAX);
     }

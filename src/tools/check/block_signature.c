@@ -11,7 +11,8 @@ bool block_signature_may_go_to(int process)
            (processes.peers[process] || object_find(OBJECT_COMM, WEFT_COMM_WORLD));
 }
 
-int block_signature_pack(struct weft_peer *peer, const struct block_signature *signature, struct packed_signature *sent)
+int block_signature_pack(struct weft_peer *peer, const struct block_signature *signature,
+                         struct packed_signature *sent)
 {
     *sent = (struct packed_signature){UINT32_MAX, signature->kind, signature->bytes};
     if (!signature->sender_info)
@@ -22,11 +23,13 @@ int block_signature_pack(struct weft_peer *peer, const struct block_signature *s
 
 struct block_signature block_signature_unpack(int process, const struct packed_signature *sent)
 {
-    return (struct block_signature){sender_info_of(process, sent->sender_info), sent->kind, sent->bytes};
+    return (struct block_signature){sender_info_of(process, sent->sender_info), sent->kind,
+                                    sent->bytes};
 }
 
 /* Ranks that disagree on the kind of collective get an error from the collective itself. */
-void block_signatures_compare(int process, const struct block_signature *given, const struct block_signature *expected)
+void block_signatures_compare(int process, const struct block_signature *given,
+                              const struct block_signature *expected)
 {
     const struct sender_info *theirs = given->sender_info, *ours = expected->sender_info;
     struct check_diagnostic diagnostic;
@@ -35,9 +38,10 @@ void block_signatures_compare(int process, const struct block_signature *given, 
         return;
     if (diagnostic_begin(&diagnostic, DIAGNOSTIC_TYPES, &ours->location, &theirs->location))
         diagnostic_report(&diagnostic,
-                       "rank %d gives %" PRId64 " x %s to %s, but rank %d expects %" PRId64
-                       " x %s in %s; make the counts and basic types agree exactly",
-                       process, given->bytes / MAX(theirs->unit.size, 1), theirs->unit_text,
-                       diagnostic.there, this_job.rank, expected->bytes / MAX(ours->unit.size, 1),
-                       ours->unit_text, diagnostic.here);
+                          "rank %d gives %" PRId64 " x %s to %s, but rank %d expects %" PRId64
+                          " x %s in %s; make the counts and basic types agree exactly",
+                          process, given->bytes / MAX(theirs->unit.size, 1), theirs->unit_text,
+                          diagnostic.there, this_job.rank,
+                          expected->bytes / MAX(ours->unit.size, 1), ours->unit_text,
+                          diagnostic.here);
 }

@@ -17,7 +17,8 @@ struct packed_signature {
     int64_t bytes;
 };
 
-static inline struct block_signature block_signature_of(struct site *site, enum collective_kind kind, struct span block)
+static inline struct block_signature
+block_signature_of(struct site *site, enum collective_kind kind, struct span block)
 {
     struct block_signature signature = {.kind = kind};
     if (LIKELY(!__builtin_mul_overflow(block.count, block.type->size, &signature.bytes)))
@@ -30,8 +31,10 @@ static inline struct block_signature block_signature_of(struct site *site, enum 
 bool block_signature_may_go_to(int process);
 
 /* Also sends the sender info that the signature refers to, if the peer lacks it. */
-int block_signature_pack(struct weft_peer *peer, const struct block_signature *signature, struct packed_signature *sent);
+int block_signature_pack(struct weft_peer *peer, const struct block_signature *signature,
+                         struct packed_signature *sent);
 struct block_signature block_signature_unpack(int process, const struct packed_signature *sent);
 
 /* Reports it if what the process gives is not what this one expects. */
-void block_signatures_compare(int process, const struct block_signature *given, const struct block_signature *expected);
+void block_signatures_compare(int process, const struct block_signature *given,
+                              const struct block_signature *expected);

@@ -2,11 +2,11 @@
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
 #include "progress/global_lock.h"
-#include "tools/check/messages.h"
-#include "tools/check/signature_ring.h"
-#include "tools/check/signature_exchange.h"
 #include "tools/check/internal.h"
+#include "tools/check/messages.h"
 #include "tools/check/sender_info.h"
+#include "tools/check/signature_exchange.h"
+#include "tools/check/signature_ring.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -48,7 +48,8 @@ void check_operation_end(struct checked_operation *operation, int error);
 void check_request(struct checked_operation *operation, int error, struct request *request);
 
 /* After a call that makes a persistent request, or one whose buffers are not watched. */
-void check_inactive_request(struct checked_operation *operation, int error, struct request *request);
+void check_inactive_request(struct checked_operation *operation, int error,
+                            struct request *request);
 
 /* In place of the core functions of these names. */
 int checked_start(struct request **request);

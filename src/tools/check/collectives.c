@@ -6,9 +6,9 @@
  * (signature_exchange.h). */
 #include "bootstrap/bootstrap.h"
 #include "objects/topology.h"
-#include "tools/check/signature_ring.h"
-#include "tools/check/signature_exchange.h"
 #include "tools/check/internal.h"
+#include "tools/check/signature_exchange.h"
+#include "tools/check/signature_ring.h"
 
 #include <limits.h>
 
@@ -25,14 +25,16 @@ struct collective_side {
 
 static void send_signature(const struct collective_side *side, int rank, int index)
 {
-    signature_exchange_send(side->comm, rank, side->tag,
-                block_signature_of(side->site, side->kind, block_at(&side->out, index)));
+    signature_exchange_send(
+        side->comm, rank, side->tag,
+        block_signature_of(side->site, side->kind, block_at(&side->out, index)));
 }
 
 static void expect_signature(const struct collective_side *side, int rank, int index)
 {
-    signature_exchange_expect(side->comm, rank, side->tag,
-                  block_signature_of(side->site, side->kind, block_at(&side->in, index)));
+    signature_exchange_expect(
+        side->comm, rank, side->tag,
+        block_signature_of(side->site, side->kind, block_at(&side->in, index)));
 }
 
 static void compare_own_blocks(const struct collective_side *side)
@@ -85,7 +87,8 @@ static void exchange_with_root(const struct collective_side *side, const struct 
 }
 
 /* Signatures between two ranks keep their order, which is that of the receiver's blocks. */
-static void exchange_with_neighbours(const struct collective_side *side, const struct topology *topology)
+static void exchange_with_neighbours(const struct collective_side *side,
+                                     const struct topology *topology)
 {
     for (int i = 0; i < topology->destination_count; i++) {
         int index = topology->kind == WEFT_CART ? i ^ 1 : i;

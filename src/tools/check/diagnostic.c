@@ -60,7 +60,8 @@ static uint64_t key_of_location(enum diagnostic_kind kind, const struct call_loc
 {
     if (!location)
         return 0;
-    return hash_text(hash_text(location->offset * DIAGNOSTIC_KINDS + kind, location->call), location->object);
+    return hash_text(hash_text(location->offset * DIAGNOSTIC_KINDS + kind, location->call),
+                     location->object);
 }
 
 static int compare_keys(const void *one, const void *other)
@@ -68,7 +69,8 @@ static int compare_keys(const void *one, const void *other)
     return ((uintptr_t)one > (uintptr_t)other) - ((uintptr_t)one < (uintptr_t)other);
 }
 
-const char *call_location_describe(const struct call_location *location, char text[LOCATION_TEXT_SIZE])
+const char *call_location_describe(const struct call_location *location,
+                                   char text[LOCATION_TEXT_SIZE])
 {
     char source[SOURCE_TEXT_SIZE];
     source_describe((struct code_address){location->object, location->offset}, source);
@@ -77,8 +79,8 @@ const char *call_location_describe(const struct call_location *location, char te
 }
 
 /* The key is a sum, since two ranks may see the same pair of locations from either side. */
-bool diagnostic_begin(struct check_diagnostic *diagnostic, enum diagnostic_kind kind, const struct call_location *here,
-                   const struct call_location *there)
+bool diagnostic_begin(struct check_diagnostic *diagnostic, enum diagnostic_kind kind,
+                      const struct call_location *here, const struct call_location *there)
 {
     if (!diagnostic_is_wanted(kind))
         return false;
@@ -104,8 +106,8 @@ void diagnostic_report(const struct check_diagnostic *diagnostic, const char *fo
 
     /* By source lines, as the compiler may have made several calls of one. */
     uint64_t seed = diagnostic->kind + 1;
-    if (!bootstrap_tell_finding(hash_text(seed, diagnostic->here) + hash_text(seed, diagnostic->there),
-                                text)) {
+    if (!bootstrap_tell_finding(
+            hash_text(seed, diagnostic->here) + hash_text(seed, diagnostic->there), text)) {
         log_line("%s", text);
         printed = true;
     }

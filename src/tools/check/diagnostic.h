@@ -34,15 +34,17 @@ static inline bool diagnostic_is_wanted(enum diagnostic_kind kind)
 /* Reads the parameter check_skip. */
 int diagnostic_start(void);
 
-COLD const char *call_location_describe(const struct call_location *location, char text[LOCATION_TEXT_SIZE]);
+COLD const char *call_location_describe(const struct call_location *location,
+                                        char text[LOCATION_TEXT_SIZE]);
 
 /* True, with `diagnostic` filled in, if this kind is wanted and new at these locations. `there` is
  * the other side of a mistake that takes two calls, or NULL. */
-COLD bool diagnostic_begin(struct check_diagnostic *diagnostic, enum diagnostic_kind kind, const struct call_location *here,
-                        const struct call_location *there);
+COLD bool diagnostic_begin(struct check_diagnostic *diagnostic, enum diagnostic_kind kind,
+                           const struct call_location *here, const struct call_location *there);
 
 /* Say which ranks did what, and what to do about it. */
-COLD PRINTF_LIKE(2, 3) void diagnostic_report(const struct check_diagnostic *diagnostic, const char *format, ...);
+COLD PRINTF_LIKE(2, 3) void diagnostic_report(const struct check_diagnostic *diagnostic,
+                                              const char *format, ...);
 
 /* Whether this process has printed a diagnostic that no launcher will turn into an exit status. */
 bool diagnostic_needs_exit_status(void);

@@ -20,10 +20,11 @@ void check_access(struct window *window, int rank, bool has_request)
     struct check_diagnostic diagnostic;
     if (has_request && (epoch == EPOCH_NONE || epoch == EPOCH_STARTED) &&
         diagnostic_begin(&diagnostic, DIAGNOSTIC_EPOCHS, &site_here()->location, NULL))
-        diagnostic_report(&diagnostic,
-                       "rank %d's %s accesses rank %d without a lock, which calls that give a "
-                       "request need; call MPI_Win_lock first, or use the form without a request",
-                       this_job.rank, diagnostic.here, process_of(window, rank));
+        diagnostic_report(
+            &diagnostic,
+            "rank %d's %s accesses rank %d without a lock, which calls that give a "
+            "request need; call MPI_Win_lock first, or use the form without a request",
+            this_job.rank, diagnostic.here, process_of(window, rank));
 }
 
 void check_access_types(int rank, int64_t count, struct datatype *from, struct datatype *to)
@@ -33,21 +34,24 @@ void check_access_types(int rank, int64_t count, struct datatype *from, struct d
     char from_text[UNIT_TEXT_SIZE], to_text[UNIT_TEXT_SIZE];
     if (rank != WEFT_PROC_NULL && !signature_agrees(&unit, to, count * from->size) &&
         diagnostic_begin(&diagnostic, DIAGNOSTIC_TYPES, &site_here()->location, NULL))
-        diagnostic_report(&diagnostic,
-                       "rank %d's %s moves %s into a buffer of %s; give the origin and the target "
-                       "the same basic types in the same order",
-                       this_job.rank, diagnostic.here, unit_describe(from, from_text),
-                       unit_describe(to, to_text));
+        diagnostic_report(
+            &diagnostic,
+            "rank %d's %s moves %s into a buffer of %s; give the origin and the target "
+            "the same basic types in the same order",
+            this_job.rank, diagnostic.here, unit_describe(from, from_text),
+            unit_describe(to, to_text));
 }
 
 static void report_unfenced(const struct window *window, const char *fault)
 {
     struct check_diagnostic diagnostic;
     char later[LOCATION_TEXT_SIZE];
-    if (window->unfenced && diagnostic_begin(&diagnostic, DIAGNOSTIC_EPOCHS, &window->unfenced->location, NULL))
-        diagnostic_report(
-            &diagnostic, "rank %d's %s is outside any epoch: it follows a fence, but its %s %s",
-            this_job.rank, diagnostic.here, call_location_describe(&site_here()->location, later), fault);
+    if (window->unfenced &&
+        diagnostic_begin(&diagnostic, DIAGNOSTIC_EPOCHS, &window->unfenced->location, NULL))
+        diagnostic_report(&diagnostic,
+                          "rank %d's %s is outside any epoch: it follows a fence, but its %s %s",
+                          this_job.rank, diagnostic.here,
+                          call_location_describe(&site_here()->location, later), fault);
 }
 
 void check_fence(struct window *window, int assertions)
@@ -71,6 +75,6 @@ void check_report_epoch_error(int error)
         return;
     char detail[ERROR_DETAIL_SIZE];
     error_detail(error, detail);
-    diagnostic_report(&diagnostic, "rank %d's %s is outside the epoch that it needs: %s", this_job.rank,
-                   diagnostic.here, detail);
+    diagnostic_report(&diagnostic, "rank %d's %s is outside the epoch that it needs: %s",
+                      this_job.rank, diagnostic.here, detail);
 }

@@ -116,21 +116,22 @@ void check_report_refused_handle(void)
     if (record && record->site && record->handles == 0 &&
         diagnostic_begin(&diagnostic, DIAGNOSTIC_FREED, &site_here()->location, NULL))
         diagnostic_report(&diagnostic,
-                       "rank %d's %s uses a handle of the %s that was freed by %s; free it only "
-                       "after its last use, and keep no copies of its handle",
-                       this_job.rank, diagnostic.here, object_nouns[kind],
-                       call_location_describe(&record->site->location, freer));
+                          "rank %d's %s uses a handle of the %s that was freed by %s; free it only "
+                          "after its last use, and keep no copies of its handle",
+                          this_job.rank, diagnostic.here, object_nouns[kind],
+                          call_location_describe(&record->site->location, freer));
 }
 
 static void report_leaked(enum object_kind kind, const struct site *site)
 {
     struct check_diagnostic diagnostic;
-    if (diagnostic_begin(&diagnostic, kind == OBJECT_MESSAGE ? DIAGNOSTIC_MESSAGES : DIAGNOSTIC_HANDLES,
-                      &site->location, NULL))
+    if (diagnostic_begin(&diagnostic,
+                         kind == OBJECT_MESSAGE ? DIAGNOSTIC_MESSAGES : DIAGNOSTIC_HANDLES,
+                         &site->location, NULL))
         diagnostic_report(&diagnostic,
-                       "rank %d left %" PRId64 " %s%s from %s; call %s before MPI_Finalize",
-                       this_job.rank, site->leak_count, object_nouns[kind], site->leak_count == 1 ? "" : "s",
-                       diagnostic.here, kinds[kind].remedy);
+                          "rank %d left %" PRId64 " %s%s from %s; call %s before MPI_Finalize",
+                          this_job.rank, site->leak_count, object_nouns[kind],
+                          site->leak_count == 1 ? "" : "s", diagnostic.here, kinds[kind].remedy);
 }
 
 void check_report_leaked_handles(enum object_kind kind)

@@ -13,7 +13,7 @@
 static uint8_t ack_kind;
 
 enum {
-    TIMEOUT = 3,     /* seconds, roughly, for which a send is held in a program that polls */
+    TIMEOUT = 3,       /* seconds, roughly, for which a send is held in a program that polls */
     TIMEOUT_LIMIT = 3, /* after this many timeouts, a site's sends are no longer held */
     FIRST_CAPACITY = 16,
 };
@@ -21,7 +21,7 @@ enum {
 enum held_send_state {
     CLOSED,
     OPEN,
-    RELEASED, /* to end a deadlock */
+    RELEASED,  /* to end a deadlock */
     RELIED_ON, /* released, and the program has seen it complete */
 };
 
@@ -257,11 +257,12 @@ static COLD void report(const struct held_send *held, int destination)
 {
     struct check_diagnostic diagnostic;
     if (diagnostic_begin(&diagnostic, DIAGNOSTIC_BUFFERING, &held->site->location, NULL))
-        diagnostic_report(&diagnostic,
-                       "rank %d's %s, to rank %d with tag %d, works only because it is buffered: "
-                       "the job deadlocks while the send waits for its receive, as a longer one "
-                       "would; post the receive first with MPI_Irecv, or use MPI_Sendrecv",
-                       this_job.rank, diagnostic.here, destination, held->tag);
+        diagnostic_report(
+            &diagnostic,
+            "rank %d's %s, to rank %d with tag %d, works only because it is buffered: "
+            "the job deadlocks while the send waits for its receive, as a longer one "
+            "would; post the receive first with MPI_Irecv, or use MPI_Sendrecv",
+            this_job.rank, diagnostic.here, destination, held->tag);
 }
 
 static void apply_ack(int process, const struct match_ack_header *ack)
@@ -334,9 +335,8 @@ static void peer_failed(struct weft_peer *peer)
 
 void held_send_init(void)
 {
-    ack_kind =
-        am_register((struct am_handler){.header_size = sizeof(struct match_ack_header),
-                                        .handle = parameters.check ? handle_ack : NULL});
+    ack_kind = am_register((struct am_handler){.header_size = sizeof(struct match_ack_header),
+                                               .handle = parameters.check ? handle_ack : NULL});
 }
 
 int held_send_start(void)

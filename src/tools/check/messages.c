@@ -14,20 +14,20 @@ static COLD void report_mismatch(const struct weft_peer *peer,
                                  const struct request *receive, int tag, int64_t size)
 {
     struct check_diagnostic diagnostic;
-    if (!diagnostic_begin(&diagnostic, DIAGNOSTIC_TYPES, &((const struct site *)receive->site)->location,
-                       &sender_info->location))
+    if (!diagnostic_begin(&diagnostic, DIAGNOSTIC_TYPES,
+                          &((const struct site *)receive->site)->location, &sender_info->location))
         return;
     char text[UNIT_TEXT_SIZE];
     diagnostic_report(&diagnostic,
-                   "rank %d sends %" PRId64 " x %s with tag %d in %s, but rank %d receives that "
-                   "as %" PRId64 " x %s in %s; %s",
-                   peer->process, size / MAX(sender_info->unit.size, 1), sender_info->unit_text,
-                   tag, diagnostic.there, this_job.rank,
-                   receive->size / MAX(unit_type(receive->type)->size, 1),
-                   unit_describe(receive->type, text), diagnostic.here,
-                   signature_agrees(&sender_info->unit, receive->type, size)
-                       ? "receive with a larger count, or send less"
-                       : "give both calls the same basic types in the same order");
+                      "rank %d sends %" PRId64 " x %s with tag %d in %s, but rank %d receives that "
+                      "as %" PRId64 " x %s in %s; %s",
+                      peer->process, size / MAX(sender_info->unit.size, 1), sender_info->unit_text,
+                      tag, diagnostic.there, this_job.rank,
+                      receive->size / MAX(unit_type(receive->type)->size, 1),
+                      unit_describe(receive->type, text), diagnostic.here,
+                      signature_agrees(&sender_info->unit, receive->type, size)
+                          ? "receive with a larger count, or send less"
+                          : "give both calls the same basic types in the same order");
 }
 
 static void matched(struct weft_peer *peer, struct message_metadata metadata,
@@ -46,13 +46,15 @@ static void dropped(struct weft_peer *peer, struct message_metadata metadata, in
     const struct sender_info *sender_info = metadata.sender_info;
     struct check_diagnostic diagnostic;
     bool is_expected = channels_were_closed || processes.failures > 0;
-    if (!is_expected && diagnostic_begin(&diagnostic, DIAGNOSTIC_MESSAGES, &sender_info->location, NULL))
-        diagnostic_report(&diagnostic,
-                       "rank %d never received the message of %" PRId64 " x %s with tag %d from "
-                       "rank %d's %s; receive it before MPI_Finalize, and before its communicator "
-                       "is freed, or do not send it",
-                       this_job.rank, size / MAX(sender_info->unit.size, 1), sender_info->unit_text,
-                       tag, peer->process, diagnostic.here);
+    if (!is_expected &&
+        diagnostic_begin(&diagnostic, DIAGNOSTIC_MESSAGES, &sender_info->location, NULL))
+        diagnostic_report(
+            &diagnostic,
+            "rank %d never received the message of %" PRId64 " x %s with tag %d from "
+            "rank %d's %s; receive it before MPI_Finalize, and before its communicator "
+            "is freed, or do not send it",
+            this_job.rank, size / MAX(sender_info->unit.size, 1), sender_info->unit_text, tag,
+            peer->process, diagnostic.here);
     if (sender_info->wants_ack) {
         match_ack_send(peer, metadata.number, false);
         match_acks_flush(); /* no poll need follow */

@@ -4,8 +4,8 @@
 #include "p2p/calls.h"
 #include "p2p/message.h"
 #include "tools/check/checksum.h"
-#include "tools/check/receive_range.h"
 #include "tools/check/internal.h"
+#include "tools/check/receive_range.h"
 #include "tools/check/sender_info.h"
 
 #include <assert.h>
@@ -20,7 +20,8 @@ struct tracked_request {
     struct receive_range range;
 };
 
-static struct pool pool = {.item_size = sizeof(struct tracked_request), .initial = 64, .increment = 256};
+static struct pool pool = {
+    .item_size = sizeof(struct tracked_request), .initial = 64, .increment = 256};
 
 int source_of_message(const struct message *message)
 {
@@ -44,7 +45,8 @@ static int label_message(struct checked_operation *operation)
         return 0; /* the send will say so */
     bool held = operation->standard && held_send_is_wanted(operation->site) &&
                 !(process == this_job.rank && meets_own_receive(operation));
-    const struct sender_info *sender_info = sender_info_for(operation->site, operation->sent.type, held);
+    const struct sender_info *sender_info =
+        sender_info_for(operation->site, operation->sent.type, held);
     if (UNLIKELY(!sender_info))
         return fail_no_memory("checking");
     TRY(sender_info_use(peer, sender_info));
@@ -74,7 +76,8 @@ void check_operation_end(struct checked_operation *operation, int error)
 }
 
 /* NULL after an error, or without memory: the request then goes unchecked. */
-static struct tracked_request *attach(const struct checked_operation *operation, int error, struct request *request)
+static struct tracked_request *attach(const struct checked_operation *operation, int error,
+                                      struct request *request)
 {
     struct tracked_request *tracked = LIKELY(!error && request) ? pool_take(&pool) : NULL;
     if (UNLIKELY(!tracked))
@@ -131,9 +134,10 @@ static COLD void report_change(const struct tracked_request *tracked)
     char end[LOCATION_TEXT_SIZE];
     if (diagnostic_begin(&diagnostic, DIAGNOSTIC_CHANGED, &tracked->operation.site->location, NULL))
         diagnostic_report(&diagnostic,
-                       "rank %d changed or freed the send buffer of its %s before %s ended that "
-                       "operation; leave the buffer alone until then, or send a copy",
-                       this_job.rank, diagnostic.here, call_location_describe(&site_here()->location, end));
+                          "rank %d changed or freed the send buffer of its %s before %s ended that "
+                          "operation; leave the buffer alone until then, or send a copy",
+                          this_job.rank, diagnostic.here,
+                          call_location_describe(&site_here()->location, end));
 }
 
 static void deactivate(struct tracked_request *tracked)
@@ -222,13 +226,14 @@ int checked_request_free(struct request **request)
 static void report_leaked(struct site *site, bool active)
 {
     struct check_diagnostic diagnostic;
-    if (!diagnostic_begin(&diagnostic, active ? DIAGNOSTIC_REQUESTS : DIAGNOSTIC_HANDLES, &site->location, NULL))
+    if (!diagnostic_begin(&diagnostic, active ? DIAGNOSTIC_REQUESTS : DIAGNOSTIC_HANDLES,
+                          &site->location, NULL))
         return;
-    diagnostic_report(&diagnostic,
-                   "rank %d never %s %" PRId64 " request%s from %s; call %s before MPI_Finalize",
-                   this_job.rank, active ? "completed" : "freed", site->leak_count,
-                   site->leak_count == 1 ? "" : "s", diagnostic.here,
-                   active ? "MPI_Wait, after MPI_Cancel if it is not wanted," : "MPI_Request_free");
+    diagnostic_report(
+        &diagnostic, "rank %d never %s %" PRId64 " request%s from %s; call %s before MPI_Finalize",
+        this_job.rank, active ? "completed" : "freed", site->leak_count,
+        site->leak_count == 1 ? "" : "s", diagnostic.here,
+        active ? "MPI_Wait, after MPI_Cancel if it is not wanted," : "MPI_Request_free");
 }
 
 /* NULL unless the program holds the request at the index, in that state. */

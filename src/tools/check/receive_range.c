@@ -56,7 +56,8 @@ static void list_runs(struct receive_range *range)
 {
     struct span span = range->span;
     size_t most = (size_t)(span.type->runs * span.count), count = 0;
-    struct address_interval *runs = most <= RUN_LIMIT ? reallocarray(NULL, most, sizeof *runs) : NULL;
+    struct address_interval *runs =
+        most <= RUN_LIMIT ? reallocarray(NULL, most, sizeof *runs) : NULL;
     bool ordered = true;
     for (int64_t offset = 0; runs && offset < span_bytes(span) && count < most;) {
         struct iovec pieces[RUNS_AT_ONCE];
@@ -137,11 +138,12 @@ static NOINLINE struct receive_range *find_overlapping(struct receive_range *ran
 static COLD void report(const struct receive_range *later, const struct receive_range *earlier)
 {
     struct check_diagnostic diagnostic;
-    if (diagnostic_begin(&diagnostic, DIAGNOSTIC_OVERLAP, &later->site->location, &earlier->site->location))
+    if (diagnostic_begin(&diagnostic, DIAGNOSTIC_OVERLAP, &later->site->location,
+                         &earlier->site->location))
         diagnostic_report(&diagnostic,
-                       "the buffer of rank %d's %s overlaps the receive buffer of its %s, which "
-                       "is still in flight; give each its own memory, or wait for the first",
-                       this_job.rank, diagnostic.here, diagnostic.there);
+                          "the buffer of rank %d's %s overlaps the receive buffer of its %s, which "
+                          "is still in flight; give each its own memory, or wait for the first",
+                          this_job.rank, diagnostic.here, diagnostic.there);
 }
 
 static bool check_no_overlap(struct receive_range *range)

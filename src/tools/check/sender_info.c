@@ -25,7 +25,7 @@ static struct sender_info_peer {
     struct sender_info_table sent, received;
     struct sender_info *arriving;
     size_t arrived; /* bytes of that */
-} * states; /* by rank */
+} * states;         /* by rank */
 
 static uint32_t next_id;
 
@@ -61,11 +61,12 @@ static const struct sender_info *put_first(struct site *site, struct local_sende
 }
 
 const struct sender_info *sender_info_search(struct site *site, struct datatype *type,
-                                          bool wants_ack)
+                                             bool wants_ack)
 {
     struct unit unit = unit_of(type);
     int count = 0;
-    for (struct local_sender_info **link = &site->sender_infos; *link; link = &(*link)->next, count++) {
+    for (struct local_sender_info **link = &site->sender_infos; *link;
+         link = &(*link)->next, count++) {
         struct local_sender_info *own = *link;
         if (own->sender_info.unit.fingerprint == unit.fingerprint &&
             own->sender_info.wants_ack == wants_ack) {
@@ -123,8 +124,7 @@ int sender_info_use(struct weft_peer *peer, const struct sender_info *sender_inf
 const struct sender_info *sender_info_of(int process, uint32_t id)
 {
     const struct sender_info_peer *state = &states[process];
-    return table_find(process == this_job.rank ? &state->sent : &state->received,
-                      id);
+    return table_find(process == this_job.rank ? &state->sent : &state->received, id);
 }
 
 static bool is_valid(const struct sender_info *sender_info)
@@ -137,7 +137,7 @@ static bool is_valid(const struct sender_info *sender_info)
 }
 
 static int handle_definition(struct weft_peer *peer, const void *header, const void *data,
-                           size_t size)
+                             size_t size)
 {
     (void)header;
     if (peer->process >= this_job.size)
@@ -163,12 +163,13 @@ static int handle_switch(struct weft_peer *peer, const void *header, const void 
 {
     (void)data, (void)size;
     uint32_t id = ((const struct sender_info_switch *)header)->id;
-    peer->stamp.sender_info = peer->process < this_job.size ? sender_info_of(peer->process, id) : NULL;
+    peer->stamp.sender_info =
+        peer->process < this_job.size ? sender_info_of(peer->process, id) : NULL;
     return peer->stamp.sender_info ? 0 : am_malformed(peer, "an unknown id of sender info");
 }
 
 static int refuse_definition(struct weft_peer *peer, const void *header, const void *data,
-                           size_t size)
+                             size_t size)
 {
     (void)header, (void)data, (void)size;
     return fail(WEFT_ERR_OTHER, "%s has WEFT_CHECK on and this rank has not; set it for all ranks",
@@ -180,7 +181,8 @@ void sender_info_init(void)
     struct am_handler handler = {.header_size = sizeof(uint32_t),
                                  .ordered = true,
                                  .may_be_lost = true,
-                                 .handle = parameters.check ? handle_definition : refuse_definition};
+                                 .handle =
+                                     parameters.check ? handle_definition : refuse_definition};
     define_kind = am_register(handler);
     handler.header_size = sizeof(struct sender_info_switch);
     handler.handle = parameters.check ? handle_switch : NULL;

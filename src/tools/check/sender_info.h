@@ -28,11 +28,11 @@ int sender_info_start(void);
 void sender_info_init(void);
 
 NOINLINE const struct sender_info *sender_info_search(struct site *site, struct datatype *type,
-                                                   bool wants_ack);
+                                                      bool wants_ack);
 
 /* NULL when memory has run out. */
 static inline const struct sender_info *sender_info_for(struct site *site, struct datatype *type,
-                                                     bool wants_ack)
+                                                        bool wants_ack)
 {
     const struct local_sender_info *first = site->sender_infos;
     if (LIKELY(first && first->sender_info.unit.fingerprint == unit_fingerprint(type) &&

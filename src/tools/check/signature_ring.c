@@ -95,14 +95,16 @@ static struct signature_ring *ring_of(struct context_id id)
     return open_ring(id);
 }
 
-static void compare_with_history(const struct signature_ring *ring, const struct signature_change *theirs)
+static void compare_with_history(const struct signature_ring *ring,
+                                 const struct signature_change *theirs)
 {
     size_t position = ring->own.end;
     while (position > ring->own.first &&
            precedes(theirs->number, ring->own.items[position - 1].number))
         position--;
     if (position > ring->own.first)
-        block_signatures_compare(theirs->process, &theirs->signature, &ring->own.items[position - 1].signature);
+        block_signatures_compare(theirs->process, &theirs->signature,
+                                 &ring->own.items[position - 1].signature);
 }
 
 static int handle_change(struct weft_peer *peer, const void *header, const void *data, size_t size)
@@ -111,7 +113,8 @@ static int handle_change(struct weft_peer *peer, const void *header, const void 
     const struct signature_change_header *sent = header;
     if (peer->process >= this_job.size)
         return am_malformed(peer, "a block signature from another job");
-    struct signature_change change = {sent->number, peer->process, block_signature_unpack(peer->process, &sent->signature)};
+    struct signature_change change = {sent->number, peer->process,
+                                      block_signature_unpack(peer->process, &sent->signature)};
     struct signature_ring *ring = ring_of(sent->context);
     if (ring && precedes(change.number, ring->reached))
         compare_with_history(ring, &change);
@@ -121,10 +124,12 @@ static int handle_change(struct weft_peer *peer, const void *header, const void 
 }
 
 /* A failure to send is ignored, since the collective is about to report it. */
-static void send_to_next(const struct comm *comm, uint32_t number, const struct block_signature *signature)
+static void send_to_next(const struct comm *comm, uint32_t number,
+                         const struct block_signature *signature)
 {
     int next = (comm->rank + 1) % comm->size, process = group_process(comm->group, next);
-    struct signature_change_header header = {.number = number, .context = comm_context_of(comm, next)};
+    struct signature_change_header header = {.number = number,
+                                             .context = comm_context_of(comm, next)};
     struct weft_peer *peer;
     if (block_signature_may_go_to(process) && peer_get(process, &peer) == 0 &&
         block_signature_pack(peer, signature, &header.signature) == 0)
@@ -139,7 +144,8 @@ static void remember(struct signature_changes *own, struct signature_change chan
         own->first = own->end;
 }
 
-void signature_ring_compare(const struct comm *comm, uint32_t number, struct block_signature signature)
+void signature_ring_compare(const struct comm *comm, uint32_t number,
+                            struct block_signature signature)
 {
     static unsigned changes;
     assert(!comm->inter);
@@ -147,8 +153,10 @@ void signature_ring_compare(const struct comm *comm, uint32_t number, struct blo
     if (!ring)
         return;
     struct signature_changes *own = &ring->own, *ahead = &ring->ahead;
-    const struct block_signature *last = own->end > own->first ? &own->items[own->end - 1].signature : NULL;
-    bool is_new = !last || last->sender_info != signature.sender_info || last->bytes != signature.bytes;
+    const struct block_signature *last =
+        own->end > own->first ? &own->items[own->end - 1].signature : NULL;
+    bool is_new =
+        !last || last->sender_info != signature.sender_info || last->bytes != signature.bytes;
     if (is_new) {
         remember(own, (struct signature_change){number, this_job.rank, signature});
         send_to_next(comm, number, &signature);

@@ -10,4 +10,5 @@
 void signature_ring_init(void);
 
 /* `number` counts the collectives of the intracommunicator. */
-void signature_ring_compare(const struct comm *comm, uint32_t number, struct block_signature signature);
+void signature_ring_compare(const struct comm *comm, uint32_t number,
+                            struct block_signature signature);

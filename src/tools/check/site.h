@@ -14,10 +14,10 @@ struct call_location {
 struct site {
     const char *name;
     const void *address;
-    struct site *next;              /* in its bucket */
+    struct site *next;                      /* in its bucket */
     struct local_sender_info *sender_infos; /* kept by sender_info.c */
-    int timeouts;                    /* kept by held_send.c */
-    int64_t leak_count;                  /* for counting leaks by site; 0 between uses */
+    int timeouts;                           /* kept by held_send.c */
+    int64_t leak_count;                     /* for counting leaks by site; 0 between uses */
     struct call_location location;
 };
 

@@ -7,10 +7,10 @@
 #include "diagnostics/status_page.h"
 #include "p2p/cancel.h"
 #include "progress/global_lock.h"
-#include "tools/deadlock/out_of_band.h"
-#include "tools/deadlock/exits.h"
-#include "tools/deadlock/partial_deadlock.h"
 #include "tools/deadlock/exit_detection.h"
+#include "tools/deadlock/exits.h"
+#include "tools/deadlock/out_of_band.h"
+#include "tools/deadlock/partial_deadlock.h"
 #include "tools/deadlock/peer_liveness.h"
 #include "tools/deadlock/wait_record.h"
 #include "tools/deadlock/wave.h"
@@ -87,12 +87,14 @@ static void check_rank(const struct long_wait *test, int64_t now)
     latest_step = now;
     oob_has_work = false;
     exits_catch_up();
-    if (idle_period.checks == 0 || now - idle_period.since < delay_before_search() || !idle_period_goes_on(test, now))
+    if (idle_period.checks == 0 || now - idle_period.since < delay_before_search() ||
+        !idle_period_goes_on(test, now))
         return;
     exits_ask();
     if (exit_count > 0 && cancel_without_answer(rank_has_certainly_exited))
         idle_period_restart(now);
-    else if (now - idle_period.since >= LONGEST_HOLD && held_sends.receiver && held_sends.receiver() >= 0)
+    else if (now - idle_period.since >= LONGEST_HOLD && held_sends.receiver &&
+             held_sends.receiver() >= 0)
         held_sends.let_go(false);
     else if (oob_is_usable() && (parameters.deadlock != DEADLOCK_OFF || held_sends.receiver))
         search(test, now);
@@ -111,7 +113,8 @@ static int64_t time_to_wake(int64_t now)
         next_check = now + period();
     if (idle_period.checks < CHECK_THAT_REVIEWS)
         return next_check;
-    int64_t hold_end = held_sends.receiver ? unless_past(idle_period.since + LONGEST_HOLD) : INT64_MAX;
+    int64_t hold_end =
+        held_sends.receiver ? unless_past(idle_period.since + LONGEST_HOLD) : INT64_MAX;
     int64_t next_step = MIN(unless_past(wave_deadline()), unless_past(partial_deadlock_deadline()));
     next_step = MIN(next_step, unless_past(exit_detection_deadline()));
     return MIN(MIN(unless_past(idle_period.since + delay_before_search()), hold_end), next_step);
@@ -139,10 +142,10 @@ static void after_failed_test(progress_condition *condition, wait_describer *des
         idle_period_restart(now);
     if (describe)
         check_rank(&(struct long_wait){.condition = condition,
-                                 .describe = describe,
-                                 .argument = argument,
-                                 .call = current_call},
-             now);
+                                       .describe = describe,
+                                       .argument = argument,
+                                       .call = current_call},
+                   now);
 }
 
 static int64_t distance_from_flag(const void *member)

@@ -7,8 +7,8 @@
 #include "p2p/active_message.h"
 #include "p2p/engine.h"
 #include "p2p/local_exit.h"
-#include "tools/deadlock/out_of_band.h"
 #include "tools/deadlock/exits.h"
+#include "tools/deadlock/out_of_band.h"
 #include "tools/deadlock/wave.h"
 
 /* In units of the parameter `deadlock_delay`. With MPI_Init no rank may exit before the others, so
@@ -103,7 +103,8 @@ void exit_detection_advance(int64_t now)
     if (now < exit_detection_deadline())
         return;
     int64_t delay = MAX(parameters.deadlock_delay * MILLISECOND, 10 * MILLISECOND);
-    next_check = now + MIN(MAX((now - idle_period.since) / 4, delay), MOST_DELAYS_BETWEEN_CHECKS * delay);
+    next_check =
+        now + MIN(MAX((now - idle_period.since) / 4, delay), MOST_DELAYS_BETWEEN_CHECKS * delay);
     uint32_t known;
     do {
         known = exit_count;

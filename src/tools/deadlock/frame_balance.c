@@ -11,7 +11,7 @@ struct frame_counts frame_counts_with(int process)
     if (!peer)
         return (struct frame_counts){0, 0};
     return (struct frame_counts){peer->next_sequence + peer->unordered_sent,
-                           peer->expected_sequence + peer->unordered_handled};
+                                 peer->expected_sequence + peer->unordered_handled};
 }
 
 static struct frame_balance balance_of(uint32_t frames, uint32_t sender, uint32_t receiver)
@@ -20,7 +20,7 @@ static struct frame_balance balance_of(uint32_t frames, uint32_t sender, uint32_
     uint64_t hash = (((uint64_t)sender << 32 | receiver) + 1) * golden_ratio;
     hash = (hash ^ hash >> 29) * golden_ratio;
     return (struct frame_balance){frames, frames * sender, frames * receiver,
-                          frames * (uint32_t)(hash >> 32)};
+                                  frames * (uint32_t)(hash >> 32)};
 }
 
 void frame_balance_add(struct frame_balance *sum, struct frame_balance part)

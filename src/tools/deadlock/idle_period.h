@@ -8,7 +8,7 @@
 extern struct idle_period {
     uint64_t serial;
     int64_t since;
-    int64_t checks;        /* that have found it unbroken */
+    int64_t checks;       /* that have found it unbroken */
     bool may_use_threads; /* the program has asked for MPI_THREAD_SERIALIZED or more */
 } idle_period;
 

@@ -38,7 +38,7 @@ static struct pending_query {
 /* This rank's own search. The rank is the first member. */
 static struct {
     uint64_t idle_serial; /* in which it began */
-    int64_t next;   /* when it begins anew, if that idle period lasts */
+    int64_t next;         /* when it begins anew, if that idle period lasts */
     enum { OVER, FINDING_MEMBERS, ASKING_AGAIN } stage;
     struct partial_query query;
     uint32_t number; /* of the latest query */
@@ -81,8 +81,7 @@ static void handle_reply(int from, struct oob_fragment fragment)
 
 static void handle_undelivered(int to, uint32_t number)
 {
-    if (search.stage == OVER || to != search.query.members[search.turn] ||
-        number != search.number)
+    if (search.stage == OVER || to != search.query.members[search.turn] || number != search.number)
         return;
     search.query.outside |= 1u << search.turn;
     search.arriving = (struct partial_reply){
@@ -127,7 +126,8 @@ void partial_deadlock_start(void)
     oob_set_handler(OOB_PARTIAL_REPLY, handle_reply);
 }
 
-static struct partial_reply reply_to(const struct partial_query *query, const struct wait_record *own)
+static struct partial_reply reply_to(const struct partial_query *query,
+                                     const struct wait_record *own)
 {
     struct partial_reply reply = {.idle_serial = idle_period.serial, .record = *own};
     for (uint32_t i = 0; i < query->member_count; i++) {
@@ -183,7 +183,8 @@ static bool add_partners(const struct wait_record *record)
 
 static int by_rank(const void *one, const void *other)
 {
-    return ((const struct wait_record *)one)->where.rank - ((const struct wait_record *)other)->where.rank;
+    return ((const struct wait_record *)one)->where.rank -
+           ((const struct wait_record *)other)->where.rank;
 }
 
 /* A deadlock of all ranks is left for a wave to report. */
@@ -236,8 +237,8 @@ static void ask_next(const struct wait_record *own)
         return;
     search.number++;
     search.arrived = 0;
-    oob_send(search.query.members[search.turn], OOB_PARTIAL_QUERY, search.number,
-                 &search.query, sizeof search.query);
+    oob_send(search.query.members[search.turn], OOB_PARTIAL_QUERY, search.number, &search.query,
+             sizeof search.query);
 }
 
 /* Long enough for a wave to come first if all ranks wait, and later for higher ranks, so that only
@@ -255,7 +256,8 @@ int64_t partial_deadlock_deadline(void)
 {
     if (parameters.deadlock == DEADLOCK_OFF || reported_wait == long_waits.changes)
         return INT64_MAX;
-    return search.idle_serial == idle_period.serial ? search.next : idle_period.since + time_before_search();
+    return search.idle_serial == idle_period.serial ? search.next
+                                                    : idle_period.since + time_before_search();
 }
 
 /* A partner may yet come to wait for this rank, so the search is repeated, ever more rarely. */

@@ -2,15 +2,15 @@
  * deadlock's. */
 #pragma once
 
-#include "tools/deadlock/wait_record.h"
 #include "tools/deadlock/frame_balance.h"
+#include "tools/deadlock/wait_record.h"
 
 struct deadlock_report {
     struct wait_record *records; /* by rising rank */
     int count;
     uint32_t uncertainties; /* the deadlock is certain if there are none */
     bool ends_job;
-    bool is_of_all;     /* false for a partial deadlock */
+    bool is_of_all;               /* false for a partial deadlock */
     struct frame_balance balance; /* of all ranks */
 };
 

@@ -92,7 +92,8 @@ void wait_record_fill(const struct long_wait *test, struct wait_record *record)
             (reason.outsider || processes.count > this_job.size ? UNCERTAIN_OTHER_JOB : 0) |
             (has_lost_a_peer() || this_job.fault_tolerant ? UNCERTAIN_FAILURES : 0) |
             (has_presumed_exits ? UNCERTAIN_PRESUMED_EXIT : 0) |
-            (reason.finalizing && exit_count > 0 && !bootstrap_can_relay() ? UNCERTAIN_LAUNCHER : 0),
+            (reason.finalizing && exit_count > 0 && !bootstrap_can_relay() ? UNCERTAIN_LAUNCHER
+                                                                           : 0),
         .finalizing = reason.finalizing,
         .holds_sends = receiver >= 0,
         .waits_only_for_wanted = wait_reason_is_exact(&reason),
@@ -101,8 +102,7 @@ void wait_record_fill(const struct long_wait *test, struct wait_record *record)
     };
     const struct call *call =
         &(test ? test : CONTAINER_OF(long_waits.all.next, struct long_wait, link))->call;
-    snprintf(record->where.call, sizeof record->where.call, "%s",
-             call->name ? call->name : "MPI");
+    snprintf(record->where.call, sizeof record->where.call, "%s", call->name ? call->name : "MPI");
     rank_status_set_place(&record->where, source_address(call_site(call)));
     memcpy(record->where.reason, reason.text, sizeof reason.text);
     memcpy(record->near_miss, reason.near_miss, sizeof reason.near_miss);

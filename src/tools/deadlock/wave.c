@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
-#include "tools/deadlock/out_of_band.h"
 #include "tools/deadlock/exits.h"
+#include "tools/deadlock/out_of_band.h"
 #include "tools/deadlock/partial_deadlock.h"
 #include "tools/deadlock/report.h"
 
@@ -70,7 +70,8 @@ static bool has_reported_suspicion, has_reported_certainty;
 
 static size_t reply_size(int ranks)
 {
-    return sizeof(struct wave_reply) + (query.wants_records ? ranks * sizeof(struct wait_record) : 0);
+    return sizeof(struct wave_reply) +
+           (query.wants_records ? ranks * sizeof(struct wait_record) : 0);
 }
 
 static size_t reply_size_of(const struct wave_child *child)
@@ -240,7 +241,8 @@ static void add_child(struct wave_reply *sum, const struct wave_child *child)
 
 static struct wave_reply *sum_up(const struct long_wait *test, int64_t now)
 {
-    struct wave_reply *reply = calloc(1, reply_size(parent == NOBODY ? this_job.size : subtree_size));
+    struct wave_reply *reply =
+        calloc(1, reply_size(parent == NOBODY ? this_job.size : subtree_size));
     if (!reply)
         return NULL;
     struct wait_record own;
@@ -249,12 +251,13 @@ static struct wave_reply *sum_up(const struct long_wait *test, int64_t now)
     reply->balance = frame_balance_of_this_rank();
     reply->uncertainties = own.uncertainties;
     reply->moved = own.under_way || idle_period.serial != replied_period ||
-                    own.uncertainties != replied_uncertainties || query.number != replied_number + 1;
+                   own.uncertainties != replied_uncertainties || query.number != replied_number + 1;
     reply->computing = own.computing;
     reply->holds_sends = own.holds_sends;
     reply->barrier_entered = this_job.barriers;
-    reply->barrier_awaited =
-        own.finalizing && !(own.uncertainties & UNCERTAIN_LAUNCHER) ? this_job.barriers : UINT32_MAX;
+    reply->barrier_awaited = own.finalizing && !(own.uncertainties & UNCERTAIN_LAUNCHER)
+                                 ? this_job.barriers
+                                 : UINT32_MAX;
     replied_period = own.under_way ? 0 : idle_period.serial;
     replied_uncertainties = own.uncertainties;
     replied_number = query.number;
@@ -278,7 +281,8 @@ static int64_t time_before_suspicion(uint32_t uncertainties)
 {
     if (uncertainties & UNCERTAIN_IN_TRANSIT)
         return longest_transit();
-    return delays(uncertainties & (UNCERTAIN_OTHER_JOB | UNCERTAIN_LAUNCHER) ? LONG_DELAYS : SUSPICION_DELAYS);
+    return delays(uncertainties & (UNCERTAIN_OTHER_JOB | UNCERTAIN_LAUNCHER) ? LONG_DELAYS
+                                                                             : SUSPICION_DELAYS);
 }
 
 static bool is_worth_reporting(const struct wave_reply *reply)
@@ -286,25 +290,27 @@ static bool is_worth_reporting(const struct wave_reply *reply)
     if (parameters.deadlock == DEADLOCK_OFF || has_reported_certainty)
         return false;
     return !reply->uncertainties ||
-           (!has_reported_suspicion && reply->shortest_idle_time >= time_before_suspicion(reply->uncertainties));
+           (!has_reported_suspicion &&
+            reply->shortest_idle_time >= time_before_suspicion(reply->uncertainties));
 }
 
 /* Puts the wait records of the whole job in `reply`, which has room for them. */
 static void add_exited_ranks(struct wave_reply *reply)
 {
     assert(this_job.rank + subtree_size == this_job.size);
-    memmove(reply->records + this_job.rank, reply->records,
-            subtree_size * sizeof *reply->records);
+    memmove(reply->records + this_job.rank, reply->records, subtree_size * sizeof *reply->records);
     for (int rank = 0; rank < this_job.size; rank++)
         if (rank_has_exited(rank))
-            reply->records[rank] = (struct wait_record){.where = {.rank = rank, .state = RANK_ENDED}};
+            reply->records[rank] =
+                (struct wait_record){.where = {.rank = rank, .state = RANK_ENDED}};
 }
 
 static void report(struct wave_reply *reply)
 {
     bool ends_job = !reply->uncertainties && parameters.deadlock == DEADLOCK_ABORT;
-    deadlock_report_print(&(struct deadlock_report){reply->records, this_job.size, reply->uncertainties, ends_job,
-                                   .is_of_all = true, .balance = reply->balance});
+    deadlock_report_print(&(struct deadlock_report){reply->records, this_job.size,
+                                                    reply->uncertainties, ends_job,
+                                                    .is_of_all = true, .balance = reply->balance});
     if (ends_job)
         bootstrap_end_deadlocked();
     has_reported_suspicion = true;
@@ -321,7 +327,8 @@ static void decide(struct wave_reply *reply, int64_t now)
     if (has_records)
         add_exited_ranks(reply);
     reply->uncertainties |= reply->balance.frames != 0 ? UNCERTAIN_IN_TRANSIT : 0;
-    reply->holds_sends &= !(reply->uncertainties & UNCERTAIN_IN_TRANSIT); /* a match ack may be coming */
+    reply->holds_sends &=
+        !(reply->uncertainties & UNCERTAIN_IN_TRANSIT); /* a match ack may be coming */
     query = (struct wave_query){
         .number = query.number, .is_certain = !reply->uncertainties, .releaser = NOBODY};
     next_wave = now;

@@ -173,7 +173,8 @@ int weft_t_source_get_info(int source_index, char *name, int *name_len, char *de
 {
     TRY(mpit_check_index(source_index, 1));
     mpit_return_string("progress", name, name_len);
-    mpit_return_string("The polls of the program's threads, by the monotonic clock", desc, desc_len);
+    mpit_return_string("The polls of the program's threads, by the monotonic clock", desc,
+                       desc_len);
     SET_OPTIONAL(ordering, WEFT_T_SOURCE_UNORDERED); /* threads may overtake each other */
     SET_OPTIONAL(ticks_per_second, SECOND);
     SET_OPTIONAL(max_ticks, INT64_MAX);
@@ -254,7 +255,8 @@ int weft_t_event_register_callback(struct event_registration *event_registration
                                    void *user_data, struct event_callback event_cb_function)
 {
     TRY(check_registration(event_registration));
-    *listener_at(event_registration, cb_safety) = (struct event_listener){event_cb_function, user_data};
+    *listener_at(event_registration, cb_safety) =
+        (struct event_listener){event_cb_function, user_data};
     return 0;
 }
 

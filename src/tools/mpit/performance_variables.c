@@ -141,7 +141,8 @@ static void bring_up_to_date(struct pvar_handle *handle)
 
 enum pvar_action { START, STOP, RESET };
 
-static int act(struct pvar_session *session, const struct pvar_handle *chosen, enum pvar_action action)
+static int act(struct pvar_session *session, const struct pvar_handle *chosen,
+               enum pvar_action action)
 {
     bool all = chosen == WEFT_T_PVAR_ALL_HANDLES;
     TRY(all ? check_session(session) : check_handle(session, chosen));

@@ -1,6 +1,8 @@
 #include "tools/profile/bottlenecks.h"
 
 #include "base/clock.h"
+#include "tools/profile/bottlenecks.html.h"
+#include "tools/profile/template.h"
 #include "tools/profile/text.h"
 
 #include <string.h>
@@ -10,7 +12,7 @@ static const double NOTABLE = 0.1;
 /* Nor is a rank slow that works less than this share of the run longer than others. */
 static const double SLOW_MARGIN = 0.05;
 
-enum { NAMED_RANKS = 4, LATENCY_BOUND_WAIT = 50 * MICROSECOND };
+enum { NAMED_RANKS = 4, RANK_LIST_SIZE = 80, LATENCY_BOUND_WAIT = 50 * MICROSECOND };
 
 static int count_working_over(const struct job_profile *profile, int64_t time)
 {
@@ -44,7 +46,8 @@ struct bottlenecks bottlenecks_of(const struct job_profile *profile)
         if (rank_working(&ranks[rank]) < rank_working(&ranks[bottlenecks.idlest]))
             bottlenecks.idlest = rank;
     }
-    int64_t common = MIN(ranks[bottlenecks.busiest].waiting * profile->rank_count, profile->waiting);
+    int64_t common =
+        MIN(ranks[bottlenecks.busiest].waiting * profile->rank_count, profile->waiting);
     bottlenecks.common_waiting = job_profile_share(profile, common);
     bottlenecks.imbalance = job_profile_share(profile, profile->waiting - common);
     int64_t excess = rank_working(&ranks[bottlenecks.busiest]) - bottlenecks.typical_work;
@@ -55,27 +58,34 @@ struct bottlenecks bottlenecks_of(const struct job_profile *profile)
 }
 
 /* "rank 3", "ranks 3 and 5", or "rank 3 and 20 more", where 3 is the busiest. */
-static void name_slow_ranks(FILE *out, const struct job_profile *profile, const struct bottlenecks *bottlenecks)
+static const char *name_slow_ranks(const struct job_profile *profile,
+                                   const struct bottlenecks *bottlenecks, char text[RANK_LIST_SIZE])
 {
     int count = bottlenecks->slow_count, named = 0;
     if (count > NAMED_RANKS) {
-        fprintf(out, "rank %d and %d more", bottlenecks->busiest, count - 1);
-        return;
+        snprintf(text, RANK_LIST_SIZE, "rank %d and %d more", bottlenecks->busiest, count - 1);
+        return text;
     }
-    fputs(count == 1 ? "rank " : "ranks ", out);
+    int length = snprintf(text, RANK_LIST_SIZE, "%s", count == 1 ? "rank " : "ranks ");
     for (int rank = 0; rank < profile->rank_count; rank++) {
         if (!rank_is_slow(bottlenecks, &profile->ranks[rank]))
             continue;
         named++;
-        fprintf(out, "%s%d", named == 1 ? "" : named == count ? " and " : ", ", rank);
+        length += snprintf(text + length, RANK_LIST_SIZE - length, "%s%d",
+                           named == 1       ? ""
+                           : named == count ? " and "
+                                            : ", ",
+                           rank);
     }
+    return text;
 }
 
-static bool slow_ranks_fill_a_host(const struct job_profile *profile, const struct bottlenecks *bottlenecks)
+static bool slow_ranks_fill_a_host(const struct job_profile *profile,
+                                   const struct bottlenecks *bottlenecks)
 {
     const char *host = profile->ranks[bottlenecks->busiest].host;
-    for (const struct profile_rank *rank = profile->ranks; rank < profile->ranks + profile->rank_count;
-         rank++)
+    for (const struct profile_rank *rank = profile->ranks;
+         rank < profile->ranks + profile->rank_count; rank++)
         if (rank_is_slow(bottlenecks, rank) != (strcmp(rank->host, host) == 0))
             return false;
     return bottlenecks->slow_count > 1;
@@ -85,19 +95,19 @@ static void explain_imbalance(FILE *out, const struct job_profile *profile,
                               const struct bottlenecks *bottlenecks)
 {
     int odd = bottlenecks->slow_count > 0 ? bottlenecks->busiest : bottlenecks->idlest;
-    fprintf(out, "<p><b>Rank %d</b>", odd);
-    if (profile->host_count > 1) {
-        fputs(", on ", out);
-        write_html(out, profile->ranks[odd].host);
-        fputc(',', out);
-    }
-    fprintf(out, " works for %s%s, and the typical rank for %s. ",
-            bottlenecks->slow_count > 0 ? "" : "only ",
-            as_time(rank_working(&profile->ranks[odd])).text, as_time(bottlenecks->typical_work).text);
+    template_write(out, bottlenecks_html, "imbalance_rank", FIELD("rank", as_integer(odd).text),
+                   NULL);
+    if (profile->host_count > 1)
+        template_write(out, bottlenecks_html, "imbalance_host",
+                       FIELD("host", profile->ranks[odd].host), NULL);
+    template_write(out, bottlenecks_html, "imbalance_work",
+                   FIELD("only", bottlenecks->slow_count > 0 ? "" : "only "),
+                   FIELD("work", as_time(rank_working(&profile->ranks[odd])).text),
+                   FIELD("typical", as_time(bottlenecks->typical_work).text), NULL);
     if (slow_ranks_fill_a_host(profile, bottlenecks))
-        fputs("All ranks of that host are slow, and no others, so look at the host first. ", out);
-    fprintf(out, "Sharing the work evenly could shorten the run by up to %s.</p>\n",
-            as_percent(bottlenecks->imbalance).text);
+        template_write(out, bottlenecks_html, "imbalance_slow_host", NULL);
+    template_write(out, bottlenecks_html, "imbalance_gain",
+                   FIELD("share", as_percent(bottlenecks->imbalance).text), NULL);
 }
 
 /* Whether most of the waiting is in calls that are over about as soon as a message can arrive. */
@@ -114,22 +124,18 @@ static bool waits_are_brief(const struct job_profile *profile)
     return brief > all / 2;
 }
 
-struct cause {
+/* Names two parts of bottlenecks.html. */
+struct waiting_cause {
     const char *heading, *advice;
 };
 
-static struct cause cause_of_common_waiting(const struct job_profile *profile)
+static struct waiting_cause cause_of_common_waiting(const struct job_profile *profile)
 {
     if (profile->oversubscribed)
-        return (struct cause){"The ranks wait for CPUs",
-                              "Run fewer ranks on each host, or stop other programs there."};
+        return (struct waiting_cause){"heading_oversubscribed", "advice_oversubscribed"};
     if (waits_are_brief(profile))
-        return (struct cause){
-            "The latency of many messages limits this job",
-            "The waits are many and brief, so fewer and longer messages would help."};
-    return (struct cause){"The ranks take turns waiting for each other",
-                          "Either ranks need each other's results in turn, or a different one is "
-                          "late each time; a trace (<code>--trace</code>) shows which."};
+        return (struct waiting_cause){"heading_latency", "advice_latency"};
+    return (struct waiting_cause){"heading_turns", "advice_turns"};
 }
 
 static void explain_transfer(FILE *out, const struct job_profile *profile)
@@ -139,66 +145,66 @@ static void explain_transfer(FILE *out, const struct job_profile *profile)
         all.messages += profile->sizes[class].messages;
         all.bytes += profile->sizes[class].bytes;
     }
-    fprintf(out, "<p>Transfer and other work inside MPI take %s of the time",
-            as_percent(job_profile_share(profile, profile->transfer)).text);
+    template_write(out, bottlenecks_html, "transfer_begin",
+                   FIELD("share", as_percent(job_profile_share(profile, profile->transfer)).text),
+                   NULL);
     if (all.messages > 0)
-        fprintf(out, ": the ranks send %s, at %s a message on average", as_bytes(all.bytes).text,
-                as_bytes(all.bytes / all.messages).text);
-    fputs(".</p>\n", out);
+        template_write(out, bottlenecks_html, "transfer_amount",
+                       FIELD("bytes", as_bytes(all.bytes).text),
+                       FIELD("average", as_bytes(all.bytes / all.messages).text), NULL);
+    template_write(out, bottlenecks_html, "transfer_end", NULL);
 }
 
 static void explain_costliest_site(FILE *out, const struct job_profile *profile)
 {
     struct profile_site *site = profile->costliest[0];
-    fputs("<p>The costliest call is <b>", out);
-    write_html(out, site->function);
-    fputs("</b> at <code>", out);
-    write_html(out, profile_site_place(site));
-    fprintf(out, "</code>, with %s of the time.</p>\n",
-            as_percent(job_profile_share(profile, site->cost.time)).text);
+    template_write(out, bottlenecks_html, "costliest_site", FIELD("function", site->function),
+                   FIELD("place", profile_site_place(site)),
+                   FIELD("share", as_percent(job_profile_share(profile, site->cost.time)).text),
+                   NULL);
 }
 
-static void write_heading(FILE *out, const struct job_profile *profile, const struct bottlenecks *bottlenecks)
+static void write_heading(FILE *out, const struct job_profile *profile,
+                          const struct bottlenecks *bottlenecks)
 {
     double transfer = job_profile_share(profile, profile->transfer);
     double worst = MAX(transfer, MAX(bottlenecks->imbalance, bottlenecks->common_waiting));
-    fputs("<h1>", out);
-    if (worst < NOTABLE) {
-        fputs("Computing limits this job, not MPI", out);
-    } else if (worst == transfer) {
-        fputs("Moving data is this job's main cost in MPI", out);
-    } else if (worst == bottlenecks->common_waiting) {
-        fputs(cause_of_common_waiting(profile).heading, out);
-    } else if (bottlenecks->slow_count > 0) {
-        fputs("The others wait for ", out);
-        name_slow_ranks(out, profile, bottlenecks);
-    } else {
-        fputs("Some ranks have too little to do", out);
-    }
-    fputs("</h1>\n", out);
+    char ranks[RANK_LIST_SIZE];
+    if (worst < NOTABLE)
+        template_write(out, bottlenecks_html, "heading_computing", NULL);
+    else if (worst == transfer)
+        template_write(out, bottlenecks_html, "heading_transfer", NULL);
+    else if (worst == bottlenecks->common_waiting)
+        template_write(out, bottlenecks_html, cause_of_common_waiting(profile).heading, NULL);
+    else if (bottlenecks->slow_count > 0)
+        template_write(out, bottlenecks_html, "heading_slow_ranks",
+                       FIELD("ranks", name_slow_ranks(profile, bottlenecks, ranks)), NULL);
+    else
+        template_write(out, bottlenecks_html, "heading_idle_ranks", NULL);
 }
 
-void bottlenecks_write(FILE *out, const struct job_profile *profile, const struct bottlenecks *bottlenecks)
+void bottlenecks_write(FILE *out, const struct job_profile *profile,
+                       const struct bottlenecks *bottlenecks)
 {
     write_heading(out, profile, bottlenecks);
-    fprintf(out, "<p>The job spends %s of its time computing, %s waiting and %s in transfer.</p>\n",
-            as_percent(job_profile_share(profile, profile->computing)).text,
-            as_percent(job_profile_share(profile, profile->waiting)).text,
-            as_percent(job_profile_share(profile, profile->transfer)).text);
+    template_write(
+        out, bottlenecks_html, "shares",
+        FIELD("computing", as_percent(job_profile_share(profile, profile->computing)).text),
+        FIELD("waiting", as_percent(job_profile_share(profile, profile->waiting)).text),
+        FIELD("transfer", as_percent(job_profile_share(profile, profile->transfer)).text), NULL);
     if (bottlenecks->slow_count > 0 || bottlenecks->imbalance >= NOTABLE)
         explain_imbalance(out, profile, bottlenecks);
-    if (bottlenecks->common_waiting >= NOTABLE)
-        fprintf(out, "<p>Even the busiest rank waits for %s of the run. %s</p>\n",
-                as_percent(bottlenecks->common_waiting).text, cause_of_common_waiting(profile).advice);
+    if (bottlenecks->common_waiting >= NOTABLE) {
+        template_write(out, bottlenecks_html, "common_waiting",
+                       FIELD("share", as_percent(bottlenecks->common_waiting).text), NULL);
+        template_write(out, bottlenecks_html, cause_of_common_waiting(profile).advice, NULL);
+    }
     if (job_profile_share(profile, profile->transfer) >= NOTABLE)
         explain_transfer(out, profile);
     if (profile->costliest_count > 0)
         explain_costliest_site(out, profile);
     if (profile->oversubscribed)
-        fputs("<p class=note>Ranks compete for CPUs, so these times include waiting for one.</p>\n",
-              out);
+        template_write(out, bottlenecks_html, "note_oversubscribed", NULL);
     if (profile->overlapped)
-        fputs("<p class=note>Calls overlap, from threads or callbacks. A rank counts as computing "
-              "only while it is in none.</p>\n",
-              out);
+        template_write(out, bottlenecks_html, "note_overlapped", NULL);
 }

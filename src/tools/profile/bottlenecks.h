@@ -20,10 +20,12 @@ struct bottlenecks {
 
 struct bottlenecks bottlenecks_of(const struct job_profile *profile);
 
-static inline bool rank_is_slow(const struct bottlenecks *bottlenecks, const struct profile_rank *rank)
+static inline bool rank_is_slow(const struct bottlenecks *bottlenecks,
+                                const struct profile_rank *rank)
 {
     return rank_working(rank) > bottlenecks->slow_work;
 }
 
 /* As HTML: a heading and paragraphs. */
-void bottlenecks_write(FILE *out, const struct job_profile *profile, const struct bottlenecks *bottlenecks);
+void bottlenecks_write(FILE *out, const struct job_profile *profile,
+                       const struct bottlenecks *bottlenecks);

@@ -35,7 +35,7 @@ static int64_t started, stopped, without_cpu_before;
 static int open_calls;
 static bool overlapped;
 static int64_t inside_since, time_inside; /* with at least one call open */
-static int64_t end_of_failed_test;          /* 0 unless the latest call found nothing to do */
+static int64_t end_of_failed_test;        /* 0 unless the latest call found nothing to do */
 
 /* How long the main thread has been ready to run but had no CPU; 0 if the kernel does not say. */
 static int64_t time_without_cpu(void)
@@ -121,11 +121,11 @@ NOINLINE void call_timer_end(const struct timed_call *call)
 
     int64_t waited = polling ? now - start : waiting.total - call->waited_before;
     struct timeline_event event = {.start = start,
-                          .end = now,
-                          .cost = {1, now - start, waited, call->bytes},
-                          .site = site_number(current_call.name, call_site(&current_call)),
-                          .peer = call->peer,
-                          .track = call->track};
+                                   .end = now,
+                                   .cost = {1, now - start, waited, call->bytes},
+                                   .site = site_number(current_call.name, call_site(&current_call)),
+                                   .peer = call->peer,
+                                   .track = call->track};
     call_cost_add(&table->sites[event.site].cost, &event.cost);
     timeline_add(&event);
 }

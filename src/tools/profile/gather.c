@@ -131,9 +131,9 @@ static int receive_records(int rank, struct rank_records *records)
     if (!is_within(summary->site_count, SITE_LIMIT + 1) ||
         !is_within(summary->event_count, timeline.capacity + 1))
         return refuse_records(rank);
-    TRY(receive_from(rank, records->sites,
-                     summary->site_count * (int64_t)sizeof *records->sites));
-    TRY(receive_from(rank, timeline.events, summary->event_count * (int64_t)sizeof(struct timeline_event)));
+    TRY(receive_from(rank, records->sites, summary->site_count * (int64_t)sizeof *records->sites));
+    TRY(receive_from(rank, timeline.events,
+                     summary->event_count * (int64_t)sizeof(struct timeline_event)));
     summary->host[HOST_NAME_SIZE - 1] = '\0';
     for (int64_t i = 0; i < summary->site_count; i++) {
         records->sites[i].object[OBJECT_PATH_SIZE - 1] = '\0';
@@ -146,7 +146,8 @@ static int receive_records(int rank, struct rank_records *records)
     return 0;
 }
 
-static int gather_one(int rank, struct rank_records *records, struct job_profile *profile, FILE *trace)
+static int gather_one(int rank, struct rank_records *records, struct job_profile *profile,
+                      FILE *trace)
 {
     int64_t offset = 0;
     if (rank == 0) {

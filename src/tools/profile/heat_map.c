@@ -1,5 +1,7 @@
 #include "tools/profile/heat_map.h"
 
+#include "tools/profile/heat_map.html.h"
+#include "tools/profile/template.h"
 #include "tools/profile/text.h"
 
 enum { SIDE = 300, MARGIN = 44 }; /* in the picture's own units */
@@ -33,12 +35,13 @@ static int shade_of(const struct heat_map *map, int64_t bytes)
 /* One path for each shade keeps a full map small. */
 static void write_cells(FILE *out, const struct heat_map *map, int shade)
 {
-    fprintf(out, "<path fill='%s' d='", shades[shade]);
+    template_write(out, heat_map_html, "shade_begin", FIELD("colour", shades[shade]), NULL);
     for (int from = 0; from < map->cells; from++)
         for (int to = 0; to < map->cells; to++)
             if (map->bytes[from][to] > 0 && shade_of(map, map->bytes[from][to]) == shade)
-                fprintf(out, "M%d %dh1v1h-1z", to, from);
-    fputs("'/>\n", out);
+                template_write(out, heat_map_html, "cell", FIELD("from", as_integer(from).text),
+                               FIELD("to", as_integer(to).text), NULL);
+    template_write(out, heat_map_html, "shade_end", NULL);
 }
 
 static void write_tips(FILE *out, const struct heat_map *map)
@@ -46,39 +49,42 @@ static void write_tips(FILE *out, const struct heat_map *map)
     for (int from = 0; from < map->cells; from++)
         for (int to = 0; to < map->cells; to++)
             if (map->bytes[from][to] > 0)
-                fprintf(out,
-                        "<rect class=tip x=%d y=%d width=1 height=1>"
-                        "<title>rank %d to rank %d: %s</title></rect>\n",
-                        to, from, from, to, as_bytes(map->bytes[from][to]).text);
+                template_write(out, heat_map_html, "tip", FIELD("from", as_integer(from).text),
+                               FIELD("to", as_integer(to).text),
+                               FIELD("bytes", as_bytes(map->bytes[from][to]).text), NULL);
 }
 
 static void write_axes(FILE *out, const struct heat_map *map)
 {
     for (int cell = 0; cell < map->cells; cell += (map->cells + MOST_LABELS - 1) / MOST_LABELS) {
         double middle = MARGIN + (cell + 0.5) * SIDE / map->cells;
-        fprintf(out, "<text x=%.1f y=%d>%d</text><text class=left x=%d y=%.1f>%d</text>\n", middle,
-                MARGIN - 6, cell * map->step, MARGIN - 5, middle + 3, cell * map->step);
+        template_write(
+            out, heat_map_html, "labels", FIELD("rank", as_integer((int64_t)cell * map->step).text),
+            FIELD("top_x", as_decimal(middle, 1).text), FIELD("top_y", as_integer(MARGIN - 6).text),
+            FIELD("left_x", as_integer(MARGIN - 5).text),
+            FIELD("left_y", as_decimal(middle + 3, 1).text), NULL);
     }
-    fprintf(out,
-            "<text x=%d y=22>to rank</text>"
-            "<text transform='translate(8 %d) rotate(-90)'>from rank</text>\n",
-            MARGIN + SIDE / 2, MARGIN + SIDE / 2);
+    template_write(out, heat_map_html, "axis_titles",
+                   FIELD("middle", as_integer(MARGIN + SIDE / 2).text), NULL);
 }
 
 static void write_key(FILE *out, const struct job_profile *profile, const struct heat_map *map)
 {
-    fputs("<p class=scale>", out);
+    template_write(out, heat_map_html, "key_begin", NULL);
     for (int shade = SHADES - 1; shade >= 0; shade--)
         if (top_of_shade(map, shade) > 0)
-            fprintf(out, "<span style='border-color:%s'>%s</span>", shades[shade],
-                    as_bytes(top_of_shade(map, shade)).text);
-    fputs("</p>\n<p class=note>", out);
+            template_write(out, heat_map_html, "key_shade", FIELD("colour", shades[shade]),
+                           FIELD("bytes", as_bytes(top_of_shade(map, shade)).text), NULL);
+    template_write(out, heat_map_html, "note_begin", NULL);
     if (map->step > 1)
-        fprintf(out, "A cell sums %d by %d ranks. ", map->step, map->step);
+        template_write(out, heat_map_html, "ranks_share_cells",
+                       FIELD("step", as_integer(map->step).text), NULL);
     if (profile->busiest_pair.bytes > 0)
-        fprintf(out, "The most goes from rank %d to rank %d: %s.", profile->busiest_pair.from,
-                profile->busiest_pair.to, as_bytes(profile->busiest_pair.bytes).text);
-    fputs("</p>\n", out);
+        template_write(out, heat_map_html, "busiest_pair",
+                       FIELD("from", as_integer(profile->busiest_pair.from).text),
+                       FIELD("to", as_integer(profile->busiest_pair.to).text),
+                       FIELD("bytes", as_bytes(profile->busiest_pair.bytes).text), NULL);
+    template_write(out, heat_map_html, "note_end", NULL);
 }
 
 void heat_map_write(FILE *out, const struct job_profile *profile)
@@ -89,21 +95,20 @@ void heat_map_write(FILE *out, const struct job_profile *profile)
         for (int to = 0; to < map.cells; to++)
             map.most = MAX(map.most, map.bytes[from][to]);
     if (map.most == 0) {
-        fputs("<p class=note>No data goes from one particular rank to another.</p>\n", out);
+        template_write(out, heat_map_html, "empty", NULL);
         return;
     }
-    fprintf(out,
-            "<svg viewBox='0 12 %d %d' role=img aria-label='Bytes by sender and receiver'>\n"
-            "<g transform='translate(%d %d) scale(%.4f)' shape-rendering=crispEdges>"
-            "<rect class=ground width=%d height=%d />\n",
-            MARGIN + SIDE + 4, MARGIN + SIDE - 12, MARGIN, MARGIN, (double)SIDE / map.cells,
-            map.cells, map.cells);
+    template_write(out, heat_map_html, "cells_begin",
+                   FIELD("width", as_integer(MARGIN + SIDE + 4).text),
+                   FIELD("height", as_integer(MARGIN + SIDE - 12).text),
+                   FIELD("margin", as_integer(MARGIN).text),
+                   FIELD("scale", as_decimal((double)SIDE / map.cells, 4).text),
+                   FIELD("cells", as_integer(map.cells).text), NULL);
     for (int shade = 0; shade < SHADES; shade++)
         write_cells(out, &map, shade);
     if (profile->rank_count <= MOST_RANKS_WITH_TIPS)
         write_tips(out, &map);
-    fputs("</g>\n", out);
+    template_write(out, heat_map_html, "cells_end", NULL);
     write_axes(out, &map);
-    fputs("</svg>\n", out);
     write_key(out, profile, &map);
 }

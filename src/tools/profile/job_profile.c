@@ -65,7 +65,8 @@ static int compare_sites(const void *first, const void *second)
 }
 
 /* NULL when memory has run out. */
-static struct profile_site *find_site(struct job_profile *profile, const struct site_summary *summary)
+static struct profile_site *find_site(struct job_profile *profile,
+                                      const struct site_summary *summary)
 {
     size_t path_size = strlen(summary->object) + 1;
     struct profile_site *fresh = calloc(1, sizeof *fresh + path_size);
@@ -98,7 +99,7 @@ static void rank_among_costliest(struct job_profile *profile, struct profile_sit
 }
 
 int job_profile_add_site(struct job_profile *profile, int rank, const struct site_summary *summary,
-                    struct profile_site **merged)
+                         struct profile_site **merged)
 {
     struct profile_site *site = *merged = find_site(profile, summary);
     if (!site)

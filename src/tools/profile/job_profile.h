@@ -18,7 +18,7 @@ static inline int64_t rank_working(const struct profile_rank *rank)
 
 struct profile_site {
     struct call_cost cost; /* of all ranks */
-    int ranks;        /* that called from here */
+    int ranks;             /* that called from here */
     struct site_extreme {
         int rank;
         int64_t time;
@@ -52,9 +52,10 @@ struct job_profile {
 int job_profile_create(int rank_count, struct job_profile **profile);
 void job_profile_destroy(struct job_profile *profile);
 
-void job_profile_add_rank(struct job_profile *profile, int rank, const struct rank_summary *summary);
+void job_profile_add_rank(struct job_profile *profile, int rank,
+                          const struct rank_summary *summary);
 int job_profile_add_site(struct job_profile *profile, int rank, const struct site_summary *summary,
-                    struct profile_site **merged);
+                         struct profile_site **merged);
 
 /* As a part of all ranks' time together, from 0 to 1. */
 double job_profile_share(const struct job_profile *profile, int64_t time);

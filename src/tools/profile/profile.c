@@ -11,9 +11,9 @@
 #include "diagnostics/instrumentation.h"
 #include "p2p/engine.h"
 #include "progress/global_lock.h"
+#include "tools/profile/call_timer.h"
 #include "tools/profile/gather.h"
 #include "tools/profile/page.h"
-#include "tools/profile/call_timer.h"
 #include "tools/profile/timeline.h"
 #include "tools/profile/trace.h"
 #include "tools/profile/traffic.h"
@@ -36,7 +36,7 @@ struct profile_document {
 };
 
 static struct profile_document page = {.what = "profile", .extension = "html"},
-                       trace = {.what = "trace", .extension = "json"};
+                               trace = {.what = "trace", .extension = "json"};
 static pid_t started_in;
 
 /* A spawned job inherits the path, and must not replace its parent's file. */

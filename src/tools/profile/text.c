@@ -46,6 +46,20 @@ void write_json(FILE *out, const char *text)
     write_escaped(out, text, "\"\\", "\\%c");
 }
 
+struct number_text as_integer(int64_t integer)
+{
+    struct number_text number;
+    snprintf(number.text, sizeof number.text, "%" PRId64, integer);
+    return number;
+}
+
+struct number_text as_decimal(double value, int decimals)
+{
+    struct number_text number;
+    snprintf(number.text, sizeof number.text, "%.*f", decimals, value);
+    return number;
+}
+
 /* Three significant digits, less the zeros at the end. */
 static struct number_text with_unit(double value, const char *unit)
 {

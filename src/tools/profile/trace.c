@@ -49,8 +49,8 @@ static void write_microseconds(FILE *out, const char *key, int64_t time)
     fprintf(out, ",\"%s\":%" PRId64 ".%03d", key, time / MICROSECOND, (int)(time % MICROSECOND));
 }
 
-static void write_event(FILE *out, int rank, const struct timeline_event *event, struct profile_site *site,
-                        int64_t origin)
+static void write_event(FILE *out, int rank, const struct timeline_event *event,
+                        struct profile_site *site, int64_t origin)
 {
     /* A rank may leave MPI_Init before rank 0, and viewers drop what lies before time 0. */
     int64_t start = MAX(event->start - origin, 0), end = MAX(event->end - origin, start);
@@ -76,11 +76,13 @@ static void write_event(FILE *out, int rank, const struct timeline_event *event,
 }
 
 void trace_add_rank(FILE *out, int rank, const struct rank_summary *summary,
-                    const struct timeline_event *events, struct profile_site *const *sites, int64_t origin)
+                    const struct timeline_event *events, struct profile_site *const *sites,
+                    int64_t origin)
 {
     bool named[TRACKS] = {false};
     name_rank(out, rank, summary);
-    for (const struct timeline_event *event = events; event < events + summary->event_count; event++) {
+    for (const struct timeline_event *event = events; event < events + summary->event_count;
+         event++) {
         if (!named[event->track])
             name_track(out, rank, event->track);
         named[event->track] = true;

@@ -20,7 +20,7 @@ struct persistent_traffic {
 };
 
 static struct traffic_totals totals;
-static int64_t *sent_to;           /* by rank */
+static int64_t *sent_to;                      /* by rank */
 static struct persistent_traffic *persistent; /* by the request's index */
 static size_t persistent_count;
 
@@ -73,12 +73,14 @@ static int destination_count(const struct call_traffic *traffic)
 }
 
 /* False if nothing goes to that destination. Of several, those with no data do not count. */
-static bool message_for(const struct call_traffic *traffic, int index, struct counted_message *message)
+static bool message_for(const struct call_traffic *traffic, int index,
+                        struct counted_message *message)
 {
     const struct comm *comm = traffic->comm;
     int64_t count = traffic->counts ? traffic->counts[index] : traffic->count;
     const struct datatype *type = traffic->types ? traffic->types[index] : traffic->type;
-    *message = (struct counted_message){.bytes = count > 0 ? count * type->size : 0, .peer = NO_PEER};
+    *message =
+        (struct counted_message){.bytes = count > 0 ? count * type->size : 0, .peer = NO_PEER};
     int rank = traffic->rank;
     switch (traffic->direction) {
     case TO_NOBODY:
@@ -117,7 +119,8 @@ static void store_persistent(const struct call_traffic *traffic, int destination
     }
     struct persistent_traffic *stored = &persistent[index];
     free(stored->messages);
-    *stored = (struct persistent_traffic){.messages = calloc(MAX(destinations, 1), sizeof(struct counted_message))};
+    *stored = (struct persistent_traffic){
+        .messages = calloc(MAX(destinations, 1), sizeof(struct counted_message))};
     for (int i = 0; stored->messages && i < destinations; i++)
         stored->count += message_for(traffic, i, &stored->messages[stored->count]);
 }

@@ -87,7 +87,7 @@ static void check_checksum(struct span span, const bool *covered)
 {
     uint64_t before = checksum_of(span);
     int64_t location = datatype_start(span.type, (void *)span.address) - memory +
-                    random_below(span.type->true_extent);
+                       random_below(span.type->true_extent);
     memory[location] = (char)(memory[location] ^ 1 << random_below(8));
     CHECK_EQUAL(checksum_of(span) != before, covered[location]);
 }

@@ -43,8 +43,8 @@ int main(void)
     struct call_cost kept = {0};
     int64_t ends[THREADS] = {0};
     int long_calls = 0;
-    for (const struct timeline_event *each = timeline.events; each < timeline.events + timeline.count;
-         each++) {
+    for (const struct timeline_event *each = timeline.events;
+         each < timeline.events + timeline.count; each++) {
         CHECK(each->start >= ends[each->track]);
         CHECK(each->cost.calls == 1 || each->end - each->start <= timeline.resolution);
         ends[each->track] = each->end;
