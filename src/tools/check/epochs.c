@@ -5,6 +5,39 @@
 #include "rma/window.h"
 #include "tools/check/internal.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+/* By the window's index: an access that only a later fence can make right, or NULL. MPI_Win_free
+ * clears the entry, so a window that reuses the index starts without one. */
+static const struct site **unfenced;
+static uint32_t unfenced_count;
+
+/* Without memory, the access goes unchecked. */
+static void remember_unfenced(const struct window *window)
+{
+    if (window->object.index >= unfenced_count) {
+        uint32_t count = object_tables[OBJECT_WINDOW].capacity;
+        const struct site **larger = reallocarray(unfenced, count, sizeof(void *));
+        if (!larger)
+            return;
+        memset(larger + unfenced_count, 0, (count - unfenced_count) * sizeof(void *));
+        unfenced = larger;
+        unfenced_count = count;
+    }
+    unfenced[window->object.index] = site_here();
+}
+
+/* Returns the window's entry, and clears it. */
+static const struct site *take_unfenced(const struct window *window)
+{
+    if (window->object.index >= unfenced_count)
+        return NULL;
+    const struct site *site = unfenced[window->object.index];
+    unfenced[window->object.index] = NULL;
+    return site;
+}
+
 static int process_of(const struct window *window, int rank)
 {
     return group_process(window->comm->group, rank);
@@ -16,7 +49,7 @@ void check_access(struct window *window, int rank, bool has_request)
         return;
     enum epoch epoch = window->members[rank].epoch;
     if (epoch == EPOCH_NONE)
-        window->unfenced = site_here();
+        remember_unfenced(window);
     struct check_diagnostic diagnostic;
     if (has_request && (epoch == EPOCH_NONE || epoch == EPOCH_STARTED) &&
         diagnostic_begin(&diagnostic, DIAGNOSTIC_EPOCHS, &site_here()->location, NULL))
@@ -42,12 +75,11 @@ void check_access_types(int rank, int64_t count, struct datatype *from, struct d
             unit_describe(to, to_text));
 }
 
-static void report_unfenced(const struct window *window, const char *fault)
+static void report_unfenced(const struct site *site, const char *fault)
 {
     struct check_diagnostic diagnostic;
     char later[LOCATION_TEXT_SIZE];
-    if (window->unfenced &&
-        diagnostic_begin(&diagnostic, DIAGNOSTIC_EPOCHS, &window->unfenced->location, NULL))
+    if (site && diagnostic_begin(&diagnostic, DIAGNOSTIC_EPOCHS, &site->location, NULL))
         diagnostic_report(&diagnostic,
                           "rank %d's %s is outside any epoch: it follows a fence, but its %s %s",
                           this_job.rank, diagnostic.here,
@@ -56,15 +88,15 @@ static void report_unfenced(const struct window *window, const char *fault)
 
 void check_fence(struct window *window, int assertions)
 {
+    const struct site *site = take_unfenced(window);
     if (assertions & WEFT_MODE_NOPRECEDE)
-        report_unfenced(window, "asserts that it ends no epoch; leave out MPI_MODE_NOPRECEDE");
-    window->unfenced = NULL;
+        report_unfenced(site, "asserts that it ends no epoch; leave out MPI_MODE_NOPRECEDE");
 }
 
 void check_no_fence_epoch(struct window *window)
 {
-    report_unfenced(window, "comes before the next; end the epoch with MPI_Win_fence");
-    window->unfenced = NULL;
+    report_unfenced(take_unfenced(window),
+                    "comes before the next; end the epoch with MPI_Win_fence");
 }
 
 void check_report_epoch_error(int error)
