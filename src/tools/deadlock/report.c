@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { CYCLE_HEAD = 4, MOST_NEAR_MISSES = 3 };
+enum { CYCLE_HEAD = 4, MOST_NEAR_MISSES = 3, MOST_RANGES = 5 };
 
 static void print_cycle(FILE *stream, const struct wait_record *records, int count)
 {
@@ -34,26 +34,67 @@ static void print_near_misses(FILE *stream, const struct wait_record *records, i
                 misses - MOST_NEAR_MISSES == 1 ? "" : "s");
 }
 
-static void print_uncertainties(FILE *stream, const struct wait_record *records)
+static bool is_uncertain(const struct wait_record *records, int rank, uint32_t uncertainty)
+{
+    return rank < this_job.size && records[rank].uncertainties & uncertainty;
+}
+
+static int count_uncertain(const struct wait_record *records, uint32_t uncertainty)
+{
+    int count = 0;
+    for (int rank = 0; rank < this_job.size; rank++)
+        count += is_uncertain(records, rank, uncertainty);
+    return count;
+}
+
+/* Prints "0-3, 5". */
+static void print_uncertain_ranks(FILE *stream, const struct wait_record *records,
+                                  uint32_t uncertainty)
+{
+    int ranges = 0;
+    for (int rank = 0; rank < this_job.size; rank++) {
+        if (!is_uncertain(records, rank, uncertainty))
+            continue;
+        int from = rank;
+        while (is_uncertain(records, rank + 1, uncertainty))
+            rank++;
+        if (++ranges <= MOST_RANGES)
+            fprintf(stream, rank > from ? "%s%d-%d" : "%s%d", ranges > 1 ? ", " : "", from, rank);
+    }
+    if (ranges > MOST_RANGES)
+        fprintf(stream, ", ... (%d in all)", count_uncertain(records, uncertainty));
+}
+
+static void print_uncertainties(FILE *stream, const struct deadlock_report *report)
 {
     static const struct {
         enum deadlock_uncertainty uncertainty;
-        const char *words;
+        const char *singular, *plural;
     } reasons[] = {
-        {UNCERTAIN_POLLING, "polls, and may give up"},
-        {UNCERTAIN_THREADS, "has other threads, which may call MPI"},
-        {UNCERTAIN_GENERALIZED, "may complete its generalized request"},
-        {UNCERTAIN_OTHER_JOB, "deals with another job, which may yet call on it"},
-        {UNCERTAIN_FAILURES, "would go on after the loss of a peer"},
-        {UNCERTAIN_PRESUMED_EXIT, "takes a rank that cannot be reached to have ended"},
-        {UNCERTAIN_LAUNCHER, "may yet be let go by the launcher"},
+        {UNCERTAIN_POLLING, "polls, and may give up", "poll, and may give up"},
+        {UNCERTAIN_THREADS, "has other threads, which may call MPI",
+         "have other threads, which may call MPI"},
+        {UNCERTAIN_GENERALIZED, "may complete its generalized request",
+         "may complete their generalized requests"},
+        {UNCERTAIN_OTHER_JOB, "deals with another job, which may yet call on it",
+         "deal with another job, which may yet call on them"},
+        {UNCERTAIN_FAILURES, "would go on after the loss of a peer",
+         "would go on after the loss of a peer"},
+        {UNCERTAIN_PRESUMED_EXIT, "takes a rank that cannot be reached to have ended",
+         "take a rank that cannot be reached to have ended"},
+        {UNCERTAIN_LAUNCHER, "may yet be let go by the launcher",
+         "may yet be let go by the launcher"},
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
-        int rank = 0;
-        while (rank < this_job.size && !(records[rank].uncertainties & reasons[i].uncertainty))
-            rank++;
-        if (rank < this_job.size)
-            fprintf(stream, "  not certain: rank %d %s\n", rank, reasons[i].words);
+        int count = count_uncertain(report->records, reasons[i].uncertainty);
+        if (count == 0)
+            continue;
+        fprintf(stream, "  not certain: %s ", count == 1 ? "rank" : "ranks");
+        print_uncertain_ranks(stream, report->records, reasons[i].uncertainty);
+        fprintf(stream, " %s", count == 1 ? reasons[i].singular : reasons[i].plural);
+        if (report->uncertainties == UNCERTAIN_THREADS) /* with any other reason it need not be */
+            fputs("; if those threads never call MPI, this is a real deadlock", stream);
+        fputc('\n', stream);
     }
 }
 
@@ -110,7 +151,7 @@ static void print_to(FILE *stream, const struct deadlock_report *report)
     print_cycle(stream, records, report->count);
     print_near_misses(stream, records, report->count);
     if (report->uncertainties)
-        print_uncertainties(stream, records);
+        print_uncertainties(stream, report);
     if (report->uncertainties & UNCERTAIN_IN_TRANSIT)
         print_transit(stream, report);
     fprintf(stream, "  %s\n", outcome_of(report));

@@ -260,6 +260,15 @@ static void idle_thread(void)
     receive(next, 0, WORLD);
 }
 
+/* All ranks but rank 3 have a thread, which the thread level allows to call MPI. */
+static void most_have_threads(void)
+{
+    if (rank == 3)
+        receive(next, 0, WORLD);
+    else
+        idle_thread();
+}
+
 /* Rank 1 stops inside its receive, with the message that ends it on the way. */
 static void stopped_receiver(void)
 {
@@ -343,7 +352,7 @@ static const struct {
     CASE(idle_thread, FUNNELED),     CASE(stopped_receiver, SINGLE),
     CASE(slow_root, SINGLE),         CASE(ping_pong, SINGLE),
     CASE(busy_polling, SINGLE),      CASE(one_skips_write, SINGLE),
-    CASE(after_finalize, SINGLE),
+    CASE(after_finalize, SINGLE),    CASE(most_have_threads, MULTIPLE),
 };
 
 int main(int count, char **words)

@@ -83,7 +83,9 @@ def assert_one_finding(result, kind, pattern):
 @pytest.mark.parametrize(
     ("case", "ranks", "kind", "pattern"), MISTAKES, ids=[f"{row[0]}-{row[1]}" for row in MISTAKES]
 )
-def test_mistake_is_reported_once_and_the_program_goes_on(weft, program, case, ranks, kind, pattern):
+def test_mistake_is_reported_once_and_the_program_goes_on(
+    weft, program, case, ranks, kind, pattern
+):
     result = weft.mpiexec("--check", "-n", ranks, program, case, status=FOUND)
     assert_one_finding(result, kind, pattern)
     assert "found 1 mistake" in result.stderr

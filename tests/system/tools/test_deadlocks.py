@@ -127,7 +127,9 @@ def test_a_deadlock_ends_the_job_with_a_report(weft, mistakes, case):
 
 @pytest.mark.parametrize("case", ["one_skips_barrier", "one_skips_iallreduce"])
 def test_waits_in_shared_memory_are_reported_alike(weft, mistakes, case):
-    result = weft.mpiexec("-n", DEADLOCKS[case][0], mistakes, case, env=HASTY | SHARED_SEGMENT, status=1)
+    result = weft.mpiexec(
+        "-n", DEADLOCKS[case][0], mistakes, case, env=HASTY | SHARED_SEGMENT, status=1
+    )
     check_deadlock(result.stderr, case)
 
 
@@ -181,7 +183,9 @@ def partial_deadlocks(module_weft):
 
 @pytest.mark.parametrize(("case", "cycle"), [("ring", {2, 3, 4}), ("late", {1, 2}), ("alone", {2})])
 def test_a_few_ranks_are_deadlocked_while_another_is_busy(weft, partial_deadlocks, case, cycle):
-    with weft.start(weft.command("mpiexec"), "--timeout", 50, "-n", 5, partial_deadlocks, case) as job:
+    with weft.start(
+        weft.command("mpiexec"), "--timeout", 50, "-n", 5, partial_deadlocks, case
+    ) as job:
         report = read_report(job)
         time.sleep(1)
         job.stdin.write("\n")
@@ -196,7 +200,9 @@ def test_a_few_ranks_are_deadlocked_while_another_is_busy(weft, partial_deadlock
 
 
 def test_ranks_that_a_busy_one_could_free_are_left_alone(weft, partial_deadlocks):
-    with weft.start(weft.command("mpiexec"), "-n", 9, partial_deadlocks, "look_alikes", env=HASTY) as job:
+    with weft.start(
+        weft.command("mpiexec"), "-n", 9, partial_deadlocks, "look_alikes", env=HASTY
+    ) as job:
         time.sleep(5)
         assert job.communicate("\n")[1] == ""
         assert job.returncode == 0
@@ -226,7 +232,7 @@ def test_off_is_silent_and_a_timeout_says_where_the_ranks_were(weft, mistakes):
 
 
 @pytest.mark.parametrize(
-    ("case", "reason"), [("polling", "rank 0 polls"), ("late_thread", "rank 0 has other threads")]
+    ("case", "reason"), [("polling", "ranks 0-1 poll"), ("late_thread", "rank 0 has other threads")]
 )
 def test_a_suspected_deadlock_is_reported_once_and_left_running(weft, mistakes, case, reason):
     with weft.start(weft.command("mpiexec"), "-n", 2, mistakes, case, env=HASTY) as job:
@@ -238,6 +244,19 @@ def test_a_suspected_deadlock_is_reported_once_and_left_running(weft, mistakes, 
         (weft.scratch / "go").touch()
         assert job.communicate("\n")[1] == ""
         assert job.returncode == 0
+
+
+def test_a_suspected_deadlock_names_all_ranks_with_threads(weft, mistakes):
+    if "thread" in weft.sanitizers or weft.environment.get("FI_PROVIDER") == "sockets":
+        unsupported("the sanitizer or the provider gives every rank threads")
+    command = [weft.command("mpiexec"), "-n", 5, mistakes, "most_have_threads"]
+    with weft.start(*command, env=HASTY) as job:
+        assert (
+            "not certain: ranks 0-2, 4 have other threads, which may call MPI; "
+            "if those threads never call MPI, this is a real deadlock\n"
+        ) in read_report(job)
+        job.terminate()
+        job.communicate()
 
 
 def test_a_rank_that_waits_for_a_slow_one_comes_to_rest(weft, mistakes):

@@ -227,7 +227,7 @@ def test_a_silent_exit_on_another_host_is_presumed_under_hydra(weft, program, hy
     command = [hydra, *TWO_HOSTS, "-n", 2, *held_open(program, "one_quits", 0)]
     report = report_of_running_job(weft, *command, env=HASTY | TCP)
     assert report.startswith("weft: suspected deadlock: every rank waits or has ended")
-    assert "takes a rank that cannot be reached to have ended" in report
+    assert re.search("takes? a rank that cannot be reached to have ended", report)
 
 
 @pytest.mark.heavy
@@ -242,8 +242,12 @@ def test_finalize_waits_for_a_rank_that_had_only_a_session_under_hydra(weft, pro
 @pytest.mark.usefixtures("certain")
 @pytest.mark.parametrize("loser", [0, 1], ids=["question", "answer"])
 def test_a_wave_is_begun_again_when_its_message_is_lost(weft, program, hydra, loser):
-    result = weft.run(hydra, "-n", 2, program, "lost_oob_message", loser, env=HASTY | TCP, status=None)
-    assert result.stderr.startswith("an out-of-band message is lost\nweft: deadlock: every rank waits")
+    result = weft.run(
+        hydra, "-n", 2, program, "lost_oob_message", loser, env=HASTY | TCP, status=None
+    )
+    assert result.stderr.startswith(
+        "an out-of-band message is lost\nweft: deadlock: every rank waits"
+    )
 
 
 @pytest.mark.heavy
