@@ -51,7 +51,7 @@ struct wave_child {
 static int parent = NOBODY, subtree_size, child_count;
 static struct wave_child children[FAN_OUT];
 static uint32_t tree_exit_count; /* for which those were worked out */
-static enum { IDLE, ASKED, COLLECTING } stage;
+static enum { NO_WAVE, ASKED, COLLECTING } stage;
 static struct wave_query query = {.releaser = NOBODY};
 static struct wave_query incoming; /* the newest, which may be for a tree that is not yet known */
 static bool has_incoming;
@@ -170,7 +170,7 @@ static void forget_replies(void)
 static void abandon_wave(void)
 {
     forget_replies();
-    stage = IDLE;
+    stage = NO_WAVE;
     query = (struct wave_query){.number = query.number + 1, .releaser = NOBODY};
     next_wave = 0;
 }
@@ -322,7 +322,7 @@ static void report(struct wave_reply *reply)
 /* Wait records are long, so they are fetched by one more wave once they are known to be needed. */
 static void decide(struct wave_reply *reply, int64_t now)
 {
-    assert(parent == NOBODY && stage == IDLE);
+    assert(parent == NOBODY && stage == NO_WAVE);
     bool has_records = query.wants_records;
     if (has_records)
         add_exited_ranks(reply);
@@ -354,7 +354,7 @@ static void begin_if_time(int64_t now)
         abandon_wave();
         waves_given_up += waves_given_up < MOST_DOUBLINGS;
     }
-    if (stage != IDLE || now < next_wave)
+    if (stage != NO_WAVE || now < next_wave)
         return;
     query.number++;
     query.exit_count = exit_count;
@@ -410,7 +410,7 @@ void wave_advance(const struct long_wait *test, int64_t now)
     if (!reply)
         return;
     forget_replies();
-    stage = IDLE;
+    stage = NO_WAVE;
     if (parent == NOBODY)
         decide(reply, now);
     else
@@ -422,5 +422,5 @@ int64_t wave_deadline(void)
 {
     if (stage == COLLECTING)
         return parent == NOBODY ? MIN(next_repeat, time_to_give_up) : next_repeat;
-    return stage == IDLE && parent == NOBODY ? next_wave : INT64_MAX;
+    return stage == NO_WAVE && parent == NOBODY ? next_wave : INT64_MAX;
 }
