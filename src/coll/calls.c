@@ -1,4 +1,5 @@
-/* Every collective describes its arguments once, and gets its three forms from that. */
+/* The MPI calls of the collectives. Each describes its arguments once, as a struct collective,
+ * and gets its blocking, nonblocking and persistent forms from that. */
 #include "coll/calls.h"
 
 #include "coll/shm/select.h"
@@ -8,18 +9,19 @@
 #define THREE_FORMS(name, description, ...)                                                        \
     int weft_##name(__VA_ARGS__)                                                                   \
     {                                                                                              \
-        struct board *board = shortcut_board(description, comm);                                   \
-        return board ? shortcut_run(board, description) : collective_run(description, comm);       \
+        struct coll_segment *segment = coll_fast_path_segment(description, comm);                  \
+        return segment ? coll_fast_path_run(segment, description)                                  \
+                       : collective_run(description, comm);                                        \
     }                                                                                              \
     int weft_i##name(__VA_ARGS__, struct request **request)                                        \
     {                                                                                              \
-        struct board *board = shortcut_board(description, comm);                                   \
-        return board ? shortcut_start(board, description, comm, request)                           \
-                     : collective_start(description, comm, request);                               \
+        struct coll_segment *segment = coll_fast_path_segment(description, comm);                  \
+        return segment ? coll_fast_path_start(segment, description, comm, request)                 \
+                       : collective_start(description, comm, request);                             \
     }                                                                                              \
     int weft_##name##_init(__VA_ARGS__, struct request **request)                                  \
     {                                                                                              \
-        return collective_prepare(description, comm, request);                                     \
+        return collective_init_persistent(description, comm, request);                             \
     }                                                                                              \
     struct collective describe_##name(__VA_ARGS__)                                                 \
     {                                                                                              \
@@ -29,17 +31,21 @@
 
 #define CALL(...) (&(const struct collective){__VA_ARGS__})
 
-/* The shapes of a buffer: its parameters, and the blocks that they describe. */
-#define EQUAL(side) int64_t side##count, struct datatype *side##type
-#define VARIED(side)                                                                               \
-    const int64_t *side##counts, const int64_t *side##displs, struct datatype *side##type
-#define MIXED(side)                                                                                \
-    const int64_t *side##counts, const int64_t *side##displs, struct datatype *const *side##types
+/* The three layouts of a buffer: its parameters, and the blocks that they describe. */
+#define EQUAL(direction) int64_t direction##count, struct datatype *direction##type
+#define VARIED(direction)                                                                          \
+    const int64_t *direction##counts, const int64_t *direction##displs,                            \
+        struct datatype *direction##type
+#define MIXED(direction)                                                                           \
+    const int64_t *direction##counts, const int64_t *direction##displs,                            \
+        struct datatype *const *direction##types
 
-#define EQUAL_BLOCKS(side) equal(side##buf, side##count, side##type)
-#define ONE_BLOCK(side) repeated(side##buf, side##count, side##type)
-#define VARIED_BLOCKS(side) varied(side##buf, side##counts, side##displs, side##type, NULL)
-#define MIXED_BLOCKS(side) varied(side##buf, side##counts, side##displs, NULL, side##types)
+#define EQUAL_BLOCKS(direction) equal(direction##buf, direction##count, direction##type)
+#define ONE_BLOCK(direction) repeated(direction##buf, direction##count, direction##type)
+#define VARIED_BLOCKS(direction)                                                                   \
+    varied(direction##buf, direction##counts, direction##displs, direction##type, NULL)
+#define MIXED_BLOCKS(direction)                                                                    \
+    varied(direction##buf, direction##counts, direction##displs, NULL, direction##types)
 
 static inline struct blocks equal(const void *buffer, int64_t count, struct datatype *type)
 {

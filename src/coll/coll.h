@@ -1,7 +1,14 @@
-/* Collectives as the layers above use them: the functions of coll/calls.h, called under the lock.
+/* Collectives as the layers above use them: the functions of coll/calls.h, called under the
+ * global lock.
  *
- * A nonblocking one gives a request that may be complete already. If it is not, its `on_complete`
- * is the caller's to set; `state` is not. The caller ends it with request_destroy once it is
+ * A call (calls.c) is checked and dispatched (collective.c) in one of two ways:
+ *   - An algorithm (algorithms/) writes a plan (plan.h), which a schedule (schedule.h) runs over
+ *     point-to-point messages. This works for every call.
+ *   - On one host, the commonest collectives run directly in a shared segment (shm/).
+ * mismatch/ detects ranks that call different collectives.
+ *
+ * A nonblocking one gives a request that may be complete already. If it is not, the caller may
+ * set its `on_complete`, but not its `state`. The caller ends it with request_destroy once it is
  * complete. Members match collectives by the order in which they start them, so start one only
  * from the program's own call, never from a callback or a task. That also holds for the `local`
  * communicator of an intercommunicator. */
@@ -15,6 +22,6 @@ struct session;
 
 void coll_init(void);
 
-/* Tells each peer the digest of the collectives that it has taken part in. */
+/* Sends each peer the digest of the collectives that they share (coll/mismatch/digest.h). */
 int coll_finalize(struct session *session);
 void coll_stop(void);

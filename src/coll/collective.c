@@ -1,37 +1,37 @@
-/* From a described call to the board or the schedule that runs it. */
+/* Checks a collective's arguments, and dispatches it to the shared segment or to a schedule. */
 #include "coll/collective.h"
 
 #include "base/error.h"
 #include "coll/algorithms/algorithms.h"
+#include "coll/comm_state.h"
 #include "coll/mismatch/digest.h"
 #include "coll/mismatch/mismatch.h"
 #include "coll/schedule.h"
 #include "coll/shm/select.h"
-#include "coll/state.h"
 #include "coll/tag.h"
 #include "diagnostics/current_call.h"
 
 /* The groups of an intercommunicator give different roots, and not all give an op. */
-static int take_tag(struct comm *comm, const struct collective *call, bool persistent, bool inter)
+static int next_tag(struct comm *comm, const struct collective *call, bool persistent, bool inter)
 {
     uint32_t number = coll_state(comm)->count++;
     if (persistent)
         return tag_make_persistent(coll_state(comm)->persistent_count++);
     uint32_t op = inter ? 0 : collective_op_index(call);
     int tag = tag_make(call->kind, inter ? 0 : call->root, op, number);
-    coll_state(comm)->history.deeds[number % HISTORY_LENGTH] =
-        (struct deed){current_call.name,
-                      call_site(&current_call),
-                      number,
-                      tag,
-                      inter ? -1 : call->root,
-                      call->kind,
-                      op,
-                      false};
+    coll_state(comm)->call_log.entries[number % CALL_LOG_LENGTH] =
+        (struct call_log_entry){current_call.name,
+                                call_site(&current_call),
+                                number,
+                                tag,
+                                inter ? -1 : call->root,
+                                call->kind,
+                                op,
+                                false};
     return tag;
 }
 
-int collective_refuse_own_block(int64_t sent, int64_t room)
+int collective_own_block_error(int64_t sent, int64_t room)
 {
     return fail(
         WEFT_ERR_TRUNCATE,
@@ -46,7 +46,7 @@ static bool has_root(enum collective_kind kind)
            kind == COLL_SCATTERV || kind == COLL_REDUCE;
 }
 
-/* Whether what a rank sends itself begins where it receives that. */
+/* Whether the block that a rank sends itself starts at the address where it receives it. */
 static bool is_aliased(const struct collective *call, int rank)
 {
     const struct blocks *send = &call->send, *receive = &call->receive;
@@ -61,14 +61,14 @@ static bool is_aliased(const struct collective *call, int rank)
     return spans_collide(span_slice(send->first, 0, count), span_slice(receive->first, 0, count));
 }
 
-/* All but alltoalls can take that as meaning MPI_IN_PLACE. */
+/* All but alltoalls can treat aliased buffers as MPI_IN_PLACE. */
 static bool allows_aliasing(const struct collective *call)
 {
     return parameters.coll_allow_aliasing && call->kind != COLL_ALLTOALL &&
            call->kind != COLL_ALLTOALLV;
 }
 
-static inline int check(const struct collective *call, const struct comm *comm)
+static inline int check_arguments(const struct collective *call, const struct comm *comm)
 {
     if (call->kind == COLL_NEIGHBOR && !comm->topology)
         return fail(WEFT_ERR_TOPOLOGY,
@@ -85,22 +85,23 @@ static inline int check(const struct collective *call, const struct comm *comm)
 }
 
 /* The other ranks may go ahead with a call that is refused here. */
-static inline int admit(const struct collective *call, const struct comm *comm)
+static inline int check_or_disable_digests(const struct collective *call, const struct comm *comm)
 {
-    int error = check(call, comm);
+    int error = check_arguments(call, comm);
     if (UNLIKELY(error))
-        digests_waive();
+        digests_disable();
     return error;
 }
 
 bool collective_is_refused(const struct collective *call, const struct comm *comm)
 {
-    return check(call, comm) != 0;
+    return check_arguments(call, comm) != 0;
 }
 
-/* What the sizes of messages do not show. Between the groups of an intercommunicator, the roots
- * differ, and a root need not give the op. A reduce-scatter's counts may differ too. The
- * program's own op takes any types of one signature, such as MPI_2INT and two MPI_INTs. */
+/* A hash of the arguments that must match but that message sizes do not show. Between the groups
+ * of an intercommunicator, the roots differ, and a root need not give the op. A reduce-scatter's
+ * counts may differ too. A user-defined op takes any types of one signature, such as MPI_2INT
+ * and two MPI_INTs. */
 static uint64_t hash_of(const struct collective *call, int tag, bool between_groups)
 {
     struct span operand = call->receive.first;
@@ -126,54 +127,55 @@ static int make_schedule(const struct collective *call, struct comm *comm, bool 
         return fail_no_memory("a collective");
 
     struct team team = team_of_all(comm->rank, comm->size);
-    team.placement = state->placement;
+    team.host_map = state->host_map;
     team.local = comm->inter;
-    schedule->tag = take_tag(comm, call, persistent, comm->inter);
+    schedule->tag = next_tag(comm, call, persistent, comm->inter);
     schedule->hash = hash_of(call, schedule->tag, comm->inter);
     if (comm->inter) {
         struct team remote = team_of_all(0, comm->remote_size);
-        schedule->local_tag = take_tag(comm->local, call, persistent, true);
+        schedule->local_tag = next_tag(comm->local, call, persistent, true);
         schedule->local_hash = hash_of(call, schedule->local_tag, false);
-        plan_inter(&schedule->plan, &team, &remote, call);
+        plan_intercomm(&schedule->plan, &team, &remote, call);
     } else if (call->kind == COLL_NEIGHBOR) {
         plan_neighbors(&schedule->plan, comm->topology, call);
     } else {
-        plan_intra(&schedule->plan, &team, call);
+        plan_intracomm(&schedule->plan, &team, call);
     }
     return 0;
 }
 
-static int run_on_board(struct board *board, const struct collective *call)
+static int run_in_segment(struct coll_segment *segment, const struct collective *call)
 {
-    board_drain(board);
+    coll_segment_drain(segment);
     if (call->kind == COLL_BCAST)
-        return shared_bcast(board, call);
+        return coll_shm_bcast(segment, call);
     if (call->kind == COLL_ALLGATHER || call->kind == COLL_ALLTOALL)
-        return shared_exchange(board, call);
-    struct reduction reduction = reduction_of(call);
-    return reduction_is_short(reduction.size, board->size) ? reduction_run_short(board, &reduction)
-                                                           : reduction_run_long(board, &reduction);
+        return coll_shm_alltoall_allgather(segment, call);
+    struct shm_reduction reduction = shm_reduction_of(call);
+    return shm_reduction_is_short(reduction.size, segment->size)
+               ? shm_reduction_run_short(segment, &reduction)
+               : shm_reduction_run_long(segment, &reduction);
 }
 
 int collective_run(const struct collective *call, struct comm *comm)
 {
-    TRY(admit(call, comm));
-    int64_t capacity = comm->inter ? NOT_SHARED : shared_need(call, comm->size);
-    if (UNLIKELY(!shared_board(comm, capacity)) && capacity != NOT_SHARED) {
+    TRY(check_or_disable_digests(call, comm));
+    int64_t capacity = comm->inter ? NOT_SHARED : coll_shm_capacity_needed(call, comm->size);
+    if (UNLIKELY(!coll_shm_segment(comm, capacity)) && capacity != NOT_SHARED) {
         int64_t bytes = call->kind == COLL_BARRIER ? 0 : span_bytes(call->receive.first);
-        TRY(collective_state_want_board(comm, capacity, bytes));
+        TRY(collective_state_want_segment(comm, capacity, bytes));
     }
-    struct board *board = shared_board(comm, capacity);
-    if (board)
-        return board_conclude(board, run_on_board(board, call));
+    struct coll_segment *segment = coll_shm_segment(comm, capacity);
+    if (segment)
+        return coll_segment_end_call(segment, run_in_segment(segment, call));
     struct schedule *schedule;
     TRY(make_schedule(call, comm, false, &schedule));
-    return mismatch_conclude(comm, schedule_run(schedule));
+    return mismatch_end_call(comm, schedule_run(schedule));
 }
 
 int collective_start(const struct collective *call, struct comm *comm, struct request **request)
 {
-    TRY(admit(call, comm));
+    TRY(check_or_disable_digests(call, comm));
     struct schedule *schedule;
     TRY(make_schedule(call, comm, false, &schedule));
     return schedule_request(schedule, false, request);
@@ -190,10 +192,11 @@ static int check_persistent_numbers(const struct comm *comm)
                 TAG_PERSISTENT_NUMBERS);
 }
 
-/* Members may start persistent collectives in different orders, so these never use a board. */
-int collective_prepare(const struct collective *call, struct comm *comm, struct request **request)
+/* Members may start persistent collectives in different orders, so these never use a segment. */
+int collective_init_persistent(const struct collective *call, struct comm *comm,
+                               struct request **request)
 {
-    TRY(admit(call, comm));
+    TRY(check_or_disable_digests(call, comm));
     TRY(check_persistent_numbers(comm));
     struct schedule *schedule;
     TRY(make_schedule(call, comm, true, &schedule));

@@ -1,4 +1,4 @@
-/* One description for a call of any collective, in any of its three forms. */
+/* The arguments of a call of any collective, whether blocking, nonblocking or persistent. */
 #pragma once
 
 #include "coll/span.h"
@@ -34,7 +34,7 @@ struct collective {
     struct blocks send, receive; /* a broadcast has only `receive` */
 };
 
-/* What a rank contributes to a reduction whose result is as long. */
+/* A reduction's input, which for MPI_IN_PLACE is the receive buffer. */
 static inline struct span collective_operand(const struct collective *call)
 {
     struct span operand = call->send.first;
@@ -43,7 +43,7 @@ static inline struct span collective_operand(const struct collective *call)
     return operand;
 }
 
-/* Equal on all ranks: 0 for no op, and for any of the program's own. */
+/* Equal on all ranks: 0 for no op, and for any user-defined one. */
 static inline uint32_t collective_op_index(const struct collective *call)
 {
     return call->op && !call->op->user.function ? call->op->object.index : 0;
@@ -60,11 +60,12 @@ static inline uint32_t operand_format(const struct datatype *type)
 }
 
 /* The error for a block that a rank sends itself, and has no room for. */
-COLD int collective_refuse_own_block(int64_t sent, int64_t room);
+COLD int collective_own_block_error(int64_t sent, int64_t room);
 
-/* Whether the call will be refused on this rank, which then leaves no trace on the others. */
+/* Whether the call will fail its argument checks on this rank, and so send nothing. */
 bool collective_is_refused(const struct collective *call, const struct comm *comm);
 
 int collective_run(const struct collective *call, struct comm *comm);
 int collective_start(const struct collective *call, struct comm *comm, struct request **request);
-int collective_prepare(const struct collective *call, struct comm *comm, struct request **request);
+int collective_init_persistent(const struct collective *call, struct comm *comm,
+                               struct request **request);

@@ -9,40 +9,46 @@
 #include "coll/team.h"
 #include "op/op.h"
 
-enum step_kind { STEP_SEND, STEP_RECEIVE, STEP_WAIT, STEP_COPY, STEP_SHUFFLE, STEP_REDUCE };
+enum plan_step_kind {
+    STEP_SEND,
+    STEP_RECEIVE,
+    STEP_WAIT,
+    STEP_COPY,
+    STEP_STRIDED_COPY,
+    STEP_REDUCE
+};
 
-/* Runs of bytes, each as long as the span that names the first. */
-struct shuffle {
+/* `runs` runs of bytes. Each is as long as the step's `from`, which is the first. */
+struct strided_copy {
     int64_t runs, from_stride, to_stride;
 };
 
-struct step {
-    enum step_kind kind;
+struct plan_step {
+    enum plan_step_kind kind;
     int peer;
     bool local;        /* see struct team */
     bool may_be_short; /* a receive of one block, whose length matters to no other step */
     struct span from, to;
     union {
         struct span right; /* to = from op right */
-        struct shuffle shuffle;
+        struct strided_copy strided_copy;
     };
 };
 
-/* Memory that is kept from one use to the next. */
-struct store {
+/* Memory that is kept from one collective to the next, to save allocations. */
+struct reusable_buffer {
     void *memory;
     size_t size;
 };
 
-/* Makes room for `size` bytes, and keeps the first `kept`. The memory is aligned to a cache line.
- */
-bool store_reserve(struct store *store, size_t size, size_t kept);
+/* Makes room for `size` bytes, aligned to a cache line, and keeps the first `kept`. */
+bool reusable_buffer_reserve(struct reusable_buffer *buffer, size_t size, size_t kept);
 
 /* Frees the memory if there is more than `limit`. */
-void store_trim(struct store *store, size_t limit);
+void reusable_buffer_trim(struct reusable_buffer *buffer, size_t limit);
 
 struct plan {
-    struct store steps, starts;
+    struct reusable_buffer steps, starts;
     int step_count;
     int open_transfers, most_transfers; /* since the last wait, and between any two */
     size_t scratch_size;
@@ -50,13 +56,13 @@ struct plan {
     bool failed; /* memory ran out, and steps are missing */
 };
 
-/* For a zeroed or a used plan. */
+/* Empties a plan, which is zeroed or has been used before. */
 void plan_begin(struct plan *plan, struct op *op);
 void plan_trim(struct plan *plan, size_t limit);
 
-static inline struct step *plan_step(const struct plan *plan, int index)
+static inline struct plan_step *plan_step_at(const struct plan *plan, int index)
 {
-    return (struct step *)plan->steps.memory + index;
+    return (struct plan_step *)plan->steps.memory + index;
 }
 
 void plan_send(struct plan *plan, const struct team *team, int member, struct span data);
@@ -66,18 +72,23 @@ void plan_receive(struct plan *plan, const struct team *team, int member, struct
 void plan_send_block(struct plan *plan, const struct team *team, int member, struct span block);
 void plan_receive_block(struct plan *plan, const struct team *team, int member, struct span block);
 
+/* Waits for all sends and receives that have begun. */
 void plan_wait(struct plan *plan);
 
-/* Waits if many transfers are open, which bounds the requests and the load on the network. */
-void plan_pace(struct plan *plan, int transfers);
+/* For a loop that starts transfers, given how many it has started: adds a wait now and then,
+ * which bounds the requests and the load on the network. */
+void plan_throttle(struct plan *plan, int transfers);
 
+/* Local steps. plan_local_reduce sets result = left op right. */
 void plan_copy(struct plan *plan, struct span from, struct span to);
-void plan_shuffle(struct plan *plan, struct span from, struct span to, struct shuffle shuffle);
-void plan_reduce(struct plan *plan, struct span left, struct span right, struct span result);
+void plan_strided_copy(struct plan *plan, struct span from, struct span to,
+                       struct strided_copy strided_copy);
+void plan_local_reduce(struct plan *plan, struct span left, struct span right, struct span result);
 
 /* Scratch memory, as plain bytes or laid out like an operand of the op. */
-struct span plan_bytes(struct plan *plan, int64_t size);
-struct span plan_like(struct plan *plan, struct span model);
+struct span plan_scratch_bytes(struct plan *plan, int64_t size);
+struct span plan_scratch_like(struct plan *plan, struct span model);
 
-/* Cuts with counts[i] * scale elements in piece i. Valid until the next call. */
-struct cuts plan_cuts(struct plan *plan, const int64_t *counts, int pieces, int64_t scale);
+/* A partition with counts[i] * scale elements in piece i. Valid until the next call. */
+struct span_partition plan_partition(struct plan *plan, const int64_t *counts, int pieces,
+                                     int64_t scale);

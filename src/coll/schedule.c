@@ -3,19 +3,21 @@
 #include "base/copy.h"
 #include "base/error.h"
 #include "coll/collective.h"
+#include "coll/comm_state.h"
 #include "coll/mismatch/digest.h"
-#include "coll/state.h"
 #include "p2p/comm_failure.h"
 #include "p2p/p2p.h"
 #include "p2p/wait_reason.h"
 #include "progress/progress_thread.h"
 
+#include <assert.h>
+
 /* An idle schedule keeps this much of each kind of memory, so short collectives allocate none. */
 enum { KEPT_MEMORY = 64 * KIB };
 
-struct transfer_slot {
+struct schedule_transfer {
     struct request request;
-    const struct step *step;
+    const struct plan_step *step;
 };
 
 static struct pool pool = {.item_size = sizeof(struct schedule),
@@ -36,8 +38,8 @@ struct schedule *schedule_create(struct comm *comm, struct op *op)
 static void destroy(struct schedule *schedule)
 {
     plan_trim(&schedule->plan, KEPT_MEMORY);
-    store_trim(&schedule->scratch, KEPT_MEMORY);
-    store_trim(&schedule->transfers, KEPT_MEMORY);
+    reusable_buffer_trim(&schedule->scratch, KEPT_MEMORY);
+    reusable_buffer_trim(&schedule->transfers, KEPT_MEMORY);
     pool_give(&pool, schedule);
 }
 
@@ -45,9 +47,9 @@ static void destroy(struct schedule *schedule)
 static int reserve_memory(struct schedule *schedule)
 {
     const struct plan *plan = &schedule->plan;
-    size_t slots = plan->most_transfers * sizeof(struct transfer_slot);
-    if (!plan->failed && store_reserve(&schedule->scratch, plan->scratch_size, 0) &&
-        store_reserve(&schedule->transfers, slots, 0))
+    size_t slots = plan->most_transfers * sizeof(struct schedule_transfer);
+    if (!plan->failed && reusable_buffer_reserve(&schedule->scratch, plan->scratch_size, 0) &&
+        reusable_buffer_reserve(&schedule->transfers, slots, 0))
         return 0;
     destroy(schedule);
     return fail_no_memory("a collective's working space");
@@ -58,23 +60,22 @@ static void *address_of(const struct schedule *schedule, struct span span)
     return (void *)(span.address + (span.scratch ? (uintptr_t)schedule->scratch.memory : 0));
 }
 
-static struct transfer_slot *slot_at(const struct schedule *schedule, int index)
+static struct schedule_transfer *slot_at(const struct schedule *schedule, int index)
 {
-    return (struct transfer_slot *)schedule->transfers.memory + index;
+    return (struct schedule_transfer *)schedule->transfers.memory + index;
 }
 
-/* After a mere difference in size the schedule goes on, so that other ranks are not left waiting.
- */
-static void note_error(struct schedule *schedule, int error)
+/* After a size mismatch the schedule goes on, so that other ranks are not left waiting. */
+static void record_error(struct schedule *schedule, int error)
 {
-    digests_waive();
+    digests_disable();
     if (!schedule->error)
         schedule->error = error;
     if (error_class(error) != WEFT_ERR_TRUNCATE && error_class(error) != WEFT_ERR_NOT_SAME)
         schedule->abandoned = true;
 }
 
-static int size_error(const struct step *step, bool longer)
+static int size_error(const struct plan_step *step, bool longer)
 {
     return fail(longer ? WEFT_ERR_TRUNCATE : WEFT_ERR_NOT_SAME,
                 "rank %d sent %s than the %lld bytes that this rank's arguments call for; in a "
@@ -82,9 +83,9 @@ static int size_error(const struct step *step, bool longer)
                 step->peer, longer ? "more" : "fewer", (long long)span_bytes(step->to));
 }
 
-static int transfer_error(const struct transfer_slot *slot)
+static int transfer_error(const struct schedule_transfer *slot)
 {
-    const struct step *step = slot->step;
+    const struct plan_step *step = slot->step;
     const struct status *status = &slot->request.status;
     if (error_class(status->error) == WEFT_ERR_TRUNCATE)
         return size_error(step, true);
@@ -100,7 +101,7 @@ static bool can_resume(void *argument)
     return schedule->unfinished == 0 || (schedule->abandoned && !schedule->cancelled);
 }
 
-static void resume_if_due(struct schedule *schedule)
+static void resume_if_ready(struct schedule *schedule)
 {
     if (schedule->parked && can_resume(schedule)) {
         schedule->parked = false;
@@ -111,24 +112,26 @@ static void resume_if_due(struct schedule *schedule)
 void schedule_abandon(struct request *transfer, int error)
 {
     struct schedule *schedule = transfer->state;
-    note_error(schedule, error);
+    record_error(schedule, error);
     schedule->abandoned = true;
-    resume_if_due(schedule);
+    resume_if_ready(schedule);
 }
 
 static void transfer_ended(struct request *request)
 {
     struct schedule *schedule = request->state;
-    int error = transfer_error(CONTAINER_OF(request, struct transfer_slot, request));
+    int error = transfer_error(CONTAINER_OF(request, struct schedule_transfer, request));
     if (UNLIKELY(error))
-        note_error(schedule, error);
+        record_error(schedule, error);
+    assert(schedule->unfinished > 0);
     schedule->unfinished--;
-    resume_if_due(schedule);
+    resume_if_ready(schedule);
 }
 
-static int start_transfer(struct schedule *schedule, const struct step *step)
+static int start_transfer(struct schedule *schedule, const struct plan_step *step)
 {
-    struct transfer_slot *slot = slot_at(schedule, schedule->started++);
+    assert(schedule->started < schedule->plan.most_transfers);
+    struct schedule_transfer *slot = slot_at(schedule, schedule->started++);
     struct request *request = &slot->request;
     slot->step = step;
     request_prepare(request);
@@ -155,25 +158,25 @@ static int start_transfer(struct schedule *schedule, const struct step *step)
     return error;
 }
 
-static int copy(const struct schedule *schedule, const struct step *step)
+static int copy(const struct schedule *schedule, const struct plan_step *step)
 {
     int64_t size = span_bytes(step->from), room = span_bytes(step->to);
     datatype_copy(step->from.type, address_of(schedule, step->from), step->to.type,
                   address_of(schedule, step->to), 0, MIN(size, room));
-    return size > room ? collective_refuse_own_block(size, room) : 0;
+    return size > room ? collective_own_block_error(size, room) : 0;
 }
 
-static void shuffle(const struct schedule *schedule, const struct step *step)
+static void strided_copy(const struct schedule *schedule, const struct plan_step *step)
 {
     const char *from = address_of(schedule, step->from);
     char *to = address_of(schedule, step->to);
-    const struct shuffle *pattern = &step->shuffle;
+    const struct strided_copy *pattern = &step->strided_copy;
     for (int64_t run = 0; run < pattern->runs; run++)
         copy_bytes(to + run * pattern->to_stride, from + run * pattern->from_stride,
                    step->from.count);
 }
 
-static int take_step(struct schedule *schedule, const struct step *step)
+static int run_step(struct schedule *schedule, const struct plan_step *step)
 {
     switch (step->kind) {
     case STEP_WAIT:
@@ -181,8 +184,8 @@ static int take_step(struct schedule *schedule, const struct step *step)
         return 0;
     case STEP_COPY:
         return copy(schedule, step);
-    case STEP_SHUFFLE:
-        shuffle(schedule, step);
+    case STEP_STRIDED_COPY:
+        strided_copy(schedule, step);
         return 0;
     case STEP_REDUCE:
         return op_apply(schedule->plan.op, step->to.type, address_of(schedule, step->from),
@@ -198,7 +201,7 @@ static void cancel_transfers(struct schedule *schedule)
 {
     schedule->cancelled = true;
     for (int index = 0; index < schedule->started; index++) {
-        struct transfer_slot *slot = slot_at(schedule, index);
+        struct schedule_transfer *slot = slot_at(schedule, index);
         if (slot->request.complete)
             continue;
         if (slot->step->kind == STEP_SEND)
@@ -208,17 +211,17 @@ static void cancel_transfers(struct schedule *schedule)
     }
 }
 
-/* Takes steps until it has to wait, and says whether the schedule has ended. */
+/* Runs steps until it has to wait, and returns whether the schedule has ended. */
 static bool advance(struct schedule *schedule)
 {
     while (schedule->next_step < schedule->plan.step_count && !schedule->abandoned) {
-        const struct step *step = plan_step(&schedule->plan, schedule->next_step);
+        const struct plan_step *step = plan_step_at(&schedule->plan, schedule->next_step);
         if (step->kind == STEP_WAIT && schedule->unfinished > 0)
             return false;
         schedule->next_step++;
-        int error = take_step(schedule, step);
+        int error = run_step(schedule, step);
         if (UNLIKELY(error))
-            note_error(schedule, error);
+            record_error(schedule, error);
     }
     if (UNLIKELY(schedule->abandoned) && !schedule->cancelled)
         cancel_transfers(schedule);
@@ -227,6 +230,7 @@ static bool advance(struct schedule *schedule)
 
 static void rewind_steps(struct schedule *schedule)
 {
+    assert(schedule->unfinished == 0);
     schedule->next_step = schedule->started = 0;
     schedule->error = channel_error(schedule->comm, CHANNEL_COLLECTIVE);
     schedule->abandoned = schedule->error != 0;
@@ -235,7 +239,7 @@ static void rewind_steps(struct schedule *schedule)
 
 static bool admits_latest(const struct comm *comm)
 {
-    return overlap_admits(&coll_state(comm)->overlap, coll_state(comm)->count - 1);
+    return tag_window_admits(&coll_state(comm)->tag_window, coll_state(comm)->count - 1);
 }
 
 static bool tags_are_free(void *argument)
@@ -282,30 +286,32 @@ static void resume_if_admitted(struct schedule *schedule)
         progress_defer(&schedule->task);
 }
 
-static void note_start(struct schedule *schedule)
+static void mark_running(struct schedule *schedule)
 {
     coll_state(schedule->comm)->running++;
     for (int index = 0; index < count_entries(schedule); index++) {
         struct comm *comm = index == 0 ? schedule->comm : schedule->comm->local;
-        schedule->entries[index] = (struct overlap_entry){.overlap = &coll_state(comm)->overlap,
-                                                          .number = coll_state(comm)->count - 1,
-                                                          .schedule = schedule};
-        overlap_enter(&schedule->entries[index]);
+        schedule->entries[index] =
+            (struct tag_window_entry){.window = &coll_state(comm)->tag_window,
+                                      .number = coll_state(comm)->count - 1,
+                                      .schedule = schedule};
+        tag_window_enter(&schedule->entries[index]);
     }
 }
 
-static void note_end(struct schedule *schedule)
+static void mark_ended(struct schedule *schedule)
 {
+    assert(coll_state(schedule->comm)->running > 0 && schedule->unfinished == 0);
     coll_state(schedule->comm)->running--;
     for (int index = 0; index < count_entries(schedule); index++)
-        overlap_leave(&schedule->entries[index], resume_if_admitted);
+        tag_window_leave(&schedule->entries[index], resume_if_admitted);
 }
 
 static enum task_outcome resume(struct task *task)
 {
     struct schedule *schedule = CONTAINER_OF(task, struct schedule, task);
     if (advance(schedule)) {
-        note_end(schedule);
+        mark_ended(schedule);
         request_complete(schedule->request, schedule->error);
     } else {
         schedule->parked = true;
@@ -317,7 +323,7 @@ static int start(struct request *request)
 {
     struct schedule *schedule = request->state;
     rewind_steps(schedule);
-    note_start(schedule);
+    mark_running(schedule);
     if (LIKELY(!is_deferred(schedule)))
         resume(&schedule->task);
     if (schedule->plan.op && !request->complete)
@@ -329,7 +335,7 @@ static int start(struct request *request)
 static void for_each_type(const struct plan *plan, void (*visit)(struct datatype *type))
 {
     for (int index = 0; index < plan->step_count; index++) {
-        const struct step *step = plan_step(plan, index);
+        const struct plan_step *step = plan_step_at(plan, index);
         if (step->from.type)
             visit(step->from.type);
         if (step->to.type)

@@ -1,4 +1,6 @@
-/* Typed data, and the two ways in which collectives divide it among ranks. */
+/* A span is a typed buffer: address, count and datatype. Collectives divide one among ranks
+ * either as blocks (the counts and displacements of MPI) or as a partition into consecutive
+ * pieces. */
 #pragma once
 
 #include "datatype/datatype.h"
@@ -8,7 +10,7 @@ struct span {
     uintptr_t address;
     int64_t count;
     struct datatype *type;
-    bool scratch; /* the address counts from the start of a schedule's own memory */
+    bool scratch; /* the address is an offset into the schedule's scratch memory */
 };
 
 static inline struct span span_of(const void *buffer, int64_t count, struct datatype *type)
@@ -73,28 +75,30 @@ static inline struct span block_at(const struct blocks *blocks, int index)
     return blocks->repeated ? block : span_slice(block, index * block.count, block.count);
 }
 
-/* Cuts a span into consecutive pieces, so that any run of them is again a span. */
-struct cuts {
+/* Divides a span into consecutive pieces, so that any run of them is again a span. */
+struct span_partition {
     int64_t each, longer;  /* pieces have `each` elements, and the first `longer` one more */
     const int64_t *starts; /* or else they start at these elements, and a last entry ends them */
     const int *merged;     /* optional: piece i is the above from merged[i] up to merged[i + 1] */
 };
 
-static inline struct cuts cuts_even(int64_t elements, int pieces)
+static inline struct span_partition span_partition_even(int64_t elements, int pieces)
 {
-    return (struct cuts){.each = elements / pieces, .longer = elements % pieces};
+    return (struct span_partition){.each = elements / pieces, .longer = elements % pieces};
 }
 
-static inline int64_t cut_at(const struct cuts *cuts, int piece)
+static inline int64_t span_partition_offset(const struct span_partition *partition, int piece)
 {
-    if (cuts->merged)
-        piece = cuts->merged[piece];
-    return cuts->starts ? cuts->starts[piece] : piece * cuts->each + MIN(piece, cuts->longer);
+    if (partition->merged)
+        piece = partition->merged[piece];
+    return partition->starts ? partition->starts[piece]
+                             : piece * partition->each + MIN(piece, partition->longer);
 }
 
 /* The pieces from `first` up to, and without, `end`. */
-static inline struct span span_pieces(struct span span, const struct cuts *cuts, int first, int end)
+static inline struct span span_pieces(struct span span, const struct span_partition *partition,
+                                      int first, int end)
 {
-    int64_t start = cut_at(cuts, first);
-    return span_slice(span, start, cut_at(cuts, end) - start);
+    int64_t start = span_partition_offset(partition, first);
+    return span_slice(span, start, span_partition_offset(partition, end) - start);
 }

@@ -1,7 +1,7 @@
-/* A tag holds the kind, a digest of the root and the op, and the collective's number on its
- * communicator. So the messages of ranks that disagree on a call do not match, and stay in the
- * queues as evidence. A persistent collective keeps its tag for life, and has a wider number, which
- * counts only those. */
+/* The tags of collective messages. A tag holds the kind, a digest of the root and the op, and
+ * the collective's sequence number on its communicator. So the messages of mismatched calls do
+ * not match, and stay in the unexpected queue, where coll/mismatch finds them. A persistent
+ * collective keeps its tag for life, and has a wider number, which counts only persistent ones. */
 #pragma once
 
 #include "coll/collective.h"
@@ -9,7 +9,8 @@
 enum { TAG_NUMBER_BITS = 20, TAG_DIGEST_BITS = 7 };
 enum { TAG_KIND_SHIFT = TAG_NUMBER_BITS + TAG_DIGEST_BITS };
 
-/* Numbers below this are in the tag exactly. Later ones go round among those above it. */
+/* Sequence numbers below this are in the tag exactly. Later ones wrap around among those above
+ * it. */
 enum { TAG_EXACT_NUMBERS = 1 << (TAG_NUMBER_BITS - 1) };
 
 enum { TAG_PERSISTENT_NUMBERS = 1 << 30 };
@@ -17,8 +18,8 @@ enum { TAG_PERSISTENT_NUMBERS = 1 << 30 };
 static inline int tag_make(uint32_t kind, uint32_t root, uint32_t op, uint32_t number)
 {
     uint32_t digest = (root * 16 + op) % ((1u << TAG_DIGEST_BITS) - 1);
-    uint32_t lap = number < TAG_EXACT_NUMBERS ? 0 : TAG_EXACT_NUMBERS;
-    return (int)(kind << TAG_KIND_SHIFT | digest << TAG_NUMBER_BITS | lap |
+    uint32_t wrapped = number < TAG_EXACT_NUMBERS ? 0 : TAG_EXACT_NUMBERS;
+    return (int)(kind << TAG_KIND_SHIFT | digest << TAG_NUMBER_BITS | wrapped |
                  number % TAG_EXACT_NUMBERS);
 }
 

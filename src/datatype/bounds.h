@@ -1,7 +1,8 @@
 /* A derived type's lower bound and extent, by the standard's rule or by another library's. */
 #pragma once
 
-#include "datatype/outline.h"
+#include "datatype/typemap_builder.h"
 
-/* Gives `type`, whose recipe and alignment are set, its bounds and true bounds. */
-void bounds_apply(struct workshop *shop, const struct outline *outline, struct datatype *type);
+/* Gives `type`, whose contents and alignment are set, its bounds and true bounds. */
+void datatype_set_bounds(struct typemap_builder *builder, const struct typemap *typemap,
+                         struct datatype *type);

@@ -1,10 +1,11 @@
-/* The MPI calls that make and free derived types. Each only writes down its recipe. */
+/* The MPI calls that create, commit and free derived types. A constructor only records its
+ * arguments as the contents of the new type (datatype/contents.h). */
 #include "datatype/calls.h"
 #include "datatype/recipe.h"
 #include "objects/attribute.h"
 
-/* One or more numbers of a recipe. */
-struct argument {
+/* An argument of a constructor: one number, or an array of them. */
+struct constructor_argument {
     int64_t count;
     const int64_t *wide;
     const int *narrow;
@@ -23,7 +24,7 @@ struct argument {
         count, NULL, values                                                                        \
     }
 #define ARGUMENTS(...)                                                                             \
-    (const struct argument[])                                                                      \
+    (const struct constructor_argument[])                                                          \
     {                                                                                              \
         __VA_ARGS__,                                                                               \
         {                                                                                          \
@@ -31,84 +32,87 @@ struct argument {
         }                                                                                          \
     }
 
-static int make(int combiner, bool large, const struct argument *arguments, int64_t type_count,
-                struct datatype *const *types, struct datatype **newtype)
+static int construct(int combiner, bool large, const struct constructor_argument *arguments,
+                     int64_t type_count, struct datatype *const *types, struct datatype **newtype)
 {
     int64_t number_count = 0;
-    for (const struct argument *argument = arguments; argument->count >= 0; argument++)
+    for (const struct constructor_argument *argument = arguments; argument->count >= 0; argument++)
         number_count += argument->count;
-    struct datatype *draft = datatype_draft(combiner, number_count, type_count);
-    if (!draft)
+    struct datatype *unbuilt = datatype_draft(combiner, number_count, type_count);
+    if (!unbuilt)
         return fail_no_memory("a datatype");
-    draft->recipe.large = large;
-    draft->handles = 1;
-    int64_t *next = draft->recipe.numbers;
-    for (const struct argument *argument = arguments; argument->count >= 0; argument++)
+    unbuilt->recipe.large = large;
+    unbuilt->handles = 1;
+    int64_t *next = unbuilt->recipe.numbers;
+    for (const struct constructor_argument *argument = arguments; argument->count >= 0; argument++)
         for (int64_t index = 0; index < argument->count; index++)
             *next++ = argument->narrow ? argument->narrow[index] : argument->wide[index];
     for (int64_t index = 0; index < type_count; index++)
-        draft->recipe.types[index] = types[index];
-    return datatype_finish(draft, newtype);
+        unbuilt->recipe.types[index] = types[index];
+    return datatype_finish(unbuilt, newtype);
 }
 
 int weft_type_contiguous(int64_t count, struct datatype *oldtype, struct datatype **newtype,
                          bool large)
 {
-    return make(WEFT_COMBINER_CONTIGUOUS, large, ARGUMENTS(NUMBER(count)), 1, &oldtype, newtype);
+    return construct(WEFT_COMBINER_CONTIGUOUS, large, ARGUMENTS(NUMBER(count)), 1, &oldtype,
+                     newtype);
 }
 
 int weft_type_vector(int64_t count, int64_t blocklength, int64_t stride, struct datatype *oldtype,
                      struct datatype **newtype, bool large)
 {
-    return make(WEFT_COMBINER_VECTOR, large,
-                ARGUMENTS(NUMBER(count), NUMBER(blocklength), NUMBER(stride)), 1, &oldtype,
-                newtype);
+    return construct(WEFT_COMBINER_VECTOR, large,
+                     ARGUMENTS(NUMBER(count), NUMBER(blocklength), NUMBER(stride)), 1, &oldtype,
+                     newtype);
 }
 
 int weft_type_create_hvector(int64_t count, int64_t blocklength, int64_t stride,
                              struct datatype *oldtype, struct datatype **newtype, bool large)
 {
-    return make(WEFT_COMBINER_HVECTOR, large,
-                ARGUMENTS(NUMBER(count), NUMBER(blocklength), NUMBER(stride)), 1, &oldtype,
-                newtype);
+    return construct(WEFT_COMBINER_HVECTOR, large,
+                     ARGUMENTS(NUMBER(count), NUMBER(blocklength), NUMBER(stride)), 1, &oldtype,
+                     newtype);
 }
 
 int weft_type_indexed(int64_t count, const int64_t *array_of_blocklengths,
                       const int64_t *array_of_displacements, struct datatype *oldtype,
                       struct datatype **newtype, bool large)
 {
-    return make(WEFT_COMBINER_INDEXED, large,
-                ARGUMENTS(NUMBER(count), ARRAY(count, array_of_blocklengths),
-                          ARRAY(count, array_of_displacements)),
-                1, &oldtype, newtype);
+    return construct(WEFT_COMBINER_INDEXED, large,
+                     ARGUMENTS(NUMBER(count), ARRAY(count, array_of_blocklengths),
+                               ARRAY(count, array_of_displacements)),
+                     1, &oldtype, newtype);
 }
 
 int weft_type_create_hindexed(int64_t count, const int64_t *array_of_blocklengths,
                               const int64_t *array_of_displacements, struct datatype *oldtype,
                               struct datatype **newtype, bool large)
 {
-    return make(WEFT_COMBINER_HINDEXED, large,
-                ARGUMENTS(NUMBER(count), ARRAY(count, array_of_blocklengths),
-                          ARRAY(count, array_of_displacements)),
-                1, &oldtype, newtype);
+    return construct(WEFT_COMBINER_HINDEXED, large,
+                     ARGUMENTS(NUMBER(count), ARRAY(count, array_of_blocklengths),
+                               ARRAY(count, array_of_displacements)),
+                     1, &oldtype, newtype);
 }
 
 int weft_type_create_indexed_block(int64_t count, int64_t blocklength,
                                    const int64_t *array_of_displacements, struct datatype *oldtype,
                                    struct datatype **newtype, bool large)
 {
-    return make(WEFT_COMBINER_INDEXED_BLOCK, large,
-                ARGUMENTS(NUMBER(count), NUMBER(blocklength), ARRAY(count, array_of_displacements)),
-                1, &oldtype, newtype);
+    return construct(
+        WEFT_COMBINER_INDEXED_BLOCK, large,
+        ARGUMENTS(NUMBER(count), NUMBER(blocklength), ARRAY(count, array_of_displacements)), 1,
+        &oldtype, newtype);
 }
 
 int weft_type_create_hindexed_block(int64_t count, int64_t blocklength,
                                     const int64_t *array_of_displacements, struct datatype *oldtype,
                                     struct datatype **newtype, bool large)
 {
-    return make(WEFT_COMBINER_HINDEXED_BLOCK, large,
-                ARGUMENTS(NUMBER(count), NUMBER(blocklength), ARRAY(count, array_of_displacements)),
-                1, &oldtype, newtype);
+    return construct(
+        WEFT_COMBINER_HINDEXED_BLOCK, large,
+        ARGUMENTS(NUMBER(count), NUMBER(blocklength), ARRAY(count, array_of_displacements)), 1,
+        &oldtype, newtype);
 }
 
 int weft_type_create_struct(int64_t count, const int64_t *array_of_blocklengths,
@@ -116,10 +120,10 @@ int weft_type_create_struct(int64_t count, const int64_t *array_of_blocklengths,
                             struct datatype *const *array_of_types, struct datatype **newtype,
                             bool large)
 {
-    return make(WEFT_COMBINER_STRUCT, large,
-                ARGUMENTS(NUMBER(count), ARRAY(count, array_of_blocklengths),
-                          ARRAY(count, array_of_displacements)),
-                count, array_of_types, newtype);
+    return construct(WEFT_COMBINER_STRUCT, large,
+                     ARGUMENTS(NUMBER(count), ARRAY(count, array_of_blocklengths),
+                               ARRAY(count, array_of_displacements)),
+                     count, array_of_types, newtype);
 }
 
 int weft_type_create_subarray(int ndims, const int64_t *array_of_sizes,
@@ -127,11 +131,11 @@ int weft_type_create_subarray(int ndims, const int64_t *array_of_sizes,
                               int order, struct datatype *oldtype, struct datatype **newtype,
                               bool large)
 {
-    return make(WEFT_COMBINER_SUBARRAY, large,
-                ARGUMENTS(NUMBER(ndims), ARRAY(ndims, array_of_sizes),
-                          ARRAY(ndims, array_of_subsizes), ARRAY(ndims, array_of_starts),
-                          NUMBER(order)),
-                1, &oldtype, newtype);
+    return construct(WEFT_COMBINER_SUBARRAY, large,
+                     ARGUMENTS(NUMBER(ndims), ARRAY(ndims, array_of_sizes),
+                               ARRAY(ndims, array_of_subsizes), ARRAY(ndims, array_of_starts),
+                               NUMBER(order)),
+                     1, &oldtype, newtype);
 }
 
 int weft_type_create_darray(int size, int rank, int ndims, const int64_t *array_of_gsizes,
@@ -139,40 +143,42 @@ int weft_type_create_darray(int size, int rank, int ndims, const int64_t *array_
                             const int *array_of_psizes, int order, struct datatype *oldtype,
                             struct datatype **newtype, bool large)
 {
-    return make(WEFT_COMBINER_DARRAY, large,
-                ARGUMENTS(NUMBER(size), NUMBER(rank), NUMBER(ndims), ARRAY(ndims, array_of_gsizes),
-                          INTEGERS(ndims, array_of_distribs), INTEGERS(ndims, array_of_dargs),
-                          INTEGERS(ndims, array_of_psizes), NUMBER(order)),
-                1, &oldtype, newtype);
+    return construct(WEFT_COMBINER_DARRAY, large,
+                     ARGUMENTS(NUMBER(size), NUMBER(rank), NUMBER(ndims),
+                               ARRAY(ndims, array_of_gsizes), INTEGERS(ndims, array_of_distribs),
+                               INTEGERS(ndims, array_of_dargs), INTEGERS(ndims, array_of_psizes),
+                               NUMBER(order)),
+                     1, &oldtype, newtype);
 }
 
 int weft_type_create_resized(struct datatype *oldtype, int64_t lb, int64_t extent,
                              struct datatype **newtype, bool large)
 {
-    return make(WEFT_COMBINER_RESIZED, large, ARGUMENTS(NUMBER(lb), NUMBER(extent)), 1, &oldtype,
-                newtype);
+    return construct(WEFT_COMBINER_RESIZED, large, ARGUMENTS(NUMBER(lb), NUMBER(extent)), 1,
+                     &oldtype, newtype);
 }
 
 int weft_type_create_f90_integer(int r, struct datatype **newtype)
 {
-    return make(WEFT_COMBINER_F90_INTEGER, false, ARGUMENTS(NUMBER(r)), 0, NULL, newtype);
+    return construct(WEFT_COMBINER_F90_INTEGER, false, ARGUMENTS(NUMBER(r)), 0, NULL, newtype);
 }
 
 int weft_type_create_f90_real(int p, int r, struct datatype **newtype)
 {
-    return make(WEFT_COMBINER_F90_REAL, false, ARGUMENTS(NUMBER(p), NUMBER(r)), 0, NULL, newtype);
+    return construct(WEFT_COMBINER_F90_REAL, false, ARGUMENTS(NUMBER(p), NUMBER(r)), 0, NULL,
+                     newtype);
 }
 
 int weft_type_create_f90_complex(int p, int r, struct datatype **newtype)
 {
-    return make(WEFT_COMBINER_F90_COMPLEX, false, ARGUMENTS(NUMBER(p), NUMBER(r)), 0, NULL,
-                newtype);
+    return construct(WEFT_COMBINER_F90_COMPLEX, false, ARGUMENTS(NUMBER(p), NUMBER(r)), 0, NULL,
+                     newtype);
 }
 
 int weft_type_dup(struct datatype *oldtype, struct datatype **newtype)
 {
     struct datatype *copy;
-    TRY(make(WEFT_COMBINER_DUP, false, ARGUMENTS(ARRAY(0, NULL)), 1, &oldtype, &copy));
+    TRY(construct(WEFT_COMBINER_DUP, false, ARGUMENTS(ARRAY(0, NULL)), 1, &oldtype, &copy));
     copy->committed = oldtype->committed;
     int error = attributes_copy(ATTRIBUTES_OF(OBJECT_DATATYPE, oldtype), &copy->attributes);
     if (error)
@@ -184,7 +190,7 @@ int weft_type_dup(struct datatype *oldtype, struct datatype **newtype)
     return error;
 }
 
-/* The loop tree was built with the type, from the trees of its constituents. */
+/* The dataloop was built with the type, from the dataloops of its constituents. */
 int weft_type_commit(struct datatype **datatype)
 {
     (*datatype)->committed = true;

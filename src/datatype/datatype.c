@@ -1,18 +1,20 @@
-/* The end of a type's life, and small facts about types. */
+/* Destroying a datatype, its name in messages, and the memory that a buffer of it spans. */
 #include "datatype/datatype.h"
 
 #include "base/error.h"
-#include "datatype/outline.h"
+#include "datatype/typemap_builder.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 void datatype_destroy(struct datatype *type)
 {
+    assert(!type->permanent && type->handles == 0);
     object_unregister(OBJECT_DATATYPE, &type->object);
     for (int64_t index = 0; index < type->recipe.type_count; index++)
         datatype_release(type->recipe.types[index]);
-    sequences_free(type->sequences);
+    dataloop_sequences_free(type->sequences);
     free(type->given_name);
     free(type);
 }

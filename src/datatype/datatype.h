@@ -4,8 +4,9 @@
 #include "base/constants.h"
 #include "base/error.h"
 #include "base/object.h"
-#include "datatype/loop.h"
+#include "datatype/dataloop.h"
 
+#include <assert.h>
 #include <sys/uio.h>
 
 enum { DATATYPE_DEPTH_LIMIT = 2048 }; /* of constructors nested in each other */
@@ -40,7 +41,7 @@ enum type_family {
     FAMILY_COMPLEX, /* two numbers */
     FAMILY_LOGICAL,
     FAMILY_BYTE,
-    FAMILY_PAIR /* a value and an index, whose types are in the recipe */
+    FAMILY_PAIR /* a value and an index, whose types are in the contents */
 };
 
 /* How the blocks of a type follow each other in memory, from best to worst. */
@@ -50,8 +51,8 @@ enum block_order { BLOCKS_ASCEND, BLOCKS_OVERLAP, BLOCKS_GO_BACK };
 enum bounds_rule { BOUNDS_OF_STANDARD, BOUNDS_OF_MPICH, BOUNDS_OF_OPENMPI, BOUNDS_RULES };
 extern enum bounds_rule datatype_bounds_rule;
 
-/* The call that made a type. */
-struct recipe {
+/* The constructor call that made a type, as MPI_Type_get_contents returns it. */
+struct datatype_contents {
     int combiner;
     enum bounds_rule rule; /* of the process that made the call */
     bool large;            /* it was the large-count form */
@@ -81,13 +82,13 @@ struct datatype {
     struct attribute *attributes;
     uint64_t fingerprint; /* see datatype/signature_hash.h; 0 until it is needed */
 
-    /* The rest concerns this layer alone. */
-    struct loop stream;  /* as many elements as a buffer may hold; its count means nothing */
-    struct loop element; /* one element */
-    struct sequence *sequences;
+    /* The rest is private to this layer. */
+    struct dataloop buffer_loop;  /* any number of elements; its count is unused */
+    struct dataloop element_loop; /* one element */
+    struct dataloop_sequence *sequences;
     int alignment, depth;
     int handles; /* the program's share of the references */
-    struct recipe recipe;
+    struct datatype_contents recipe;
     const char *name;  /* NULL if it has none */
     char *given_name;  /* the memory of a name that the program set */
     int64_t walk_mark; /* for walks that visit each constituent once; 0 between them */
@@ -101,7 +102,7 @@ static inline struct datatype *datatype_predefined(uint32_t index)
     return &datatype_table[index];
 }
 
-/* For messages: its name, or words that stand for one. */
+/* For messages: its name, or a phrase if it has none. */
 const char *datatype_label(const struct datatype *type);
 
 void datatype_destroy(struct datatype *type);
@@ -113,6 +114,7 @@ static inline void datatype_retain(struct datatype *type)
 
 static inline void datatype_release(struct datatype *type)
 {
+    assert(type->object.references > 0);
     if (UNLIKELY(--type->object.references == 0))
         datatype_destroy(type);
 }
@@ -162,14 +164,14 @@ static inline int datatype_packed_size(const struct datatype *type, int64_t coun
     return 0;
 }
 
-/* How many of the type at `index` in its recipe one element of a derived or pair type holds; 0 if
+/* How many of the type at `index` in its contents one element of a derived or pair type holds; 0 if
  * they have no data. */
 static inline int64_t datatype_copies_of(const struct datatype *type, int64_t index)
 {
-    const struct recipe *recipe = &type->recipe;
-    if (recipe->types[index]->size == 0)
+    const struct datatype_contents *contents = &type->recipe;
+    if (contents->types[index]->size == 0)
         return 0;
-    if (recipe->combiner == WEFT_COMBINER_STRUCT)
-        return recipe->numbers[1 + index];
-    return type->family == FAMILY_PAIR ? 1 : type->size / recipe->types[index]->size;
+    if (contents->combiner == WEFT_COMBINER_STRUCT)
+        return contents->numbers[1 + index];
+    return type->family == FAMILY_PAIR ? 1 : type->size / contents->types[index]->size;
 }

@@ -1,7 +1,7 @@
 #include "datatype/external.h"
 
 #include "base/error.h"
-#include "datatype/number.h"
+#include "datatype/load_store.h"
 #include "datatype/recipe.h"
 #include "datatype/signature.h"
 
@@ -62,58 +62,60 @@ static int check_fit(const struct datatype *basic, const char *native, const cha
                 datatype_label(basic));
 }
 
-struct conversion {
+struct external32_conversion {
     const struct datatype *type;
     void *buffer;
     int64_t offset; /* in the buffer's packed stream */
     char *external;
     int64_t room; /* bytes left at `external` */
-    bool outward;
+    bool is_packing;
     int error;
 };
 
-static bool convert_stretch(void *context, struct datatype *basic, int64_t count)
+static bool convert_elements(void *context, struct datatype *basic, int64_t count)
 {
-    struct conversion *job = context;
+    struct external32_conversion *conversion = context;
     int64_t numbers = basic->family == FAMILY_COMPLEX ? 2 : 1;
     int64_t native_size = basic->size / numbers, external_size = basic->external_size / numbers;
-    int64_t possible = MIN(count, job->room / basic->external_size);
-    job->room -= possible * basic->external_size;
+    int64_t possible = MIN(count, conversion->room / basic->external_size);
+    conversion->room -= possible * basic->external_size;
 
     char native[PIECE_SIZE];
-    for (int64_t end = job->offset + possible * basic->size; job->offset < end;) {
-        int64_t piece = MIN(end - job->offset, PIECE_SIZE);
-        if (job->outward)
-            datatype_pack(job->type, job->buffer, job->offset, native, piece);
-        for (int64_t at = 0; at < piece; at += native_size, job->external += external_size) {
-            if (job->outward)
-                encode(basic->format, native + at, job->external, external_size);
+    for (int64_t end = conversion->offset + possible * basic->size; conversion->offset < end;) {
+        int64_t piece = MIN(end - conversion->offset, PIECE_SIZE);
+        if (conversion->is_packing)
+            datatype_pack(conversion->type, conversion->buffer, conversion->offset, native, piece);
+        for (int64_t at = 0; at < piece; at += native_size, conversion->external += external_size) {
+            if (conversion->is_packing)
+                encode(basic->format, native + at, conversion->external, external_size);
             else
-                decode(basic->format, job->external, external_size, native + at);
-            if (job->outward && external_size < native_size &&
-                (job->error = check_fit(basic, native + at, job->external)))
+                decode(basic->format, conversion->external, external_size, native + at);
+            if (conversion->is_packing && external_size < native_size &&
+                (conversion->error = check_fit(basic, native + at, conversion->external)))
                 return false;
         }
-        if (!job->outward)
-            datatype_unpack(job->type, job->buffer, job->offset, native, piece);
-        job->offset += piece;
+        if (!conversion->is_packing)
+            datatype_unpack(conversion->type, conversion->buffer, conversion->offset, native,
+                            piece);
+        conversion->offset += piece;
     }
     return possible == count;
 }
 
 int external_pack(const struct datatype *type, const void *buffer, int64_t count, void *external)
 {
-    struct conversion job = {type, (void *)buffer, 0, external, INT64_MAX, true, 0};
-    signature_walk(type, count, convert_stretch, &job);
-    return job.error;
+    struct external32_conversion conversion = {type,      (void *)buffer, 0, external,
+                                               INT64_MAX, true,           0};
+    signature_walk(type, count, convert_elements, &conversion);
+    return conversion.error;
 }
 
 int64_t external_unpack(const struct datatype *type, void *buffer, int64_t count,
                         const void *external, int64_t size)
 {
-    struct conversion job = {type, buffer, 0, (char *)external, size, false, 0};
-    signature_walk(type, count, convert_stretch, &job);
-    return job.offset;
+    struct external32_conversion conversion = {type, buffer, 0, (char *)external, size, false, 0};
+    signature_walk(type, count, convert_elements, &conversion);
+    return conversion.offset;
 }
 
 static int rescale_predefined(struct datatype *type, basic_size_function *size_of, void *context,
@@ -123,33 +125,33 @@ static int rescale_predefined(struct datatype *type, basic_size_function *size_o
     if (type->family == FAMILY_PAIR)
         TRY(size_of(context, type->recipe.types[1], &index_size));
     TRY(size_of(context, type->family == FAMILY_PAIR ? type->recipe.types[0] : type, &size));
-    struct datatype *draft = datatype_draft(WEFT_COMBINER_CONTIGUOUS, 1, 1);
-    if (!draft)
+    struct datatype *unbuilt = datatype_draft(WEFT_COMBINER_CONTIGUOUS, 1, 1);
+    if (!unbuilt)
         return fail_no_memory("a datatype");
-    draft->recipe.numbers[0] = size + index_size;
-    draft->recipe.types[0] = datatype_predefined(WEFT_BYTE);
-    return datatype_finish(draft, scaled);
+    unbuilt->recipe.numbers[0] = size + index_size;
+    unbuilt->recipe.types[0] = datatype_predefined(WEFT_BYTE);
+    return datatype_finish(unbuilt, scaled);
 }
 
-static int rescale_derived(const struct recipe *recipe, basic_size_function *size_of, void *context,
-                           struct datatype **constituents, struct datatype **scaled)
+static int rescale_derived(const struct datatype_contents *contents, basic_size_function *size_of,
+                           void *context, struct datatype **constituents, struct datatype **scaled)
 {
-    for (int64_t index = 0; index < recipe->type_count; index++) {
-        if (index > 0 && recipe->types[index] == recipe->types[index - 1]) {
+    for (int64_t index = 0; index < contents->type_count; index++) {
+        if (index > 0 && contents->types[index] == contents->types[index - 1]) {
             constituents[index] = constituents[index - 1];
             datatype_retain(constituents[index]);
         } else {
-            TRY(datatype_rescale(recipe->types[index], size_of, context, &constituents[index]));
+            TRY(datatype_rescale(contents->types[index], size_of, context, &constituents[index]));
         }
     }
-    struct datatype *draft =
-        datatype_draft(recipe->combiner, recipe->number_count, recipe->type_count);
-    if (!draft)
+    struct datatype *unbuilt =
+        datatype_draft(contents->combiner, contents->number_count, contents->type_count);
+    if (!unbuilt)
         return fail_no_memory("a datatype");
-    draft->recipe.rule = BOUNDS_OF_STANDARD; /* a file's layout must not depend on the ABI */
-    memcpy(draft->recipe.numbers, recipe->numbers, recipe->number_count * sizeof(int64_t));
-    memcpy(draft->recipe.types, constituents, recipe->type_count * sizeof *constituents);
-    return datatype_finish(draft, scaled);
+    unbuilt->recipe.rule = BOUNDS_OF_STANDARD; /* a file's layout must not depend on the ABI */
+    memcpy(unbuilt->recipe.numbers, contents->numbers, contents->number_count * sizeof(int64_t));
+    memcpy(unbuilt->recipe.types, constituents, contents->type_count * sizeof *constituents);
+    return datatype_finish(unbuilt, scaled);
 }
 
 int datatype_rescale(struct datatype *type, basic_size_function *size_of, void *context,

@@ -1,5 +1,5 @@
-/* Representations of data other than the machine's own. In external32, numbers are big-endian and
- * of fixed sizes: a long has 4 bytes, a wchar_t 2, and a long double is IEEE's quad. */
+/* Data representations other than the native one. In external32, numbers are big-endian and of
+ * fixed sizes: a long has 4 bytes, a wchar_t 2, and a long double is IEEE's quad. */
 #pragma once
 
 #include "datatype/datatype.h"

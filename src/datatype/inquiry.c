@@ -1,4 +1,4 @@
-/* The MPI calls that tell a type's size, bounds, name and recipe. */
+/* The MPI calls that return a type's size, bounds, name, envelope and contents. */
 #include "base/object_name.h"
 #include "datatype/calls.h"
 #include "datatype/recipe.h"
@@ -42,30 +42,31 @@ int weft_type_get_name(struct datatype *datatype, char *type_name, int *resultle
     return 0;
 }
 
-/* The three arrays over which decoding spreads a recipe's numbers. */
-enum shelf { INTEGERS, ADDRESSES, LARGE_COUNTS, SHELVES };
+/* The three arrays of numbers that MPI_Type_get_contents fills. */
+enum contents_array { INTEGERS, ADDRESSES, LARGE_COUNTS, CONTENTS_ARRAYS };
 
-static enum shelf shelf_of(const struct recipe *recipe, char argument)
+static enum contents_array array_of(const struct datatype_contents *contents, char argument)
 {
     if (tolower(argument) == 'i')
         return INTEGERS;
-    if (recipe->large)
+    if (contents->large)
         return LARGE_COUNTS;
     return tolower(argument) == 'a' ? ADDRESSES : INTEGERS;
 }
 
-static int64_t length_of(const struct recipe *recipe, char argument)
+static int64_t length_of(const struct datatype_contents *contents, char argument)
 {
-    return isupper(argument) ? recipe_length(recipe) : 1;
+    return isupper(argument) ? contents_length(contents) : 1;
 }
 
-static int count_shelves(const struct recipe *recipe, bool large, int64_t counts[SHELVES])
+static int count_numbers(const struct datatype_contents *contents, bool large,
+                         int64_t counts[CONTENTS_ARRAYS])
 {
-    if (recipe->large && !large)
+    if (contents->large && !large)
         return fail(WEFT_ERR_TYPE, "the datatype was made by a large-count constructor; decode it "
                                    "with MPI_Type_get_envelope_c and MPI_Type_get_contents_c");
-    for (const char *argument = recipe_arguments(recipe->combiner); *argument; argument++)
-        counts[shelf_of(recipe, *argument)] += length_of(recipe, *argument);
+    for (const char *argument = contents_arguments(contents->combiner); *argument; argument++)
+        counts[array_of(contents, *argument)] += length_of(contents, *argument);
     return 0;
 }
 
@@ -73,8 +74,8 @@ int weft_type_get_envelope(struct datatype *datatype, int64_t *num_integers, int
                            int64_t *num_large_counts, int64_t *num_datatypes, int *combiner,
                            bool large)
 {
-    int64_t counts[SHELVES] = {0};
-    TRY(count_shelves(&datatype->recipe, large, counts));
+    int64_t counts[CONTENTS_ARRAYS] = {0};
+    TRY(count_numbers(&datatype->recipe, large, counts));
     *num_integers = counts[INTEGERS];
     *num_addresses = counts[ADDRESSES];
     *num_large_counts = counts[LARGE_COUNTS];
@@ -88,35 +89,35 @@ int weft_type_get_contents(struct datatype *datatype, int64_t max_integers, int6
                            int64_t *array_of_addresses, int64_t *array_of_large_counts,
                            struct datatype **array_of_datatypes, bool large)
 {
-    const struct recipe *recipe = &datatype->recipe;
-    if (recipe->combiner == WEFT_COMBINER_NAMED)
+    const struct datatype_contents *contents = &datatype->recipe;
+    if (contents->combiner == WEFT_COMBINER_NAMED)
         return fail(
             WEFT_ERR_TYPE,
             "%s has no contents; decode only a datatype whose combiner is not MPI_COMBINER_NAMED",
             datatype_label(datatype));
-    int64_t counts[SHELVES] = {0};
-    TRY(count_shelves(recipe, large, counts));
+    int64_t counts[CONTENTS_ARRAYS] = {0};
+    TRY(count_numbers(contents, large, counts));
     if (max_integers < counts[INTEGERS] || max_addresses < counts[ADDRESSES] ||
-        max_large_counts < counts[LARGE_COUNTS] || max_datatypes < recipe->type_count)
-        return fail(WEFT_ERR_ARG,
-                    "the arrays are too short for %" PRId64 " integers, %" PRId64
-                    " addresses, %" PRId64 " large counts and %" PRId64
-                    " datatypes; size them with MPI_Type_get_envelope",
-                    counts[INTEGERS], counts[ADDRESSES], counts[LARGE_COUNTS], recipe->type_count);
+        max_large_counts < counts[LARGE_COUNTS] || max_datatypes < contents->type_count)
+        return fail(
+            WEFT_ERR_ARG,
+            "the arrays are too short for %" PRId64 " integers, %" PRId64 " addresses, %" PRId64
+            " large counts and %" PRId64 " datatypes; size them with MPI_Type_get_envelope",
+            counts[INTEGERS], counts[ADDRESSES], counts[LARGE_COUNTS], contents->type_count);
 
-    const int64_t *number = recipe->numbers;
-    for (const char *argument = recipe_arguments(recipe->combiner); *argument; argument++) {
-        enum shelf shelf = shelf_of(recipe, *argument);
-        for (int64_t left = length_of(recipe, *argument); left > 0; left--) {
-            if (shelf == INTEGERS)
+    const int64_t *number = contents->numbers;
+    for (const char *argument = contents_arguments(contents->combiner); *argument; argument++) {
+        enum contents_array array = array_of(contents, *argument);
+        for (int64_t left = length_of(contents, *argument); left > 0; left--) {
+            if (array == INTEGERS)
                 *array_of_integers++ = (int)*number++;
-            else if (shelf == ADDRESSES)
+            else if (array == ADDRESSES)
                 *array_of_addresses++ = *number++;
             else
                 *array_of_large_counts++ = *number++;
         }
     }
-    for (int64_t index = 0; index < recipe->type_count; index++)
-        array_of_datatypes[index] = datatype_hand_out(recipe->types[index]);
+    for (int64_t index = 0; index < contents->type_count; index++)
+        array_of_datatypes[index] = datatype_hand_out(contents->types[index]);
     return 0;
 }

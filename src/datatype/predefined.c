@@ -108,14 +108,14 @@ static const struct pair_row {
     {WEFT_2REAL16, WEFT_REAL16, WEFT_REAL16, "MPI_2REAL16"},
 };
 
-/* For the loop tree of a pair that has a hole. */
-struct pair_room {
-    struct sequence sequence;
+/* For the dataloop of a pair that has a hole. */
+struct pair_dataloop {
+    struct dataloop_sequence sequence;
     int64_t displacements[2], starts[3];
 };
 
-/* Makes a pair, whose recipe holds the types of a value and an index, the C struct of the two. */
-static void pair_lay_out(struct datatype *pair, struct pair_room *room)
+/* Makes a pair, whose contents hold the types of a value and an index, the C struct of the two. */
+static void pair_lay_out(struct datatype *pair, struct pair_dataloop *dataloop)
 {
     const struct datatype *value = pair->recipe.types[0], *index = pair->recipe.types[1];
     int64_t index_offset = (int64_t)round_up(value->size, index->alignment);
@@ -129,17 +129,18 @@ static void pair_lay_out(struct datatype *pair, struct pair_room *room)
     pair->extent = (int64_t)round_up(pair->true_extent, pair->alignment);
     pair->contiguous = pair->extent == pair->size;
     pair->runs = 1;
-    pair->element = loop_of_run(0, pair->size);
+    pair->element_loop = dataloop_of_run(0, pair->size);
     if (index_offset > value->size) {
-        *room = (struct pair_room){
-            .sequence = {.count = 2, .displacements = room->displacements, .starts = room->starts},
-            .displacements = {0, index_offset},
-            .starts = {0, value->size, pair->size}};
+        *dataloop = (struct pair_dataloop){.sequence = {.count = 2,
+                                                        .displacements = dataloop->displacements,
+                                                        .starts = dataloop->starts},
+                                           .displacements = {0, index_offset},
+                                           .starts = {0, value->size, pair->size}};
         pair->runs = 2;
-        pair->element.body = &room->sequence;
+        pair->element_loop.body = &dataloop->sequence;
     }
-    pair->stream = pair->element;
-    pair->stream.stride = pair->extent;
+    pair->buffer_loop = pair->element_loop;
+    pair->buffer_loop.stride = pair->extent;
 }
 
 static struct datatype *predefine(uint32_t index, const char *name)
@@ -163,8 +164,8 @@ static void predefine_basic(const struct basic_row *row)
     type->elements = type->runs = row->size > 0;
     type->alignment = row->family == FAMILY_COMPLEX ? row->size / 2 : MAX(row->size, 1);
     type->contiguous = true;
-    type->stream = type->element = loop_of_run(0, row->size);
-    type->stream.stride = row->size;
+    type->buffer_loop = type->element_loop = dataloop_of_run(0, row->size);
+    type->buffer_loop.stride = row->size;
 }
 
 __attribute__((constructor)) static void predefine_types(void)
@@ -175,12 +176,12 @@ __attribute__((constructor)) static void predefine_types(void)
     datatype_table[WEFT_UB].has_upper_marker = true;
 
     static struct datatype *members[COUNT_OF(pair_rows)][2];
-    static struct pair_room rooms[COUNT_OF(pair_rows)];
+    static struct pair_dataloop dataloops[COUNT_OF(pair_rows)];
     for (size_t row = 0; row < COUNT_OF(pair_rows); row++) {
         struct datatype *pair = predefine(pair_rows[row].index, pair_rows[row].name);
         members[row][0] = &datatype_table[pair_rows[row].value_type];
         members[row][1] = &datatype_table[pair_rows[row].index_type];
         pair->recipe.types = members[row];
-        pair_lay_out(pair, &rooms[row]);
+        pair_lay_out(pair, &dataloops[row]);
     }
 }

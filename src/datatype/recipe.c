@@ -10,7 +10,7 @@
 
 enum bounds_rule datatype_bounds_rule;
 
-const char *recipe_arguments(int combiner)
+const char *contents_arguments(int combiner)
 {
     switch (combiner) {
     case WEFT_COMBINER_NAMED:
@@ -54,21 +54,21 @@ static bool is_f90(int combiner)
 }
 
 /* Whether it has as many numbers and types as its combiner takes. */
-static bool is_well_formed(const struct recipe *recipe)
+static bool is_well_formed(const struct datatype_contents *contents)
 {
-    const char *arguments = recipe_arguments(recipe->combiner);
-    if (!arguments || recipe->combiner == WEFT_COMBINER_NAMED)
+    const char *arguments = contents_arguments(contents->combiner);
+    if (!arguments || contents->combiner == WEFT_COMBINER_NAMED)
         return false;
-    int64_t length = recipe_length(recipe), numbers = 0;
+    int64_t length = contents_length(contents), numbers = 0;
     for (; *arguments; arguments++) {
-        if (isupper(*arguments) && (length < 0 || length > recipe->number_count))
+        if (isupper(*arguments) && (length < 0 || length > contents->number_count))
             return false;
         numbers += isupper(*arguments) ? length : 1;
     }
-    int64_t types = is_f90(recipe->combiner) ? 0 : 1;
-    if (recipe->combiner == WEFT_COMBINER_STRUCT)
+    int64_t types = is_f90(contents->combiner) ? 0 : 1;
+    if (contents->combiner == WEFT_COMBINER_STRUCT)
         types = length;
-    return recipe->number_count == numbers && recipe->type_count == types;
+    return contents->number_count == numbers && contents->type_count == types;
 }
 
 static int check_count(int64_t count)
@@ -80,56 +80,57 @@ static int check_count(int64_t count)
     return 0;
 }
 
-static ALWAYS_INLINE int block_outline(struct workshop *shop, struct recipe_block block,
-                                       struct outline *outline)
+static ALWAYS_INLINE int typemap_of_block(struct typemap_builder *builder,
+                                          struct contents_block block, struct typemap *typemap)
 {
     TRY(check_count(block.count));
     TRY(check_count(block.length));
-    *outline = outline_of(block.type);
-    outline_repeat(shop, outline, block.length, block.type->extent);
+    *typemap = typemap_of(block.type);
+    typemap_repeat(builder, typemap, block.length, block.type->extent);
     if (block.count != 1)
-        outline_repeat(shop, outline, block.count, block.stride);
-    outline_shift(shop, outline, block.displacement);
+        typemap_repeat(builder, typemap, block.count, block.stride);
+    typemap_shift(builder, typemap, block.displacement);
     return 0;
 }
 
 /* Serves the four indexed constructors and the one for structs. */
-static int list_outline(struct workshop *shop, const struct recipe *recipe, struct outline *outline)
+static int typemap_of_list(struct typemap_builder *builder,
+                           const struct datatype_contents *contents, struct typemap *typemap)
 {
-    int64_t count = recipe_block_count(recipe);
-    int error = recipe_has_one_length(recipe) ? check_count(recipe->numbers[1]) : 0;
-    struct chain chain = chain_begin(shop, count);
+    int64_t count = contents_block_count(contents);
+    int error = contents_has_one_length(contents) ? check_count(contents->numbers[1]) : 0;
+    struct typemap_concat concat = typemap_concat_begin(builder, count);
     for (int64_t index = 0; index < count && !error; index++) {
-        struct outline block;
-        error = block_outline(shop, recipe_block(shop, recipe, index), &block);
+        struct typemap block;
+        error = typemap_of_block(builder, contents_block_at(builder, contents, index), &block);
         if (!error)
-            chain_append(&chain, &block);
+            typemap_concat_append(&concat, &block);
     }
-    *outline = chain_end(&chain);
+    *typemap = typemap_concat_end(&concat);
     return error;
 }
 
-static int recipe_outline(struct workshop *shop, const struct recipe *recipe,
-                          struct outline *outline)
+static int typemap_of_contents(struct typemap_builder *builder,
+                               const struct datatype_contents *contents, struct typemap *typemap)
 {
-    if (recipe->type_count > 0)
-        *outline = outline_of(recipe->types[0]);
-    switch (recipe->combiner) {
+    if (contents->type_count > 0)
+        *typemap = typemap_of(contents->types[0]);
+    switch (contents->combiner) {
     case WEFT_COMBINER_DUP:
         return 0;
     case WEFT_COMBINER_CONTIGUOUS:
     case WEFT_COMBINER_VECTOR:
     case WEFT_COMBINER_HVECTOR:
-        return block_outline(shop, recipe_block(shop, recipe, 0), outline);
+        return typemap_of_block(builder, contents_block_at(builder, contents, 0), typemap);
     case WEFT_COMBINER_SUBARRAY:
-        return subarray_outline(shop, recipe, outline);
+        return typemap_of_subarray(builder, contents, typemap);
     case WEFT_COMBINER_DARRAY:
-        return darray_outline(shop, recipe, outline);
+        return typemap_of_darray(builder, contents, typemap);
     case WEFT_COMBINER_RESIZED:
-        outline_resize(shop, outline, recipe->numbers[0], recipe->numbers[1]);
+        typemap_resize(builder, typemap, contents->numbers[0], contents->numbers[1]);
         return 0;
     default:
-        return list_outline(shop, recipe, outline);
+        return typemap_of_list(builder, contents, typemap);
     }
 }
 
@@ -149,70 +150,70 @@ static void summarise_signature(struct datatype *type)
     }
 }
 
-static int build(struct workshop *shop, struct datatype *type)
+static int build(struct typemap_builder *builder, struct datatype *type)
 {
-    const struct recipe *recipe = &type->recipe;
-    for (int64_t index = 0; index < recipe->type_count; index++)
-        type->depth = MAX(type->depth, recipe->types[index]->depth + 1);
+    const struct datatype_contents *contents = &type->recipe;
+    for (int64_t index = 0; index < contents->type_count; index++)
+        type->depth = MAX(type->depth, contents->types[index]->depth + 1);
     if (type->depth > DATATYPE_DEPTH_LIMIT)
         return fail(WEFT_ERR_TYPE,
                     "datatypes may be nested %d deep; join many pieces in one "
                     "MPI_Type_create_struct, not one at a time",
                     DATATYPE_DEPTH_LIMIT);
-    struct outline outline = {0};
-    TRY(recipe_outline(shop, recipe, &outline));
-    if (!shop->overflowed) {
-        type->size = outline.size;
+    struct typemap typemap = {0};
+    TRY(typemap_of_contents(builder, contents, &typemap));
+    if (!builder->overflowed) {
+        type->size = typemap.size;
         summarise_signature(type);
-        bounds_apply(shop, &outline, type);
-        outline_apply(shop, &outline, type);
+        datatype_set_bounds(builder, &typemap, type);
+        typemap_apply(builder, &typemap, type);
     }
-    if (shop->overflowed)
+    if (builder->overflowed)
         return fail(WEFT_ERR_VALUE_TOO_LARGE, "the new datatype's size or bounds are beyond 2^63 "
                                               "bytes; check its counts and displacements");
-    if (shop->out_of_memory)
+    if (builder->out_of_memory)
         return fail_no_memory("a datatype");
     return object_register(OBJECT_DATATYPE, &type->object);
 }
 
 struct datatype *datatype_draft(int combiner, int64_t number_count, int64_t type_count)
 {
-    struct datatype *draft = malloc(sizeof *draft + number_count * sizeof(int64_t) +
-                                    type_count * sizeof(struct datatype *));
-    if (!draft)
+    struct datatype *unbuilt = malloc(sizeof *unbuilt + number_count * sizeof(int64_t) +
+                                      type_count * sizeof(struct datatype *));
+    if (!unbuilt)
         return NULL;
-    int64_t *numbers = (int64_t *)(draft + 1);
-    *draft = (struct datatype){.recipe = {.combiner = combiner,
-                                          .rule = datatype_bounds_rule,
-                                          .number_count = number_count,
-                                          .type_count = type_count,
-                                          .numbers = numbers,
-                                          .types = (struct datatype **)(numbers + number_count)}};
-    return draft;
+    int64_t *numbers = (int64_t *)(unbuilt + 1);
+    *unbuilt = (struct datatype){.recipe = {.combiner = combiner,
+                                            .rule = datatype_bounds_rule,
+                                            .number_count = number_count,
+                                            .type_count = type_count,
+                                            .numbers = numbers,
+                                            .types = (struct datatype **)(numbers + number_count)}};
+    return unbuilt;
 }
 
-int datatype_finish(struct datatype *draft, struct datatype **type)
+int datatype_finish(struct datatype *unbuilt, struct datatype **type)
 {
-    const struct recipe *recipe = &draft->recipe;
-    if (!is_well_formed(recipe)) {
-        free(draft);
+    const struct datatype_contents *contents = &unbuilt->recipe;
+    if (!is_well_formed(contents)) {
+        free(unbuilt);
         return fail(WEFT_ERR_TYPE, "a datatype's description is damaged");
     }
-    if (is_f90(recipe->combiner)) {
-        int error = unnamed_type_find(recipe, type);
-        free(draft);
+    if (is_f90(contents->combiner)) {
+        int error = datatype_find_f90(contents, type);
+        free(unbuilt);
         return error;
     }
-    struct workshop shop = {0};
-    int error = build(&shop, draft);
+    struct typemap_builder builder = {0};
+    int error = build(&builder, unbuilt);
     if (error) {
-        sequences_free(shop.sequences);
-        free(draft);
+        dataloop_sequences_free(builder.sequences);
+        free(unbuilt);
         return error;
     }
-    draft->sequences = shop.sequences;
-    for (int64_t index = 0; index < recipe->type_count; index++)
-        datatype_retain(recipe->types[index]);
-    *type = draft;
+    unbuilt->sequences = builder.sequences;
+    for (int64_t index = 0; index < contents->type_count; index++)
+        datatype_retain(contents->types[index]);
+    *type = unbuilt;
     return 0;
 }

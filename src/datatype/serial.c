@@ -5,9 +5,10 @@
 #include "datatype/serial.h"
 
 #include "base/error.h"
-#include "datatype/number.h"
+#include "datatype/load_store.h"
 #include "datatype/recipe.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { WORD = sizeof(int64_t), HEADER_WORDS = 3 };
@@ -37,17 +38,17 @@ static int64_t reference_to(const struct datatype *type)
 /* Visits the types in the order in which they were numbered. */
 static int64_t *write_records(const struct datatype *type, int64_t *next_reference, int64_t *word)
 {
-    const struct recipe *recipe = &type->recipe;
+    const struct datatype_contents *contents = &type->recipe;
     if (reference_to(type) < *next_reference)
         return word;
-    for (int64_t index = 0; index < recipe->type_count; index++)
-        word = write_records(recipe->types[index], next_reference, word);
-    *word++ = recipe->combiner | (int64_t)recipe->rule << 32;
-    *word++ = recipe->number_count;
-    *word++ = recipe->type_count;
-    word = mempcpy(word, recipe->numbers, recipe->number_count * WORD);
-    for (int64_t index = 0; index < recipe->type_count; index++)
-        *word++ = reference_to(recipe->types[index]);
+    for (int64_t index = 0; index < contents->type_count; index++)
+        word = write_records(contents->types[index], next_reference, word);
+    *word++ = contents->combiner | (int64_t)contents->rule << 32;
+    *word++ = contents->number_count;
+    *word++ = contents->type_count;
+    word = mempcpy(word, contents->numbers, contents->number_count * WORD);
+    for (int64_t index = 0; index < contents->type_count; index++)
+        *word++ = reference_to(contents->types[index]);
     ++*next_reference;
     return word;
 }
@@ -63,6 +64,7 @@ static void clear_marks(struct datatype *type)
 
 int datatype_serialise(struct datatype *type, void **bytes, int64_t *size)
 {
+    assert(type->walk_mark == 0);
     int64_t numbered = OBJECT_FIRST_DYNAMIC, written = OBJECT_FIRST_DYNAMIC;
     *size = (number_records(type, &numbered) + 1) * WORD;
     *bytes = malloc(*size);
@@ -72,27 +74,28 @@ int datatype_serialise(struct datatype *type, void **bytes, int64_t *size)
     return *bytes ? 0 : fail_no_memory("a datatype's description");
 }
 
-struct reader {
+struct datatype_reader {
     const char *next;
     int64_t words; /* that are left */
     struct datatype **records;
     int64_t record_count;
 };
 
-static int damaged(void)
+static int malformed(void)
 {
     return fail(WEFT_ERR_TYPE, "a peer sent a damaged datatype; run the same Weft on all hosts");
 }
 
-static int64_t read_word(struct reader *reader)
+static int64_t read_word(struct datatype_reader *reader)
 {
+    assert(reader->words > 0);
     reader->words--;
     reader->next += WORD;
     return load_int64(reader->next - WORD);
 }
 
 /* NULL if it refers to nothing. */
-static struct datatype *read_reference(struct reader *reader)
+static struct datatype *read_reference(struct datatype_reader *reader)
 {
     int64_t reference = read_word(reader);
     if (reference < 0 || reference >= OBJECT_FIRST_DYNAMIC + reader->record_count)
@@ -102,40 +105,41 @@ static struct datatype *read_reference(struct reader *reader)
     return reader->records[reference - OBJECT_FIRST_DYNAMIC];
 }
 
-static int read_record(struct reader *reader)
+static int read_record(struct datatype_reader *reader)
 {
     if (reader->words <= HEADER_WORDS)
-        return damaged();
+        return malformed();
     int64_t kind = read_word(reader), numbers = read_word(reader), types = read_word(reader);
     int64_t combiner = kind & UINT32_MAX, rule = kind >> 32;
     if (rule < 0 || rule >= BOUNDS_RULES || numbers < 0 || numbers >= reader->words || types < 0 ||
         types >= reader->words - numbers)
-        return damaged();
-    struct datatype *draft = datatype_draft((int)combiner, numbers, types);
-    if (!draft)
+        return malformed();
+    struct datatype *unbuilt = datatype_draft((int)combiner, numbers, types);
+    if (!unbuilt)
         return fail_no_memory("a peer's datatype");
-    draft->recipe.rule = (enum bounds_rule)rule; /* the peer may have been built for another ABI */
+    unbuilt->recipe.rule =
+        (enum bounds_rule)rule; /* the peer may have been built for another ABI */
     for (int64_t index = 0; index < numbers; index++)
-        draft->recipe.numbers[index] = read_word(reader);
+        unbuilt->recipe.numbers[index] = read_word(reader);
     for (int64_t index = 0; index < types; index++) {
-        draft->recipe.types[index] = read_reference(reader);
-        if (!draft->recipe.types[index]) {
-            free(draft);
-            return damaged();
+        unbuilt->recipe.types[index] = read_reference(reader);
+        if (!unbuilt->recipe.types[index]) {
+            free(unbuilt);
+            return malformed();
         }
     }
-    TRY(datatype_finish(draft, &reader->records[reader->record_count]));
+    TRY(datatype_finish(unbuilt, &reader->records[reader->record_count]));
     reader->record_count++;
     return 0;
 }
 
-static int read_type(struct reader *reader, struct datatype **type)
+static int read_type(struct datatype_reader *reader, struct datatype **type)
 {
     while (reader->words > 1)
         TRY(read_record(reader));
     struct datatype *whole = read_reference(reader);
     if (!whole)
-        return damaged();
+        return malformed();
     whole->committed = true;
     datatype_retain(whole);
     *type = whole;
@@ -145,8 +149,8 @@ static int read_type(struct reader *reader, struct datatype **type)
 int datatype_deserialise(const void *bytes, int64_t size, struct datatype **type)
 {
     if (size < WORD || size % WORD)
-        return damaged();
-    struct reader reader = {.next = bytes, .words = size / WORD};
+        return malformed();
+    struct datatype_reader reader = {.next = bytes, .words = size / WORD};
     reader.records = malloc((reader.words / HEADER_WORDS + 1) * sizeof *reader.records);
     if (!reader.records)
         return fail_no_memory("a peer's datatype");

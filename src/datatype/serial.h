@@ -1,5 +1,5 @@
-/* A type as bytes that another process can rebuild it from. They hold the recipes of the type and
- * of each constituent, once, so their size follows the constructors' arguments. */
+/* Serialises a datatype, so that another process can rebuild it. The bytes hold the contents of
+ * the type and of each constituent, once, so their size follows the constructors' arguments. */
 #pragma once
 
 #include "datatype/datatype.h"
@@ -7,6 +7,6 @@
 /* The caller frees `*bytes`. `*size` is a multiple of 8. */
 int datatype_serialise(struct datatype *type, void **bytes, int64_t *size);
 
-/* Gives a reference to a committed type. The bytes need neither alignment nor trust: they pass the
- * constructors' checks, so whatever they hold, the type's bounds are true of its data. */
+/* Gives a reference to a committed type. The bytes may be unaligned and are not trusted: they
+ * pass the constructors' checks, so the type's data always lies within its true bounds. */
 int datatype_deserialise(const void *bytes, int64_t size, struct datatype **type);

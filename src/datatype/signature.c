@@ -4,17 +4,17 @@
 
 #include <inttypes.h>
 
-/* The same stretch of a signature, measured both ways. */
-enum unit { BYTES, ELEMENTS };
+/* The two measures of a part of a signature. */
+enum signature_measure { BYTES, ELEMENTS };
 
-static int64_t measure(const struct datatype *type, enum unit unit)
+static int64_t measure(const struct datatype *type, enum signature_measure unit)
 {
     return unit == BYTES ? type->size : type->elements;
 }
 
 /* Measures the start of one element in the other unit. Negative if it ends in a basic element. */
-static int64_t convert_prefix(const struct datatype *type, int64_t length, enum unit from,
-                              enum unit to)
+static int64_t convert_prefix(const struct datatype *type, int64_t length,
+                              enum signature_measure from, enum signature_measure to)
 {
     int64_t result = 0;
     for (int64_t index = 0; length > 0;) {
@@ -55,7 +55,7 @@ int signature_bytes(const struct datatype *type, int64_t elements, int64_t *byte
     return 0;
 }
 
-bool signature_walk(const struct datatype *type, int64_t count, stretch_visitor *visit,
+bool signature_walk(const struct datatype *type, int64_t count, signature_visitor *visit,
                     void *context)
 {
     if (count == 0 || type->size == 0)

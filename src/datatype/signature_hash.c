@@ -9,41 +9,42 @@
 static const uint64_t PRIME = (1ull << 61) - 1, BASE = 0x0f3a9c5d71e2b487;
 
 /* Of a sequence of n basic elements. `scale` is BASE to the power of n. */
-struct hash {
+struct polynomial_hash {
     uint64_t value, scale;
 };
 
-static const struct hash EMPTY = {0, 1};
+static const struct polynomial_hash EMPTY = {0, 1};
 
 static uint64_t multiply(uint64_t one, uint64_t other)
 {
     return (uint64_t)((unsigned __int128)one * other % PRIME);
 }
 
-static struct hash join(struct hash left, struct hash right)
+static struct polynomial_hash join(struct polynomial_hash left, struct polynomial_hash right)
 {
-    return (struct hash){(multiply(left.value, right.scale) + right.value) % PRIME,
-                         multiply(left.scale, right.scale)};
+    return (struct polynomial_hash){(multiply(left.value, right.scale) + right.value) % PRIME,
+                                    multiply(left.scale, right.scale)};
 }
 
-static struct hash repeat(struct hash hash, int64_t times)
+static struct polynomial_hash repeat(struct polynomial_hash hash, int64_t times)
 {
-    struct hash result = EMPTY;
+    struct polynomial_hash result = EMPTY;
     for (; times > 0; times /= 2, hash = join(hash, hash))
         if (times % 2)
             result = join(result, hash);
     return result;
 }
 
-static struct hash hash_of_units(const struct unit *unit, int64_t bytes)
+static struct polynomial_hash hash_of_units(const struct unit *unit, int64_t bytes)
 {
-    struct hash one = {unit->fingerprint, repeat((struct hash){0, BASE}, unit->elements).scale};
+    struct polynomial_hash one = {unit->fingerprint,
+                                  repeat((struct polynomial_hash){0, BASE}, unit->elements).scale};
     return repeat(one, bytes / unit->size);
 }
 
-static uint64_t fingerprint_of_parts(const struct datatype *type)
+static uint64_t hash_of_parts(const struct datatype *type)
 {
-    struct hash hash = EMPTY;
+    struct polynomial_hash hash = EMPTY;
     int64_t parts = type->family == FAMILY_PAIR ? 2 : type->recipe.type_count;
     for (int64_t index = 0; index < parts; index++) {
         struct datatype *part = type->recipe.types[index];
@@ -58,19 +59,19 @@ static uint64_t fingerprint_of_parts(const struct datatype *type)
     return hash.value;
 }
 
-uint64_t fingerprint_compute(struct datatype *type)
+uint64_t signature_hash_compute(struct datatype *type)
 {
     if (type == datatype_predefined(WEFT_BYTE) || type == datatype_predefined(WEFT_PACKED))
         type->fingerprint = FINGERPRINT_OF_ANYTHING;
     else if (type->basic == type && type->family != FAMILY_PAIR)
         type->fingerprint = 1 + type->family * NUMBER_FORMATS + type->format;
     else
-        type->fingerprint = fingerprint_of_parts(type);
+        type->fingerprint = hash_of_parts(type);
     return type->fingerprint;
 }
 
 /* Takes as many whole units as `*bytes` has, up to `most` bytes. */
-static struct hash take_units(struct datatype *type, int64_t most, int64_t *bytes)
+static struct polynomial_hash take_units(struct datatype *type, int64_t most, int64_t *bytes)
 {
     struct unit unit = unit_of(type);
     int64_t taken = MIN(most, *bytes / unit.size * unit.size);
@@ -79,7 +80,7 @@ static struct hash take_units(struct datatype *type, int64_t most, int64_t *byte
 }
 
 /* Of the first `bytes` in a buffer of the type. False if they end inside a basic element. */
-static bool hash_prefix(struct datatype *type, int64_t bytes, struct hash *hash)
+static bool hash_prefix(struct datatype *type, int64_t bytes, struct polynomial_hash *hash)
 {
     *hash = take_units(type, bytes, &bytes);
     type = unit_type(type);
@@ -109,45 +110,45 @@ bool units_agree(const struct unit *one, const struct unit *other, int64_t bytes
            hash_of_units(one, bytes).value == hash_of_units(other, bytes).value;
 }
 
-bool signature_agrees_slowly(const struct unit *sent, struct datatype *type, int64_t bytes)
+bool signature_matches_slow_path(const struct unit *sent, struct datatype *type, int64_t bytes)
 {
     if (bytes == 0 || sent->fingerprint == FINGERPRINT_OF_ANYTHING ||
         unit_fingerprint(type) == FINGERPRINT_OF_ANYTHING)
         return true;
-    struct hash expected;
+    struct polynomial_hash expected;
     return sent->size > 0 && type->size > 0 && hash_prefix(type, bytes, &expected) &&
            expected.value == hash_of_units(sent, bytes).value;
 }
 
-/* Stretches of one basic type are joined, so the latest is written only when it has ended. */
-struct description {
+/* Consecutive elements of one basic type form a group, which is written when it has ended. */
+struct signature_text {
     char *text;
     size_t length;
     const struct datatype *basic;
     int64_t count;
 };
 
-static const char CUT[] = ", ...}";
+static const char ELLIPSIS[] = ", ...}";
 
-static bool write_stretch(struct description *description)
+static bool write_group(struct signature_text *description)
 {
-    char stretch[UNIT_TEXT_SIZE], count[32] = "";
+    char group[UNIT_TEXT_SIZE], count[32] = "";
     if (description->count > 1)
         snprintf(count, sizeof count, "%" PRId64 " x ", description->count);
-    size_t length = snprintf(stretch, sizeof stretch, "%s%s%.60s", description->length ? ", " : "{",
+    size_t length = snprintf(group, sizeof group, "%s%s%.60s", description->length ? ", " : "{",
                              count, datatype_label(description->basic));
-    if (description->length + length + sizeof CUT > UNIT_TEXT_SIZE)
+    if (description->length + length + sizeof ELLIPSIS > UNIT_TEXT_SIZE)
         return false;
-    memcpy(description->text + description->length, stretch, length);
+    memcpy(description->text + description->length, group, length);
     description->length += length;
     return true;
 }
 
-static bool add_stretch(void *context, struct datatype *basic, int64_t count)
+static bool add_to_group(void *context, struct datatype *basic, int64_t count)
 {
-    struct description *description = context;
+    struct signature_text *description = context;
     if (description->basic && description->basic != basic) {
-        if (!write_stretch(description))
+        if (!write_group(description))
             return false;
         description->count = 0;
     }
@@ -162,8 +163,8 @@ const char *unit_describe(struct datatype *type, char text[UNIT_TEXT_SIZE])
         snprintf(text, UNIT_TEXT_SIZE, "%s", datatype_label(unit_type(type)));
         return text;
     }
-    struct description description = {.text = text};
-    bool whole = signature_walk(type, 1, add_stretch, &description) && write_stretch(&description);
-    snprintf(text + description.length, sizeof CUT, "%s", whole ? "}" : CUT);
+    struct signature_text description = {.text = text};
+    bool whole = signature_walk(type, 1, add_to_group, &description) && write_group(&description);
+    snprintf(text + description.length, sizeof ELLIPSIS, "%s", whole ? "}" : ELLIPSIS);
     return text;
 }

@@ -11,8 +11,8 @@ enum { UNIT_TEXT_SIZE = 120 };
 
 #define FINGERPRINT_OF_ANYTHING UINT64_MAX
 
-/* What the signature of any number of a type repeats: its basic type if it has only one, and
- * otherwise the type itself. */
+/* The repeating unit in the signature of any number of elements of a type: its basic type if it
+ * has only one, and otherwise the type itself. */
 struct unit {
     uint64_t fingerprint;
     int64_t size, elements;
@@ -23,12 +23,12 @@ static inline struct datatype *unit_type(struct datatype *type)
     return type->basic ? type->basic : type;
 }
 
-NOINLINE uint64_t fingerprint_compute(struct datatype *type);
+NOINLINE uint64_t signature_hash_compute(struct datatype *type);
 
 static inline uint64_t unit_fingerprint(struct datatype *type)
 {
     type = unit_type(type);
-    return LIKELY(type->fingerprint) ? type->fingerprint : fingerprint_compute(type);
+    return LIKELY(type->fingerprint) ? type->fingerprint : signature_hash_compute(type);
 }
 
 static inline struct unit unit_of(struct datatype *type)
@@ -42,12 +42,12 @@ const char *unit_describe(struct datatype *type, char text[UNIT_TEXT_SIZE]);
 /* Whether `bytes` of whole units of each have the same signature. */
 bool units_agree(const struct unit *one, const struct unit *other, int64_t bytes);
 
-NOINLINE bool signature_agrees_slowly(const struct unit *sent, struct datatype *type,
-                                      int64_t bytes);
+NOINLINE bool signature_matches_slow_path(const struct unit *sent, struct datatype *type,
+                                          int64_t bytes);
 
 /* Whether `bytes` of whole units have the signature with which a buffer of the type begins. */
 static inline bool signature_agrees(const struct unit *sent, struct datatype *type, int64_t bytes)
 {
     return LIKELY(sent->fingerprint == unit_fingerprint(type)) ||
-           signature_agrees_slowly(sent, type, bytes);
+           signature_matches_slow_path(sent, type, bytes);
 }

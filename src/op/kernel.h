@@ -5,9 +5,9 @@
 
 #include "datatype/datatype.h"
 
-typedef void kernel_function(const char *left, const char *right, char *result, size_t size);
+typedef void op_kernel(const char *left, const char *right, char *result, size_t size);
 
-enum arithmetic {
+enum op_arithmetic {
     ARITHMETIC_SUM,
     ARITHMETIC_PROD,
     ARITHMETIC_MIN,
@@ -23,15 +23,15 @@ enum arithmetic {
 };
 
 /* These return NULL for what their instructions cannot do. */
-kernel_function *kernel_baseline(enum arithmetic arithmetic, enum number_format format);
+op_kernel *op_kernel_baseline(enum op_arithmetic arithmetic, enum number_format format);
 #if defined(__x86_64__)
-kernel_function *kernel_avx2(enum arithmetic arithmetic, enum number_format format);
-kernel_function *kernel_avx512(enum arithmetic arithmetic, enum number_format format);
+op_kernel *op_kernel_avx2(enum op_arithmetic arithmetic, enum number_format format);
+op_kernel *op_kernel_avx512(enum op_arithmetic arithmetic, enum number_format format);
 #endif
 
 /* For all that has no vector kernel: complex products, and numbers of 2 or 16 bytes. */
-kernel_function *kernel_scalar(enum arithmetic arithmetic, enum number_format format);
+op_kernel *op_kernel_scalar(enum op_arithmetic arithmetic, enum number_format format);
 
 /* MINLOC or MAXLOC on `count` pairs, laid out either as `pair` says or packed. */
-void kernel_locate(const struct datatype *pair, bool minimum, bool packed, const char *left,
-                   const char *right, char *result, int64_t count);
+void op_kernel_minloc_maxloc(const struct datatype *pair, bool minimum, bool packed,
+                             const char *left, const char *right, char *result, int64_t count);

@@ -1,5 +1,5 @@
 /* The kernels that work on one element at a time. Each exists once, so its bits never vary. */
-#include "datatype/number.h"
+#include "datatype/load_store.h"
 #include "datatype/predefined.h"
 #include "op/kernel.h"
 
@@ -47,16 +47,16 @@ KERNEL(band, uint128, uint128, 16, (a) & (b))
 KERNEL(bor, uint128, uint128, 16, a | b)
 KERNEL(bxor, uint128, uint128, 16, a ^ b)
 
-/* Rows are in the order of enum arithmetic. */
+/* Rows are in the order of enum op_arithmetic. */
 #define REAL_ROW(number)                                                                           \
     {                                                                                              \
         sum_##number, prod_##number, min_##number,                                                 \
             max_##number, [ARITHMETIC_COMPLEX_PROD] = complex_prod_##number                        \
     }
 
-kernel_function *kernel_scalar(enum arithmetic arithmetic, enum number_format format)
+op_kernel *op_kernel_scalar(enum op_arithmetic arithmetic, enum number_format format)
 {
-    static kernel_function *const kernels[NUMBER_FORMATS][ARITHMETICS] = {
+    static op_kernel *const kernels[NUMBER_FORMATS][ARITHMETICS] = {
         [NUMBER_INT128] = {sum_uint128, prod_uint128, min_int128, max_int128, land_uint128,
                            lor_uint128, lxor_uint128, band_uint128, bor_uint128, bxor_uint128},
         [NUMBER_HALF] = REAL_ROW(half),
@@ -68,12 +68,13 @@ kernel_function *kernel_scalar(enum arithmetic arithmetic, enum number_format fo
     return kernels[format][arithmetic];
 }
 
-enum order { LESS = -1, SAME = 0, GREATER = 1, UNORDERED = 2 };
+enum comparison { LESS = -1, SAME = 0, GREATER = 1, UNORDERED = 2 };
 
 #define ORDER(load)                                                                                \
     (load(a) < load(b) ? LESS : load(a) > load(b) ? GREATER : load(a) == load(b) ? SAME : UNORDERED)
 
-static ALWAYS_INLINE enum order compare(enum number_format format, const char *a, const char *b)
+static ALWAYS_INLINE enum comparison compare(enum number_format format, const char *a,
+                                             const char *b)
 {
     switch (format) {
     case NUMBER_INT16:
@@ -93,24 +94,26 @@ static ALWAYS_INLINE enum order compare(enum number_format format, const char *a
     }
 }
 
-/* What kernel_locate needs of a pair; constants in the versions for the commonest pairs. */
-struct member {
+/* The value or the index of a pair. The commonest pairs pass constants, and so get their own
+ * loops. */
+struct pair_field {
     enum number_format format;
     size_t size;
 };
 
-struct pairs {
+struct pair_operands {
     const char *left, *right;
     char *result;
     int64_t count, stride, index_offset;
-    enum order better;
+    enum comparison better;
 };
 
-static ALWAYS_INLINE void locate(struct pairs pairs, struct member value, struct member index)
+static ALWAYS_INLINE void locate(struct pair_operands pairs, struct pair_field value,
+                                 struct pair_field index)
 {
     for (int64_t at = 0; at < pairs.count * pairs.stride; at += pairs.stride) {
         const char *left = pairs.left + at, *right = pairs.right + at;
-        enum order order = compare(value.format, right, left);
+        enum comparison order = compare(value.format, right, left);
         bool right_wins = order == pairs.better ||
                           (order == SAME && compare(index.format, right + pairs.index_offset,
                                                     left + pairs.index_offset) == LESS);
@@ -120,25 +123,25 @@ static ALWAYS_INLINE void locate(struct pairs pairs, struct member value, struct
     }
 }
 
-void kernel_locate(const struct datatype *pair, bool minimum, bool packed, const char *left,
-                   const char *right, char *result, int64_t count)
+void op_kernel_minloc_maxloc(const struct datatype *pair, bool minimum, bool packed,
+                             const char *left, const char *right, char *result, int64_t count)
 {
     const struct datatype *value = pair->recipe.types[0], *index = pair->recipe.types[1];
-    struct pairs pairs = {.left = left,
-                          .right = right,
-                          .count = count,
-                          .stride = packed ? pair->size : pair->extent,
-                          .index_offset = packed ? value->size : pair_index_offset(pair),
-                          .better = minimum ? LESS : GREATER};
+    struct pair_operands pairs = {.left = left,
+                                  .right = right,
+                                  .count = count,
+                                  .stride = packed ? pair->size : pair->extent,
+                                  .index_offset = packed ? value->size : pair_index_offset(pair),
+                                  .better = minimum ? LESS : GREATER};
     pairs.result = result;
-    const struct member int32 = {NUMBER_INT32, 4};
+    const struct pair_field int32 = {NUMBER_INT32, 4};
     if (index->format == NUMBER_INT32 && value->format == NUMBER_DOUBLE)
-        locate(pairs, (struct member){NUMBER_DOUBLE, 8}, int32);
+        locate(pairs, (struct pair_field){NUMBER_DOUBLE, 8}, int32);
     else if (index->format == NUMBER_INT32 && value->format == NUMBER_FLOAT)
-        locate(pairs, (struct member){NUMBER_FLOAT, 4}, int32);
+        locate(pairs, (struct pair_field){NUMBER_FLOAT, 4}, int32);
     else if (index->format == NUMBER_INT32 && value->format == NUMBER_INT32)
         locate(pairs, int32, int32);
     else
-        locate(pairs, (struct member){value->format, value->size},
-               (struct member){index->format, index->size});
+        locate(pairs, (struct pair_field){value->format, value->size},
+               (struct pair_field){index->format, index->size});
 }

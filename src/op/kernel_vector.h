@@ -65,16 +65,16 @@ INTEGER_KERNELS(64)
 REAL_KERNELS(float)
 REAL_KERNELS(double)
 
-/* Rows are in the order of enum arithmetic. */
+/* Rows are in the order of enum op_arithmetic. */
 #define INTEGER_ROW(sign, bits)                                                                    \
     {                                                                                              \
         sum_##bits, prod_##bits, min_##sign##bits, max_##sign##bits, land_##bits, lor_##bits,      \
             lxor_##bits, band_##bits, bor_##bits, bxor_##bits                                      \
     }
 
-kernel_function *VECTOR_LOOKUP(enum arithmetic arithmetic, enum number_format format)
+op_kernel *VECTOR_LOOKUP(enum op_arithmetic arithmetic, enum number_format format)
 {
-    static kernel_function *const kernels[NUMBER_FORMATS][ARITHMETICS] = {
+    static op_kernel *const kernels[NUMBER_FORMATS][ARITHMETICS] = {
         [NUMBER_INT8] = INTEGER_ROW(int, 8),
         [NUMBER_INT16] = INTEGER_ROW(int, 16),
         [NUMBER_INT32] = INTEGER_ROW(int, 32),

@@ -3,13 +3,14 @@
 #include "base/error.h"
 #include "op/kernel.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
     INTEGERS = 1 << FAMILY_INTEGER,
     ORDERED = INTEGERS | 1 << FAMILY_REAL,
     NUMBERS = ORDERED | 1 << FAMILY_BYTE | 1 << FAMILY_COMPLEX,
-    TRUTHS = INTEGERS | 1 << FAMILY_LOGICAL,
+    LOGICALS = INTEGERS | 1 << FAMILY_LOGICAL,
     BITS = INTEGERS | 1 << FAMILY_BYTE,
     PAIRS = 1 << FAMILY_PAIR
 };
@@ -23,15 +24,15 @@ enum {
 static const struct op_row {
     char name[12];
     int families; /* those that it is defined on; none for the two that do no arithmetic */
-    enum arithmetic arithmetic;
+    enum op_arithmetic arithmetic;
 } op_rows[] = {
     [WEFT_SUM] = {"MPI_SUM", NUMBERS, ARITHMETIC_SUM},
     [WEFT_PROD] = {"MPI_PROD", NUMBERS, ARITHMETIC_PROD},
     [WEFT_MIN] = {"MPI_MIN", ORDERED, ARITHMETIC_MIN},
     [WEFT_MAX] = {"MPI_MAX", ORDERED, ARITHMETIC_MAX},
-    [WEFT_LAND] = {"MPI_LAND", TRUTHS, ARITHMETIC_LAND},
-    [WEFT_LOR] = {"MPI_LOR", TRUTHS, ARITHMETIC_LOR},
-    [WEFT_LXOR] = {"MPI_LXOR", TRUTHS, ARITHMETIC_LXOR},
+    [WEFT_LAND] = {"MPI_LAND", LOGICALS, ARITHMETIC_LAND},
+    [WEFT_LOR] = {"MPI_LOR", LOGICALS, ARITHMETIC_LOR},
+    [WEFT_LXOR] = {"MPI_LXOR", LOGICALS, ARITHMETIC_LXOR},
     [WEFT_BAND] = {"MPI_BAND", BITS, ARITHMETIC_BAND},
     [WEFT_BOR] = {"MPI_BOR", BITS, ARITHMETIC_BOR},
     [WEFT_BXOR] = {"MPI_BXOR", BITS, ARITHMETIC_BXOR},
@@ -58,18 +59,20 @@ const char *op_label(uint32_t index)
 
 struct op *op_predefined(uint32_t index)
 {
+    assert(index > 0 && index < COUNT_OF(op_rows));
     return &op_table[index];
 }
 
 void op_release(struct op *op)
 {
+    assert(op->object.references > 0);
     if (--op->object.references > 0)
         return;
     object_unregister(OBJECT_OP, &op->object);
     free(op);
 }
 
-static COLD int refuse(const struct op_row *row, const struct datatype *type)
+static COLD int undefined_op_error(const struct op_row *row, const struct datatype *type)
 {
     if (!row->families)
         return fail(WEFT_ERR_OP, "%s is for one-sided calls only; choose another op", row->name);
@@ -94,7 +97,8 @@ int op_check(const struct op *op, const struct datatype *type)
                            : row->families && type->size == 0))
         return 0;
     bool is_byte = type->basic && type->basic->family == FAMILY_BYTE;
-    return op_orders_bytes && is_byte && row->families == ORDERED ? 0 : refuse(row, type);
+    return op_orders_bytes && is_byte && row->families == ORDERED ? 0
+                                                                  : undefined_op_error(row, type);
 }
 
 int op_check_one_sided(const struct op *op, const struct datatype *type)
@@ -116,42 +120,43 @@ bool op_is_exact(const struct op *op, const struct datatype *type)
     return basic->family != FAMILY_REAL && basic->family != FAMILY_COMPLEX;
 }
 
-static kernel_function *widest_kernel(enum arithmetic arithmetic, enum number_format format)
+static op_kernel *widest_kernel(enum op_arithmetic arithmetic, enum number_format format)
 {
 #if defined(__x86_64__)
     /* The CPUs that have AVX-512 but not VBMI slow their clock after one such instruction, and the
      * program would pay for that. */
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vbmi"))
-        return kernel_avx512(arithmetic, format);
+        return op_kernel_avx512(arithmetic, format);
     if (__builtin_cpu_supports("avx2"))
-        return kernel_avx2(arithmetic, format);
+        return op_kernel_avx2(arithmetic, format);
 #endif
-    return kernel_baseline(arithmetic, format);
+    return op_kernel_baseline(arithmetic, format);
 }
 
 /* On `size` bytes of packed elements of a basic type. */
 static inline void apply_packed(const struct op *op, const struct datatype *basic, const char *left,
                                 const char *right, char *result, int64_t size)
 {
-    enum arithmetic arithmetic = op_rows[op->object.index].arithmetic;
+    enum op_arithmetic arithmetic = op_rows[op->object.index].arithmetic;
     if (UNLIKELY(basic->family == FAMILY_PAIR)) {
-        kernel_locate(basic, arithmetic == ARITHMETIC_MIN, true, left, right, result,
-                      size / basic->size);
+        op_kernel_minloc_maxloc(basic, arithmetic == ARITHMETIC_MIN, true, left, right, result,
+                                size / basic->size);
         return;
     }
     if (arithmetic == ARITHMETIC_PROD && basic->family == FAMILY_COMPLEX)
         arithmetic = ARITHMETIC_COMPLEX_PROD;
-    kernel_function *kernel = size < WIDE_FROM ? kernel_baseline(arithmetic, basic->format)
-                                               : widest_kernel(arithmetic, basic->format);
+    op_kernel *kernel = size < WIDE_FROM ? op_kernel_baseline(arithmetic, basic->format)
+                                         : widest_kernel(arithmetic, basic->format);
     if (UNLIKELY(!kernel))
-        kernel = kernel_scalar(arithmetic, basic->format);
+        kernel = op_kernel_scalar(arithmetic, basic->format);
     kernel(left, right, result, size);
 }
 
 void op_accumulate(const struct op *op, const struct datatype *type, void *buffer, int64_t offset,
                    const void *packed, int64_t size)
 {
+    assert(!op->user.function);
     if (size == 0 || op->object.index == WEFT_NO_OP)
         return;
     if (op->object.index == WEFT_REPLACE) {
@@ -171,12 +176,13 @@ void op_accumulate(const struct op *op, const struct datatype *type, void *buffe
     }
 }
 
-static NOINLINE void apply_scattered(const struct op *op, const struct datatype *type,
-                                     const void *left, const void *right, void *result,
-                                     int64_t count)
+static NOINLINE void apply_noncontiguous(const struct op *op, const struct datatype *type,
+                                         const void *left, const void *right, void *result,
+                                         int64_t count)
 {
     if (type->family == FAMILY_PAIR) {
-        kernel_locate(type, op->object.index == WEFT_MINLOC, false, left, right, result, count);
+        op_kernel_minloc_maxloc(type, op->object.index == WEFT_MINLOC, false, left, right, result,
+                                count);
         return;
     }
     char left_data[PIECE_SIZE], right_data[PIECE_SIZE];
@@ -190,8 +196,8 @@ static NOINLINE void apply_scattered(const struct op *op, const struct datatype 
     }
 }
 
-/* How far a function that assigns whole structs may reach beyond an element's data, at either end.
- * The limit is more than any allocation gets, and keeps sums from overflowing. */
+/* How far a user's function that assigns whole structs may reach beyond an element's data, at
+ * either end. The limit is more than any allocation gets, and keeps sums from overflowing. */
 static size_t padding_of(const struct datatype *type)
 {
     uint64_t extent = type->extent < 0 ? -(uint64_t)type->extent : (uint64_t)type->extent;
@@ -206,9 +212,9 @@ static int apply_user_onto_left(const struct op *op, struct datatype *type, void
     /* The extra cache line lets the copy be aligned as the original is. */
     int64_t low, span;
     size_t margin = padding_of(type) + CACHE_LINE;
-    char nearby[STACK_COPY_SIZE], *memory = NULL;
+    char on_stack[STACK_COPY_SIZE], *memory = NULL;
     if (datatype_span(type, count, &low, &span))
-        memory = span + 2 * margin <= sizeof nearby ? nearby : malloc(span + 2 * margin);
+        memory = span + 2 * margin <= sizeof on_stack ? on_stack : malloc(span + 2 * margin);
     if (!memory)
         return fail_no_memory("a copy of an operand of a user's op");
     uintptr_t copy = (uintptr_t)memory + margin - low;
@@ -217,7 +223,7 @@ static int apply_user_onto_left(const struct op *op, struct datatype *type, void
     datatype_copy(type, right, type, (void *)copy, 0, count * type->size);
     op->user.invoke(op->user.function, left, (void *)copy, count, type);
     datatype_copy(type, (void *)copy, type, left, 0, count * type->size);
-    if (memory != nearby)
+    if (memory != on_stack)
         free(memory);
     return 0;
 }
@@ -244,6 +250,6 @@ int op_apply(const struct op *op, struct datatype *type, const void *left, const
         apply_packed(op, type->basic, datatype_start(type, left), datatype_start(type, right),
                      datatype_start(type, result), size);
     else
-        apply_scattered(op, type, left, right, result, count);
+        apply_noncontiguous(op, type, left, right, result, count);
     return 0;
 }

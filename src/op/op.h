@@ -1,4 +1,4 @@
-/* Reduction operations. */
+/* Reduction operations (MPI_Op): which types each is defined on, and applying one to typed data. */
 #pragma once
 
 #include "base/callback.h"
@@ -36,7 +36,7 @@ int op_check_one_sided(const struct op *op, const struct datatype *type);
 bool op_is_exact(const struct op *op, const struct datatype *type);
 
 /* result[i] = left[i] op right[i], for `count` elements laid out as `type` says. `result` may be
- * either operand. A user's op runs without the lane's lock, and only it can cause an error (no
+ * either operand. A user's op runs without the global lock, and only it can cause an error (no
  * memory for a copy, which it needs when `result` is `left`). */
 int op_apply(const struct op *op, struct datatype *type, const void *left, const void *right,
              void *result, int64_t count);

@@ -43,7 +43,7 @@ static inline void model_add(struct model *model, uint32_t type, int64_t displac
     model->entries[model->count++] = (struct entry){type, displacement};
 }
 
-static inline void note_copy(struct copies *copies, const struct model *old, int64_t displacement)
+static inline void record_copy(struct copies *copies, const struct model *old, int64_t displacement)
 {
     bool sticks = datatype_bounds_rule == BOUNDS_OF_OPENMPI && old->copies.resized;
     int64_t lower = displacement + old->lower, upper = lower + old->extent;
@@ -63,7 +63,7 @@ static inline void pad_copies(struct copies *copies)
         copies->upper++;
 }
 
-static inline void note_type(struct copies *copies, const struct model *old, int64_t count)
+static inline void record_type(struct copies *copies, const struct model *old, int64_t count)
 {
     const struct datatype *type = old->type;
     while (type->recipe.combiner == WEFT_COMBINER_DUP)
@@ -76,9 +76,9 @@ static inline void note_type(struct copies *copies, const struct model *old, int
 static inline void model_add_copies(struct model *model, const struct model *old, int64_t copies,
                                     int64_t displacement)
 {
-    note_type(&model->copies, old, copies);
+    record_type(&model->copies, old, copies);
     for (int64_t copy = 0; copy < copies; copy++, displacement += old->extent) {
-        note_copy(&model->copies, old, displacement);
+        record_copy(&model->copies, old, displacement);
         for (int at = 0; at < old->count; at++)
             model_add(model, old->entries[at].type, displacement + old->entries[at].displacement);
         if (old->size)

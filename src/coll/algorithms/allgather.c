@@ -1,3 +1,4 @@
+/* Allgather algorithms: linear, dissemination (Bruck), and two levels by host. */
 #include "base/parameter.h"
 #include "coll/algorithms/algorithms.h"
 
@@ -8,69 +9,73 @@ typedef void transfer_planner(struct plan *plan, const struct team *team, int me
 
 /* A run of pieces that passes the last one takes two messages. */
 static void transfer_run(transfer_planner *transfer, struct plan *plan, const struct team *team,
-                         int member, struct span data, const struct cuts *cuts, int first, int end)
+                         int member, struct span data, const struct span_partition *partition,
+                         int first, int end)
 {
-    transfer(plan, team, member, span_pieces(data, cuts, first, MIN(end, team->size)));
+    transfer(plan, team, member, span_pieces(data, partition, first, MIN(end, team->size)));
     if (end > team->size)
-        transfer(plan, team, member, span_pieces(data, cuts, 0, end - team->size));
+        transfer(plan, team, member, span_pieces(data, partition, 0, end - team->size));
 }
 
 /* Each round doubles the run of pieces that a member has, which begins with its own. */
-void plan_disseminate(struct plan *plan, const struct team *team, struct span data,
-                      const struct cuts *cuts, int complete)
+void plan_allgather_dissemination(struct plan *plan, const struct team *team, struct span data,
+                                  const struct span_partition *partition, int complete)
 {
     int rank = team->rank;
     for (int distance = 1; distance < team->size; distance *= 2) {
         int pieces = MIN(distance, team->size - distance);
         int above = team_wrap(team, rank + distance), below = team_wrap(team, rank - distance);
         if (below != complete)
-            transfer_run(plan_send, plan, team, below, data, cuts, rank, rank + pieces);
+            transfer_run(plan_send, plan, team, below, data, partition, rank, rank + pieces);
         if (rank != complete)
-            transfer_run(plan_receive, plan, team, above, data, cuts, above, above + pieces);
+            transfer_run(plan_receive, plan, team, above, data, partition, above, above + pieces);
         plan_wait(plan);
     }
 }
 
-static void by_hosts(struct plan *plan, const struct team *team, struct span data,
-                     const struct cuts *cuts)
+static void allgather_hosts(struct plan *plan, const struct team *team, struct span data,
+                            const struct span_partition *partition)
 {
-    struct levels levels = levels_by_host(team, 0);
-    if (levels.leads) {
-        for (int rank = team->rank + 1; rank < team->rank + levels.group.size; rank++)
-            plan_receive(plan, team, rank, span_pieces(data, cuts, rank, rank + 1));
+    struct team_hierarchy hierarchy = hierarchy_by_host(team, 0);
+    if (hierarchy.is_leader) {
+        for (int rank = team->rank + 1; rank < team->rank + hierarchy.group.size; rank++)
+            plan_receive(plan, team, rank, span_pieces(data, partition, rank, rank + 1));
         plan_wait(plan);
-        struct cuts by_host = *cuts;
-        by_host.merged = team->placement->leaders;
-        plan_disseminate(plan, &levels.leaders, data, &by_host, -1);
+        struct span_partition by_host = *partition;
+        by_host.merged = team->host_map->leaders;
+        plan_allgather_dissemination(plan, &hierarchy.leaders, data, &by_host, -1);
     } else {
-        plan_send(plan, &levels.group, 0, span_pieces(data, cuts, team->rank, team->rank + 1));
+        plan_send(plan, &hierarchy.group, 0,
+                  span_pieces(data, partition, team->rank, team->rank + 1));
         plan_wait(plan);
     }
-    plan_bcast(plan, &levels.group, data, 0);
+    plan_bcast(plan, &hierarchy.group, data, 0);
 }
 
-static void spread(struct plan *plan, const struct team *team, struct span data,
-                   const struct cuts *cuts)
+static void allgather_pieces(struct plan *plan, const struct team *team, struct span data,
+                             const struct span_partition *partition)
 {
-    if (team->placement && team->placement->consecutive &&
+    if (team->host_map && team->host_map->consecutive &&
         parameters.coll_allgather != ALLGATHER_DISSEMINATION)
-        by_hosts(plan, team, data, cuts);
+        allgather_hosts(plan, team, data, partition);
     else
-        plan_disseminate(plan, team, data, cuts, -1);
+        plan_allgather_dissemination(plan, team, data, partition, -1);
 }
 
-struct cuts plan_packed_cuts(struct plan *plan, const struct blocks *blocks, int count)
+struct span_partition plan_packed_partition(struct plan *plan, const struct blocks *blocks,
+                                            int count)
 {
     if (blocks->counts)
-        return plan_cuts(plan, blocks->counts, count, blocks->first.type->size);
-    return (struct cuts){.each = span_bytes(blocks->first)};
+        return plan_partition(plan, blocks->counts, count, blocks->first.type->size);
+    return (struct span_partition){.each = span_bytes(blocks->first)};
 }
 
-void plan_unpack_blocks(struct plan *plan, struct span packed, const struct cuts *cuts,
-                        const struct blocks *blocks, int count)
+void plan_unpack_blocks(struct plan *plan, struct span packed,
+                        const struct span_partition *partition, const struct blocks *blocks,
+                        int count)
 {
     for (int index = 0; index < count; index++)
-        plan_copy(plan, span_pieces(packed, cuts, index, index + 1), block_at(blocks, index));
+        plan_copy(plan, span_pieces(packed, partition, index, index + 1), block_at(blocks, index));
 }
 
 static bool are_consecutive(const struct blocks *blocks, int count)
@@ -92,12 +97,12 @@ static int64_t total_bytes(const struct blocks *blocks, int count)
     return elements * blocks->first.type->size;
 }
 
-static bool takes_linear(const struct team *team, int64_t bytes)
+static bool selects_linear(const struct team *team, int64_t bytes)
 {
     if (parameters.coll_allgather != ALGORITHM_AUTO)
         return parameters.coll_allgather == ALLGATHER_LINEAR;
     return team->size <= ALWAYS_LINEAR ||
-           (!team->placement && team->size <= MOST_FOR_LINEAR && bytes / team->size >= LONG_BLOCK);
+           (!team->host_map && team->size <= MOST_FOR_LINEAR && bytes / team->size >= LONG_BLOCK);
 }
 
 void plan_allgather(struct plan *plan, const struct team *team, struct span own,
@@ -109,22 +114,24 @@ void plan_allgather(struct plan *plan, const struct team *team, struct span own,
     int64_t bytes = total_bytes(all, size);
     if (bytes == 0)
         return;
-    if (takes_linear(team, bytes)) {
+    if (selects_linear(team, bytes)) {
         /* Sending from the copy also serves a program whose buffers overlap. */
         plan_copy(plan, own, block_at(all, rank));
-        plan_exchange(plan, team, team,
-                      &(struct blocks){.first = block_at(all, rank), .repeated = true}, all);
+        plan_alltoall_linear(plan, team, team,
+                             &(struct blocks){.first = block_at(all, rank), .repeated = true}, all);
     } else if (are_consecutive(all, size)) {
-        struct cuts cuts = all->counts ? plan_cuts(plan, all->counts, size, 1)
-                                       : (struct cuts){.each = all->first.count};
+        struct span_partition partition = all->counts
+                                              ? plan_partition(plan, all->counts, size, 1)
+                                              : (struct span_partition){.each = all->first.count};
         plan_copy(plan, own, block_at(all, rank));
-        spread(plan, team, span_pieces(block_at(all, 0), &cuts, 0, size), &cuts);
+        allgather_pieces(plan, team, span_pieces(block_at(all, 0), &partition, 0, size),
+                         &partition);
     } else {
         /* The messages are the same, so members need not agree on this. */
-        struct cuts cuts = plan_packed_cuts(plan, all, size);
-        struct span packed = plan_bytes(plan, bytes);
-        plan_copy(plan, own, span_pieces(packed, &cuts, rank, rank + 1));
-        spread(plan, team, packed, &cuts);
-        plan_unpack_blocks(plan, packed, &cuts, all, size);
+        struct span_partition partition = plan_packed_partition(plan, all, size);
+        struct span packed = plan_scratch_bytes(plan, bytes);
+        plan_copy(plan, own, span_pieces(packed, &partition, rank, rank + 1));
+        allgather_pieces(plan, team, packed, &partition);
+        plan_unpack_blocks(plan, packed, &partition, all, size);
     }
 }

@@ -1,21 +1,20 @@
-/* Alltoalls, and the exchanges with neighbours in a topology. */
+/* Alltoall algorithms: linear, pairwise and Bruck. */
 #include "base/parameter.h"
 #include "coll/algorithms/algorithms.h"
-#include "objects/topology.h"
 
 enum { SHORT_BLOCK = 256, FEWEST_FOR_BRUCK = 16 };
 
-void plan_exchange(struct plan *plan, const struct team *team, const struct team *others,
-                   const struct blocks *send, const struct blocks *receive)
+void plan_alltoall_linear(struct plan *plan, const struct team *team, const struct team *others,
+                          const struct blocks *send, const struct blocks *receive)
 {
-    int rank = team->rank, turns = MAX(team->size, others->size);
-    for (int turn = team == others; turn < turns; turn++) {
-        int source = (rank - turn + turns) % turns, destination = (rank + turn) % turns;
+    int rank = team->rank, steps = MAX(team->size, others->size);
+    for (int step = team == others; step < steps; step++) {
+        int source = (rank - step + steps) % steps, destination = (rank + step) % steps;
         if (source < others->size)
             plan_receive_block(plan, others, source, block_at(receive, source));
         if (destination < others->size)
             plan_send_block(plan, others, destination, block_at(send, destination));
-        plan_pace(plan, turn + 1);
+        plan_throttle(plan, step + 1);
     }
     if (team == others)
         plan_copy(plan, block_at(send, rank), block_at(receive, rank));
@@ -23,76 +22,80 @@ void plan_exchange(struct plan *plan, const struct team *team, const struct team
 }
 
 /* One partner at a time, so that exchanging in place needs room for only one block. */
-static void pairwise(struct plan *plan, const struct team *team, const struct blocks *send,
-                     const struct blocks *receive)
+static void alltoall_pairwise(struct plan *plan, const struct team *team, const struct blocks *send,
+                              const struct blocks *receive)
 {
     bool in_place = send == receive;
     int64_t longest = 0;
     for (int member = 0; in_place && member < team->size; member++)
         longest = MAX(longest, span_bytes(block_at(send, member)));
-    struct span room = plan_bytes(plan, longest);
+    struct span scratch = plan_scratch_bytes(plan, longest);
 
     plan_copy(plan, block_at(send, team->rank), block_at(receive, team->rank));
-    for (int turn = 0; turn < team->size; turn++) {
-        int partner = team_wrap(team, turn - team->rank);
+    for (int step = 0; step < team->size; step++) {
+        int partner = team_wrap(team, step - team->rank);
         if (partner == team->rank)
             continue;
-        struct span leaving = block_at(send, partner);
+        struct span outgoing = block_at(send, partner);
         if (in_place) {
-            plan_copy(plan, leaving, span_slice(room, 0, span_bytes(leaving)));
-            leaving = span_slice(room, 0, span_bytes(leaving));
+            plan_copy(plan, outgoing, span_slice(scratch, 0, span_bytes(outgoing)));
+            outgoing = span_slice(scratch, 0, span_bytes(outgoing));
         }
         plan_receive_block(plan, team, partner, block_at(receive, partner));
-        plan_send_block(plan, team, partner, leaving);
+        plan_send_block(plan, team, partner, outgoing);
         plan_wait(plan);
     }
 }
 
-/* Every other run of `run` bytes leaves, from the second on, and others arrive in their place. */
-static void bruck_round(struct plan *plan, const struct team *team, int distance, struct span held,
-                        struct span out, struct span in)
+/* Sends every second run of `run` bytes, and receives others in their place. */
+static void bruck_round(struct plan *plan, const struct team *team, int distance,
+                        struct span rotated, struct span out, struct span in)
 {
-    int64_t run = held.count / team->size * distance;
-    int64_t whole_runs = held.count / (2 * run), rest = MAX(held.count % (2 * run) - run, 0);
-    struct span first = span_slice(held, run, run),
-                last = span_slice(held, held.count - rest, rest);
+    int64_t run = rotated.count / team->size * distance;
+    int64_t whole_runs = rotated.count / (2 * run), rest = MAX(rotated.count % (2 * run) - run, 0);
+    struct span first = span_slice(rotated, run, run),
+                last = span_slice(rotated, rotated.count - rest, rest);
     int64_t size = whole_runs * run + rest;
 
-    plan_shuffle(plan, first, out, (struct shuffle){whole_runs, 2 * run, run});
+    plan_strided_copy(plan, first, out, (struct strided_copy){whole_runs, 2 * run, run});
     plan_copy(plan, last, span_slice(out, size - rest, rest));
     plan_send(plan, team, team_wrap(team, team->rank + distance), span_slice(out, 0, size));
     plan_receive(plan, team, team_wrap(team, team->rank - distance), span_slice(in, 0, size));
     plan_wait(plan);
-    plan_shuffle(plan, span_slice(in, 0, run), first, (struct shuffle){whole_runs, run, 2 * run});
+    plan_strided_copy(plan, span_slice(in, 0, run), first,
+                      (struct strided_copy){whole_runs, run, 2 * run});
     plan_copy(plan, span_slice(in, size - rest, rest), last);
 }
 
-/* Bruck's algorithm. Block i of `held` has i members to pass, and makes one hop for each bit of i.
+/* Bruck's algorithm. Block i of `rotated` has i members to pass, and makes one hop for each bit of
+ * i.
  */
-static void bruck(struct plan *plan, const struct team *team, struct span send, struct span receive)
+static void alltoall_bruck(struct plan *plan, const struct team *team, struct span send,
+                           struct span receive)
 {
     int size = team->size, rank = team->rank;
     int64_t block = span_bytes(receive);
-    struct span held = plan_bytes(plan, size * block), both = plan_bytes(plan, size * block);
+    struct span rotated = plan_scratch_bytes(plan, size * block),
+                both = plan_scratch_bytes(plan, size * block);
     struct span out = both, in = span_slice(both, size / 2 * block, size / 2 * block);
 
     plan_copy(plan, span_slice(send, rank * send.count, (size - rank) * send.count),
-              span_slice(held, 0, (size - rank) * block));
+              span_slice(rotated, 0, (size - rank) * block));
     plan_copy(plan, span_slice(send, 0, rank * send.count),
-              span_slice(held, (size - rank) * block, rank * block));
+              span_slice(rotated, (size - rank) * block, rank * block));
     for (int distance = 1; distance < size; distance *= 2)
-        bruck_round(plan, team, distance, held, out, in);
+        bruck_round(plan, team, distance, rotated, out, in);
 
     /* Now block i is from the member i below this one. */
-    plan_shuffle(plan, span_slice(held, rank * block, block), both,
-                 (struct shuffle){rank + 1, -block, block});
-    plan_shuffle(plan, span_slice(held, (size - 1) * block, block),
-                 span_slice(both, (rank + 1) * block, block),
-                 (struct shuffle){size - rank - 1, -block, block});
+    plan_strided_copy(plan, span_slice(rotated, rank * block, block), both,
+                      (struct strided_copy){rank + 1, -block, block});
+    plan_strided_copy(plan, span_slice(rotated, (size - 1) * block, block),
+                      span_slice(both, (rank + 1) * block, block),
+                      (struct strided_copy){size - rank - 1, -block, block});
     plan_copy(plan, both, span_slice(receive, 0, size * receive.count));
 }
 
-static bool takes_bruck(const struct team *team, const struct blocks *receive)
+static bool selects_bruck(const struct team *team, const struct blocks *receive)
 {
     if (receive->counts || span_bytes(receive->first) == 0)
         return false;
@@ -106,29 +109,10 @@ void plan_alltoall(struct plan *plan, const struct team *team, const struct bloc
 {
     if (span_is_in_place(send->first))
         send = receive;
-    if (takes_bruck(team, receive))
-        bruck(plan, team, send->first, receive->first);
+    if (selects_bruck(team, receive))
+        alltoall_bruck(plan, team, send->first, receive->first);
     else if (send == receive || parameters.coll_alltoall == ALLTOALL_PAIRWISE)
-        pairwise(plan, team, send, receive);
+        alltoall_pairwise(plan, team, send, receive);
     else
-        plan_exchange(plan, team, team, send, receive);
-}
-
-void plan_neighbors(struct plan *plan, const struct topology *topology,
-                    const struct collective *call)
-{
-    struct team sources = {.size = topology->source_count, .ranks = topology->sources};
-    struct team destinations = {.size = topology->destination_count,
-                                .ranks = topology->destinations};
-    for (int turn = 0; turn < sources.size; turn++) {
-        /* Both neighbours in a dimension may be one rank. What it sends first, which is downwards,
-         * arrives from above. */
-        int index = topology->kind == WEFT_CART ? turn ^ 1 : turn;
-        if (sources.ranks[index] != WEFT_PROC_NULL)
-            plan_receive_block(plan, &sources, index, block_at(&call->receive, index));
-    }
-    for (int index = 0; index < destinations.size; index++)
-        if (destinations.ranks[index] != WEFT_PROC_NULL)
-            plan_send_block(plan, &destinations, index, block_at(&call->send, index));
-    plan_wait(plan);
+        plan_alltoall_linear(plan, team, team, send, receive);
 }

@@ -1,7 +1,8 @@
+/* Barrier algorithms: dissemination, binomial tree, and two levels by host. */
 #include "base/parameter.h"
 #include "coll/algorithms/algorithms.h"
 
-static void disseminate(struct plan *plan, const struct team *team)
+static void barrier_dissemination(struct plan *plan, const struct team *team)
 {
     for (int distance = 1; distance < team->size; distance *= 2) {
         plan_send(plan, team, team_wrap(team, team->rank + distance), span_empty());
@@ -12,7 +13,7 @@ static void disseminate(struct plan *plan, const struct team *team)
 
 void plan_fan_in(struct plan *plan, const struct team *team)
 {
-    for (int distance = binomial_reach(team); distance > 0; distance /= 2)
+    for (int distance = binomial_last_child(team); distance > 0; distance /= 2)
         plan_receive(plan, team, team->rank + distance, span_empty());
     plan_wait(plan);
     if (team->rank > 0)
@@ -20,23 +21,27 @@ void plan_fan_in(struct plan *plan, const struct team *team)
     plan_wait(plan);
 }
 
-static void by_hosts(struct plan *plan, const struct team *team)
+static void barrier_tree(struct plan *plan, const struct team *team)
 {
-    struct levels levels = levels_by_host(team, 0);
-    plan_fan_in(plan, &levels.group);
-    if (levels.leads)
-        disseminate(plan, &levels.leaders);
-    plan_fan_out(plan, &levels.group, span_empty());
+    plan_fan_in(plan, team);
+    plan_fan_out(plan, team, span_empty());
+}
+
+static void barrier_hosts(struct plan *plan, const struct team *team)
+{
+    struct team_hierarchy hierarchy = hierarchy_by_host(team, 0);
+    plan_fan_in(plan, &hierarchy.group);
+    if (hierarchy.is_leader)
+        barrier_dissemination(plan, &hierarchy.leaders);
+    plan_fan_out(plan, &hierarchy.group, span_empty());
 }
 
 void plan_barrier(struct plan *plan, const struct team *team)
 {
-    if (parameters.coll_barrier == BARRIER_TREE) {
-        plan_fan_in(plan, team);
-        plan_fan_out(plan, team, span_empty());
-    } else if (team->placement && parameters.coll_barrier != BARRIER_DISSEMINATION) {
-        by_hosts(plan, team);
-    } else {
-        disseminate(plan, team);
-    }
+    if (parameters.coll_barrier == BARRIER_TREE)
+        barrier_tree(plan, team);
+    else if (team->host_map && parameters.coll_barrier != BARRIER_DISSEMINATION)
+        barrier_hosts(plan, team);
+    else
+        barrier_dissemination(plan, team);
 }

@@ -1,26 +1,28 @@
-/* Gathers and scatters, which mirror each other. Only the root knows the sizes of unequal blocks,
- * so those always go straight between it and their ranks. */
+/* Gather and scatter algorithms, which mirror each other: linear, and binomial tree. Only the
+ * root knows the sizes of unequal blocks, so the v forms are always linear. */
 #include "base/parameter.h"
 #include "coll/algorithms/algorithms.h"
 
 enum { LONG_BLOCK = 2 * KIB, FEWEST_FOR_TREE = 17 };
 
-void plan_collect(struct plan *plan, const struct team *team, const struct blocks *all, int except)
+void plan_gather_linear(struct plan *plan, const struct team *team, const struct blocks *all,
+                        int except)
 {
     for (int member = 0; member < team->size; member++) {
         if (member != except)
             plan_receive_block(plan, team, member, block_at(all, member));
-        plan_pace(plan, member + 1);
+        plan_throttle(plan, member + 1);
     }
     plan_wait(plan);
 }
 
-void plan_deal(struct plan *plan, const struct team *team, const struct blocks *all, int except)
+void plan_scatter_linear(struct plan *plan, const struct team *team, const struct blocks *all,
+                         int except)
 {
     for (int member = 0; member < team->size; member++) {
         if (member != except)
             plan_send_block(plan, team, member, block_at(all, member));
-        plan_pace(plan, member + 1);
+        plan_throttle(plan, member + 1);
     }
     plan_wait(plan);
 }
@@ -35,7 +37,7 @@ void plan_gatherv(struct plan *plan, const struct team *team, struct span own,
     }
     if (!span_is_in_place(own))
         plan_copy(plan, own, block_at(all, root));
-    plan_collect(plan, team, all, root);
+    plan_gather_linear(plan, team, all, root);
 }
 
 void plan_scatterv(struct plan *plan, const struct team *team, const struct blocks *all,
@@ -46,32 +48,33 @@ void plan_scatterv(struct plan *plan, const struct team *team, const struct bloc
         plan_wait(plan);
         return;
     }
-    plan_deal(plan, team, all, root);
+    plan_scatter_linear(plan, team, all, root);
     if (!span_is_in_place(own))
         plan_copy(plan, block_at(all, root), own);
 }
 
 /* The packed blocks of a member's subtree in the binomial tree, its own first. */
-struct subtree {
+struct packed_subtree {
     struct team team;
     struct span packed;
     int64_t block_size;
 };
 
-static struct subtree subtree_create(struct plan *plan, const struct team *team, int root,
-                                     int64_t block_size)
+static struct packed_subtree subtree_create(struct plan *plan, const struct team *team, int root,
+                                            int64_t block_size)
 {
-    struct subtree subtree = {.team = team_rooted_at(team, root), .block_size = block_size};
-    subtree.packed = plan_bytes(plan, binomial_size(&subtree.team, subtree.team.rank) * block_size);
+    struct packed_subtree subtree = {.team = team_rooted_at(team, root), .block_size = block_size};
+    subtree.packed =
+        plan_scratch_bytes(plan, binomial_size(&subtree.team, subtree.team.rank) * block_size);
     return subtree;
 }
 
-static struct span subtree_blocks(const struct subtree *subtree, int first, int count)
+static struct span subtree_blocks(const struct packed_subtree *subtree, int first, int count)
 {
     return span_slice(subtree->packed, first * subtree->block_size, count * subtree->block_size);
 }
 
-static struct span child_blocks(const struct subtree *subtree, int distance)
+static struct span child_blocks(const struct packed_subtree *subtree, int distance)
 {
     const struct team *team = &subtree->team;
     return subtree_blocks(subtree, distance, binomial_size(team, team->rank + distance));
@@ -82,11 +85,11 @@ static struct span run_of_blocks(const struct blocks *all, int first, int count)
     return span_slice(all->first, first * all->first.count, count * all->first.count);
 }
 
-static void gather_by_tree(struct plan *plan, const struct subtree *subtree, struct span own,
-                           const struct blocks *all, int root)
+static void gather_tree(struct plan *plan, const struct packed_subtree *subtree, struct span own,
+                        const struct blocks *all, int root)
 {
     const struct team *team = &subtree->team;
-    for (int distance = binomial_reach(team); distance > 0; distance /= 2)
+    for (int distance = binomial_last_child(team); distance > 0; distance /= 2)
         plan_receive(plan, team, team->rank + distance, child_blocks(subtree, distance));
     if (!span_is_in_place(own))
         plan_copy(plan, own, team->rank > 0 ? subtree_blocks(subtree, 0, 1) : block_at(all, root));
@@ -101,8 +104,8 @@ static void gather_by_tree(struct plan *plan, const struct subtree *subtree, str
     plan_copy(plan, subtree_blocks(subtree, 1 + after, root), run_of_blocks(all, 0, root));
 }
 
-static void scatter_by_tree(struct plan *plan, const struct subtree *subtree,
-                            const struct blocks *all, struct span own, int root)
+static void scatter_tree(struct plan *plan, const struct packed_subtree *subtree,
+                         const struct blocks *all, struct span own, int root)
 {
     const struct team *team = &subtree->team;
     if (team->rank > 0) {
@@ -113,14 +116,14 @@ static void scatter_by_tree(struct plan *plan, const struct subtree *subtree,
         plan_copy(plan, run_of_blocks(all, root + 1, after), subtree_blocks(subtree, 1, after));
         plan_copy(plan, run_of_blocks(all, 0, root), subtree_blocks(subtree, 1 + after, root));
     }
-    for (int distance = binomial_reach(team); distance > 0; distance /= 2)
+    for (int distance = binomial_last_child(team); distance > 0; distance /= 2)
         plan_send(plan, team, team->rank + distance, child_blocks(subtree, distance));
     if (!span_is_in_place(own))
         plan_copy(plan, team->rank > 0 ? subtree_blocks(subtree, 0, 1) : block_at(all, root), own);
     plan_wait(plan);
 }
 
-bool gather_takes_tree(int64_t forced, const struct team *team, int64_t block_size)
+bool gather_selects_tree(int64_t forced, const struct team *team, int64_t block_size)
 {
     if (block_size == 0)
         return false;
@@ -133,9 +136,9 @@ void plan_gather(struct plan *plan, const struct team *team, struct span own,
                  const struct blocks *all, int root)
 {
     int64_t block_size = span_bytes(team->rank == root ? all->first : own);
-    if (gather_takes_tree(parameters.coll_gather, team, block_size)) {
-        struct subtree subtree = subtree_create(plan, team, root, block_size);
-        gather_by_tree(plan, &subtree, own, all, root);
+    if (gather_selects_tree(parameters.coll_gather, team, block_size)) {
+        struct packed_subtree subtree = subtree_create(plan, team, root, block_size);
+        gather_tree(plan, &subtree, own, all, root);
     } else {
         plan_gatherv(plan, team, own, all, root);
     }
@@ -145,9 +148,9 @@ void plan_scatter(struct plan *plan, const struct team *team, const struct block
                   struct span own, int root)
 {
     int64_t block_size = span_bytes(team->rank == root ? all->first : own);
-    if (gather_takes_tree(parameters.coll_scatter, team, block_size)) {
-        struct subtree subtree = subtree_create(plan, team, root, block_size);
-        scatter_by_tree(plan, &subtree, all, own, root);
+    if (gather_selects_tree(parameters.coll_scatter, team, block_size)) {
+        struct packed_subtree subtree = subtree_create(plan, team, root, block_size);
+        scatter_tree(plan, &subtree, all, own, root);
     } else {
         plan_scatterv(plan, team, all, own, root);
     }

@@ -1,26 +1,20 @@
-/* Collectives on intracommunicators. */
+/* Dispatches a call on an intracommunicator to its collective's plan_ function. */
 #include "coll/algorithms/algorithms.h"
 
-struct span plan_scattered_operand(struct plan *plan, const struct collective *call, int members,
-                                   struct cuts *cuts)
-{
-    const struct blocks *receive = &call->receive;
-    *cuts = receive->counts ? plan_cuts(plan, receive->counts, members, 1)
-                            : (struct cuts){.each = receive->first.count};
-    return span_pieces(collective_operand(call), cuts, 0, members);
-}
+#include <assert.h>
 
 static void reduce_scatter(struct plan *plan, const struct team *team,
                            const struct collective *call)
 {
-    struct cuts cuts;
-    struct span input = plan_scattered_operand(plan, call, team->size, &cuts);
-    int64_t count = span_pieces(input, &cuts, team->rank, team->rank + 1).count;
-    plan_reduce_scatter(plan, team, input, &cuts, span_slice(call->receive.first, 0, count));
+    struct span_partition partition;
+    struct span input = plan_reduce_scatter_input(plan, call, team->size, &partition);
+    int64_t count = span_pieces(input, &partition, team->rank, team->rank + 1).count;
+    plan_reduce_scatter(plan, team, input, &partition, span_slice(call->receive.first, 0, count));
 }
 
-void plan_intra(struct plan *plan, const struct team *team, const struct collective *call)
+void plan_intracomm(struct plan *plan, const struct team *team, const struct collective *call)
 {
+    assert(call->kind != COLL_NEIGHBOR);
     const struct blocks *send = &call->send, *receive = &call->receive;
     switch (call->kind) {
     case COLL_BARRIER:
@@ -50,7 +44,7 @@ void plan_intra(struct plan *plan, const struct team *team, const struct collect
         plan_alltoall(plan, team, send, receive);
         break;
     case COLL_REDUCE:
-        plan_reduce_to(plan, team, collective_operand(call), receive->first, call->root);
+        plan_reduce(plan, team, collective_operand(call), receive->first, call->root);
         break;
     case COLL_ALLREDUCE:
         plan_allreduce(plan, team, collective_operand(call), receive->first);
@@ -61,4 +55,5 @@ void plan_intra(struct plan *plan, const struct team *team, const struct collect
     default:
         plan_scan(plan, team, collective_operand(call), receive->first, call->kind == COLL_SCAN);
     }
+    assert(plan->open_transfers == 0);
 }

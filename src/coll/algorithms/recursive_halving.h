@@ -10,9 +10,9 @@
 #include "coll/plan.h"
 
 /* `work` is as long as `input`, and may be the same memory. */
-void halving_allreduce(struct plan *plan, const struct team *team, struct span input,
+void allreduce_halving(struct plan *plan, const struct team *team, struct span input,
                        struct span work);
-void halving_reduce(struct plan *plan, const struct team *team, struct span input, struct span work,
+void reduce_halving(struct plan *plan, const struct team *team, struct span input, struct span work,
                     int root);
-void halving_reduce_scatter(struct plan *plan, const struct team *team, struct span input,
-                            const struct cuts *cuts, struct span output);
+void reduce_scatter_halving(struct plan *plan, const struct team *team, struct span input,
+                            const struct span_partition *partition, struct span output);

@@ -2,15 +2,16 @@
 
 #include "bootstrap/bootstrap.h"
 
-struct deed *history_find_tag(struct history *history, int tag)
+struct call_log_entry *call_log_find_tag(struct coll_call_log *call_log, int tag)
 {
-    for (struct deed *deed = history->deeds; deed < history->deeds + HISTORY_LENGTH; deed++)
-        if (deed->call && deed->tag == tag)
-            return deed;
+    for (struct call_log_entry *entry = call_log->entries;
+         entry < call_log->entries + CALL_LOG_LENGTH; entry++)
+        if (entry->call && entry->tag == tag)
+            return entry;
     return NULL;
 }
 
-struct side deed_side(const struct deed *deed)
+struct coll_call_info call_log_entry_info(const struct call_log_entry *entry)
 {
-    return side_make(this_job.rank, deed->call, deed->kind, deed->root, deed->op);
+    return call_info_make(this_job.rank, entry->call, entry->kind, entry->root, entry->op);
 }

@@ -1,34 +1,35 @@
-/* What a rank remembers of a communicator's latest collectives that went by messages. */
+/* The call log: a communicator's latest collectives that went by messages, against which the
+ * calls of other ranks are compared. */
 #pragma once
 
 #include "coll/mismatch/report.h"
 
-enum { HISTORY_LENGTH = 16 };
+enum { CALL_LOG_LENGTH = 16 };
 
-struct deed {
+struct call_log_entry {
     const char *call; /* NULL in a slot that is unused */
     const void *site;
     uint32_t number;
     int tag, root; /* the root is negative on an intercommunicator */
     uint8_t kind, op;
-    bool disputed;
+    bool mismatched;
 };
 
-struct history {
-    struct deed deeds[HISTORY_LENGTH]; /* by number */
-    struct note *notes;                /* from peers; see discord.c */
-    struct dispute dispute;            /* the latest */
-    uint32_t disputed_number;
-    bool is_untold; /* no call has returned an error for it */
+struct coll_call_log {
+    struct call_log_entry entries[CALL_LOG_LENGTH]; /* by sequence number */
+    struct call_report *reports;                    /* from peers; see mismatch.c */
+    struct coll_mismatch mismatch;                  /* the latest */
+    uint32_t mismatch_number;
+    bool error_pending; /* no call has returned the mismatch yet */
 };
 
-/* NULL unless that collective has begun, and is still remembered. */
-static inline struct deed *history_find(struct history *history, uint32_t number)
+/* NULL unless that collective has begun, and is still in the log. */
+static inline struct call_log_entry *call_log_find(struct coll_call_log *call_log, uint32_t number)
 {
-    struct deed *deed = &history->deeds[number % HISTORY_LENGTH];
-    return deed->call && deed->number == number ? deed : NULL;
+    struct call_log_entry *entry = &call_log->entries[number % CALL_LOG_LENGTH];
+    return entry->call && entry->number == number ? entry : NULL;
 }
 
-struct deed *history_find_tag(struct history *history, int tag);
+struct call_log_entry *call_log_find_tag(struct coll_call_log *call_log, int tag);
 
-struct side deed_side(const struct deed *deed);
+struct coll_call_info call_log_entry_info(const struct call_log_entry *entry);

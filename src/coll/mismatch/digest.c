@@ -2,9 +2,9 @@
 
 #include "bootstrap/bootstrap.h"
 #include "coll/coll.h"
+#include "coll/comm_state.h"
 #include "coll/mismatch/report.h"
 #include "coll/shm/segment.h"
-#include "coll/state.h"
 #include "diagnostics/current_call.h"
 #include "objects/session.h"
 #include "p2p/active_message.h"
@@ -14,23 +14,24 @@
 
 static uint8_t digest_kind;
 
-/* Sessions may keep the traffic going. */
+/* Bounds digests_poll, as other sessions may keep messages arriving. */
 enum { MOST_POLLS = 4096 };
 
-/* Making a communicator takes all its members, and a rank sends this only when it has finished with
- * all of its own. So two ranks that count equally many speak of the same collectives. */
-struct sums {
+/* Making a communicator takes all its members, and a rank sends its sums only when it has
+ * finished with all of its own. So if two ranks count equally many communicators, their sums
+ * cover the same collectives. */
+struct digest_sums {
     uint64_t comms; /* that have had collectives, with both ranks as members */
     uint64_t sent, received;
 };
 
-struct digest {
-    struct sums own, theirs;
-    uint64_t comms_told; /* in the latest frame to the peer */
+struct peer_digest {
+    struct digest_sums own, theirs;
+    uint64_t comms_sent; /* in the latest sums sent to the peer */
 };
 
-static struct digest *digests; /* by process */
-static bool is_waived;
+static struct peer_digest *digests; /* by process */
+static bool is_disabled;
 static bool are_final; /* MPI is about to stop, and they have yet to be compared */
 static bool is_fatal;  /* the error handler of the last session */
 
@@ -64,15 +65,15 @@ void digest_add_received(int process, uint64_t hash)
         digests[process].own.received += hash;
 }
 
-void digests_waive(void)
+void digests_disable(void)
 {
-    is_waived = true;
+    is_disabled = true;
 }
 
 static int handle_digest(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     (void)data, (void)size;
-    const struct sums *sums = header;
+    const struct digest_sums *sums = header;
     if (peer->process >= this_job.size)
         return am_malformed(peer, "a digest of collectives from another job");
     if (reserve() == 0 && sums->comms > digests[peer->process].theirs.comms)
@@ -83,7 +84,7 @@ static int handle_digest(struct weft_peer *peer, const void *header, const void 
 void digests_start(void)
 {
     digest_kind = am_register((struct am_handler){.diagnostic = true,
-                                                  .header_size = sizeof(struct sums),
+                                                  .header_size = sizeof(struct digest_sums),
                                                   .may_be_lost = true,
                                                   .handle = handle_digest});
 }
@@ -109,21 +110,21 @@ static bool has_lost_a_peer(void)
     return false;
 }
 
-/* Ranks that were interrupted, or whose collectives go on, stop counting at different points. */
+/* Ranks with a revoked communicator or a running collective stop counting at different points. */
 static void close_sums(void)
 {
     uint32_t position = 0;
     for (const struct comm *comm; (comm = comms_next(&position));) {
         const struct collective_state *state = coll_state(comm);
-        is_waived |= comm->closed_channels || (state && state->running > 0);
-        if (state && state->board)
-            board_add_to_digests(state->board);
+        is_disabled |= comm->closed_channels || (state && state->running > 0);
+        if (state && state->segment)
+            coll_segment_add_to_digests(state->segment);
     }
-    is_waived |= has_lost_a_peer();
+    is_disabled |= has_lost_a_peer();
     are_final = true;
 }
 
-void digests_take_in(void)
+void digests_poll(void)
 {
     for (int polls = 0; polls < MOST_POLLS && progress_poll(true); polls++)
         continue;
@@ -131,13 +132,13 @@ void digests_take_in(void)
 
 /* A peer whose sums are here leaves the comparison to this rank, and may have exited. Without a
  * barrier, a peer that finishes later needs even sums of 0. */
-static void tell(struct weft_peer *peer, struct digest *digest, bool barrier_follows)
+static void send_sums(struct weft_peer *peer, struct peer_digest *digest, bool barrier_follows)
 {
-    struct sums own = digest->own;
+    struct digest_sums own = digest->own;
     if ((barrier_follows && !(own.sent | own.received)) ||
-        own.comms <= MAX(digest->comms_told, digest->theirs.comms))
+        own.comms <= MAX(digest->comms_sent, digest->theirs.comms))
         return;
-    digest->comms_told = own.comms;
+    digest->comms_sent = own.comms;
     (void)am_send(peer, digest_kind, &own, NULL, 0);
 }
 
@@ -146,29 +147,29 @@ int coll_finalize(struct session *session)
     if (!is_last_use(session) || reserve() != 0)
         return 0;
     is_fatal = session && errhandler_is_fatal(session->errhandler);
-    digests_take_in();
+    digests_poll();
     close_sums();
-    for (int process = 0; process < this_job.size && !is_waived; process++)
+    for (int process = 0; process < this_job.size && !is_disabled; process++)
         if (processes.peers[process] && !processes.peers[process]->error)
-            tell(processes.peers[process], &digests[process], !session);
+            send_sums(processes.peers[process], &digests[process], !session);
     return 0;
 }
 
-static bool is_disputed(const struct digest *digest)
+static bool has_mismatch(const struct peer_digest *digest)
 {
-    const struct sums *own = &digest->own, *theirs = &digest->theirs;
+    const struct digest_sums *own = &digest->own, *theirs = &digest->theirs;
     return own->comms == theirs->comms &&
            (own->sent != theirs->received || own->received != theirs->sent);
 }
 
 int digests_compare(void)
 {
-    bool is_due = are_final && !is_waived;
+    bool must_compare = are_final && !is_disabled;
     are_final = false;
-    for (int process = 0; is_due && process < this_job.size; process++) {
-        if (!processes.peers[process] || !is_disputed(&digests[process]))
+    for (int process = 0; must_compare && process < this_job.size; process++) {
+        if (!processes.peers[process] || !has_mismatch(&digests[process]))
             continue;
-        digests_waive();
+        digests_disable();
         return fail(WEFT_ERR_NOT_SAME,
                     "rank %d and rank %d disagreed on an earlier collective's kind, root, op, "
                     "count or type, so its result may be wrong; give all ranks matching "
@@ -178,18 +179,18 @@ int digests_compare(void)
     return 0;
 }
 
-/* No barrier ends a session, but this rank's frames have arrived by now. So of two ranks, at least
- * the later one has the other's sums. The session is gone, and no handler of the program's can run.
- */
+/* No barrier ends a session, but this rank's sums have been delivered by now. So of two ranks,
+ * at least the later one has the other's sums. The session is gone, so no user-defined error
+ * handler can run. */
 void coll_stop(void)
 {
     if (!are_final)
         return;
-    digests_take_in();
+    digests_poll();
     int error = digests_compare();
     if (error && is_fatal)
         errhandler_raise(OBJECT_ERRHANDLER, &errhandler_predefined(WEFT_ERRORS_ARE_FATAL)->object,
                          current_call.name, error);
     else if (error)
-        dispute_print(error);
+        mismatch_print(error);
 }

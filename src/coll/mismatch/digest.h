@@ -1,7 +1,7 @@
-/* The last check that ranks agreed on their collectives, for mistakes that made no call fail and no
+/* The last check for mismatched collectives, which finds those that made no call fail and no
  * rank wait. A rank sums a hash of each collective message that it sends to a peer, and of each
  * that it receives. When it has finished with MPI, in MPI_Finalize or with its last session, it
- * sends the sums to that peer, which compares them with its own. Nobody waits for the other. */
+ * sends the sums to that peer, which compares them with its own. Neither waits for the other. */
 #pragma once
 
 #include "objects/comm.h"
@@ -14,7 +14,7 @@ static inline uint64_t digest_mix(uint64_t value)
     return value ^ value >> 32;
 }
 
-/* Installs the frame's handler. */
+/* Registers the active message that carries the sums. */
 void digests_start(void);
 
 /* Once, before the communicator's first collective. */
@@ -24,11 +24,12 @@ int digests_add_comm(const struct comm *comm);
 void digest_add_sent(int process, uint64_t hash);
 void digest_add_received(int process, uint64_t hash);
 
-/* A collective has failed here, so the sums may differ for a reason that the program knows. */
-void digests_waive(void);
+/* Turns the comparison off. A collective has failed here, so the sums may differ for a reason
+ * that the program already knows. */
+void digests_disable(void);
 
-/* Handles the frames that have arrived. */
-void digests_take_in(void);
+/* Polls for the sums that have arrived. */
+void digests_poll(void);
 
 /* After MPI_Finalize's barrier: the error for the first peer whose sum differs, or 0. */
 int digests_compare(void);

@@ -1,6 +1,6 @@
 #include "coll/mismatch/mismatch.h"
 
-#include "coll/describe.h"
+#include "coll/describe_wait.h"
 #include "coll/mismatch/digest.h"
 #include "coll/schedule.h"
 #include "coll/tag.h"
@@ -8,156 +8,166 @@
 
 #include <stdlib.h>
 
-static uint8_t note_kind;
+static uint8_t report_am_kind;
 
-/* After a collective, so that a root that runs far ahead does not make each one slow. */
-enum { MESSAGES_PER_GLANCE = 4 };
+/* Unexpected messages checked after each collective. The limit keeps a root that runs far ahead
+ * from making each one slow. */
+enum { MESSAGES_PER_CHECK = 4 };
 
-enum note_kind {
-    NOTE_IN,      /* the sender has begun this collective, as the first side */
-    NOTE_BEFORE,  /* it waits on the board, and has not begun it; the answer is NOTE_IN */
-    NOTE_DISPUTE, /* the collective has failed */
+enum call_report_kind {
+    REPORT_ENTERED,     /* the sender has begun this collective, as calls[0] */
+    REPORT_NOT_ENTERED, /* it waits in the segment for an earlier one; asks for REPORT_ENTERED */
+    REPORT_MISMATCH,    /* the collective has a mismatch, and has failed */
 };
 
-struct note_body {
+struct call_report_body {
     uint32_t kind, number;
-    struct dispute dispute;
+    struct coll_mismatch mismatch;
 };
 
-/* Kept for as long as it may come to matter. */
-struct note {
-    struct note *next;
+/* Kept while its collective is still to come or in the call log. */
+struct call_report {
+    struct call_report *next;
     int source;
-    struct note_body body;
+    struct call_report_body body;
 };
 
-/* After a loss or a revocation, ranks fail at different calls, and their counts of collectives
- * part. */
+/* After a process failure or a revoke, ranks fail at different calls, and their sequence numbers
+ * diverge. */
 static bool can_compare(const struct comm *comm)
 {
     return comm && coll_state(comm) && processes.failures == 0 && !comm->closed_channels;
 }
 
-/* A note that cannot be sent leaves the matter to the search for deadlocks. */
-static void send_note(const struct comm *comm, int rank, struct note_body body)
+/* If a report cannot be sent, the deadlock detector still finds the hang. */
+static void send_report(const struct comm *comm, int rank, struct call_report_body body)
 {
     struct weft_peer *peer;
     struct envelope envelope = envelope_for(comm, CHANNEL_COLLECTIVE, rank, 0);
     if (peer_get(group_process(comm->remote_group, rank), &peer) == 0)
-        (void)am_send(peer, note_kind, &envelope,
+        (void)am_send(peer, report_am_kind, &envelope,
                       &(struct payload){.buffer = &body, .size = sizeof body}, 0);
 }
 
-static void send_deed(const struct comm *comm, int rank, const struct deed *deed)
+static void send_entered(const struct comm *comm, int rank, const struct call_log_entry *entry)
 {
-    send_note(comm, rank, (struct note_body){NOTE_IN, deed->number, {{deed_side(deed)}}});
+    send_report(
+        comm, rank,
+        (struct call_report_body){REPORT_ENTERED, entry->number, {{call_log_entry_info(entry)}}});
 }
 
-struct failure {
+struct mismatch_failure {
     const struct comm *comm;
-    const struct deed *deed;
+    const struct call_log_entry *entry;
     int error; /* once a running collective has been given it */
 };
 
-static void fail_part(struct pending pending, void *context)
+static void fail_transfer(struct pending pending, void *context)
 {
-    struct failure *failure = context;
-    struct request *part = pending.request;
-    if (failure->error || part->comm != failure->comm || part->channel != CHANNEL_COLLECTIVE ||
-        part->tag != failure->deed->tag)
+    struct mismatch_failure *failure = context;
+    struct request *transfer = pending.request;
+    if (failure->error || transfer->comm != failure->comm ||
+        transfer->channel != CHANNEL_COLLECTIVE || transfer->tag != failure->entry->tag)
         return;
     failure->error =
-        dispute_error(&coll_state(part->comm)->history.dispute, failure->deed->site, false);
-    schedule_abandon(part, failure->error);
+        mismatch_error(&coll_state(transfer->comm)->call_log.mismatch, failure->entry->site, false);
+    schedule_abandon(transfer, failure->error);
 }
 
-/* Says whether the collective was still running. */
-static bool fail_deed(struct comm *comm, struct deed *deed, struct dispute dispute)
+/* Returns whether the collective was still running. */
+static bool fail_collective(struct comm *comm, struct call_log_entry *entry,
+                            struct coll_mismatch mismatch)
 {
-    struct history *history = &coll_state(comm)->history;
-    struct failure failure = {comm, deed, 0};
-    deed->disputed = true;
-    history->dispute = dispute;
-    history->disputed_number = deed->number;
-    pending_for_each(fail_part, &failure);
+    struct coll_call_log *call_log = &coll_state(comm)->call_log;
+    struct mismatch_failure failure = {comm, entry, 0};
+    entry->mismatched = true;
+    call_log->mismatch = mismatch;
+    call_log->mismatch_number = entry->number;
+    pending_for_each(fail_transfer, &failure);
     return failure.error != 0;
 }
 
-static void accuse(struct comm *comm, struct deed *deed, struct side other)
+static void record_mismatch(struct comm *comm, struct call_log_entry *entry,
+                            struct coll_call_info other)
 {
-    coll_state(comm)->history.is_untold =
-        !fail_deed(comm, deed, (struct dispute){{deed_side(deed), other}});
+    coll_state(comm)->call_log.error_pending =
+        !fail_collective(comm, entry, (struct coll_mismatch){{call_log_entry_info(entry), other}});
 }
 
-static void fail_board_wait(const struct long_wait *wait, const struct dispute *dispute)
+static void fail_segment_wait(const struct long_wait *wait, const struct coll_mismatch *mismatch)
 {
-    ((struct board_wait *)wait->argument)->error =
-        dispute_error(dispute, call_site(&wait->call), false);
+    ((struct coll_segment_wait *)wait->argument)->error =
+        mismatch_error(mismatch, call_site(&wait->call), false);
 }
 
-/* The source has begun a collective that comes after the one in which this rank waits on the board.
- * So it should have been through this one. */
-static bool accuse_from_board(struct comm *comm, const struct note *note)
+/* The source has begun a collective that comes after the one in which this rank waits in the
+ * segment. So it should have posted its flag for this one. */
+static bool check_segment_wait(struct comm *comm, const struct call_report *report)
 {
-    const struct long_wait *long_wait = long_wait_on_board(comm);
-    const struct board_wait *wait = long_wait ? long_wait->argument : NULL;
-    if (!wait || wait->error || board_has_posted(wait->board, note->source, wait->round))
+    const struct long_wait *long_wait = long_wait_in_segment(comm);
+    const struct coll_segment_wait *wait = long_wait ? long_wait->argument : NULL;
+    if (!wait || wait->error ||
+        coll_segment_has_posted(wait->segment, report->source, wait->sequence))
         return false;
-    struct dispute dispute = {{board_wait_side(long_wait), note->body.dispute.sides[0]}};
-    fail_board_wait(long_wait, &dispute);
+    struct coll_mismatch mismatch = {
+        {segment_wait_call_info(long_wait), report->body.mismatch.calls[0]}};
+    fail_segment_wait(long_wait, &mismatch);
     for (int rank = 0; rank < comm->size; rank++)
         if (rank != comm->rank)
-            send_note(comm, rank,
-                      (struct note_body){NOTE_DISPUTE, coll_state(comm)->count, dispute});
+            send_report(
+                comm, rank,
+                (struct call_report_body){REPORT_MISMATCH, coll_state(comm)->count, mismatch});
     return true;
 }
 
-/* These say whether the note is done with. */
-static bool compare_with(struct comm *comm, struct deed *deed, const struct note *note)
+/* This and check_report return whether the report can be dropped. */
+static bool compare_with(struct comm *comm, struct call_log_entry *entry,
+                         const struct call_report *report)
 {
-    const struct history *history = &coll_state(comm)->history;
-    struct side own = deed_side(deed);
-    if (!deed->disputed && !sides_agree(&own, &note->body.dispute.sides[0]))
-        accuse(comm, deed, note->body.dispute.sides[0]);
-    if (deed->disputed && history->disputed_number == deed->number)
-        send_note(comm, note->source,
-                  (struct note_body){NOTE_DISPUTE, deed->number, history->dispute});
-    return deed->disputed;
+    const struct coll_call_log *call_log = &coll_state(comm)->call_log;
+    struct coll_call_info own = call_log_entry_info(entry);
+    if (!entry->mismatched && !call_infos_match(&own, &report->body.mismatch.calls[0]))
+        record_mismatch(comm, entry, report->body.mismatch.calls[0]);
+    if (entry->mismatched && call_log->mismatch_number == entry->number)
+        send_report(comm, report->source,
+                    (struct call_report_body){REPORT_MISMATCH, entry->number, call_log->mismatch});
+    return entry->mismatched;
 }
 
-static bool review_note(struct comm *comm, const struct note *note)
+static bool check_report(struct comm *comm, const struct call_report *report)
 {
-    const struct note_body *body = &note->body;
-    struct deed *deed = history_find(&coll_state(comm)->history, body->number);
+    const struct call_report_body *body = &report->body;
+    struct call_log_entry *entry = call_log_find(&coll_state(comm)->call_log, body->number);
     bool is_ahead = (int32_t)(body->number - coll_state(comm)->count) >= 0;
-    if (body->kind == NOTE_IN)
-        return deed ? compare_with(comm, deed, note) : !is_ahead || accuse_from_board(comm, note);
-    if (body->kind == NOTE_BEFORE) {
-        if (deed)
-            send_deed(comm, note->source, deed);
+    if (body->kind == REPORT_ENTERED)
+        return entry ? compare_with(comm, entry, report)
+                     : !is_ahead || check_segment_wait(comm, report);
+    if (body->kind == REPORT_NOT_ENTERED) {
+        if (entry)
+            send_entered(comm, report->source, entry);
         return !is_ahead;
     }
-    if (deed && !deed->disputed)
-        fail_deed(comm, deed, body->dispute);
-    else if (body->number == coll_state(comm)->count && long_wait_on_board(comm))
-        fail_board_wait(long_wait_on_board(comm), &body->dispute);
+    if (entry && !entry->mismatched)
+        fail_collective(comm, entry, body->mismatch);
+    else if (body->number == coll_state(comm)->count && long_wait_in_segment(comm))
+        fail_segment_wait(long_wait_in_segment(comm), &body->mismatch);
     return true;
 }
 
-static void drop_note(struct note **place)
+static void drop_report(struct call_report **link)
 {
-    struct note *note = *place;
-    *place = note->next;
-    free(note);
+    struct call_report *report = *link;
+    *link = report->next;
+    free(report);
 }
 
-static void review_notes(struct comm *comm)
+static void check_reports(struct comm *comm)
 {
-    for (struct note **place = &coll_state(comm)->history.notes; *place;)
-        if (!can_compare(comm) || review_note(comm, *place))
-            drop_note(place);
+    for (struct call_report **link = &coll_state(comm)->call_log.reports; *link;)
+        if (!can_compare(comm) || check_report(comm, *link))
+            drop_report(link);
         else
-            place = &(*place)->next;
+            link = &(*link)->next;
 }
 
 static struct comm *comm_of(const struct match_queues *queues)
@@ -169,38 +179,38 @@ static struct comm *comm_of(const struct match_queues *queues)
     return comm;
 }
 
-static int handle_note(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_report(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     const struct envelope *envelope = header;
     struct comm *comm = comm_of(envelope_queues(envelope));
     struct collective_state *state;
     if (!comm || collective_state_get(comm, &state) != 0)
         return 0;
-    struct note arrived = {.source = envelope->source};
+    struct call_report arrived = {.source = envelope->source};
     if (size != sizeof arrived.body || arrived.source < 0 || arrived.source >= comm->remote_size)
-        return am_malformed(peer, "an impossible note on a collective");
+        return am_malformed(peer, "an impossible report on a collective");
     memcpy(&arrived.body, data, size);
 
-    struct note **place = &state->history.notes;
-    while (*place &&
-           ((*place)->source != arrived.source || (*place)->body.number != arrived.body.number))
-        place = &(*place)->next;
-    arrived.next = *place ? (*place)->next : NULL;
-    if (*place || (*place = malloc(sizeof arrived)))
-        **place = arrived;
-    review_notes(comm);
+    struct call_report **link = &state->call_log.reports;
+    while (*link &&
+           ((*link)->source != arrived.source || (*link)->body.number != arrived.body.number))
+        link = &(*link)->next;
+    arrived.next = *link ? (*link)->next : NULL;
+    if (*link || (*link = malloc(sizeof arrived)))
+        **link = arrived;
+    check_reports(comm);
     return 0;
 }
 
 void mismatch_start(void)
 {
-    note_kind = am_register((struct am_handler){
-        .diagnostic = true, .header_size = sizeof(struct envelope), .handle = handle_note});
+    report_am_kind = am_register((struct am_handler){
+        .diagnostic = true, .header_size = sizeof(struct envelope), .handle = handle_report});
     describe_collectives_start();
     digests_start();
 }
 
-static void review_messages(struct comm *comm, size_t most)
+static void check_unexpected(struct comm *comm, size_t most)
 {
     struct match_queues *queues = &comm->context->queues[CHANNEL_COLLECTIVE];
     LIST_FOR_EACH_SAFE (link, &queues->unexpected) {
@@ -208,26 +218,29 @@ static void review_messages(struct comm *comm, size_t most)
             return;
         struct message *message = message_of(CONTAINER_OF(link, struct unexpected_entry, link));
         int tag = message->arrival.tag;
-        struct deed *deed = tag_kind(tag) < COLL_KINDS && tag_number(tag) < TAG_EXACT_NUMBERS
-                                ? history_find(&coll_state(comm)->history, tag_number(tag))
-                                : NULL;
-        if (!deed || (deed->tag == tag && !deed->disputed))
+        struct call_log_entry *entry =
+            tag_kind(tag) < COLL_KINDS && tag_number(tag) < TAG_EXACT_NUMBERS
+                ? call_log_find(&coll_state(comm)->call_log, tag_number(tag))
+                : NULL;
+        if (!entry || (entry->tag == tag && !entry->mismatched))
             continue;
-        if (!deed->disputed)
-            accuse(comm, deed,
-                   side_from_tag(message->peer->process, tag, deed_side(deed), comm->size));
+        if (!entry->mismatched)
+            record_mismatch(comm, entry,
+                            call_info_from_tag(message->peer->process, tag,
+                                               call_log_entry_info(entry), comm->size));
         match_remove_unexpected(queues, &message->arrival);
         message_drop(message);
     }
 }
 
-/* Notes go first, as they say more. Those that agreed are answered if a message then disagrees. */
-static void review(struct comm *comm, size_t most_messages)
+/* Reports go first, as they have more detail than tags. They are checked again, so that those
+ * that matched get an answer if a message then shows a mismatch. */
+static void check_evidence(struct comm *comm, size_t most_messages)
 {
-    review_notes(comm);
+    check_reports(comm);
     if (can_compare(comm))
-        review_messages(comm, most_messages);
-    review_notes(comm);
+        check_unexpected(comm, most_messages);
+    check_reports(comm);
 }
 
 void mismatch_review_all(void)
@@ -235,60 +248,63 @@ void mismatch_review_all(void)
     uint32_t position = 0;
     for (struct comm *comm; (comm = comms_next(&position));)
         if (coll_state(comm))
-            review(comm, SIZE_MAX);
+            check_evidence(comm, SIZE_MAX);
 }
 
-static void ask_about_part(struct pending pending, void *unused)
+static void query_transfer_peer(struct pending pending, void *unused)
 {
     (void)unused;
-    const struct request *part = pending.request;
-    if (part->channel != CHANNEL_COLLECTIVE || !can_compare(part->comm))
+    const struct request *transfer = pending.request;
+    if (transfer->channel != CHANNEL_COLLECTIVE || !can_compare(transfer->comm))
         return;
-    const struct deed *deed = history_find_tag(&coll_state(part->comm)->history, part->tag);
-    if (deed)
-        send_deed(part->comm, part->rank, deed);
+    const struct call_log_entry *entry =
+        call_log_find_tag(&coll_state(transfer->comm)->call_log, transfer->tag);
+    if (entry)
+        send_entered(transfer->comm, transfer->rank, entry);
 }
 
-static void ask_absent_members(const struct comm *comm)
+static void query_missing_members(const struct comm *comm)
 {
-    const struct long_wait *long_wait = can_compare(comm) ? long_wait_on_board(comm) : NULL;
-    const struct board_wait *wait = long_wait ? long_wait->argument : NULL;
+    const struct long_wait *long_wait = can_compare(comm) ? long_wait_in_segment(comm) : NULL;
+    const struct coll_segment_wait *wait = long_wait ? long_wait->argument : NULL;
     for (int rank = 0; wait && rank < comm->size; rank++)
-        if (rank != comm->rank && !board_has_posted(wait->board, rank, wait->round))
-            send_note(comm, rank,
-                      (struct note_body){.kind = NOTE_BEFORE, .number = coll_state(comm)->count});
+        if (rank != comm->rank && !coll_segment_has_posted(wait->segment, rank, wait->sequence))
+            send_report(comm, rank,
+                        (struct call_report_body){.kind = REPORT_NOT_ENTERED,
+                                                  .number = coll_state(comm)->count});
 }
 
 void mismatch_ask_peers(void)
 {
-    pending_for_each(ask_about_part, NULL);
+    pending_for_each(query_transfer_peer, NULL);
     uint32_t position = 0;
     for (const struct comm *comm; (comm = comms_next(&position));)
-        ask_absent_members(comm);
+        query_missing_members(comm);
 }
 
-static int take_untold(struct comm *comm, bool is_in_latest)
+static int take_pending_error(struct comm *comm, bool is_in_latest)
 {
-    struct history *history = &coll_state(comm)->history;
-    const struct deed *deed = history_find(history, history->disputed_number);
-    if (!history->is_untold)
+    struct coll_call_log *call_log = &coll_state(comm)->call_log;
+    const struct call_log_entry *entry = call_log_find(call_log, call_log->mismatch_number);
+    if (!call_log->error_pending)
         return 0;
-    history->is_untold = false;
-    return dispute_error(&history->dispute, deed ? deed->site : NULL,
-                         !is_in_latest || history->disputed_number + 1 != coll_state(comm)->count);
+    call_log->error_pending = false;
+    return mismatch_error(&call_log->mismatch, entry ? entry->site : NULL,
+                          !is_in_latest ||
+                              call_log->mismatch_number + 1 != coll_state(comm)->count);
 }
 
-NOINLINE int mismatch_review_after(struct comm *comm, int error)
+NOINLINE int mismatch_check_after_call(struct comm *comm, int error)
 {
-    review(comm, MESSAGES_PER_GLANCE);
-    return error ? error : take_untold(comm, true);
+    check_evidence(comm, MESSAGES_PER_CHECK);
+    return error ? error : take_pending_error(comm, true);
 }
 
 /* No call is left that could return the error, so where errors are returned it is printed. */
-static void report(struct comm *comm, int error)
+static void raise_or_print(struct comm *comm, int error)
 {
     if (error && comm->errhandler == errhandler_predefined(WEFT_ERRORS_RETURN))
-        dispute_print(error);
+        mismatch_print(error);
     else if (error)
         errhandler_raise(OBJECT_COMM, &comm->object, current_call.name, error);
 }
@@ -297,25 +313,25 @@ void mismatch_audit(struct comm *comm)
 {
     if (!can_compare(comm))
         return;
-    review(comm, SIZE_MAX);
-    int error = take_untold(comm, false);
-    if (!error && coll_state(comm)->board)
-        error = board_audit(coll_state(comm)->board);
-    report(comm, error);
+    check_evidence(comm, SIZE_MAX);
+    int error = take_pending_error(comm, false);
+    if (!error && coll_state(comm)->segment)
+        error = coll_segment_final_check(coll_state(comm)->segment);
+    raise_or_print(comm, error);
 }
 
 /* The digests go last, as they name no call. */
 void mismatch_audit_all(void)
 {
-    digests_take_in();
+    digests_poll();
     uint32_t position = 0;
     for (struct comm *comm; (comm = comms_next(&position));)
         mismatch_audit(comm);
-    report(object_find(OBJECT_COMM, WEFT_COMM_WORLD), digests_compare());
+    raise_or_print(object_find(OBJECT_COMM, WEFT_COMM_WORLD), digests_compare());
 }
 
-void mismatch_forget(struct history *history)
+void mismatch_free_reports(struct coll_call_log *call_log)
 {
-    while (history->notes)
-        drop_note(&history->notes);
+    while (call_log->reports)
+        drop_report(&call_log->reports);
 }

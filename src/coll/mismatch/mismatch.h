@@ -1,36 +1,40 @@
-/* Finds ranks that disagree on a collective's kind, root or op. Members of a board compare their
- * notices (coll/shm/segment.h). For collectives that go by messages there are two kinds of
- * evidence:
- *   - a message that has a collective's number, but not its tag (coll/tag.h);
- *   - a note, which a rank that has waited a while sends to those it waits for, to say what it is
- *     in. A rank that knows of a dispute answers with that, so the error reaches all who wait.
- * A collective that is still running fails. If it has returned, the next blocking one does, once it
- * has done its work; or else MPI_Comm_free or MPI_Finalize calls the communicator's handler.
- * What leaves no such evidence in time is left to coll/mismatch/digest.h. */
+/* Detects mismatched collectives: ranks that disagree on the kind, root or op. In a shared
+ * segment, members compare call signatures (coll/shm/segment.h). For collectives that go by
+ * messages there are two kinds of evidence:
+ *   - an unexpected message that has a collective's sequence number, but not its tag
+ *     (coll/tag.h);
+ *   - a call report, an active message in which a rank that has waited a while tells those it
+ *     waits for which call it is in. A rank that knows of a mismatch answers with that, so the
+ *     error reaches all who wait.
+ * A collective that is still running fails. If it has returned, the next blocking one fails,
+ * once it has done its work; or else MPI_Comm_free or MPI_Finalize calls the communicator's
+ * error handler. What leaves no such evidence in time is left to coll/mismatch/digest.h. */
 #pragma once
 
-#include "coll/state.h"
+#include "coll/comm_state.h"
 #include "p2p/context.h"
 
 void mismatch_start(void);
 
-/* For a rank that stands still: sends its notes, and looks through all the evidence. */
+/* For a rank in an idle period: the first sends its call reports, and the second checks all
+ * evidence. */
 void mismatch_ask_peers(void);
 void mismatch_review_all(void);
 
-int mismatch_review_after(struct comm *comm, int error);
+int mismatch_check_after_call(struct comm *comm, int error);
 
-/* Takes the result of a blocking collective that went by messages, and gives that of the call. */
-static inline int mismatch_conclude(struct comm *comm, int error)
+/* Takes the result of a blocking collective that went by messages, and returns that or else the
+ * error for a mismatch. */
+static inline int mismatch_end_call(struct comm *comm, int error)
 {
-    const struct history *history = &coll_state(comm)->history;
+    const struct coll_call_log *call_log = &coll_state(comm)->call_log;
     bool is_clear = list_is_empty(&comm->context->queues[CHANNEL_COLLECTIVE].unexpected) &&
-                    !history->notes && !history->is_untold;
-    return LIKELY(is_clear) ? error : mismatch_review_after(comm, error);
+                    !call_log->reports && !call_log->error_pending;
+    return LIKELY(is_clear) ? error : mismatch_check_after_call(comm, error);
 }
 
-/* After a communicator's last collective. May call the program. */
+/* After a communicator's last collective. May call the program's error handler. */
 void mismatch_audit(struct comm *comm);
 void mismatch_audit_all(void);
 
-void mismatch_forget(struct history *history);
+void mismatch_free_reports(struct coll_call_log *call_log);

@@ -34,16 +34,17 @@ static const struct {
     [COLL_KINDS] = {"a collective", false, false},
 };
 
-struct side side_make(int process, const char *call, int kind, int root, int op)
+struct coll_call_info call_info_make(int process, const char *call, int kind, int root, int op)
 {
-    struct side side = {process, root, MIN(kind, COLL_KINDS), op, ""};
-    snprintf(side.call, sizeof side.call, "%s", call ? call : kinds[side.kind].function);
-    return side;
+    struct coll_call_info info = {process, root, MIN(kind, COLL_KINDS), op, ""};
+    snprintf(info.call, sizeof info.call, "%s", call ? call : kinds[info.kind].function);
+    return info;
 }
 
-/* Tries the ops from this rank's own on. A digest stands for
- * one in 127 pairs, so in a larger communicator only a likely root is named. */
-struct side side_from_tag(int process, int tag, struct side own, int comm_size)
+/* Tries the ops from this rank's own on. The tag's digest of root and op has only 127 values, so
+ * in a larger communicator only a likely root is named. */
+struct coll_call_info call_info_from_tag(int process, int tag, struct coll_call_info own,
+                                         int comm_size)
 {
     uint32_t kind = MIN(tag_kind(tag), COLL_KINDS);
     int roots = kinds[kind].has_root ? comm_size : 1;
@@ -53,61 +54,62 @@ struct side side_from_tag(int process, int tag, struct side own, int comm_size)
             int op = (own.op + op_step) % ops;
             bool is_likely = roots < 1 << TAG_DIGEST_BITS || root == own.root || root == process;
             if (is_likely && tag_make(kind, root, op, tag_number(tag)) == tag)
-                return side_make(process, NULL, (int)kind, root, op);
+                return call_info_make(process, NULL, (int)kind, root, op);
         }
     }
-    return side_make(process, NULL, (int)kind, -1, 0);
+    return call_info_make(process, NULL, (int)kind, -1, 0);
 }
 
 /* Other calls, such as those on files, use reductions whose op the program never gave. */
-static bool takes_op(const struct side *side)
+static bool takes_op(const struct coll_call_info *info)
 {
-    char call[SIDE_CALL_SIZE];
-    snprintf(call, sizeof call, "%.*s", SIDE_CALL_SIZE - 1, side->call);
+    char call[CALL_INFO_NAME_SIZE];
+    snprintf(call, sizeof call, "%.*s", CALL_INFO_NAME_SIZE - 1, info->call);
     return strcasestr(call, "reduce") || strcasestr(call, "scan");
 }
 
-const char *side_describe(const struct side *side, char text[SIDE_TEXT_SIZE])
+const char *call_info_describe(const struct coll_call_info *info, char text[CALL_INFO_TEXT_SIZE])
 {
-    int kind = MIN(side->kind, COLL_KINDS);
-    bool has_root = kinds[kind].has_root && side->root >= 0;
-    bool has_op = kinds[kind].has_op && side->root >= 0 && takes_op(side);
+    int kind = MIN(info->kind, COLL_KINDS);
+    bool has_root = kinds[kind].has_root && info->root >= 0;
+    bool has_op = kinds[kind].has_op && info->root >= 0 && takes_op(info);
     char root[32] = "";
     if (has_root)
-        snprintf(root, sizeof root, "root %d%s", side->root, has_op ? " and " : "");
-    snprintf(text, SIDE_TEXT_SIZE, "%.*s%s%s%s", SIDE_CALL_SIZE - 1, side->call,
-             has_root || has_op ? " with " : "", root, has_op ? op_label(side->op) : "");
-    text_make_plain(text, SIDE_TEXT_SIZE);
+        snprintf(root, sizeof root, "root %d%s", info->root, has_op ? " and " : "");
+    snprintf(text, CALL_INFO_TEXT_SIZE, "%.*s%s%s%s", CALL_INFO_NAME_SIZE - 1, info->call,
+             has_root || has_op ? " with " : "", root, has_op ? op_label(info->op) : "");
+    text_make_plain(text, CALL_INFO_TEXT_SIZE);
     return text;
 }
 
-static int class_of(const struct side *one, const struct side *other)
+static int class_of(const struct coll_call_info *one, const struct coll_call_info *other)
 {
-    if (one->kind != other->kind || sides_agree(one, other))
+    if (one->kind != other->kind || call_infos_match(one, other))
         return WEFT_ERR_NOT_SAME;
     return one->root != other->root ? WEFT_ERR_ROOT : WEFT_ERR_OP;
 }
 
-int dispute_error(const struct dispute *dispute, const void *site, bool is_past)
+int mismatch_error(const struct coll_mismatch *mismatch, const void *site, bool is_past)
 {
-    const struct side *one = &dispute->sides[dispute->sides[1].process == this_job.rank];
-    const struct side *other = &dispute->sides[one == dispute->sides];
-    char texts[2][SIDE_TEXT_SIZE], place[SOURCE_TEXT_SIZE] = "";
+    const struct coll_call_info *one =
+        &mismatch->calls[mismatch->calls[1].process == this_job.rank];
+    const struct coll_call_info *other = &mismatch->calls[one == mismatch->calls];
+    char texts[2][CALL_INFO_TEXT_SIZE], location[SOURCE_TEXT_SIZE] = "";
     if (site && one->process == this_job.rank)
-        source_locate(site, place);
-    digests_waive();
-    const char *hint = sides_agree(one, other)                       ? " and other counts or types"
+        source_locate(site, location);
+    digests_disable();
+    const char *hint = call_infos_match(one, other)                  ? " and other counts or types"
                        : one->kind == other->kind && other->root < 0 ? " with another root or op"
                                                                      : "";
     return fail(class_of(one, other),
                 "%srank %d called %s%s%s, but rank %d called %s%s; all ranks must call a "
                 "communicator's collectives in the same order, with the same root and op",
                 is_past ? "in an earlier collective, " : "", one->process,
-                side_describe(one, texts[0]), *place ? " at " : "", place, other->process,
-                side_describe(other, texts[1]), hint);
+                call_info_describe(one, texts[0]), *location ? " at " : "", location,
+                other->process, call_info_describe(other, texts[1]), hint);
 }
 
-void dispute_print(int error)
+void mismatch_print(int error)
 {
     char detail[ERROR_DETAIL_SIZE];
     error_detail(error, detail);

@@ -1,38 +1,40 @@
-/* Two ranks' differing ideas of one collective, and the words for them. */
+/* The error message for a mismatch, which names two ranks' differing calls of one collective. */
 #pragma once
 
 #include "coll/collective.h"
 
-enum { SIDE_CALL_SIZE = 38, SIDE_TEXT_SIZE = 112 };
+enum { CALL_INFO_NAME_SIZE = 38, CALL_INFO_TEXT_SIZE = 112 };
 
-/* Travels between ranks as it is. */
-struct side {
+/* One rank's call. It is sent between ranks as it is. */
+struct coll_call_info {
     int32_t process;
     int32_t root;     /* negative if it is not known, or means nothing */
     uint8_t kind, op; /* the op is as collective_op_index gives it */
-    char call[SIDE_CALL_SIZE];
+    char call[CALL_INFO_NAME_SIZE];
 };
 
-struct dispute {
-    struct side sides[2];
+struct coll_mismatch {
+    struct coll_call_info calls[2];
 };
 
-/* Without a `call`, the blocking function of that kind stands for it. */
-struct side side_make(int process, const char *call, int kind, int root, int op);
+/* Without a `call`, the name of the blocking function of that kind is used. */
+struct coll_call_info call_info_make(int process, const char *call, int kind, int root, int op);
 
-/* The likeliest side to have sent this tag, which differs from that of `own`. */
-struct side side_from_tag(int process, int tag, struct side own, int comm_size);
+/* The call that most likely sent this tag, which differs from that of `own`. */
+struct coll_call_info call_info_from_tag(int process, int tag, struct coll_call_info own,
+                                         int comm_size);
 
-static inline bool sides_agree(const struct side *one, const struct side *other)
+static inline bool call_infos_match(const struct coll_call_info *one,
+                                    const struct coll_call_info *other)
 {
     return one->kind == other->kind && one->root == other->root && one->op == other->op;
 }
 
 /* Writes "MPI_Reduce with root 2 and MPI_SUM", and returns `text`. */
-const char *side_describe(const struct side *side, char text[SIDE_TEXT_SIZE]);
+const char *call_info_describe(const struct coll_call_info *info, char text[CALL_INFO_TEXT_SIZE]);
 
 /* `site` is where this rank made its call, or NULL. `is_past` says that the call has returned. */
-COLD int dispute_error(const struct dispute *dispute, const void *site, bool is_past);
+COLD int mismatch_error(const struct coll_mismatch *mismatch, const void *site, bool is_past);
 
 /* For an error that no call is left to return. */
-void dispute_print(int error);
+void mismatch_print(int error);

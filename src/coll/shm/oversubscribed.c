@@ -4,39 +4,39 @@
 
 #include <sched.h>
 
-enum { LINGER_TIME = 15 * MICROSECOND };
+enum { SPIN_TIME = 15 * MICROSECOND };
 
-static int note_own_cpu(const struct board *board)
+static int publish_own_cpu(const struct coll_segment *segment)
 {
     int cpu = sched_getcpu();
-    _Atomic int *noted = &board->cpus[board->rank];
-    if (atomic_load_explicit(noted, memory_order_relaxed) != cpu)
-        atomic_store_explicit(noted, cpu, memory_order_relaxed);
+    _Atomic int *published = &segment->cpus[segment->rank];
+    if (atomic_load_explicit(published, memory_order_relaxed) != cpu)
+        atomic_store_explicit(published, cpu, memory_order_relaxed);
     return cpu;
 }
 
-static bool absent_member_needs(const struct board_wait *wait, int cpu)
+static bool missing_member_shares(const struct coll_segment_wait *wait, int cpu)
 {
-    const struct board *board = wait->board;
-    for (int member = wait->next; member < board->size; member++)
-        if (atomic_load_explicit(&board->cpus[member], memory_order_relaxed) == cpu &&
-            !board_has_posted(board, member, wait->round))
+    const struct coll_segment *segment = wait->segment;
+    for (int member = wait->next; member < segment->size; member++)
+        if (atomic_load_explicit(&segment->cpus[member], memory_order_relaxed) == cpu &&
+            !coll_segment_has_posted(segment, member, wait->sequence))
             return true;
     return false;
 }
 
-/* The last to arrive on a CPU keeps it, as the others there only wait too. */
-static void linger(struct board_wait *wait)
+/* The last member to arrive on a CPU keeps it, as the others there are only waiting too. */
+static void spin_briefly(struct coll_segment_wait *wait)
 {
-    int64_t end = clock_now() + LINGER_TIME;
-    while (!board_wait_is_over(wait) && clock_now() < end)
+    int64_t end = clock_now() + SPIN_TIME;
+    while (!coll_segment_wait_is_over(wait) && clock_now() < end)
         cpu_relax();
 }
 
-void crowd_wait(struct board_wait *wait)
+void coll_segment_wait_oversubscribed(struct coll_segment_wait *wait)
 {
-    if (!absent_member_needs(wait, note_own_cpu(wait->board)))
-        linger(wait);
-    else if (progress.holds == 0) /* if not, the absent may be waiting for this rank's polls */
+    if (!missing_member_shares(wait, publish_own_cpu(wait->segment)))
+        spin_briefly(wait);
+    else if (progress.holds == 0) /* otherwise the others may need this rank to poll */
         progress_yield();
 }

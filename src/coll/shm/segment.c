@@ -8,132 +8,137 @@
 #include "diagnostics/current_call.h"
 
 _Static_assert(COLL_KINDS <= 1 << 4 && WEFT_PREDEFINED_OP_COUNT <= 1 << 5 &&
-                   BOARD_RANK_LIMIT <= 1 << 7,
-               "a claim has too few bits");
+                   SEGMENT_RANK_LIMIT <= 1 << 7,
+               "a call signature has too few bits");
 
-bool board_is_drained(void *board)
+bool coll_segment_is_drained(void *segment)
 {
-    return list_is_empty(&((struct board *)board)->queue);
+    return list_is_empty(&((struct coll_segment *)segment)->queue);
 }
 
-static COLD int failure_among_absent(const struct board *board, uint32_t round)
+static COLD int failure_among_missing(const struct coll_segment *segment, uint32_t sequence)
 {
-    for (int member = 0; member < board->size; member++)
-        if (member != board->rank && board->peers[member]->error &&
-            !board_has_posted(board, member, round))
-            return board->peers[member]->error;
+    for (int member = 0; member < segment->size; member++)
+        if (member != segment->rank && segment->peers[member]->error &&
+            !coll_segment_has_posted(segment, member, sequence))
+            return segment->peers[member]->error;
     return 0;
 }
 
-bool board_wait_is_over(void *argument)
+bool coll_segment_wait_is_over(void *argument)
 {
-    struct board_wait *wait = argument;
-    const struct board *board = wait->board;
+    struct coll_segment_wait *wait = argument;
+    const struct coll_segment *segment = wait->segment;
     for (; wait->next < wait->end; wait->next++) {
-        if (wait->next == board->rank || board_has_posted(board, wait->next, wait->round))
+        if (wait->next == segment->rank ||
+            coll_segment_has_posted(segment, wait->next, wait->sequence))
             continue;
-        /* The misses on the later members' lines overlap with this one. */
+        /* The cache misses on the later members' flags overlap with this one. */
         for (int member = wait->next + 1; member < wait->end; member++)
-            __builtin_prefetch(board_notice(board, member, wait->round));
-        if (UNLIKELY(*board->refusal))
-            wait->error = *board->refusal;
+            __builtin_prefetch(coll_segment_flag(segment, member, wait->sequence));
+        if (UNLIKELY(*segment->comm_error))
+            wait->error = *segment->comm_error;
         else if (UNLIKELY(processes.failures > 0))
-            wait->error = failure_among_absent(board, wait->round);
+            wait->error = failure_among_missing(segment, wait->sequence);
         return wait->error != 0;
     }
     wait->error = 0;
     return true;
 }
 
-static inline int await(struct board_wait *wait)
+static inline int await(struct coll_segment_wait *wait)
 {
-    if (!board_wait_is_over(wait))
-        progress_wait(board_wait_is_over, describe_board_wait, wait);
+    if (!coll_segment_wait_is_over(wait))
+        progress_wait(coll_segment_wait_is_over, describe_segment_wait, wait);
     return wait->error;
 }
 
-int board_await_all(struct board *board, uint32_t round)
+int coll_segment_await_all(struct coll_segment *segment, uint32_t sequence)
 {
-    struct board_wait wait = board_wait_for_all(board, round);
-    if (UNLIKELY(board->cpus) && !board_wait_is_over(&wait))
-        crowd_wait(&wait);
+    struct coll_segment_wait wait = coll_segment_wait_for_all(segment, sequence);
+    if (UNLIKELY(segment->cpus) && !coll_segment_wait_is_over(&wait))
+        coll_segment_wait_oversubscribed(&wait);
     TRY(await(&wait));
-    board_note_all_posted(board, round);
+    coll_segment_set_all_posted(segment, sequence);
     return 0;
 }
 
-int board_await_one(struct board *board, int member)
+int coll_segment_await_one(struct coll_segment *segment, int member)
 {
-    return await(&(struct board_wait){board, board->round, member, member + 1, 0});
+    return await(&(struct coll_segment_wait){segment, segment->sequence, member, member + 1, 0});
 }
 
-static bool claims_differ(struct claim one, struct claim other)
+static bool signatures_differ(struct call_signature one, struct call_signature other)
 {
     return one.kind != other.kind || one.root != other.root || one.op != other.op;
 }
 
-/* This member's call is known only while it is in it. */
-static int claims_error(const struct board *board, struct claim own, int member, struct claim other,
-                        bool is_past)
+/* The name and call site of this member's call are known only while it is in that call. */
+static int signature_error(const struct coll_segment *segment, struct call_signature own,
+                           int member, struct call_signature other, bool is_past)
 {
-    bool is_in_call = !is_past && list_is_empty(&board->queue);
-    struct dispute dispute = {{
-        side_make(this_job.rank, is_in_call ? current_call.name : NULL, own.kind, own.root, own.op),
-        side_make(board->peers[member]->process, NULL, other.kind, other.root, other.op),
+    bool is_in_call = !is_past && list_is_empty(&segment->queue);
+    struct coll_mismatch mismatch = {{
+        call_info_make(this_job.rank, is_in_call ? current_call.name : NULL, own.kind, own.root,
+                       own.op),
+        call_info_make(segment->peers[member]->process, NULL, other.kind, other.root, other.op),
     }};
-    return dispute_error(&dispute, is_in_call ? call_site(&current_call) : NULL, is_past);
+    return mismatch_error(&mismatch, is_in_call ? call_site(&current_call) : NULL, is_past);
 }
 
-void board_add_to_digests(struct board *board)
+void coll_segment_add_to_digests(struct coll_segment *segment)
 {
-    if (board->is_in_digests)
+    if (segment->is_in_digests)
         return;
-    board->is_in_digests = true;
-    struct claim claim = board->claims.now;
-    uint64_t hash =
-        digest_mix((uint64_t)board->round << 16 | claim.kind << 12 | claim.op << 7 | claim.root);
-    if (!list_is_empty(&board->queue))
-        digests_waive();
-    digest_add_sent(board->peers[(board->rank + 1) % board->size]->process, hash);
-    digest_add_received(board->peers[(board->rank + board->size - 1) % board->size]->process, hash);
+    segment->is_in_digests = true;
+    struct call_signature signature = segment->signatures.current;
+    uint64_t hash = digest_mix((uint64_t)segment->sequence << 16 | signature.kind << 12 |
+                               signature.op << 7 | signature.root);
+    if (!list_is_empty(&segment->queue))
+        digests_disable();
+    digest_add_sent(segment->peers[(segment->rank + 1) % segment->size]->process, hash);
+    digest_add_received(
+        segment->peers[(segment->rank + segment->size - 1) % segment->size]->process, hash);
 }
 
-int board_audit(struct board *board)
+int coll_segment_final_check(struct coll_segment *segment)
 {
-    int error = board_conclude(board, 0);
-    if (board->disputed_round == board->round)
+    int error = coll_segment_end_call(segment, 0);
+    if (segment->mismatch_sequence == segment->sequence)
         return error;
-    for (int member = 0; member < board->size && !error; member++) {
-        const struct notice *notice = board_notice(board, member, board->round);
-        if (atomic_load_explicit(&notice->round, memory_order_acquire) == board->round &&
-            claims_differ(notice->claims.now, board->claims.now))
-            error = claims_error(board, board->claims.now, member, notice->claims.now, true);
+    for (int member = 0; member < segment->size && !error; member++) {
+        const struct coll_flag *flag = coll_segment_flag(segment, member, segment->sequence);
+        if (atomic_load_explicit(&flag->sequence, memory_order_acquire) == segment->sequence &&
+            signatures_differ(flag->signatures.current, segment->signatures.current))
+            error = signature_error(segment, segment->signatures.current, member,
+                                    flag->signatures.current, true);
     }
     return error;
 }
 
-int board_disagreement(struct board *board, int member)
+int coll_segment_mismatch(struct coll_segment *segment, int member)
 {
-    const struct notice *own = board_notice(board, board->rank, board->round);
-    const struct notice *other = board_notice(board, member, board->round);
-    bool differs_now = claims_differ(other->claims.now, own->claims.now);
+    const struct coll_flag *own = coll_segment_flag(segment, segment->rank, segment->sequence);
+    const struct coll_flag *other = coll_segment_flag(segment, member, segment->sequence);
+    bool differs_now = signatures_differ(other->signatures.current, own->signatures.current);
     if (!differs_now && other->size == own->size) {
-        if (board->disputed_round != board->round - 1)
-            board->late_error =
-                claims_error(board, own->claims.before, member, other->claims.before, true);
-        board->disputed_round = board->round - 1;
+        if (segment->mismatch_sequence != segment->sequence - 1)
+            segment->deferred_error = signature_error(segment, own->signatures.previous, member,
+                                                      other->signatures.previous, true);
+        segment->mismatch_sequence = segment->sequence - 1;
         return 0;
     }
-    board->disputed_round = board->round;
+    segment->mismatch_sequence = segment->sequence;
     if (differs_now)
-        return claims_error(board, own->claims.now, member, other->claims.now, false);
-    digests_waive();
-    if (other->size >> NOTICE_FORMAT_SHIFT != own->size >> NOTICE_FORMAT_SHIFT)
+        return signature_error(segment, own->signatures.current, member, other->signatures.current,
+                               false);
+    digests_disable();
+    if (other->size >> FLAG_FORMAT_SHIFT != own->size >> FLAG_FORMAT_SHIFT)
         return fail(WEFT_ERR_NOT_SAME,
                     "rank %d reduces another datatype than this rank; give a reduction the same "
                     "count and datatype on all ranks",
                     member);
-    int64_t bytes = notice_size(0, 1) - 1;
+    int64_t bytes = flag_encode_size(0, 1) - 1;
     return fail(other->size > own->size ? WEFT_ERR_TRUNCATE : WEFT_ERR_NOT_SAME,
                 "the arguments of rank %d describe %lld bytes, and this rank's %lld; in a "
                 "collective, counts and types must describe the same data on both sides",

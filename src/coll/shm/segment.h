@@ -1,14 +1,15 @@
-/* A board is memory that all members of a communicator on one host map. A collective on it takes
- * one or more rounds. In each, every member posts one notice, perhaps with data, and reads those
- * that it needs.
+/* The shared segment of a communicator whose members are all on one host. A collective in it
+ * takes one or more rounds, each with a sequence number. In a round, every member posts one
+ * flag, perhaps with data, and reads the flags that it needs.
  *
- * A member posts a round only when it has finished reading all earlier ones. So its slots, which it
- * uses in turn, are free again once all others have posted a later round.
+ * Each member has a ring of flags and a ring of data slots. It posts a round only when it has
+ * finished reading all earlier ones. So a slot is free again once all others have posted a later
+ * round.
  *
- * A large board has two more areas, for long data. The stream has a piece for each notice slot,
- * which a broadcast's root fills. And each pair of members has two cells, one in the hands of each,
- * which they swap after a round that both have awaited. A member thus writes to the lines that it
- * has just read, which saves taking them from another CPU's cache. */
+ * A large segment has two more areas, for long data. There is a broadcast buffer for each flag
+ * slot, which the root fills. And each pair of members has two pair buffers, one held by each,
+ * which they swap after a round that both have waited for. A member thus writes to the cache
+ * lines that it has just read, which saves taking them from another CPU's cache. */
 #pragma once
 
 #include "base/autotuner.h"
@@ -16,224 +17,244 @@
 #include "p2p/peer.h"
 #include "progress/progress.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
-    BOARD_RANK_LIMIT = 128,
-    NOTICE_SLOTS = 16,
+    SEGMENT_RANK_LIMIT = 128,
+    FLAG_SLOTS = 16,
     DATA_SLOTS = 4,
-    NOTICE_DATA = 48,     /* bytes that fit in the notice's own cache line */
-    SMALL_CAPACITY = KIB, /* bytes in a data slot of a small board */
+    FLAG_DATA_SIZE = 48,  /* bytes that fit in the flag's own cache line */
+    SMALL_CAPACITY = KIB, /* bytes in a data slot of a small segment */
     LARGE_CAPACITY = 8 * KIB,
 };
 
-/* What a member believes that the collective is. */
-struct claim {
+/* The arguments of a collective that must be equal on all members. */
+struct call_signature {
     uint16_t kind : 4, op : 5, root : 7;
 };
 
-/* A root reads no notice, so in some rounds a difference goes unseen. In the next one that the
- * members agree on, each is compared with some other, which is why a notice has both claims. */
-struct claims {
-    _Alignas(uint32_t) struct claim now;
-    struct claim before;
+/* A member that needs no data reads no flag, so in some rounds a mismatch goes unseen. In the
+ * next round that matches, each member is compared with some other, so a flag also holds the
+ * previous signature. */
+struct call_signature_pair {
+    _Alignas(uint32_t) struct call_signature current;
+    struct call_signature previous;
 };
 
-struct notice {
+struct coll_flag {
     /* Two lines apart, as CPUs fetch lines in pairs. */
-    _Alignas(2 * CACHE_LINE) _Atomic uint32_t round;
-    struct claims claims;
-    int64_t size; /* of the whole collective's data, or of one block; see notice_size */
-    char data[NOTICE_DATA];
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t sequence;
+    struct call_signature_pair signatures;
+    int64_t size; /* of the whole collective's data, or of one block; see flag_encode_size */
+    char data[FLAG_DATA_SIZE];
 };
 
-enum { NOTICE_FORMAT_SHIFT = 56 };
+enum { FLAG_FORMAT_SHIFT = 56 };
 
-/* A reduction's notice has the format of its numbers above the size, so one test compares both. */
-static inline int64_t notice_size(int64_t bytes, uint32_t format)
+/* A reduction's flag holds its number format above the size, so that one test compares both. */
+static inline int64_t flag_encode_size(int64_t bytes, uint32_t format)
 {
-    return bytes | (int64_t)format << NOTICE_FORMAT_SHIFT;
+    return bytes | (int64_t)format << FLAG_FORMAT_SHIFT;
 }
 
-struct board {
-    struct list link; /* among the abandoned; first, so that leak checkers see them as held */
+struct coll_segment {
+    struct list link; /* among the released; first, so that leak checkers see them as held */
     int rank, size;
-    uint32_t round;       /* the latest that this member has posted */
-    uint32_t all_posted;  /* a round that all are known to have posted */
-    struct claims claims; /* of this member's latest notice */
-    int late_error;       /* about the round before, for when this collective has done its work */
-    struct notice *notices;
+    uint32_t sequence;                     /* the latest that this member has posted */
+    uint32_t all_posted;                   /* a round that all are known to have posted */
+    struct call_signature_pair signatures; /* of this member's latest flag */
+    int deferred_error; /* a mismatch in the previous round, returned when this call ends */
+    struct coll_flag *flags;
     char *data;
     int64_t capacity; /* bytes in one data slot */
-    char *stream, *cells;
-    int64_t stream_piece, cell_size; /* 0 on a small board */
-    bool cells_swapped;
-    /* Where each member last waited. NULL unless all ranks of a crowded host are members. */
+    char *bcast_buffers, *pair_buffers;
+    int64_t bcast_buffer_size, pair_buffer_size; /* 0 on a small segment */
+    bool pair_buffers_swapped;
+    /* The CPU on which each member last waited. NULL unless the host is oversubscribed and all
+     * its ranks are members. */
     _Atomic int *cpus;
-    struct autotuner stores; /* into the stream */
+    struct autotuner stores; /* the kind of stores into the broadcast buffers */
     struct list queue;       /* nonblocking collectives, which take their rounds in order */
     struct task task;
-    const int *refusal;      /* the communicator's */
-    uint32_t disputed_round; /* the latest for which this member has made an error */
+    const int *comm_error;      /* not 0 once the communicator is revoked or has failed */
+    uint32_t mismatch_sequence; /* the latest whose mismatch has been reported */
     bool is_in_digests;
 
-    /* Kept by board_setup.c. */
+    /* Private to segment_setup.c. */
     const struct weft_transport *transport;
-    struct board_header *header;
+    struct coll_segment_header *header;
     size_t mapped;
     uint64_t token;
 
     struct weft_peer *peers[]; /* by rank; NULL for this member */
 };
 
-/* Collective. Gives all members a board, or all NULL if one of them cannot have it. */
-int board_create(struct comm *comm, bool large, struct board **board);
+/* Collective. Gives all members a segment, or all NULL if one of them cannot have it. */
+int coll_segment_create(struct comm *comm, bool large, struct coll_segment **segment);
 
-bool board_is_drained(void *board);
-void describe_board_draining(void *board, struct wait_reason *reason);
+bool coll_segment_is_drained(void *segment);
+void describe_segment_drain(void *segment, struct wait_reason *reason);
 
 /* Waits for the nonblocking collectives. */
-static inline void board_drain(struct board *board)
+static inline void coll_segment_drain(struct coll_segment *segment)
 {
-    if (UNLIKELY(!list_is_empty(&board->queue)))
-        progress_wait(board_is_drained, describe_board_draining, board);
+    if (UNLIKELY(!list_is_empty(&segment->queue)))
+        progress_wait(coll_segment_is_drained, describe_segment_drain, segment);
 }
 
 /* After its last use: lets coll/mismatch/digest.h compare the last round with the neighbours'. */
-void board_add_to_digests(struct board *board);
+void coll_segment_add_to_digests(struct coll_segment *segment);
 
-/* Others may go on reading. The queue must be empty. */
-void board_leave(struct board *board);
+/* Ends this member's use; others may go on reading. The queue must be empty. */
+void coll_segment_leave(struct coll_segment *segment);
 
-static inline bool round_reached(uint32_t round, uint32_t goal)
+static inline bool sequence_reached(uint32_t sequence, uint32_t goal)
 {
-    return (int32_t)(round - goal) >= 0;
+    return (int32_t)(sequence - goal) >= 0;
 }
 
-static inline struct notice *board_notice(const struct board *board, int member, uint32_t round)
+static inline struct coll_flag *coll_segment_flag(const struct coll_segment *segment, int member,
+                                                  uint32_t sequence)
 {
-    return &board->notices[member * NOTICE_SLOTS + round % NOTICE_SLOTS];
+    return &segment->flags[member * FLAG_SLOTS + sequence % FLAG_SLOTS];
 }
 
-/* Where a member has the `size` bytes of a round. */
-static inline char *board_data(const struct board *board, int member, uint32_t round, int64_t size)
+/* The address of a member's `size` bytes in a round: in its flag if they fit, or in a data slot. */
+static inline char *coll_segment_data(const struct coll_segment *segment, int member,
+                                      uint32_t sequence, int64_t size)
 {
-    if (size <= NOTICE_DATA)
-        return board_notice(board, member, round)->data;
-    return board->data + (member * DATA_SLOTS + round % DATA_SLOTS) * board->capacity;
+    assert(size <= segment->capacity);
+    if (size <= FLAG_DATA_SIZE)
+        return coll_segment_flag(segment, member, sequence)->data;
+    return segment->data + (member * DATA_SLOTS + sequence % DATA_SLOTS) * segment->capacity;
 }
 
-static inline char *board_stream(const struct board *board, uint32_t round)
+static inline char *coll_segment_bcast_buffer(const struct coll_segment *segment, uint32_t sequence)
 {
-    return board->stream + round % NOTICE_SLOTS * board->stream_piece;
+    return segment->bcast_buffers + sequence % FLAG_SLOTS * segment->bcast_buffer_size;
 }
 
-/* The cell that this member holds, of the two that it shares with another. */
-static inline char *board_cell(const struct board *board, int other)
+/* The pair buffer that this member holds, of the two that it shares with another. */
+static inline char *coll_segment_pair_buffer(const struct coll_segment *segment, int other)
 {
-    int row = board->cells_swapped ? other : board->rank, column = board->rank + other - row;
-    return board->cells + (row * (board->size - 1) + column - (column > row)) * board->cell_size;
+    assert(other != segment->rank && segment->pair_buffer_size > 0);
+    int row = segment->pair_buffers_swapped ? other : segment->rank,
+        column = segment->rank + other - row;
+    return segment->pair_buffers +
+           (row * (segment->size - 1) + column - (column > row)) * segment->pair_buffer_size;
 }
 
-static inline void board_swap_cells(struct board *board)
+static inline void coll_segment_swap_pair_buffers(struct coll_segment *segment)
 {
-    board->cells_swapped = !board->cells_swapped;
+    segment->pair_buffers_swapped = !segment->pair_buffers_swapped;
 }
 
-static inline bool board_has_posted(const struct board *board, int member, uint32_t round)
+static inline bool coll_segment_has_posted(const struct coll_segment *segment, int member,
+                                           uint32_t sequence)
 {
     /* Acquire: the member's data is written, and its reading of earlier rounds is over. */
-    return round_reached(
-        atomic_load_explicit(&board_notice(board, member, round)->round, memory_order_acquire),
-        round);
+    return sequence_reached(
+        atomic_load_explicit(&coll_segment_flag(segment, member, sequence)->sequence,
+                             memory_order_acquire),
+        sequence);
 }
 
 /* The round that all must have posted before this member writes `size` bytes for its next. If it
- * has to look, it asks for more than it needs, so that it need not look again at once. */
-static inline uint32_t board_room_round(const struct board *board, int64_t size)
+ * has to read their flags, it asks for more than it needs, so that it need not read them again
+ * at once. */
+static inline uint32_t coll_segment_sequence_needed(const struct coll_segment *segment,
+                                                    int64_t size)
 {
-    uint32_t slots = size <= NOTICE_DATA ? NOTICE_SLOTS : DATA_SLOTS;
-    bool is_free = round_reached(board->all_posted, board->round + 2 - slots);
-    return is_free ? board->all_posted : board->round + 1 - slots / 2;
+    uint32_t slots = size <= FLAG_DATA_SIZE ? FLAG_SLOTS : DATA_SLOTS;
+    bool is_free = sequence_reached(segment->all_posted, segment->sequence + 2 - slots);
+    return is_free ? segment->all_posted : segment->sequence + 1 - slots / 2;
 }
 
-static inline void board_post(struct board *board, struct claim claim, int64_t size)
+static inline void coll_segment_post(struct coll_segment *segment, struct call_signature signature,
+                                     int64_t size)
 {
-    struct notice *notice = board_notice(board, board->rank, ++board->round);
-    notice->claims = board->claims = (struct claims){claim, board->claims.now};
-    notice->size = size;
-    atomic_store_explicit(&notice->round, board->round, memory_order_release);
-    for (int member = 0; member < board->size; member++)
-        if (member != board->rank)
-            peer_wake(board->peers[member]);
+    struct coll_flag *flag = coll_segment_flag(segment, segment->rank, ++segment->sequence);
+    flag->signatures = segment->signatures =
+        (struct call_signature_pair){signature, segment->signatures.current};
+    flag->size = size;
+    atomic_store_explicit(&flag->sequence, segment->sequence, memory_order_release);
+    for (int member = 0; member < segment->size; member++)
+        if (member != segment->rank)
+            peer_wake(segment->peers[member]);
 }
 
-static inline void board_note_all_posted(struct board *board, uint32_t round)
+static inline void coll_segment_set_all_posted(struct coll_segment *segment, uint32_t sequence)
 {
-    board->all_posted = round;
-    /* Taking the next notice's line from its readers overlaps with what runs until it is posted. */
-    prefetch_to_write(board_notice(board, board->rank, board->round + 1));
+    assert(sequence_reached(segment->sequence, sequence));
+    segment->all_posted = sequence;
+    /* Taking the next flag's cache line from its readers overlaps with the work before the post. */
+    prefetch_to_write(coll_segment_flag(segment, segment->rank, segment->sequence + 1));
 }
 
 /* A wait for the members from `next` up to `end` to post a round. */
-struct board_wait {
-    struct board *board;
-    uint32_t round;
+struct coll_segment_wait {
+    struct coll_segment *segment;
+    uint32_t sequence;
     int next, end;
     int error; /* of a member that has failed and will never post it */
 };
 
-static inline struct board_wait board_wait_for_all(struct board *board, uint32_t round)
+static inline struct coll_segment_wait coll_segment_wait_for_all(struct coll_segment *segment,
+                                                                 uint32_t sequence)
 {
-    return (struct board_wait){.board = board, .round = round, .end = board->size};
+    return (struct coll_segment_wait){
+        .segment = segment, .sequence = sequence, .end = segment->size};
 }
 
 /* A progress_condition. */
-bool board_wait_is_over(void *wait);
-void describe_board_wait(void *wait, struct wait_reason *reason);
+bool coll_segment_wait_is_over(void *wait);
+void describe_segment_wait(void *wait, struct wait_reason *reason);
 
-int board_await_all(struct board *board, uint32_t round);
+int coll_segment_await_all(struct coll_segment *segment, uint32_t sequence);
 
 /* For the round that this member has just posted. */
-int board_await_one(struct board *board, int member);
+int coll_segment_await_one(struct coll_segment *segment, int member);
 
 /* Waits until the next round, with `size` bytes in its slot, may be written. */
-static inline int board_reserve(struct board *board, int64_t size)
+static inline int coll_segment_reserve(struct coll_segment *segment, int64_t size)
 {
-    uint32_t needed = board_room_round(board, size);
-    return LIKELY(needed == board->all_posted) ? 0 : board_await_all(board, needed);
+    uint32_t needed = coll_segment_sequence_needed(segment, size);
+    return LIKELY(needed == segment->all_posted) ? 0 : coll_segment_await_all(segment, needed);
 }
 
-/* The error for a notice of the latest round that differs from this member's own. If only the
- * round before differs, that becomes the late error, and the result is 0. */
-COLD int board_disagreement(struct board *board, int member);
+/* The error for a flag of the latest round that differs from this member's own. If only the
+ * previous round differs, that becomes the deferred error, and the result is 0. */
+COLD int coll_segment_mismatch(struct coll_segment *segment, int member);
 
-/* Takes the result of a blocking collective, and gives that of the call. */
-static inline int board_conclude(struct board *board, int error)
+/* Takes the result of a blocking collective, and returns that or else the deferred error. */
+static inline int coll_segment_end_call(struct coll_segment *segment, int error)
 {
-    if (LIKELY(!board->late_error) || error)
+    if (LIKELY(!segment->deferred_error) || error)
         return error;
-    error = board->late_error;
-    board->late_error = 0;
+    error = segment->deferred_error;
+    segment->deferred_error = 0;
     return error;
 }
 
-/* After the last collective: the error for a disagreement that no call has returned. */
-int board_audit(struct board *board);
+/* After the last collective: the error for a mismatch that no call has returned. */
+int coll_segment_final_check(struct coll_segment *segment);
 
-static inline bool claims_are_equal(struct claims one, struct claims other)
+static inline bool signature_pairs_equal(struct call_signature_pair one,
+                                         struct call_signature_pair other)
 {
     return memcmp(&one, &other, sizeof one) == 0;
 }
 
-/* Compares the notices of the latest round, which all have posted, with this member's. */
-static inline int board_check_all(struct board *board, int64_t size)
+/* Compares the flags of the latest round, which all have posted, with this member's. */
+static inline int coll_segment_check_all(struct coll_segment *segment, int64_t size)
 {
-    for (int member = 0; member < board->size; member++) {
-        const struct notice *notice = board_notice(board, member, board->round);
-        if (member != board->rank &&
-            UNLIKELY(!claims_are_equal(notice->claims, board->claims) || notice->size != size))
-            TRY(board_disagreement(board, member));
+    for (int member = 0; member < segment->size; member++) {
+        const struct coll_flag *flag = coll_segment_flag(segment, member, segment->sequence);
+        if (member != segment->rank &&
+            UNLIKELY(!signature_pairs_equal(flag->signatures, segment->signatures) ||
+                     flag->size != size))
+            TRY(coll_segment_mismatch(segment, member));
     }
     return 0;
 }

@@ -1,5 +1,5 @@
-/* Making and leaving boards. The memory is rank 0's, and goes back when the last member has left.
- */
+/* Creating and leaving shared segments. Rank 0 owns the memory, and frees it when the last
+ * member has left. */
 #include "base/counter.h"
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
@@ -11,175 +11,180 @@
 
 #define NO_TOKEN UINT64_MAX
 
-struct board_header {
-    _Alignas(struct notice) _Atomic int guests; /* members other than rank 0 that have not left */
-    _Atomic int cpus[BOARD_RANK_LIMIT];
+struct coll_segment_header {
+    _Alignas(struct coll_flag) _Atomic int users; /* members other than rank 0 that have not left */
+    _Atomic int cpus[SEGMENT_RANK_LIMIT];
 };
 
-static struct list abandoned = LIST_EMPTY(abandoned); /* by rank 0, and perhaps not yet by others */
-static int board_count;
+static struct list released = LIST_EMPTY(released); /* left by rank 0, but perhaps not by others */
+static int segment_count;
 
-static void destroy(struct board *board)
+static void destroy(struct coll_segment *segment)
 {
-    if (board->header && board->rank == 0)
-        board->transport->unshare(board->header, board->mapped, board->token);
-    else if (board->header)
-        munmap(board->header, board->mapped);
-    board_count--;
-    free(board);
+    if (segment->header && segment->rank == 0)
+        segment->transport->unshare(segment->header, segment->mapped, segment->token);
+    else if (segment->header)
+        munmap(segment->header, segment->mapped);
+    segment_count--;
+    free(segment);
 }
 
-static void destroy_abandoned(void)
+static void destroy_released(void)
 {
-    LIST_FOR_EACH_SAFE (link, &abandoned) {
-        struct board *board = CONTAINER_OF(link, struct board, link);
-        /* Acquire: the guests have finished reading. */
-        if (atomic_load_explicit(&board->header->guests, memory_order_acquire) == 0) {
+    LIST_FOR_EACH_SAFE (link, &released) {
+        struct coll_segment *segment = CONTAINER_OF(link, struct coll_segment, link);
+        /* Acquire: the other members have finished reading. */
+        if (atomic_load_explicit(&segment->header->users, memory_order_acquire) == 0) {
             list_remove(link);
-            destroy(board);
+            destroy(segment);
         }
     }
 }
 
-void board_leave(struct board *board)
+void coll_segment_leave(struct coll_segment *segment)
 {
-    board_add_to_digests(board);
-    if (board->rank == 0) {
-        list_append(&abandoned, &board->link);
+    coll_segment_add_to_digests(segment);
+    if (segment->rank == 0) {
+        list_append(&released, &segment->link);
     } else {
-        atomic_fetch_sub_explicit(&board->header->guests, 1, memory_order_release);
-        destroy(board);
+        atomic_fetch_sub_explicit(&segment->header->users, 1, memory_order_release);
+        destroy(segment);
     }
-    destroy_abandoned();
+    destroy_released();
 }
 
-static size_t slots_size(const struct board *board)
+static size_t slots_size(const struct coll_segment *segment)
 {
-    return board->size * DATA_SLOTS * board->capacity;
+    return segment->size * DATA_SLOTS * segment->capacity;
 }
 
-static void measure(struct board *board, bool large)
+static void set_sizes(struct coll_segment *segment, bool large)
 {
     int64_t piece = large ? parameters.coll_shared_piece_size : 0;
-    int others = board->size - 1;
-    board->capacity = large ? LARGE_CAPACITY : SMALL_CAPACITY;
-    board->stream_piece = piece / 4 & -CACHE_LINE;
-    board->cell_size = piece / others & -CACHE_LINE;
-    board->mapped = sizeof(struct board_header) +
-                    board->size * NOTICE_SLOTS * sizeof(struct notice) + slots_size(board) +
-                    NOTICE_SLOTS * board->stream_piece + board->size * others * board->cell_size;
+    int others = segment->size - 1;
+    segment->capacity = large ? LARGE_CAPACITY : SMALL_CAPACITY;
+    segment->bcast_buffer_size = piece / 4 & -CACHE_LINE;
+    segment->pair_buffer_size = piece / others & -CACHE_LINE;
+    segment->mapped = sizeof(struct coll_segment_header) +
+                      segment->size * FLAG_SLOTS * sizeof(struct coll_flag) + slots_size(segment) +
+                      FLAG_SLOTS * segment->bcast_buffer_size +
+                      segment->size * others * segment->pair_buffer_size;
 }
 
-static void lay_out(struct board *board)
+static void set_addresses(struct coll_segment *segment)
 {
-    if (this_job.oversubscribed && board->size >= this_job.local_size)
-        board->cpus = board->header->cpus;
-    board->notices = (struct notice *)(board->header + 1);
-    board->data = (char *)(board->notices + board->size * NOTICE_SLOTS);
-    board->stream = board->data + slots_size(board);
-    board->cells = board->stream + NOTICE_SLOTS * board->stream_piece;
+    if (this_job.oversubscribed && segment->size >= this_job.local_size)
+        segment->cpus = segment->header->cpus;
+    segment->flags = (struct coll_flag *)(segment->header + 1);
+    segment->data = (char *)(segment->flags + segment->size * FLAG_SLOTS);
+    segment->bcast_buffers = segment->data + slots_size(segment);
+    segment->pair_buffers = segment->bcast_buffers + FLAG_SLOTS * segment->bcast_buffer_size;
 }
 
-static bool find_peers(struct board *board, const struct group *group)
+static bool find_peers(struct coll_segment *segment, const struct group *group)
 {
-    for (int member = 0; member < board->size; member++) {
-        if (member == board->rank)
+    for (int member = 0; member < segment->size; member++) {
+        if (member == segment->rank)
             continue;
         struct weft_peer *peer;
         if (peer_get(group_process(group, member), &peer) != 0 || peer->error ||
             !peer_shares_memory(peer))
             return false;
-        board->peers[member] = peer;
-        board->transport = peer->rails[0]->transport;
+        segment->peers[member] = peer;
+        segment->transport = peer->rails[0]->transport;
     }
-    return board->transport != NULL;
+    return segment->transport != NULL;
 }
 
-/* A board without its memory, or NULL if this member cannot have one. */
-static struct board *prepare(const struct comm *comm, bool large)
+/* A segment without its memory, or NULL if this member cannot have one. */
+static struct coll_segment *prepare(const struct comm *comm, bool large)
 {
-    destroy_abandoned();
-    if (board_count >= parameters.coll_shared_limit)
+    destroy_released();
+    if (segment_count >= parameters.coll_shared_limit)
         return NULL;
-    struct board *board = calloc(1, sizeof *board + comm->size * sizeof(struct weft_peer *));
-    if (!board)
+    struct coll_segment *segment =
+        calloc(1, sizeof *segment + comm->size * sizeof(struct weft_peer *));
+    if (!segment)
         return NULL;
-    board_count++;
-    board->rank = comm->rank;
-    board->size = comm->size;
-    board->refusal = &comm->refusal;
-    measure(board, large);
-    list_init(&board->queue);
-    if (find_peers(board, comm->group))
-        return board;
-    destroy(board);
+    segment_count++;
+    segment->rank = comm->rank;
+    segment->size = comm->size;
+    segment->comm_error = &comm->refusal;
+    set_sizes(segment, large);
+    list_init(&segment->queue);
+    if (find_peers(segment, comm->group))
+        return segment;
+    destroy(segment);
     return NULL;
 }
 
-static uint64_t share(struct board *board)
+static uint64_t share(struct coll_segment *segment)
 {
-    board->header = board->transport->share(board->mapped, &board->token);
-    if (!board->header)
+    segment->header = segment->transport->share(segment->mapped, &segment->token);
+    if (!segment->header)
         return NO_TOKEN;
-    atomic_store_explicit(&board->header->guests, board->size - 1, memory_order_relaxed);
-    return board->token;
+    atomic_store_explicit(&segment->header->users, segment->size - 1, memory_order_relaxed);
+    return segment->token;
 }
 
-/* Does nothing at rank 0. That has sent the others a message, so they need not try twice. */
-static void attach(struct board *board, uint64_t token)
+/* Does nothing at rank 0. A message from rank 0 has arrived, so the first try to attach is
+ * final. */
+static void attach(struct coll_segment *segment, uint64_t token)
 {
-    const struct weft_peer *owner = board->peers[0];
+    const struct weft_peer *owner = segment->peers[0];
     void *memory;
     if (owner && !owner->error &&
-        board->transport->attach(owner->rails[0], token, board->mapped, &memory) == WEFT_DONE)
-        board->header = memory;
+        segment->transport->attach(owner->rails[0], token, segment->mapped, &memory) == WEFT_DONE)
+        segment->header = memory;
 }
 
-/* Every member sends every other a word. After that any of them can wake any other. */
-static int tell_all(struct comm *comm, uint64_t word, uint64_t words[BOARD_RANK_LIMIT])
+/* An allgather of one word in which every member sends to every other. That connects all pairs,
+ * so any member can then wake any other. */
+static int allgather_word(struct comm *comm, uint64_t word, uint64_t words[SEGMENT_RANK_LIMIT])
 {
-    int64_t ones[BOARD_RANK_LIMIT], places[BOARD_RANK_LIMIT];
+    int64_t ones[SEGMENT_RANK_LIMIT], displacements[SEGMENT_RANK_LIMIT];
     for (int member = 0; member < comm->size; member++) {
         ones[member] = 1;
-        places[member] = member;
+        displacements[member] = member;
     }
     struct datatype *type = datatype_predefined(WEFT_UINT64_T);
-    struct collective call = {
-        .kind = COLL_ALLTOALLV,
-        .send = {.first = span_of(&word, 1, type), .repeated = true},
-        .receive = {.first = span_of(words, 0, type), .counts = ones, .displacements = places}};
+    struct collective call = {.kind = COLL_ALLTOALLV,
+                              .send = {.first = span_of(&word, 1, type), .repeated = true},
+                              .receive = {.first = span_of(words, 0, type),
+                                          .counts = ones,
+                                          .displacements = displacements}};
     return collective_run(&call, comm);
 }
 
-static int agree(struct comm *comm, struct board *board, bool *all_have_it)
+static int map_on_all_members(struct comm *comm, struct coll_segment *segment, bool *all_have_it)
 {
-    uint64_t words[BOARD_RANK_LIMIT];
-    TRY(tell_all(comm, board && comm->rank == 0 ? share(board) : NO_TOKEN, words));
+    uint64_t words[SEGMENT_RANK_LIMIT];
+    TRY(allgather_word(comm, segment && comm->rank == 0 ? share(segment) : NO_TOKEN, words));
     if (words[0] == NO_TOKEN)
         return 0;
-    if (board)
-        attach(board, words[0]);
-    TRY(tell_all(comm, board && board->header, words));
+    if (segment)
+        attach(segment, words[0]);
+    TRY(allgather_word(comm, segment && segment->header, words));
     *all_have_it = true;
     for (int member = 0; member < comm->size; member++)
         *all_have_it &= words[member];
     return 0;
 }
 
-int board_create(struct comm *comm, bool large, struct board **made)
+int coll_segment_create(struct comm *comm, bool large, struct coll_segment **made)
 {
-    struct board *board = prepare(comm, large);
+    struct coll_segment *segment = prepare(comm, large);
     bool all_have_it = false;
-    int error = agree(comm, board, &all_have_it);
+    int error = map_on_all_members(comm, segment, &all_have_it);
     *made = NULL;
-    if (board && all_have_it) {
-        lay_out(board);
+    if (segment && all_have_it) {
+        set_addresses(segment);
         counters.coll_shared_areas++;
-        *made = board;
-    } else if (board && board->header && error) {
-        board_leave(board); /* others may have had no error */
-    } else if (board) {
-        destroy(board);
+        *made = segment;
+    } else if (segment && segment->header && error) {
+        coll_segment_leave(segment); /* others may have had no error */
+    } else if (segment) {
+        destroy(segment);
     }
     return error;
 }

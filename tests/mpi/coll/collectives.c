@@ -54,8 +54,8 @@ static struct table table_create(const struct layout *layout, bool varied, int o
     struct table table;
     bool scattered = varied && (rank + salt) % 2;
     int end = varied ? 2 : 0;
-    for (int turn = 0; turn < peers; turn++) {
-        int peer = scattered ? peers - 1 - turn : turn;
+    for (int iteration = 0; iteration < peers; iteration++) {
+        int peer = scattered ? peers - 1 - iteration : iteration;
         table.starts[peer] = end;
         table.ints[peer] = varied ? varied_ints(peer, other_end) : ints;
         table.types[peer] = layout->type;

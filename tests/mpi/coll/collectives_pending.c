@@ -76,7 +76,7 @@ static void with_arguments_freed(void)
     MPI_Comm_free(&comm);
     MPI_Type_free(&spaced);
     MPI_Op_free(&op);
-    usleep(20000); /* time for a helper thread to run the op, if it wrongly would */
+    usleep(20000); /* time for a progress thread to run the op, if it wrongly would */
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     for (int index = 0; index < 2 * LONG_COUNT; index++)
         CHECK_EQUAL(words[index], index % 2 ? rank + index : sum_of_ranks_plus(index));

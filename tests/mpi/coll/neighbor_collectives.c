@@ -19,16 +19,16 @@ static int value(int from, int block, int index)
     return from * 1000 + block * 100 + index;
 }
 
-struct side {
+struct neighbor_buffer {
     struct buffer buffer;
     struct numbers counts, displacements;
     MPI_Aint byte_displacements[MOST_RANKS];
     MPI_Datatype types[MOST_RANKS];
 };
 
-static struct side side_create(const struct layout *layout)
+static struct neighbor_buffer neighbor_buffer_create(const struct layout *layout)
 {
-    struct side side = {.buffer = buffer_create(layout, MOST_RANKS * SPACING)};
+    struct neighbor_buffer side = {.buffer = buffer_create(layout, MOST_RANKS * SPACING)};
     for (int block = 0; block < MOST_RANKS; block++) {
         numbers_set(&side.counts, block, INTS / layout->width);
         numbers_set(&side.displacements, block, block * SPACING / layout->width);
@@ -47,8 +47,8 @@ static struct side side_create(const struct layout *layout)
 
 static void exchange(MPI_Comm comm, const struct neighbors *neighbors, enum shape shape)
 {
-    struct side out = side_create(&layouts[(rank + shape) % LAYOUTS]);
-    struct side in = side_create(&layouts[(2 * rank + form) % LAYOUTS]);
+    struct neighbor_buffer out = neighbor_buffer_create(&layouts[(rank + shape) % LAYOUTS]);
+    struct neighbor_buffer in = neighbor_buffer_create(&layouts[(2 * rank + form) % LAYOUTS]);
     int spacing = shape == ALLGATHER || shape == ALLTOALL ? INTS : SPACING;
     for (int index = 0; index < INTS; index++) {
         for (int block = 0; block < neighbors->destination_count; block++)

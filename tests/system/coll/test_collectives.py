@@ -26,7 +26,7 @@ def test_forced_algorithms(weft, position, ranks):
     weft.mpiexec("-n", ranks, weft.program("mpi_collectives"), 6000, env=settings)
 
 
-MISMATCHES = ROOT / "tests/system/coll/quiet_mismatches.c"
+MISMATCHES = ROOT / "tests/system/coll/silent_mismatches.c"
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_a_mismatch_that_leaves_nobody_waiting_is_an_error(
 
 @pytest.fixture(scope="module")
 def agreeing(module_weft):
-    return module_weft.compile(ROOT / "tests/system/coll/agreeing_sessions.c")
+    return module_weft.compile(ROOT / "tests/system/coll/matching_sessions.c")
 
 
 @pytest.mark.transports
@@ -73,7 +73,7 @@ def test_a_put_that_does_not_arrive_is_reported(weft):
     assert "MPI_Win_fence" in report
 
 
-def test_crowded_collectives_leave_affinity_alone(weft):
+def test_oversubscribed_collectives_leave_affinity_alone(weft):
     program = weft.compile(ROOT / "tests/system/coll/affinity_calls.c", "-rdynamic")
     cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     result = weft.run("taskset", "-c", cpus, weft.command("mpiexec"), "-n", 4, program)

@@ -1,5 +1,6 @@
 /* When a member is lost, a collective ends with an error and leaves no receive posted, over
- * messages and on a board. Rank 0 gives rank 1 up, and the others stay out of the collectives.
+ * messages and in a shared segment. Rank 0 gives rank 1 up, and the others stay out of the
+ * collectives.
  * ranks: 3
  * with: WEFT_COLL_SHARED_AFTER=0 */
 #include "check.h"
@@ -10,7 +11,7 @@
 #include "p2p/context.h"
 #include "progress/global_lock.h"
 
-static void lose_a_member(struct comm *world)
+static void fail_a_member(struct comm *world)
 {
     struct datatype *type = datatype_predefined(WEFT_INT);
     int own = 1, all[3], sums[2];
@@ -40,7 +41,7 @@ int main(void)
     struct comm *world = object_find(OBJECT_COMM, WEFT_COMM_WORLD);
     CHECK_EQUAL(weft_barrier(world), 0);
     if (world->rank == 0)
-        lose_a_member(world);
+        fail_a_member(world);
     CHECK_EQUAL(weft_finalize(), 0);
     global_unlock();
     return 0;

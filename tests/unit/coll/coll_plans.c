@@ -1,5 +1,5 @@
 /* Every algorithm gives the model's result on simulated ranks: for random sizes, roots, counts and
- * placements on hosts. Reals are joined by an op that neither commutes nor associates, so their
+ * distributions on hosts. Reals are joined by an op that neither commutes nor associates, so their
  * result is right only if it follows the fixed tree. */
 #include "base/parameter.h"
 #include "coll_simulator.h"
@@ -10,9 +10,9 @@ static int size, root, count;
 static bool exact, in_place;
 static int hosts[MOST_RANKS];
 static int64_t counts[MOST_RANKS], displacements[MOST_RANKS];
-static struct member {
+static struct simulated_member {
     struct plan plan;
-    struct placement *placement;
+    struct coll_host_map *host_map;
     char *scratch;
     uint64_t *in, *out, *expected;
 } members[MOST_RANKS];
@@ -27,25 +27,25 @@ static void *address_at(int rank, struct span span)
     return (void *)(span.address + (span.scratch ? (uintptr_t)members[rank].scratch : 0));
 }
 
-static void act(int rank, int index)
+static void run_local_step(int rank, int index)
 {
-    const struct step *step = plan_step(&members[rank].plan, index);
+    const struct plan_step *step = plan_step_at(&members[rank].plan, index);
     uint64_t *from = address_at(rank, step->from), *to = address_at(rank, step->to);
     if (step->kind == STEP_COPY) {
         CHECK_EQUAL(span_bytes(step->from), span_bytes(step->to));
         memcpy(to, from, span_bytes(step->from));
     }
-    for (int64_t run = 0; step->kind == STEP_SHUFFLE && run < step->shuffle.runs; run++)
-        memcpy((char *)to + run * step->shuffle.to_stride,
-               (char *)from + run * step->shuffle.from_stride, step->from.count);
+    for (int64_t run = 0; step->kind == STEP_STRIDED_COPY && run < step->strided_copy.runs; run++)
+        memcpy((char *)to + run * step->strided_copy.to_stride,
+               (char *)from + run * step->strided_copy.from_stride, step->from.count);
     for (int64_t word = 0; step->kind == STEP_REDUCE && word < step->to.count; word++)
         to[word] = combine(from[word], ((uint64_t *)address_at(rank, step->right))[word]);
 }
 
 static void move(int sender, int send_step, int receiver, int receive_step)
 {
-    struct span from = plan_step(&members[sender].plan, send_step)->from;
-    struct span to = plan_step(&members[receiver].plan, receive_step)->to;
+    struct span from = plan_step_at(&members[sender].plan, send_step)->from;
+    struct span to = plan_step_at(&members[receiver].plan, receive_step)->to;
     if (span_bytes(from) > 0)
         memcpy(address_at(receiver, to), address_at(sender, from), span_bytes(from));
 }
@@ -99,7 +99,7 @@ static void expect(enum collective_kind kind, int rank)
 
 static struct collective describe(enum collective_kind kind, int rank)
 {
-    struct member *member = &members[rank];
+    struct simulated_member *member = &members[rank];
     struct datatype *type = datatype_predefined(exact ? WEFT_UINT64_T : WEFT_DOUBLE);
     struct collective call = {.kind = kind,
                               .root = root,
@@ -117,7 +117,7 @@ static struct collective describe(enum collective_kind kind, int rank)
 
 static void prepare(enum collective_kind kind, int rank, int words)
 {
-    struct member *member = &members[rank];
+    struct simulated_member *member = &members[rank];
     member->in = check_allocate(3 * words * sizeof(uint64_t));
     member->out = member->in + words;
     member->expected = member->out + words;
@@ -130,16 +130,16 @@ static void prepare(enum collective_kind kind, int rank, int words)
     }
     expect(kind, rank);
 
-    member->placement = NULL;
+    member->host_map = NULL;
     bool one_host = true;
     for (int other = 0; other < size; other++)
         one_host &= hosts[other] == hosts[0];
     CHECK(one_host ||
-          placement_create(rank, size, size, simulated_host, hosts, &member->placement) == 0);
+          coll_host_map_create(rank, size, size, simulated_host, hosts, &member->host_map) == 0);
     struct team team = team_of_all(rank, size);
-    team.placement = member->placement;
+    team.host_map = member->host_map;
     plan_begin(&member->plan, op_predefined(WEFT_SUM));
-    plan_intra(&member->plan, &team, &call);
+    plan_intracomm(&member->plan, &team, &call);
     member->scratch = check_allocate(member->plan.scratch_size);
 }
 
@@ -190,7 +190,7 @@ static void try_once(enum collective_kind kind)
     draw_algorithms();
     int words = draw_data(kind);
     struct simulation simulation = simulation_create(size, hosts);
-    simulation.act = act;
+    simulation.run_local_step = run_local_step;
     simulation.move = move;
     for (int rank = 0; rank < size; rank++) {
         prepare(kind, rank, words);
@@ -198,7 +198,7 @@ static void try_once(enum collective_kind kind)
     }
     simulation_finish(&simulation);
 
-    for (struct member *member = members; member < members + size; member++) {
+    for (struct simulated_member *member = members; member < members + size; member++) {
         int rank = (int)(member - members);
         for (int index = 0; index < words; index++)
             if (member->out[index] != member->expected[index] ||
@@ -206,7 +206,7 @@ static void try_once(enum collective_kind kind)
                 CHECK_FAIL("kind %d: word %d is wrong at rank %d of %d", kind, index, rank, size);
         free(member->in);
         free(member->scratch);
-        free(member->placement);
+        free(member->host_map);
     }
 }
 

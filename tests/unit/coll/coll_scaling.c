@@ -31,16 +31,16 @@ static const struct row {
 };
 
 static int hosts[LARGEST];
-static struct placement *placements[LARGEST / HOST_RANKS];
+static struct coll_host_map *host_maps[LARGEST / HOST_RANKS];
 
 static void place(int size)
 {
     for (int rank = 0; rank < size; rank++)
         hosts[rank] = rank / HOST_RANKS;
     for (int host = 0; size > HOST_RANKS && host <= hosts[size - 1]; host++) {
-        free(placements[host]);
-        CHECK_EQUAL(placement_create(host * HOST_RANKS, size, hosts[size - 1] + 1, simulated_host,
-                                     hosts, &placements[host]),
+        free(host_maps[host]);
+        CHECK_EQUAL(coll_host_map_create(host * HOST_RANKS, size, hosts[size - 1] + 1,
+                                         simulated_host, hosts, &host_maps[host]),
                     0);
     }
 }
@@ -55,9 +55,9 @@ static struct cost simulate(const struct row *row, int size)
     struct simulation simulation = simulation_create(size, hosts);
     for (int rank = 0; rank < size; rank++) {
         struct team team = team_of_all(rank, size);
-        team.placement = placements[hosts[rank]];
+        team.host_map = host_maps[hosts[rank]];
         plan_begin(&plan, op_predefined(WEFT_SUM));
-        plan_intra(&plan, &team, &call);
+        plan_intracomm(&plan, &team, &call);
         simulation_add(&simulation, rank, &plan);
     }
     return simulation_finish(&simulation);

@@ -1,19 +1,19 @@
-/* Runs the real plans of all ranks in one process. A send ends only when it meets its receive, so
- * a plan that needs buffering is caught as a deadlock. Each meeting takes one round. */
+/* Runs the real plans of all ranks in one process. A send ends only when it matches its receive,
+ * so a plan that needs buffering is caught as a deadlock. Each message takes one round. */
 #pragma once
 
 #include "check.h"
 #include "coll/algorithms/algorithms.h"
 
 /* A step, in little memory. */
-struct event {
+struct simulated_step {
     int64_t bytes;
     int peer;
     unsigned kind : 4, met : 1;
 };
 
 struct simulated_rank {
-    struct event *events;
+    struct simulated_step *events;
     int event_count;
     int first, end, open; /* the events since the last wait, and how many still lack a partner */
     int round, latest_round;
@@ -27,7 +27,7 @@ struct simulation {
     int *ready, ready_count;
     int64_t *leaving; /* bytes, by host */
     /* Optional: carry out a local step, and a message. Steps are given by rank and number. */
-    void (*act)(int rank, int step);
+    void (*run_local_step)(int rank, int step);
     void (*move)(int sender, int send_step, int receiver, int receive_step);
 };
 
@@ -57,9 +57,9 @@ static inline void simulation_add(struct simulation *simulation, int rank, const
     self->event_count = plan->step_count;
     self->events = check_allocate(plan->step_count * sizeof *self->events);
     for (int index = 0; index < plan->step_count; index++) {
-        const struct step *step = plan_step(plan, index);
-        struct event *event = &self->events[index];
-        *event = (struct event){.kind = step->kind, .peer = step->peer};
+        const struct plan_step *step = plan_step_at(plan, index);
+        struct simulated_step *event = &self->events[index];
+        *event = (struct simulated_step){.kind = step->kind, .peer = step->peer};
         if (step->kind == STEP_SEND || step->kind == STEP_RECEIVE)
             event->bytes = span_bytes(step->kind == STEP_SEND ? step->from : step->to);
     }
@@ -76,8 +76,8 @@ static inline void simulation_end_transfer(struct simulation *simulation, int ra
         simulation->ready[simulation->ready_count++] = rank;
 }
 
-static inline void simulation_meet(struct simulation *simulation, int sender, int send_step,
-                                   int receiver, int receive_step)
+static inline void simulation_match(struct simulation *simulation, int sender, int send_step,
+                                    int receiver, int receive_step)
 {
     struct simulated_rank *from = &simulation->ranks[sender], *to = &simulation->ranks[receiver];
     int64_t bytes = from->events[send_step].bytes;
@@ -97,18 +97,18 @@ static inline void simulation_meet(struct simulation *simulation, int sender, in
 
 static inline void simulation_seek_partner(struct simulation *simulation, int rank, int step)
 {
-    const struct event *own = &simulation->ranks[rank].events[step];
+    const struct simulated_step *own = &simulation->ranks[rank].events[step];
     CHECK(own->peer >= 0 && own->peer < simulation->size && own->peer != rank);
     const struct simulated_rank *peer = &simulation->ranks[own->peer];
     bool sends = own->kind == STEP_SEND;
     for (int index = peer->first; index < peer->end; index++) {
-        const struct event *other = &peer->events[index];
+        const struct simulated_step *other = &peer->events[index];
         if (other->peer != rank || other->met || other->kind != (sends ? STEP_RECEIVE : STEP_SEND))
             continue;
         if (sends)
-            simulation_meet(simulation, rank, step, own->peer, index);
+            simulation_match(simulation, rank, step, own->peer, index);
         else
-            simulation_meet(simulation, own->peer, index, rank, step);
+            simulation_match(simulation, own->peer, index, rank, step);
         return;
     }
 }
@@ -119,13 +119,13 @@ static inline void simulation_advance(struct simulation *simulation, int rank)
     struct simulated_rank *self = &simulation->ranks[rank];
     self->round = self->latest_round;
     for (self->first = self->end; self->end < self->event_count;) {
-        enum step_kind kind = self->events[self->end++].kind;
+        enum plan_step_kind kind = self->events[self->end++].kind;
         if (kind == STEP_WAIT)
             break;
         if (kind == STEP_SEND || kind == STEP_RECEIVE)
             self->open++;
-        else if (simulation->act)
-            simulation->act(rank, self->end - 1);
+        else if (simulation->run_local_step)
+            simulation->run_local_step(rank, self->end - 1);
     }
     for (int step = self->first; step < self->end; step++)
         if (self->events[step].kind == STEP_SEND || self->events[step].kind == STEP_RECEIVE)

@@ -3,7 +3,7 @@
  * ranks: 4 */
 #include "check.h"
 #include "coll/coll.h"
-#include "coll/state.h"
+#include "coll/comm_state.h"
 #include "coll/tag.h"
 #include "init/calls.h"
 #include "progress/global_lock.h"
@@ -20,8 +20,8 @@ static void finish(struct request *request)
     request_destroy(request);
 }
 
-/* Rank 2 passes rank 0's word on to rank 3 when it has all of it. The first is long, and rank 0
- * stays away after announcing it, so the second could be passed on before it. */
+/* Rank 2 forwards rank 0's data to rank 3 when it has all of it. The first message is long, and
+ * rank 0 stays out of MPI after its RTS, so the second could be forwarded before it. */
 static void overtake(bool blocking)
 {
     static int first_words[LONG_COUNT];

@@ -1,5 +1,5 @@
 /* Ranks that disagree on a collective get an error through the communicator's handler, which names
- * both sides. Every rank that the disagreement would leave waiting gets it.
+ * both calls. Every rank that the disagreement would leave waiting gets it.
  * ranks: 2 5
  * with: WEFT_COLL_SHARED_AFTER=0 */
 #include "check.h"
@@ -9,7 +9,7 @@
 static int rank, size, errors, error_class, word, sum;
 static char text[MPI_MAX_ERROR_STRING];
 
-static void note_error(MPI_Comm *comm, int *code, ...)
+static void record_error(MPI_Comm *comm, int *code, ...)
 {
     (void)comm;
     errors++;
@@ -55,7 +55,7 @@ static void paths(MPI_Comm comm)
     CHECK_EQUAL(errors, 1);
 }
 
-/* Roots do not wait, so the next collective may be the one to tell. It still does its work. */
+/* Roots do not wait, so the next collective may be the one to fail. It still does its work. */
 static void roots(MPI_Comm comm)
 {
     MPI_Bcast(&word, 1, MPI_INT, rank == 1, comm);
@@ -68,7 +68,7 @@ static void expect(void (*mistake)(MPI_Comm), int wanted_class, const char *one,
     MPI_Comm comm;
     MPI_Errhandler handler;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    MPI_Comm_create_errhandler(note_error, &handler);
+    MPI_Comm_create_errhandler(record_error, &handler);
     MPI_Comm_set_errhandler(comm, handler);
     MPI_Errhandler_free(&handler);
     MPI_Barrier(comm);
@@ -88,7 +88,7 @@ static void expect(void (*mistake)(MPI_Comm), int wanted_class, const char *one,
 
 int main(void)
 {
-    /* Ranks compare notes after a quarter of this delay, which is too short for a sweep to wait. */
+    /* Ranks send call reports after a quarter of this delay, too soon for the deadlock detector. */
     setenv("WEFT_DEADLOCK_DELAY", "40", 1);
     setenv("WEFT_DEADLOCK", "off", 1);
     MPI_Init(NULL, NULL);

@@ -4,12 +4,15 @@
 
 #include "base/copy.h"
 
-/* Equally spaced places in memory. */
-struct places {
+#include <assert.h>
+
+/* Equally spaced addresses. */
+struct strided_address {
     uintptr_t first, stride;
 };
 
-void blocks_copy(struct places to, struct places from, int64_t size, int64_t count);
+void blocks_copy(struct strided_address to, struct strided_address from, int64_t size,
+                 int64_t count);
 
 /* Between consecutive blocks at `packed` and blocks at displacements from `base`. */
 void blocks_gather(uintptr_t packed, uintptr_t base, const int64_t *displacements, int64_t size,
@@ -20,6 +23,7 @@ void blocks_scatter(uintptr_t packed, uintptr_t base, const int64_t *displacemen
 /* One block of at least one byte, without a call if it is short. */
 static ALWAYS_INLINE void block_copy(uintptr_t to, uintptr_t from, size_t size)
 {
+    assert(size > 0);
     if (size > 64)
         memcpy((void *)to, (const void *)from, size);
     else if (size > 32)

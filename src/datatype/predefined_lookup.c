@@ -9,13 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct unnamed {
+struct f90_type {
     struct datatype type;
     int64_t numbers[2];
-    struct unnamed *next;
+    struct f90_type *next;
 };
 
-static struct unnamed *all_unnamed;
+static struct f90_type *f90_types;
 
 /* gfortran's kinds, smallest first, with their decimal precision and range. */
 static const struct real_kind {
@@ -37,13 +37,13 @@ static const struct integer_kind {
 };
 
 /* WEFT_UNDEFINED is negative, so it asks for no precision or range at all. */
-static int find_kind(const struct recipe *recipe, struct datatype **named)
+static int find_kind(const struct datatype_contents *contents, struct datatype **named)
 {
-    int64_t range = recipe->numbers[recipe->number_count - 1], precision = recipe->numbers[0];
+    int64_t range = contents->numbers[contents->number_count - 1], precision = contents->numbers[0];
     if (precision == WEFT_UNDEFINED && range == WEFT_UNDEFINED)
         return fail(WEFT_ERR_ARG,
                     "neither precision nor range is given; at least one must not be MPI_UNDEFINED");
-    if (recipe->combiner == WEFT_COMBINER_F90_INTEGER) {
+    if (contents->combiner == WEFT_COMBINER_F90_INTEGER) {
         for (size_t kind = 0; kind < COUNT_OF(integer_kinds); kind++) {
             *named = datatype_predefined(integer_kinds[kind].type);
             if (range <= integer_kinds[kind].range)
@@ -53,8 +53,8 @@ static int find_kind(const struct recipe *recipe, struct datatype **named)
     }
     for (const struct real_kind *kind = real_kinds; kind < real_kinds + COUNT_OF(real_kinds);
          kind++) {
-        *named = datatype_predefined(recipe->combiner == WEFT_COMBINER_F90_REAL ? kind->real
-                                                                                : kind->complex);
+        *named = datatype_predefined(contents->combiner == WEFT_COMBINER_F90_REAL ? kind->real
+                                                                                  : kind->complex);
         if (precision <= kind->precision && range <= kind->range)
             return 0;
     }
@@ -64,41 +64,41 @@ static int find_kind(const struct recipe *recipe, struct datatype **named)
                 precision, range);
 }
 
-static int add_unnamed(const struct recipe *recipe, struct datatype **type)
+static int add_f90_type(const struct datatype_contents *contents, struct datatype **type)
 {
     struct datatype *named;
-    TRY(find_kind(recipe, &named));
-    struct unnamed *new = malloc(sizeof *new);
+    TRY(find_kind(contents, &named));
+    struct f90_type *new = malloc(sizeof *new);
     if (!new)
         return fail_no_memory("a datatype");
-    *new = (struct unnamed){.type = *named, .next = all_unnamed};
+    *new = (struct f90_type){.type = *named, .next = f90_types};
     new->type.attributes = NULL;
     new->type.name = new->type.given_name = NULL;
-    new->type.recipe = (struct recipe){.combiner = recipe->combiner,
-                                       .number_count = recipe->number_count,
-                                       .numbers = new->numbers};
-    memcpy(new->numbers, recipe->numbers, recipe->number_count * sizeof *new->numbers);
+    new->type.recipe = (struct datatype_contents){.combiner = contents->combiner,
+                                                  .number_count = contents->number_count,
+                                                  .numbers = new->numbers};
+    memcpy(new->numbers, contents->numbers, contents->number_count * sizeof *new->numbers);
     int error = object_register(OBJECT_DATATYPE, &new->type.object);
     if (error) {
         free(new);
         return error;
     }
-    all_unnamed = new;
+    f90_types = new;
     *type = &new->type;
     return 0;
 }
 
-int unnamed_type_find(const struct recipe *recipe, struct datatype **type)
+int datatype_find_f90(const struct datatype_contents *contents, struct datatype **type)
 {
-    struct unnamed *found = all_unnamed;
-    while (found && (found->type.recipe.combiner != recipe->combiner ||
-                     memcmp(found->numbers, recipe->numbers,
-                            recipe->number_count * sizeof *found->numbers) != 0))
+    struct f90_type *found = f90_types;
+    while (found && (found->type.recipe.combiner != contents->combiner ||
+                     memcmp(found->numbers, contents->numbers,
+                            contents->number_count * sizeof *found->numbers) != 0))
         found = found->next;
     if (found)
         *type = &found->type;
     else
-        TRY(add_unnamed(recipe, type));
+        TRY(add_f90_type(contents, type));
     datatype_retain(*type);
     return 0;
 }

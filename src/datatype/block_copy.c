@@ -1,4 +1,4 @@
-#include "datatype/blocks.h"
+#include "datatype/block_copy.h"
 
 /* With a constant size, a copy is one load and one store. */
 static ALWAYS_INLINE void copy_one(uintptr_t to, uintptr_t from, size_t size)
@@ -31,8 +31,8 @@ static ALWAYS_INLINE void copy_one(uintptr_t to, uintptr_t from, size_t size)
         loop(__VA_ARGS__, size);                                                                   \
     }
 
-static ALWAYS_INLINE void copy_strided(struct places to, struct places from, int64_t count,
-                                       size_t size)
+static ALWAYS_INLINE void copy_strided(struct strided_address to, struct strided_address from,
+                                       int64_t count, size_t size)
 {
     for (; count >= 4; count -= 4) {
         copy_one(to.first, from.first, size);
@@ -46,7 +46,8 @@ static ALWAYS_INLINE void copy_strided(struct places to, struct places from, int
         copy_one(to.first, from.first, size);
 }
 
-void blocks_copy(struct places to, struct places from, int64_t size, int64_t count)
+void blocks_copy(struct strided_address to, struct strided_address from, int64_t size,
+                 int64_t count)
 {
     SPECIALISE_FOR_SIZE(size, copy_strided, to, from, count)
 }

@@ -83,11 +83,11 @@ int main(int argc, char **argv)
     MPI_Comm_split(MPI_COMM_WORLD, rank == 0, 0, &most);
     for (int call = 0; call < CALLS; call++)
         call_at_random(most, call);
-    for (int turn = 0; turn < COMMUNICATORS; turn++) {
-        MPI_Comm_split(MPI_COMM_WORLD, 0, turn % 2 ? -rank : rank, &comm);
+    for (int iteration = 0; iteration < COMMUNICATORS; iteration++) {
+        MPI_Comm_split(MPI_COMM_WORLD, 0, iteration % 2 ? -rank : rank, &comm);
         for (int call = 0; call < CALLS; call++)
             call_at_random(comm, call);
-        broadcast_and_free(comm, turn % 3 ? 1 : 100);
+        broadcast_and_free(comm, iteration % 3 ? 1 : 100);
     }
     MPI_Comm_free(&most);
     MPI_Finalize();

@@ -1,7 +1,7 @@
 /* Every reduction kernel that this CPU can run, against plain arithmetic on one element at a time,
  * with odd lengths and alignments, results in place, NaNs and signed zeros. */
 #include "check.h"
-#include "datatype/number.h"
+#include "datatype/load_store.h"
 #include "op/kernel.h"
 #include "op/op.h"
 
@@ -17,7 +17,7 @@ static int128 load_integer(enum number_format format, const char *from)
     return value;
 }
 
-static uint128 integer_model(enum arithmetic arithmetic, int128 a, int128 b)
+static uint128 integer_model(enum op_arithmetic arithmetic, int128 a, int128 b)
 {
     uint128 x = a, y = b;
     uint128 results[] = {x + y,  x * y,    MIN(a, b), MAX(a, b), a && b,
@@ -49,7 +49,7 @@ static double random_real(bool with_nans)
                            : (double)random_between(-900, 900) / 8;
 }
 
-static double real_model(enum arithmetic arithmetic, double a, double b)
+static double real_model(enum op_arithmetic arithmetic, double a, double b)
 {
     if (arithmetic == ARITHMETIC_MIN || arithmetic == ARITHMETIC_MAX)
         return (arithmetic == ARITHMETIC_MIN ? b < a : b > a) ? b : a;
@@ -59,7 +59,7 @@ static double real_model(enum arithmetic arithmetic, double a, double b)
 }
 
 /* Makes the operands of one element, and the result that they should give. */
-static void make_case(enum arithmetic arithmetic, enum number_format format, char *left,
+static void make_case(enum op_arithmetic arithmetic, enum number_format format, char *left,
                       char *right, char *expected)
 {
     int size = sizes[format];
@@ -89,7 +89,7 @@ static void make_case(enum arithmetic arithmetic, enum number_format format, cha
     }
 }
 
-static void check_kernel(kernel_function *kernel, enum arithmetic arithmetic,
+static void check_kernel(op_kernel *kernel, enum op_arithmetic arithmetic,
                          enum number_format format)
 {
     int step = sizes[format] * (arithmetic == ARITHMETIC_COMPLEX_PROD ? 2 : 1);
@@ -110,20 +110,20 @@ static void check_kernel(kernel_function *kernel, enum arithmetic arithmetic,
     }
 }
 
-static void check_kernels(enum arithmetic arithmetic, enum number_format format)
+static void check_kernels(enum op_arithmetic arithmetic, enum number_format format)
 {
     bool defined = format < NUMBER_HALF
                        ? arithmetic != ARITHMETIC_COMPLEX_PROD
                        : arithmetic <= ARITHMETIC_MAX || arithmetic == ARITHMETIC_COMPLEX_PROD;
-    CHECK_EQUAL(!!kernel_baseline(arithmetic, format) + !!kernel_scalar(arithmetic, format),
+    CHECK_EQUAL(!!op_kernel_baseline(arithmetic, format) + !!op_kernel_scalar(arithmetic, format),
                 defined);
-    check_kernel(kernel_baseline(arithmetic, format), arithmetic, format);
-    check_kernel(kernel_scalar(arithmetic, format), arithmetic, format);
+    check_kernel(op_kernel_baseline(arithmetic, format), arithmetic, format);
+    check_kernel(op_kernel_scalar(arithmetic, format), arithmetic, format);
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx2"))
-        check_kernel(kernel_avx2(arithmetic, format), arithmetic, format);
+        check_kernel(op_kernel_avx2(arithmetic, format), arithmetic, format);
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
-        check_kernel(kernel_avx512(arithmetic, format), arithmetic, format);
+        check_kernel(op_kernel_avx512(arithmetic, format), arithmetic, format);
 #endif
 }
 

@@ -96,7 +96,7 @@ static MPI_Comm make_comm(uint64_t members)
 }
 
 /* All ranks draw the same numbers. */
-static void play_round(void)
+static void run_round(void)
 {
     uint64_t members = random_next(), calls = random_next(), restarters = random_next();
     if (members >> rank & 1) {
@@ -111,13 +111,14 @@ static void play_round(void)
     }
 }
 
-/* The even ranks have no session open when the world model ends, with its boards still in place. */
+/* The even ranks have no session open when the world model ends, with its shared segments still in
+ * place. */
 static void use_world(void)
 {
     MPI_Init(NULL, NULL);
     for (int round = 0; round < ROUNDS / 4; round++) {
         call_collective(MPI_COMM_WORLD, random_next() & 255);
-        play_round();
+        run_round();
     }
     if (rank % 2 == 0)
         MPI_Session_finalize(&session);
@@ -139,7 +140,7 @@ int main(int count, char **words)
     for (int round = 0; round < ROUNDS; round++) {
         if (round == ROUNDS / 2 && *words[1] == '1')
             use_world();
-        play_round();
+        run_round();
     }
     return MPI_Session_finalize(&session);
 }

@@ -1,4 +1,4 @@
-#include "coll/state.h"
+#include "coll/comm_state.h"
 
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
@@ -21,7 +21,7 @@ static int declared_host(const void *group, int rank)
     return group_process(group, rank) / (int)parameters.coll_host_ranks;
 }
 
-/* Only then do all members know the same about hosts. */
+/* Only within one job do all members have the same host numbers. */
 static bool is_of_one_job(const struct group *group)
 {
     for (int rank = 0; rank < group->size; rank++)
@@ -38,7 +38,7 @@ static bool is_on_one_host(const struct group *group, host_finder *host_of)
     return true;
 }
 
-static int survey(const struct comm *comm, struct collective_state *state)
+static int find_hosts(const struct comm *comm, struct collective_state *state)
 {
     bool declared = parameters.coll_host_ranks > 0;
     int hosts =
@@ -47,10 +47,10 @@ static int survey(const struct comm *comm, struct collective_state *state)
     if (!is_of_one_job(comm->group))
         return 0;
     if (!is_on_one_host(comm->group, host_of))
-        return placement_create(comm->rank, comm->size, hosts, host_of, comm->group,
-                                &state->placement);
-    /* A member that leaves a board with an error could pull it from under the others. */
-    state->may_share = !comm->inter && comm->size > 1 && comm->size <= BOARD_RANK_LIMIT &&
+        return coll_host_map_create(comm->rank, comm->size, hosts, host_of, comm->group,
+                                    &state->host_map);
+    /* A member that leaves a segment after a failure could free it while others still read it. */
+    state->may_share = !comm->inter && comm->size > 1 && comm->size <= SEGMENT_RANK_LIMIT &&
                        !this_job.fault_tolerant;
     return 0;
 }
@@ -58,64 +58,64 @@ static int survey(const struct comm *comm, struct collective_state *state)
 int collective_state_get(struct comm *comm, struct collective_state **state)
 {
     if (UNLIKELY(!coll_state(comm))) {
-        struct collective_state surveyed = {0};
+        struct collective_state initial = {0};
         TRY(digests_add_comm(comm));
-        TRY(survey(comm, &surveyed));
-        struct collective_state *made = malloc(sizeof surveyed);
+        TRY(find_hosts(comm, &initial));
+        struct collective_state *made = malloc(sizeof initial);
         if (!made) {
-            free(surveyed.placement);
+            free(initial.host_map);
             return fail_no_memory("a communicator's first collective");
         }
-        *made = surveyed;
-        list_init(&made->overlap.admitted);
-        list_init(&made->overlap.deferred);
+        *made = initial;
+        list_init(&made->tag_window.admitted);
+        list_init(&made->tag_window.deferred);
         comm->extensions[coll_extension.slot].state = made;
     }
     *state = coll_state(comm);
     return 0;
 }
 
-int collective_state_want_board(struct comm *comm, int64_t capacity, int64_t bytes)
+int collective_state_want_segment(struct comm *comm, int64_t capacity, int64_t bytes)
 {
     struct collective_state *state;
     TRY(comm->refusal);
     TRY(collective_state_get(comm, &state));
-    /* A board connects every pair of members, so a larger one takes longer to pay off. */
-    int64_t due =
+    /* A segment connects every pair of members, so a larger one takes longer to pay off. */
+    int64_t threshold =
         parameters.coll_shared_after * ((comm->size + RANKS_PER_WAIT - 1) / RANKS_PER_WAIT);
     state->unshared_calls += 1 + bytes / BYTES_PER_CALL;
-    if (!state->may_share || state->unshared_calls <= due)
+    if (!state->may_share || state->unshared_calls <= threshold)
         return 0;
-    if (state->board)
-        board_drain(state->board);
-    /* Many communicators never carry long data, so a small board may have to do at first. */
-    struct board *board;
-    int error = board_create(comm, capacity > SMALL_CAPACITY, &board);
+    if (state->segment)
+        coll_segment_drain(state->segment);
+    /* Many communicators never carry long data, so a small segment may have to do at first. */
+    struct coll_segment *segment;
+    int error = coll_segment_create(comm, capacity > SMALL_CAPACITY, &segment);
     state->unshared_calls = 0;
-    state->may_share = board != NULL;
-    if (board && state->board)
-        board_leave(state->board);
-    if (board)
-        state->board = board;
+    state->may_share = segment != NULL;
+    if (segment && state->segment)
+        coll_segment_leave(state->segment);
+    if (segment)
+        state->segment = segment;
     return error;
 }
 
-static void forget(struct comm *comm)
+static void destroy_state(struct comm *comm)
 {
     struct collective_state *state = coll_state(comm);
     if (comm->closed_channels)
-        digests_waive();
+        digests_disable();
     if (!state)
         return;
-    if (state->board)
-        board_leave(state->board);
-    mismatch_forget(&state->history);
-    free(state->placement);
+    if (state->segment)
+        coll_segment_leave(state->segment);
+    mismatch_free_reports(&state->call_log);
+    free(state->host_map);
     free(state);
     comm->extensions[coll_extension.slot].state = NULL;
 }
 
-struct comm_extension coll_extension = {.destroy = forget};
+struct comm_extension coll_extension = {.destroy = destroy_state};
 
 void coll_init(void)
 {
