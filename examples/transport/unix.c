@@ -22,9 +22,9 @@ struct datagram {
     char data[FRAME_LIMIT];
 };
 
-struct link {
+struct unix_link {
     struct weft_endpoint endpoint;
-    struct link *next;
+    struct unix_link *next;
     struct sockaddr_un address;
     socklen_t address_size;
     struct datagram outgoing;
@@ -33,7 +33,7 @@ struct link {
 
 extern const struct weft_transport weft_transport;
 static const struct weft_host *host;
-static struct link *links;
+static struct unix_link *links;
 static int own_socket = -1;
 static bool waiting; /* some link has an unsent datagram */
 
@@ -72,7 +72,7 @@ static int unix_reach(struct weft_peer *peer, const struct weft_name *name, cons
 {
     if (size > sizeof(struct sockaddr_un))
         return 0;
-    struct link *link = calloc(1, sizeof *link);
+    struct unix_link *link = calloc(1, sizeof *link);
     if (!link)
         return -1;
     link->endpoint = (struct weft_endpoint){.transport = &weft_transport,
@@ -91,7 +91,7 @@ static int unix_reach(struct weft_peer *peer, const struct weft_name *name, cons
 
 static void unix_disconnect(struct weft_endpoint *endpoint)
 {
-    struct link **place = &links;
+    struct unix_link **place = &links;
     while (&(*place)->endpoint != endpoint)
         place = &(*place)->next;
     *place = (*place)->next;
@@ -99,7 +99,7 @@ static void unix_disconnect(struct weft_endpoint *endpoint)
 }
 
 /* Says whether the datagram is gone. One for a process that has ended is dropped. */
-static bool transmit(struct link *link)
+static bool transmit(struct unix_link *link)
 {
     if (sendto(own_socket, &link->outgoing, link->unsent, 0, (struct sockaddr *)&link->address,
                link->address_size) >= 0 ||
@@ -118,7 +118,7 @@ static void set_waiting(bool now)
 static enum weft_result unix_reserve(struct weft_endpoint *endpoint, size_t header_size,
                                      size_t size, struct weft_frame *frame)
 {
-    struct link *link = (struct link *)endpoint;
+    struct unix_link *link = (struct unix_link *)endpoint;
     if (link->unsent)
         return WEFT_AGAIN;
     link->outgoing.header_size = (uint32_t)header_size;
@@ -129,7 +129,7 @@ static enum weft_result unix_reserve(struct weft_endpoint *endpoint, size_t head
 
 static enum weft_result unix_commit(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints)
 {
-    struct link *link = (struct link *)endpoint;
+    struct unix_link *link = (struct unix_link *)endpoint;
     link->outgoing.kind = kind;
     if (!(hints & WEFT_MORE) && transmit(link))
         return WEFT_DONE;
@@ -159,7 +159,7 @@ static bool receive(void)
 static bool unix_poll(__attribute__((unused)) bool thorough)
 {
     bool happened = receive(), left = false;
-    for (struct link *link = links; link && waiting; link = link->next) {
+    for (struct unix_link *link = links; link && waiting; link = link->next) {
         happened |= link->unsent && transmit(link);
         left |= link->unsent > 0;
     }

@@ -14,7 +14,7 @@
 
 enum { SMALL_PAGE = 4 * KIB, LONGEST_SPARE = 32 * MIB };
 
-struct block {
+struct huge_block {
     uintptr_t start;
     size_t size;
 };
@@ -22,7 +22,7 @@ struct block {
 static void *blocks; /* those in use, as a tree of <search.h> */
 
 /* The latest to be freed. A loop that allocates and frees would otherwise clear it each time. */
-static struct block spare;
+static struct huge_block spare;
 
 /* False also if there is no such file. */
 static bool file_has(const char *path, const char *word)
@@ -52,41 +52,41 @@ static bool system_allows_them(void)
 /* Blocks that overlap are equal. */
 static int compare_blocks(const void *first, const void *second)
 {
-    const struct block *a = first, *b = second;
+    const struct huge_block *a = first, *b = second;
     return (a->start >= b->start + b->size) - (b->start >= a->start + a->size);
 }
 
-static struct block *block_at(uintptr_t address)
+static struct huge_block *block_at(uintptr_t address)
 {
-    struct block **found = tfind(&(struct block){address, 1}, &blocks, compare_blocks);
+    struct huge_block **found = tfind(&(struct huge_block){address, 1}, &blocks, compare_blocks);
     return found ? *found : NULL;
 }
 
-static void unmap(struct block block)
+static void unmap(struct huge_block block)
 {
     if (block.size > 0)
         munmap((void *)block.start, block.size);
 }
 
 /* Of size 0 if there is no room. */
-static struct block map(size_t size)
+static struct huge_block map(size_t size)
 {
     char *area =
         mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (area == MAP_FAILED)
-        return (struct block){0, 0};
-    struct block block = {round_up((uintptr_t)area, HUGE_PAGE), size};
+        return (struct huge_block){0, 0};
+    struct huge_block block = {round_up((uintptr_t)area, HUGE_PAGE), size};
     size_t lead = block.start - (uintptr_t)area;
-    unmap((struct block){(uintptr_t)area, lead});
-    unmap((struct block){block.start + size, HUGE_PAGE - lead});
+    unmap((struct huge_block){(uintptr_t)area, lead});
+    unmap((struct huge_block){block.start + size, HUGE_PAGE - lead});
     madvise((void *)block.start, size, MADV_HUGEPAGE);
     return block;
 }
 
-static struct block take_spare_or_map(size_t size)
+static struct huge_block take_spare_or_map(size_t size)
 {
-    struct block block = spare;
-    spare = (struct block){0, 0};
+    struct huge_block block = spare;
+    spare = (struct huge_block){0, 0};
     if (block.size == size)
         return block;
     unmap(block);
@@ -98,7 +98,7 @@ void *huge_pages_allocate(size_t size, size_t alignment)
     if (size < HUGE_PAGE || alignment > HUGE_PAGE || !parameters.huge_pages ||
         !system_allows_them())
         return NULL;
-    struct block *block = malloc(sizeof *block);
+    struct huge_block *block = malloc(sizeof *block);
     if (!block)
         return NULL;
     *block = take_spare_or_map(round_up(size, SMALL_PAGE));
@@ -111,7 +111,7 @@ void *huge_pages_allocate(size_t size, size_t alignment)
 
 bool huge_pages_free(void *start)
 {
-    struct block *block = block_at((uintptr_t)start);
+    struct huge_block *block = block_at((uintptr_t)start);
     if (!block || block->start != (uintptr_t)start)
         return false;
     tdelete(block, &blocks, compare_blocks);

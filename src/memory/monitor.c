@@ -1,6 +1,6 @@
-/* A thread that releases watched memory is held by the kernel until the watcher has read the
- * event, perhaps with malloc's lock or the lane's. So the watcher only notes ranges, under a lock
- * whose holders never release memory. */
+/* The kernel blocks a thread that releases watched memory until the monitor thread has read the
+ * event, perhaps while it holds malloc's lock or the global lock. So the monitor thread only
+ * records ranges, under a lock whose holders never release memory. */
 #include "memory/monitor.h"
 
 #include "memory/mappings.h"
@@ -26,7 +26,7 @@ static const struct address_range everything = {0, UINTPTR_MAX};
 static struct {
     enum { MONITOR_IDLE, MONITOR_RUNNING, MONITOR_UNAVAILABLE } state;
     int events, stop; /* descriptors */
-    pthread_t watcher;
+    pthread_t thread;
     sem_t started;
     _Atomic bool forked;
     bool can_probe; /* from Linux 5.13 */
@@ -62,7 +62,7 @@ static void note_event(void)
     pthread_mutex_unlock(&monitor.lock);
 }
 
-static void *watch(void *unused)
+static void *run_thread(void *unused)
 {
     sem_post(&monitor.started);
     struct pollfd sources[] = {{.fd = monitor.events, .events = POLLIN},
@@ -81,8 +81,8 @@ static void after_fork_in_parent(void)
     monitor.forked = true;
 }
 
-/* The child has no watcher, and its copy of the descriptor would keep the parent's memory watched
- * after the parent's watcher is gone. */
+/* The child has no monitor thread, and its copy of the descriptor would keep the parent's memory
+ * watched after the parent's monitor thread is gone. */
 static void after_fork_in_child(void)
 {
     if (monitor.state == MONITOR_RUNNING) {
@@ -93,7 +93,7 @@ static void after_fork_in_child(void)
     monitor.forked = true;
 }
 
-bool monitor_follow_forks(void)
+bool memory_monitor_follow_forks(void)
 {
     static bool following;
     if (!following)
@@ -101,13 +101,13 @@ bool monitor_follow_forks(void)
     return following;
 }
 
-static bool start_watcher(void)
+static bool start_thread(void)
 {
     sigset_t all, previous;
     sigfillset(&all);
     sem_init(&monitor.started, 0, 0);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    bool started = pthread_create(&monitor.watcher, NULL, watch, NULL) == 0;
+    bool started = pthread_create(&monitor.thread, NULL, run_thread, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     /* A starting thread may release memory, so nothing is watched until this one runs. */
     while (started && sem_wait(&monitor.started) != 0)
@@ -117,7 +117,7 @@ static bool start_watcher(void)
 
 static bool start(void)
 {
-    if (!monitor_follow_forks())
+    if (!memory_monitor_follow_forks())
         return false;
 
     struct uffdio_api api = {.api = UFFD_API,
@@ -128,7 +128,7 @@ static bool start(void)
         return false;
     monitor.stop = eventfd(0, EFD_CLOEXEC);
     if (monitor.stop >= 0) {
-        if (ioctl(monitor.events, UFFDIO_API, &api) == 0 && start_watcher())
+        if (ioctl(monitor.events, UFFDIO_API, &api) == 0 && start_thread())
             return true;
         close(monitor.stop);
     }
@@ -174,7 +174,7 @@ static bool ensure_running(void)
 }
 
 /* The range may span several mappings, so what fails is tried again in shorter parts. */
-bool monitor_still_watches(struct address_range range)
+bool memory_monitor_still_watches(struct address_range range)
 {
     if (monitor.state != MONITOR_RUNNING || !monitor.can_probe)
         return true;
@@ -193,7 +193,7 @@ bool monitor_still_watches(struct address_range range)
 }
 
 /* In write-protect mode with no page protected, there are events but never faults. */
-static bool enrol(struct address_range range)
+static bool register_range(struct address_range range)
 {
     struct uffdio_register request = {.range = {range.start, range.end - range.start},
                                       .mode = UFFDIO_REGISTER_MODE_WP};
@@ -212,7 +212,7 @@ static uintptr_t watch_mapping(struct address_range range,
     struct address_range first = {range.start, range.start + 1};
     for (int i = 0; i < REMEMBERED_MAPPINGS; i++)
         if (range_covers(monitor.watched[i], first) &&
-            monitor_still_watches(clipped(range, monitor.watched[i].end)))
+            memory_monitor_still_watches(clipped(range, monitor.watched[i].end)))
             return monitor.watched[i].end;
 
     /* Watching part of a mapping would split it, and mremap refuses to cross a split. */
@@ -223,7 +223,7 @@ static uintptr_t watch_mapping(struct address_range range,
     if (monitor.can_probe && !was_watched)
         report(whole, changed);
     /* What is watched already may be so by the program, and then this fails. */
-    if (!enrol(was_watched ? clipped(range, whole.end) : whole))
+    if (!register_range(was_watched ? clipped(range, whole.end) : whole))
         return 0;
 
     /* Another thread may have replaced the memory around the range before it was watched. */
@@ -233,7 +233,7 @@ static uintptr_t watch_mapping(struct address_range range,
     return whole.end;
 }
 
-bool monitor_watch(struct address_range range, void (*changed)(struct address_range range))
+bool memory_monitor_watch(struct address_range range, void (*changed)(struct address_range range))
 {
     if (!ensure_running())
         return false;
@@ -251,7 +251,7 @@ static bool change_is_under_way(void)
     return ioctl(monitor.events, UFFDIO_WRITEPROTECT, &nothing) != 0 && errno == EAGAIN;
 }
 
-bool monitor_collect(void (*changed)(struct address_range range))
+bool memory_monitor_collect(void (*changed)(struct address_range range))
 {
     if (atomic_exchange(&monitor.forked, false))
         report(everything, changed);
@@ -272,13 +272,13 @@ bool monitor_collect(void (*changed)(struct address_range range))
     return complete;
 }
 
-void monitor_stop(void)
+void memory_monitor_stop(void)
 {
     if (monitor.state != MONITOR_RUNNING)
         return;
     monitor.state = MONITOR_IDLE;
     eventfd_write(monitor.stop, 1);
-    pthread_join(monitor.watcher, NULL);
+    pthread_join(monitor.thread, NULL);
     close(monitor.stop);
     monitor.change_count = 0;
     report(everything, NULL);

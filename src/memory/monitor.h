@@ -1,8 +1,8 @@
 /* Learns from the kernel, through userfaultfd, when the pages behind an address may have changed:
  * by munmap, brk, mremap, madvise, a mapping on top, or fork. Nothing in libc is patched.
- * The kernel does not report shmat with SHM_REMAP, which monitor_still_watches finds unless mremap
- * has grown a watched mapping into the gap, or MADV_GUARD_INSTALL, for which there is no check.
- * So memory is watched only with registration_cache_all. */
+ * The kernel does not report shmat with SHM_REMAP, which memory_monitor_still_watches finds unless
+ * mremap has grown a watched mapping into the gap, or MADV_GUARD_INSTALL, for which there is no
+ * check. So memory is watched only with registration_cache_all. */
 #pragma once
 
 #include "base/compiler.h"
@@ -24,20 +24,20 @@ static inline bool ranges_overlap(struct address_range a, struct address_range b
 /* Says whether all later changes to the range will be reported. That holds only for private,
  * writable, anonymous memory: a file can lose its pages without any event. Collect first.
  * Reports what it finds to have been replaced unseen, as that may be watched again from now on. */
-bool monitor_watch(struct address_range range, void (*changed)(struct address_range range));
+bool memory_monitor_watch(struct address_range range, void (*changed)(struct address_range range));
 
 /* False if a part of a watched range has been replaced by a mapping that is not. */
-bool monitor_still_watches(struct address_range range);
+bool memory_monitor_still_watches(struct address_range range);
 
 /* Has every later fork reported as a change of all memory. Needs no userfaultfd and no thread. */
-bool monitor_follow_forks(void);
+bool memory_monitor_follow_forks(void);
 
 /* Reports what has changed since the last call, and perhaps more. Gives false if that may not be
  * all, because another thread is in the middle of a change. */
-bool monitor_collect(void (*changed)(struct address_range range));
+bool memory_monitor_collect(void (*changed)(struct address_range range));
 
-/* Ends all watching, and the thread that does it, until the next monitor_watch. */
-void monitor_stop(void);
+/* Ends all watching, and the thread that does it, until the next memory_monitor_watch. */
+void memory_monitor_stop(void);
 
 /* Whether that thread exists. */
 bool monitor_is_running(void);

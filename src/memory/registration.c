@@ -4,6 +4,7 @@
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
 
+#include <assert.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,9 +22,9 @@ static struct {
     size_t default_byte_limit;
 } cache = {.idle = LIST_EMPTY(cache.idle)};
 
-enum { SHORTEST_OWN_BLOCK = 4 * KIB }; /* shorter ones are not worth noting */
+enum { SHORTEST_CACHED_BLOCK = 4 * KIB }; /* shorter ones are not worth noting */
 
-static void *own_blocks; /* a tree of <search.h>, of struct address_range */
+static void *alloc_mem_blocks; /* a tree of <search.h>, of struct address_range */
 
 static size_t size_of(struct address_range range)
 {
@@ -63,6 +64,8 @@ static size_t count_up_to(const struct registrar *registrar, uintptr_t start)
 
 static void destroy(struct registration *registration)
 {
+    assert(registration->uses == 0 && !registration->cached);
+    assert(cache.pinned_count > 0 && cache.pinned_bytes >= size_of(registration->range));
     cache.pinned_bytes -= size_of(registration->range);
     cache.pinned_count--;
     registration->registrar->dereg(registration->registrar, registration->region);
@@ -71,6 +74,7 @@ static void destroy(struct registration *registration)
 
 static void drop_entry(size_t index)
 {
+    assert(index < cache.count);
     struct registration *entry = cache.entries[index];
     cache.count--;
     memmove(&cache.entries[index], &cache.entries[index + 1],
@@ -107,7 +111,7 @@ static void evict_down_to(size_t bytes, size_t count)
     }
 }
 
-static size_t less(size_t amount, size_t part)
+static size_t subtract_or_zero(size_t amount, size_t part)
 {
     return amount - MIN(amount, part);
 }
@@ -153,14 +157,15 @@ static struct registration *create(struct registrar *registrar, struct address_r
     if (!registration)
         return NULL;
     size_t size = size_of(range);
-    evict_down_to(less(byte_limit(), size), (size_t)parameters.registration_entries - 1);
+    evict_down_to(subtract_or_zero(byte_limit(), size),
+                  (size_t)parameters.registration_entries - 1);
     void *region;
     while (!(region = registrar->reg(registrar, (void *)range.start, size))) {
         if (list_is_empty(&cache.idle)) {
             free(registration);
             return NULL;
         }
-        evict_down_to(less(cache.pinned_bytes, size), SIZE_MAX);
+        evict_down_to(subtract_or_zero(cache.pinned_bytes, size), SIZE_MAX);
     }
     *registration =
         (struct registration){.region = region, .registrar = registrar, .range = range, .uses = 1};
@@ -190,44 +195,44 @@ static int compare_blocks(const void *first, const void *second)
     return (a->start >= b->end) - (b->start >= a->end);
 }
 
-static struct address_range *own_block_around(struct address_range bytes)
+static struct address_range *alloc_mem_block_around(struct address_range bytes)
 {
-    struct address_range **found = tfind(&bytes, &own_blocks, compare_blocks);
+    struct address_range **found = tfind(&bytes, &alloc_mem_blocks, compare_blocks);
     return found && range_covers(**found, bytes) ? *found : NULL;
 }
 
 void registrations_own_block(const void *start, size_t size)
 {
-    struct address_range *block = size < SHORTEST_OWN_BLOCK ? NULL : malloc(sizeof *block);
+    struct address_range *block = size < SHORTEST_CACHED_BLOCK ? NULL : malloc(sizeof *block);
     if (!block)
         return;
     *block = bytes_of(start, size);
-    struct address_range **noted = tsearch(block, &own_blocks, compare_blocks);
+    struct address_range **noted = tsearch(block, &alloc_mem_blocks, compare_blocks);
     if (!noted || *noted != block)
         free(block);
 }
 
 void registrations_disown_block(const void *start)
 {
-    struct address_range *block = own_block_around(bytes_of(start, 1));
+    struct address_range *block = alloc_mem_block_around(bytes_of(start, 1));
     if (!block)
         return;
     registrations_clear_range(start, size_of(*block));
-    tdelete(block, &own_blocks, compare_blocks);
+    tdelete(block, &alloc_mem_blocks, compare_blocks);
     free(block);
 }
 
 bool registration_may_last(const void *start, size_t size)
 {
     return parameters.registration_cache &&
-           (parameters.registration_cache_all || own_block_around(bytes_of(start, size)));
+           (parameters.registration_cache_all || alloc_mem_block_around(bytes_of(start, size)));
 }
 
 static struct registration *find_current(const struct registrar *registrar,
                                          struct address_range range)
 {
     struct registration *entry = find(registrar, range);
-    if (!entry || monitor_still_watches(range))
+    if (!entry || memory_monitor_still_watches(range))
         return entry;
     invalidate(range);
     return NULL;
@@ -236,18 +241,19 @@ static struct registration *find_current(const struct registrar *registrar,
 /* A block of MPI_Alloc_mem needs no watching, as Weft itself frees it. */
 static bool can_keep(struct address_range bytes, struct address_range pages)
 {
-    if (parameters.registration_cache_all && monitor_watch(pages, invalidate))
+    if (parameters.registration_cache_all && memory_monitor_watch(pages, invalidate))
         return true;
-    return !monitor_is_running() && own_block_around(bytes) && monitor_follow_forks();
+    return !monitor_is_running() && alloc_mem_block_around(bytes) && memory_monitor_follow_forks();
 }
 
 struct registration *registration_acquire(struct registrar *registrar, const void *start,
                                           size_t size)
 {
+    assert(size > 0);
     struct address_range bytes = bytes_of(start, size), pages = pages_of(start, size);
-    bool trusted = !registrar->never_cached && registration_may_last(start, size) &&
-                   monitor_collect(invalidate);
-    struct registration *registration = trusted ? find_current(registrar, pages) : NULL;
+    bool cacheable = !registrar->never_cached && registration_may_last(start, size) &&
+                     memory_monitor_collect(invalidate);
+    struct registration *registration = cacheable ? find_current(registrar, pages) : NULL;
     if (registration) {
         counters.registration_hits++;
         if (registration->uses++ == 0)
@@ -256,18 +262,20 @@ struct registration *registration_acquire(struct registrar *registrar, const voi
     }
 
     counters.registration_misses++;
-    bool keep = trusted && can_keep(bytes, pages);
+    bool keep = cacheable && can_keep(bytes, pages);
     return create(registrar, keep ? pages : bytes, keep);
 }
 
 struct registration *registration_share(struct registration *registration)
 {
+    assert(registration->uses > 0);
     registration->uses++;
     return registration;
 }
 
 void registration_release(struct registration *registration)
 {
+    assert(registration->uses > 0);
     if (--registration->uses > 0)
         return;
     if (registration->cached) {
@@ -287,5 +295,5 @@ void registrations_clear_range(const void *start, size_t size)
 void registrations_clear(void)
 {
     drop_overlapping((struct address_range){0, UINTPTR_MAX});
-    monitor_stop();
+    memory_monitor_stop();
 }

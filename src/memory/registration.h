@@ -7,8 +7,8 @@
 #include "base/list.h"
 #include "memory/monitor.h"
 
-/* One card and one kind of access, so that no registration serves a use that needs less. It must
- * outlive its registrations. */
+/* One NIC and one kind of access, so that no registration grants more than its use needs. It
+ * must outlive its registrations. */
 struct registrar {
     /* NULL if it cannot. */
     void *(*reg)(struct registrar *registrar, void *start, size_t size);
@@ -25,7 +25,7 @@ struct registration {
     struct list idle_link; /* while it is cached and unused */
 };
 
-/* Gives a registration that covers the bytes, of which there is at least one. NULL if the card
+/* Gives a registration that covers the bytes, of which there is at least one. NULL if the NIC
  * refuses even after all that is unused has been evicted. Only a cached one covers other bytes. */
 struct registration *registration_acquire(struct registrar *registrar, const void *start,
                                           size_t size);
@@ -35,7 +35,8 @@ bool registration_may_last(const void *start, size_t size);
 struct registration *registration_share(struct registration *registration);
 void registration_release(struct registration *registration);
 
-/* For a block of MPI_Alloc_mem, whose pages stay until Weft frees it. Disown it just before. */
+/* For a block of MPI_Alloc_mem, whose pages stay until Weft frees it. Remove it just before
+ * that. */
 void registrations_own_block(const void *start, size_t size);
 void registrations_disown_block(const void *start);
 

@@ -42,10 +42,10 @@ static bool list_folder(const char *folder, plugin_visitor *found,
 /* This code is in lib/, lib/weft/ABI/, bin/ or a folder of tests, and the tree may have moved. */
 static void list_own_folder(plugin_visitor *found, struct plugin_search_failure *failure)
 {
-    static const char *const ways[] = {"weft", "..", "../lib/weft", "../../lib/weft"};
+    static const char *const candidates[] = {"weft", "..", "../lib/weft", "../../lib/weft"};
     Dl_info self;
     char home[PATH_MAX], folder[PATH_MAX + 32];
-    if (!dladdr(ways, &self))
+    if (!dladdr(candidates, &self))
         return;
     const char *file = strstr(self.dli_fname, ".so") ? self.dli_fname : "/proc/self/exe";
     if (!realpath(file, home)) {
@@ -53,8 +53,8 @@ static void list_own_folder(plugin_visitor *found, struct plugin_search_failure 
         return;
     }
     *strrchr(home, '/') = '\0';
-    for (size_t way = 0; way < COUNT_OF(ways); way++) {
-        snprintf(folder, sizeof folder, "%s/%s/transports", home, ways[way]);
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        snprintf(folder, sizeof folder, "%s/%s/transports", home, candidates[i]);
         if (list_folder(folder, found, failure))
             return;
     }

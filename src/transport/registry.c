@@ -4,26 +4,19 @@
 #include "base/log.h"
 #include "base/parameter.h"
 #include "base/shortage.h"
+#include "transport/built_in.h"
 #include "transport/plugin.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
-extern const struct weft_transport self_transport, shm_transport, tcp_transport;
-static const struct weft_transport *const built_in[] = {&self_transport, &shm_transport,
-                                                        &tcp_transport};
-
 static const char separators[] = ", \t";
-
-/* In a card, this comes before each transport's name and address. */
-struct card_item {
-    uint16_t name_size, address_size;
-};
 
 struct transport_registry transports;
 static struct plugin_search_failure search_failure;
-static void (*keep_watch)(void);
-static bool watch_is_wanted;
+static void (*enable_idle_polls)(void);
+static bool idle_polls_wanted;
 
 static bool is_named(const char *name, const char *word, size_t length)
 {
@@ -85,6 +78,24 @@ static struct transport_entry *add_entry(const char *name)
     return NULL;
 }
 
+static void add_built_in(void)
+{
+    for (const struct built_in_transport *own = built_in_transports; own->transport; own++) {
+        struct transport_entry *entry = add_entry(own->transport->name);
+        if (entry)
+            entry->transport = own->transport;
+    }
+}
+
+/* A plug-in never does, as it may receive a new peer's first frame in any poll. */
+static bool starts_inactive(const struct weft_transport *transport)
+{
+    for (const struct built_in_transport *own = built_in_transports; own->transport; own++)
+        if (own->transport == transport)
+            return own->starts_inactive;
+    return false;
+}
+
 static void add_plugin(const char *name, const char *path)
 {
     struct transport_entry *entry = add_entry(name);
@@ -127,16 +138,16 @@ static const char *parameter_text(const char *name)
     return parameter ? parameter->text : NULL;
 }
 
-static void note_watch(void)
+static void request_idle_polls(void)
 {
-    watch_is_wanted = true;
-    if (keep_watch) /* `weft info` has no progress thread */
-        keep_watch();
+    idle_polls_wanted = true;
+    if (enable_idle_polls) /* `weft info` has no progress thread */
+        enable_idle_polls();
 }
 
 bool transports_keep_watch(void)
 {
-    return watch_is_wanted;
+    return idle_polls_wanted;
 }
 
 static struct weft_presence presence(struct weft_peer *peer, bool ask)
@@ -146,23 +157,19 @@ static struct weft_presence presence(struct weft_peer *peer, bool ask)
 
 void transports_open(struct weft_host *host)
 {
+    assert(transports.entry_count == 0);
     host->presence = presence;
-    keep_watch = host->keep_watch;
-    host->keep_watch = note_watch;
+    enable_idle_polls = host->keep_watch;
+    host->keep_watch = request_idle_polls;
     host->parameter = parameter_text;
     host->warn = log_line;
-    for (size_t i = 0; i < COUNT_OF(built_in); i++) {
-        struct transport_entry *entry = add_entry(built_in[i]->name);
-        if (entry)
-            entry->transport = built_in[i];
-    }
+    add_built_in();
     add_plugins();
     for (int i = 0; i < transports.entry_count; i++)
         activate(&transports.entries[i], host);
-    host->keep_watch = keep_watch;
-    /* A plug-in may take a stranger's frame in any poll, and shared memory is soon in use. */
+    host->keep_watch = enable_idle_polls;
     for (int i = 0; i < transports.active_count; i++)
-        if (transports.active[i] == &self_transport || transports.active[i] == &tcp_transport)
+        if (starts_inactive(transports.active[i]))
             transports.dormant |= 1u << i;
 }
 
@@ -203,62 +210,6 @@ int transports_check_requested(void)
                         "WEFT_TRANSPORTS names %s, which cannot be used: %s; mend that or leave "
                         "it out",
                         entry->name, entry->reason);
-    }
-    return 0;
-}
-
-int transports_write_address(void *card, size_t room, size_t *size)
-{
-    *size = 0;
-    for (int i = 0; i < transports.active_count; i++) {
-        const struct weft_transport *transport = transports.active[i];
-        char *at = (char *)card + *size;
-        size_t name_size = strlen(transport->name), lead = sizeof(struct card_item) + name_size;
-        size_t left = room - *size;
-        size_t address_size = left >= lead ? transport->address(at + lead, left - lead) : 0;
-        if (lead + address_size > left)
-            return fail(WEFT_ERR_OTHER,
-                        "the addresses of %s do not fit in %zu bytes; use fewer interfaces",
-                        transport->name, room);
-        struct card_item item = {(uint16_t)name_size, (uint16_t)address_size};
-        memcpy(at, &item, sizeof item);
-        memcpy(at + sizeof item, transport->name, name_size);
-        *size += lead + address_size;
-    }
-    return 0;
-}
-
-/* NULL if the card has no address for the transport. */
-static const char *find_address(const char *card, size_t size, const char *name, size_t *found_size)
-{
-    for (struct card_item item; size >= sizeof item;) {
-        memcpy(&item, card, sizeof item);
-        size_t item_size = sizeof item + item.name_size + item.address_size;
-        if (item_size > size)
-            break;
-        *found_size = item.address_size;
-        if (is_named(name, card + sizeof item, item.name_size))
-            return card + sizeof item + item.name_size;
-        card += item_size;
-        size -= item_size;
-    }
-    return NULL;
-}
-
-int transports_reach(struct weft_peer *peer, const struct weft_name *name, const void *card,
-                     size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT], int *count)
-{
-    *count = 0;
-    for (int i = 0; i < transports.active_count && *count == 0; i++) {
-        const struct weft_transport *transport = transports.active[i];
-        size_t address_size;
-        const char *address = find_address(card, size, transport->name, &address_size);
-        if (address)
-            *count = transport->reach(peer, name, address, address_size, endpoints);
-        if (*count < 0)
-            return fail_no_memory("a connection");
-        if (*count > 0)
-            transports.dormant &= ~(1u << i);
     }
     return 0;
 }

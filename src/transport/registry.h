@@ -17,8 +17,8 @@ extern struct transport_registry {
     int entry_count;
     const struct weft_transport *active[TRANSPORT_LIMIT]; /* by falling priority */
     int active_count;
-    /* Bits by place in `active`, for transports that only a thorough poll need ask: they have no
-     * endpoint yet, and would notice a first frame in no other poll. */
+    /* Bits by index in `active`, for transports that only a slow-path poll need ask: they have
+     * no endpoint yet, and would notice a first frame in no other poll. */
     uint32_t dormant;
     struct weft_presence (*presence)(struct weft_peer *peer, bool ask); /* set by a higher layer */
 } transports;
@@ -35,9 +35,9 @@ bool transports_keep_watch(void);
 /* Refuses to go on without a transport that the user named. */
 int transports_check_requested(void);
 
-/* A card holds the addresses of all of a process's transports. */
-int transports_write_address(void *card, size_t room, size_t *size);
+/* Writes the address that a rank publishes, which holds those of all its transports. */
+int transports_write_address(void *addresses, size_t room, size_t *size);
 
-/* The endpoints of the best transport that reaches the card's owner. */
-int transports_reach(struct weft_peer *peer, const struct weft_name *name, const void *card,
+/* The endpoints of the best transport that reaches the process with these addresses. */
+int transports_reach(struct weft_peer *peer, const struct weft_name *name, const void *addresses,
                      size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT], int *count);

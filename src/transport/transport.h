@@ -4,7 +4,7 @@
  * frames in any order: matching, ordering, backlog, credit and striping are Weft's. A frame is a
  * kind, a header and data, all opaque to the transport.
  *
- * Weft calls a transport with its one lock held, from any thread, and no call may block. The
+ * Weft calls a transport with its global lock held, from any thread, and no call may block. The
  * transport makes upcalls only from within such a call. It calls `deliver`, `place`, `placed`,
  * `peer_failed` and completions only from `poll`, and these may call back any operation of any
  * transport except `poll`, `arm`, `disarm` and `disconnect`.
@@ -53,7 +53,7 @@ enum weft_trait {
         1 << 2,                  /* registering pins nothing, so long messages need no pipeline */
     WEFT_LIMITS_ACCESS = 1 << 3, /* the transport has `reg_for`, which takes the place of `reg` */
     WEFT_SECRET_KEYS = 1 << 4,   /* no key can be guessed, so open regions may be cached */
-    WEFT_GET_OPENS = 1 << 5,     /* the card lets peers write to a region for WEFT_GET_INTO */
+    WEFT_GET_OPENS = 1 << 5,     /* the NIC lets peers write to a region for WEFT_GET_INTO */
 };
 
 /* What registered memory is for. */
@@ -91,7 +91,7 @@ enum weft_commit_hint {
 
 /* Registered memory, usually the first member of the transport's own record. */
 struct weft_region {
-    uint8_t key[WEFT_REMOTE_KEY_SIZE]; /* what a peer needs besides a virtual address */
+    uint8_t key[WEFT_REMOTE_KEY_SIZE]; /* the rkey: what a peer needs besides an address */
 };
 
 /* One `get` or `put`. The key and the region are NULL where no registration is needed. */
@@ -103,9 +103,9 @@ struct weft_access {
     size_t size;
 };
 
-/* What is known of a peer by ways other than the transports. All zero where there are none. */
+/* What the launcher knows of a peer, out of band. All zero where it cannot be asked. */
 struct weft_presence {
-    uint32_t answers; /* so far; the peer gives each as it polls its transports */
+    uint32_t answers; /* to liveness queries so far; the peer answers as it polls */
     bool has_exited;
 };
 
@@ -128,10 +128,10 @@ struct weft_host {
     /* No rail to the peer is left. Fail the pending completions first. */
     void (*peer_failed)(struct weft_peer *peer, const char *reason);
 
-    /* The peer with this name, or NULL if there is none. For a first frame from a process that has
-     * proved the secret: Weft fetches its address and calls `reach` before this returns. */
+    /* The peer with this name, or NULL if there is none. For a first frame from a process that
+     * has been authenticated: Weft fetches its address and calls `reach` before this returns. */
     struct weft_peer *(*peer_named)(const struct weft_name *name);
-    /* A keyed digest of `text` that only this process and the named one can make. False if the two
+    /* A MAC of `text` that only this process and the named one can compute. False if the two
      * share no secret. */
     bool (*prove)(const struct weft_name *other, const void *text, size_t size,
                   uint8_t proof[WEFT_PROOF_SIZE]);
@@ -146,8 +146,8 @@ struct weft_host {
      * so that the transport can notice a dead rail or confirm what arrives. Needs the progress
      * thread. */
     void (*keep_watch)(void);
-    /* For a peer that is silent: says what is known. With `ask`, it also asks for one more answer,
-     * which a stopped peer does not give. Ask seldom, as the question goes through the launcher. */
+    /* For a peer that is silent: says what is known. With `ask`, it also sends a liveness query,
+     * which a stopped peer does not answer. Ask seldom, as the query goes through the launcher. */
     struct weft_presence (*presence)(struct weft_peer *peer, bool ask);
 };
 
@@ -195,13 +195,14 @@ struct weft_transport {
     /* Whether every frame so far will arrive even if this process exits now. Optional. */
     bool (*flush)(void);
 
-    /* Delivers what has arrived, and says whether anything happened. Most polls are not `thorough`,
-     * and may skip rare events that cost a system call to notice, such as new connections. */
+    /* Delivers what has arrived, and says whether anything happened. A slow-path poll is
+     * `thorough`. Most polls are not, and may skip rare events that cost a system call to
+     * notice, such as new connections. */
     bool (*poll)(bool thorough);
     /* Gives a descriptor (or -1) that becomes readable when a poll is needed, and answers done; or
      * answers again if one is needed now; or pending if one is needed every millisecond as well.
-     * Other calls, `arm` among them, may come while the transport is armed. A thorough poll follows
-     * `disarm`. */
+     * Other calls, `arm` among them, may come while the transport is armed. A slow-path poll
+     * follows `disarm`. */
     enum weft_result (*arm)(int *descriptor);
     void (*disarm)(void); /* optional */
 

@@ -1,14 +1,14 @@
-/* The bytes on a proved TCP connection, cut up as the first byte says. The transport must hand over
- * the same frames as a plain reading of the whole. */
+/* The bytes on an authenticated TCP connection, cut up as the first byte says. The transport must
+ * hand over the same frames as a plain reading of the whole. */
 #include "fuzz/support/tcp.h"
 
 enum { MOST_FRAMES = FUZZ_INPUT_LIMIT / sizeof(struct tcp_prefix), MOST_CUTS = 16 };
 
-static struct draft handed_over;
+static struct draft delivered;
 static void *destination;
 
-static void write_down(struct draft *log, uint8_t kind, const void *header, size_t header_size,
-                       const void *data, size_t size)
+static void log_frame(struct draft *log, uint8_t kind, const void *header, size_t header_size,
+                      const void *data, size_t size)
 {
     uint32_t sizes[] = {kind, header_size, size};
     draft_add(log, sizes, sizeof sizes);
@@ -20,7 +20,7 @@ static void deliver(struct weft_peer *from, uint8_t kind, const void *header, si
                     const void *data, size_t size)
 {
     CHECK(from == &peer && (uintptr_t)header % 8 == 0);
-    write_down(&handed_over, kind, header, header_size, data, size);
+    log_frame(&delivered, kind, header, header_size, data, size);
 }
 
 /* `placed` is not told the header's size, so only a frame whose kind is that size gets a place. */
@@ -42,9 +42,9 @@ static void placed(struct weft_peer *from, uint8_t kind, const void *header, siz
 static void seed_with_cuts(uint8_t cuts)
 {
     static const struct tcp_prefix frames[] = {
-        {TCP_COPIED, 1, 20, 8, 0}, {TCP_PIECE, 16, 16, 300, 3}, {TCP_NUDGE, 0, 0, 0, 0},
-        {TCP_PIECE, 2, 48, 90, 1}, {TCP_COPIED, 1, 0, 0, 5},    {TCP_PIECE, 16, 16, 300, 3},
-        {TCP_ALARM, 0, 0, 0, 0},   {TCP_COPIED, 1, 20, 8, 2},   {TCP_GOODBYE, 0, 0, 0, 0}};
+        {TCP_COPIED, 1, 20, 8, 0},   {TCP_PIECE, 16, 16, 300, 3}, {TCP_PROBE, 0, 0, 0, 0},
+        {TCP_PIECE, 2, 48, 90, 1},   {TCP_COPIED, 1, 0, 0, 5},    {TCP_PIECE, 16, 16, 300, 3},
+        {TCP_PROBE_ALL, 0, 0, 0, 0}, {TCP_COPIED, 1, 20, 8, 2},   {TCP_DISCONNECT, 0, 0, 0, 0}};
     static struct draft draft;
     draft_add(&draft, &cuts, 1);
     for (const struct tcp_prefix *frame = frames; frame < frames + COUNT_OF(frames); frame++) {
@@ -72,7 +72,7 @@ static bool is_new(uint64_t number, uint64_t *numbers, size_t *count)
     return true;
 }
 
-/* Says whether the stream ends with a goodbye. */
+/* Says whether the stream ends with TCP_DISCONNECT. */
 static bool read_plainly(const uint8_t *bytes, size_t size, struct draft *log)
 {
     uint64_t numbers[MOST_FRAMES];
@@ -82,11 +82,11 @@ static bool read_plainly(const uint8_t *bytes, size_t size, struct draft *log)
         size_t lead = tcp_lead_size(&prefix);
         if (!tcp_prefix_is_valid(&prefix) || size < lead + prefix.size)
             break;
-        if (prefix.type == TCP_GOODBYE)
+        if (prefix.type == TCP_DISCONNECT)
             return true;
         if (prefix.type <= TCP_PIECE && is_new(prefix.number, numbers, &count))
-            write_down(log, prefix.kind, bytes + sizeof prefix, prefix.header_size, bytes + lead,
-                       prefix.size);
+            log_frame(log, prefix.kind, bytes + sizeof prefix, prefix.header_size, bytes + lead,
+                      prefix.size);
         bytes += lead + prefix.size;
         size -= lead + prefix.size;
     }
@@ -95,26 +95,26 @@ static bool read_plainly(const uint8_t *bytes, size_t size, struct draft *log)
 
 bool fuzz_one(const uint8_t *bytes, size_t size)
 {
-    static struct draft call, expected;
+    static struct draft initiator_steps, expected;
     if (size-- == 0)
         return false;
     size_t slice = size / (*bytes++ % MOST_CUTS + 1) + 1;
-    call.size = expected.size = handed_over.size = 0;
+    initiator_steps.size = expected.size = delivered.size = 0;
     bool ended = read_plainly(bytes, size, &expected);
 
-    secret_is_out = true;
-    add_call(&call);
-    int connection = call_transport();
-    say(connection, call.bytes, call.size);
+    secret_is_known = true;
+    add_initiator_steps(&initiator_steps);
+    int connection = connect_to_transport();
+    send_and_poll(connection, initiator_steps.bytes, initiator_steps.size);
     for (size_t at = 0; at < size; at += slice)
-        say(connection, bytes + at, MIN(slice, size - at));
+        send_and_poll(connection, bytes + at, MIN(slice, size - at));
     for (int64_t end = clock_now() + 10L * SECOND;
-         handed_over.size < expected.size && clock_now() < end;)
+         delivered.size < expected.size && clock_now() < end;)
         tcp_transport.poll(true);
-    hang_up(connection);
+    close_connection(connection);
     free(destination);
     destination = NULL;
-    CHECK_EQUAL(handed_over.size, expected.size);
-    CHECK(memcmp(handed_over.bytes, expected.bytes, expected.size) == 0);
+    CHECK_EQUAL(delivered.size, expected.size);
+    CHECK(memcmp(delivered.bytes, expected.bytes, expected.size) == 0);
     return ended;
 }

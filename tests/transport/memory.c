@@ -9,11 +9,11 @@
 
 enum { ACCESS_SLOTS = 6 };
 
-struct key {
+struct test_rkey {
     uint64_t slot, serial;
 };
 
-struct region {
+struct test_pinned_region {
     struct weft_region region;
     uint64_t start, size;
     uint64_t serial; /* 0 while the slot is free */
@@ -22,22 +22,22 @@ struct region {
 };
 
 /* The header of a get or a put, and of its answer. */
-struct request {
-    struct key key;
+struct test_rdma_request {
+    struct test_rkey key;
     uint64_t address, size, stage_offset;
     uint32_t access_slot, succeeded;
 };
 
-struct access {
+struct test_rdma_operation {
     struct weft_completion *completion; /* NULL while the slot is free */
-    const struct link *link;
-    enum packet_type type;
-    struct key local_key;
+    const struct test_link *link;
+    enum test_packet_type type;
+    struct test_rkey local_key;
     uint64_t local;
 };
 
-static struct region regions[PIN_SLOTS];
-static struct access accesses[ACCESS_SLOTS];
+static struct test_pinned_region regions[PIN_SLOTS];
+static struct test_rdma_operation accesses[ACCESS_SLOTS];
 static uint64_t last_serial;
 static int stage = -1;
 
@@ -62,8 +62,8 @@ struct weft_region *memory_register(uint32_t rail, void *start, size_t size, boo
         slot++;
     if (stage < 0 || slot == PIN_SLOTS || fault(4) || !pin(slot, start, size))
         return NULL;
-    struct key key = {slot, ++last_serial};
-    regions[slot] = (struct region){.start = (uintptr_t)start,
+    struct test_rkey key = {slot, ++last_serial};
+    regions[slot] = (struct test_pinned_region){.start = (uintptr_t)start,
                                     .size = size,
                                     .serial = key.serial,
                                     .rail = rail,
@@ -74,7 +74,7 @@ struct weft_region *memory_register(uint32_t rail, void *start, size_t size, boo
 
 void memory_deregister(struct weft_region *region)
 {
-    unsigned slot = (unsigned)((struct region *)region - regions);
+    unsigned slot = (unsigned)((struct test_pinned_region *)region - regions);
     if (!regions[slot].serial)
         misuse("a region was deregistered twice");
     for (int i = 0; i < ACCESS_SLOTS; i++)
@@ -84,23 +84,23 @@ void memory_deregister(struct weft_region *region)
     unpin(slot);
 }
 
-static bool allows(struct key key, uint32_t rail, uint64_t address, uint64_t size, bool writing)
+static bool allows(struct test_rkey key, uint32_t rail, uint64_t address, uint64_t size, bool writing)
 {
     if (key.slot >= PIN_SLOTS)
         return false;
-    const struct region *region = &regions[key.slot];
+    const struct test_pinned_region *region = &regions[key.slot];
     return region->serial && region->serial == key.serial && region->rail == rail &&
            address >= region->start && address + size <= region->start + region->size &&
            (region->writable || !writing);
 }
 
-static enum weft_result start_access(struct link *link, enum packet_type type,
+static enum weft_result start_access(struct test_link *link, enum test_packet_type type,
                                      const struct weft_access *wanted,
                                      struct weft_completion *completion)
 {
     if (!wanted->local_region || !wanted->remote_key)
         misuse("an access lacks its region or its key");
-    struct access access = {completion, link, type, {0, 0}, (uintptr_t)wanted->local};
+    struct test_rdma_operation access = {completion, link, type, {0, 0}, (uintptr_t)wanted->local};
     memcpy(&access.local_key, wanted->local_region->key, sizeof access.local_key);
     if (!allows(access.local_key, link->endpoint.rail, access.local, wanted->size,
                 type == PACKET_GET))
@@ -115,7 +115,7 @@ static enum weft_result start_access(struct link *link, enum packet_type type,
         return WEFT_AGAIN;
     if (fault(8))
         return refuse();
-    struct request request = {.address = wanted->remote,
+    struct test_rdma_request request = {.address = wanted->remote,
                               .size = wanted->size,
                               .stage_offset = slot * link->endpoint.remote_limit,
                               .access_slot = slot};
@@ -126,7 +126,7 @@ static enum weft_result start_access(struct link *link, enum packet_type type,
         return WEFT_FAILED;
 
     accesses[slot] = access;
-    struct packet *packet = packet_create(link, type, sizeof request, 0);
+    struct test_packet *packet = packet_create(link, type, sizeof request, 0);
     memcpy(packet->wire->header, &request, sizeof request);
     packet->file = stage;
     packet_send(packet);
@@ -136,16 +136,16 @@ static enum weft_result start_access(struct link *link, enum packet_type type,
 enum weft_result memory_get(struct weft_endpoint *endpoint, const struct weft_access *access,
                             struct weft_completion *completion)
 {
-    return start_access((struct link *)endpoint, PACKET_GET, access, completion);
+    return start_access((struct test_link *)endpoint, PACKET_GET, access, completion);
 }
 
 enum weft_result memory_put(struct weft_endpoint *endpoint, const struct weft_access *access,
                             struct weft_completion *completion)
 {
-    return start_access((struct link *)endpoint, PACKET_PUT, access, completion);
+    return start_access((struct test_link *)endpoint, PACKET_PUT, access, completion);
 }
 
-static void serve(const struct packet *packet, struct request request)
+static void serve(const struct test_packet *packet, struct test_rdma_request request)
 {
     bool writing = packet->wire->type == PACKET_PUT;
     if (!allows(request.key, packet->wire->rail, request.address, request.size, writing))
@@ -153,14 +153,14 @@ static void serve(const struct packet *packet, struct request request)
     else if (!fault(24))
         request.succeeded = (writing ? pin_from_file : pin_to_file)(
             request.key.slot, request.address, request.size, packet->file, request.stage_offset);
-    struct packet *answer = packet_create(packet->link, PACKET_ANSWER, sizeof request, 0);
+    struct test_packet *answer = packet_create(packet->link, PACKET_ANSWER, sizeof request, 0);
     memcpy(answer->wire->header, &request, sizeof request);
     packet_send(answer);
 }
 
-static void finish(const struct link *link, struct request request)
+static void finish(const struct test_link *link, struct test_rdma_request request)
 {
-    struct access access = accesses[request.access_slot];
+    struct test_rdma_operation access = accesses[request.access_slot];
     if (!access.completion || access.link != link)
         return;
     accesses[request.access_slot].completion = NULL;
@@ -170,9 +170,9 @@ static void finish(const struct link *link, struct request request)
     access.completion->complete(access.completion, request.succeeded);
 }
 
-void memory_handle(const struct packet *packet)
+void memory_handle(const struct test_packet *packet)
 {
-    struct request request;
+    struct test_rdma_request request;
     memcpy(&request, packet->wire->header, sizeof request);
     if (packet->wire->type == PACKET_ANSWER)
         finish(packet->link, request);
@@ -180,7 +180,7 @@ void memory_handle(const struct packet *packet)
         serve(packet, request);
 }
 
-void memory_forget(const struct link *link)
+void memory_forget(const struct test_link *link)
 {
     for (int i = 0; i < ACCESS_SLOTS; i++)
         if (accesses[i].link == link)

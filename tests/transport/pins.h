@@ -1,4 +1,4 @@
-/* Pinning pages as a network card does. An io_uring fixed buffer holds on to the pages that were
+/* Pinning pages as a NIC does. An io_uring fixed buffer holds on to the pages that were
  * there when it was registered, so a stale pin reads and writes the old pages. */
 #pragma once
 

@@ -1,20 +1,20 @@
-/* A libfabric that is as demanding as a network card, around a software provider of the real one.
- * It ends the process at the first broken rule. STRICT_FABRIC chooses the card:
+/* A libfabric that is as demanding as a NIC, around a software provider of the real one.
+ * It ends the process at the first broken rule. STRICT_FABRIC chooses the NIC:
  *
  *   verbs  virtual addresses, the provider's keys, a descriptor to sleep on
  *   cxi    offsets, the caller's 4-byte keys, regions bound to the endpoint, nothing to sleep on
  *   psm3   as verbs, but no arrival makes its descriptor readable
  *
- * All have two cards and small limits, want descriptors and contexts, refuse calls at random, and
+ * All have two NICs and small limits, want descriptors and contexts, refuse calls at random, and
  * now and then fail a registration or an access. Other variables, after STRICT_FABRIC_, add faults:
  *
  *   CUT=N       fails the Nth send
- *   NO_MARKS    fails every mark and receipt, and sends rubbish in its place
+ *   NO_ACKS     fails every ack request and ack, and sends garbage in its place
  *   LAZY        keeps an injected packet until the next poll
  *   DROP=TEXT   loses an injected packet that holds the text
  *   LATE=TEXT   lets all packets of the next 300 ms overtake such a one
  *   NO_ROUTE    never connects, and refuses packets as if it were about to
- *   ALSO_PSM3   first offers psm3 on the same cards
+ *   ALSO_PSM3   first offers psm3 on the same NICs
  *   MEDDLE      changes the process's variables, signal handlers and affinity */
 #include "check.h"
 
@@ -36,30 +36,30 @@
 
 enum { INJECT_SIZE = 64, MESSAGE_SIZE = 200000, OPERATION_LIMIT = 4096, SCRIBBLE = 0xa5 };
 
-struct region {
+struct strict_region {
     struct fid_mr handle, *real;
     struct fid_domain *domain;
     uintptr_t start, end;
     uint64_t access;
     bool bound, enabled;
     int operations;
-    struct region *next;
+    struct strict_region *next;
 };
 
-struct operation {
+struct strict_operation {
     void *context;
-    struct region *region;
+    struct strict_region *region;
     bool doomed;
 };
 
-static struct region *regions_alive;
-static struct operation operations[OPERATION_LIMIT];
+static struct strict_region *regions_alive;
+static struct strict_operation operations[OPERATION_LIMIT];
 static int operation_count;
 static struct {
     struct fid_cq *queue;
     void *context;
 } failure;
-static struct packet {
+static struct strict_packet {
     struct fid_ep *endpoint; /* NULL if no packet is kept */
     fi_addr_t destination;
     size_t size;
@@ -86,8 +86,8 @@ static void *real_function(const char *name)
 
 static bool is_card(const char *name)
 {
-    const char *card = getenv("STRICT_FABRIC");
-    return card && strcmp(card, name) == 0;
+    const char *nic = getenv("STRICT_FABRIC");
+    return nic && strcmp(nic, name) == 0;
 }
 
 static bool is_cxi(void)
@@ -115,7 +115,7 @@ EXPORTED int strict_fabric_exposures(const void *byte, bool writing);
 int strict_fabric_exposures(const void *byte, bool writing)
 {
     int count = 0;
-    for (const struct region *region = regions_alive; region; region = region->next)
+    for (const struct strict_region *region = regions_alive; region; region = region->next)
         count += region->start <= (uintptr_t)byte && (uintptr_t)byte < region->end &&
                  region->access & (writing ? FI_REMOTE_WRITE : FI_REMOTE_READ);
     return count;
@@ -123,9 +123,9 @@ int strict_fabric_exposures(const void *byte, bool writing)
 
 static int close_region(struct fid *handle)
 {
-    struct region *region = (struct region *)handle;
+    struct strict_region *region = (struct strict_region *)handle;
     CHECK_EQUAL(region->operations, 0);
-    struct region **place = &regions_alive;
+    struct strict_region **place = &regions_alive;
     while (*place != region)
         place = &(*place)->next;
     *place = region->next;
@@ -141,14 +141,14 @@ static struct fid_domain *domain_of(const struct fid *endpoint)
 
 static int bind_region(struct fid *handle, struct fid *endpoint, uint64_t flags)
 {
-    struct region *region = (struct region *)handle;
+    struct strict_region *region = (struct strict_region *)handle;
     CHECK(is_cxi() && !region->enabled && flags == 0);
     CHECK(endpoint->fclass == FI_CLASS_EP && domain_of(endpoint) == region->domain);
     region->bound = true;
     return 0;
 }
 
-static void enable(struct region *region)
+static void enable(struct strict_region *region)
 {
     region->enabled = true;
     region->handle.key = fi_mr_key(region->real);
@@ -157,8 +157,8 @@ static void enable(struct region *region)
 
 static int control_region(struct fid *handle, int command, void *argument)
 {
-    CHECK(command == FI_ENABLE && !argument && ((struct region *)handle)->bound);
-    enable((struct region *)handle);
+    CHECK(command == FI_ENABLE && !argument && ((struct strict_region *)handle)->bound);
+    enable((struct strict_region *)handle);
     return 0;
 }
 
@@ -186,8 +186,8 @@ static int register_region(struct fid *domain, const void *start, size_t size, u
     int error = real_mr->reg(domain, start, size, access, offset, key, flags, &real, context);
     if (error)
         return error;
-    struct region *region = check_allocate(sizeof *region);
-    *region = (struct region){.handle = {{FI_CLASS_MR, context, &table}, NULL, FI_KEY_NOTAVAIL},
+    struct strict_region *region = check_allocate(sizeof *region);
+    *region = (struct strict_region){.handle = {{FI_CLASS_MR, context, &table}, NULL, FI_KEY_NOTAVAIL},
                               .real = real,
                               .domain = (struct fid_domain *)domain,
                               .start = (uintptr_t)start,
@@ -203,7 +203,7 @@ static int register_region(struct fid *domain, const void *start, size_t size, u
 
 /* Operations. */
 
-static struct operation *find_operation(const void *context)
+static struct strict_operation *find_operation(const void *context)
 {
     for (int i = 0; i < operation_count; i++)
         if (operations[i].context == context)
@@ -211,8 +211,8 @@ static struct operation *find_operation(const void *context)
     return NULL;
 }
 
-/* Checks an operation, and says whether the card has room for it. */
-static bool admit(struct fid_ep *endpoint, const struct iovec *data, const struct region *region,
+/* Checks an operation, and says whether the NIC has room for it. */
+static bool admit(struct fid_ep *endpoint, const struct iovec *data, const struct strict_region *region,
                   uint64_t access, const void *context)
 {
     CHECK(region && region->enabled && region->domain == domain_of(&endpoint->fid));
@@ -226,7 +226,7 @@ static bool admit(struct fid_ep *endpoint, const struct iovec *data, const struc
     return !kept.endpoint && !now_and_then(8);
 }
 
-static ssize_t track(ssize_t result, struct operation operation)
+static ssize_t track(ssize_t result, struct strict_operation operation)
 {
     if (result == 0) {
         CHECK(operation_count < OPERATION_LIMIT);
@@ -238,7 +238,7 @@ static ssize_t track(ssize_t result, struct operation operation)
 }
 
 /* Says whether the operation is to be reported as failed. */
-static bool retire(struct operation *operation)
+static bool retire(struct strict_operation *operation)
 {
     CHECK(operation);
     for (size_t i = 0; i < sizeof(struct fi_context2); i++)
@@ -255,7 +255,7 @@ static ssize_t post_receive(struct fid_ep *endpoint, void *buffer, size_t size, 
     if (!admit(endpoint, &(struct iovec){buffer, size}, descriptor, FI_RECV, context))
         return -FI_EAGAIN;
     return track(real_msg->recv(endpoint, buffer, size, NULL, source, context),
-                 (struct operation){context, descriptor, false});
+                 (struct strict_operation){context, descriptor, false});
 }
 
 static ssize_t post_send(struct fid_ep *endpoint, const void *buffer, size_t size, void *descriptor,
@@ -267,7 +267,7 @@ static ssize_t post_send(struct fid_ep *endpoint, const void *buffer, size_t siz
     ssize_t result = real_msg->send(endpoint, buffer, size, NULL, destination, context);
     const char *cut = getenv("STRICT_FABRIC_CUT");
     bool doomed = result == 0 && cut && ++sent == strtol(cut, NULL, 10);
-    return track(result, (struct operation){context, descriptor, doomed});
+    return track(result, (struct strict_operation){context, descriptor, doomed});
 }
 
 static ssize_t post_message(struct fid_ep *endpoint, const struct fi_msg *message, uint64_t flags)
@@ -277,13 +277,13 @@ static ssize_t post_message(struct fid_ep *endpoint, const struct fi_msg *messag
         return -FI_EAGAIN;
     struct fi_msg plain = *message;
     plain.desc = NULL;
-    bool doomed = getenv("STRICT_FABRIC_NO_MARKS") != NULL;
+    bool doomed = getenv("STRICT_FABRIC_NO_ACKS") != NULL;
     static char zero;
-    struct iovec rubbish = {&zero, 1};
+    struct iovec garbage = {&zero, 1};
     if (doomed)
-        plain.msg_iov = &rubbish;
+        plain.msg_iov = &garbage;
     return track(real_msg->sendmsg(endpoint, &plain, flags),
-                 (struct operation){message->context, message->desc[0], doomed});
+                 (struct strict_operation){message->context, message->desc[0], doomed});
 }
 
 static bool holds_text_of(const char *variable, const void *buffer, size_t size)
@@ -292,7 +292,7 @@ static bool holds_text_of(const char *variable, const void *buffer, size_t size)
     return text && memmem(buffer, size, text, strlen(text));
 }
 
-static void let_go(struct packet *packet)
+static void let_go(struct strict_packet *packet)
 {
     if (packet->endpoint &&
         !real_msg->inject(packet->endpoint, packet->bytes, packet->size, packet->destination))
@@ -311,14 +311,14 @@ static ssize_t inject(struct fid_ep *endpoint, const void *buffer, size_t size,
         return -FI_EAGAIN;
     if (holds_text_of("STRICT_FABRIC_DROP", buffer, size))
         return 0;
-    struct packet *packet = &kept;
+    struct strict_packet *packet = &kept;
     if (holds_text_of("STRICT_FABRIC_LATE", buffer, size)) {
         packet = &late;
         late_until = seconds() + 0.3;
     } else if (!getenv("STRICT_FABRIC_LAZY")) {
         return real_msg->inject(endpoint, buffer, size, destination);
     }
-    *packet = (struct packet){endpoint, destination, size, ""};
+    *packet = (struct strict_packet){endpoint, destination, size, ""};
     memcpy(packet->bytes, buffer, size);
     return 0;
 }
@@ -334,12 +334,12 @@ static ssize_t post_access(struct fid_ep *endpoint, const struct fi_msg_rma *mes
     plain.desc = NULL;
     bool reading = access == FI_READ, doomed = now_and_then(12);
     CHECK(reading || (flags & FI_DELIVERY_COMPLETE));
-    static char rubbish[MESSAGE_SIZE];
-    struct iovec elsewhere = {rubbish, message->msg_iov->iov_len};
+    static char garbage[MESSAGE_SIZE];
+    struct iovec elsewhere = {garbage, message->msg_iov->iov_len};
     if (doomed)
         plain.msg_iov = &elsewhere;
     return track((reading ? real_rma->readmsg : real_rma->writemsg)(endpoint, &plain, flags),
-                 (struct operation){message->context, message->desc[0], doomed});
+                 (struct strict_operation){message->context, message->desc[0], doomed});
 }
 
 static ssize_t post_read(struct fid_ep *endpoint, const struct fi_msg_rma *message, uint64_t flags)
@@ -493,17 +493,17 @@ static void rename_to(char **name, const char *text)
 static struct fi_info *describe_card(const char *provider, const char *name, int mr_mode,
                                      struct fi_info *next)
 {
-    struct fi_info *card = fi_dupinfo(real_info);
-    CHECK(card);
-    rename_to(&card->fabric_attr->prov_name, provider);
-    card->next = next;
-    rename_to(&card->domain_attr->name, name);
-    card->mode = FI_CONTEXT2;
-    card->domain_attr->mr_mode = mr_mode;
-    card->domain_attr->mr_key_size = 4;
-    card->tx_attr->inject_size = INJECT_SIZE;
-    card->ep_attr->max_msg_size = MESSAGE_SIZE;
-    return card;
+    struct fi_info *nic = fi_dupinfo(real_info);
+    CHECK(nic);
+    rename_to(&nic->fabric_attr->prov_name, provider);
+    nic->next = next;
+    rename_to(&nic->domain_attr->name, name);
+    nic->mode = FI_CONTEXT2;
+    nic->domain_attr->mr_mode = mr_mode;
+    nic->domain_attr->mr_key_size = 4;
+    nic->tx_attr->inject_size = INJECT_SIZE;
+    nic->ep_attr->max_msg_size = MESSAGE_SIZE;
+    return nic;
 }
 
 EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,

@@ -29,8 +29,8 @@ static uint64_t own_random_state;
 static int listener = -1;
 static struct sockaddr_un own_address;
 static socklen_t own_address_size;
-static struct packet *reserved, *outbox;
-static struct packet *inbox[INBOX_LIMIT];
+static struct test_packet *reserved, *outbox;
+static struct test_packet *inbox[INBOX_LIMIT];
 static int inbox_count;
 
 /* Any thread may call, and all draw from one sequence. */
@@ -98,10 +98,10 @@ static size_t test_address(void *address, size_t room)
     return own_address_size;
 }
 
-static struct link **links;
+static struct test_link **links;
 static size_t link_count;
 
-static struct link *find_link(const struct weft_name *name, uint32_t rail)
+static struct test_link *find_link(const struct weft_name *name, uint32_t rail)
 {
     for (size_t i = 0; i < link_count; i++)
         if (!memcmp(&links[i]->name, name, sizeof *name) && links[i]->endpoint.rail == rail)
@@ -116,7 +116,7 @@ static int test_reach(struct weft_peer *peer, const struct weft_name *name, cons
     links = reallocarray(links, link_count + rail_count, sizeof *links);
     CHECK(links);
     for (int rail = 0; rail < rail_count; rail++) {
-        struct link *link = links[link_count++] = check_allocate(sizeof *link);
+        struct test_link *link = links[link_count++] = check_allocate(sizeof *link);
         link->endpoint = calm ? calm_limits : wild_limits;
         link->endpoint.transport = &weft_transport;
         link->endpoint.peer = peer;
@@ -132,15 +132,15 @@ static int test_reach(struct weft_peer *peer, const struct weft_name *name, cons
     return rail_count;
 }
 
-struct packet *packet_create(struct link *link, enum packet_type type, size_t header_size,
+struct test_packet *packet_create(struct test_link *link, enum test_packet_type type, size_t header_size,
                              size_t size)
 {
     if (header_size > WEFT_HEADER_LIMIT)
         misuse("a header is over the limit");
-    struct packet *packet = check_allocate(sizeof *packet);
-    *packet = (struct packet){.link = link, .file = -1};
+    struct test_packet *packet = check_allocate(sizeof *packet);
+    *packet = (struct test_packet){.link = link, .file = -1};
     packet->wire = check_allocate(sizeof *packet->wire + size);
-    *packet->wire = (struct wire_packet){.sender = host->name,
+    *packet->wire = (struct test_wire_packet){.sender = host->name,
                                          .type = type,
                                          .header_size = header_size,
                                          .rail = link->endpoint.rail,
@@ -149,13 +149,13 @@ struct packet *packet_create(struct link *link, enum packet_type type, size_t he
     return packet;
 }
 
-static void packet_destroy(struct packet *packet)
+static void packet_destroy(struct test_packet *packet)
 {
     free(packet->wire);
     free(packet);
 }
 
-static void discard_arrival(struct packet *packet)
+static void discard_arrival(struct test_packet *packet)
 {
     if (packet->file >= 0)
         close(packet->file);
@@ -164,9 +164,9 @@ static void discard_arrival(struct packet *packet)
 
 static void test_disconnect(struct weft_endpoint *endpoint)
 {
-    struct link *link = (struct link *)endpoint;
-    for (struct packet **place = &outbox; *place;) {
-        struct packet *packet = *place;
+    struct test_link *link = (struct test_link *)endpoint;
+    for (struct test_packet **place = &outbox; *place;) {
+        struct test_packet *packet = *place;
         if (packet->link == link) {
             *place = packet->next;
             packet_destroy(packet);
@@ -194,9 +194,9 @@ union file_message {
 };
 
 /* False if the packet has to wait. One for a process that has ended is dropped. */
-static bool transmit(const struct packet *packet)
+static bool transmit(const struct test_packet *packet)
 {
-    struct wire_packet *wire = packet->wire;
+    struct test_wire_packet *wire = packet->wire;
     struct iovec parts[] = {{wire, sizeof *wire},
                             {packet->bulk ? (void *)packet->bulk : wire->data, wire->size}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
@@ -226,13 +226,13 @@ static void update_hold(void)
     }
 }
 
-enum weft_result packet_send(struct packet *packet)
+enum weft_result packet_send(struct test_packet *packet)
 {
     if (!fault(4) && transmit(packet)) {
         packet_destroy(packet);
         return WEFT_DONE;
     }
-    struct packet **end = &outbox;
+    struct test_packet **end = &outbox;
     while (*end)
         end = &(*end)->next;
     *end = packet;
@@ -241,7 +241,7 @@ enum weft_result packet_send(struct packet *packet)
     return WEFT_PENDING;
 }
 
-static enum weft_result ask_for_room(const struct link *link)
+static enum weft_result ask_for_room(const struct test_link *link)
 {
     if (reserved)
         misuse("a reserved frame was not committed");
@@ -253,7 +253,7 @@ static enum weft_result ask_for_room(const struct link *link)
 static enum weft_result test_reserve(struct weft_endpoint *endpoint, size_t header_size,
                                      size_t size, struct weft_frame *frame)
 {
-    struct link *link = (struct link *)endpoint;
+    struct test_link *link = (struct test_link *)endpoint;
     if (size > endpoint->frame_limit)
         misuse("a frame is over the limit");
     if (ask_for_room(link) != WEFT_DONE)
@@ -267,7 +267,7 @@ static enum weft_result test_commit(struct weft_endpoint *endpoint, uint8_t kind
 {
     if (!reserved || &reserved->link->endpoint != endpoint || (hints & ~WEFT_MORE))
         misuse("a commit does not fit its reservation");
-    struct packet *packet = reserved;
+    struct test_packet *packet = reserved;
     reserved = NULL;
     packet->wire->kind = kind;
     return packet_send(packet);
@@ -277,12 +277,12 @@ static enum weft_result test_send(struct weft_endpoint *endpoint, uint8_t kind, 
                                   size_t header_size, const struct iovec *data,
                                   struct weft_completion *completion)
 {
-    struct link *link = (struct link *)endpoint;
+    struct test_link *link = (struct test_link *)endpoint;
     if (data->iov_len > endpoint->bulk_limit)
         misuse("bulk data is over the limit");
     if (ask_for_room(link) != WEFT_DONE)
         return WEFT_AGAIN;
-    struct packet *packet = packet_create(link, PACKET_BULK, header_size, 0);
+    struct test_packet *packet = packet_create(link, PACKET_BULK, header_size, 0);
     memcpy(packet->wire->header, header, header_size);
     packet->wire->kind = kind;
     packet->wire->size = data->iov_len;
@@ -299,8 +299,8 @@ static bool test_flush(void)
 static bool empty_outbox(void)
 {
     bool sent = false;
-    for (struct packet **place = &outbox; *place;) {
-        struct packet *packet = *place;
+    for (struct test_packet **place = &outbox; *place;) {
+        struct test_packet *packet = *place;
         if (!transmit(packet)) {
             place = &packet->next;
             continue;
@@ -317,17 +317,17 @@ static bool empty_outbox(void)
 
 static bool receive(void)
 {
-    static _Alignas(struct wire_packet) char buffer[sizeof(struct wire_packet) + DATA_LIMIT];
+    static _Alignas(struct test_wire_packet) char buffer[sizeof(struct test_wire_packet) + DATA_LIMIT];
     union file_message control;
     struct msghdr message = {.msg_iov = &(struct iovec){buffer, sizeof buffer},
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
     ssize_t size = recvmsg(listener, &message, MSG_CMSG_CLOEXEC);
-    if (size < (ssize_t)sizeof(struct wire_packet))
+    if (size < (ssize_t)sizeof(struct test_wire_packet))
         return false;
-    struct packet *packet = check_allocate(sizeof *packet);
-    struct wire_packet *wire = packet->wire = memcpy(check_allocate(size), buffer, size);
+    struct test_packet *packet = check_allocate(sizeof *packet);
+    struct test_wire_packet *wire = packet->wire = memcpy(check_allocate(size), buffer, size);
     packet->file = -1;
     if (message.msg_controllen)
         memcpy(&packet->file, CMSG_DATA(&control.header), sizeof(int));
@@ -343,9 +343,9 @@ static bool receive(void)
     return true;
 }
 
-static void hand_over(const struct packet *packet)
+static void hand_over(const struct test_packet *packet)
 {
-    const struct wire_packet *wire = packet->wire;
+    const struct test_wire_packet *wire = packet->wire;
     struct weft_peer *peer = packet->link->endpoint.peer;
     void *place = NULL;
     if (wire->type == PACKET_BULK && !fault(4))
@@ -371,7 +371,7 @@ static bool test_poll(bool thorough)
     happened |= inbox_count > 0;
     while (inbox_count > 0 && !fault(4)) {
         int chosen = calm ? 0 : (int)draw(inbox_count);
-        struct packet *packet = inbox[chosen];
+        struct test_packet *packet = inbox[chosen];
         memmove(&inbox[chosen], &inbox[chosen + 1], (--inbox_count - chosen) * sizeof *inbox);
         hand_over(packet);
         discard_arrival(packet);

@@ -1,22 +1,22 @@
 /* The transport `test`, for the processes of one host. It does all that <weft/transport.h> allows
  * and a real network rarely does: from TEST_SEED it reorders frames, refuses them, and fails
  * registrations and accesses, on two rails with small limits. TEST_TRANSPORT=calm turns that off.
- * Either way it really pins what it registers, and is as strict about it as a network card. */
+ * Either way it really pins what it registers, and is as strict about it as a NIC. */
 #pragma once
 
 #include <weft/transport.h>
 
-struct link {
+struct test_link {
     struct weft_endpoint endpoint;
     struct weft_name name;
     int socket;
     int queued; /* packets in the outbox */
 };
 
-enum packet_type { PACKET_FRAME, PACKET_BULK, PACKET_GET, PACKET_PUT, PACKET_ANSWER };
+enum test_packet_type { PACKET_FRAME, PACKET_BULK, PACKET_GET, PACKET_PUT, PACKET_ANSWER };
 
 /* One datagram. */
-struct wire_packet {
+struct test_wire_packet {
     struct weft_name sender;
     uint8_t proof[WEFT_PROOF_SIZE];
     uint8_t type, kind, header_size, rail;
@@ -25,13 +25,13 @@ struct wire_packet {
     char data[];
 };
 
-struct packet {
-    struct packet *next;
-    struct link *link;
+struct test_packet {
+    struct test_packet *next;
+    struct test_link *link;
     int file;         /* travels with the datagram; -1 if there is none */
     const void *bulk; /* data that is still in the sender's buffer */
     struct weft_completion *completion;
-    struct wire_packet *wire;
+    struct test_wire_packet *wire;
 };
 
 extern const struct weft_host *host;
@@ -45,9 +45,9 @@ enum weft_result refuse(void);
 /* Ends the process, for a use of the interface that is plainly wrong. */
 _Noreturn void misuse(const char *what);
 
-struct packet *packet_create(struct link *link, enum packet_type type, size_t header_size,
+struct test_packet *packet_create(struct test_link *link, enum test_packet_type type, size_t header_size,
                              size_t size);
-enum weft_result packet_send(struct packet *packet);
+enum weft_result packet_send(struct test_packet *packet);
 
 void memory_open(void);
 void memory_close(void);
@@ -59,5 +59,5 @@ enum weft_result memory_put(struct weft_endpoint *endpoint, const struct weft_ac
                             struct weft_completion *completion);
 
 /* Handles a get, a put or an answer. */
-void memory_handle(const struct packet *packet);
-void memory_forget(const struct link *link);
+void memory_handle(const struct test_packet *packet);
+void memory_forget(const struct test_link *link);

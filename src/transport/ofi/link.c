@@ -1,3 +1,4 @@
+/* Addresses, and the links to peers: one for each pair of rails. */
 #include "ofi.h"
 
 #include <rdma/fi_cm.h>
@@ -5,19 +6,19 @@
 #include <string.h>
 
 enum {
-    FRAME_LIMIT = BUFFER_SIZE - sizeof(struct packet_head) - WEFT_HEADER_LIMIT,
+    FRAME_LIMIT = BUFFER_SIZE - sizeof(struct ofi_packet_header) - WEFT_HEADER_LIMIT,
     EAGER_LIMIT = 4 * FRAME_LIMIT,
 };
 
 /* A process's address is one of these for each rail. */
-struct rail_address {
+struct ofi_rail_address {
     uint32_t provider, network; /* hashes of their names */
     char name[FI_NAME_MAX];
 };
 
-struct address {
+struct ofi_address {
     int count;
-    struct rail_address rails[WEFT_RAIL_LIMIT];
+    struct ofi_rail_address rails[WEFT_RAIL_LIMIT];
 };
 
 /* FNV-1a. */
@@ -29,23 +30,23 @@ static uint32_t hash(const char *text)
     return value;
 }
 
-static struct address own_address(void)
+static struct ofi_address own_address(void)
 {
-    struct address address = {.count = ofi.rail_count};
+    struct ofi_address address = {.count = ofi.rail_count};
     for (int i = 0; i < ofi.rail_count; i++) {
-        const struct rail *rail = &ofi.rails[i];
+        const struct ofi_rail *rail = &ofi.rails[i];
         address.rails[i].provider = hash(rail->info->fabric_attr->prov_name);
         address.rails[i].network = hash(rail->info->fabric_attr->name);
         size_t size = FI_NAME_MAX;
         if (fi_getname(&rail->endpoint->fid, address.rails[i].name, &size))
-            return (struct address){0};
+            return (struct ofi_address){0};
     }
     return address;
 }
 
-size_t links_write_address(void *address, size_t room)
+size_t ofi_write_address(void *address, size_t room)
 {
-    struct address own = own_address();
+    struct ofi_address own = own_address();
     size_t size = own.count * sizeof *own.rails;
     if (size <= room)
         memcpy(address, own.rails, size);
@@ -54,7 +55,7 @@ size_t links_write_address(void *address, size_t room)
 
 /* Pairs rails on the same network, or else in their order, as routers may join them. Each pair is
  * a rail of `first` and one of `second`. */
-static int pair_rails(const struct address *first, const struct address *second,
+static int pair_rails(const struct ofi_address *first, const struct ofi_address *second,
                       int pairs[WEFT_RAIL_LIMIT][2])
 {
     int count = 0;
@@ -89,18 +90,18 @@ static bool make_token(const struct weft_name *from, const struct weft_name *to,
     return true;
 }
 
-static struct link **bucket_of(const struct weft_name *name)
+static struct ofi_link **bucket_of(const struct weft_name *name)
 {
     return &ofi.buckets[(name->job + name->rank) & (ofi.bucket_count - 1)];
 }
 
-static struct weft_endpoint *create_link(const struct link *shape, int rail_index,
-                                         const struct rail_address *remote)
+static struct weft_endpoint *create_link(const struct ofi_link *template, int rail_index,
+                                         const struct ofi_rail_address *remote)
 {
-    struct link *link = malloc(sizeof *link);
+    struct ofi_link *link = malloc(sizeof *link);
     if (!link)
         return NULL;
-    *link = *shape;
+    *link = *template;
     link->rail = &ofi.rails[rail_index];
     link->endpoint.rail = (uint32_t)rail_index;
     link->endpoint.traits |= link->rail->traits;
@@ -113,24 +114,24 @@ static struct weft_endpoint *create_link(const struct link *shape, int rail_inde
     return &link->endpoint;
 }
 
-int links_reach(struct weft_peer *peer, const struct weft_name *name, const void *address,
-                size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT])
+int ofi_reach(struct weft_peer *peer, const struct weft_name *name, const void *address,
+              size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT])
 {
     const struct weft_name *self = &ofi.host->name;
-    struct address own = own_address(), other = {.count = (int)(size / sizeof *other.rails)};
+    struct ofi_address own = own_address(), other = {.count = (int)(size / sizeof *other.rails)};
     if (size == 0 || size > sizeof other.rails || size % sizeof *other.rails)
         return 0;
     memcpy(other.rails, address, size);
-    struct link shape = {.endpoint = {.transport = &weft_transport,
-                                      .peer = peer,
-                                      .traits = WEFT_NEEDS_REGISTRATION | WEFT_LIMITS_ACCESS,
-                                      .frame_limit = FRAME_LIMIT,
-                                      .eager_limit = EAGER_LIMIT,
-                                      .remote_threshold = EAGER_LIMIT},
-                         .name = *name,
-                         .address = FI_ADDR_NOTAVAIL};
+    struct ofi_link template = {.endpoint = {.transport = &weft_transport,
+                                             .peer = peer,
+                                             .traits = WEFT_NEEDS_REGISTRATION | WEFT_LIMITS_ACCESS,
+                                             .frame_limit = FRAME_LIMIT,
+                                             .eager_limit = EAGER_LIMIT,
+                                             .remote_threshold = EAGER_LIMIT},
+                                .name = *name,
+                                .address = FI_ADDR_NOTAVAIL};
     if (other.rails[0].provider != own.rails[0].provider ||
-        !make_token(self, name, &shape.token_out) || !make_token(name, self, &shape.token_in))
+        !make_token(self, name, &template.token_out) || !make_token(name, self, &template.token_in))
         return 0;
 
     /* Both processes must find the same pairs, so the lower name goes first. */
@@ -138,10 +139,10 @@ int links_reach(struct weft_peer *peer, const struct weft_name *name, const void
     int pairs[WEFT_RAIL_LIMIT][2];
     int count = second ? pair_rails(&other, &own, pairs) : pair_rails(&own, &other, pairs);
     for (int i = 0; i < count; i++) {
-        endpoints[i] = create_link(&shape, pairs[i][second], &other.rails[pairs[i][!second]]);
+        endpoints[i] = create_link(&template, pairs[i][second], &other.rails[pairs[i][!second]]);
         if (!endpoints[i]) {
             while (i-- > 0)
-                link_destroy(endpoints[i]);
+                ofi_link_destroy(endpoints[i]);
             return -1;
         }
     }
@@ -149,23 +150,23 @@ int links_reach(struct weft_peer *peer, const struct weft_name *name, const void
 }
 
 /* The address stays in the vector, as operations that cannot be called back may still use it. */
-void link_destroy(struct weft_endpoint *endpoint)
+void ofi_link_destroy(struct weft_endpoint *endpoint)
 {
-    struct link *link = (struct link *)endpoint;
-    frames_say_goodbye(link);
-    link->rail->unconfirmed -= link->sent[0] + link->sent[1] - link->confirmed;
-    for (struct slab *slab = link->rail->slabs; slab; slab = slab->next)
+    struct ofi_link *link = (struct ofi_link *)endpoint;
+    ofi_send_disconnect(link);
+    link->rail->unacked -= link->sent[0] + link->sent[1] - link->acked;
+    for (struct ofi_slab *slab = link->rail->slabs; slab; slab = slab->next)
         for (int i = 0; i < SLAB_BUFFERS; i++)
             if (slab->operations[i].link == link)
                 slab->operations[i].link = NULL;
-    struct link **place = bucket_of(&link->name);
+    struct ofi_link **place = bucket_of(&link->name);
     while (*place != link)
         place = &(*place)->next;
     *place = link->next;
     free(link);
 }
 
-int link_resolve(struct link *link)
+int ofi_link_resolve(struct ofi_link *link)
 {
     if (link->address != FI_ADDR_NOTAVAIL)
         return 0;
@@ -174,27 +175,28 @@ int link_resolve(struct link *link)
     return entered == 1 ? 0 : -FI_EADDRNOTAVAIL;
 }
 
-static struct link *find_link(const struct rail *rail, const struct weft_name *name)
+static struct ofi_link *find_link(const struct ofi_rail *rail, const struct weft_name *name)
 {
-    struct link *link = *bucket_of(name);
+    struct ofi_link *link = *bucket_of(name);
     while (link && (link->rail != rail || memcmp(&link->name, name, sizeof *name) != 0))
         link = link->next;
     return link;
 }
 
-void link_end_all(const struct link *link)
+void ofi_link_end_all(const struct ofi_link *link)
 {
     for (int i = 0; i < ofi.rail_count; i++) {
-        struct link *sibling = find_link(&ofi.rails[i], &link->name);
+        struct ofi_link *sibling = find_link(&ofi.rails[i], &link->name);
         if (sibling)
             sibling->ended = true;
     }
 }
 
-struct link *link_of_sender(const struct rail *rail, const struct packet_head *head)
+struct ofi_link *ofi_link_of_sender(const struct ofi_rail *rail,
+                                    const struct ofi_packet_header *head)
 {
     struct weft_name name = {head->job, head->rank};
-    struct link *link = find_link(rail, &name);
+    struct ofi_link *link = find_link(rail, &name);
     uint64_t token;
     if (!link && make_token(&name, &ofi.host->name, &token) && token == head->token &&
         ofi.host->peer_named(&name))

@@ -14,15 +14,15 @@ struct ofi ofi;
 /* Holds the rails' descriptors only while armed, as it slows every arrival down. */
 static int sleep_set = -1;
 /* In that set. It ends every sleep in time for a review, or in case a provider fails to. */
-static int alarm_clock = -1;
+static int sleep_timer = -1;
 
-enum { LONGEST_SLEEP_MILLISECONDS = 1000, POLLS_PER_GOODBYE = 8 };
+enum { LONGEST_SLEEP_MILLISECONDS = 1000, POLLS_PER_DISCONNECT = 8 };
 
 static bool ofi_open(const struct weft_host *host, bool requested, char reason[WEFT_REASON_SIZE])
 {
     ofi.host = host;
     /* Loading libfabric can take longer than the rest of a job's start. */
-    if (!requested && !cards_seem_present()) {
+    if (!requested && !ofi_nics_seem_present()) {
         snprintf(reason, WEFT_REASON_SIZE, "this host has no RDMA card");
         return false;
     }
@@ -30,13 +30,13 @@ static bool ofi_open(const struct weft_host *host, bool requested, char reason[W
         snprintf(reason, WEFT_REASON_SIZE, "the job is on one host");
         return false;
     }
-    if (!process_save()) {
+    if (!ofi_process_save()) {
         snprintf(reason, WEFT_REASON_SIZE, "it could not start: %s", strerror(errno));
         return false;
     }
-    if (cards_find(requested, reason))
+    if (ofi_nics_find(requested, reason))
         return true;
-    process_restore();
+    ofi_process_restore();
     return false;
 }
 
@@ -44,8 +44,8 @@ static bool open_sleep_set(void)
 {
     struct epoll_event readable = {.events = EPOLLIN};
     return (sleep_set = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
-           (alarm_clock = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) >= 0 &&
-           epoll_ctl(sleep_set, EPOLL_CTL_ADD, alarm_clock, &readable) == 0;
+           (sleep_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) >= 0 &&
+           epoll_ctl(sleep_set, EPOLL_CTL_ADD, sleep_timer, &readable) == 0;
 }
 
 static bool open_rails(char reason[WEFT_REASON_SIZE])
@@ -53,25 +53,25 @@ static bool open_rails(char reason[WEFT_REASON_SIZE])
     size_t bucket_count = 16;
     while (bucket_count < (size_t)ofi.host->job_size)
         bucket_count *= 2;
-    ofi.buckets = calloc(bucket_count, sizeof(struct link *));
+    ofi.buckets = calloc(bucket_count, sizeof(struct ofi_link *));
     if (!ofi.buckets || !open_sleep_set()) {
         snprintf(reason, WEFT_REASON_SIZE, "it could not start: %s", strerror(errno));
         return false;
     }
     ofi.bucket_count = bucket_count;
 
-    /* A card that does not open is left out. */
+    /* A NIC that does not open is left out. */
     int found = ofi.rail_count;
     ofi.rail_count = 0;
     for (int i = 0; i < found; i++) {
-        struct rail *rail = &ofi.rails[ofi.rail_count];
+        struct ofi_rail *rail = &ofi.rails[ofi.rail_count];
         rail->info = ofi.rails[i].info;
-        int error = rail_open(rail);
+        int error = ofi_rail_open(rail);
         if (error) {
             snprintf(reason, WEFT_REASON_SIZE,
                      "%s did not open: %s; check the card, and that `ulimit -l` is large",
                      rail->description, libfabric.strerror(-error));
-            rail_close(rail);
+            ofi_rail_close(rail);
         } else {
             ofi.rail_count++;
         }
@@ -84,9 +84,9 @@ static bool ofi_init(char reason[WEFT_REASON_SIZE])
     ofi.timeout = 1000 * strtoll(ofi.host->parameter("ofi_timeout"), NULL, 10);
     bool opened = open_rails(reason);
     int cause = errno;
-    process_restore();
+    ofi_process_restore();
     errno = cause;
-    /* Peers wait for our receipts, so we must answer while the program computes. */
+    /* Peers wait for our acks, so we must answer while the program computes. */
     if (opened)
         ofi.host->keep_watch();
     return opened;
@@ -96,26 +96,26 @@ static void ofi_close(void)
 {
     for (int i = 0; i < ofi.rail_count; i++) {
         /* A software provider may move only one packet, by one step, in each poll. */
-        for (int poll = 0; poll < POLLS_PER_GOODBYE * ofi.rails[i].goodbyes; poll++)
+        for (int poll = 0; poll < POLLS_PER_DISCONNECT * ofi.rails[i].disconnects; poll++)
             fi_cq_read(ofi.rails[i].queue, NULL, 0);
-        rail_close(&ofi.rails[i]);
+        ofi_rail_close(&ofi.rails[i]);
     }
     free(ofi.buckets);
     if (sleep_set >= 0)
         close(sleep_set);
-    if (alarm_clock >= 0)
-        close(alarm_clock);
-    sleep_set = alarm_clock = -1;
+    if (sleep_timer >= 0)
+        close(sleep_timer);
+    sleep_set = sleep_timer = -1;
     ofi = (struct ofi){0};
 }
 
-static bool ofi_poll(bool thorough)
+static bool ofi_poll(bool slow_path)
 {
-    if (thorough)
-        receipts_review();
+    if (slow_path)
+        ofi_acks_review();
     bool happened = false;
     for (int i = 0; i < ofi.rail_count; i++)
-        happened |= frames_poll(&ofi.rails[i]);
+        happened |= ofi_rail_poll(&ofi.rails[i]);
     return happened;
 }
 
@@ -123,11 +123,11 @@ static enum weft_result ofi_arm(int *descriptor)
 {
     enum weft_result result = WEFT_DONE;
     *descriptor = sleep_set;
-    long limit = ofi.unsettled ? REVIEW_MILLISECONDS : LONGEST_SLEEP_MILLISECONDS;
+    long limit = ofi.needs_review ? REVIEW_MILLISECONDS : LONGEST_SLEEP_MILLISECONDS;
     struct itimerspec once = {.it_value = {limit / 1000, limit % 1000 * 1000000}};
-    timerfd_settime(alarm_clock, 0, &once, NULL);
+    timerfd_settime(sleep_timer, 0, &once, NULL);
     for (int i = 0; i < ofi.rail_count; i++) {
-        struct rail *rail = &ofi.rails[i];
+        struct ofi_rail *rail = &ofi.rails[i];
         /* Nothing tells when a provider will take what it has refused. */
         if (rail->stalled || rail->refused || rail->wait_descriptor < 0)
             result = WEFT_PENDING;
@@ -156,18 +156,18 @@ __attribute__((visibility("default"))) const struct weft_transport weft_transpor
     .open = ofi_open,
     .init = ofi_init,
     .close = ofi_close,
-    .address = links_write_address,
-    .reach = links_reach,
-    .connect = frames_connect,
-    .disconnect = link_destroy,
-    .reserve = frames_reserve,
-    .commit = frames_commit,
-    .flush = receipts_flush,
+    .address = ofi_write_address,
+    .reach = ofi_reach,
+    .connect = ofi_connect,
+    .disconnect = ofi_link_destroy,
+    .reserve = ofi_reserve,
+    .commit = ofi_commit,
+    .flush = ofi_acks_flush,
     .poll = ofi_poll,
     .arm = ofi_arm,
     .disarm = ofi_disarm,
-    .dereg = remote_deregister,
-    .get = remote_get,
-    .put = remote_put,
-    .reg_for = remote_register,
+    .dereg = ofi_deregister,
+    .get = ofi_get,
+    .put = ofi_put,
+    .reg_for = ofi_register,
 };

@@ -1,4 +1,4 @@
-/* The transport `ofi`: libfabric's reliable datagrams, on one rail for each network card. Frames
+/* The transport `ofi`: libfabric's reliable datagrams, on one rail for each NIC. Frames
  * travel in buffers that are registered once, and long messages by remote reads and writes. */
 #pragma once
 
@@ -15,91 +15,92 @@ enum {
     REVIEW_MILLISECONDS = 100,
 };
 
-enum packet_type {
+enum ofi_packet_type {
     PACKET_FRAME,
-    PACKET_HELLO,   /* says nothing, but opens a connection */
-    PACKET_MARK,    /* holds a tally, and asks for a receipt */
-    PACKET_RECEIPT, /* holds the tally of a mark whose frames have all arrived */
-    PACKET_GOODBYE, /* datagrams have no end of file */
+    PACKET_HELLO,       /* empty; opens a connection */
+    PACKET_ACK_REQUEST, /* holds a frame count */
+    PACKET_ACK,         /* repeats that count, once all its frames have arrived */
+    PACKET_DISCONNECT,  /* datagrams have no end of file */
 };
 
 /* Leads every packet, before the frame's header and data. */
-struct packet_head {
+struct ofi_packet_header {
     uint64_t token; /* shows that the sender has the secret */
     uint64_t job;
     uint32_t rank;
     uint8_t type, kind, header_size;
-    uint8_t parity; /* of a frame's round */
+    uint8_t parity; /* of a frame's batch */
 };
 
-/* A mark ends a round of frames. The next round may overtake it, so the two are counted apart. */
-struct tally {
-    uint64_t round;
-    uint64_t frames; /* in all rounds of that parity so far */
+/* An ack request ends a batch of frames. The next batch may overtake it, so the two are counted
+ * apart. */
+struct ofi_frame_count {
+    uint64_t batch;
+    uint64_t frames; /* in all batches of that parity so far */
 };
 
 /* A wait for a peer that has sent nothing since it began. Times are milliseconds. */
-struct silence {
+struct ofi_silence {
     int64_t length;
     int64_t asked_at, warned_at; /* in that length */
     int64_t ignored_for;         /* the part of it in which the peer is known to have polled */
     int64_t refused_for;         /* the end of it, in which the provider has taken no packet */
-    uint32_t answers;            /* as of the latest question */
+    uint32_t answers;            /* as of the latest liveness query */
 };
 
-struct link {
+struct ofi_link {
     struct weft_endpoint endpoint;
-    struct rail *rail;
+    struct ofi_rail *rail;
     struct weft_name name;
     uint64_t token_out, token_in;
-    struct link *next; /* in its bucket */
+    struct ofi_link *next; /* in its bucket */
 
     char remote_name[FI_NAME_MAX + 1];
     fi_addr_t address;  /* FI_ADDR_NOTAVAIL until first use */
     int sends;          /* that hold a buffer */
-    int controls;       /* the marks and receipts among them */
+    int controls;       /* the ack requests and acks among them */
     bool stalled;       /* the provider has refused a send, so no frame may be reserved */
-    bool ended;         /* the peer has said goodbye or is lost, so frames for it are dropped */
+    bool ended;         /* the peer has disconnected or is lost, so sends are dropped */
     bool was_connected; /* the provider has taken a packet for it */
-    bool heard;         /* a packet has come from the peer */
+    bool has_received;  /* a packet has come from the peer */
 
-    uint64_t round;                /* of the frames that are sent now */
+    uint64_t batch;                /* of the frames that are sent now */
     uint64_t sent[2], received[2]; /* frames, by parity */
-    uint64_t marked, confirmed;    /* frames of all rounds, up to the latest mark and receipt */
+    uint64_t requested, acked;     /* frames of all batches, up to the latest ack request and ack */
     uint64_t needed;               /* and up to the latest that is not WEFT_EXPENDABLE */
-    bool dirty;                    /* this round needs a mark */
-    bool unconfirmed;              /* the round before it has no receipt yet */
-    struct tally awaited;          /* the peer's latest mark */
-    int failed_marks;              /* since the peer was last heard */
-    bool owes_receipt;             /* for that mark */
-    int64_t marked_at;             /* milliseconds, like the next two */
+    bool dirty;                    /* this batch needs an ack request */
+    bool unacked;                  /* the batch before it has no ack yet */
+    struct ofi_frame_count awaited; /* the peer's latest ack request */
+    int failed_requests;            /* since the latest packet from the peer */
+    bool must_ack;                  /* for that ack request */
+    int64_t requested_at;           /* milliseconds, like the next two */
     int64_t missing_for; /* while frames of `awaited` have not come, though the peer runs */
-    int64_t awaited_age; /* since the peer last sent that mark */
-    struct silence silence;
+    int64_t awaited_age; /* since the peer last sent that ack request */
+    struct ofi_silence silence;
 };
 
-enum operation_type { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_CONTROL, OPERATION_ACCESS };
+enum ofi_operation_type { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_CONTROL, OPERATION_RDMA };
 
-struct operation {
+struct ofi_operation {
     struct fi_context2 context; /* the provider's, from posting to completion */
-    enum operation_type type;
-    struct operation *next;
-    struct link *link; /* NULL when it is free, a receive, or outlives its link */
-    struct packet_head *buffer;
+    enum ofi_operation_type type;
+    struct ofi_operation *next;
+    struct ofi_link *link; /* NULL when it is free, a receive, or outlives its link */
+    struct ofi_packet_header *buffer;
     void *descriptor;
     size_t size;
-    struct weft_completion *completion; /* of an access */
+    struct weft_completion *completion; /* of an RDMA operation */
 };
 
 /* Operations, each with a buffer in one registered block. */
-struct slab {
-    struct slab *next;
+struct ofi_slab {
+    struct ofi_slab *next;
     char *memory;
     struct fid_mr *region;
-    struct operation operations[SLAB_BUFFERS];
+    struct ofi_operation operations[SLAB_BUFFERS];
 };
 
-struct rail {
+struct ofi_rail {
     struct fi_info *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
@@ -112,32 +113,32 @@ struct rail {
     uint32_t traits; /* that its endpoints have from it */
     char description[96];
 
-    bool connects;        /* the provider takes packets for a peer only while it has a connection */
-    uint64_t unconfirmed; /* frames of all its links */
-    int goodbyes;         /* injected so far */
+    bool connects;    /* the provider takes packets for a peer only while it has a connection */
+    uint64_t unacked; /* frames of all its links */
+    int disconnects;  /* injected so far */
 
-    struct slab *slabs;
+    struct ofi_slab *slabs;
     int slab_count;
-    struct operation *free;
-    struct operation *stalled; /* refused by the provider, and posted again by every poll */
-    bool refused;              /* a caller was told to try again since the last poll */
+    struct ofi_operation *free;
+    struct ofi_operation *stalled; /* refused by the provider, and posted again by every poll */
+    bool refused;                  /* a caller was told to try again since the last poll */
 };
 
 extern struct ofi {
     const struct weft_host *host;
-    struct rail rails[WEFT_RAIL_LIMIT];
+    struct ofi_rail rails[WEFT_RAIL_LIMIT];
     int rail_count;
-    struct link **buckets;
+    struct ofi_link **buckets;
     size_t bucket_count;
     int unfinished_sends;
     bool knows_other_jobs;
-    bool unsettled;  /* some link may be waiting for its peer */
-    int64_t timeout; /* in milliseconds; 0 for none */
+    bool needs_review; /* some link may be waiting for its peer */
+    int64_t timeout;   /* in milliseconds; 0 for none */
 } ofi;
 
 extern const struct weft_transport weft_transport;
 
-/* cards.c: the library, and what it offers. */
+/* nics.c: the library, and what it offers. */
 
 extern struct libfabric {
     __typeof__(fi_getinfo) *getinfo;
@@ -148,78 +149,79 @@ extern struct libfabric {
 } libfabric;
 
 /* Looks at the machine without loading anything. */
-bool cards_seem_present(void);
+bool ofi_nics_seem_present(void);
 
 /* Gives each rail its `info`. Only a `requested` transport takes a software provider. */
-bool cards_find(bool requested, char reason[WEFT_REASON_SIZE]);
+bool ofi_nics_find(bool requested, char reason[WEFT_REASON_SIZE]);
 
-/* process.c: libfabric and its providers set variables, signal handlers and the affinity as they
- * start. These note all that before, and put it back after. */
+/* process_state.c: libfabric and its providers set variables, signal handlers and the affinity as
+ * they start. These note all that before, and put it back after. */
 
-bool process_save(void);
-void process_restore(void);
+bool ofi_process_save(void);
+void ofi_process_restore(void);
 
-/* rail.c: one card's resources. Errors are libfabric's negative numbers. */
+/* rail.c: one NIC's resources. Errors are libfabric's negative numbers. */
 
-int rail_open(struct rail *rail);
-void rail_close(struct rail *rail);
-int rail_register(struct rail *rail, void *start, size_t size, uint64_t access,
-                  struct fid_mr **region);
+int ofi_rail_open(struct ofi_rail *rail);
+void ofi_rail_close(struct ofi_rail *rail);
+int ofi_rail_register(struct ofi_rail *rail, void *start, size_t size, uint64_t access,
+                      struct fid_mr **region);
 
 /* NULL if too many are in use. */
-struct operation *operation_take(struct rail *rail, enum operation_type type);
-void operation_give(struct rail *rail, struct operation *operation);
+struct ofi_operation *ofi_operation_take(struct ofi_rail *rail, enum ofi_operation_type type);
+void ofi_operation_release(struct ofi_rail *rail, struct ofi_operation *operation);
 
 /* link.c: addresses and peers. */
 
-size_t links_write_address(void *address, size_t room);
-int links_reach(struct weft_peer *peer, const struct weft_name *name, const void *address,
-                size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT]);
-void link_destroy(struct weft_endpoint *endpoint);
+size_t ofi_write_address(void *address, size_t room);
+int ofi_reach(struct weft_peer *peer, const struct weft_name *name, const void *address,
+              size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT]);
+void ofi_link_destroy(struct weft_endpoint *endpoint);
 
 /* Ends the links to this one's peer, on every rail. */
-void link_end_all(const struct link *link);
+void ofi_link_end_all(const struct ofi_link *link);
 
 /* Enters the peer in the rail's address vector, unless it is there. */
-int link_resolve(struct link *link);
+int ofi_link_resolve(struct ofi_link *link);
 
 /* NULL unless the sender has the secret. */
-struct link *link_of_sender(const struct rail *rail, const struct packet_head *head);
+struct ofi_link *ofi_link_of_sender(const struct ofi_rail *rail,
+                                    const struct ofi_packet_header *head);
 
-/* frames.c: sending and receiving. */
+/* packets.c: sending and receiving. */
 
-int frames_post_receives(struct rail *rail);
-void frames_connect(struct weft_endpoint *endpoint);
-enum weft_result frames_reserve(struct weft_endpoint *endpoint, size_t header_size, size_t size,
-                                struct weft_frame *frame);
-enum weft_result frames_commit(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints);
-bool frames_poll(struct rail *rail);
-void frames_say_goodbye(struct link *link);
+int ofi_post_receives(struct ofi_rail *rail);
+void ofi_connect(struct weft_endpoint *endpoint);
+enum weft_result ofi_reserve(struct weft_endpoint *endpoint, size_t header_size, size_t size,
+                             struct weft_frame *frame);
+enum weft_result ofi_commit(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints);
+bool ofi_rail_poll(struct ofi_rail *rail);
+void ofi_send_disconnect(struct ofi_link *link);
 
-/* Sends a mark or a receipt, unless the link has too many under way. */
-bool frames_send_tally(struct link *link, enum packet_type type, struct tally tally);
+/* Sends an ack request or an ack, unless the link has too many under way. */
+bool ofi_send_count(struct ofi_link *link, enum ofi_packet_type type, struct ofi_frame_count count);
 
-/* receipts.c: making sure that frames arrive, and giving up peers. */
+/* acks.c: making sure that frames arrive, and giving up peers. */
 
-/* Has the peer asked soon whether all has arrived. */
-static inline void receipts_want(struct link *link)
+/* Schedules an ack request to the peer. */
+static inline void ofi_acks_request(struct ofi_link *link)
 {
-    link->dirty = ofi.unsettled = true;
+    link->dirty = ofi.needs_review = true;
 }
 
-void receipts_take_mark(struct link *link, struct tally tally);
-void receipts_take_receipt(struct link *link, struct tally tally);
-bool receipts_flush(void);
+void ofi_acks_handle_request(struct ofi_link *link, struct ofi_frame_count count);
+void ofi_acks_handle_ack(struct ofi_link *link, struct ofi_frame_count count);
+bool ofi_acks_flush(void);
 
 /* These two only from a poll. */
-void receipts_note_failed_mark(struct link *link, int error);
-void receipts_review(void);
+void ofi_acks_handle_failed_request(struct ofi_link *link, int error);
+void ofi_acks_review(void);
 
-/* remote.c: the program's memory. */
+/* rdma.c: the program's memory. */
 
-struct weft_region *remote_register(uint32_t rail, void *start, size_t size, unsigned uses);
-void remote_deregister(struct weft_region *region);
-enum weft_result remote_get(struct weft_endpoint *endpoint, const struct weft_access *access,
-                            struct weft_completion *completion);
-enum weft_result remote_put(struct weft_endpoint *endpoint, const struct weft_access *access,
-                            struct weft_completion *completion);
+struct weft_region *ofi_register(uint32_t rail, void *start, size_t size, unsigned uses);
+void ofi_deregister(struct weft_region *region);
+enum weft_result ofi_get(struct weft_endpoint *endpoint, const struct weft_access *access,
+                         struct weft_completion *completion);
+enum weft_result ofi_put(struct weft_endpoint *endpoint, const struct weft_access *access,
+                         struct weft_completion *completion);

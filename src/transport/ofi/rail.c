@@ -1,3 +1,4 @@
+/* One NIC's libfabric objects, and its pool of registered bounce buffers. */
 #include "ofi.h"
 
 #include <limits.h>
@@ -12,8 +13,8 @@ enum {
     INJECT_LIMIT = 256, /* injecting copies once more, which pays only for tiny packets */
 };
 
-/* Where we choose the keys, one that cannot be guessed is all that keeps strangers out. */
-static uint64_t fresh_key(const struct rail *rail)
+/* Where we choose the rkeys, only one that cannot be guessed keeps other processes out. */
+static uint64_t fresh_key(const struct ofi_rail *rail)
 {
     static uint64_t serial;
     uint8_t digest[WEFT_PROOF_SIZE] = {0};
@@ -25,8 +26,8 @@ static uint64_t fresh_key(const struct rail *rail)
     return size < sizeof key ? key % (UINT64_C(1) << 8 * size) : key;
 }
 
-int rail_register(struct rail *rail, void *start, size_t size, uint64_t access,
-                  struct fid_mr **region)
+int ofi_rail_register(struct ofi_rail *rail, void *start, size_t size, uint64_t access,
+                      struct fid_mr **region)
 {
     int error = fi_mr_reg(rail->domain, start, size, access, 0, fresh_key(rail), 0, region, NULL);
     if (error || !(rail->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
@@ -36,32 +37,32 @@ int rail_register(struct rail *rail, void *start, size_t size, uint64_t access,
     return error;
 }
 
-void operation_give(struct rail *rail, struct operation *operation)
+void ofi_operation_release(struct ofi_rail *rail, struct ofi_operation *operation)
 {
     operation->link = NULL;
     operation->next = rail->free;
     rail->free = operation;
 }
 
-static bool add_slab(struct rail *rail)
+static bool add_slab(struct ofi_rail *rail)
 {
-    struct slab *slab = calloc(1, sizeof *slab);
+    struct ofi_slab *slab = calloc(1, sizeof *slab);
     if (!slab)
         return false;
     slab->memory =
         mmap(NULL, SLAB_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     /* Were a child to share these pages, our next write could move us off the pinned ones. */
     if (slab->memory == MAP_FAILED || madvise(slab->memory, SLAB_SIZE, MADV_DONTFORK) ||
-        rail_register(rail, slab->memory, SLAB_SIZE, FI_SEND | FI_RECV, &slab->region)) {
+        ofi_rail_register(rail, slab->memory, SLAB_SIZE, FI_SEND | FI_RECV, &slab->region)) {
         if (slab->memory != MAP_FAILED)
             munmap(slab->memory, SLAB_SIZE);
         free(slab);
         return false;
     }
     for (int i = 0; i < SLAB_BUFFERS; i++) {
-        slab->operations[i].buffer = (struct packet_head *)(slab->memory + i * BUFFER_SIZE);
+        slab->operations[i].buffer = (struct ofi_packet_header *)(slab->memory + i * BUFFER_SIZE);
         slab->operations[i].descriptor = fi_mr_desc(slab->region);
-        operation_give(rail, &slab->operations[i]);
+        ofi_operation_release(rail, &slab->operations[i]);
     }
     slab->next = rail->slabs;
     rail->slabs = slab;
@@ -69,13 +70,13 @@ static bool add_slab(struct rail *rail)
     return true;
 }
 
-struct operation *operation_take(struct rail *rail, enum operation_type type)
+struct ofi_operation *ofi_operation_take(struct ofi_rail *rail, enum ofi_operation_type type)
 {
-    /* Stopped peers may hold every buffer, and the others must still get their receipts. */
+    /* Stopped peers may hold every buffer, and the others must still get their acks. */
     bool may_grow = rail->slab_count < SLAB_LIMIT || type == OPERATION_CONTROL;
     if (!rail->free && !(may_grow && add_slab(rail)))
         return NULL;
-    struct operation *operation = rail->free;
+    struct ofi_operation *operation = rail->free;
     rail->free = operation->next;
     operation->type = type;
     return operation;
@@ -88,27 +89,27 @@ static bool wakes_on_arrival(const char *provider)
            strcmp(provider, "net") == 0 || strcmp(provider, "cxi") == 0;
 }
 
-static int open_queue(struct rail *rail)
+static int open_queue(struct ofi_rail *rail)
 {
-    struct fi_cq_attr shape = {
+    struct fi_cq_attr attributes = {
         .size = SLAB_LIMIT * SLAB_BUFFERS, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
     if (wakes_on_arrival(rail->info->fabric_attr->prov_name) &&
-        fi_cq_open(rail->domain, &shape, &rail->queue, NULL) == 0) {
+        fi_cq_open(rail->domain, &attributes, &rail->queue, NULL) == 0) {
         if (fi_control(&rail->queue->fid, FI_GETWAIT, &rail->wait_descriptor) == 0)
             return 0;
         fi_close(&rail->queue->fid);
     }
     rail->queue = NULL;
     rail->wait_descriptor = -1;
-    shape.wait_obj = FI_WAIT_NONE;
-    return fi_cq_open(rail->domain, &shape, &rail->queue, NULL);
+    attributes.wait_obj = FI_WAIT_NONE;
+    return fi_cq_open(rail->domain, &attributes, &rail->queue, NULL);
 }
 
-/* iWARP answers a read with a write to the reader's buffer. The kernel calls such a card RNIC. */
-static bool is_iwarp(const char *card)
+/* iWARP answers a read with a write to the reader's buffer. The kernel calls such a NIC RNIC. */
+static bool is_iwarp(const char *nic)
 {
     char path[PATH_MAX], type[32] = "";
-    snprintf(path, sizeof path, "/sys/class/infiniband/%s/node_type", card);
+    snprintf(path, sizeof path, "/sys/class/infiniband/%s/node_type", nic);
     FILE *file = fopen(path, "re");
     if (!file)
         return false;
@@ -126,7 +127,7 @@ static uint32_t traits_of(const struct fi_domain_attr *domain)
            (is_iwarp(domain->name) ? WEFT_GET_OPENS : 0);
 }
 
-int rail_open(struct rail *rail)
+int ofi_rail_open(struct ofi_rail *rail)
 {
     struct fi_info *info = rail->info;
 
@@ -150,7 +151,7 @@ int rail_open(struct rail *rail)
         (error = fi_endpoint(rail->domain, info, &rail->endpoint, NULL)) ||
         (error = fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0)) ||
         (error = fi_ep_bind(rail->endpoint, &rail->queue->fid, FI_TRANSMIT | FI_RECV)) ||
-        (error = fi_enable(rail->endpoint)) || (error = frames_post_receives(rail)))
+        (error = fi_enable(rail->endpoint)) || (error = ofi_post_receives(rail)))
         return error;
     /* With buffers for sending from the start, a message can always go by frames. */
     return add_slab(rail) ? 0 : -FI_ENOMEM;
@@ -158,11 +159,11 @@ int rail_open(struct rail *rail)
 
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
-void rail_close(struct rail *rail)
+void ofi_rail_close(struct ofi_rail *rail)
 {
     /* Closing the endpoint ends the posted receives, but may be refused while regions are bound. */
     bool busy = CLOSE(rail->endpoint) == -FI_EBUSY;
-    for (struct slab *slab = rail->slabs; slab; slab = slab->next)
+    for (struct ofi_slab *slab = rail->slabs; slab; slab = slab->next)
         CLOSE(slab->region);
     if (busy)
         CLOSE(rail->endpoint);
@@ -171,11 +172,11 @@ void rail_close(struct rail *rail)
     CLOSE(rail->domain);
     CLOSE(rail->fabric);
     while (rail->slabs) {
-        struct slab *slab = rail->slabs;
+        struct ofi_slab *slab = rail->slabs;
         rail->slabs = slab->next;
         munmap(slab->memory, SLAB_SIZE);
         free(slab);
     }
     libfabric.freeinfo(rail->info);
-    *rail = (struct rail){0};
+    *rail = (struct ofi_rail){0};
 }

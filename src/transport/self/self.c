@@ -4,10 +4,11 @@
 #include "base/parameter.h"
 #include "transport/transport.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct queued_frame {
+struct self_frame {
     struct list link;
     uint8_t kind;
     size_t header_size, size;
@@ -18,9 +19,9 @@ struct queued_frame {
 extern const struct weft_transport self_transport;
 
 static const struct weft_host *host;
-static struct weft_endpoint loop;
+static struct weft_endpoint self_endpoint;
 static struct list queue = LIST_EMPTY(queue);
-static struct queued_frame *reserved;
+static struct self_frame *reserved;
 
 static bool self_open(const struct weft_host *given, bool requested, char reason[WEFT_REASON_SIZE])
 {
@@ -35,9 +36,9 @@ static bool self_init(char reason[WEFT_REASON_SIZE])
     return true;
 }
 
-static struct queued_frame *take_first(void)
+static struct self_frame *take_first(void)
 {
-    return CONTAINER_OF(list_pop(&queue), struct queued_frame, link);
+    return CONTAINER_OF(list_pop(&queue), struct self_frame, link);
 }
 
 static void self_close(void)
@@ -58,14 +59,14 @@ static int self_reach(struct weft_peer *peer, const struct weft_name *name, cons
     (void)address, (void)size;
     if (memcmp(name, &host->name, sizeof *name) != 0)
         return 0;
-    loop = (struct weft_endpoint){
+    self_endpoint = (struct weft_endpoint){
         .transport = &self_transport,
         .peer = peer,
         .traits = WEFT_SAME_PROCESS,
         .frame_limit = (size_t)parameters.self_segment_size,
         .eager_limit = MIB,
     };
-    endpoints[0] = &loop;
+    endpoints[0] = &self_endpoint;
     return 1;
 }
 
@@ -79,6 +80,7 @@ static enum weft_result self_reserve(struct weft_endpoint *endpoint, size_t head
                                      size_t size, struct weft_frame *frame)
 {
     (void)endpoint;
+    assert(header_size <= WEFT_HEADER_LIMIT);
     reserved = malloc(sizeof *reserved + size);
     if (!reserved)
         return WEFT_AGAIN;
@@ -99,16 +101,16 @@ static enum weft_result self_commit(struct weft_endpoint *endpoint, uint8_t kind
 static NOINLINE void deliver_queue(void)
 {
     while (!list_is_empty(&queue)) {
-        struct queued_frame *frame = take_first();
-        host->deliver(loop.peer, frame->kind, frame->header, frame->header_size, frame->data,
-                      frame->size);
+        struct self_frame *frame = take_first();
+        host->deliver(self_endpoint.peer, frame->kind, frame->header, frame->header_size,
+                      frame->data, frame->size);
         free(frame);
     }
 }
 
-static bool self_poll(bool thorough)
+static bool self_poll(bool slow_path)
 {
-    (void)thorough;
+    (void)slow_path;
     if (list_is_empty(&queue))
         return false;
     deliver_queue();

@@ -3,20 +3,21 @@
 #include "base/parameter.h"
 #include "transport/shm/shm.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-struct fragment_pool {
-    struct fragment *free;
-    struct fragment *records; /* for the maximum */
+struct shm_fragment_pool {
+    struct shm_fragment *free;
+    struct shm_fragment *records; /* for the maximum */
     uint32_t count;
     size_t size, offset;
 };
 
 enum { EAGER, LARGE, POOLS };
-static struct fragment_pool pools[POOLS];
+static struct shm_fragment_pool pools[POOLS];
 
 /* Places the pools from `offset` on, and returns where they end. */
-size_t fragments_lay_out(size_t offset)
+size_t shm_fragments_lay_out(size_t offset)
 {
     pools[EAGER].size = round_up((size_t)parameters.shm_eager_fragment_size, CACHE_LINE);
     pools[LARGE].size = round_up((size_t)parameters.shm_large_fragment_size, CACHE_LINE);
@@ -27,21 +28,21 @@ size_t fragments_lay_out(size_t offset)
     return offset;
 }
 
-void fragments_stop(void)
+void shm_fragments_stop(void)
 {
     for (int i = 0; i < POOLS; i++) {
         free(pools[i].records);
-        pools[i] = (struct fragment_pool){0};
+        pools[i] = (struct shm_fragment_pool){0};
     }
 }
 
-static void give_back(struct fragment *fragment)
+static void return_to_pool(struct shm_fragment *fragment)
 {
     fragment->next = fragment->pool->free;
     fragment->pool->free = fragment;
 }
 
-static void grow(struct fragment_pool *pool)
+static void grow(struct shm_fragment_pool *pool)
 {
     int64_t step =
         pool->count ? parameters.shm_fragments_increment : parameters.shm_fragments_initial;
@@ -49,24 +50,26 @@ static void grow(struct fragment_pool *pool)
     if (!pool->records)
         pool->records = calloc((size_t)parameters.shm_fragments_max, sizeof *pool->records);
     if (!pool->records || count == pool->count ||
-        !segment_back(pool->offset + pool->count * pool->size, (count - pool->count) * pool->size))
+        !shm_segment_back(pool->offset + pool->count * pool->size,
+                          (count - pool->count) * pool->size))
         return;
     for (uint32_t i = count; i-- > pool->count;) {
         pool->records[i].pool = pool;
         pool->records[i].offset = (uint32_t)(pool->offset + i * pool->size);
-        give_back(&pool->records[i]);
+        return_to_pool(&pool->records[i]);
     }
     pool->count = count;
 }
 
-void fragments_reclaim(struct shm_endpoint *endpoint, uint64_t consumed)
+void shm_fragments_reclaim(struct shm_endpoint *endpoint, uint64_t consumed)
 {
     while (endpoint->oldest && endpoint->oldest->position < consumed) {
-        struct fragment *fragment = endpoint->oldest;
+        struct shm_fragment *fragment = endpoint->oldest;
         endpoint->oldest = fragment->next;
         if (fragment->pool) {
+            assert(endpoint->fragments_held > 0);
             endpoint->fragments_held--;
-            give_back(fragment);
+            return_to_pool(fragment);
         } else {
             endpoint->spare_in_flight = false;
         }
@@ -77,11 +80,11 @@ void fragments_reclaim(struct shm_endpoint *endpoint, uint64_t consumed)
 static void reclaim(struct shm_endpoint *endpoint)
 {
     if (endpoint && endpoint->oldest)
-        fragments_reclaim(endpoint,
-                          atomic_load_explicit(&endpoint->out->consumed, memory_order_acquire));
+        shm_fragments_reclaim(endpoint,
+                              atomic_load_explicit(&endpoint->out->consumed, memory_order_acquire));
 }
 
-static void replenish(struct fragment_pool *pool)
+static void replenish(struct shm_fragment_pool *pool)
 {
     for (uint32_t i = 0; !pool->free && i < shm.endpoint_count; i++)
         reclaim(shm.endpoints[i]);
@@ -89,22 +92,23 @@ static void replenish(struct fragment_pool *pool)
 
 /* The next message is likely to be like the last. While that is on its way, get the lines of the
  * next fragment back from the CPU that read them. */
-void fragment_prepare_next(size_t size)
+void shm_fragment_prefetch_next(size_t size)
 {
-    struct fragment_pool *pool = &pools[EAGER];
+    struct shm_fragment_pool *pool = &pools[EAGER];
     if (size > pool->size)
         return;
     replenish(pool);
     for (size_t at = 0; pool->free && at < size; at += CACHE_LINE)
-        prefetch_to_write((char *)shm.mailbox + pool->free->offset + at);
+        prefetch_to_write((char *)shm.control + pool->free->offset + at);
 }
 
-static struct fragment *take_pooled(struct shm_endpoint *endpoint, struct fragment_pool *pool)
+static struct shm_fragment *take_pooled(struct shm_endpoint *endpoint,
+                                        struct shm_fragment_pool *pool)
 {
     replenish(pool);
     if (!pool->free)
         grow(pool);
-    struct fragment *fragment = pool->free;
+    struct shm_fragment *fragment = pool->free;
     if (fragment) {
         pool->free = fragment->next;
         endpoint->fragments_held++;
@@ -112,25 +116,25 @@ static struct fragment *take_pooled(struct shm_endpoint *endpoint, struct fragme
     return fragment;
 }
 
-static struct fragment *take_spare(struct shm_endpoint *endpoint)
+static struct shm_fragment *take_spare(struct shm_endpoint *endpoint)
 {
     if (!endpoint->spare_backed &&
-        !segment_back(endpoint->ring_offset + spare_offset(&shm.layout), shm.layout.spare_size))
-        shm_give_up("make a fragment in shared memory");
+        !shm_segment_back(endpoint->ring_offset + spare_offset(&shm.layout), shm.layout.spare_size))
+        shm_abort_job("make a fragment in shared memory");
     endpoint->spare_backed = true;
     endpoint->spare_in_flight = true;
     return &endpoint->spare;
 }
 
 /* For the cell at `produced`. NULL only while the peer has cells to consume. */
-struct fragment *fragment_take(struct shm_endpoint *endpoint, size_t size)
+struct shm_fragment *shm_fragment_take(struct shm_endpoint *endpoint, size_t size)
 {
     uint32_t share = (uint32_t)(parameters.shm_fragments_max + 3) / 4;
     if (endpoint->fragments_held >= share)
         reclaim(endpoint);
     if (endpoint->fragments_held >= share)
         return NULL;
-    struct fragment *fragment = take_pooled(endpoint, &pools[size > pools[EAGER].size]);
+    struct shm_fragment *fragment = take_pooled(endpoint, &pools[size > pools[EAGER].size]);
     if (!fragment && !endpoint->spare_in_flight)
         fragment = take_spare(endpoint);
     if (!fragment)

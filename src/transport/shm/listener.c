@@ -1,7 +1,8 @@
-/* The socket that peers connect to, and taking their greetings. */
+/* The socket that peers connect to, and accepting their hellos. */
 #include "base/close_on_fork.h"
 #include "transport/shm/shm.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,42 +12,42 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { CALLER_LIMIT = SHM_PEER_LIMIT, EVENTS_PER_CALL = 16 };
+enum { BACKLOG = SHM_PEER_LIMIT, EVENTS_PER_CALL = 16 };
 
-/* An accepted connection on which a greeting is still to come. */
-struct visitor {
+/* An accepted connection on which a hello is still to come. */
+struct shm_pending_connection {
     struct list link;
-    int connection;
-    bool asked; /* for its files, which must not lie unread while the program computes */
+    int socket_fd;
+    bool wants_files; /* polling goes on until they come, as descriptors in flight are limited */
 };
 
-enum visit_outcome { VISIT_SILENT, VISIT_ASKED, VISIT_OVER, VISIT_KEPT };
+enum shm_accept_state { AWAITING_HELLO, AWAITING_FILES, TO_CLOSE, KEPT_OPEN };
 
 static int listener = -1, events = -1;
-static struct list visitors = LIST_EMPTY(visitors);
+static struct list pending_connections = LIST_EMPTY(pending_connections);
 static uint64_t own_socket_id;
-static uint32_t greetings_seen;
+static uint32_t hellos_seen;
 
-struct sockaddr_un contact_socket_name(uint64_t id)
+struct sockaddr_un shm_socket_name(uint64_t id)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "weft-shm-%016" PRIx64, id);
     return name;
 }
 
-int contact_socket(void)
+int shm_socket_create(void)
 {
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-bool contact_watch(int descriptor)
+bool shm_socket_watch(int descriptor)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.fd = descriptor};
     return epoll_ctl(events, EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
 /* Closing alone leaves it watched for as long as a forked child has it open. */
-void contact_close(int *descriptor)
+void shm_socket_close(int *descriptor)
 {
     if (*descriptor < 0)
         return;
@@ -55,9 +56,9 @@ void contact_close(int *descriptor)
     *descriptor = -1;
 }
 
-bool contact_answer(int connection, enum shm_answer answer)
+bool shm_socket_reply(int socket_fd, enum shm_reply reply)
 {
-    return send(connection, &(uint8_t){answer}, 1, MSG_NOSIGNAL) == 1;
+    return send(socket_fd, &(uint8_t){reply}, 1, MSG_NOSIGNAL) == 1;
 }
 
 static struct shm_endpoint *endpoint_of(const struct weft_peer *peer)
@@ -69,170 +70,173 @@ static struct shm_endpoint *endpoint_of(const struct weft_peer *peer)
 }
 
 /* The endpoint takes over the files. */
-static void welcome(struct shm_endpoint *endpoint, const struct shm_visit *visit)
+static void map_peer(struct shm_endpoint *endpoint, const struct shm_received_hello *received)
 {
-    const struct layout *layout = &visit->greeting.layout;
-    struct mailbox *mailbox = segment_map(visit->segment, 0, layout->base_size);
+    assert(!endpoint->control && received->segment >= 0);
+    const struct shm_layout *layout = &received->hello.layout;
+    struct shm_control_block *control = shm_segment_map(received->segment, 0, layout->base_size);
     endpoint->in =
-        mailbox ? segment_map(visit->segment, layout->ring_offset, layout->ring_size) : NULL;
+        control ? shm_segment_map(received->segment, layout->ring_offset, layout->ring_size) : NULL;
     if (!endpoint->in)
-        shm_give_up("map the memory of a rank of this host");
+        shm_abort_job("map the memory of a rank of this host");
     atomic_store_explicit(&endpoint->in->opened, true, memory_order_relaxed);
     endpoint->layout = *layout;
-    endpoint->mailbox = mailbox;
-    endpoint->segment = visit->segment;
-    endpoint->doorbell = visit->doorbell;
-    endpoint->pid = visit->pid;
-    endpoint->busy_word = &mailbox->busy[visit->greeting.number / 64];
-    endpoint->busy_bit = 1ull << visit->greeting.number % 64;
-    caller_knock(endpoint);
-    ring_watch(endpoint);
-    ring_notify(endpoint); /* of what we wrote while we could not */
+    endpoint->control = control;
+    endpoint->segment = received->segment;
+    endpoint->doorbell = received->doorbell;
+    endpoint->pid = received->pid;
+    endpoint->busy_word = &control->busy[received->hello.number / 64];
+    endpoint->busy_bit = 1ull << received->hello.number % 64;
+    shm_connection_signal_hello(endpoint);
+    shm_ring_mark_busy(endpoint);
+    shm_ring_notify(endpoint); /* of what we wrote while we could not */
 }
 
-static enum visit_outcome refuse(int connection, struct shm_visit *visit)
+static enum shm_accept_state refuse(int socket_fd, struct shm_received_hello *received)
 {
-    greeting_close_files(visit);
-    if (is_of_another_job(&visit->greeting.from))
-        contact_answer(connection, SHM_REFUSED);
-    return VISIT_OVER;
+    shm_hello_close_files(received);
+    if (shm_is_remote_process(&received->hello.from))
+        shm_socket_reply(socket_fd, SHM_REFUSED);
+    return TO_CLOSE;
 }
 
-static enum visit_outcome admit(int connection, struct shm_visit *visit)
+static enum shm_accept_state accept_hello(int socket_fd, struct shm_received_hello *received)
 {
-    const struct weft_name *name = &visit->greeting.from;
-    if (visit->truncated) {
+    const struct weft_name *name = &received->hello.from;
+    if (received->truncated) {
         errno = EMFILE;
-        shm_give_up("take the memory of a rank of this host");
+        shm_abort_job("take the memory of a rank of this host");
     }
     struct shm_endpoint *endpoint = endpoint_of(shm.host->peer_named(name));
-    if (!endpoint || endpoint->mailbox)
-        return refuse(connection, visit);
-    if (visit->segment < 0 && !greeting_open_files(visit))
-        return contact_answer(connection, SHM_SEND_FILES) ? VISIT_ASKED : VISIT_OVER;
-    welcome(endpoint, visit);
-    if (visit->greeting.files.device != 0)
-        contact_answer(connection, SHM_WELCOME);
-    if (!is_of_another_job(name))
-        return VISIT_OVER;
-    endpoint->contact.incoming = connection;
-    return VISIT_KEPT;
+    if (!endpoint || endpoint->control)
+        return refuse(socket_fd, received);
+    if (received->segment < 0 && !shm_hello_open_files(received))
+        return shm_socket_reply(socket_fd, SHM_SEND_FILES) ? AWAITING_FILES : TO_CLOSE;
+    map_peer(endpoint, received);
+    if (received->hello.files.device != 0)
+        shm_socket_reply(socket_fd, SHM_ACCEPTED);
+    if (!shm_is_remote_process(name))
+        return TO_CLOSE;
+    endpoint->connection.incoming = socket_fd;
+    return KEPT_OPEN;
 }
 
-static enum visit_outcome hear_greeting(int connection)
+static enum shm_accept_state read_hello(int socket_fd)
 {
-    struct shm_visit visit;
-    enum shm_hearing hearing = greeting_hear(connection, &visit);
-    if (hearing != SHM_HEARD_GREETING)
-        return hearing == SHM_HEARD_NOTHING ? VISIT_SILENT : VISIT_OVER;
-    if (is_of_another_job(&visit.greeting.from) &&
-        callers_adopt(&visit.greeting.from, connection)) {
-        greeting_close_files(&visit);
-        return VISIT_KEPT;
+    struct shm_received_hello received;
+    enum shm_hello_result result = shm_hello_receive(socket_fd, &received);
+    if (result != SHM_HELLO_RECEIVED)
+        return result == SHM_HELLO_PENDING ? AWAITING_HELLO : TO_CLOSE;
+    if (shm_is_remote_process(&received.hello.from) &&
+        shm_connections_adopt(&received.hello.from, socket_fd)) {
+        shm_hello_close_files(&received);
+        return KEPT_OPEN;
     }
-    return greeting_is_genuine(&visit.greeting, own_socket_id) ? admit(connection, &visit)
-                                                               : refuse(connection, &visit);
+    return shm_hello_verify(&received.hello, own_socket_id) ? accept_hello(socket_fd, &received)
+                                                            : refuse(socket_fd, &received);
 }
 
-static void await_greeting(int connection, bool asked)
+static void add_pending(int socket_fd, bool wants_files)
 {
-    struct visitor *visitor = malloc(sizeof *visitor);
-    if (!visitor || !contact_watch(connection))
-        shm_give_up("wait for a rank of this host");
-    *visitor = (struct visitor){.connection = connection, .asked = asked};
-    list_append(&visitors, &visitor->link);
-    if (asked)
+    struct shm_pending_connection *pending = malloc(sizeof *pending);
+    if (!pending || !shm_socket_watch(socket_fd))
+        shm_abort_job("wait for a rank of this host");
+    *pending = (struct shm_pending_connection){.socket_fd = socket_fd, .wants_files = wants_files};
+    list_append(&pending_connections, &pending->link);
+    if (wants_files)
         shm.host->hold(true);
 }
 
-static void stop_awaiting(struct visitor *visitor)
+static void remove_pending(struct shm_pending_connection *pending)
 {
-    epoll_ctl(events, EPOLL_CTL_DEL, visitor->connection, NULL);
-    if (visitor->asked)
+    epoll_ctl(events, EPOLL_CTL_DEL, pending->socket_fd, NULL);
+    if (pending->wants_files)
         shm.host->hold(false);
-    list_remove(&visitor->link);
-    free(visitor);
+    list_remove(&pending->link);
+    free(pending);
 }
 
-static void receive(int connection, bool asked)
+static void advance(int socket_fd, bool wants_files)
 {
-    enum visit_outcome outcome = hear_greeting(connection);
-    if (outcome == VISIT_OVER)
-        close(connection);
-    else if (outcome != VISIT_KEPT)
-        await_greeting(connection, asked || outcome == VISIT_ASKED);
+    enum shm_accept_state state = read_hello(socket_fd);
+    if (state == TO_CLOSE)
+        close(socket_fd);
+    else if (state != KEPT_OPEN)
+        add_pending(socket_fd, wants_files || state == AWAITING_FILES);
 }
 
-static bool hear_visitor(int connection)
+static bool handle_pending(int socket_fd)
 {
-    LIST_FOR_EACH (link, &visitors) {
-        struct visitor *visitor = CONTAINER_OF(link, struct visitor, link);
-        if (visitor->connection == connection) {
-            bool asked = visitor->asked;
-            stop_awaiting(visitor);
-            receive(connection, asked);
+    LIST_FOR_EACH (link, &pending_connections) {
+        struct shm_pending_connection *pending =
+            CONTAINER_OF(link, struct shm_pending_connection, link);
+        if (pending->socket_fd == socket_fd) {
+            bool wants_files = pending->wants_files;
+            remove_pending(pending);
+            advance(socket_fd, wants_files);
             return true;
         }
     }
     return false;
 }
 
-static bool accept_visitors(void)
+static bool accept_connections(void)
 {
     bool any = false;
-    for (int connection;
-         (connection = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
-        close_on_fork(connection);
-        receive(connection, false);
+    for (int socket_fd;
+         (socket_fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
+        close_on_fork(socket_fd);
+        advance(socket_fd, false);
         any = true;
     }
     if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)
-        shm_give_up("accept a rank of this host");
+        shm_abort_job("accept a rank of this host");
     return any;
 }
 
-static bool take_news(int descriptor)
+static bool handle_event(int descriptor)
 {
     if (descriptor == listener)
-        return accept_visitors();
+        return accept_connections();
     return descriptor != shm.doorbell && descriptor != shm.pipe_doorbell[0] &&
-           (hear_visitor(descriptor) || caller_hear(descriptor));
+           (handle_pending(descriptor) || shm_connection_handle_event(descriptor));
 }
 
-/* Takes all the news, so that a knock cannot go unanswered behind other events. */
-bool contact_listen(void)
+/* Handles all events, so that a signalled hello cannot stay behind others. */
+bool shm_listener_poll(void)
 {
     struct epoll_event ready[EVENTS_PER_CALL];
     bool happened = false;
-    greetings_seen = shm.mailbox->greetings;
+    hellos_seen = shm.control->hellos;
     for (int count = EVENTS_PER_CALL; count == EVENTS_PER_CALL;) {
         count = epoll_wait(events, ready, EVENTS_PER_CALL, 0);
         for (int i = 0; i < count; i++)
-            happened |= take_news(ready[i].data.fd);
+            happened |= handle_event(ready[i].data.fd);
     }
     return happened;
 }
 
-/* For after a store that a peer must notice, when we cannot wake it for want of its greeting. With
- * the fence, either it finds the store when it first looks, or we find its knock. */
-void contact_listen_if_greeted(void)
+/* For after a store that a peer must notice, when we cannot wake it because we lack its hello.
+ * With the fence, either it finds the store in its first poll, or we see that it has signalled a
+ * hello. */
+void shm_listener_poll_if_signalled(void)
 {
-    if (atomic_fetch_add(&shm.mailbox->greetings, 0) != greetings_seen)
-        contact_listen();
+    if (atomic_fetch_add(&shm.control->hellos, 0) != hellos_seen)
+        shm_listener_poll();
 }
 
-int contact_descriptor(void)
+int shm_listener_descriptor(void)
 {
     return events;
 }
 
-bool contact_start(uint64_t *socket_id)
+bool shm_listener_start(uint64_t *socket_id)
 {
     if (random_fill(&own_socket_id, sizeof own_socket_id) != 0)
         return false;
     *socket_id = own_socket_id;
-    struct sockaddr_un name = contact_socket_name(own_socket_id);
-    listener = contact_socket();
+    struct sockaddr_un name = shm_socket_name(own_socket_id);
+    listener = shm_socket_create();
     if (listener < 0)
         return false;
     close_on_fork(listener);
@@ -240,18 +244,19 @@ bool contact_start(uint64_t *socket_id)
     shm.doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return events >= 0 && shm.doorbell >= 0 &&
            bind(listener, (struct sockaddr *)&name, sizeof name) == 0 &&
-           listen(listener, CALLER_LIMIT) == 0 && contact_watch(listener) &&
-           contact_watch(shm.doorbell);
+           listen(listener, BACKLOG) == 0 && shm_socket_watch(listener) &&
+           shm_socket_watch(shm.doorbell);
 }
 
-void contact_stop(void)
+void shm_listener_stop(void)
 {
-    callers_stop();
-    LIST_FOR_EACH_SAFE (link, &visitors) {
-        struct visitor *visitor = CONTAINER_OF(link, struct visitor, link);
-        int connection = visitor->connection;
-        stop_awaiting(visitor);
-        close(connection);
+    shm_connections_stop();
+    LIST_FOR_EACH_SAFE (link, &pending_connections) {
+        struct shm_pending_connection *pending =
+            CONTAINER_OF(link, struct shm_pending_connection, link);
+        int socket_fd = pending->socket_fd;
+        remove_pending(pending);
+        close(socket_fd);
     }
     close(listener);
     close(events);
@@ -259,5 +264,5 @@ void contact_stop(void)
     close(shm.pipe_doorbell[0]);
     close(shm.pipe_doorbell[1]);
     listener = events = -1;
-    greetings_seen = 0;
+    hellos_seen = 0;
 }

@@ -7,14 +7,14 @@
 /* Frames in a row, with none coming back, that make a burst; and how far to prefetch in one. */
 enum { BURST = 2, CELLS_AHEAD = 4 };
 
-static inline struct cell *cell_at(struct ring *ring, const struct layout *layout,
+static inline struct cell *cell_at(struct shm_ring *ring, const struct shm_layout *layout,
                                    uint64_t position)
 {
     return &ring->cells[position & ((1u << layout->cell_shift) - 1)];
 }
 
 /* A new ring is zeroed, so laps count from 1. */
-static inline uint8_t stamp_at(const struct layout *layout, uint64_t position)
+static inline uint8_t lap_at(const struct shm_layout *layout, uint64_t position)
 {
     return (uint8_t)((position >> layout->cell_shift) + 1);
 }
@@ -37,17 +37,18 @@ static ALWAYS_INLINE void ring_publish(struct weft_endpoint *base, struct cell *
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     uint64_t position = endpoint->produced++;
     cell->kind = kind;
-    /* Release: whoever sees the stamp sees the frame. */
-    atomic_store_explicit(&cell->stamp, stamp_at(&shm.layout, position), memory_order_release);
-    /* The CPU may read the mailbox early, which the peer allows for; the compiler must not. */
+    /* Release: whoever sees the lap number sees the frame. */
+    atomic_store_explicit(&cell->lap, lap_at(&shm.layout, position), memory_order_release);
+    /* The CPU may read the control block early, which the peer allows for; the compiler must not.
+     */
     atomic_signal_fence(memory_order_seq_cst);
     /* In a burst, fetch lines ahead of their stores, which would wait for them one by one. */
     if (position - endpoint->produced_at_drain >= BURST)
         prefetch_to_write(cell_at(endpoint->out, &shm.layout, position + CELLS_AHEAD));
-    const struct mailbox *mailbox = endpoint->mailbox;
-    bool watching =
-        mailbox && !atomic_load_explicit(&mailbox->asleep, memory_order_relaxed) &&
+    const struct shm_control_block *control = endpoint->control;
+    bool is_polling =
+        control && !atomic_load_explicit(&control->asleep, memory_order_relaxed) &&
         atomic_load_explicit(endpoint->busy_word, memory_order_relaxed) & endpoint->busy_bit;
-    if (UNLIKELY(!watching))
-        ring_notify(endpoint);
+    if (UNLIKELY(!is_polling))
+        shm_ring_notify(endpoint);
 }

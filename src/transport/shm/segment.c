@@ -3,6 +3,7 @@
 #include "base/parameter.h"
 #include "transport/shm/shm.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -12,13 +13,13 @@
 #include <unistd.h>
 
 /* A range of the file that is not in use. */
-struct hole {
-    struct hole *next;
+struct shm_hole {
+    struct shm_hole *next;
     uint64_t start, end;
 };
 
-static struct hole *holes;    /* rising, and no two adjacent */
-static uint64_t segment_size; /* never shrinks, since peers may still map what was released */
+static struct shm_hole *holes; /* rising, and no two adjacent */
+static uint64_t segment_size;  /* never shrinks, since peers may still map what was released */
 
 static size_t whole_pages(size_t size)
 {
@@ -38,7 +39,7 @@ static uint32_t choose_cell_shift(void)
     return shift;
 }
 
-bool segment_back_in(int segment, uint64_t offset, size_t size)
+bool shm_segment_back_in(int segment, uint64_t offset, size_t size)
 {
     int result;
     do
@@ -47,39 +48,39 @@ bool segment_back_in(int segment, uint64_t offset, size_t size)
     return result == 0;
 }
 
-bool segment_back(uint64_t offset, size_t size)
+bool shm_segment_back(uint64_t offset, size_t size)
 {
-    return segment_back_in(shm.segment, offset, size);
+    return shm_segment_back_in(shm.segment, offset, size);
 }
 
-void *segment_map(int segment, uint64_t offset, size_t size)
+void *shm_segment_map(int segment, uint64_t offset, size_t size)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, segment, (off_t)offset);
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-void segment_clear(uint64_t offset, size_t size)
+void shm_segment_clear(uint64_t offset, size_t size)
 {
     fallocate(shm.segment, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
 }
 
 /* The first hole that is long enough, or that can be made so by growing the file. */
-static struct hole **find_hole(size_t size)
+static struct shm_hole **find_hole(size_t size)
 {
-    struct hole **at = &holes;
+    struct shm_hole **at = &holes;
     while (*at && (*at)->end - (*at)->start < size && (*at)->end != segment_size)
         at = &(*at)->next;
     return at;
 }
 
-static void remove_hole(struct hole **at)
+static void remove_hole(struct shm_hole **at)
 {
-    struct hole *hole = *at;
+    struct shm_hole *hole = *at;
     *at = hole->next;
     free(hole);
 }
 
-static bool reach_to(uint64_t end)
+static bool extend_file(uint64_t end)
 {
     struct rlimit limit;
     if (end <= segment_size)
@@ -92,15 +93,15 @@ static bool reach_to(uint64_t end)
 }
 
 /* Finds `size` zeroed bytes, backs the first `backed` of them, and maps them all. */
-void *segment_allocate(size_t size, size_t backed, uint64_t *offset)
+void *shm_segment_allocate(size_t size, size_t backed, uint64_t *offset)
 {
-    struct hole **hole = find_hole(whole_pages(size));
+    struct shm_hole **hole = find_hole(whole_pages(size));
     uint64_t start = *hole ? (*hole)->start : segment_size, end = start + whole_pages(size);
     /* Mapping comes first, as it refuses an absurd size at once. */
-    void *memory = segment_map(shm.segment, start, size);
+    void *memory = shm_segment_map(shm.segment, start, size);
     if (!memory)
         return NULL;
-    if (!reach_to(end) || !segment_back(start, backed)) {
+    if (!extend_file(end) || !shm_segment_back(start, backed)) {
         munmap(memory, size);
         return NULL;
     }
@@ -112,28 +113,30 @@ void *segment_allocate(size_t size, size_t backed, uint64_t *offset)
 }
 
 /* No peer may write there any more. Without memory for the record, only the pages go back. */
-void segment_release(uint64_t offset, size_t size)
+void shm_segment_release(uint64_t offset, size_t size)
 {
     uint64_t end = offset + whole_pages(size);
-    segment_clear(offset, end - offset);
-    struct hole **at = &holes;
+    assert(end <= segment_size);
+    shm_segment_clear(offset, end - offset);
+    struct shm_hole **at = &holes;
     while (*at && (*at)->end < offset)
         at = &(*at)->next;
-    struct hole *hole = malloc(sizeof *hole);
+    struct shm_hole *hole = malloc(sizeof *hole);
     if (!hole)
         return;
     for (; *at && (*at)->start <= end; remove_hole(at)) {
         offset = MIN(offset, (*at)->start);
         end = MAX(end, (*at)->end);
     }
-    *hole = (struct hole){*at, offset, end};
+    *hole = (struct shm_hole){*at, offset, end};
     *at = hole;
 }
 
-bool segment_create(void)
+bool shm_segment_create(void)
 {
-    struct layout *layout = &shm.layout;
-    layout->base_size = fragments_lay_out(shuttles_lay_out(whole_pages(sizeof(struct mailbox))));
+    struct shm_layout *layout = &shm.layout;
+    layout->base_size =
+        shm_fragments_lay_out(shm_bounce_lay_out(whole_pages(sizeof(struct shm_control_block))));
     layout->cell_shift = choose_cell_shift();
     layout->spare_size = (uint32_t)parameters.shm_large_fragment_size;
     layout->ring_size = spare_offset(layout) + layout->spare_size;
@@ -141,14 +144,15 @@ bool segment_create(void)
     if (shm.segment < 0)
         return false;
     uint64_t offset;
-    shm.mailbox = segment_allocate(layout->base_size, sizeof(struct mailbox), &offset);
-    return shm.mailbox != NULL;
+    shm.control =
+        shm_segment_allocate(layout->base_size, sizeof(struct shm_control_block), &offset);
+    return shm.control != NULL;
 }
 
-void segment_destroy(void)
+void shm_segment_destroy(void)
 {
-    if (shm.mailbox)
-        munmap(shm.mailbox, shm.layout.base_size);
+    if (shm.control)
+        munmap(shm.control, shm.layout.base_size);
     close(shm.segment);
     segment_size = 0;
     while (holes)
@@ -160,24 +164,24 @@ void *shm_share(size_t size, uint64_t *token)
     /* Backing more than the machine has would call the out-of-memory killer and not fail. */
     if (size / (size_t)getpagesize() >= (size_t)sysconf(_SC_PHYS_PAGES))
         return NULL;
-    return segment_allocate(size, size, token);
+    return shm_segment_allocate(size, size, token);
 }
 
 void shm_unshare(void *memory, size_t size, uint64_t token)
 {
     munmap(memory, size);
-    segment_release(token, size);
+    shm_segment_release(token, size);
 }
 
 enum weft_result shm_attach(struct weft_endpoint *base, uint64_t token, size_t size, void **memory)
 {
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
-    if (!endpoint->mailbox)
+    if (!endpoint->control)
         return WEFT_AGAIN;
     struct stat file;
     if (fstat(endpoint->segment, &file) != 0 || token > (uint64_t)file.st_size ||
         size > (uint64_t)file.st_size - token)
         return WEFT_FAILED;
-    *memory = segment_map(endpoint->segment, token, size);
+    *memory = shm_segment_map(endpoint->segment, token, size);
     return *memory ? WEFT_DONE : WEFT_FAILED;
 }

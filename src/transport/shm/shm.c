@@ -3,8 +3,9 @@
 
 #include "base/log.h"
 #include "base/parameter.h"
-#include "bootstrap/bootstrap.h"
+#include "transport/built_in.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,37 +13,36 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BOOTSTRAP_ID_SIZE = 36, SINGLE_COPY_PIECE = 4 * MIB, SWEEPS_PER_FULL_SWEEP = 16 };
+enum { BOOT_ID_SIZE = 36, SINGLE_COPY_PIECE = 4 * MIB, SCANS_PER_FULL_SCAN = 16 };
 
-/* Two processes can meet if these agree. */
-struct locality {
-    char boot_id[BOOTSTRAP_ID_SIZE];
+/* Two processes can share memory if these agree. */
+struct shm_locality {
+    char boot_id[BOOT_ID_SIZE];
     uint32_t user;
     uint64_t network_namespace;
 };
 
-struct address {
-    struct locality locality;
+struct shm_address {
+    struct shm_locality locality;
     uint64_t socket_id;
 };
 
 struct shm_state shm;
-static struct address own;
+static struct shm_address own;
 
-void endpoint_fail(struct shm_endpoint *endpoint, const char *reason)
+void shm_endpoint_fail(struct shm_endpoint *endpoint, const char *reason)
 {
-    endpoint->trouble = reason;
-    shm.needs_care = true;
+    endpoint->failure = reason;
+    shm.has_deferred_work = true;
 }
 
-void shm_give_up(const char *task)
+void shm_abort_job(const char *task)
 {
     log_line("cannot %s (%m), so the job ends; raise `ulimit -n`, or free some memory", task);
-    bootstrap_abort(1);
+    transport_abort_job();
 }
 
 static bool shm_open_transport(const struct weft_host *host, bool requested,
@@ -53,8 +53,7 @@ static bool shm_open_transport(const struct weft_host *host, bool requested,
         (struct shm_state){.host = host, .segment = -1, .doorbell = -1, .pipe_doorbell = {-1, -1}};
     struct stat network;
     int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    bool known = file >= 0 &&
-                 read(file, own.locality.boot_id, BOOTSTRAP_ID_SIZE) == BOOTSTRAP_ID_SIZE &&
+    bool known = file >= 0 && read(file, own.locality.boot_id, BOOT_ID_SIZE) == BOOT_ID_SIZE &&
                  stat("/proc/self/ns/net", &network) == 0;
     if (known) {
         own.locality.user = geteuid();
@@ -66,40 +65,31 @@ static bool shm_open_transport(const struct weft_host *host, bool requested,
     return known;
 }
 
-/* The process that started this host's ranks. Our parent may be a wrapper that has started only us.
- * PMIx gives no socket to ask. */
-static pid_t find_launcher(void)
-{
-    struct ucred other = {0};
-    getsockopt(bootstrap_descriptor(), SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other});
-    return other.pid > 0 ? other.pid : getppid();
-}
-
 static bool shm_init(char reason[WEFT_REASON_SIZE])
 {
-    if (!segment_create()) {
+    if (!shm_segment_create()) {
         snprintf(reason, WEFT_REASON_SIZE, "cannot make a shared segment (%m)");
         return false;
     }
-    if (!contact_start(&own.socket_id)) {
+    if (!shm_listener_start(&own.socket_id)) {
         snprintf(reason, WEFT_REASON_SIZE, "cannot listen on a Unix socket (%m)");
         return false;
     }
     /* Under Yama, this lets the launcher's other descendants copy to and from our memory. */
     if (shm.host->local_size > 1 && parameters.shm_single_copy > 0)
-        prctl(PR_SET_PTRACER, find_launcher(), 0, 0, 0);
+        prctl(PR_SET_PTRACER, transport_launcher_pid(), 0, 0, 0);
     return true;
 }
 
 static void shm_close(void)
 {
-    contact_stop();
-    segment_destroy();
-    fragments_stop();
+    shm_listener_stop();
+    shm_segment_destroy();
+    shm_fragments_stop();
     free(shm.endpoints);
 }
 
-static size_t shm_address(void *address, size_t room)
+static size_t shm_write_address(void *address, size_t room)
 {
     if (room >= sizeof own)
         memcpy(address, &own, sizeof own);
@@ -107,7 +97,7 @@ static size_t shm_address(void *address, size_t room)
 }
 
 /* Takes the lowest free number. The table has a slot for every bit of the bitmap's words in use. */
-static bool enter(struct shm_endpoint *endpoint)
+static bool add_to_table(struct shm_endpoint *endpoint)
 {
     uint32_t number = 0;
     while (number < shm.endpoint_count && shm.endpoints[number])
@@ -128,9 +118,10 @@ static bool enter(struct shm_endpoint *endpoint)
     return true;
 }
 
-/* The peer may still set the number's bit, which costs its next owner only a look. */
-static void leave(const struct shm_endpoint *endpoint)
+/* The peer may still set the number's bit, which costs its next owner only a needless poll. */
+static void remove_from_table(const struct shm_endpoint *endpoint)
 {
+    assert(shm.endpoints[endpoint->number] == endpoint);
     shm.endpoints[endpoint->number] = NULL;
     while (shm.endpoint_count > 0 && !shm.endpoints[shm.endpoint_count - 1])
         shm.endpoint_count--;
@@ -139,12 +130,12 @@ static void leave(const struct shm_endpoint *endpoint)
 static int shm_reach(struct weft_peer *peer, const struct weft_name *name, const void *address,
                      size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT])
 {
-    struct address theirs;
+    struct shm_address theirs;
     if (size != sizeof theirs || memcmp(address, &own.locality, sizeof own.locality) != 0)
         return 0;
     memcpy(&theirs, address, sizeof theirs);
     struct shm_endpoint *endpoint = calloc(1, sizeof *endpoint);
-    if (!endpoint || !enter(endpoint)) {
+    if (!endpoint || !add_to_table(endpoint)) {
         free(endpoint);
         return -1;
     }
@@ -157,7 +148,7 @@ static int shm_reach(struct weft_peer *peer, const struct weft_name *name, const
         .remote_threshold = (size_t)parameters.shm_single_copy,
     };
     endpoint->name = *name;
-    endpoint->contact = (struct shm_contact){.outgoing = -1, .incoming = -1};
+    endpoint->connection = (struct shm_connection){.outgoing = -1, .incoming = -1};
     endpoint->socket_id = theirs.socket_id;
     endpoints[0] = &endpoint->base;
     return 1;
@@ -166,22 +157,23 @@ static int shm_reach(struct weft_peer *peer, const struct weft_name *name, const
 static void shm_connect(struct weft_endpoint *base)
 {
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
-    endpoint->out =
-        segment_allocate(shm.layout.ring_size, spare_offset(&shm.layout), &endpoint->ring_offset);
+    endpoint->out = shm_segment_allocate(shm.layout.ring_size, spare_offset(&shm.layout),
+                                         &endpoint->ring_offset);
     if (!endpoint->out)
-        shm_give_up("make a ring in shared memory");
-    caller_start(endpoint);
+        shm_abort_job("make a ring in shared memory");
+    shm_connection_start(endpoint);
 }
 
-void endpoint_release_memory(struct shm_endpoint *endpoint)
+void shm_endpoint_release_memory(struct shm_endpoint *endpoint)
 {
-    shuttles_release(&endpoint->shuttles);
-    segment_release(endpoint->ring_offset, shm.layout.ring_size);
+    shm_bounce_release(&endpoint->bounce_buffers);
+    shm_segment_release(endpoint->ring_offset, shm.layout.ring_size);
 }
 
-void endpoint_free(struct shm_endpoint *endpoint)
+void shm_endpoint_free(struct shm_endpoint *endpoint)
 {
-    fragments_reclaim(endpoint, UINT64_MAX);
+    shm_fragments_reclaim(endpoint, UINT64_MAX);
+    assert(endpoint->fragments_held == 0);
     munmap(endpoint->out, shm.layout.ring_size);
     free(endpoint);
 }
@@ -189,69 +181,70 @@ void endpoint_free(struct shm_endpoint *endpoint)
 static void shm_disconnect(struct weft_endpoint *base)
 {
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
-    leave(endpoint);
-    if (endpoint->mailbox) {
+    remove_from_table(endpoint);
+    if (endpoint->control) {
         munmap(endpoint->in, endpoint->layout.ring_size);
-        munmap(endpoint->mailbox, endpoint->layout.base_size);
+        munmap(endpoint->control, endpoint->layout.base_size);
         close(endpoint->segment);
         close(endpoint->doorbell);
-        endpoint->mailbox = NULL;
+        endpoint->control = NULL;
     }
     if (endpoint->out)
-        caller_disconnect(endpoint);
+        shm_connection_close(endpoint);
     else
         free(endpoint);
 }
 
-/* What a peer wrote before it exited is still good, so that is taken in before it is given up. */
-static COLD bool take_care(void)
+/* What a peer wrote before it exited is still valid, so it is delivered before the failure is
+ * reported. */
+static COLD bool poll_with_deferred_work(void)
 {
-    bool happened = contact_listen();
-    rings_sweep(true);
-    happened |= rings_poll();
-    shm.needs_care = false;
+    bool happened = shm_listener_poll();
+    shm_rings_scan(true);
+    happened |= shm_rings_poll();
+    shm.has_deferred_work = false;
     for (uint32_t i = 0; i < shm.endpoint_count; i++) {
         struct shm_endpoint *endpoint = shm.endpoints[i];
-        if (endpoint && endpoint->trouble) {
-            shm.host->peer_failed(endpoint->base.peer, endpoint->trouble);
+        if (endpoint && endpoint->failure) {
+            shm.host->peer_failed(endpoint->base.peer, endpoint->failure);
             happened = true;
         }
     }
-    return callers_retry() || happened;
+    return shm_connections_retry() || happened;
 }
 
-static NOINLINE bool poll_thoroughly(void)
+static NOINLINE bool poll_slow_path(void)
 {
-    static unsigned sweeps;
-    if (shm.needs_care)
-        return take_care();
-    bool happened = contact_listen();
-    rings_sweep(++sweeps % SWEEPS_PER_FULL_SWEEP == 0);
-    return rings_poll() || happened;
+    static unsigned scans;
+    if (shm.has_deferred_work)
+        return poll_with_deferred_work();
+    bool happened = shm_listener_poll();
+    shm_rings_scan(++scans % SCANS_PER_FULL_SCAN == 0);
+    return shm_rings_poll() || happened;
 }
 
-static bool shm_poll(bool thorough)
+static bool shm_poll(bool slow_path)
 {
-    return UNLIKELY(thorough) ? poll_thoroughly() : rings_poll();
+    return UNLIKELY(slow_path) ? poll_slow_path() : shm_rings_poll();
 }
 
 static enum weft_result shm_arm(int *descriptor)
 {
-    *descriptor = contact_descriptor();
-    atomic_exchange(&shm.mailbox->asleep, 1); /* and a fence, before the rings are read */
-    if (rings_sweep(true))
+    *descriptor = shm_listener_descriptor();
+    atomic_exchange(&shm.control->asleep, 1); /* and a fence, before the rings are read */
+    if (shm_rings_scan(true))
         return WEFT_AGAIN;
-    return shm.needs_care ? WEFT_PENDING : WEFT_DONE;
+    return shm.has_deferred_work ? WEFT_PENDING : WEFT_DONE;
 }
 
-/* The doorbell is silenced only here, so that no other thread's poll can hide it from a sleeper. */
+/* The doorbell is read only here, so that no other thread's poll can hide it from the poller. */
 static void shm_disarm(void)
 {
-    eventfd_t rings[64];
-    atomic_store_explicit(&shm.mailbox->asleep, 0, memory_order_relaxed);
-    eventfd_read(shm.doorbell, rings);
+    eventfd_t counts[64];
+    atomic_store_explicit(&shm.control->asleep, 0, memory_order_relaxed);
+    eventfd_read(shm.doorbell, counts);
     while (shm.pipe_doorbell[0] >= 0 &&
-           read(shm.pipe_doorbell[0], rings, sizeof rings) == sizeof rings)
+           read(shm.pipe_doorbell[0], counts, sizeof counts) == sizeof counts)
         continue;
 }
 
@@ -262,14 +255,14 @@ const struct weft_transport shm_transport = {
     .open = shm_open_transport,
     .init = shm_init,
     .close = shm_close,
-    .address = shm_address,
+    .address = shm_write_address,
     .reach = shm_reach,
     .connect = shm_connect,
     .disconnect = shm_disconnect,
     .reserve = shm_reserve,
     .fill = shm_fill,
     .commit = shm_commit,
-    .flush = callers_flush,
+    .flush = shm_connections_flush,
     .poll = shm_poll,
     .arm = shm_arm,
     .disarm = shm_disarm,

@@ -1,15 +1,16 @@
 /* The shared-memory transport.
  *
- * Each process has one segment, a memfd. It starts with the mailbox, shuttles and fragments, and
- * has one ring for each peer that the process has met. A sender writes in its own ring, so
- * sending needs nothing from the receiver, not even the first time. Two processes meet by handing
- * each other their segment over a Unix socket (contact.h). */
+ * Each process has one segment, a memfd. It starts with the control block, the bounce buffers
+ * and the fragments, and has one ring for each connected peer. A sender writes in its own ring,
+ * so sending needs nothing from the receiver, not even the first time. Two processes connect by
+ * passing each other their segment over a Unix socket (connection.h). A process that sleeps is
+ * woken through its doorbell, an eventfd. */
 #pragma once
 
 #include "base/autotuner.h"
-#include "transport/shm/contact.h"
-#include "transport/shm/overlap.h"
-#include "transport/shm/shuttle.h"
+#include "transport/shm/bounce_buffer.h"
+#include "transport/shm/connection.h"
+#include "transport/shm/pipelined_copy.h"
 #include "transport/transport.h"
 
 #include <stdatomic.h>
@@ -18,48 +19,48 @@
 enum {
     SHM_PEER_LIMIT = 8192,
     CELL_BYTES = 60,
-    IN_SHUTTLE = 0xfe,
+    IN_BOUNCE_BUFFER = 0xfe,
     IN_FRAGMENT = 0xff,
-    SEPARATE = 2 * CACHE_LINE, /* CPUs fetch lines in pairs */
+    CACHE_LINE_PAIR = 2 * CACHE_LINE, /* CPUs fetch lines in pairs */
 };
 
-/* One frame. Its data follows the header if it fits, and is in a fragment or a shuttle if
+/* One frame. Its data follows the header if it fits, and is in a fragment or a bounce buffer if
  * not. */
 struct cell {
     union {
         char bytes[CELL_BYTES];
         struct {
             char header[WEFT_HEADER_LIMIT];
-            uint32_t place; /* a fragment's offset, 0 for the ring's spare, or a shuttle's name */
+            uint32_t place; /* a fragment's offset, 0 for the spare, or a bounce buffer's id */
             uint32_t data_size;
-            _Atomic uint32_t unwritten; /* bytes at the end of that data; see overlap.h */
+            _Atomic uint32_t unwritten; /* bytes at the end of that data; see pipelined_copy.h */
         };
     };
     uint8_t kind, header_size;
-    uint8_t size;          /* or IN_SHUTTLE or IN_FRAGMENT */
-    _Atomic uint8_t stamp; /* the lap's number; written last */
+    uint8_t size;        /* or IN_BOUNCE_BUFFER or IN_FRAGMENT */
+    _Atomic uint8_t lap; /* which pass over the ring; written last */
 };
 
-/* Followed by a spare fragment, so that a peer can be served however the pools are held. */
-struct ring {
-    _Alignas(SEPARATE) _Atomic uint64_t consumed; /* cells; written by the receiver */
-    _Atomic bool starved;                         /* the sender wants a wake-up when that rises */
-    _Atomic bool opened;                          /* the receiver has read the greeting */
-    _Alignas(SEPARATE) struct cell cells[];
+/* Followed by a spare fragment, so that this peer can be sent to even if others hold the pools. */
+struct shm_ring {
+    _Alignas(CACHE_LINE_PAIR) _Atomic uint64_t consumed; /* cells; written by the receiver */
+    _Atomic bool needs_space; /* the sender wants a wake-up when that rises */
+    _Atomic bool opened;      /* the receiver has read the hello */
+    _Alignas(CACHE_LINE_PAIR) struct cell cells[];
 };
 
 /* What peers write in a process's segment. */
-struct mailbox {
+struct shm_control_block {
     _Atomic uint32_t asleep;
-    _Atomic uint32_t greetings; /* sent to this process by peers that had its segment */
+    _Atomic uint32_t hellos; /* sent to this process by peers that had its segment */
     /* The rings to poll, by endpoint number. Senders set bits; the owner clears idle ones. */
     _Atomic uint64_t busy[SHM_PEER_LIMIT / 64];
 };
 
-struct fragment {
-    struct fragment *next;
-    struct fragment_pool *pool; /* NULL for a ring's spare */
-    uint64_t position;          /* of the cell that refers to it */
+struct shm_fragment {
+    struct shm_fragment *next;
+    struct shm_fragment_pool *pool; /* NULL for a ring's spare */
+    uint64_t position;              /* of the cell that refers to it */
     uint32_t offset;
 };
 
@@ -67,87 +68,88 @@ struct shm_endpoint {
     struct weft_endpoint base;
 
     /* Sending, in our segment. */
-    struct ring *out;
+    struct shm_ring *out;
     uint64_t produced, room_until;
-    uint64_t produced_at_drain;       /* when frames last came from the peer */
-    struct fragment *oldest, *newest; /* in flight */
+    uint64_t produced_at_drain;           /* when frames last came from the peer */
+    struct shm_fragment *oldest, *newest; /* in flight */
     uint32_t fragments_held;
-    bool starved;
+    bool needs_space;
 
-    /* Receiving, and the rest of the peer's segment. All NULL until its greeting is here. */
-    struct ring *in;
-    uint64_t consumed, consumed_at_sweep;
-    struct mailbox *mailbox;
+    /* Receiving, and the rest of the peer's segment. All NULL until its hello is here. */
+    struct shm_ring *in;
+    uint64_t consumed, consumed_at_scan;
+    struct shm_control_block *control;
     _Atomic uint64_t *busy_word;
     uint64_t busy_bit;
-    struct layout layout;
+    struct shm_layout layout;
     int segment, doorbell;
     pid_t pid; /* 0 if it is not visible from here */
 
-    struct shuttles shuttles;
-    struct overlap overlap;
-    struct autotuner filling;
-    struct fragment spare;
+    struct shm_bounce_buffers bounce_buffers;
+    struct shm_pipelined_copy pipeline;
+    struct autotuner fill_tuner;
+    struct shm_fragment spare;
     bool spare_in_flight, spare_backed;
-    bool greeted;      /* our greeting has left */
-    bool just_dropped; /* from the bitmap, by the latest sweep */
+    bool hello_sent;   /* our hello has left */
+    bool just_dropped; /* from the bitmap, by the latest scan */
     uint32_t number;
     uint64_t ring_offset, socket_id;
     struct weft_name name;
-    const char *trouble; /* to report from the next poll */
-    struct shm_contact contact;
+    const char *failure; /* to report from the next poll */
+    struct shm_connection connection;
 };
 
 extern const struct weft_transport shm_transport;
 
 extern struct shm_state {
     const struct weft_host *host;
-    struct mailbox *mailbox; /* at the start of our segment */
-    struct layout layout;    /* without a ring_offset */
+    struct shm_control_block *control; /* at the start of our segment */
+    struct shm_layout layout;          /* without a ring_offset */
     struct shm_endpoint **endpoints;
     uint32_t endpoint_count; /* one past the highest number in use */
     int segment, doorbell;
-    int pipe_doorbell[2]; /* for bare greetings, since /proc cannot open an eventfd; or -1 */
-    bool needs_care;      /* some endpoint has trouble to report or a greeting to send */
+    int pipe_doorbell[2];   /* for bare hellos, since /proc cannot open an eventfd; or -1 */
+    bool has_deferred_work; /* some endpoint has a failure to report or a hello to send */
 } shm;
 
-static inline size_t spare_offset(const struct layout *layout)
+static inline size_t spare_offset(const struct shm_layout *layout)
 {
-    return sizeof(struct ring) + (sizeof(struct cell) << layout->cell_shift);
+    return sizeof(struct shm_ring) + (sizeof(struct cell) << layout->cell_shift);
 }
 
-static inline bool is_of_another_job(const struct weft_name *name)
+static inline bool shm_is_remote_process(const struct weft_name *name)
 {
     return name->job != shm.host->name.job;
 }
 
 /* shm.c */
-void endpoint_fail(struct shm_endpoint *endpoint, const char *reason);
-/* Lets others have the ring and the shuttles, which the peer must have stopped using. */
-void endpoint_release_memory(struct shm_endpoint *endpoint);
-void endpoint_free(struct shm_endpoint *endpoint);
-/* For a shortage of our own, of which the peer cannot be told: it would wait for ever. */
-COLD _Noreturn void shm_give_up(const char *task);
+void shm_endpoint_fail(struct shm_endpoint *endpoint, const char *reason);
+/* Lets others have the ring and the bounce buffers, which the peer must have stopped using. */
+void shm_endpoint_release_memory(struct shm_endpoint *endpoint);
+void shm_endpoint_free(struct shm_endpoint *endpoint);
+/* For when this process lacks memory or descriptors. The peer cannot be told, and would wait for
+ * ever. */
+COLD _Noreturn void shm_abort_job(const char *task);
 
 /* segment.c. Failures leave errno. */
-bool segment_create(void);
-void segment_destroy(void);
-bool segment_back_in(int segment, uint64_t offset, size_t size);
-bool segment_back(uint64_t offset, size_t size);
-void segment_clear(uint64_t offset, size_t size);
-void *segment_allocate(size_t size, size_t backed, uint64_t *offset);
-void segment_release(uint64_t offset, size_t size);
-void *segment_map(int segment, uint64_t offset, size_t size);
+bool shm_segment_create(void);
+void shm_segment_destroy(void);
+bool shm_segment_back_in(int segment, uint64_t offset, size_t size);
+bool shm_segment_back(uint64_t offset, size_t size);
+void shm_segment_clear(uint64_t offset, size_t size);
+void *shm_segment_allocate(size_t size, size_t backed, uint64_t *offset);
+void shm_segment_release(uint64_t offset, size_t size);
+void *shm_segment_map(int segment, uint64_t offset, size_t size);
 void *shm_share(size_t size, uint64_t *token);
 void shm_unshare(void *memory, size_t size, uint64_t token);
 enum weft_result shm_attach(struct weft_endpoint *base, uint64_t token, size_t size, void **memory);
 
 /* fragment.c */
-size_t fragments_lay_out(size_t offset);
-void fragments_stop(void);
-struct fragment *fragment_take(struct shm_endpoint *endpoint, size_t size);
-void fragment_prepare_next(size_t size);
-void fragments_reclaim(struct shm_endpoint *endpoint, uint64_t consumed);
+size_t shm_fragments_lay_out(size_t offset);
+void shm_fragments_stop(void);
+struct shm_fragment *shm_fragment_take(struct shm_endpoint *endpoint, size_t size);
+void shm_fragment_prefetch_next(size_t size);
+void shm_fragments_reclaim(struct shm_endpoint *endpoint, uint64_t consumed);
 
 /* ring.c */
 enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, size_t size,
@@ -155,10 +157,10 @@ enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, siz
 void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t size);
 enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned hints);
 void shm_wake(struct weft_endpoint *base);
-void ring_notify(struct shm_endpoint *endpoint);
-void ring_watch(const struct shm_endpoint *endpoint);
-bool rings_poll(void);
-bool rings_sweep(bool all);
+void shm_ring_notify(struct shm_endpoint *endpoint);
+void shm_ring_mark_busy(const struct shm_endpoint *endpoint);
+bool shm_rings_poll(void);
+bool shm_rings_scan(bool all);
 
 /* single_copy.c */
 enum weft_result shm_get(struct weft_endpoint *base, const struct weft_access *access,

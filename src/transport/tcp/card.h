@@ -1,4 +1,4 @@
-/* What a process publishes about its interfaces, and the routes that two such cards suggest. */
+/* What a process publishes about its interfaces, and the routes between two such lists. */
 #pragma once
 
 #include "transport/tcp/address.h"
@@ -20,39 +20,39 @@ struct tcp_interface_names {
     char of[TCP_ADDRESS_LIMIT][IF_NAMESIZE];
 };
 
-/* A way to a peer that is worth a try. */
+/* A route to a peer that is worth a try. */
 struct tcp_route {
     struct tcp_address remote;
     const struct tcp_address *local; /* on the same subnet; NULL if the kernel is to choose */
-    bool reserve; /* tried a little later, as a better route may make it needless */
+    bool fallback; /* tried a little later, as a better route may make it needless */
 };
 
-struct tcp_plan {
-    struct tcp_route routes[TCP_ADDRESS_LIMIT]; /* the reserves come last */
+struct tcp_routes {
+    struct tcp_route routes[TCP_ADDRESS_LIMIT]; /* the fallbacks come last */
     int route_count;
     int rail_count; /* the same for both peers; at least 1 */
 };
 
 /* Describes this host, as far as tcp_include and tcp_exclude allow. Leaves the port alone. */
-bool tcp_interfaces_discover(struct tcp_interfaces *card, struct tcp_interface_names *names,
+bool tcp_interfaces_discover(struct tcp_interfaces *interfaces, struct tcp_interface_names *names,
                              char reason[WEFT_REASON_SIZE]);
 
-/* Gives a nonblocking socket that listens at the card's addresses, on one of tcp_ports, and puts
- * that port in the card; or gives -1. */
-int tcp_interfaces_listen(struct tcp_interfaces *card, char reason[WEFT_REASON_SIZE]);
+/* Gives a nonblocking socket that listens at these addresses, on one of tcp_ports, and sets
+ * `port`; or gives -1. */
+int tcp_interfaces_listen(struct tcp_interfaces *interfaces, char reason[WEFT_REASON_SIZE]);
 
-size_t tcp_card_size(const struct tcp_interfaces *card);
+size_t tcp_interfaces_size(const struct tcp_interfaces *interfaces);
 
-/* False if the bytes are not a card. */
-bool tcp_card_parse(const void *bytes, size_t size, struct tcp_interfaces *card);
+/* False if the bytes are not a valid list of interfaces. */
+bool tcp_interfaces_parse(const void *bytes, size_t size, struct tcp_interfaces *interfaces);
 
-/* The card's entry for the address, or NULL. */
-const struct tcp_address *tcp_card_find(const struct tcp_interfaces *card,
-                                        const struct tcp_address *address);
+/* The entry for the address, or NULL. */
+const struct tcp_address *tcp_interfaces_find(const struct tcp_interfaces *interfaces,
+                                              const struct tcp_address *address);
 
 /* The interface that has the address, or TCP_NO_INTERFACE. */
-int tcp_card_interface(const struct tcp_interfaces *card, const struct tcp_address *address);
+int tcp_interface_with(const struct tcp_interfaces *interfaces, const struct tcp_address *address);
 
-/* The plan points into `own`. */
-void tcp_plan_routes(const struct tcp_interfaces *own, const struct tcp_interfaces *peer,
-                     struct tcp_plan *plan);
+/* The routes point into `own`. */
+void tcp_routes_choose(const struct tcp_interfaces *own, const struct tcp_interfaces *peer,
+                       struct tcp_routes *candidates);

@@ -9,26 +9,27 @@ enum { TCP_FRAME_LIMIT = 64 * KIB, TCP_PIECE_LIMIT = 4 * MIB };
 enum tcp_frame_type {
     TCP_COPIED = 0xa1, /* from `commit` */
     TCP_PIECE,         /* from `send` */
-    TCP_GOODBYE,       /* the sender is closing on purpose, and nothing follows */
-    TCP_NUDGE,         /* says nothing, but carries the kernel's acknowledgement and asks for one */
-    TCP_ALARM,         /* a link to the sender may be dead, so try them all */
-    TCP_QUERY, /* the sender's kernel does not tell what is acknowledged, so send a receipt */
-    TCP_RECEIPT,
-    TCP_TALLY, /* all frames below this number have been acknowledged */
+    TCP_DISCONNECT,    /* the sender is closing on purpose, and nothing follows */
+    TCP_PROBE,         /* carries the kernel's acknowledgement, and causes one in return */
+    TCP_PROBE_ALL,     /* a link to the sender may be dead, so probe them all */
+    TCP_ACK_REQUEST,   /* the sender's kernel does not tell what is acknowledged */
+    TCP_ACK,
+    TCP_SENT_COUNT, /* all frames below this number have been acknowledged */
 };
 
 struct tcp_prefix {
     uint8_t type, kind;
     uint16_t header_size;
     uint32_t size;
-    /* Copied frames and pieces for a peer count from 0, over all its links. An empty frame other
-     * than a tally tells the first of the peer's that has not arrived. */
+    /* The sequence number. Copied frames and pieces for a peer count from 0, over all its links.
+     * In a control frame other than TCP_SENT_COUNT, it is the first of the peer's that has not
+     * arrived. */
     uint64_t number;
 };
 
 static inline bool tcp_prefix_is_valid(const struct tcp_prefix *prefix)
 {
-    return prefix->type >= TCP_COPIED && prefix->type <= TCP_TALLY &&
+    return prefix->type >= TCP_COPIED && prefix->type <= TCP_SENT_COUNT &&
            prefix->header_size <= WEFT_HEADER_LIMIT &&
            prefix->size <= (prefix->type == TCP_PIECE ? TCP_PIECE_LIMIT : TCP_FRAME_LIMIT);
 }

@@ -1,4 +1,4 @@
-/* A proved connection: its socket's settings, its life, and its turn in a poll. */
+/* An authenticated connection: its socket's settings, its life, and its turn in a poll. */
 #include "base/close_on_fork.h"
 #include "transport/tcp/tcp.h"
 
@@ -8,7 +8,7 @@
 
 static void configure(struct tcp_link *link)
 {
-    static const char plainest[] = "reno";
+    static const char algorithm[] = "reno";
     int descriptor = link->watch.descriptor;
     bool loopback = link->ends.local == TCP_NO_INTERFACE && link->ends.remote == TCP_NO_INTERFACE;
     tcp_socket_set(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -16,9 +16,9 @@ static void configure(struct tcp_link *link)
     tcp_socket_set(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
     /* Loopback has no congestion, and pacing only slows it. */
     if (loopback)
-        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, plainest, sizeof plainest);
-    link->guarded = !loopback || parameters.tcp_guard_loopback;
-    if (link->guarded) {
+        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, algorithm, sizeof algorithm);
+    link->has_failover = !loopback || parameters.tcp_guard_loopback;
+    if (link->has_failover) {
         tcp_socket_probe(descriptor, (int)parameters.tcp_outage_time / 4);
         tcp.host->keep_watch();
     }
@@ -28,7 +28,7 @@ static struct tcp_route route_of(int descriptor)
 {
     struct tcp_address local = tcp_address_of_end(descriptor, true);
     return (struct tcp_route){.remote = tcp_address_of_end(descriptor, false),
-                              .local = tcp_card_find(&tcp.card, &local)};
+                              .local = tcp_interfaces_find(&tcp.interfaces, &local)};
 }
 
 /* In Mbit/s; 0 if the interface does not say. */
@@ -71,7 +71,7 @@ struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct event_watch *watc
                                  struct tcp_ends ends)
 {
     /* The buffer is always filled from its start, so short frames touch few of its pages. */
-    struct tcp_link *link = malloc(sizeof *link + TCP_BUFFER_SIZE);
+    struct tcp_link *link = malloc(sizeof *link + TCP_RECEIVE_BUFFER_SIZE);
     if (!link)
         return NULL;
     *link = (struct tcp_link){
@@ -82,7 +82,7 @@ struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct event_watch *watc
         .nominal_speed = peer->rail_count > 1 ? nominal_speed(ends.local) : 0,
         .opened_at = clock_now(),
         .in.buffer = (char *)(link + 1)};
-    list_init(&link->out.chunks);
+    list_init(&link->out.buffers);
     event_watch_set(&tcp.loop, &link->watch,
                     EPOLLIN); /* as a change of events, which hands them to the link */
     *watch = (struct event_watch){.descriptor = -1, .ready = watch->ready};
@@ -95,9 +95,9 @@ struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct event_watch *watc
 
 void tcp_link_destroy(struct tcp_link *link)
 {
-    struct list chunks = LIST_EMPTY(chunks);
-    tcp_output_surrender(link, &chunks);
-    tcp_chunks_free(&chunks);
+    struct list buffers = LIST_EMPTY(buffers);
+    tcp_output_take_buffers(link, &buffers);
+    tcp_send_buffers_free(&buffers);
     event_watch_close(&tcp.loop, &link->watch);
     list_remove(&link->link);
     tcp.link_count--;
@@ -107,7 +107,7 @@ void tcp_link_destroy(struct tcp_link *link)
 
 /* If a frame comes in after a process has closed its socket, the kernel resets the connection and
  * drops what it had yet to send. What the peer's kernel has acknowledged stays readable. */
-bool tcp_links_have_arrived(void)
+bool tcp_links_are_acknowledged(void)
 {
     bool arrived = true;
     LIST_FOR_EACH (item, &tcp.links) {
@@ -115,8 +115,8 @@ bool tcp_links_have_arrived(void)
         /* The peer may be waiting likewise. */
         tcp_socket_set(link->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, 1);
         tcp_output_trim(link, false);
-        if (list_is_empty(&link->out.chunks))
-            tcp_outage_tell(link->peer); /* there may be no later chance */
+        if (list_is_empty(&link->out.buffers))
+            tcp_failover_warn(link->peer); /* there may be no later chance */
         else
             arrived = false;
     }

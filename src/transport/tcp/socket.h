@@ -34,7 +34,8 @@ bool tcp_socket_has_ended(int descriptor);
 /* So that the kernel does not go on sending what has moved elsewhere. */
 void tcp_socket_reset_on_close(int descriptor);
 
-/* The connections of a marked listener send with a hop limit that ordinary programs do not use. A
- * socket that demands the mark ignores other packets, so its probes of a stranger time out. */
+/* The connections of a marked listener send with a hop limit that ordinary programs do not use.
+ * A socket that demands the mark ignores other packets, so its keepalives to another program
+ * time out. */
 void tcp_socket_mark(int descriptor);
 void tcp_socket_demand_mark(int descriptor, bool demanded);

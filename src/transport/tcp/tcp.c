@@ -11,8 +11,8 @@ enum {
 };
 
 struct tcp_state tcp = {.links = LIST_EMPTY(tcp.links),
-                        .held = LIST_EMPTY(tcp.held),
-                        .outages = LIST_EMPTY(tcp.outages),
+                        .deferred = LIST_EMPTY(tcp.deferred),
+                        .failovers = LIST_EMPTY(tcp.failovers),
                         .loop = EVENT_LOOP_INITIALIZER};
 
 static bool flush_is_waiting;
@@ -30,29 +30,30 @@ static bool tcp_init(char reason[WEFT_REASON_SIZE])
         snprintf(reason, WEFT_REASON_SIZE, "cannot watch sockets (%m)");
         return false;
     }
-    return tcp_interfaces_discover(&tcp.card, &tcp.names, reason) && tcp_listener_open(reason);
+    return tcp_interfaces_discover(&tcp.interfaces, &tcp.names, reason) &&
+           tcp_listener_open(reason);
 }
 
 static void tcp_close(void)
 {
     tcp_listener_close();
     tcp_health_stop();
-    tcp_chunks_stop();
+    tcp_send_buffers_stop();
     event_loop_close(&tcp.loop);
 }
 
-static size_t tcp_address(void *address, size_t room)
+static size_t tcp_write_address(void *address, size_t room)
 {
-    size_t size = tcp_card_size(&tcp.card);
+    size_t size = tcp_interfaces_size(&tcp.interfaces);
     if (size <= room)
-        memcpy(address, &tcp.card, size);
+        memcpy(address, &tcp.interfaces, size);
     return size;
 }
 
 static bool tcp_flush(void)
 {
-    tcp_output_release_held();
-    flush_is_waiting = !tcp_links_have_arrived() || !list_is_empty(&tcp.outages);
+    tcp_output_write_deferred();
+    flush_is_waiting = !tcp_links_are_acknowledged() || !list_is_empty(&tcp.failovers);
     return !flush_is_waiting;
 }
 
@@ -64,29 +65,29 @@ static bool poll_each_link(void)
     return happened;
 }
 
-static bool tcp_poll(bool thorough)
+static bool tcp_poll(bool slow_path)
 {
-    bool shaking_hands = tcp.calls_ringing + tcp.strangers > 0;
-    if (LIKELY(!thorough && tcp.link_count == 0 && !shaking_hands))
+    bool has_handshakes = tcp.active_connectors + tcp.unauthenticated > 0;
+    if (LIKELY(!slow_path && tcp.link_count == 0 && !has_handshakes))
         return false;
     tcp.polls++;
-    bool happened = !list_is_empty(&tcp.held);
+    bool happened = !list_is_empty(&tcp.deferred);
     if (happened)
-        tcp_output_release_held();
-    if (thorough || tcp.link_count > DIRECT_LINK_LIMIT ||
-        (shaking_hands && tcp.polls % POLLS_PER_HANDSHAKE_CHECK == 0))
+        tcp_output_write_deferred();
+    if (slow_path || tcp.link_count > DIRECT_LINK_LIMIT ||
+        (has_handshakes && tcp.polls % POLLS_PER_HANDSHAKE_CHECK == 0))
         happened |= event_loop_poll(&tcp.loop);
     else
         happened |= poll_each_link();
-    if (!list_is_empty(&tcp.held))
-        tcp_output_release_held(); /* the answers to what has just arrived */
+    if (!list_is_empty(&tcp.deferred))
+        tcp_output_write_deferred(); /* the answers to what has just arrived */
     return happened;
 }
 
 static enum weft_result tcp_arm(int *descriptor)
 {
     *descriptor = tcp.loop.descriptor;
-    if (!list_is_empty(&tcp.held))
+    if (!list_is_empty(&tcp.deferred))
         return WEFT_AGAIN;
     /* No event tells of an acknowledgement. */
     return flush_is_waiting ? WEFT_PENDING : WEFT_DONE;
@@ -99,7 +100,7 @@ const struct weft_transport tcp_transport = {
     .open = tcp_open,
     .init = tcp_init,
     .close = tcp_close,
-    .address = tcp_address,
+    .address = tcp_write_address,
     .reach = tcp_reach,
     .disconnect = tcp_disconnect,
     .reserve = tcp_reserve,

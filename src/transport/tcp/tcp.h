@@ -1,8 +1,8 @@
 /* The TCP transport's records, and what its files ask of each other.
  *
- * A peer has a fixed number of rails, which are Weft's endpoints, and gains links, which are proved
- * connections, as handshakes succeed. No two links of a peer share an interface at either end. A
- * rail without a worthwhile link of its own borrows the best one.
+ * A peer has a fixed number of rails, which are Weft's endpoints, and gains links, which are
+ * authenticated connections, as handshakes succeed. No two links of a peer share an interface at
+ * either end. A rail without a worthwhile link of its own borrows the best one.
  *
  * Links may break at any time. Three rules make each frame arrive exactly once:
  *   - a frame is kept until the peer's kernel has acknowledged it, and moves to another link if its
@@ -10,24 +10,26 @@
  *   - what a kernel has acknowledged gets read: while its peer is not lost, a link is shut down and
  *     read to its end before it is closed;
  *   - frames are numbered, and one that comes again is dropped.
- * Where our kernel does not tell what is acknowledged, the peer's receipts stand in for that. */
+ * Where our kernel does not tell what is acknowledged, the peer's TCP_ACKs stand in for that. */
 #pragma once
 
 #include "base/clock.h"
 #include "base/event_loop.h"
 #include "base/list.h"
 #include "base/parameter.h"
-#include "transport/tcp/arrivals.h"
 #include "transport/tcp/card.h"
-#include "transport/tcp/chunk.h"
 #include "transport/tcp/frame.h"
-#include "transport/tcp/greeting.h"
+#include "transport/tcp/handshake.h"
+#include "transport/tcp/receive_window.h"
+#include "transport/tcp/send_buffer.h"
 #include "transport/tcp/socket.h"
 
+#include <assert.h>
+
 enum {
-    TCP_BUFFER_SIZE = 2 * TCP_FRAME_LIMIT + KIB,
-    TCP_LINK_LIMIT = 2 * WEFT_RAIL_LIMIT, /* a link may come before its forerunner's end is seen */
-    TCP_STRANGER_LIMIT = 128, /* accepted connections that have yet to prove themselves */
+    TCP_RECEIVE_BUFFER_SIZE = 2 * TCP_FRAME_LIMIT + KIB,
+    TCP_LINK_LIMIT = 2 * WEFT_RAIL_LIMIT, /* a new link may come before the old one has ended */
+    TCP_UNAUTHENTICATED_LIMIT = 128,      /* accepted connections that are still in the handshake */
 };
 
 /* The interfaces at the two ends of a connection; either may be TCP_NO_INTERFACE. */
@@ -37,15 +39,15 @@ struct tcp_ends {
 
 /* Places in the link's stream of bytes: released <= written <= queued. */
 struct tcp_output {
-    struct list chunks; /* all from `released` to `queued` */
+    struct list buffers; /* all from `released` to `queued` */
     uint64_t released, written, queued;
-    struct tcp_chunk *piece; /* whose piece found the socket full and is not written yet, or NULL */
+    struct tcp_send_buffer *piece; /* whose piece waits for room in the socket, or NULL */
     uint64_t piece_end;
-    bool blocked;             /* the socket was full, or is broken */
-    int error;                /* once it is set, nothing more is written */
-    struct list held_link;    /* next is NULL unless frames wait for the next poll */
-    uint64_t written_in_poll; /* the count of polls, and the time, */
-    int64_t written_at;       /* when a frame with WEFT_MORE last left at once */
+    bool blocked;              /* the socket was full, or is broken */
+    int error;                 /* once it is set, nothing more is written */
+    struct list deferred_link; /* next is NULL unless frames wait for the next poll */
+    uint64_t written_in_poll;  /* the count of polls, and the time, */
+    int64_t written_at;        /* when a frame with WEFT_MORE last left at once */
     struct tcp_prefix reserved;
     _Alignas(8) char header[WEFT_HEADER_LIMIT];
 };
@@ -55,15 +57,15 @@ struct tcp_input {
     struct tcp_prefix prefix; /* of the latest frame */
     _Alignas(8) char header[WEFT_HEADER_LIMIT];
     struct iovec missing; /* where the rest of a piece belongs */
-    bool repeated;        /* the piece has arrived before, so the rest is skipped */
+    bool duplicate;       /* the piece has arrived before, so the rest is skipped */
     char *unplaced;       /* the piece's memory, if Weft had no place for it */
     char *buffer;
 };
 
-/* How fast a link is. Between two moments at which its socket is full, as much leaves as is
- * written. */
-struct tcp_meter {
-    double bytes, nanoseconds; /* sums in which the past fades */
+/* The measured rate of a link. Between two moments at which its socket is full, as much leaves
+ * as is written. */
+struct tcp_rate_meter {
+    double bytes, nanoseconds; /* decaying sums */
     int64_t full_at;           /* when the latest piece that had to wait began to */
     int64_t free_at;           /* when it had been written */
     size_t written;            /* since `full_at` */
@@ -80,12 +82,12 @@ struct tcp_link {
     struct tcp_route route; /* by which to reopen it */
     int nominal_speed;      /* as the interface reports it */
     int64_t opened_at;
-    bool guarded; /* it is watched for stalls, and its pieces are kept until acknowledged */
+    bool has_failover; /* it is watched for stalls, and its pieces are kept until acknowledged */
     bool suspected;
     int64_t unanswered_since; /* or 0, if its kernel waits for no acknowledgement */
     struct tcp_output out;
     struct tcp_input in;
-    struct tcp_meter meter;
+    struct tcp_rate_meter meter;
 };
 
 struct tcp_rail {
@@ -95,74 +97,74 @@ struct tcp_rail {
     char description[IF_NAMESIZE + TCP_ADDRESS_TEXT_SIZE + 4];
 };
 
-enum tcp_call_state {
-    TCP_CALL_WAITING, /* for its turn */
-    TCP_CALL_CONNECTING,
-    TCP_CALL_GREETED,
-    TCP_CALL_RESPONDED,
-    TCP_CALL_OVER
+enum tcp_connector_state {
+    TCP_CONNECTOR_WAITING, /* for its timer */
+    TCP_CONNECTOR_CONNECTING,
+    TCP_CONNECTOR_SENT_HELLO,
+    TCP_CONNECTOR_SENT_RESPONSE,
+    TCP_CONNECTOR_DONE
 };
 
 /* The attempts to connect by one route. */
-struct tcp_call {
+struct tcp_connector {
     struct event_watch watch;
     struct event_timer timer;
     struct tcp_peer *peer;
     struct list link; /* among the peer's */
     struct tcp_route route;
-    const struct tcp_address *neighbour; /* the route's local address, as planned */
+    const struct tcp_address *planned_local; /* the route's local address, as planned */
     bool reopening; /* the route has had a link, so it is tried until it has one again */
-    enum tcp_call_state state;
+    enum tcp_connector_state state;
     struct tcp_handshake handshake;
     struct tcp_ends ends;
     int64_t began;       /* this attempt */
-    bool late;           /* we kept the callee waiting in it */
+    bool late;           /* we kept the acceptor waiting in it */
     int64_t paused;      /* in all, between attempts */
-    int excuses;         /* times that a hang-up has renewed our patience */
-    bool postponed;      /* once, in favour of another call to the same interface */
+    int timeout_resets;  /* times that a close by the acceptor has reset `paused` */
+    bool postponed;      /* once, in favour of another connector to the same interface */
     const char *outcome; /* for people; NULL if `error` tells it */
     int error;
 };
 
 /* What is left to do about a peer's broken links. */
-struct tcp_outage {
-    struct list stranded;     /* chunks that wait for a link */
-    struct list link;         /* among all outages, while there are such chunks */
-    struct event_timer timer; /* ticks while the peer has no link */
+struct tcp_failover {
+    struct list retransmit_queue; /* send buffers that wait for a link */
+    struct list link;             /* in tcp.failovers, while that queue is not empty */
+    struct event_timer timer;     /* ticks while the peer has no link */
     int64_t ticked_at, duration;
     struct tcp_route route; /* of the latest link that broke */
-    bool untold;            /* the user has yet to hear of that */
+    bool needs_warning;     /* the user has not been warned of that yet */
 };
 
 /* The check, after a break, that what was acknowledged has arrived. */
-struct tcp_tally {
-    bool owed;                /* to the peer */
-    uint64_t promised;        /* the number in the peer's */
+struct tcp_loss_check {
+    bool must_send;           /* our TCP_SENT_COUNT */
+    uint64_t peer_sent;       /* the number in the peer's TCP_SENT_COUNT */
     uint64_t missing;         /* the first frame that had not arrived at the latest tick */
     int ticks;                /* for which that has been so */
-    struct event_timer timer; /* set while promised frames are missing */
+    struct event_timer timer; /* set while frames below `peer_sent` are missing */
 };
 
 struct tcp_peer {
     struct weft_peer *owner;
     struct weft_name name;
-    struct tcp_interfaces card;
+    struct tcp_interfaces interfaces;
     struct tcp_link *links[TCP_LINK_LIMIT]; /* best first */
     int link_count;
-    struct list calls;
+    struct list connectors;
     uint64_t next_number; /* for a frame to it */
-    struct tcp_arrivals arrivals;
-    struct tcp_outage outage;
-    struct tcp_tally tally;
-    uint64_t taken; /* the highest number in its receipts and its goodbye */
-    bool queried;   /* a receipt is on its way */
-    bool joined;    /* it has had a link */
-    bool leaving;   /* it has said goodbye */
-    bool lost;      /* it gains no more links, and is sent no more frames */
-    bool wanted;    /* a frame for it found no link */
+    struct tcp_receive_window window;
+    struct tcp_failover failover;
+    struct tcp_loss_check loss_check;
+    uint64_t acknowledged; /* the highest number in its control frames */
+    bool ack_requested;    /* a TCP_ACK is on its way */
+    bool was_connected;    /* it has had a link */
+    bool has_disconnected; /* it has sent TCP_DISCONNECT */
+    bool lost;             /* it gains no more links, and is sent no more frames */
+    bool has_unsent_frame; /* a frame for it found no link */
     bool reported;
-    char loss[96];              /* what became of the latest link that broke */
-    struct event_timer verdict; /* set while a failure waits to be reported */
+    char last_error[96];              /* what became of the latest link that broke */
+    struct event_timer failure_timer; /* set while a failure waits to be reported */
     int rail_count, rails_in_use;
     struct tcp_rail rails[];
 };
@@ -171,13 +173,13 @@ extern const struct weft_transport tcp_transport;
 
 extern struct tcp_state {
     const struct weft_host *host;
-    struct tcp_interfaces card;
+    struct tcp_interfaces interfaces;
     struct tcp_interface_names names;
-    struct list links, held, outages;
+    struct list links, deferred, failovers;
     int link_count;
-    int holds;         /* blocked links, and peers with stranded chunks */
-    int calls_ringing; /* that are past waiting and not over */
-    int strangers;
+    int holds;             /* blocked links, and peers with a retransmit queue */
+    int active_connectors; /* that are connecting or in the handshake */
+    int unauthenticated;
     uint64_t polls;
     struct event_loop loop; /* its descriptor is the one that Weft sleeps on */
 } tcp;
@@ -195,6 +197,7 @@ static inline int64_t tcp_stall_time(void)
 static inline void tcp_hold(bool held)
 {
     tcp.holds += held ? 1 : -1;
+    assert(tcp.holds >= 0);
     if (tcp.holds == (held ? 1 : 0))
         tcp.host->hold(held);
 }
@@ -204,35 +207,37 @@ static inline struct tcp_rail *tcp_rail_of(struct weft_endpoint *endpoint)
     return CONTAINER_OF(endpoint, struct tcp_rail, endpoint);
 }
 
-static inline struct tcp_call *tcp_call_at(const struct list *link)
+static inline struct tcp_connector *tcp_connector_at(const struct list *link)
 {
-    return CONTAINER_OF(link, struct tcp_call, link);
+    return CONTAINER_OF(link, struct tcp_connector, link);
 }
 
-static inline bool tcp_call_is_ringing(const struct tcp_call *call)
+static inline bool tcp_connector_is_active(const struct tcp_connector *connector)
 {
-    return call->state != TCP_CALL_WAITING && call->state != TCP_CALL_OVER;
+    return connector->state != TCP_CONNECTOR_WAITING && connector->state != TCP_CONNECTOR_DONE;
 }
 
-/* listener.c: the callee's side of the handshake. Opening fills in the card's port. */
+/* listener.c: the acceptor's side of the handshake. Opening sets tcp.interfaces.port. */
 bool tcp_listener_open(char reason[WEFT_REASON_SIZE]);
 void tcp_listener_close(void);
 
-/* call.c: the caller's side. A new call is last among its peer's, or NULL if memory has run out. */
-struct tcp_call *tcp_call_create(struct tcp_peer *peer, const struct tcp_route *route);
-void tcp_call_dial(struct tcp_call *call);
-void tcp_call_wait(struct tcp_call *call, int64_t pause); /* and then dial */
-void tcp_call_destroy(struct tcp_call *call);             /* once it is out of that list */
+/* connector.c: the initiator's side. A new connector is last among its peer's, or NULL if memory
+ * has run out. */
+struct tcp_connector *tcp_connector_create(struct tcp_peer *peer, const struct tcp_route *route);
+void tcp_connector_start(struct tcp_connector *connector);
+void tcp_connector_wait(struct tcp_connector *connector, int64_t pause); /* and then start */
+void tcp_connector_destroy(struct tcp_connector *connector); /* once it is out of that list */
 
-/* calls.c */
-void tcp_calls_start(struct tcp_peer *peer);
-/* Calls by the route of a link that broke. False if memory has run out. */
-bool tcp_calls_reopen(struct tcp_peer *peer, const struct tcp_route *route, struct tcp_ends ends);
-void tcp_calls_stop(struct tcp_peer *peer);
-bool tcp_calls_are_over(const struct tcp_peer *peer);
-/* Whether the peer's kernel has taken a call, which now waits for the process. */
-bool tcp_calls_are_accepted(const struct tcp_peer *peer);
-void tcp_calls_describe(const struct tcp_peer *peer, char *text, size_t room);
+/* peer_connectors.c */
+void tcp_connectors_start(struct tcp_peer *peer);
+/* Reconnects by the route of a link that broke. False if memory has run out. */
+bool tcp_connectors_reopen(struct tcp_peer *peer, const struct tcp_route *route,
+                           struct tcp_ends ends);
+void tcp_connectors_stop(struct tcp_peer *peer);
+bool tcp_connectors_are_done(const struct tcp_peer *peer);
+/* Whether the peer's kernel has accepted a connection, which now waits for the process. */
+bool tcp_connectors_are_accepted(const struct tcp_peer *peer);
+void tcp_connectors_describe(const struct tcp_peer *peer, char *text, size_t room);
 
 /* peer.c */
 int tcp_reach(struct weft_peer *owner, const struct weft_name *name, const void *address,
@@ -241,47 +246,47 @@ void tcp_disconnect(struct weft_endpoint *endpoint);
 struct tcp_peer *tcp_peer_named(const struct weft_name *name);
 struct tcp_ends tcp_peer_ends(const struct tcp_peer *peer, int descriptor);
 bool tcp_peer_has_lower_name(const struct tcp_peer *peer);
-/* Whether the peer's links leave these ends free; and whether its calls do as well. */
-bool tcp_peer_lacks(const struct tcp_peer *peer, struct tcp_ends ends);
+/* Whether the peer's links leave these ends free; and whether its connectors do as well. */
+bool tcp_peer_lacks_link(const struct tcp_peer *peer, struct tcp_ends ends);
 bool tcp_peer_has_room(const struct tcp_peer *peer, struct tcp_ends ends);
 void tcp_peer_add_link(struct tcp_link *link);
-COLD void tcp_peer_want(struct tcp_peer *peer);
+COLD void tcp_peer_need_link(struct tcp_peer *peer);
 /* Closes a link whose input has ended with this errno, or 0. Only from a poll. */
 COLD void tcp_peer_lose_link(struct tcp_link *link, int error);
 /* Makes the peer lost, if it is not yet. */
-COLD void tcp_peer_give_up(struct tcp_peer *peer, const char *why);
+COLD void tcp_peer_mark_lost(struct tcp_peer *peer, const char *why);
 /* Reports the peer as failed in a while, unless it has been reached by then. */
-void tcp_peer_doubt(struct tcp_peer *peer);
+void tcp_peer_schedule_failure(struct tcp_peer *peer);
 
 /* For a buffer of the program's that the kernel could not copy from or to. */
-COLD _Noreturn void tcp_peer_blame_buffer(const struct tcp_peer *peer, struct iovec part,
-                                          bool sending);
+COLD _Noreturn void tcp_abort_on_bad_buffer(const struct tcp_peer *peer, struct iovec part,
+                                            bool sending);
 
 /* link.c. A new link takes over the socket; if memory has run out it is NULL, and does not. */
 struct tcp_link *tcp_link_create(struct tcp_peer *peer, struct event_watch *watch,
                                  struct tcp_ends ends);
 void tcp_link_destroy(struct tcp_link *link);
 bool tcp_link_poll(struct tcp_link *link);
-bool tcp_links_have_arrived(void);
+bool tcp_links_are_acknowledged(void);
 
-/* health.c: finding links that are dead. */
-void tcp_health_watch(void); /* until no link has chunks */
+/* link_health.c: finding links that are dead. */
+void tcp_health_watch(void); /* until no link has send buffers */
 void tcp_health_stop(void);
-void tcp_health_try_links(struct tcp_peer *peer, enum tcp_frame_type type);
+void tcp_health_probe_links(struct tcp_peer *peer, enum tcp_frame_type type);
 
-/* outage.c: carrying on without them. `chunks` are what a link left unacknowledged. */
-void tcp_outage_init(struct tcp_peer *peer);
-void tcp_outage_begin(struct tcp_link *link, struct list *chunks, bool silent);
-void tcp_outage_note_link(struct tcp_link *link);
-void tcp_outage_tell(struct tcp_peer *peer);
-void tcp_outage_end(struct tcp_peer *peer, struct list *stranded);
-bool tcp_outage_is_too_long(const struct tcp_peer *peer);
+/* failover.c: carrying on without them. `buffers` are what a link left unacknowledged. */
+void tcp_failover_init(struct tcp_peer *peer);
+void tcp_failover_begin(struct tcp_link *link, struct list *buffers, bool silent);
+void tcp_failover_use_link(struct tcp_link *link);
+void tcp_failover_warn(struct tcp_peer *peer);
+void tcp_failover_end(struct tcp_peer *peer, struct list *retransmit_queue);
+bool tcp_failover_has_timed_out(const struct tcp_peer *peer);
 
-/* tally.c */
-void tcp_tally_send_if_due(struct tcp_peer *peer);
-void tcp_tally_take(struct tcp_peer *peer, uint64_t number);
+/* loss_check.c */
+void tcp_loss_check_send(struct tcp_peer *peer);
+void tcp_loss_check_receive(struct tcp_peer *peer, uint64_t number);
 
-/* output.c */
+/* send.c */
 enum weft_result tcp_reserve(struct weft_endpoint *endpoint, size_t header_size, size_t size,
                              struct weft_frame *frame);
 enum weft_result tcp_commit(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints);
@@ -289,25 +294,26 @@ enum weft_result tcp_send(struct weft_endpoint *endpoint, uint8_t kind, const vo
                           size_t header_size, const struct iovec *data,
                           struct weft_completion *completion);
 bool tcp_output_resume(struct tcp_link *link);
-void tcp_output_release_held(void);
-void tcp_output_say_goodbye(struct tcp_link *link);
-/* Sends an empty frame by the end of this poll, or the next. */
-void tcp_output_signal(struct tcp_link *link, enum tcp_frame_type type);
-/* Frees the chunks that the peer's kernel has acknowledged. Pieces complete only `in_poll`. */
+void tcp_output_write_deferred(void);
+void tcp_output_send_disconnect(struct tcp_link *link);
+/* Sends a control frame by the end of this poll, or the next. */
+void tcp_output_send_control(struct tcp_link *link, enum tcp_frame_type type);
+/* Frees the send buffers that are acknowledged. Pieces complete only `in_poll`. */
 void tcp_output_trim(struct tcp_link *link, bool in_poll);
 /* Stops the link both ways. It ends once its input has been read. */
 COLD void tcp_output_break(struct tcp_link *link, int error);
-/* These move all chunks from a link that is about to end, and to one that is to send them again. */
-void tcp_output_surrender(struct tcp_link *link, struct list *chunks);
-void tcp_output_adopt(struct tcp_link *link, struct list *chunks);
+/* These move all send buffers from a link that is about to end, and to one that is to send them
+ * again. */
+void tcp_output_take_buffers(struct tcp_link *link, struct list *buffers);
+void tcp_output_retransmit(struct tcp_link *link, struct list *buffers);
 
-/* input.c. Says whether anything happened, which may be the end of the link. */
+/* receive.c. Says whether anything happened, which may be the end of the link. */
 bool tcp_input_read(struct tcp_link *link);
 /* Handles the frames in the link's buffer, and keeps the start of an incomplete one. Returns why
  * the peer must be given up, or NULL. */
 const char *tcp_input_handle(struct tcp_link *link);
 
-/* balance.c */
-void tcp_balance(struct tcp_peer *peer);
+/* striping.c */
+void tcp_rebalance_rails(struct tcp_peer *peer);
 void tcp_meter_start(struct tcp_link *link);
 void tcp_meter_stop(struct tcp_link *link);

@@ -10,21 +10,21 @@
 
 struct weft_peer {
     struct weft_endpoint *rail; /* NULL until the transport has been told of the peer */
-    struct tcp_interfaces card;
+    struct tcp_interfaces interfaces;
     int listener;
 };
 
 static const struct weft_name own_name = {7, 0}, peer_name = {7, 1};
 static struct weft_peer peer;
 
-/* While this is on every proof is all zeros, so that an input can know it. */
-static bool secret_is_out = true;
+/* While this is on every MAC is all zeros, so that an input can know it. */
+static bool secret_is_known = true;
 
 static bool prove(const struct weft_name *other, const void *text, size_t size,
                   uint8_t proof[WEFT_PROOF_SIZE])
 {
     struct mac made =
-        secret_is_out ? (struct mac){0} : mac_compute(&(struct secret){0}, text, size);
+        secret_is_known ? (struct mac){0} : mac_compute(&(struct secret){0}, text, size);
     memcpy(proof, made.bytes, WEFT_PROOF_SIZE);
     return memcmp(other, &peer_name, sizeof *other) == 0;
 }
@@ -34,7 +34,8 @@ static struct weft_peer *peer_named(const struct weft_name *name)
     struct weft_endpoint *rails[WEFT_RAIL_LIMIT];
     CHECK(memcmp(name, &peer_name, sizeof *name) == 0);
     if (!peer.rail) {
-        CHECK_EQUAL(tcp_transport.reach(&peer, name, &peer.card, tcp_card_size(&peer.card), rails),
+        CHECK_EQUAL(tcp_transport.reach(&peer, name, &peer.interfaces,
+                                        tcp_interfaces_size(&peer.interfaces), rails),
                     1);
         peer.rail = rails[0];
     }
@@ -74,42 +75,42 @@ static void open_transport(struct weft_host *host)
     host->warn = ignore_warning;
     host->keep_watch = ignore_watch;
     CHECK(tcp_transport.open(host, true, reason) && tcp_transport.init(reason));
-    peer.listener = tcp_interfaces_listen(&peer.card, reason);
+    peer.listener = tcp_interfaces_listen(&peer.interfaces, reason);
     CHECK(peer.listener >= 0);
     tcp_socket_mark(peer.listener);
 }
 
-static struct tcp_greeting greeting(enum tcp_step step, struct weft_name caller,
-                                    struct weft_name callee)
+static struct tcp_handshake_packet make_packet(enum tcp_step step, struct weft_name initiator,
+                                               struct weft_name acceptor)
 {
-    struct tcp_greeting made = {.version = TCP_PROTOCOL_VERSION,
-                                .step = step,
-                                .terms = {.caller = caller, .callee = callee}};
+    struct tcp_handshake_packet made = {.version = TCP_PROTOCOL_VERSION,
+                                        .step = step,
+                                        .terms = {.initiator = initiator, .acceptor = acceptor}};
     memcpy(made.magic, "Weft", sizeof made.magic);
     memcpy(made.terms.address, tcp_loopback.bytes, sizeof made.terms.address);
     return made;
 }
 
-static void add_call(struct draft *draft)
+static void add_initiator_steps(struct draft *draft)
 {
-    struct tcp_greeting steps[] = {greeting(TCP_HELLO, peer_name, own_name),
-                                   greeting(TCP_RESPONSE, peer_name, own_name)};
+    struct tcp_handshake_packet steps[] = {make_packet(TCP_HELLO, peer_name, own_name),
+                                           make_packet(TCP_RESPONSE, peer_name, own_name)};
     draft_add(draft, steps, sizeof steps);
 }
 
-static int call_transport(void)
+static int connect_to_transport(void)
 {
     union tcp_socket_address address;
-    socklen_t size = tcp_address_to(&tcp_loopback, tcp.card.port, &address);
+    socklen_t size = tcp_address_to(&tcp_loopback, tcp.interfaces.port, &address);
     int connection = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     CHECK_EQUAL(connect(connection, &address.any, size), 0);
-    while (tcp.strangers == 0) /* or it might turn up during the next input */
+    while (tcp.unauthenticated == 0) /* or it might turn up during the next input */
         tcp_transport.poll(true);
     return connection;
 }
 
 /* Loopback has mostly delivered by the time that `send` returns. */
-static void say(int connection, const void *bytes, size_t size)
+static void send_and_poll(int connection, const void *bytes, size_t size)
 {
     tcp_socket_set(connection, IPPROTO_TCP, TCP_NODELAY, 1);
     send(connection, bytes, size, MSG_NOSIGNAL);
@@ -118,18 +119,18 @@ static void say(int connection, const void *bytes, size_t size)
 }
 
 /* Whatever was said, nothing may be left of the connection afterwards. */
-static void hang_up(int connection)
+static void close_connection(int connection)
 {
     if (peer.rail)
         tcp_transport.disconnect(peer.rail);
     peer.rail = NULL;
-    secret_is_out = false; /* so that no late greeting makes a link */
+    secret_is_known = false; /* so that no late handshake packet makes a link */
     tcp_socket_reset_on_close(connection);
     close(connection);
     do
         tcp_transport.poll(true);
-    while (tcp.strangers > 0);
+    while (tcp.unauthenticated > 0);
     while ((connection = accept(peer.listener, NULL, NULL)) >= 0)
         close(connection);
-    CHECK(tcp.link_count == 0 && tcp.calls_ringing == 0 && tcp.holds == 0);
+    CHECK(tcp.link_count == 0 && tcp.active_connectors == 0 && tcp.holds == 0);
 }

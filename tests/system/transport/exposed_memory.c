@@ -56,7 +56,7 @@ int main(void)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     void *fabric = dlopen(getenv("WEFT_OFI_LIBRARY"), RTLD_NOW);
     CHECK(fabric && (exposures = dlsym(fabric, "strict_fabric_exposures")));
-    char *memory; /* of a kind that is cached on every kernel */
+    char *memory; /* from MPI_Alloc_mem, which is cached by default */
     MPI_Alloc_mem(8 * SIZE, MPI_INFO_NULL, &memory);
     memset(memory, 0, 8 * SIZE);
     after_messages(rank, memory);

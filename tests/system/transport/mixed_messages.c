@@ -8,24 +8,24 @@
 
 enum { ROUNDS = 2, BURST = 6, RANK_LIMIT = 4, GAP = 0x5a };
 
-struct message {
+struct mixed_message {
     int count, room; /* in words */
     int send_stride, receive_stride, shift;
     bool constant;
     uint32_t salt;
 };
 
-struct buffer {
+struct mixed_buffer {
     void *mapping;
     size_t size;
     uint32_t *words;
     MPI_Datatype type;
 };
 
-static struct message message_for(int round, int from, int to, int index)
+static struct mixed_message message_for(int round, int from, int to, int index)
 {
     random_seed(((round * RANK_LIMIT + from) * RANK_LIMIT + to) * BURST + index + 1);
-    struct message message;
+    struct mixed_message message;
     message.count = (int)random_below(index < 2 ? 400000 : 1 << random_between(1, 16));
     message.room = random_below(8) ? message.count : message.count / 2;
     message.send_stride = random_below(5) ? 1 : 2;
@@ -36,9 +36,9 @@ static struct message message_for(int round, int from, int to, int index)
     return message;
 }
 
-static struct buffer buffer_create(int count, int stride, int shift)
+static struct mixed_buffer buffer_create(int count, int stride, int shift)
 {
-    struct buffer buffer = {.size = ((size_t)count * stride + shift + 1) * sizeof(uint32_t)};
+    struct mixed_buffer buffer = {.size = ((size_t)count * stride + shift + 1) * sizeof(uint32_t)};
     int sharing = random_below(4) ? MAP_PRIVATE : MAP_SHARED;
     buffer.mapping =
         mmap(NULL, buffer.size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
@@ -50,15 +50,15 @@ static struct buffer buffer_create(int count, int stride, int shift)
     return buffer;
 }
 
-static void buffer_destroy(struct buffer *buffer)
+static void buffer_destroy(struct mixed_buffer *buffer)
 {
     MPI_Type_free(&buffer->type);
     munmap(buffer->mapping, buffer->size);
 }
 
-static struct buffer start_send(struct message message, int to, int tag, MPI_Request *request)
+static struct mixed_buffer start_send(struct mixed_message message, int to, int tag, MPI_Request *request)
 {
-    struct buffer buffer = buffer_create(message.count, message.send_stride, message.shift / 2);
+    struct mixed_buffer buffer = buffer_create(message.count, message.send_stride, message.shift / 2);
     for (int i = 0; i < message.count; i++)
         buffer.words[i * message.send_stride] = message.salt + i;
     if (message.constant)
@@ -68,10 +68,10 @@ static struct buffer start_send(struct message message, int to, int tag, MPI_Req
     return buffer;
 }
 
-static void receive(struct message message, int from, int tag)
+static void receive(struct mixed_message message, int from, int tag)
 {
     int stride = message.receive_stride, error_class;
-    struct buffer buffer = buffer_create(message.room, stride, message.shift);
+    struct mixed_buffer buffer = buffer_create(message.room, stride, message.shift);
     MPI_Error_class(MPI_Recv(buffer.words, message.room, buffer.type, from, tag, MPI_COMM_WORLD,
                              MPI_STATUS_IGNORE),
                     &error_class);
@@ -85,7 +85,7 @@ static void receive(struct message message, int from, int tag)
 
 static void exchange(int round, int rank, int size)
 {
-    struct buffer buffers[RANK_LIMIT * BURST];
+    struct mixed_buffer buffers[RANK_LIMIT * BURST];
     MPI_Request requests[RANK_LIMIT * BURST];
     int count = 0;
     for (int to = 0; to < size; to++)

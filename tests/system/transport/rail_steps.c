@@ -13,7 +13,7 @@
 
 enum { BURST = 6, LONGEST = 1 << 19, RANK_LIMIT = 8 };
 
-struct message {
+struct checked_message {
     unsigned char *bytes;
     int size, stride;
     uint64_t key;
@@ -27,15 +27,15 @@ static unsigned char pattern(uint64_t key, int at)
 }
 
 /* Both ends work out the same one. */
-static struct message plan_message(int source, int target, int number)
+static struct checked_message plan_message(int source, int target, int number)
 {
     random_seed(((uint64_t)number * RANK_LIMIT + (uint64_t)source) * RANK_LIMIT + (uint64_t)target);
-    struct message message = {.key = random_next(), .stride = random_below(8) == 0 ? 2 : 1};
+    struct checked_message message = {.key = random_next(), .stride = random_below(8) == 0 ? 2 : 1};
     message.size = (int)random_below((LONGEST >> random_below(20)) + 1);
     return message;
 }
 
-static MPI_Request start(struct message *message, int other, bool sending)
+static MPI_Request start(struct checked_message *message, int other, bool sending)
 {
     MPI_Request request;
     MPI_Datatype type;
@@ -53,7 +53,7 @@ static MPI_Request start(struct message *message, int other, bool sending)
 }
 
 /* Spoils the buffer, which shows if Weft reads it later. */
-static void finish(struct message *message, MPI_Request *request)
+static void finish(struct checked_message *message, MPI_Request *request)
 {
     MPI_Wait(request, MPI_STATUS_IGNORE);
     for (int at = 0; at < message->size; at++)
@@ -66,7 +66,7 @@ static void finish(struct message *message, MPI_Request *request)
 /* All have one tag, so a message that is lost, repeated or overtaken meets the wrong receive. */
 static void exchange_bursts(int round)
 {
-    struct message messages[2 * BURST * RANK_LIMIT];
+    struct checked_message messages[2 * BURST * RANK_LIMIT];
     MPI_Request requests[2 * BURST * RANK_LIMIT];
     int count = 0;
     for (int other = 0; other < size; other++) {
@@ -98,7 +98,7 @@ static void keep_up_traffic(void)
 static void pass_message(const char *length, bool sending)
 {
     static uint64_t counts[2];
-    struct message message = {
+    struct checked_message message = {
         .size = (int)strtol(length, NULL, 10), .stride = 1, .key = counts[sending]++};
     MPI_Request request = start(&message, (rank + (sending ? 1 : size - 1)) % size, sending);
     finish(&message, &request);

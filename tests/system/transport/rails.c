@@ -1,5 +1,5 @@
-/* Usage: rails MIB. All ranks greet each other at once, then each sends the next a checked message
- * of that size. */
+/* Usage: rails MIB. All ranks connect to each other at once, then each sends the next a checked
+ * message of that size. */
 #include "check.h"
 
 #include <mpi.h>

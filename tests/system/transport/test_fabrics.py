@@ -24,18 +24,18 @@ def mixed(module_weft):
 
 
 @pytest.fixture(scope="module")
-def stale_pins(module_weft):
-    return module_weft.compile(PROGRAMS / "stale_pins.c")
+def stale_registrations(module_weft):
+    return module_weft.compile(PROGRAMS / "stale_registrations.c")
 
 
 @pytest.fixture(scope="module")
-def alone(module_weft):
-    return module_weft.compile(PROGRAMS / "transport_alone.c")
+def without_mpi(module_weft):
+    return module_weft.compile(PROGRAMS / "plugin_without_mpi.c")
 
 
 @pytest.fixture(scope="module")
-def last_word(module_weft):
-    return module_weft.compile(PROGRAMS / "last_word.c")
+def send_then_exit(module_weft):
+    return module_weft.compile(PROGRAMS / "send_then_exit.c")
 
 
 @pytest.fixture
@@ -72,23 +72,28 @@ def test_messages_arrive_whatever_fails(weft, mixed, pinning, settings):
 
 @pytest.mark.plain
 @pytest.mark.parametrize("way", STALE_WHEN_BLIND + OTHER_WAYS + UNREPORTED_WAYS)
-def test_replaced_pages_are_pinned_anew(weft, stale_pins, pinning, way):
-    result = weft.mpiexec("-n", 2, stale_pins, way, env={**pinning, "TEST_TRANSPORT": "calm"})
+def test_replaced_pages_are_pinned_anew(weft, stale_registrations, pinning, way):
+    result = weft.mpiexec(
+        "-n", 2, stale_registrations, way, env={**pinning, "TEST_TRANSPORT": "calm"}
+    )
     assert result.stdout.split() == ["current", "current"]
 
 
 @pytest.mark.plain
 @pytest.mark.parametrize("way", STALE_WHEN_BLIND)
-def test_without_invalidation_the_old_pages_are_moved(weft, stale_pins, pinning, way):
+def test_without_invalidation_the_old_pages_are_moved(weft, stale_registrations, pinning, way):
     env = {**pinning, "TEST_TRANSPORT": "calm"}
-    assert weft.mpiexec("-n", 2, stale_pins, way, "blind", env=env).stdout.split() == ["stale"] * 2
+    assert (
+        weft.mpiexec("-n", 2, stale_registrations, way, "blind", env=env).stdout.split()
+        == ["stale"] * 2
+    )
 
 
 @pytest.mark.plain
 @pytest.mark.parametrize("limit", [{"WEFT_REGISTRATION_CACHE": 0}, {"WEFT_REGISTRATION_BYTES": 1}])
-def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_pins, pinning, limit):
+def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_registrations, pinning, limit):
     env = {**pinning, "TEST_TRANSPORT": "calm", **limit}
-    result = weft.mpiexec("-n", 2, stale_pins, "munmap", "blind", env=env)
+    result = weft.mpiexec("-n", 2, stale_registrations, "munmap", "blind", env=env)
     assert result.stdout.split() == ["current", "current"]
 
 
@@ -103,16 +108,19 @@ def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_pins, pinning, li
         ("free_mem", "no_monitor", "hit"),
     ],
 )
-def test_by_default_only_memory_from_mpi_is_cached(weft, stale_pins, way, kernel, repeat):
+def test_by_default_only_memory_from_mpi_is_cached(weft, stale_registrations, way, kernel, repeat):
     env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
-    result = weft.mpiexec("-n", 2, stale_pins, way, kernel, env=env)
+    result = weft.mpiexec("-n", 2, stale_registrations, way, kernel, env=env)
     assert result.stdout.split() == ["current", repeat, "current"]
 
 
 @pytest.mark.plain
-def test_by_default_guard_pages_do_not_matter(weft, stale_pins):
+def test_by_default_guard_pages_do_not_matter(weft, stale_registrations):
     env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
-    assert weft.mpiexec("-n", 2, stale_pins, "guard", env=env).stdout.split() == ["current"] * 2
+    assert (
+        weft.mpiexec("-n", 2, stale_registrations, "guard", env=env).stdout.split()
+        == ["current"] * 2
+    )
 
 
 @pytest.mark.plain
@@ -124,27 +132,29 @@ def test_by_default_guard_pages_do_not_matter(weft, stale_pins):
         ("free_mem", "no_monitor", "hit"),
     ],
 )
-def test_on_request_all_that_is_watched_is_cached(weft, stale_pins, pinning, way, kernel, repeat):
+def test_on_request_all_that_is_watched_is_cached(
+    weft, stale_registrations, pinning, way, kernel, repeat
+):
     env = {**pinning, "TEST_TRANSPORT": "calm"}
-    result = weft.mpiexec("-n", 2, stale_pins, way, kernel, env=env)
+    result = weft.mpiexec("-n", 2, stale_registrations, way, kernel, env=env)
     assert result.stdout.split() == ["current", repeat, "current"]
 
 
-@pytest.mark.parametrize("card", ["verbs", "cxi"])
+@pytest.mark.parametrize("nic", ["verbs", "cxi"])
 @pytest.mark.parametrize("cache_all", [None, "on"])
-def test_peers_reach_only_what_a_transfer_needs(weft, strict, card, cache_all):
+def test_peers_reach_only_what_a_transfer_needs(weft, strict, nic, cache_all):
     program = weft.compile(PROGRAMS / "exposed_memory.c")
-    env = {**strict, "STRICT_FABRIC": card, "WEFT_REGISTRATION_CACHE_ALL": cache_all}
+    env = {**strict, "STRICT_FABRIC": nic, "WEFT_REGISTRATION_CACHE_ALL": cache_all}
     weft.mpiexec("-n", 3, program, env=env)
 
 
 @pytest.mark.plain
 @pytest.mark.parametrize(("registration", "repeat"), [("native", "hit"), ("basic", "miss")])
 def test_receive_buffers_stay_open_only_under_weft_s_keys(
-    weft, stale_pins, ofi, registration, repeat
+    weft, stale_registrations, ofi, registration, repeat
 ):
     env = {**ofi, "WEFT_OFI_REGISTRATION": registration}
-    result = weft.mpiexec("-n", 2, stale_pins, "free_mem", "no_guards", env=env)
+    result = weft.mpiexec("-n", 2, stale_registrations, "free_mem", "no_guards", env=env)
     assert result.stdout.split() == ["current", repeat, "current"]
 
 
@@ -153,10 +163,12 @@ def test_libfabric_leaves_no_trace_in_the_process(weft, strict):
     weft.run(program, env={**strict, "STRICT_FABRIC_MEDDLE": 1})
 
 
-def test_the_pinning_backend_refuses_what_a_card_would(weft, alone):
+def test_the_pinning_backend_refuses_what_a_nic_would(weft, without_mpi):
     plugin, env = weft.program("transports/libweft_test.so"), {"TEST_TRANSPORT": "calm"}
-    assert "wrong key" in weft.run(alone, plugin, "get_and_put", "wrong_key", env=env).stdout
-    assert "lacks its region" in weft.run(alone, plugin, "no_region", env=env, status=1).stderr
+    assert "wrong key" in weft.run(without_mpi, plugin, "get_and_put", "wrong_key", env=env).stdout
+    assert (
+        "lacks its region" in weft.run(without_mpi, plugin, "no_region", env=env, status=1).stderr
+    )
 
 
 @pytest.mark.parametrize("registration", ["native", "Basic"])
@@ -166,33 +178,33 @@ def test_ofi_moves_messages(weft, mixed, ofi, provider, registration):
     assert f"through ofi, {provider} on lo" in weft.mpiexec("-n", 3, mixed, env=env).stderr
 
 
-@pytest.mark.parametrize("card", ["verbs", "cxi"])
-def test_ofi_keeps_the_rules_of_hardware(weft, mixed, strict, card):
-    result = weft.mpiexec("-n", 3, mixed, env={**strict, "STRICT_FABRIC": card, "WEFT_VERBOSE": 1})
+@pytest.mark.parametrize("nic", ["verbs", "cxi"])
+def test_ofi_keeps_the_rules_of_hardware(weft, mixed, strict, nic):
+    result = weft.mpiexec("-n", 3, mixed, env={**strict, "STRICT_FABRIC": nic, "WEFT_VERBOSE": 1})
     assert "on card0" in result.stderr
     assert "on card1" in result.stderr
 
 
-def test_ofi_uses_only_the_named_cards(weft, mixed, strict):
+def test_ofi_uses_only_the_named_nics(weft, mixed, strict):
     env = {**strict, "WEFT_OFI_CARDS": " other, CARD1 ", "WEFT_VERBOSE": 1}
     result = weft.mpiexec("-n", 2, mixed, env=env)
     assert "on card0" not in result.stderr
     assert "on card1" in result.stderr
 
 
-def test_a_failed_send_is_reported(weft, stale_pins, strict):
+def test_a_failed_send_is_reported(weft, stale_registrations, strict):
     env = {**strict, "STRICT_FABRIC_CUT": 1}
-    result = weft.mpiexec("-n", 2, stale_pins, "munmap", env=env, status=None)
+    result = weft.mpiexec("-n", 2, stale_registrations, "munmap", env=env, status=None)
     assert result.returncode != 0
     assert "sending by verbs;ofi_rxm on card0 failed: Input/output error" in result.stderr
 
 
 @pytest.mark.parametrize("registration", ["native", "basic"])
-def test_ofi_admits_only_the_secret_and_the_key(weft, alone, ofi, registration):
+def test_ofi_admits_only_the_secret_and_the_key(weft, without_mpi, ofi, registration):
     plugin = weft.build / "lib/weft/transports/libweft_ofi.so"
     env = {**ofi, "FI_PROVIDER": "sockets", "ofi_library": "libfabric.so.1"}
-    cases = ["strangers", "get_and_put", "wrong_key"]
-    weft.run(alone, plugin, *cases, env={**env, "ofi_registration": registration})
+    cases = ["forged_frames", "get_and_put", "wrong_key"]
+    weft.run(without_mpi, plugin, *cases, env={**env, "ofi_registration": registration})
 
 
 @pytest.mark.parametrize(
@@ -210,9 +222,9 @@ def test_ofi_says_why_it_cannot_start(weft, mixed, ofi, settings, advice):
 
 
 @pytest.mark.heavy
-def test_ofi_is_chosen_for_a_card_and_not_for_software(weft, alone, strict):
-    with_card = "mount -t tmpfs none /sys/class && mkdir -p /sys/class/infiniband/mlx5_0 && $@"
-    command = ["unshare", "--mount", "sh", "-c", with_card, "sh", alone]
+def test_ofi_is_chosen_for_a_nic_and_not_for_software(weft, without_mpi, strict):
+    with_nic = "mount -t tmpfs none /sys/class && mkdir -p /sys/class/infiniband/mlx5_0 && $@"
+    command = ["unshare", "--mount", "sh", "-c", with_nic, "sh", without_mpi]
     command.append(weft.build / "lib/weft/transports/libweft_ofi.so")
     weft.run(*command, env={**strict, "ofi_library": strict["WEFT_OFI_LIBRARY"]})
     result = weft.run(*command, env={**strict, "ofi_library": "libfabric.so.1"}, status=1)
@@ -232,52 +244,52 @@ def test_ofi_does_not_wait_on_any_rail_for_a_peer_that_has_left(weft, strict, bu
 
 
 def test_an_injected_message_leaves_while_the_sender_computes(weft, strict, tmp_path):
-    program = weft.compile(PROGRAMS / "send_and_stay_away.c")
+    program = weft.compile(PROGRAMS / "send_then_compute.c")
     env = {**strict, "STRICT_FABRIC": "cxi", "STRICT_FABRIC_LAZY": 1, "WEFT_OFI_CARDS": "card0"}
     weft.mpiexec("-n", 2, program, tmp_path / "received", env=env)
     assert (tmp_path / "received").exists()
 
 
-def test_a_lost_packet_fails_the_peer(weft, last_word, strict):
+def test_a_lost_packet_fails_the_peer(weft, send_then_exit, strict):
     env = {**strict, "STRICT_FABRIC_DROP": "adieu", "WEFT_OFI_TIMEOUT": 2}
-    result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
+    result = weft.mpiexec("-n", 2, send_then_exit, env=env, status=None)
     assert result.returncode != 0
     assert "no contact with rank 0: packets that it sent have not come" in result.stderr
 
 
-def test_a_failed_flush_is_reported_at_once(weft, last_word, strict):
-    env = {**strict, "STRICT_FABRIC_NO_MARKS": 1, "WEFT_OFI_TIMEOUT": 0}
-    result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
+def test_a_failed_flush_is_reported_at_once(weft, send_then_exit, strict):
+    env = {**strict, "STRICT_FABRIC_NO_ACKS": 1, "WEFT_OFI_TIMEOUT": 0}
+    result = weft.mpiexec("-n", 2, send_then_exit, env=env, status=None)
     assert "may lack messages: sending by verbs;ofi_rxm on card0 failed" in result.stderr
 
 
-def test_a_sender_stays_until_an_overtaken_packet_has_arrived(weft, last_word, strict):
+def test_a_sender_stays_until_an_overtaken_packet_has_arrived(weft, send_then_exit, strict):
     env = {**strict, "STRICT_FABRIC_LATE": "adieu"}
-    assert weft.mpiexec("-n", 2, last_word, env=env).stdout == "adieu\n"
+    assert weft.mpiexec("-n", 2, send_then_exit, env=env).stdout == "adieu\n"
 
 
 @pytest.mark.parametrize("thread", ["on", "off"])
-def test_a_peer_that_cannot_be_reached_is_failed(weft, last_word, strict, thread):
+def test_a_peer_that_cannot_be_reached_is_failed(weft, send_then_exit, strict, thread):
     env = {**strict, "STRICT_FABRIC_NO_ROUTE": 1, "WEFT_OFI_TIMEOUT": 1}
     env["WEFT_PROGRESS_THREAD"] = thread
-    result = weft.mpiexec("-n", 2, last_word, env=env, status=None)
+    result = weft.mpiexec("-n", 2, send_then_exit, env=env, status=None)
     assert result.returncode != 0
-    assert "it has not answered by verbs;ofi_rxm on card" in result.stderr
+    assert "it has not answered by verbs;ofi_rxm on nic" in result.stderr
 
 
 @pytest.mark.parametrize(
     ("who", "thread", "limit"),
-    [("receiver", "on", 3), ("returner", "on", 2), ("receiver", "off", 1)],
+    [("receiver", "on", 3), ("between_sessions", "on", 2), ("receiver", "off", 1)],
 )
-def test_a_peer_that_computes_is_not_failed(weft, last_word, ofi, who, thread, limit):
+def test_a_peer_that_computes_is_not_failed(weft, send_then_exit, ofi, who, thread, limit):
     env = {**ofi, "WEFT_PROGRESS_THREAD": thread, "WEFT_OFI_TIMEOUT": limit}
-    result = weft.mpiexec("-n", 2, last_word, who, 1000 * (limit + 1), env=env)
+    result = weft.mpiexec("-n", 2, send_then_exit, who, 1000 * (limit + 1), env=env)
     assert result.stdout == "adieu\n"
 
 
-@pytest.mark.parametrize("who", ["stranger", "partner"])
-def test_a_stopped_peer_is_reported_and_waited_for(weft, last_word, ofi, who):
-    result = weft.mpiexec("-n", 2, last_word, who, 5000, env={**ofi, "WEFT_OFI_TIMEOUT": 1})
+@pytest.mark.parametrize("who", ["stopped_early", "stopped_late"])
+def test_a_stopped_peer_is_reported_and_waited_for(weft, send_then_exit, ofi, who):
+    result = weft.mpiexec("-n", 2, send_then_exit, who, 5000, env={**ofi, "WEFT_OFI_TIMEOUT": 1})
     assert result.stdout == "adieu\n"
     assert "still waiting for rank 1" in result.stderr
     assert "may lack" not in result.stderr
@@ -290,20 +302,20 @@ def test_a_dead_job_is_told_from_a_stopped_one(weft, ofi):
         assert server.wait(30) == 0
 
 
-def test_a_revocation_ends_though_strangers_have_exited(weft, ofi):
+def test_a_revocation_ends_though_unconnected_peers_have_exited(weft, ofi):
     program = weft.compile(PROGRAMS / "late_revocation.c")
     weft.mpiexec("-n", 8, program, env={**ofi, "WEFT_OFI_TIMEOUT": 0})
 
 
-def test_a_rank_wakes_though_the_provider_does_not_tell(weft, last_word, strict):
+def test_a_rank_wakes_though_the_provider_does_not_tell(weft, send_then_exit, strict):
     env = {**strict, "STRICT_FABRIC": "psm3", "WEFT_DEADLOCK": "off"}
-    assert weft.mpiexec("-n", 2, last_word, "sender", 2500, env=env).stdout == "adieu\n"
+    assert weft.mpiexec("-n", 2, send_then_exit, "sender", 2500, env=env).stdout == "adieu\n"
 
 
-def test_a_card_s_own_provider_comes_before_psm3(weft, last_word, strict):
+def test_a_nic_s_own_provider_comes_before_psm3(weft, send_then_exit, strict):
     env = {**strict, "STRICT_FABRIC_ALSO_PSM3": 1, "WEFT_VERBOSE": 1}
-    assert "psm3" not in weft.mpiexec("-n", 2, last_word, env=env).stderr
-    chosen = weft.mpiexec("-n", 2, last_word, env={**env, "STRICT_FABRIC": "psm3"}).stderr
+    assert "psm3" not in weft.mpiexec("-n", 2, send_then_exit, env=env).stderr
+    chosen = weft.mpiexec("-n", 2, send_then_exit, env={**env, "STRICT_FABRIC": "psm3"}).stderr
     assert "psm3 on card1" in chosen
     assert "autoselect" not in chosen
 
@@ -315,10 +327,10 @@ def test_libfabric_is_not_loaded_unless_it_is_needed(weft, mixed, ofi):
     assert "libfabric" not in loaded
 
 
-def test_transports_can_be_left_out(weft, last_word):
+def test_transports_can_be_left_out(weft, send_then_exit):
     def run(names, **options):
         env = {"WEFT_TRANSPORTS": names, "WEFT_VERBOSE": 1}
-        return weft.mpiexec("-n", 2, last_word, env=env, **options).stderr
+        return weft.mpiexec("-n", 2, send_then_exit, env=env, **options).stderr
 
     assert "through shm" in run("^tcp")
     assert "through tcp" in run(" ^SHM, ofi")

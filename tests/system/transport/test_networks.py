@@ -90,7 +90,7 @@ def test_shares_follow_the_real_speeds(cluster):
 
 
 @pytest.mark.heavy
-def test_many_ranks_call_at_once_on_many_rails(cluster):
+def test_many_ranks_connect_at_once_on_many_rails(cluster):
     script = "mpiexec --host node1:3,node2:3 --map-by node $RAILS 4"
     assert min(mebibytes_on_rails(cluster, "--rails 3 --rate 200", script)) > 0.5
 

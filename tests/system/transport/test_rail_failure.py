@@ -48,7 +48,7 @@ def on_cluster(weft):
 
 
 @pytest.fixture
-def play(on_cluster, rail_steps):
+def run_steps(on_cluster, rail_steps):
     """Runs the steps with a rank on each host, and gives the job's standard error."""
 
     def run(rails, *steps, status=0, **settings):
@@ -61,9 +61,9 @@ def play(on_cluster, rail_steps):
     return run
 
 
-def test_a_cut_rail_is_left_with_one_warning_and_used_when_it_is_back(play):
+def test_a_cut_rail_is_left_with_one_warning_and_used_when_it_is_back(run_steps):
     sent = "$(cat /sys/class/net/rail1/statistics/tx_bytes)"
-    errors = play(
+    errors = run_steps(
         2,
         *CONNECT,
         "1 run ip link set rail1 down",
@@ -76,31 +76,35 @@ def test_a_cut_rail_is_left_with_one_warning_and_used_when_it_is_back(play):
     assert re.fullmatch(r".*node1 \(rail1\) to rank 1 on node2 \(10.77.1.2\) broke.*\n", errors)
 
 
-def test_a_rail_that_was_down_at_first_contact_is_used_later(play):
+def test_a_rail_that_was_down_at_first_contact_is_used_later(run_steps):
     restore = f"ip neighbour flush dev rail2 nud all; {until(connected(2))}"
     first = [f"0 run {SWALLOW.format(2)}", "0 send 1", "1 receive 1"]
-    play(2, *first, f"0 run sleep 1.5; {restore}", *CONNECT, tcp_timeout=1)
+    run_steps(2, *first, f"0 run sleep 1.5; {restore}", *CONNECT, tcp_timeout=1)
 
 
-def test_the_only_rail_is_reopened_after_a_reset(play):
-    errors = play(1, *CONNECT, f"1 run {RESET}", *CONNECT, f"0 run {RESET}", *CONNECT)
+def test_the_only_rail_is_reopened_after_a_reset(run_steps):
+    errors = run_steps(1, *CONNECT, f"1 run {RESET}", *CONNECT, f"0 run {RESET}", *CONNECT)
     assert errors.count("broke") == 1
 
 
-def test_a_message_moves_while_its_sender_computes(play):
+def test_a_message_moves_while_its_sender_computes(run_steps):
     cut = f"0 run {SWALLOW.format(1)}"
     away = f"0 run {until('test -e received')}"
-    assert "broke" in play(2, *CONNECT, cut, "0 send 8", away, "1 receive 8", "1 run : >received")
+    assert "broke" in run_steps(
+        2, *CONNECT, cut, "0 send 8", away, "1 receive 8", "1 run : >received"
+    )
 
 
-def test_finalize_waits_for_a_message_on_a_cut_rail(play):
-    assert "broke" in play(2, *CONNECT, f"0 run {SWALLOW.format(1)}", "0 send 8", "1 receive 8")
+def test_finalize_waits_for_a_message_on_a_cut_rail(run_steps):
+    assert "broke" in run_steps(
+        2, *CONNECT, f"0 run {SWALLOW.format(1)}", "0 send 8", "1 receive 8"
+    )
 
 
 @pytest.mark.parametrize("steps", [[f"0 send {LONG}", "1 run sleep 50"], ["1 receive 8"]])
-def test_without_a_rail_the_peer_is_named(play, steps):
+def test_without_a_rail_the_peer_is_named(run_steps, steps):
     cut = "0 run ip link set rail1 down; ip link set rail2 down"
-    errors = play(2, *CONNECT, cut, *steps, status=None, tcp_outage_time=1, deadlock="off")
+    errors = run_steps(2, *CONNECT, cut, *steps, status=None, tcp_outage_time=1, deadlock="off")
     assert re.search(
         r"no contact with rank \d: no rail from node\d to node\d has worked for 1 s, having tried "
         r"10.77.[12].\d \(.*\), 10.77.[12].\d",
@@ -109,38 +113,38 @@ def test_without_a_rail_the_peer_is_named(play, steps):
 
 
 @pytest.mark.parametrize("rails", [1, 2])
-def test_rails_that_drop_only_large_packets_are_given_up(play, rails):
+def test_rails_that_drop_only_large_packets_are_given_up(run_steps, rails):
     narrow = [f"0 run {NARROW.format(rail + 1)}" for rail in range(rails)]
-    errors = play(rails, *narrow, *CONNECT, status=None, tcp_outage_time=1, tcp_stall_time=200)
+    errors = run_steps(rails, *narrow, *CONNECT, status=None, tcp_outage_time=1, tcp_stall_time=200)
     assert "carries no data" in errors
 
 
-def test_a_message_finds_the_one_rail_that_takes_large_packets(play):
+def test_a_message_finds_the_one_rail_that_takes_large_packets(run_steps):
     narrow = f"0 run {until(connected(3))}; {NARROW.format(1)}; {NARROW.format(2)}"
-    play(3, *CONNECT, narrow, "0 send 8000", "1 receive 8000", tcp_stall_time=200)
+    run_steps(3, *CONNECT, narrow, "0 send 8000", "1 receive 8000", tcp_stall_time=200)
 
 
-def test_a_refusal_on_one_rail_does_not_condemn_a_rank_that_another_reaches(play):
+def test_a_refusal_on_one_rail_does_not_fail_a_rank_that_another_reaches(run_steps):
     """Its second address comes to lead to the caller's own host, while it cannot answer."""
     stray = f"ip address add 10.77.2.2/32 dev lo; {RESET}; {RESET.replace('.1.', '.2.')}"
     steps = [f"0 run {until(connected(2))}; {stray}", "0 send 8", "1 run sleep 2", "1 receive 8"]
-    play(2, *CONNECT, *steps, progress_thread="off")
+    run_steps(2, *CONNECT, *steps, progress_thread="off")
 
 
-def test_a_stopped_rank_is_not_taken_for_dead(play):
+def test_a_stopped_rank_is_not_taken_for_dead(run_steps):
     """Its window closes, and later its only connection is reset."""
     reset = shlex.quote(f"sleep 2; {RESET}; sleep 3; kill -CONT $0")
     stop = f"1 run sh -c {reset} $PPID & kill -STOP $PPID"
     messages = ["0 send 60000", "1 receive 60000"] * 100
     limits = {"tcp_outage_time": 1, "tcp_timeout": 1, "tcp_stall_time": 1000}
-    errors = play(1, *CONNECT, stop, *messages, eager_budget="8M", **limits)
+    errors = run_steps(1, *CONNECT, stop, *messages, eager_budget="8M", **limits)
     assert "timed out" not in errors
 
 
-@pytest.mark.parametrize("cutter", [0, 1])
-def test_a_job_outlives_the_rail_that_carries_ssh(on_cluster, rail_steps, cutter):
+@pytest.mark.parametrize("cutting_rank", [0, 1])
+def test_a_job_outlives_the_rail_that_carries_ssh(on_cluster, rail_steps, cutting_rank):
     """With the default layout, in which every rail carries messages, for over host_timeout."""
-    cut = [f"{cutter} run ip link set rail0 down", "1 run echo during; sleep 10; echo after"]
+    cut = [f"{cutting_rank} run ip link set rail0 down", "1 run echo during; sleep 10; echo after"]
     rank = ["sh", "-c", '"$0" "$@"; exit $((PMI_RANK * 7))', rail_steps, *CONNECT, *cut, *CONNECT]
     job = ["mpiexec", "--host", "node1,node2", *rank]
     result = on_cluster(1, *job, env={"WEFT_HOST_TIMEOUT": 8}, status=7)
@@ -161,7 +165,7 @@ def test_a_job_outlives_its_ssh(on_cluster, fault):
     assert "has broken; going on through a new one" in result.stderr
 
 
-def test_a_launcher_that_is_killed_on_a_detour_takes_its_ranks_along(on_cluster):
+def test_a_launcher_that_is_killed_after_failover_takes_its_ranks_along(on_cluster):
     rank = "ip link set rail0 down; echo moved; exec flock held sleep 99"
     steps = f"""mpiexec --host node2 sh -c '{rank}' >log & {until("grep -q moved log")}
         flock -n held true && exit 1; kill -KILL $!; flock -w 20 held true"""

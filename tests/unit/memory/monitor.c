@@ -35,15 +35,15 @@ static char *map_private(void)
 /* Watches the second part of a mapping. */
 static bool watch(const char *memory)
 {
-    monitor_collect(changed);
+    memory_monitor_collect(changed);
     subject = (struct address_range){(uintptr_t)memory + PART, (uintptr_t)memory + 2 * PART};
     subject_changed = false;
-    return monitor_watch(subject, NULL);
+    return memory_monitor_watch(subject, NULL);
 }
 
 static bool has_changed(void)
 {
-    CHECK(monitor_collect(changed));
+    CHECK(memory_monitor_collect(changed));
     return subject_changed;
 }
 
@@ -101,7 +101,7 @@ static void a_child_neither_waits_nor_holds_the_parent_up(void)
         _exit(read(ends[0], &(char){0}, 1) != 1);
     }
     CHECK(has_changed());
-    monitor_stop();
+    memory_monitor_stop();
     CHECK_EQUAL(munmap(memory, SIZE), 0);
     CHECK_EQUAL(write(ends[1], "x", 1), 1);
     int status;
@@ -125,7 +125,7 @@ static void a_change_is_known_as_soon_as_it_can_be_seen(void)
         CHECK_EQUAL(pthread_create(&thread, NULL, unmap, memory), 0);
         while (msync(memory + PART, PART, MS_ASYNC) == 0)
             sched_yield();
-        CHECK(!monitor_collect(changed) || subject_changed);
+        CHECK(!memory_monitor_collect(changed) || subject_changed);
         pthread_join(thread, NULL);
     }
 }
@@ -139,6 +139,6 @@ int main(void)
     no_change_is_lost_in_a_flood();
     a_child_neither_waits_nor_holds_the_parent_up();
     a_change_is_known_as_soon_as_it_can_be_seen();
-    monitor_stop();
+    memory_monitor_stop();
     return 0;
 }

@@ -1,6 +1,6 @@
-/* The segment's ranges are used again, a shuttle that cannot grow is passed over, and a frame is
- * found however late it becomes visible. */
-#include "shm_rig.h"
+/* The segment's ranges are used again, a bounce buffer that cannot grow is passed over, and a frame
+ * is found however late it becomes visible. */
+#include "shm_fixture.h"
 #include "transport/shm/ring.h"
 
 #include <errno.h>
@@ -52,51 +52,51 @@ static void ranges_are_used_again(void)
     CHECK_EQUAL(token, first.st_size);
 }
 
-static void shuttle_cannot_grow(void)
+static void bounce_buffer_cannot_grow(void)
 {
-    struct shuttles *shuttles = &contact()->shuttles;
+    struct shm_bounce_buffers *bounce_buffers = &peer_endpoint()->bounce_buffers;
     for (int i = 0; i < 3; i++)
-        bounce(100);
-    refused_size = SHUTTLE_SIZE;
+        ping_pong(100);
+    refused_size = BOUNCE_SIZE;
     for (int i = 0; i < 6; i++)
-        bounce(i % 2 ? 100 : 20 * KIB);
+        ping_pong(i % 2 ? 100 : 20 * KIB);
     CHECK(refusals > 0);
-    for (uint32_t i = 0; i < shuttles->held; i++)
-        CHECK(!(shuttles->names[i] & WHOLE_SHUTTLE));
+    for (uint32_t i = 0; i < bounce_buffers->held; i++)
+        CHECK(!(bounce_buffers->ids[i] & BOUNCE_FULLY_BACKED));
     refused_size = 0;
     for (int i = 0; i < 2; i++)
-        bounce(20 * KIB);
-    CHECK(rank == 1 || shuttles->names[shuttles->held - 1] & WHOLE_SHUTTLE);
-    meet(true);
+        ping_pong(20 * KIB);
+    CHECK(rank == 1 || bounce_buffers->ids[bounce_buffers->held - 1] & BOUNCE_FULLY_BACKED);
+    barrier(true);
 }
 
 /* The sender saw its bit before the ring was dropped. The receiver only polls, and never sleeps. */
 static void late_store_is_found(void)
 {
-    bounce(0);
-    struct shm_endpoint *endpoint = contact();
-    meet(false);
+    ping_pong(0);
+    struct shm_endpoint *endpoint = peer_endpoint();
+    barrier(false);
     if (rank == 1)
-        shm.mailbox->busy[0] = 0;
-    meet(false);
+        shm.control->busy[0] = 0;
+    barrier(false);
     if (rank == 0) {
         struct cell *cell = ring_reserve_cell(peer.rail, sizeof peer.sent, 0);
         CHECK(cell);
         memcpy(cell->header, &peer.sent, sizeof peer.sent);
-        cell->stamp = stamp_at(&shm.layout, endpoint->produced++);
+        cell->lap = lap_at(&shm.layout, endpoint->produced++);
     }
-    meet(false);
+    barrier(false);
     for (int i = 0; i < 100; i++)
         transport->poll(true);
     CHECK_EQUAL(peer.received, 1 + rank);
-    meet(false);
+    barrier(false);
 }
 
 int main(void)
 {
     CHECK_EQUAL(parameters_load(false), 0);
-    run_scene(ranges_are_used_again, false);
-    run_scene(shuttle_cannot_grow, false);
-    run_scene(late_store_is_found, false);
+    run_scenario(ranges_are_used_again, false);
+    run_scenario(bounce_buffer_cannot_grow, false);
+    run_scenario(late_store_is_found, false);
     return 0;
 }

@@ -1,0 +1,70 @@
+/* The address that a rank publishes, which holds one item for each of its transports, and choosing
+ * a transport from a peer's. */
+#include "base/error.h"
+#include "transport/registry.h"
+
+#include <string.h>
+
+/* Comes before each transport's name and address. */
+struct transport_address_item {
+    uint16_t name_size, address_size;
+};
+
+int transports_write_address(void *addresses, size_t room, size_t *size)
+{
+    *size = 0;
+    for (int i = 0; i < transports.active_count; i++) {
+        const struct weft_transport *transport = transports.active[i];
+        char *at = (char *)addresses + *size;
+        size_t name_size = strlen(transport->name),
+               lead = sizeof(struct transport_address_item) + name_size;
+        size_t left = room - *size;
+        size_t address_size = left >= lead ? transport->address(at + lead, left - lead) : 0;
+        if (lead + address_size > left)
+            return fail(WEFT_ERR_OTHER,
+                        "the addresses of %s do not fit in %zu bytes; use fewer interfaces",
+                        transport->name, room);
+        struct transport_address_item item = {(uint16_t)name_size, (uint16_t)address_size};
+        memcpy(at, &item, sizeof item);
+        memcpy(at + sizeof item, transport->name, name_size);
+        *size += lead + address_size;
+    }
+    return 0;
+}
+
+/* NULL if there is no item for the transport. */
+static const char *find_address(const char *addresses, size_t size, const char *name,
+                                size_t *found_size)
+{
+    for (struct transport_address_item item; size >= sizeof item;) {
+        memcpy(&item, addresses, sizeof item);
+        size_t item_size = sizeof item + item.name_size + item.address_size;
+        if (item_size > size)
+            break;
+        *found_size = item.address_size;
+        if (strlen(name) == item.name_size &&
+            memcmp(name, addresses + sizeof item, item.name_size) == 0)
+            return addresses + sizeof item + item.name_size;
+        addresses += item_size;
+        size -= item_size;
+    }
+    return NULL;
+}
+
+int transports_reach(struct weft_peer *peer, const struct weft_name *name, const void *addresses,
+                     size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT], int *count)
+{
+    *count = 0;
+    for (int i = 0; i < transports.active_count && *count == 0; i++) {
+        const struct weft_transport *transport = transports.active[i];
+        size_t address_size;
+        const char *address = find_address(addresses, size, transport->name, &address_size);
+        if (address)
+            *count = transport->reach(peer, name, address, address_size, endpoints);
+        if (*count < 0)
+            return fail_no_memory("a connection");
+        if (*count > 0)
+            transports.dormant &= ~(1u << i);
+    }
+    return 0;
+}

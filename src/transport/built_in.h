@@ -1,0 +1,23 @@
+/* The transports that are linked into Weft, and what they may ask of it beyond the interface that
+ * plug-ins have. */
+#pragma once
+
+#include "base/compiler.h"
+#include "transport/transport.h"
+
+#include <sys/types.h>
+
+struct built_in_transport {
+    const struct weft_transport *transport;
+    /* Until it has an endpoint, only a slow-path poll could find anything in it. */
+    bool starts_inactive;
+};
+
+/* Ends with an entry whose transport is NULL. */
+extern const struct built_in_transport built_in_transports[];
+
+/* For a failure that leaves no way to go on or to tell the peer. Say why first. */
+COLD _Noreturn void transport_abort_job(void);
+
+/* The process that started this host's ranks. */
+pid_t transport_launcher_pid(void);

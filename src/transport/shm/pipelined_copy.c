@@ -1,0 +1,63 @@
+#include "base/copy.h"
+#include "transport/shm/shm.h"
+
+#include <assert.h>
+
+enum { HEAD = 2 * KIB };
+
+/* Where the rest of the frame that is being sent goes, and comes from. */
+static char *rest_to;
+static const char *rest_from;
+
+void shm_pipeline_write_head(struct cell *cell, char *to, const char *from, size_t size)
+{
+    assert(size > HEAD && size <= BOUNCE_SIZE);
+    copy_piece(to, from, HEAD);
+    rest_to = to + HEAD;
+    rest_from = from + HEAD;
+    atomic_store_explicit(&cell->unwritten, (uint32_t)(size - HEAD), memory_order_relaxed);
+}
+
+void shm_pipeline_write_rest(struct cell *cell, uint32_t size)
+{
+    uint32_t usual_step = (uint32_t)copy_step(size);
+    for (uint32_t done = 0, step; done < size; done += step) {
+        step = size - done < usual_step + HEAD ? size - done : usual_step;
+        copy_piece(rest_to + done, rest_from + done, step);
+        /* Release: whoever sees the count sees the data. */
+        atomic_store_explicit(&cell->unwritten, size - done - step, memory_order_release);
+    }
+}
+
+static uint32_t unwritten_in(const struct cell *cell)
+{
+    return atomic_load_explicit(&cell->unwritten, memory_order_acquire);
+}
+
+enum shm_delivery shm_pipeline_read(struct shm_endpoint *endpoint, const struct cell *cell,
+                                    const char *data, uint32_t size)
+{
+    struct shm_pipelined_copy *pipeline = &endpoint->pipeline;
+    struct weft_peer *peer = endpoint->base.peer;
+    if (!pipeline->destination) {
+        *pipeline = (struct shm_pipelined_copy){.size = size, .kind = cell->kind};
+        pipeline->destination =
+            shm.host->place(peer, pipeline->kind, cell->header, cell->header_size, size);
+    }
+    if (size != pipeline->size || unwritten_in(cell) > size)
+        return SHM_CORRUPT;
+    if (!pipeline->destination)
+        return SHM_NOT_READY;
+    for (enum shm_delivery so_far = SHM_NOT_READY; pipeline->taken < size;
+         so_far = SHM_PARTLY_READ) {
+        uint32_t unwritten = unwritten_in(cell), untaken = size - pipeline->taken;
+        if (unwritten >= untaken)
+            return unwritten == untaken ? so_far : SHM_CORRUPT;
+        copy_bytes(pipeline->destination + pipeline->taken, data + pipeline->taken,
+                   untaken - unwritten);
+        pipeline->taken = size - unwritten;
+    }
+    pipeline->destination = NULL;
+    shm.host->placed(peer, pipeline->kind, cell->header, size);
+    return SHM_DELIVERED;
+}

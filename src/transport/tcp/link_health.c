@@ -1,0 +1,80 @@
+/* Finding links that have stalled. The time limit applies only to the peer's kernel, so a
+ * process that computes or is stopped never counts as failed. */
+#include "transport/tcp/tcp.h"
+
+#include <errno.h>
+
+enum {
+    CHECKS_PER_STALL = 10,
+    KERNEL_TICKS = 20 * MILLISECOND, /* by which its times may be off */
+    SUSPICION_SHARE = 5, /* all links are probed after this fraction of the stall time */
+};
+
+static void check_links(struct event_timer *timer);
+
+static struct event_timer next_check = {.expired = check_links};
+
+void tcp_health_watch(void)
+{
+    if (!event_timer_is_running(&next_check))
+        event_timer_start(&tcp.loop, &next_check, tcp_stall_time() / CHECKS_PER_STALL);
+}
+
+void tcp_health_stop(void)
+{
+    event_timer_stop(&tcp.loop, &next_check);
+}
+
+/* An idle link looks well even if it is dead. With a frame on each, and at both ends, all that are
+ * dead are found in the time that it takes to find one. */
+void tcp_health_probe_links(struct tcp_peer *peer, enum tcp_frame_type type)
+{
+    for (int i = 0; i < peer->link_count; i++)
+        tcp_output_send_control(peer->links[i], type);
+}
+
+/* Other peers are probed too, or each step of a collective would wait for a stall of its own. */
+static void probe_links_near(const struct tcp_link *suspect, int64_t now)
+{
+    static int64_t all_probed_at;
+    bool all_peers = now - all_probed_at >= tcp_stall_time();
+    if (all_peers)
+        all_probed_at = now;
+    LIST_FOR_EACH (item, &tcp.links) {
+        struct tcp_link *link = CONTAINER_OF(item, struct tcp_link, link);
+        if (link->has_failover && (all_peers || link->peer == suspect->peer))
+            tcp_output_send_control(link, TCP_PROBE_ALL);
+    }
+}
+
+/* The kernel tells how long it has heard nothing, but not for how much of that it has waited. */
+static void check_for_stall(struct tcp_link *link)
+{
+    int64_t now = clock_now(), silence = tcp_socket_silence(link->watch.descriptor);
+    int64_t waited = now - link->unanswered_since;
+    if (link->unanswered_since == 0 || silence < waited + KERNEL_TICKS) {
+        link->unanswered_since = silence < 0 ? 0 : now;
+        link->suspected = false;
+    } else if (waited >= tcp_stall_time()) {
+        tcp_output_break(link, ETIMEDOUT);
+    } else if (waited >= tcp_stall_time() / SUSPICION_SHARE && !link->suspected) {
+        link->suspected = true;
+        probe_links_near(link, now);
+    }
+}
+
+static void check_links(struct event_timer *timer)
+{
+    (void)timer;
+    LIST_FOR_EACH (item, &tcp.links) {
+        struct tcp_link *link = CONTAINER_OF(item, struct tcp_link, link);
+        link->peer->ack_requested = false; /* a query may have been lost with its link */
+        tcp_output_trim(link, true);
+        tcp_loss_check_send(link->peer);
+        if (list_is_empty(&link->out.buffers))
+            continue;
+        tcp_health_watch();
+        if (link->has_failover && !link->out.error)
+            check_for_stall(link);
+    }
+}

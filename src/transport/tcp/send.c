@@ -1,0 +1,369 @@
+/* Writing frames. A link's unwritten bytes are either deferred to the next poll or blocked by a
+ * full socket. A blocked link is written only from a poll, since that may complete its piece. */
+#include "base/copy.h"
+#include "base/counter.h"
+#include "transport/tcp/tcp.h"
+
+#include <assert.h>
+#include <errno.h>
+
+enum {
+    BURST_GAP = 20 * MICROSECOND, /* frames that are closer than this count as a burst */
+    DEFERRED_LIMIT = 16 * KIB,    /* beyond which waiting for more saves little */
+    PARTS_PER_WRITE = 16,
+};
+
+static void set_blocked(struct tcp_link *link, bool blocked)
+{
+    if (blocked == link->out.blocked)
+        return;
+    link->out.blocked = blocked;
+    tcp_hold(blocked);
+    if (blocked)
+        event_watch_set(&tcp.loop, &link->watch, EPOLLIN | EPOLLOUT);
+}
+
+static void defer_write(struct tcp_output *out)
+{
+    if (!out->deferred_link.next)
+        list_append(&tcp.deferred, &out->deferred_link);
+}
+
+static void cancel_deferred_write(struct tcp_output *out)
+{
+    if (out->deferred_link.next)
+        list_remove(&out->deferred_link);
+    out->deferred_link.next = NULL;
+}
+
+static struct tcp_send_buffer *last_buffer(const struct tcp_output *out)
+{
+    return tcp_send_buffer_at(out->buffers.previous);
+}
+
+static size_t unwritten(const struct tcp_output *out)
+{
+    return out->queued - out->written;
+}
+
+/* Lists the first of the unwritten bytes, and returns how many parts that took. */
+static size_t gather(const struct tcp_output *out, struct iovec parts[PARTS_PER_WRITE])
+{
+    const struct list *item = &out->buffers;
+    size_t length = 0, count = 0;
+    while (length < unwritten(out)) {
+        item = item->previous;
+        length += tcp_send_buffer_length(tcp_send_buffer_at(item));
+    }
+    size_t skipped = length - unwritten(out);
+    for (; item != &out->buffers && count + 2 <= PARTS_PER_WRITE; item = item->next, skipped = 0) {
+        struct tcp_send_buffer *buffer = tcp_send_buffer_at(item);
+        size_t of_bytes = MIN(skipped, buffer->size), of_piece = skipped - of_bytes;
+        if (of_bytes < buffer->size)
+            parts[count++] = (struct iovec){buffer->bytes + of_bytes, buffer->size - of_bytes};
+        if (of_piece < buffer->piece.iov_len)
+            parts[count++] = (struct iovec){(char *)buffer->piece.iov_base + of_piece,
+                                            buffer->piece.iov_len - of_piece};
+    }
+    return count;
+}
+
+static ssize_t write_socket(struct tcp_link *link)
+{
+    const struct tcp_send_buffer *last = last_buffer(&link->out);
+    size_t size = unwritten(&link->out);
+    counters.tcp_writes++;
+    if (LIKELY(!last->has_piece && size <= last->size))
+        return send(link->watch.descriptor, last->bytes + last->size - size, size, MSG_NOSIGNAL);
+    struct iovec parts[PARTS_PER_WRITE];
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = gather(&link->out, parts)};
+    return sendmsg(link->watch.descriptor, &message, MSG_NOSIGNAL);
+}
+
+/* From now on the kernel answers new data with a reset, and so acknowledges no more than can still
+ * be read. */
+void tcp_output_break(struct tcp_link *link, int error)
+{
+    link->out.error = error;
+    shutdown(link->watch.descriptor, SHUT_RDWR);
+    cancel_deferred_write(&link->out);
+    set_blocked(link, true);
+}
+
+/* The first that is not written in full. */
+static struct iovec first_piece(const struct tcp_output *out)
+{
+    uint64_t end = out->released;
+    LIST_FOR_EACH (item, &out->buffers) {
+        const struct tcp_send_buffer *buffer = tcp_send_buffer_at(item);
+        end += tcp_send_buffer_length(buffer);
+        if (buffer->has_piece && end > out->written)
+            return buffer->piece;
+    }
+    return (struct iovec){NULL, 0};
+}
+
+static COLD void note_write_error(struct tcp_link *link, int error)
+{
+    if (error == EFAULT)
+        tcp_abort_on_bad_buffer(link->peer, first_piece(&link->out), true);
+    /* A fault of our own would recur on any link. */
+    if (error != EPIPE && !tcp_socket_has_ended(link->watch.descriptor))
+        tcp_peer_mark_lost(link->peer, strerror(error));
+    tcp_output_break(link, error);
+}
+
+/* Says whether any byte left. There must be some to write. */
+static bool write_out(struct tcp_link *link)
+{
+    struct tcp_output *out = &link->out;
+    assert(out->released <= out->written && out->written < out->queued);
+    ssize_t size = write_socket(link);
+    if (UNLIKELY(size < 0 && errno != EAGAIN)) {
+        note_write_error(link, errno);
+        return false;
+    }
+    size = MAX(size, 0);
+    link->meter.written += (size_t)size;
+    out->written += (size_t)size;
+    cancel_deferred_write(out);
+    set_blocked(link, unwritten(out) > 0);
+    return size > 0;
+}
+
+bool tcp_output_resume(struct tcp_link *link)
+{
+    struct tcp_output *out = &link->out;
+    if (out->error || !write_out(link))
+        return false;
+    if (out->piece && out->written >= out->piece_end) {
+        struct tcp_send_buffer *buffer = out->piece;
+        struct weft_completion *completion = buffer->completion;
+        out->piece = NULL;
+        tcp_meter_stop(link);
+        if (!link->has_failover) {
+            buffer->completion = NULL;
+            completion->complete(completion, true);
+        }
+    }
+    return true;
+}
+
+void tcp_output_write_deferred(void)
+{
+    while (!list_is_empty(&tcp.deferred))
+        write_out(CONTAINER_OF(tcp.deferred.next, struct tcp_link, out.deferred_link));
+}
+
+/* How far in the link's stream the peer has confirmed. Asks it, if that is not all. */
+static COLD uint64_t acknowledged_by_peer(struct tcp_link *link)
+{
+    struct tcp_peer *peer = link->peer;
+    uint64_t end = link->out.released;
+    LIST_FOR_EACH (item, &link->out.buffers) {
+        if (tcp_send_buffer_at(item)->end_number > peer->acknowledged)
+            break;
+        end += tcp_send_buffer_length(tcp_send_buffer_at(item));
+    }
+    if (end < link->out.queued && !peer->ack_requested && !peer->lost) {
+        peer->ack_requested = true;
+        tcp_output_send_control(link, TCP_ACK_REQUEST);
+    }
+    return MIN(end, link->out.written);
+}
+
+static uint64_t acknowledged_end(struct tcp_link *link)
+{
+    if (UNLIKELY(!tcp_kernel_tells_acknowledgements))
+        return acknowledged_by_peer(link);
+    /* The end of the handshake may be among the unacknowledged bytes. */
+    size_t unacknowledged = tcp_socket_unacknowledged(link->watch.descriptor);
+    return link->out.written - MIN(unacknowledged, link->out.written);
+}
+
+void tcp_output_trim(struct tcp_link *link, bool in_poll)
+{
+    struct tcp_output *out = &link->out;
+    if (list_is_empty(&out->buffers))
+        return;
+    uint64_t acknowledged = acknowledged_end(link);
+    while (!list_is_empty(&out->buffers)) {
+        struct tcp_send_buffer *buffer = tcp_send_buffer_at(out->buffers.next);
+        uint64_t end = out->released + tcp_send_buffer_length(buffer);
+        if (end > acknowledged || (buffer->completion && !in_poll))
+            break;
+        out->released = end;
+        list_remove(&buffer->link);
+        tcp_send_buffer_finish(buffer, true);
+    }
+}
+
+void tcp_output_take_buffers(struct tcp_link *link, struct list *buffers)
+{
+    tcp_send_buffers_move(buffers, &link->out.buffers);
+    cancel_deferred_write(&link->out);
+    set_blocked(link, false);
+}
+
+void tcp_output_retransmit(struct tcp_link *link, struct list *buffers)
+{
+    size_t length = tcp_send_buffers_move(&link->out.buffers, buffers);
+    if (length == 0)
+        return;
+    counters.tcp_resent_bytes += length;
+    link->out.queued += length;
+    cancel_deferred_write(&link->out);
+    set_blocked(link, true);
+    tcp_health_watch();
+}
+
+static bool fits(const struct tcp_output *out, size_t size)
+{
+    return !list_is_empty(&out->buffers) && !last_buffer(out)->has_piece &&
+           last_buffer(out)->size + size <= TCP_SEND_BUFFER_SIZE;
+}
+
+static NOINLINE bool add_buffer(struct tcp_link *link)
+{
+    tcp_output_trim(link, false);
+    struct tcp_send_buffer *buffer = tcp_send_buffer_create();
+    if (!buffer) {
+        tcp_peer_mark_lost(link->peer, "out of memory");
+        tcp_peer_need_link(link->peer);
+        return false;
+    }
+    list_append(&link->out.buffers, &buffer->link);
+    tcp_health_watch();
+    return true;
+}
+
+/* The rail's link, if `size` more bytes fit in its last send buffer. Two send buffers may wait to
+ * be written.
+ */
+static struct tcp_link *find_room(struct weft_endpoint *endpoint, size_t size)
+{
+    struct tcp_link *link = tcp_rail_of(endpoint)->link;
+    if (UNLIKELY(!link)) {
+        tcp_peer_need_link(tcp_rail_of(endpoint)->peer);
+        return NULL;
+    }
+    struct tcp_output *out = &link->out;
+    if (UNLIKELY(out->error))
+        return NULL;
+    if (LIKELY(fits(out, size)))
+        return link;
+    bool backed_up = out->blocked && unwritten(out) > tcp_send_buffer_length(last_buffer(out));
+    return !backed_up && add_buffer(link) ? link : NULL;
+}
+
+/* Adds a frame to the last send buffer, in which `data_size` bytes of its data are in place
+ * already. */
+static void append(struct tcp_output *out, const struct tcp_prefix *prefix, const void *header,
+                   size_t data_size)
+{
+    struct tcp_send_buffer *buffer = last_buffer(out);
+    assert(!buffer->has_piece &&
+           buffer->size + tcp_lead_size(prefix) + data_size <= TCP_SEND_BUFFER_SIZE);
+    memcpy(buffer->bytes + buffer->size, prefix, sizeof *prefix);
+    copy_bytes(buffer->bytes + buffer->size + sizeof *prefix, header, prefix->header_size);
+    buffer->size += tcp_lead_size(prefix) + data_size;
+    out->queued += tcp_lead_size(prefix) + data_size;
+}
+
+enum weft_result tcp_reserve(struct weft_endpoint *endpoint, size_t header_size, size_t size,
+                             struct weft_frame *frame)
+{
+    assert(header_size <= WEFT_HEADER_LIMIT && size <= TCP_FRAME_LIMIT);
+    struct tcp_prefix prefix = {TCP_COPIED, 0, (uint16_t)header_size, (uint32_t)size, 0};
+    struct tcp_link *link = find_room(endpoint, tcp_lead_size(&prefix) + size);
+    if (UNLIKELY(!link))
+        return WEFT_AGAIN;
+    struct tcp_send_buffer *buffer = last_buffer(&link->out);
+    link->out.reserved = prefix;
+    frame->header = link->out.header;
+    frame->data = buffer->bytes + buffer->size + tcp_lead_size(&prefix);
+    return WEFT_DONE;
+}
+
+/* The first frame of a burst leaves at once, since it may be alone. */
+static bool continues_burst(const struct tcp_output *out)
+{
+    return unwritten(out) < DEFERRED_LIMIT && tcp.host->progress_thread &&
+           (out->deferred_link.next ||
+            (out->written_in_poll == tcp.polls && clock_now() - out->written_at < BURST_GAP));
+}
+
+enum weft_result tcp_commit(struct weft_endpoint *endpoint, uint8_t kind, unsigned hints)
+{
+    struct tcp_link *link = tcp_rail_of(endpoint)->link;
+    struct tcp_output *out = &link->out;
+    struct tcp_prefix prefix = out->reserved;
+    prefix.kind = kind;
+    prefix.number = link->peer->next_number++;
+    append(out, &prefix, out->header, prefix.size);
+    last_buffer(out)->end_number = prefix.number + 1;
+    if (UNLIKELY(out->blocked))
+        return WEFT_PENDING;
+    if ((hints & WEFT_MORE) && continues_burst(out)) {
+        defer_write(out);
+        return WEFT_PENDING;
+    }
+    write_out(link);
+    if (hints & WEFT_MORE) {
+        out->written_in_poll = tcp.polls;
+        out->written_at = clock_now();
+    }
+    return out->blocked ? WEFT_PENDING : WEFT_DONE;
+}
+
+enum weft_result tcp_send(struct weft_endpoint *endpoint, uint8_t kind, const void *header,
+                          size_t header_size, const struct iovec *data,
+                          struct weft_completion *completion)
+{
+    assert(header_size <= WEFT_HEADER_LIMIT && data->iov_len <= TCP_PIECE_LIMIT);
+    struct tcp_prefix prefix = {TCP_PIECE, kind, (uint16_t)header_size, (uint32_t)data->iov_len, 0};
+    struct tcp_link *link = tcp_rail_of(endpoint)->link;
+    if ((link && link->out.blocked) || !(link = find_room(endpoint, tcp_lead_size(&prefix))))
+        return WEFT_AGAIN;
+    struct tcp_output *out = &link->out;
+    struct tcp_send_buffer *buffer = last_buffer(out);
+    buffer->piece_number = prefix.number = link->peer->next_number++;
+    append(out, &prefix, header, 0);
+    buffer->end_number = prefix.number + 1;
+    buffer->has_piece = true;
+    buffer->piece = *data;
+    out->queued += data->iov_len;
+    write_out(link);
+    if (!out->blocked && !link->has_failover)
+        return WEFT_DONE;
+    buffer->completion = completion;
+    if (out->blocked) {
+        out->piece = buffer;
+        out->piece_end = out->queued;
+        tcp_meter_start(link);
+    }
+    return WEFT_PENDING;
+}
+
+static bool append_empty(struct tcp_link *link, enum tcp_frame_type type)
+{
+    const struct tcp_peer *peer = link->peer;
+    struct tcp_prefix prefix = {
+        .type = type, .number = type == TCP_SENT_COUNT ? peer->next_number : peer->window.next};
+    if (link->out.error || !(fits(&link->out, sizeof prefix) || add_buffer(link)))
+        return false;
+    append(&link->out, &prefix, NULL, 0);
+    return true;
+}
+
+void tcp_output_send_control(struct tcp_link *link, enum tcp_frame_type type)
+{
+    if (append_empty(link, type) && !link->out.blocked)
+        defer_write(&link->out);
+}
+
+void tcp_output_send_disconnect(struct tcp_link *link)
+{
+    if (!link->out.blocked && append_empty(link, TCP_DISCONNECT))
+        write_out(link);
+}

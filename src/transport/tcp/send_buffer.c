@@ -1,0 +1,63 @@
+#include "transport/tcp/send_buffer.h"
+
+#include <stdlib.h>
+
+enum { SPARE_LIMIT = 64 }; /* what one socket holds at most, by default */
+
+static struct tcp_send_buffer *spares[SPARE_LIMIT]; /* the last is likeliest to be cached */
+static int spare_count;
+
+struct tcp_send_buffer *tcp_send_buffer_create(void)
+{
+    struct tcp_send_buffer *buffer =
+        spare_count > 0 ? spares[--spare_count] : malloc(sizeof *buffer + TCP_SEND_BUFFER_SIZE);
+    if (buffer)
+        *buffer = (struct tcp_send_buffer){.size = 0};
+    return buffer;
+}
+
+static void free_buffer(struct tcp_send_buffer *buffer)
+{
+    if (spare_count < SPARE_LIMIT)
+        spares[spare_count++] = buffer;
+    else
+        free(buffer);
+}
+
+void tcp_send_buffer_finish(struct tcp_send_buffer *buffer, bool succeeded)
+{
+    struct weft_completion *completion = buffer->completion;
+    free_buffer(buffer);
+    if (completion)
+        completion->complete(completion, succeeded);
+}
+
+void tcp_send_buffers_free(struct list *buffers)
+{
+    while (!list_is_empty(buffers))
+        free_buffer(tcp_send_buffer_at(list_pop(buffers)));
+}
+
+bool tcp_send_buffers_are_whole(const struct list *buffers)
+{
+    LIST_FOR_EACH (item, buffers)
+        if (tcp_send_buffer_at(item)->has_piece && !tcp_send_buffer_at(item)->completion)
+            return false;
+    return true;
+}
+
+size_t tcp_send_buffers_move(struct list *to, struct list *from)
+{
+    size_t length = 0;
+    while (!list_is_empty(from)) {
+        length += tcp_send_buffer_length(tcp_send_buffer_at(from->next));
+        list_append(to, list_pop(from));
+    }
+    return length;
+}
+
+void tcp_send_buffers_stop(void)
+{
+    while (spare_count > 0)
+        free(spares[--spare_count]);
+}
