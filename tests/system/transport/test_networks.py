@@ -24,13 +24,13 @@ def cluster(weft, rails):
     if os.geteuid() != 0:
         pytest.skip("needs root")
 
-    def run(rig, script):
+    def run(options, script):
         path = f"{weft.build}/bin:{os.environ['PATH']}"
         env = {"PATH": path, "RAILS": rails, "WEFT_TRANSPORTS": "self,shm,tcp"}
         both = 'both() { n=1 sh -ec "$1"; ssh -n node2 "set -e; n=2; $1"; }'
         words = [
             ROOT / "tests/cluster/cluster",
-            *rig.split(),
+            *options.split(),
             "--",
             "sh",
             "-ec",
@@ -41,8 +41,8 @@ def cluster(weft, rails):
     return run
 
 
-def mebibytes_on_rails(cluster, rig, script):
-    result = cluster(rig, f"{script}\ncat /sys/class/net/rail*/statistics/tx_bytes")
+def mebibytes_on_rails(cluster, options, script):
+    result = cluster(options, f"{script}\ncat /sys/class/net/rail*/statistics/tx_bytes")
     assert result.stderr == ""
     return [int(line) / MIB for line in result.stdout.split()]
 

@@ -41,8 +41,8 @@ def on_cluster(weft):
     def run(rails, *command, env, **options):
         path = f"{weft.build}/bin:{os.environ['PATH']}"
         env = {"PATH": path, "WEFT_TRANSPORTS": "self,shm,tcp", **env}
-        rig = [ROOT / "tests/cluster/cluster", "--rails", rails + 1]
-        return weft.run(*rig, "--", *command, env=env, **options)
+        layout = [ROOT / "tests/cluster/cluster", "--rails", rails + 1]
+        return weft.run(*layout, "--", *command, env=env, **options)
 
     return run
 

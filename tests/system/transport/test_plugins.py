@@ -1,7 +1,13 @@
-"""A folder of plug-ins that cannot be searched is named, with the cause."""
+"""Finding and choosing transports, built in and as plug-ins."""
+
+import shutil
+from pathlib import Path
 
 import pytest
 
+from harness import ROOT
+
+PROGRAMS = Path(__file__).parent
 FAILING_OPENDIR = r"""
 #include <dirent.h>
 #include <errno.h>
@@ -51,3 +57,31 @@ def test_a_missing_folder_is_no_failure(weft, tmp_path):
     env = {"WEFT_TRANSPORT_PATH": tmp_path / "absent", "WEFT_TRANSPORTS": "self,tpc"}
     result = weft.run(weft.command("weft"), "info", env=env, status=None)
     assert '"tpc", which is no transport' in result.stderr
+
+
+@pytest.fixture(scope="module")
+def mixed(module_weft):
+    return module_weft.compile(PROGRAMS / "mixed_messages.c", "-O1")
+
+
+@pytest.fixture(scope="module")
+def send_then_exit(module_weft):
+    return module_weft.compile(PROGRAMS / "send_then_exit.c")
+
+
+def test_transports_can_be_left_out(weft, send_then_exit):
+    def run(names, **options):
+        env = {"WEFT_TRANSPORTS": names, "WEFT_VERBOSE": 1}
+        return weft.mpiexec("-n", 2, send_then_exit, env=env, **options).stderr
+
+    assert "through shm" in run("^tcp")
+    assert "through tcp" in run(" ^SHM, ofi")
+    assert '"tpc", which is no transport' in run("^tpc", status=None)
+
+
+def test_the_example_transport_builds_out_of_tree(weft, mixed, tmp_path):
+    shutil.copytree(weft.build / "include/weft", tmp_path / "include/weft")
+    source = ROOT / "examples/transport/unix.c"
+    weft.compile(source, "-shared", "-fPIC", "-Iinclude", name="libweft_unix.so", mpi=False)
+    env = {"WEFT_TRANSPORT_PATH": tmp_path, "WEFT_TRANSPORTS": "self,unix", "WEFT_VERBOSE": 1}
+    assert "through unix" in weft.mpiexec("-n", 3, mixed, env=env).stderr

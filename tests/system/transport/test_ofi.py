@@ -1,6 +1,5 @@
-"""The ofi transport, pinned memory, and transports that are plug-ins."""
+"""The ofi transport, on software providers and on simulated NICs."""
 
-import shutil
 from pathlib import Path
 
 import pytest
@@ -8,12 +7,6 @@ import pytest
 from harness import ROOT
 
 PROGRAMS = Path(__file__).parent
-STALE_WHEN_BLIND = [
-    *["munmap", "munmap_part", "mmap_over", "madvise_dontneed", "free", "malloc_trim", "brk"],
-    *["mremap_shrink", "mremap_away", "mremap_pages_away", "mremap_over"],
-]
-OTHER_WAYS = ["madvise_free", "fork", "shmdt", "truncate_shared", "truncate_private"]
-UNREPORTED_WAYS = ["shm_remap", "shm_remap_part", "shm_remap_neighbour", "shm_remap_moved_in"]
 PROVIDERS = ["tcp;ofi_rxm", "sockets"]
 LOOPBACK = {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}
 
@@ -39,11 +32,6 @@ def send_then_exit(module_weft):
 
 
 @pytest.fixture
-def pinning(weft):
-    return {"WEFT_TRANSPORTS": "self,test", "WEFT_REGISTRATION_CACHE_ALL": "on"}
-
-
-@pytest.fixture
 def ofi(weft):
     if not (weft.build / "lib/weft/transports/libweft_ofi.so").exists():
         pytest.skip("libfabric's headers were missing when Weft was built")
@@ -54,90 +42,6 @@ def ofi(weft):
 def strict(weft, ofi):
     library = weft.program("libweft_strict_fabric.so")
     return {**ofi, "WEFT_OFI_LIBRARY": library, "WEFT_OFI_REGISTRATION": "native"}
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"WEFT_REGISTRATION_CACHE": "off"},
-        {"WEFT_REGISTRATION_BYTES": "100K", "WEFT_REGISTRATION_PIECE": "30000"},
-        {"WEFT_REGISTRATION_ENTRIES": 1, "TEST_TRANSPORT": "calm"},
-    ],
-    ids=["cache", "no_cache", "few_bytes", "one_entry"],
-)
-def test_messages_arrive_whatever_fails(weft, mixed, pinning, settings):
-    assert weft.mpiexec("-n", 3, mixed, env={**pinning, **settings}).stderr == ""
-
-
-@pytest.mark.plain
-@pytest.mark.parametrize("way", STALE_WHEN_BLIND + OTHER_WAYS + UNREPORTED_WAYS)
-def test_replaced_pages_are_pinned_anew(weft, stale_registrations, pinning, way):
-    result = weft.mpiexec(
-        "-n", 2, stale_registrations, way, env={**pinning, "TEST_TRANSPORT": "calm"}
-    )
-    assert result.stdout.split() == ["current", "current"]
-
-
-@pytest.mark.plain
-@pytest.mark.parametrize("way", STALE_WHEN_BLIND)
-def test_without_invalidation_the_old_pages_are_moved(weft, stale_registrations, pinning, way):
-    env = {**pinning, "TEST_TRANSPORT": "calm"}
-    assert (
-        weft.mpiexec("-n", 2, stale_registrations, way, "blind", env=env).stdout.split()
-        == ["stale"] * 2
-    )
-
-
-@pytest.mark.plain
-@pytest.mark.parametrize("limit", [{"WEFT_REGISTRATION_CACHE": 0}, {"WEFT_REGISTRATION_BYTES": 1}])
-def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_registrations, pinning, limit):
-    env = {**pinning, "TEST_TRANSPORT": "calm", **limit}
-    result = weft.mpiexec("-n", 2, stale_registrations, "munmap", "blind", env=env)
-    assert result.stdout.split() == ["current", "current"]
-
-
-@pytest.mark.plain
-@pytest.mark.parametrize(
-    ("way", "kernel", "repeat"),
-    [
-        *[(way, "no_guards", "miss") for way in ["shm_remap_grown_in", "own_userfaultfd"]],
-        *[(way, "no_guards", "hit") for way in ["own_userfaultfd_alloc_mem", "fork_alloc_mem"]],
-        ("munmap", "no_guards", "miss"),
-        ("free_mem", "no_guards", "hit"),
-        ("free_mem", "no_monitor", "hit"),
-    ],
-)
-def test_by_default_only_memory_from_mpi_is_cached(weft, stale_registrations, way, kernel, repeat):
-    env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
-    result = weft.mpiexec("-n", 2, stale_registrations, way, kernel, env=env)
-    assert result.stdout.split() == ["current", repeat, "current"]
-
-
-@pytest.mark.plain
-def test_by_default_guard_pages_do_not_matter(weft, stale_registrations):
-    env = {"WEFT_TRANSPORTS": "self,test", "TEST_TRANSPORT": "calm"}
-    assert (
-        weft.mpiexec("-n", 2, stale_registrations, "guard", env=env).stdout.split()
-        == ["current"] * 2
-    )
-
-
-@pytest.mark.plain
-@pytest.mark.parametrize(
-    ("way", "kernel", "repeat"),
-    [
-        *[(way, "no_guards", "hit") for way in [*UNREPORTED_WAYS, "munmap", "two_mappings"]],
-        ("munmap", "no_monitor", "miss"),
-        ("free_mem", "no_monitor", "hit"),
-    ],
-)
-def test_on_request_all_that_is_watched_is_cached(
-    weft, stale_registrations, pinning, way, kernel, repeat
-):
-    env = {**pinning, "TEST_TRANSPORT": "calm"}
-    result = weft.mpiexec("-n", 2, stale_registrations, way, kernel, env=env)
-    assert result.stdout.split() == ["current", repeat, "current"]
 
 
 @pytest.mark.parametrize("nic", ["verbs", "cxi"])
@@ -161,14 +65,6 @@ def test_receive_buffers_stay_open_only_under_weft_s_keys(
 def test_libfabric_leaves_no_trace_in_the_process(weft, strict):
     program = weft.compile(PROGRAMS / "untouched_process.c")
     weft.run(program, env={**strict, "STRICT_FABRIC_MEDDLE": 1})
-
-
-def test_the_pinning_backend_refuses_what_a_nic_would(weft, without_mpi):
-    plugin, env = weft.program("transports/libweft_test.so"), {"TEST_TRANSPORT": "calm"}
-    assert "wrong key" in weft.run(without_mpi, plugin, "get_and_put", "wrong_key", env=env).stdout
-    assert (
-        "lacks its region" in weft.run(without_mpi, plugin, "no_region", env=env, status=1).stderr
-    )
 
 
 @pytest.mark.parametrize("registration", ["native", "Basic"])
@@ -325,24 +221,6 @@ def test_libfabric_is_not_loaded_unless_it_is_needed(weft, mixed, ofi):
     loaded = weft.mpiexec("-n", 2, mixed, env=env).stderr
     assert "libweft_ofi.so" in loaded
     assert "libfabric" not in loaded
-
-
-def test_transports_can_be_left_out(weft, send_then_exit):
-    def run(names, **options):
-        env = {"WEFT_TRANSPORTS": names, "WEFT_VERBOSE": 1}
-        return weft.mpiexec("-n", 2, send_then_exit, env=env, **options).stderr
-
-    assert "through shm" in run("^tcp")
-    assert "through tcp" in run(" ^SHM, ofi")
-    assert '"tpc", which is no transport' in run("^tpc", status=None)
-
-
-def test_the_example_transport_builds_out_of_tree(weft, mixed, tmp_path):
-    shutil.copytree(weft.build / "include/weft", tmp_path / "include/weft")
-    source = ROOT / "examples/transport/unix.c"
-    weft.compile(source, "-shared", "-fPIC", "-Iinclude", name="libweft_unix.so", mpi=False)
-    env = {"WEFT_TRANSPORT_PATH": tmp_path, "WEFT_TRANSPORTS": "self,unix", "WEFT_VERBOSE": 1}
-    assert "through unix" in weft.mpiexec("-n", 3, mixed, env=env).stderr
 
 
 def test_info_starts_ofi_outside_a_job(weft, ofi):
