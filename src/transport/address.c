@@ -1,8 +1,11 @@
 /* The address that a rank publishes, which holds one item for each of its transports, and choosing
  * a transport from a peer's. */
 #include "base/error.h"
+#include "bootstrap/bootstrap.h"
 #include "transport/registry.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* Comes before each transport's name and address. */
@@ -51,6 +54,22 @@ static const char *find_address(const char *addresses, size_t size, const char *
     return NULL;
 }
 
+static int report_failed_starts(const struct weft_name *name)
+{
+    char causes[2 * WEFT_REASON_SIZE];
+    size_t used = 0;
+    for (int i = 0; i < transports.entry_count && used < sizeof causes; i++) {
+        const struct transport_entry *entry = &transports.entries[i];
+        if (entry->failed_to_start)
+            used += (size_t)snprintf(causes + used, sizeof causes - used,
+                                     "; %s could not start: %s", entry->name, entry->reason);
+    }
+    if (used == 0)
+        return 0;
+    return fail(WEFT_ERR_OTHER, "no transport in use reaches rank %" PRIu64 "%s%s; correct that",
+                name->rank, name->job == this_job.id ? "" : " of another job", causes);
+}
+
 int transports_reach(struct weft_peer *peer, const struct weft_name *name, const void *addresses,
                      size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT], int *count)
 {
@@ -66,5 +85,5 @@ int transports_reach(struct weft_peer *peer, const struct weft_name *name, const
         if (*count > 0)
             transports.dormant &= ~(1u << i);
     }
-    return 0;
+    return *count > 0 ? 0 : report_failed_starts(name);
 }

@@ -120,6 +120,7 @@ static void activate(struct transport_entry *entry, const struct weft_host *host
     errno = 0;
     entry->usable = transport->init(entry->reason);
     if (!entry->usable) {
+        entry->failed_to_start = true;
         /* `weft info` would not show this, as it concerns this process alone. */
         if (is_shortage(errno) && !is_requested(entry->name))
             log_line("goes on without %s: %s; " SHORTAGE_ADVICE, entry->name, entry->reason);

@@ -9,6 +9,7 @@ struct transport_entry {
     char name[TRANSPORT_NAME_SIZE];
     const struct weft_transport *transport; /* NULL if it is a plug-in that was not loaded */
     bool usable;
+    bool failed_to_start; /* though it suits this job */
     char reason[WEFT_REASON_SIZE]; /* why not */
 };
 
@@ -38,6 +39,7 @@ int transports_check_requested(void);
 /* Writes the address that a rank publishes, which holds those of all its transports. */
 int transports_write_address(void *addresses, size_t room, size_t *size);
 
-/* The endpoints of the best transport that reaches the process with these addresses. */
+/* The endpoints of the best transport that reaches the process with these addresses. Finding none
+ * is an error here only if a transport failed to start, which is then the likely cause. */
 int transports_reach(struct weft_peer *peer, const struct weft_name *name, const void *addresses,
                      size_t size, struct weft_endpoint *endpoints[WEFT_RAIL_LIMIT], int *count);

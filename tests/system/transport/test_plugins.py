@@ -85,3 +85,10 @@ def test_the_example_transport_builds_out_of_tree(weft, mixed, tmp_path):
     weft.compile(source, "-shared", "-fPIC", "-Iinclude", name="libweft_unix.so", mpi=False)
     env = {"WEFT_TRANSPORT_PATH": tmp_path, "WEFT_TRANSPORTS": "self,unix", "WEFT_VERBOSE": 1}
     assert "through unix" in weft.mpiexec("-n", 3, mixed, env=env).stderr
+
+
+def test_an_unreachable_peer_is_explained_by_the_transport_that_did_not_start(weft, send_then_exit):
+    env = {"WEFT_TRANSPORTS": "^shm", "WEFT_TRANSPORT_PATH": None, "WEFT_TCP_INCLUDE": "nothing"}
+    result = weft.mpiexec("-n", 2, send_then_exit, env=env, status=None)
+    assert result.returncode != 0
+    assert "tcp could not start: tcp_include (nothing) matches nothing" in result.stderr
