@@ -9,7 +9,7 @@ struct transport_entry {
     char name[TRANSPORT_NAME_SIZE];
     const struct weft_transport *transport; /* NULL if it is a plug-in that was not loaded */
     bool usable;
-    bool failed_to_start; /* though it suits this job */
+    bool failed_to_start;          /* though it suits this job */
     char reason[WEFT_REASON_SIZE]; /* why not */
 };
 

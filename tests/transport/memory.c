@@ -64,10 +64,10 @@ struct weft_region *memory_register(uint32_t rail, void *start, size_t size, boo
         return NULL;
     struct test_rkey key = {slot, ++last_serial};
     regions[slot] = (struct test_pinned_region){.start = (uintptr_t)start,
-                                    .size = size,
-                                    .serial = key.serial,
-                                    .rail = rail,
-                                    .writable = writable};
+                                                .size = size,
+                                                .serial = key.serial,
+                                                .rail = rail,
+                                                .writable = writable};
     memcpy(regions[slot].region.key, &key, sizeof key);
     return &regions[slot].region;
 }
@@ -84,7 +84,8 @@ void memory_deregister(struct weft_region *region)
     unpin(slot);
 }
 
-static bool allows(struct test_rkey key, uint32_t rail, uint64_t address, uint64_t size, bool writing)
+static bool allows(struct test_rkey key, uint32_t rail, uint64_t address, uint64_t size,
+                   bool writing)
 {
     if (key.slot >= PIN_SLOTS)
         return false;
@@ -116,9 +117,9 @@ static enum weft_result start_access(struct test_link *link, enum test_packet_ty
     if (fault(8))
         return refuse();
     struct test_rdma_request request = {.address = wanted->remote,
-                              .size = wanted->size,
-                              .stage_offset = slot * link->endpoint.remote_limit,
-                              .access_slot = slot};
+                                        .size = wanted->size,
+                                        .stage_offset = slot * link->endpoint.remote_limit,
+                                        .access_slot = slot};
     memcpy(&request.key, wanted->remote_key, sizeof request.key);
     if (fault(24) ||
         (type == PACKET_PUT && !pin_to_file(access.local_key.slot, access.local, request.size,

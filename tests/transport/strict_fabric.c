@@ -187,13 +187,14 @@ static int register_region(struct fid *domain, const void *start, size_t size, u
     if (error)
         return error;
     struct strict_region *region = check_allocate(sizeof *region);
-    *region = (struct strict_region){.handle = {{FI_CLASS_MR, context, &table}, NULL, FI_KEY_NOTAVAIL},
-                              .real = real,
-                              .domain = (struct fid_domain *)domain,
-                              .start = (uintptr_t)start,
-                              .end = (uintptr_t)start + size,
-                              .access = access,
-                              .next = regions_alive};
+    *region =
+        (struct strict_region){.handle = {{FI_CLASS_MR, context, &table}, NULL, FI_KEY_NOTAVAIL},
+                               .real = real,
+                               .domain = (struct fid_domain *)domain,
+                               .start = (uintptr_t)start,
+                               .end = (uintptr_t)start + size,
+                               .access = access,
+                               .next = regions_alive};
     regions_alive = region;
     if (!is_cxi())
         enable(region);
@@ -212,8 +213,8 @@ static struct strict_operation *find_operation(const void *context)
 }
 
 /* Checks an operation, and says whether the NIC has room for it. */
-static bool admit(struct fid_ep *endpoint, const struct iovec *data, const struct strict_region *region,
-                  uint64_t access, const void *context)
+static bool admit(struct fid_ep *endpoint, const struct iovec *data,
+                  const struct strict_region *region, uint64_t access, const void *context)
 {
     CHECK(region && region->enabled && region->domain == domain_of(&endpoint->fid));
     CHECK(region->access & access);

@@ -132,8 +132,8 @@ static int test_reach(struct weft_peer *peer, const struct weft_name *name, cons
     return rail_count;
 }
 
-struct test_packet *packet_create(struct test_link *link, enum test_packet_type type, size_t header_size,
-                             size_t size)
+struct test_packet *packet_create(struct test_link *link, enum test_packet_type type,
+                                  size_t header_size, size_t size)
 {
     if (header_size > WEFT_HEADER_LIMIT)
         misuse("a header is over the limit");
@@ -141,10 +141,10 @@ struct test_packet *packet_create(struct test_link *link, enum test_packet_type 
     *packet = (struct test_packet){.link = link, .file = -1};
     packet->wire = check_allocate(sizeof *packet->wire + size);
     *packet->wire = (struct test_wire_packet){.sender = host->name,
-                                         .type = type,
-                                         .header_size = header_size,
-                                         .rail = link->endpoint.rail,
-                                         .size = size};
+                                              .type = type,
+                                              .header_size = header_size,
+                                              .rail = link->endpoint.rail,
+                                              .size = size};
     CHECK(host->prove(&link->name, &host->name, sizeof host->name, packet->wire->proof));
     return packet;
 }
@@ -317,7 +317,8 @@ static bool empty_outbox(void)
 
 static bool receive(void)
 {
-    static _Alignas(struct test_wire_packet) char buffer[sizeof(struct test_wire_packet) + DATA_LIMIT];
+    static _Alignas(
+        struct test_wire_packet) char buffer[sizeof(struct test_wire_packet) + DATA_LIMIT];
     union file_message control;
     struct msghdr message = {.msg_iov = &(struct iovec){buffer, sizeof buffer},
                              .msg_iovlen = 1,

@@ -45,8 +45,8 @@ enum weft_result refuse(void);
 /* Ends the process, for a use of the interface that is plainly wrong. */
 _Noreturn void misuse(const char *what);
 
-struct test_packet *packet_create(struct test_link *link, enum test_packet_type type, size_t header_size,
-                             size_t size);
+struct test_packet *packet_create(struct test_link *link, enum test_packet_type type,
+                                  size_t header_size, size_t size);
 enum weft_result packet_send(struct test_packet *packet);
 
 void memory_open(void);

@@ -56,9 +56,11 @@ static void buffer_destroy(struct mixed_buffer *buffer)
     munmap(buffer->mapping, buffer->size);
 }
 
-static struct mixed_buffer start_send(struct mixed_message message, int to, int tag, MPI_Request *request)
+static struct mixed_buffer start_send(struct mixed_message message, int to, int tag,
+                                      MPI_Request *request)
 {
-    struct mixed_buffer buffer = buffer_create(message.count, message.send_stride, message.shift / 2);
+    struct mixed_buffer buffer =
+        buffer_create(message.count, message.send_stride, message.shift / 2);
     for (int i = 0; i < message.count; i++)
         buffer.words[i * message.send_stride] = message.salt + i;
     if (message.constant)

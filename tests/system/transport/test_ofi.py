@@ -170,7 +170,7 @@ def test_a_peer_that_cannot_be_reached_is_failed(weft, send_then_exit, strict, t
     env["WEFT_PROGRESS_THREAD"] = thread
     result = weft.mpiexec("-n", 2, send_then_exit, env=env, status=None)
     assert result.returncode != 0
-    assert "it has not answered by verbs;ofi_rxm on nic" in result.stderr
+    assert "it has not answered by verbs;ofi_rxm on card" in result.stderr
 
 
 @pytest.mark.parametrize(
