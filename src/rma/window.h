@@ -109,7 +109,6 @@ struct window {
     struct list link;  /* among the open windows, or those whose free is deferred */
 
     bool fenced;                 /* a fence has opened an epoch */
-    const struct site *unfenced; /* kept by check: a call in that epoch */
     bool locked_all;             /* otherwise `locks` counts the targets of MPI_Win_lock */
     int locks;
     int *started, started_count; /* the ranks of MPI_Win_start; NULL outside its epoch */
