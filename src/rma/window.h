@@ -108,8 +108,8 @@ struct window {
     struct comm *comm; /* the window's own */
     struct list link;  /* among the open windows, or those whose free is deferred */
 
-    bool fenced;                 /* a fence has opened an epoch */
-    bool locked_all;             /* otherwise `locks` counts the targets of MPI_Win_lock */
+    bool fenced;     /* a fence has opened an epoch */
+    bool locked_all; /* otherwise `locks` counts the targets of MPI_Win_lock */
     int locks;
     int *started, started_count; /* the ranks of MPI_Win_start; NULL outside its epoch */
     bool posted;

@@ -2,7 +2,7 @@
  * its front end, which reaches all hosts. The status pages of ranks under an external launcher are
  * read directly. */
 #include "base/error.h"
-#include "bootstrap/agent_contact.h"
+#include "bootstrap/abstract_socket.h"
 #include "bootstrap/launcher_protocol.h"
 #include "commands/weft/top.h"
 
@@ -136,11 +136,11 @@ static bool receive(int descriptor, void *bytes, size_t size)
 /* A launcher that is ending, stopped or of another version is left out. */
 static int read_launcher_reply(struct found_launcher launcher, struct job_views *views)
 {
-    struct launcher_header envelope;
+    struct launcher_header header;
     struct census_head head;
-    if (!receive(launcher.descriptor, &envelope, sizeof envelope) ||
+    if (!receive(launcher.descriptor, &header, sizeof header) ||
         !receive(launcher.descriptor, &head, sizeof head) || head.version != STATUS_PAGE_VERSION ||
-        head.size <= 0 || envelope.size != sizeof head + head.size * sizeof(struct sighting))
+        head.size <= 0 || header.size != sizeof head + head.size * sizeof(struct sighting))
         return 0;
     struct sighting *snapshots = calloc(head.size, sizeof *snapshots);
     if (snapshots && !receive(launcher.descriptor, snapshots, head.size * sizeof *snapshots)) {
