@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Time what Weft does for RDMA fabrics, without a card.
+"""Time what Weft does for RDMA fabrics, without a NIC.
 
     fabric.py           both parts, with Weft from ./build
     fabric.py pinning   the registration cache and the pipeline, each on and off

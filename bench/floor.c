@@ -26,9 +26,9 @@ typedef struct {
     line slots[SLOTS];
     line filled[CHUNKS], drained;
     _Alignas(4096) char chunks[CHUNKS][CHUNK];
-} lane;
+} channel;
 
-static lane *tx, *rx;
+static channel *tx, *rx;
 static const char *wanted;
 static int me, connection;
 static uint64_t *out, *in, words_sent, words_seen, chunks_sent, chunks_seen;
@@ -183,9 +183,9 @@ static void pin_to_nth_allowed_cpu(int n)
 int main(int argc, char **argv)
 {
     wanted = argc > 1 ? argv[1] : "latency_8B";
-    lane *lanes =
-        mmap(NULL, 2 * sizeof(lane), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(lanes != MAP_FAILED, "mmap");
+    channel *channels =
+        mmap(NULL, 2 * sizeof(channel), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(channels != MAP_FAILED, "mmap");
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t length = sizeof address;
     int listener = socket(AF_INET, SOCK_STREAM, 0), on = 1;
@@ -194,7 +194,7 @@ int main(int argc, char **argv)
 
     me = fork() == 0;
     pin_to_nth_allowed_cpu(me);
-    tx = &lanes[me], rx = &lanes[1 - me];
+    tx = &channels[me], rx = &channels[1 - me];
     connection = me == 0 ? accept(listener, NULL, NULL) : socket(AF_INET, SOCK_STREAM, 0);
     require(me == 0 || connect(connection, (void *)&address, length) == 0, "connect");
     setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);

@@ -22,7 +22,7 @@ from svg import BEHIND, FAINT, GRID, OURS, TIMES, Picture
 from yardstick import Contestant, Times, lead
 
 KIB, MIB = 1024, 1024 * 1024
-# Where Weft sends or copies in a new way: a cell, a fragment, overlap, eager limit, single copy.
+# Where Weft sends or copies in a new way: a cell, a fragment, pipelining, eager limit, single copy.
 EDGES = (40, KIB, 4 * KIB, 8 * KIB, 64 * KIB, 256 * KIB, 2 * MIB)
 SIZES = sorted(
     {0}

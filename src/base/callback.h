@@ -1,6 +1,6 @@
 /* Functions of the program that Weft calls. The entry layer pairs each with an `invoke` function
- * for the caller's ABI and language, which converts the arguments and lets go of the lane's lock
- * for the length of the call. So other MPI calls may have run by the time `invoke` returns. */
+ * for the caller's ABI and language, which converts the arguments and releases the global lock
+ * during the call. So other MPI calls may have run by the time `invoke` returns. */
 #pragma once
 
 #include "base/object.h"

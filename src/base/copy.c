@@ -7,11 +7,11 @@ enum { SHORTEST_STEP = 4 * KIB };
 
 #define AVX2 __attribute__((target("avx2")))
 
-static AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, bool past_caches)
+static AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, bool non_temporal)
 {
     __m256i low = _mm256_loadu_si256((const __m256i *)from);
     __m256i high = _mm256_loadu_si256((const __m256i *)from + 1);
-    if (past_caches) {
+    if (non_temporal) {
         _mm256_stream_si256((__m256i *)to, low);
         _mm256_stream_si256((__m256i *)to + 1, high);
     } else {
@@ -22,15 +22,16 @@ static AVX2 ALWAYS_INLINE void copy_line(char *to, const char *from, bool past_c
 
 /* For a line or more. Both halves go at once: the CPU's prefetcher then follows two streams, and so
  * has more lines on their way than prefetch instructions could. */
-static AVX2 ALWAYS_INLINE void copy_lines(char *to, const char *from, size_t size, bool past_caches)
+static AVX2 ALWAYS_INLINE void copy_lines(char *to, const char *from, size_t size,
+                                          bool non_temporal)
 {
     size_t at = -(uintptr_t)to % CACHE_LINE;
     if (at > 0)
         copy_line(to, from, false);
     size_t half = (size - at) / 2 & -(size_t)CACHE_LINE;
     for (size_t end = at + half; at < end; at += CACHE_LINE) {
-        copy_line(to + at, from + at, past_caches);
-        copy_line(to + at + half, from + at + half, past_caches);
+        copy_line(to + at, from + at, non_temporal);
+        copy_line(to + at + half, from + at + half, non_temporal);
     }
     at += half;
     if (at + CACHE_LINE < size)
@@ -39,12 +40,12 @@ static AVX2 ALWAYS_INLINE void copy_lines(char *to, const char *from, size_t siz
         copy_line(to + size - CACHE_LINE, from + size - CACHE_LINE, false);
 }
 
-static AVX2 void copy_through_caches(char *to, const char *from, size_t size)
+static AVX2 void copy_cached(char *to, const char *from, size_t size)
 {
     copy_lines(to, from, size, false);
 }
 
-static AVX2 void copy_past_caches(char *to, const char *from, size_t size)
+static AVX2 void copy_non_temporal(char *to, const char *from, size_t size)
 {
     copy_lines(to, from, size, true);
     _mm_sfence(); /* such stores are not ordered by a release */
@@ -70,7 +71,7 @@ enum { LONGEST_LOOP_COPY = 8 * KIB };
 void copy_piece(void *to, const void *from, size_t size)
 {
     if (prefers_vectors())
-        copy_through_caches(to, from, size);
+        copy_cached(to, from, size);
     else if (size <= LONGEST_LOOP_COPY && __builtin_cpu_supports("avx2"))
         copy_in_order(to, from, size);
     else
@@ -82,16 +83,16 @@ size_t copy_step(size_t size)
     return prefers_vectors() ? SHORTEST_STEP : round_up(MAX(size / 4, 1), SHORTEST_STEP);
 }
 
-void copy_adaptively(struct autotuner *choice, int percent, void *to, const void *from, size_t size)
+void copy_adaptively(struct autotuner *tuner, int percent, void *to, const void *from, size_t size)
 {
-    struct autotuner_trial use = autotuner_begin(choice);
-    if (use.special && __builtin_cpu_supports("avx2"))
-        copy_past_caches(to, from, size);
+    struct autotuner_trial trial = autotuner_begin(tuner);
+    if (trial.special && __builtin_cpu_supports("avx2"))
+        copy_non_temporal(to, from, size);
     else
         copy_piece(to, from, size);
-    if (use.began) {
+    if (trial.start_time) {
         _mm_mfence(); /* so that the time includes the stores that are still under way */
-        autotuner_end(choice, use, size, percent);
+        autotuner_end(tuner, trial, size, percent);
     }
 }
 #else
@@ -106,9 +107,9 @@ size_t copy_step(size_t size)
     return SHORTEST_STEP;
 }
 
-void copy_adaptively(struct autotuner *choice, int percent, void *to, const void *from, size_t size)
+void copy_adaptively(struct autotuner *tuner, int percent, void *to, const void *from, size_t size)
 {
-    (void)choice, (void)percent;
+    (void)tuner, (void)percent;
     memcpy(to, from, size);
 }
 #endif

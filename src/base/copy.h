@@ -37,12 +37,10 @@ static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t size)
 
 enum { SHORTEST_ADAPTIVE_COPY = 4 * KIB };
 
-/* Whoever reads the data next pays for its not being cached: surely if it is only staged here, and
+/* Whoever reads the data next pays for the cache misses: certainly if it is only staged here, and
  * perhaps if it is stored for the program. */
 enum { STAGING_PERCENT = 55, STORING_PERCENT = 65 };
 
-/* Stores past the caches if that has lately taken at most `percent` of the time that storing
- * through them did, for this kind of destination. It wins where a distant CPU holds the lines, or
- * none. */
-void copy_adaptively(struct autotuner *choice, int percent, void *to, const void *from,
-                     size_t size);
+/* Uses non-temporal stores if, for this kind of destination, they have lately taken at most
+ * `percent` of the time of ordinary ones. They win where a distant CPU holds the lines, or none. */
+void copy_adaptively(struct autotuner *tuner, int percent, void *to, const void *from, size_t size);

@@ -1,5 +1,5 @@
 /* The table of event counters. Each folder lists its own in a counters.def, as
- * COUNTER(name, "meaning"), and code adds to `counters.name` while it holds the lane's lock. */
+ * COUNTER(name, "meaning"), and code adds to `counters.name` while it holds the global lock. */
 #pragma once
 
 #include "base/compiler.h"

@@ -6,18 +6,18 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { KEPT_DETAILS = 128, TICKET_SHIFT = 8, TICKETS = 1 << 23 };
+enum { KEPT_DETAILS = 128, INSTANCE_SHIFT = 8, INSTANCES = 1 << 23 };
 
 static pthread_mutex_t details_lock = PTHREAD_MUTEX_INITIALIZER;
-static int next_ticket;
-static struct detail {
+static int next_instance;
+static struct error_instance {
     int error;
     char text[ERROR_DETAIL_SIZE];
 } details[KEPT_DETAILS];
 
-static struct detail *slot_of(int error)
+static struct error_instance *slot_of(int error)
 {
-    return &details[((unsigned)error >> TICKET_SHIFT) % KEPT_DETAILS];
+    return &details[((unsigned)error >> INSTANCE_SHIFT) % KEPT_DETAILS];
 }
 
 int error_create(int error_class, const char *format, ...)
@@ -29,8 +29,8 @@ int error_create(int error_class, const char *format, ...)
     va_end(values);
 
     pthread_mutex_lock(&details_lock);
-    int error = INT_MIN | next_ticket << TICKET_SHIFT | error_class;
-    next_ticket = (next_ticket + 1) % TICKETS;
+    int error = INT_MIN | next_instance << INSTANCE_SHIFT | error_class;
+    next_instance = (next_instance + 1) % INSTANCES;
     slot_of(error)->error = error;
     memcpy(slot_of(error)->text, text, sizeof text);
     pthread_mutex_unlock(&details_lock);
@@ -40,7 +40,7 @@ int error_create(int error_class, const char *format, ...)
 void error_detail(int error, char detail[ERROR_DETAIL_SIZE])
 {
     pthread_mutex_lock(&details_lock);
-    const struct detail *slot = slot_of(error);
+    const struct error_instance *slot = slot_of(error);
     snprintf(detail, ERROR_DETAIL_SIZE, "%s", slot->error == error ? slot->text : "");
     pthread_mutex_unlock(&details_lock);
 }

@@ -1,5 +1,6 @@
-/* Errors inside Weft. An error is a non-zero int: an MPI error class, and a ticket for the sentence
- * that explains it. It can be returned, or kept in a request, at no more cost than the class. */
+/* Errors inside Weft. An error is a non-zero int: an MPI error class, and an instance number that
+ * finds the sentence that explains it. It can be returned, or kept in a request, at no more cost
+ * than the class. */
 #pragma once
 
 #include "base/compiler.h"

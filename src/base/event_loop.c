@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -137,6 +138,7 @@ static void set_timerfd(const struct event_loop *loop)
 void event_timer_start(struct event_loop *loop, struct event_timer *timer, int64_t delay)
 {
     event_timer_stop(loop, timer);
+    assert(timer->expired);
     timer->deadline = clock_now() + delay;
     timer->serial = ++loop->timers_started;
     loop->earliest = meld(loop->earliest, timer);

@@ -4,8 +4,8 @@
 
 enum { SINGLE_MESSAGE = HANDSHAKE_RESPONSE + 1 };
 
-/* What a proof is made of, up to the end of the terms. */
-struct transcript {
+/* The input of a MAC, up to the end of the terms. */
+struct handshake_transcript {
     char purpose[8];
     uint32_t version, step;
     struct nonce sender, receiver;
@@ -14,22 +14,22 @@ struct transcript {
 
 static const struct nonce no_nonce;
 
-static bool make_proof(const struct handshake_context *context, uint32_t step,
-                       const struct nonce *sender, const struct nonce *receiver, struct mac *proof)
+static bool compute_mac(const struct handshake_context *context, uint32_t step,
+                        const struct nonce *sender, const struct nonce *receiver, struct mac *mac)
 {
     if (context->terms_size > HANDSHAKE_TERMS_LIMIT)
         return false;
-    struct transcript text = {.version = context->protocol->version,
-                              .step = step,
-                              .sender = *sender,
-                              .receiver = step == HANDSHAKE_HELLO ? no_nonce : *receiver};
+    struct handshake_transcript text = {.version = context->protocol->version,
+                                        .step = step,
+                                        .sender = *sender,
+                                        .receiver = step == HANDSHAKE_HELLO ? no_nonce : *receiver};
     memcpy(text.purpose, context->protocol->purpose, sizeof text.purpose);
     if (context->terms_size > 0)
         memcpy(text.terms, context->terms, context->terms_size);
-    size_t size = offsetof(struct transcript, terms) + context->terms_size;
+    size_t size = offsetof(struct handshake_transcript, terms) + context->terms_size;
     if (!context->secret)
-        return context->prove(context->other, &text, size, proof->bytes);
-    *proof = mac_compute(context->secret, &text, size);
+        return context->prove(context->other, &text, size, mac->bytes);
+    *mac = mac_compute(context->secret, &text, size);
     return true;
 }
 
@@ -49,7 +49,7 @@ bool handshake_compose(const struct handshake *handshake, const struct handshake
 {
     *message = (struct handshake_message){.nonce = handshake->own};
     return !is_signed(context, step) ||
-           make_proof(context, step, &handshake->own, &handshake->other, &message->proof);
+           compute_mac(context, step, &handshake->own, &handshake->other, &message->mac);
 }
 
 bool handshake_accept(struct handshake *handshake, const struct handshake_context *context,
@@ -59,20 +59,20 @@ bool handshake_accept(struct handshake *handshake, const struct handshake_contex
     if (step == HANDSHAKE_RESPONSE && memcmp(&message->nonce, &handshake->other, NONCE_SIZE) != 0)
         return false;
     if (is_signed(context, step) &&
-        !(make_proof(context, step, &message->nonce, &handshake->own, &expected) &&
-          mac_equal(&expected, &message->proof)))
+        !(compute_mac(context, step, &message->nonce, &handshake->own, &expected) &&
+          mac_equal(&expected, &message->mac)))
         return false;
     handshake->other = message->nonce;
     return true;
 }
 
-bool handshake_sign(const struct handshake_context *context, struct mac *proof)
+bool handshake_sign(const struct handshake_context *context, struct mac *mac)
 {
-    return make_proof(context, SINGLE_MESSAGE, &no_nonce, &no_nonce, proof);
+    return compute_mac(context, SINGLE_MESSAGE, &no_nonce, &no_nonce, mac);
 }
 
-bool handshake_verify(const struct handshake_context *context, const struct mac *proof)
+bool handshake_verify(const struct handshake_context *context, const struct mac *mac)
 {
     struct mac expected;
-    return handshake_sign(context, &expected) && mac_equal(&expected, proof);
+    return handshake_sign(context, &expected) && mac_equal(&expected, mac);
 }

@@ -2,10 +2,10 @@
  *
  *     initiator                       responder
  *     HELLO (nonce)            -->
- *                              <--    CHALLENGE (nonce, proof)
- *     RESPONSE (nonce, proof)  -->
+ *                              <--    CHALLENGE (nonce, MAC)
+ *     RESPONSE (nonce, MAC)    -->
  *
- * A proof is a MAC of the protocol's purpose and version, the step, both nonces and the terms. So
+ * A MAC covers the protocol's purpose and version, the step, both nonces and the terms. So
  * it is of no use in another protocol, step or connection. The caller moves the messages; apart
  * from drawing the nonce, these functions only compute. */
 #pragma once
@@ -22,15 +22,15 @@ struct handshake_protocol {
     bool signs_hello; /* lets the responder tell at once who speaks, though not a replay */
 };
 
-/* What both sides must have alike for a proof to hold. */
+/* What both sides must have alike for a MAC to match. */
 struct handshake_context {
     const struct handshake_protocol *protocol;
-    const void *terms; /* what the proofs also vouch for, without padding */
+    const void *terms; /* associated data that the MACs also cover, without padding */
     size_t terms_size;
     /* Either the secret, or a transport's host->prove and the process that it is shared with. */
     const struct secret *secret;
     bool (*prove)(const struct weft_name *other, const void *text, size_t size,
-                  uint8_t proof[MAC_SIZE]);
+                  uint8_t mac[MAC_SIZE]);
     const struct weft_name *other;
 };
 
@@ -47,7 +47,7 @@ enum handshake_step { HANDSHAKE_HELLO, HANDSHAKE_CHALLENGE, HANDSHAKE_RESPONSE }
 
 struct handshake_message {
     struct nonce nonce; /* the sender's */
-    struct mac proof;
+    struct mac mac;
 };
 
 /* Draws this side's nonce. */
@@ -61,7 +61,7 @@ bool handshake_compose(const struct handshake *handshake, const struct handshake
 bool handshake_accept(struct handshake *handshake, const struct handshake_context *context,
                       enum handshake_step step, const struct handshake_message *message);
 
-/* A proof of the terms alone, for one message over a Unix socket whose user the kernel vouches for.
+/* A MAC of the terms alone, for one message over a Unix socket whose user the kernel vouches for.
  * There is no nonce, so the terms must name the receiver and make a replay harmless. */
-bool handshake_sign(const struct handshake_context *context, struct mac *proof);
-bool handshake_verify(const struct handshake_context *context, const struct mac *proof);
+bool handshake_sign(const struct handshake_context *context, struct mac *mac);
+bool handshake_verify(const struct handshake_context *context, const struct mac *mac);

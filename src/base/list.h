@@ -3,6 +3,8 @@
 
 #include "base/compiler.h"
 
+#include <assert.h>
+
 /* Serves as a list's head and as an item's link. */
 struct list {
     struct list *next, *previous;
@@ -48,6 +50,7 @@ static inline void list_remove(struct list *link)
 /* Removes the first link of a list that is not empty. */
 static inline struct list *list_pop(struct list *head)
 {
+    assert(!list_is_empty(head));
     struct list *first = head->next;
     head->next = first->next;
     head->next->previous = head;

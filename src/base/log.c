@@ -4,13 +4,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static char speaker[128];
+static char prefix[128];
 
 void log_set_speaker(const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    vsnprintf(speaker, sizeof speaker, format, values);
+    vsnprintf(prefix, sizeof prefix, format, values);
     va_end(values);
 }
 
@@ -22,6 +22,6 @@ void log_line(const char *format, ...)
     va_start(values, format);
     vsnprintf(text, sizeof text, format, values);
     va_end(values);
-    fprintf(stderr, "weft: %s%s%s\n", speaker, *speaker ? ": " : "", text);
+    fprintf(stderr, "weft: %s%s%s\n", prefix, *prefix ? ": " : "", text);
     errno = saved_errno;
 }

@@ -1,4 +1,4 @@
-/* Lines for the user on standard error, each written whole and led by who speaks. */
+/* Lines for the user on standard error, each written whole, with a prefix that names the writer. */
 #pragma once
 
 #include "base/compiler.h"

@@ -17,7 +17,7 @@ static uint64_t rotate(uint64_t word, int bits)
     return word << bits | word >> (64 - bits);
 }
 
-static void stir(uint64_t v[4], int rounds)
+static void sip_rounds(uint64_t v[4], int rounds)
 {
     while (rounds-- > 0) {
         v[0] += v[1];
@@ -32,16 +32,16 @@ static void stir(uint64_t v[4], int rounds)
     }
 }
 
-static void absorb(uint64_t v[4], uint64_t word)
+static void compress(uint64_t v[4], uint64_t word)
 {
     v[3] ^= word;
-    stir(v, 2);
+    sip_rounds(v, 2);
     v[0] ^= word;
 }
 
-static void squeeze(uint64_t v[4], uint8_t *out)
+static void finalize(uint64_t v[4], uint8_t *out)
 {
-    stir(v, 4);
+    sip_rounds(v, 4);
     uint64_t word = v[0] ^ v[1] ^ v[2] ^ v[3];
     memcpy(out, &word, sizeof word);
 }
@@ -55,14 +55,14 @@ struct mac mac_compute(const struct secret *secret, const void *text, size_t siz
     for (size_t at = 0; at <= size; at += 8) {
         uint64_t word = 0;
         memcpy(&word, (const char *)text + at, MIN(size - at, 8));
-        absorb(v, size - at < 8 ? word | (uint64_t)size << 56 : word);
+        compress(v, size - at < 8 ? word | (uint64_t)size << 56 : word);
     }
-    struct mac proof;
+    struct mac mac;
     v[2] ^= 0xee;
-    squeeze(v, proof.bytes);
+    finalize(v, mac.bytes);
     v[1] ^= 0xdd;
-    squeeze(v, proof.bytes + 8);
-    return proof;
+    finalize(v, mac.bytes + 8);
+    return mac;
 }
 
 bool mac_equal(const struct mac *a, const struct mac *b)

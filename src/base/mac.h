@@ -1,4 +1,4 @@
-/* Proving knowledge of a secret without showing it: SipHash-2-4 with a 128-bit result. */
+/* Secrets and message authentication codes (MACs): SipHash-2-4 with a 128-bit result. */
 #pragma once
 
 #include "base/compiler.h"
@@ -18,5 +18,5 @@ int random_fill(void *bytes, size_t size);
 
 struct mac mac_compute(const struct secret *secret, const void *text, size_t size);
 
-/* Takes the same time wherever the proofs differ. */
+/* Takes the same time wherever the MACs differ. */
 bool mac_equal(const struct mac *a, const struct mac *b);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { FIRST_CAPACITY = 2 * OBJECT_FIRST_DYNAMIC, MAX_DOUBLINGS = 20 };
@@ -23,15 +24,15 @@ const char *const object_nouns[OBJECT_KINDS] = {
 typedef _Atomic(struct object *) slot;
 
 /* What only writers need to know of a table. */
-static struct ledger {
+static struct table_allocator {
     slot first_slots[FIRST_CAPACITY];
     slot *arrays[MAX_DOUBLINGS]; /* outgrown ones are kept: another thread may be reading them */
     uint32_t doublings;
     uint32_t used;   /* dynamic objects */
     uint32_t cursor; /* circles the table, so that a freed handle stays invalid for a long time */
-} ledgers[OBJECT_KINDS];
+} allocators[OBJECT_KINDS];
 
-#define TABLE(kind) [kind] = {ledgers[kind].first_slots, FIRST_CAPACITY}
+#define TABLE(kind) [kind] = {allocators[kind].first_slots, FIRST_CAPACITY}
 struct object_table object_tables[OBJECT_KINDS] = {
     TABLE(OBJECT_COMM),    TABLE(OBJECT_DATATYPE), TABLE(OBJECT_ERRHANDLER), TABLE(OBJECT_FILE),
     TABLE(OBJECT_GROUP),   TABLE(OBJECT_INFO),     TABLE(OBJECT_MESSAGE),    TABLE(OBJECT_OP),
@@ -48,17 +49,17 @@ static void store(enum object_kind kind, uint32_t index, struct object *object)
 static NOINLINE int grow(enum object_kind kind)
 {
     struct object_table *table = &object_tables[kind];
-    struct ledger *ledger = &ledgers[kind];
+    struct table_allocator *allocator = &allocators[kind];
     uint32_t capacity = table->capacity;
     if (capacity == OBJECT_INDEX_LIMIT)
         return fail(WEFT_ERR_NO_MEM, "%u handles of one kind are in use; free those that are done",
-                    ledger->used);
+                    allocator->used);
     slot *slots = calloc(2 * (size_t)capacity, sizeof *slots);
     if (!slots)
         return fail_no_memory("the table of handles");
     for (uint32_t index = 0; index < capacity; index++)
         atomic_init(&slots[index], object_find(kind, index));
-    ledger->arrays[ledger->doublings++] = slots;
+    allocator->arrays[allocator->doublings++] = slots;
     table->slots = slots;
     table->capacity = 2 * capacity;
     return 0;
@@ -66,6 +67,7 @@ static NOINLINE int grow(enum object_kind kind)
 
 void object_predefine(enum object_kind kind, struct object *object, uint32_t index)
 {
+    assert(index > 0 && index < OBJECT_FIRST_DYNAMIC);
     *object = (struct object){.index = index, .references = 1};
     store(kind, index, object);
 }
@@ -73,40 +75,42 @@ void object_predefine(enum object_kind kind, struct object *object, uint32_t ind
 /* Moves the cursor to a free slot. */
 static ALWAYS_INLINE int advance(enum object_kind kind)
 {
-    struct ledger *ledger = &ledgers[kind];
+    struct table_allocator *allocator = &allocators[kind];
     do {
-        uint32_t next = MAX(ledger->cursor + 1, OBJECT_FIRST_DYNAMIC);
+        uint32_t next = MAX(allocator->cursor + 1, OBJECT_FIRST_DYNAMIC);
         if (UNLIKELY(next == object_tables[kind].capacity) && next < object_quarantine)
             TRY(grow(kind));
-        ledger->cursor = next < object_tables[kind].capacity ? next : OBJECT_FIRST_DYNAMIC;
-    } while (object_find(kind, ledger->cursor));
+        allocator->cursor = next < object_tables[kind].capacity ? next : OBJECT_FIRST_DYNAMIC;
+    } while (object_find(kind, allocator->cursor));
     return 0;
 }
 
 int object_register(enum object_kind kind, struct object *object)
 {
-    struct ledger *ledger = &ledgers[kind];
+    struct table_allocator *allocator = &allocators[kind];
     /* A quarter of the slots stays free, which keeps the search short on average. */
-    if (ledger->used >= (object_tables[kind].capacity - OBJECT_FIRST_DYNAMIC) / 4 * 3)
+    if (allocator->used >= (object_tables[kind].capacity - OBJECT_FIRST_DYNAMIC) / 4 * 3)
         TRY(grow(kind));
     TRY(advance(kind));
-    ledger->used++;
-    *object = (struct object){.index = ledger->cursor, .references = 1};
+    allocator->used++;
+    *object = (struct object){.index = allocator->cursor, .references = 1};
     store(kind, object->index, object);
     return 0;
 }
 
 void object_renumber(enum object_kind kind, struct object *object)
 {
+    assert(object_find(kind, object->index) == object);
     if (advance(kind) != 0)
         return;
     store(kind, object->index, NULL);
-    object->index = ledgers[kind].cursor;
+    object->index = allocators[kind].cursor;
     store(kind, object->index, object);
 }
 
 void object_unregister(enum object_kind kind, struct object *object)
 {
-    ledgers[kind].used -= !object_is_predefined(object);
+    assert(object_is_predefined(object) || object_find(kind, object->index) == object);
+    allocators[kind].used -= !object_is_predefined(object);
     store(kind, object->index, NULL);
 }

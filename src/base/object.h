@@ -1,6 +1,6 @@
 /* Objects that the program can name. Each has a 32-bit index in the table of its kind, from which
  * every ABI makes its handles. Index 0 is the null handle, and the predefined objects follow it at
- * the indices that base/constants.h gives them. Changes need the lane's lock; look-ups do not. */
+ * the indices that base/constants.h gives them. Changes need the global lock; look-ups do not. */
 #pragma once
 
 #include "base/compiler.h"
@@ -71,5 +71,6 @@ void object_renumber(enum object_kind kind, struct object *object);
 /* A table grows to this size before it gives out an index for the second time. */
 extern uint32_t object_quarantine;
 
-/* Frees the object's index, after which its handles are invalid. */
+/* Frees the object's index, after which its handles are invalid. Only for a predefined object may
+ * this be repeated. */
 void object_unregister(enum object_kind kind, struct object *object);

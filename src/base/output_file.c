@@ -14,37 +14,38 @@
 #include <unistd.h>
 
 /* The new file, until it is complete. It lies beside the old one, since renaming needs that. */
-struct draft {
+struct temporary_file {
     char path[PATH_MAX + 32];
     char target[PATH_MAX]; /* what a symbolic link leads to */
     int descriptor;
 };
 
-static int draft_open(struct draft *draft, const char *path)
+static int temporary_open(struct temporary_file *temporary, const char *path)
 {
     uint64_t random;
     if (random_fill(&random, sizeof random) != 0)
         return EIO;
-    if (!realpath(path, draft->target) && snprintf(draft->target, PATH_MAX, "%s", path) >= PATH_MAX)
+    if (!realpath(path, temporary->target) &&
+        snprintf(temporary->target, PATH_MAX, "%s", path) >= PATH_MAX)
         return ENAMETOOLONG;
-    int folder_length = (int)(basename(draft->target) - draft->target);
-    snprintf(draft->path, sizeof draft->path, "%.*s.weft-%016" PRIx64, folder_length, draft->target,
-             random);
-    draft->descriptor = open(draft->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    return draft->descriptor < 0 ? errno : 0;
+    int folder_length = (int)(basename(temporary->target) - temporary->target);
+    snprintf(temporary->path, sizeof temporary->path, "%.*s.weft-%016" PRIx64, folder_length,
+             temporary->target, random);
+    temporary->descriptor = open(temporary->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return temporary->descriptor < 0 ? errno : 0;
 }
 
 static int write_and_close(int descriptor, const char *data, size_t size)
 {
-    int problem = 0;
-    for (size_t done = 0; done < size && !problem;) {
+    int cause = 0;
+    for (size_t done = 0; done < size && !cause;) {
         ssize_t written = write(descriptor, data + done, size - done);
         if (written >= 0)
             done += (size_t)written;
         else if (errno != EINTR)
-            problem = errno;
+            cause = errno;
     }
-    return close(descriptor) != 0 && !problem ? errno : problem;
+    return close(descriptor) != 0 && !cause ? errno : cause;
 }
 
 int output_file_write(const char *path, const char *data, size_t size)
@@ -55,21 +56,21 @@ int output_file_write(const char *path, const char *data, size_t size)
         int descriptor = open(path, O_WRONLY | O_CLOEXEC);
         return descriptor < 0 ? errno : write_and_close(descriptor, data, size);
     }
-    struct draft draft;
-    int problem = draft_open(&draft, path);
-    if (problem)
-        return problem;
+    struct temporary_file temporary;
+    int cause = temporary_open(&temporary, path);
+    if (cause)
+        return cause;
     if (exists)
-        fchmod(draft.descriptor, old.st_mode & ACCESSPERMS);
-    problem = write_and_close(draft.descriptor, data, size);
-    if (!problem && rename(draft.path, draft.target) != 0)
-        problem = errno;
-    if (problem)
-        unlink(draft.path);
-    return problem;
+        fchmod(temporary.descriptor, old.st_mode & ACCESSPERMS);
+    cause = write_and_close(temporary.descriptor, data, size);
+    if (!cause && rename(temporary.path, temporary.target) != 0)
+        cause = errno;
+    if (cause)
+        unlink(temporary.path);
+    return cause;
 }
 
-static int foreseen_problem(const char *path)
+static int check_writable(const char *path)
 {
     struct stat old;
     if (stat(path, &old) == 0) {
@@ -82,13 +83,13 @@ static int foreseen_problem(const char *path)
     } else if (errno != ENOENT) {
         return errno;
     }
-    struct draft draft;
-    int problem = draft_open(&draft, path);
-    if (!problem) {
-        close(draft.descriptor);
-        unlink(draft.path);
+    struct temporary_file temporary;
+    int cause = temporary_open(&temporary, path);
+    if (!cause) {
+        close(temporary.descriptor);
+        unlink(temporary.path);
     }
-    return problem;
+    return cause;
 }
 
 /* Goes by the first bytes, as some file systems call every file executable. */
@@ -112,10 +113,10 @@ int output_file_check(const char *path, const char *what, char **absolute)
                     "the %s would replace the program '%s'; give it a file name of its own", what,
                     path);
     char folder[PATH_MAX] = "";
-    int problem = *path == '/' || getcwd(folder, sizeof folder) ? foreseen_problem(path) : errno;
-    if (problem)
+    int cause = *path == '/' || getcwd(folder, sizeof folder) ? check_writable(path) : errno;
+    if (cause)
         return fail(WEFT_ERR_BAD_FILE, "cannot write the %s to '%.200s' (%s); give another path",
-                    what, path, strerror(problem));
+                    what, path, strerror(cause));
     if (asprintf(absolute, "%s%s%s", folder, *folder ? "/" : "", path) < 0)
         return fail_no_memory("a file name");
     return 0;

@@ -1,11 +1,13 @@
 #include "base/pool.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* A block is one cache line that holds the next block's address, and then the items. */
 bool pool_grow(struct pool *pool)
 {
+    assert(pool->link_offset + sizeof(void *) <= pool->item_size);
     size_t count = pool->blocks ? pool->increment : pool->initial;
     size_t size = round_up(CACHE_LINE + count * pool->item_size, CACHE_LINE);
     char *block = aligned_alloc(CACHE_LINE, size);

@@ -1,4 +1,5 @@
-/* A system call that fails for want of descriptors or memory says nothing about its subject. */
+/* Resource exhaustion: a system call that fails for lack of descriptors or memory says nothing
+ * about its subject. */
 #pragma once
 
 #include <errno.h>

@@ -1,26 +1,29 @@
 #include "ft/agreement.h"
 
 #include "base/log.h"
+#include "ft/comm_state.h"
 #include "ft/consensus.h"
 #include "p2p/comm_failure.h"
 #include "p2p/peer_failure.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 uint8_t agreement_kind;
 
-/* All that it may need as the leader is there from the start, since by then it cannot back out. */
+/* Everything that a leader needs is allocated at the start, since a member that becomes the leader
+ * cannot back out. */
 struct agreement {
     struct consensus consensus;
     struct list link;
     struct comm *comm;
     uint32_t number;
     bool begun;
-    struct motion motion;
+    struct agreement_task task;
     struct request *request;
-    struct letter *verdict;
-    int *tally;
-    struct letter *votes[]; /* by member; then the tally, then what the consensus has heard */
+    struct letter *decision;
+    int *ack_counts;
+    struct letter *contributions[]; /* by member; followed by ack_counts and consensus.received */
 };
 
 static struct agreement *agreement_of(struct consensus *consensus)
@@ -28,71 +31,75 @@ static struct agreement *agreement_of(struct consensus *consensus)
     return CONTAINER_OF(consensus, struct agreement, consensus);
 }
 
-static struct letter *own_vote(const struct agreement *agreement)
+static struct letter *own_contribution(const struct agreement *agreement)
 {
-    return agreement->votes[agreement->consensus.self];
+    return agreement->contributions[agreement->consensus.self];
 }
 
 static bool is_gone(struct consensus *consensus, int member)
 {
-    return process_is_gone(roster_process(agreement_of(consensus)->comm, member));
+    return process_is_gone(ft_member_process(agreement_of(consensus)->comm, member));
 }
 
-static void send_word(struct consensus *consensus, int member, enum word word)
+static void send_message(struct consensus *consensus, int member, enum consensus_message type)
 {
     const struct agreement *agreement = agreement_of(consensus);
-    const struct letter *contents[WORDS] = {
-        [WORD_VOTE] = own_vote(agreement), [WORD_PROPOSAL] = agreement->verdict};
-    letter_send(peer_get_or_abort(roster_process(agreement->comm, member)),
-                roster_header_for(agreement->comm, member, word), agreement->number,
-                contents[word]);
+    const struct letter *contents[CONSENSUS_MESSAGES] = {
+        [CONSENSUS_CONTRIBUTION] = own_contribution(agreement),
+        [CONSENSUS_PROPOSAL] = agreement->decision};
+    letter_send(peer_get_or_abort(ft_member_process(agreement->comm, member)),
+                roster_header_for(agreement->comm, member, type), agreement->number,
+                contents[type]);
 }
 
-static void count_votes(struct consensus *consensus)
+static void combine(struct consensus *consensus)
 {
     struct agreement *agreement = agreement_of(consensus);
-    verdict_reach(agreement->comm, agreement->votes, agreement->tally, agreement->verdict);
+    decision_compute(agreement->comm, agreement->contributions, agreement->ack_counts,
+                     agreement->decision);
 }
 
 /* Without a launcher that settles who is dead, the members may not have agreed. */
-static int mourn_the_left_out(const struct comm *comm, const struct verdict *verdict)
+static int mark_excluded_dead(const struct comm *comm, const struct agreement_decision *decision)
 {
     int error = 0;
-    for (int member = 0; member < roster_size(comm); member++) {
-        if (!verdict->left_out[member])
+    for (int member = 0; member < ft_member_count(comm); member++) {
+        if (!decision->excluded[member])
             continue;
-        if (member == roster_self(comm)) {
+        if (member == ft_own_member(comm)) {
             log_line("another process has lost contact with this one, and the others go on "
                      "without it, so its job ends; check the network");
             bootstrap_abort(1);
         }
-        process_mark_dead(roster_process(comm, member));
-        error = process_error(roster_process(comm, member));
+        process_mark_dead(ft_member_process(comm, member));
+        error = process_error(ft_member_process(comm, member));
     }
     return this_job.fault_tolerant ? 0 : error;
 }
 
-static int apply_verdict(const struct agreement *agreement)
+static int apply_decision(const struct agreement *agreement)
 {
-    const struct verdict *verdict = verdict_in(agreement->verdict);
+    const struct agreement_decision *decision = decision_in(agreement->decision);
     struct comm *comm = agreement->comm;
-    recovery_of(comm)->known_to_all |= verdict->all_know_revoked;
-    TRY(mourn_the_left_out(comm, verdict));
-    if (verdict->all_shrink != verdict->some_shrink ||
-        verdict->all_shrink != (agreement->motion.shrunken != NULL))
+    ft_state_of(comm)->known_to_all |= decision->all_know_revoked;
+    TRY(mark_excluded_dead(comm, decision));
+    if (decision->all_shrink != decision->some_shrink ||
+        decision->all_shrink != (agreement->task.shrunken != NULL))
         return fail(WEFT_ERR_NOT_SAME,
                     "some ranks are in MPIX_Comm_agree and others in MPIX_Comm_shrink; all must "
                     "call these in the same order");
-    return agreement->motion.carry_out(&agreement->motion, comm, verdict);
+    return agreement->task.apply(&agreement->task, comm, decision);
 }
 
-/* A transport may give a peer up before the launcher does, or instead. A vote names as failed only
- * those who certainly are, so it waits for the launcher to remove either them or this process. */
+/* A transport may give a peer up before the launcher does, or instead. A contribution names as
+ * failed only those who certainly are, so it waits for the launcher to remove either them or this
+ * process. */
 static bool may_begin(struct agreement *agreement)
 {
-    const struct vote *vote = vote_in(own_vote(agreement));
-    for (int i = 0; i < vote->failed_count; i++)
-        if (!is_gone(&agreement->consensus, vote->failed[i]))
+    const struct agreement_contribution *contribution =
+        contribution_in(own_contribution(agreement));
+    for (int i = 0; i < contribution->failed_count; i++)
+        if (!is_gone(&agreement->consensus, contribution->failed[i]))
             return false;
     return true;
 }
@@ -102,102 +109,108 @@ static void advance(struct agreement *agreement)
     agreement->begun = agreement->begun || may_begin(agreement);
     if (agreement->begun && consensus_advance(&agreement->consensus)) {
         list_remove(&agreement->link);
-        request_complete(agreement->request, apply_verdict(agreement));
+        request_complete(agreement->request, apply_decision(agreement));
     }
 }
 
-static bool is_sound(const struct comm *comm, const struct letter *letter)
+static bool is_valid(const struct comm *comm, const struct letter *message)
 {
-    uint32_t word = letter->header.roster.word;
-    return roster_is_sender(comm, &letter->header.roster, letter->peer) && word < WORDS &&
-           (word != WORD_VOTE || vote_is_sound(letter, roster_size(comm))) &&
-           (word != WORD_PROPOSAL || verdict_is_sound(letter, roster_size(comm)));
+    uint32_t type = message->header.common.type;
+    return ft_sender_is_valid(comm, &message->header.common, message->peer) &&
+           type < CONSENSUS_MESSAGES &&
+           (type != CONSENSUS_CONTRIBUTION ||
+            contribution_is_valid(message, ft_member_count(comm))) &&
+           (type != CONSENSUS_PROPOSAL || decision_is_valid(message, ft_member_count(comm)));
 }
 
-/* Gives the letter that is no longer needed, if any. */
-static struct letter *take_letter(struct agreement *agreement, struct letter *letter)
+/* Gives the message that is no longer needed, if any. */
+static struct letter *store_message(struct agreement *agreement, struct letter *message)
 {
-    const struct roster_header *header = &letter->header.roster;
-    if (!is_sound(agreement->comm, letter)) {
-        peer_fail(letter->peer, am_malformed(letter->peer, "a vote that makes no sense"));
-        return letter;
+    const struct roster_header *header = &message->header.common;
+    if (!is_valid(agreement->comm, message)) {
+        peer_fail(message->peer,
+                  am_malformed(message->peer, "an agreement message that makes no sense"));
+        return message;
     }
-    struct letter **place = header->word == WORD_VOTE ? &agreement->votes[header->sender] : NULL;
-    if (consensus_hear(&agreement->consensus, header->sender, header->word))
-        place = &agreement->verdict;
+    struct letter **place =
+        header->type == CONSENSUS_CONTRIBUTION ? &agreement->contributions[header->sender] : NULL;
+    if (consensus_receive(&agreement->consensus, header->sender, header->type))
+        place = &agreement->decision;
     if (!place)
-        return letter;
+        return message;
     struct letter *displaced = *place;
-    *place = letter;
+    *place = message;
     return displaced;
 }
 
-static void answer_as_finished(struct weft_peer *peer, const struct letter_header *header)
+static void reply_decided(struct weft_peer *peer, const struct agreement_header *header)
 {
-    if (word_needs_answer(header->roster.word))
-        letter_send(peer, roster_answer(&header->roster, WORD_DECIDED), header->number, NULL);
+    if (consensus_needs_reply(header->common.type))
+        letter_send(peer, roster_answer(&header->common, CONSENSUS_DECIDED), header->number, NULL);
 }
 
-static struct agreement *find(const struct recovery *recovery, uint32_t number)
+static struct agreement *find(const struct ft_comm_state *state, uint32_t number)
 {
-    LIST_FOR_EACH (link, &recovery->agreements)
+    LIST_FOR_EACH (link, &state->agreements)
         if (CONTAINER_OF(link, struct agreement, link)->number == number)
             return CONTAINER_OF(link, struct agreement, link);
     return NULL;
 }
 
-/* Leaves the letter in its list unless it is whole, and this process has come to its agreement. */
-static void read_letter(struct recovery *recovery, struct letter *letter)
+/* Leaves the message in its list unless it is complete and this process has started its
+ * agreement. */
+static void process_message(struct ft_comm_state *state, struct letter *message)
 {
-    if (!letter_is_whole(letter) ||
-        (int32_t)(letter->header.number - recovery->agreement_count) >= 0)
+    if (!agreement_message_is_complete(message) ||
+        (int32_t)(message->header.number - state->agreement_count) >= 0)
         return;
-    list_remove(&letter->link);
-    struct agreement *agreement = find(recovery, letter->header.number);
+    list_remove(&message->link);
+    struct agreement *agreement = find(state, message->header.number);
     if (!agreement) {
-        answer_as_finished(letter->peer, &letter->header);
-        free(letter);
+        reply_decided(message->peer, &message->header);
+        free(message);
         return;
     }
-    free(take_letter(agreement, letter));
+    free(store_message(agreement, message));
     advance(agreement);
 }
 
 static int handle_agreement(struct weft_peer *peer, const void *bytes, const void *data,
                             size_t size)
 {
-    const struct letter_header *header = bytes;
-    struct recovery *recovery;
-    struct letter *letter;
-    TRY(recovery_find(header->roster.to, &recovery));
-    if (!recovery) {
-        answer_as_finished(peer, header);
+    const struct agreement_header *header = bytes;
+    struct ft_comm_state *state;
+    struct letter *message;
+    TRY(ft_state_find(header->common.to, &state));
+    if (!state) {
+        reply_decided(peer, header);
         return 0;
     }
-    TRY(letter_collect(&recovery->letters, peer, header, data, size, &letter));
-    read_letter(recovery, letter);
+    TRY(agreement_message_reassemble(&state->messages, peer, header, data, size, &message));
+    process_message(state, message);
     return 0;
 }
 
-void agreements_start(void)
+void agreements_init(void)
 {
-    agreement_kind = am_register((struct am_handler){
-        .header_size = sizeof(struct letter_header), .ordered = true, .handle = handle_agreement});
+    agreement_kind = am_register((struct am_handler){.header_size = sizeof(struct agreement_header),
+                                                     .ordered = true,
+                                                     .handle = handle_agreement});
 }
 
-void agreements_review(struct recovery *recovery)
+void agreements_progress(struct ft_comm_state *state)
 {
-    LIST_FOR_EACH_SAFE (link, &recovery->agreements)
+    LIST_FOR_EACH_SAFE (link, &state->agreements)
         advance(CONTAINER_OF(link, struct agreement, link));
 }
 
 static void destroy(struct agreement *agreement)
 {
     for (int member = 0; member < agreement->consensus.count; member++)
-        free(agreement->votes[member]);
-    free(agreement->verdict);
-    if (agreement->motion.shrunken)
-        comm_release(agreement->motion.shrunken);
+        free(agreement->contributions[member]);
+    free(agreement->decision);
+    if (agreement->task.shrunken)
+        comm_release(agreement->task.shrunken);
     comm_release(agreement->comm);
     free(agreement);
 }
@@ -207,42 +220,42 @@ static void release(struct request *request)
     destroy(request->state);
 }
 
-static struct letter *vote_on(const struct comm *comm, struct motion motion)
+static struct letter *make_contribution(const struct comm *comm, struct agreement_task task)
 {
-    struct letter *letter = vote_create(comm);
-    if (!letter)
+    struct letter *message = vote_create(comm);
+    if (!message)
         return NULL;
-    struct vote *vote = vote_in(letter);
-    const struct comm *shrunken = motion.shrunken;
-    vote->flags = motion.flags ? *motion.flags : 0;
-    vote->shrinks = shrunken != NULL;
+    struct agreement_contribution *contribution = contribution_in(message);
+    const struct comm *shrunken = task.shrunken;
+    contribution->flags = task.flags ? *task.flags : 0;
+    contribution->shrinks = shrunken != NULL;
     if (shrunken)
-        vote->seat = (struct seat){shrunken->context->id,
-                                   (shrunken->inter ? shrunken->local : shrunken)->context->id};
-    return letter;
+        contribution->contexts = (struct shrink_contexts){
+            shrunken->context->id, (shrunken->inter ? shrunken->local : shrunken)->context->id};
+    return message;
 }
 
 /* NULL when memory has run out. */
-static struct agreement *create(struct comm *comm, struct motion motion)
+static struct agreement *create(struct comm *comm, struct agreement_task task)
 {
-    static const struct consensus_calls calls = {is_gone, send_word, count_votes};
+    static const struct consensus_calls calls = {is_gone, send_message, combine};
     static const struct request_class class = {.release = release};
-    int members = roster_size(comm), self = roster_self(comm);
+    int members = ft_member_count(comm), self = ft_own_member(comm);
     struct agreement *agreement =
         calloc(1, sizeof *agreement + members * (sizeof(struct letter *) + sizeof(int) + 1));
     if (!agreement)
         return NULL;
-    agreement->tally = (int *)(agreement->votes + members);
+    agreement->ack_counts = (int *)(agreement->contributions + members);
     consensus_init(&agreement->consensus, &calls, members, self,
-                   (uint8_t *)(agreement->tally + members));
+                   (uint8_t *)(agreement->ack_counts + members));
     agreement->comm = comm;
-    agreement->motion = motion;
+    agreement->task = task;
     comm_retain(comm);
-    if (motion.shrunken)
-        comm_retain(motion.shrunken);
-    agreement->votes[self] = vote_on(comm, motion);
-    agreement->verdict = letter_create(verdict_size(members, motion.shrunken));
-    if (agreement->votes[self] && agreement->verdict)
+    if (task.shrunken)
+        comm_retain(task.shrunken);
+    agreement->contributions[self] = make_contribution(comm, task);
+    agreement->decision = agreement_message_create(decision_size(members, task.shrunken));
+    if (agreement->contributions[self] && agreement->decision)
         agreement->request = request_create(&class, OBJECT_COMM, &comm->object);
     if (!agreement->request) {
         destroy(agreement);
@@ -252,22 +265,30 @@ static struct agreement *create(struct comm *comm, struct motion motion)
     return agreement;
 }
 
-int agreement_start(struct comm *comm, struct motion motion, struct request **request)
+int agreement_start(struct comm *comm, struct agreement_task task, struct request **request)
 {
-    struct recovery *recovery;
+    struct ft_comm_state *state;
+    assert(task.apply && !task.flags != !task.shrunken);
     if (!comm_is_ready(comm))
         return fail(WEFT_ERR_COMM, "the making of this communicator has not succeeded; wait for "
                                    "its request, and if that fails, only free it");
-    TRY(recovery_get(comm, &recovery));
-    struct agreement *agreement = create(comm, motion);
+    TRY(ft_state_get(comm, &state));
+    struct agreement *agreement = create(comm, task);
     if (!agreement)
         return fail_no_memory("an agreement");
     *request = agreement->request;
-    agreement->number = recovery->agreement_count++;
-    list_append(&recovery->agreements, &agreement->link);
+    agreement->number = state->agreement_count++;
+    list_append(&state->agreements, &agreement->link);
     advance(agreement);
-    LIST_FOR_EACH_SAFE (link, &recovery->letters)
-        read_letter(recovery, CONTAINER_OF(link, struct letter, link));
+    LIST_FOR_EACH_SAFE (link, &state->messages)
+        process_message(state, CONTAINER_OF(link, struct letter, link));
     request_detach(*request);
     return 0;
+}
+
+int agreement_wait(struct request *request)
+{
+    int error = request_wait(request);
+    request_destroy(request);
+    return error;
 }

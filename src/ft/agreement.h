@@ -6,11 +6,15 @@
 #include "p2p/request.h"
 
 /* What an agreement is for. */
-struct motion {
-    int *flags;            /* the vote, and the place for the result; NULL for a shrink */
+struct agreement_task {
+    int *flags;            /* the contribution, and the place for the result; NULL for a shrink */
     struct comm *shrunken; /* open; the agreement takes a reference of its own */
-    /* Acts on the verdict, and gives the request's error. Must not wait. */
-    int (*carry_out)(const struct motion *motion, struct comm *comm, const struct verdict *verdict);
+    /* Acts on the decision, and gives the request's error. Must not wait. */
+    int (*apply)(const struct agreement_task *task, struct comm *comm,
+                 const struct agreement_decision *decision);
 };
 
-int agreement_start(struct comm *comm, struct motion motion, struct request **request);
+int agreement_start(struct comm *comm, struct agreement_task task, struct request **request);
+
+/* Waits for the request of an agreement, and destroys it. */
+int agreement_wait(struct request *request);

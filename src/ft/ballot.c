@@ -2,97 +2,102 @@
 
 #include "p2p/comm_failure.h"
 
-size_t verdict_size(int members, bool with_seats)
+#include <assert.h>
+
+size_t decision_size(int members, bool with_contexts)
 {
-    return round_up(sizeof(struct verdict) + members, _Alignof(struct seat)) +
-           (with_seats ? members * sizeof(struct seat) : 0);
+    return round_up(sizeof(struct agreement_decision) + members, _Alignof(struct shrink_contexts)) +
+           (with_contexts ? members * sizeof(struct shrink_contexts) : 0);
 }
 
-struct seat *verdict_seats(const struct verdict *verdict, int members)
+struct shrink_contexts *decision_contexts(const struct agreement_decision *decision, int members)
 {
-    return (struct seat *)((const char *)verdict + verdict_size(members, false));
+    return (struct shrink_contexts *)((const char *)decision + decision_size(members, false));
 }
 
-static size_t vote_size(int failed_count)
+static size_t contribution_size(int failed_count)
 {
-    return sizeof(struct vote) + failed_count * sizeof(int32_t);
+    return sizeof(struct agreement_contribution) + failed_count * sizeof(int32_t);
 }
 
 struct letter *vote_create(const struct comm *comm)
 {
-    struct letter *letter = letter_create(vote_size(processes.failures));
-    if (!letter)
+    struct letter *message = agreement_message_create(contribution_size(processes.failures));
+    if (!message)
         return NULL;
-    struct vote *vote = vote_in(letter);
-    vote->knows_revoked = error_class(comm->refusal) == WEFT_ERR_REVOKED;
+    struct agreement_contribution *contribution = contribution_in(message);
+    contribution->knows_revoked = error_class(comm->refusal) == WEFT_ERR_REVOKED;
     for (const struct weft_peer *peer = processes.first_failed; peer; peer = peer->next_failed) {
-        int member = roster_find(comm, peer->process);
+        int member = ft_member_find(comm, peer->process);
         if (member != WEFT_UNDEFINED)
-            vote->failed[vote->failed_count++] = member;
+            contribution->failed[contribution->failed_count++] = member;
         if (peer == comm->acknowledged)
-            vote->acknowledged_count = vote->failed_count;
+            contribution->acknowledged_count = contribution->failed_count;
     }
-    letter->header.size = (uint32_t)vote_size(vote->failed_count);
-    return letter;
+    message->header.size = (uint32_t)contribution_size(contribution->failed_count);
+    return message;
 }
 
-bool vote_is_sound(const struct letter *letter, int members)
+bool contribution_is_valid(const struct letter *message, int members)
 {
-    const struct vote *vote = vote_in(letter);
-    if (letter->header.size < sizeof *vote || vote->failed_count < 0 ||
-        letter->header.size != vote_size(vote->failed_count) ||
-        vote->acknowledged_count > vote->failed_count)
+    const struct agreement_contribution *contribution = contribution_in(message);
+    if (message->header.size < sizeof *contribution || contribution->failed_count < 0 ||
+        message->header.size != contribution_size(contribution->failed_count) ||
+        contribution->acknowledged_count > contribution->failed_count)
         return false;
-    for (int i = 0; i < vote->failed_count; i++)
-        if (vote->failed[i] < 0 || vote->failed[i] >= members)
+    for (int i = 0; i < contribution->failed_count; i++)
+        if (contribution->failed[i] < 0 || contribution->failed[i] >= members)
             return false;
     return true;
 }
 
-bool verdict_is_sound(const struct letter *letter, int members)
+bool decision_is_valid(const struct letter *message, int members)
 {
-    const struct verdict *verdict = verdict_in(letter);
-    return letter->header.size >= sizeof *verdict && verdict->unacknowledged < members &&
-           letter->header.size == verdict_size(members, verdict->all_shrink);
+    const struct agreement_decision *decision = decision_in(message);
+    return message->header.size >= sizeof *decision && decision->unacknowledged < members &&
+           message->header.size == decision_size(members, decision->all_shrink);
 }
 
-static void leave_out_failed(struct verdict *verdict, struct letter *const *votes, int members)
+static void exclude_failed(struct agreement_decision *decision, struct letter *const *contributions,
+                           int members)
 {
     for (int member = 0; member < members; member++) {
-        const struct vote *vote = votes[member] ? vote_in(votes[member]) : NULL;
-        verdict->left_out[member] |= !vote;
-        for (int i = 0; vote && i < vote->failed_count; i++)
-            verdict->left_out[vote->failed[i]] = true;
+        const struct agreement_contribution *contribution =
+            contributions[member] ? contribution_in(contributions[member]) : NULL;
+        decision->excluded[member] |= !contribution;
+        for (int i = 0; contribution && i < contribution->failed_count; i++)
+            decision->excluded[contribution->failed[i]] = true;
     }
 }
 
-void verdict_reach(const struct comm *comm, struct letter *const *votes, int *tally,
-                   struct letter *letter)
+void decision_compute(const struct comm *comm, struct letter *const *contributions, int *ack_counts,
+                      struct letter *message)
 {
-    int members = roster_size(comm), voters = 0;
-    int second_start = comm->inter ? roster_local_start(comm) + roster_remote_start(comm) : members;
-    struct verdict *verdict = verdict_in(letter);
-    verdict->flags[0] = verdict->flags[1] = ~0;
-    verdict->all_shrink = vote_in(votes[roster_self(comm)])->shrinks;
-    verdict->all_know_revoked = true;
-    leave_out_failed(verdict, votes, members);
+    assert(contributions[ft_own_member(comm)]);
+    int members = ft_member_count(comm), contributors = 0;
+    int second_start = comm->inter ? ft_local_start(comm) + ft_remote_start(comm) : members;
+    struct agreement_decision *decision = decision_in(message);
+    decision->flags[0] = decision->flags[1] = ~0;
+    decision->all_shrink = contribution_in(contributions[ft_own_member(comm)])->shrinks;
+    decision->all_know_revoked = true;
+    exclude_failed(decision, contributions, members);
     for (int member = 0; member < members; member++) {
-        if (verdict->left_out[member])
+        if (decision->excluded[member])
             continue;
-        const struct vote *vote = vote_in(votes[member]);
-        voters++;
-        verdict->flags[member >= second_start] &= vote->flags;
-        verdict->all_shrink &= vote->shrinks != 0;
-        verdict->some_shrink |= vote->shrinks != 0;
-        verdict->all_know_revoked &= vote->knows_revoked != 0;
-        if (verdict->all_shrink)
-            verdict_seats(verdict, members)[member] = vote->seat;
-        for (int i = 0; i < vote->acknowledged_count; i++)
-            tally[vote->failed[i]]++;
+        const struct agreement_contribution *contribution = contribution_in(contributions[member]);
+        contributors++;
+        decision->flags[member >= second_start] &= contribution->flags;
+        decision->all_shrink &= contribution->shrinks != 0;
+        decision->some_shrink |= contribution->shrinks != 0;
+        decision->all_know_revoked &= contribution->knows_revoked != 0;
+        if (decision->all_shrink)
+            decision_contexts(decision, members)[member] = contribution->contexts;
+        for (int i = 0; i < contribution->acknowledged_count; i++)
+            ack_counts[contribution->failed[i]]++;
     }
-    verdict->unacknowledged = -1;
+    decision->unacknowledged = -1;
     for (int member = members; member-- > 0;)
-        if (verdict->left_out[member] && tally[member] < voters)
-            verdict->unacknowledged = member;
-    letter->header.size = (uint32_t)verdict_size(members, verdict->all_shrink);
+        if (decision->excluded[member] && ack_counts[member] < contributors)
+            decision->unacknowledged = member;
+    message->header.size = (uint32_t)decision_size(members, decision->all_shrink);
 }

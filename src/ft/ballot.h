@@ -1,51 +1,52 @@
-/* What members vote in an agreement or a shrink, and the verdict that a leader makes of the votes.
- */
+/* What each member contributes to an agreement or a shrink, and the decision that the leader
+ * computes from the contributions. */
 #pragma once
 
-#include "ft/letter.h"
+#include "ft/agreement_message.h"
 
 /* A member's contexts for the shrunken communicator. */
-struct seat {
+struct shrink_contexts {
     struct context_id context, local_context;
 };
 
-struct vote {
+struct agreement_contribution {
     int32_t flags;
     uint8_t shrinks, knows_revoked;
-    struct seat seat;
+    struct shrink_contexts contexts;
     int32_t failed_count, acknowledged_count; /* the latter are the first of the former */
     int32_t failed[];
 };
 
-struct verdict {
-    int32_t flags[2];       /* of the group that is numbered first, and of the other */
-    int32_t unacknowledged; /* a member that is left out and that some voter has not; or -1 */
+struct agreement_decision {
+    int32_t flags[2]; /* of the group that is numbered first, and of the other */
+    int32_t
+        unacknowledged; /* an excluded member that some contributor has not acknowledged; or -1 */
     uint8_t all_shrink, some_shrink, all_know_revoked;
-    /* Then a byte for each member, set if it is left out. With `all_shrink`, then their seats. */
-    uint8_t left_out[];
+    /* A byte for each member, set if it is excluded. With `all_shrink`, their contexts follow. */
+    uint8_t excluded[];
 };
 
-static inline struct vote *vote_in(const struct letter *letter)
+static inline struct agreement_contribution *contribution_in(const struct letter *message)
 {
-    return (struct vote *)letter->data;
+    return (struct agreement_contribution *)message->data;
 }
 
-static inline struct verdict *verdict_in(const struct letter *letter)
+static inline struct agreement_decision *decision_in(const struct letter *message)
 {
-    return (struct verdict *)letter->data;
+    return (struct agreement_decision *)message->data;
 }
 
-size_t verdict_size(int members, bool with_seats);
-struct seat *verdict_seats(const struct verdict *verdict, int members);
+size_t decision_size(int members, bool with_contexts);
+struct shrink_contexts *decision_contexts(const struct agreement_decision *decision, int members);
 
 /* With the failures that this process knows of now. NULL when memory has run out. */
 struct letter *vote_create(const struct comm *comm);
 
-bool vote_is_sound(const struct letter *letter, int members);
-bool verdict_is_sound(const struct letter *letter, int members);
+bool contribution_is_valid(const struct letter *message, int members);
+bool decision_is_valid(const struct letter *message, int members);
 
-/* Leaves out whoever has not voted, or is known to some voter to have failed. `letter` has room for
- * a verdict with seats if this process's vote is to shrink. `tally` has room for an int per member.
- */
-void verdict_reach(const struct comm *comm, struct letter *const *votes, int *tally,
-                   struct letter *letter);
+/* Excludes each member that has not contributed, or that some contributor knows to have failed.
+ * `message` has room for a decision with contexts if this process is shrinking. `ack_counts` has a
+ * zeroed int for each member. */
+void decision_compute(const struct comm *comm, struct letter *const *contributions, int *ack_counts,
+                      struct letter *message);

@@ -5,6 +5,7 @@
 
 void ft_init(void);
 
-/* For a communicator that Weft made for a window or a file and gives up after `error`. If that is
- * an interruption, other members may have had none and go on to use it, so it is revoked. */
+/* For a communicator that Weft made for a window or a file and gives up after `error`. If that is a
+ * process failure or a revocation, other members may have succeeded and go on to use it, so it is
+ * closed, and a revocation is passed on. */
 void ft_abandon(struct comm *comm, int error);

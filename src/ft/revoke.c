@@ -1,76 +1,77 @@
-/* Revoking a communicator. If any survivor knows of a revocation, all come to.
+/* MPIX_Comm_revoke. If any survivor knows of a revocation, all learn of it.
  *
- * Who learns of it tells the members 1, 2, 4, ... places further round the ring. In place of one
- * that has gone or does not have the communicator, now or later, it tells the next. Who frees the
- * communicator can no longer do that, and so first tells everybody, unless an agreement has shown
- * that they know. */
+ * A member that learns of it notifies the members 1, 2, 4, ... places further round the ring. In
+ * place of one that has gone or does not have the communicator, now or later, it notifies the next.
+ * A member that frees the communicator can no longer do that, and so first notifies all, unless an
+ * agreement has shown that they know. */
+#include "ft/active_message.h"
 #include "ft/calls.h"
+#include "ft/comm_state.h"
 #include "ft/ft.h"
-#include "ft/roster.h"
 #include "p2p/comm_failure.h"
 
 #include <stdlib.h>
 
 uint8_t revocation_kind;
 
-enum { REVOKED, ABSENT };              /* the words */
-enum { UNTOLD, TOLD, CANNOT_PASS_ON }; /* a member's entry in `informed` */
+enum { REVOKED, ABSENT };                        /* message types */
+enum { NOT_NOTIFIED, NOTIFIED, CANNOT_FORWARD }; /* a member's entry in `notified` */
 
-static void tell(struct recovery *recovery, int member)
+static void notify(struct ft_comm_state *state, int member)
 {
-    int process = roster_process(recovery->comm, member);
-    if (process_is_gone(process) || (recovery->informed && recovery->informed[member] != UNTOLD))
+    int process = ft_member_process(state->comm, member);
+    if (process_is_gone(process) || (state->notified && state->notified[member] != NOT_NOTIFIED))
         return;
-    if (recovery->informed)
-        recovery->informed[member] = TOLD;
-    struct roster_header header = roster_header_for(recovery->comm, member, REVOKED);
+    if (state->notified)
+        state->notified[member] = NOTIFIED;
+    struct roster_header header = roster_header_for(state->comm, member, REVOKED);
     roster_send(peer_get_or_abort(process), revocation_kind, &header, NULL);
 }
 
-static void tell_everybody(struct recovery *recovery)
+static void notify_all(struct ft_comm_state *state)
 {
-    for (int member = 0; member < roster_size(recovery->comm); member++)
-        if (member != roster_self(recovery->comm))
-            tell(recovery, member);
-    recovery->known_to_all = true;
+    for (int member = 0; member < ft_member_count(state->comm); member++)
+        if (member != ft_own_member(state->comm))
+            notify(state, member);
+    state->known_to_all = true;
 }
 
-static void tell_successors(struct recovery *recovery)
+static void notify_successors(struct ft_comm_state *state)
 {
-    const struct comm *comm = recovery->comm;
-    int64_t size = roster_size(comm);
+    const struct comm *comm = state->comm;
+    int64_t size = ft_member_count(comm);
     for (int64_t distance = 1; distance < size;) {
-        int member = (int)((roster_self(comm) + distance) % size);
-        bool passes_on = recovery->informed[member] != CANNOT_PASS_ON &&
-                         !process_is_gone(roster_process(comm, member));
-        tell(recovery, member);
-        distance = passes_on ? 2 * distance : distance + 1;
+        int member = (int)((ft_own_member(comm) + distance) % size);
+        bool forwards = state->notified[member] != CANNOT_FORWARD &&
+                        !process_is_gone(ft_member_process(comm, member));
+        notify(state, member);
+        distance = forwards ? 2 * distance : distance + 1;
     }
 }
 
-void revocation_review(struct recovery *recovery)
+void revocation_progress(struct ft_comm_state *state)
 {
-    struct comm *comm = recovery->comm;
-    if (!recovery->revoked || !comm)
+    struct comm *comm = state->comm;
+    if (!state->revoked || !comm)
         return;
     if (error_class(comm->refusal) != WEFT_ERR_REVOKED)
         comm_close(comm, ALL_CHANNELS,
                    fail(WEFT_ERR_REVOKED, "the communicator has been revoked; make a new one with "
                                           "MPIX_Comm_shrink"));
-    if (recovery->known_to_all)
+    if (state->known_to_all)
         return;
-    if (!recovery->informed)
-        recovery->informed = calloc(roster_size(comm), sizeof *recovery->informed);
-    if (recovery->informed)
-        tell_successors(recovery);
+    if (!state->notified)
+        state->notified = calloc(ft_member_count(comm), sizeof *state->notified);
+    if (state->notified)
+        notify_successors(state);
     else
-        tell_everybody(recovery);
+        notify_all(state);
 }
 
-void revocation_hand_over(struct recovery *recovery)
+void revocation_flush(struct ft_comm_state *state)
 {
-    if (recovery->revoked && !recovery->known_to_all)
-        tell_everybody(recovery);
+    if (state->revoked && !state->known_to_all)
+        notify_all(state);
 }
 
 static int handle_revocation(struct weft_peer *peer, const void *bytes, const void *data,
@@ -78,25 +79,25 @@ static int handle_revocation(struct weft_peer *peer, const void *bytes, const vo
 {
     (void)data, (void)size;
     const struct roster_header *header = bytes;
-    struct recovery *recovery;
-    TRY(recovery_find(header->to, &recovery));
-    const struct comm *comm = recovery ? recovery->comm : NULL;
-    if (header->word > ABSENT || (comm && !roster_is_sender(comm, header, peer)))
+    struct ft_comm_state *state;
+    TRY(ft_state_find(header->to, &state));
+    const struct comm *comm = state ? state->comm : NULL;
+    if (header->type > ABSENT || (comm && !ft_sender_is_valid(comm, header, peer)))
         return am_malformed(peer, "a revocation that makes no sense");
-    if (!comm && header->word == REVOKED) {
+    if (!comm && header->type == REVOKED) {
         struct roster_header answer = roster_answer(header, ABSENT);
         roster_send(peer, revocation_kind, &answer, NULL);
     }
-    if (!recovery)
+    if (!state)
         return 0;
-    if (header->word == ABSENT && recovery->informed)
-        recovery->informed[header->sender] = CANNOT_PASS_ON;
-    recovery->revoked = true;
-    revocation_review(recovery);
+    if (header->type == ABSENT && state->notified)
+        state->notified[header->sender] = CANNOT_FORWARD;
+    state->revoked = true;
+    revocation_progress(state);
     return 0;
 }
 
-void revocation_start(void)
+void revocation_init(void)
 {
     revocation_kind = am_register((struct am_handler){.header_size = sizeof(struct roster_header),
                                                       .ordered = true,
@@ -106,10 +107,10 @@ void revocation_start(void)
 
 int weft_comm_revoke(struct comm *comm)
 {
-    struct recovery *recovery;
-    TRY(recovery_get(comm, &recovery));
-    recovery->revoked = true;
-    revocation_review(recovery);
+    struct ft_comm_state *state;
+    TRY(ft_state_get(comm, &state));
+    state->revoked = true;
+    revocation_progress(state);
     return 0;
 }
 
@@ -132,5 +133,5 @@ void ft_abandon(struct comm *comm, int error)
     comm_close(comm, ALL_CHANNELS, error);
     /* Every survivor hears of a death by itself. */
     if (error_class(error) == WEFT_ERR_REVOKED && weft_comm_revoke(comm) != 0)
-        tell_everybody(&(struct recovery){.comm = comm});
+        notify_all(&(struct ft_comm_state){.comm = comm});
 }

@@ -4,6 +4,7 @@
 #include "topo/calls.h"
 #include "topo/topology.h"
 
+#include <assert.h>
 #include <limits.h>
 
 static void find_coordinates(const struct topology *topology, int rank, int *coordinates)
@@ -17,6 +18,7 @@ static void find_coordinates(const struct topology *topology, int rank, int *coo
 /* A position along an axis, wrapped if that is periodic; -1 if it is off the grid. */
 static int wrap(const struct topology *topology, int axis, int64_t position)
 {
+    assert(axis >= 0 && axis < topology->grid.dimensions);
     int extent = topology->grid.extents[axis];
     if (topology->grid.periodic[axis])
         return (int)((position % extent + extent) % extent);
@@ -30,7 +32,7 @@ static int shifted(const struct topology *topology, int rank, int axis, int stri
     return there < 0 ? WEFT_PROC_NULL : rank + (there - here) * stride;
 }
 
-/* The caller fills in the extents and periods, and then calls take_place. */
+/* The caller fills in the extents and periods, and then calls set_position. */
 static int create_grid(int dimensions, struct topology **result)
 {
     size_t n = dimensions;
@@ -45,7 +47,7 @@ static int create_grid(int dimensions, struct topology **result)
     return 0;
 }
 
-static void take_place(struct topology *topology, int rank)
+static void set_position(struct topology *topology, int rank)
 {
     find_coordinates(topology, rank, topology->grid.coordinates);
     for (int axis = topology->grid.dimensions - 1, stride = 1; axis >= 0; axis--) {
@@ -86,7 +88,7 @@ int weft_cart_create(struct comm *comm_old, int ndims, const int *dims, const in
             topology->grid.extents[axis] = dims[axis];
             topology->grid.periodic[axis] = periods[axis] != 0;
         }
-        take_place(topology, rank);
+        set_position(topology, rank);
     }
     return topology_install(comm_old, 0, topology, comm_cart);
 }
@@ -124,7 +126,7 @@ int weft_cart_sub(struct comm *comm, const int *remain_dims, struct comm **newco
             color = color * extent + position;
         }
     }
-    take_place(part, rank);
+    set_position(part, rank);
     return topology_install(comm, color, part, newcomm);
 }
 
@@ -141,9 +143,9 @@ int weft_cart_get(struct comm *comm, int maxdims, int *dims, int *periods, int *
     TRY(require_grid(comm, "periods", periods, maxdims));
     TRY(require_grid(comm, "coords", coords, maxdims));
     const struct topology *topology = comm->topology;
-    copy_ints(dims, maxdims, topology->grid.extents, topology->grid.dimensions);
-    copy_ints(periods, maxdims, topology->grid.periodic, topology->grid.dimensions);
-    copy_ints(coords, maxdims, topology->grid.coordinates, topology->grid.dimensions);
+    topology_copy_ints(dims, maxdims, topology->grid.extents, topology->grid.dimensions);
+    topology_copy_ints(periods, maxdims, topology->grid.periodic, topology->grid.dimensions);
+    topology_copy_ints(coords, maxdims, topology->grid.coordinates, topology->grid.dimensions);
     return 0;
 }
 

@@ -6,18 +6,18 @@
 #include <string.h>
 
 enum {
-    MOST_DIVISORS = 1600, /* of any int */
-    MOST_FACTORS = 31,    /* more than any int has primes, so further ones are all 1 */
+    MAX_DIVISORS = 1600, /* of any int */
+    MAX_FACTORS = 31,    /* more than any int has primes, so further ones are all 1 */
 };
 
-struct search {
-    int divisors[MOST_DIVISORS], divisor_count; /* rising */
+struct dims_search {
+    int divisors[MAX_DIVISORS], divisor_count; /* ascending */
     int factor_count;
-    int trial[MOST_FACTORS], best[MOST_FACTORS]; /* falling */
+    int trial[MAX_FACTORS], best[MAX_FACTORS]; /* descending */
     int best_spread;
 };
 
-static void list_divisors(struct search *search, int number)
+static void list_divisors(struct dims_search *search, int number)
 {
     int count = 0;
     for (int divisor = 1; divisor <= number / divisor; divisor++)
@@ -38,7 +38,7 @@ static int64_t power(int base, int exponent)
     return result;
 }
 
-static int largest_prime_factor(const struct search *search, int number)
+static int largest_prime_factor(const struct dims_search *search, int number)
 {
     int prime = 1;
     for (int i = 1; i < search->divisor_count && number > 1; i++)
@@ -47,7 +47,7 @@ static int largest_prime_factor(const struct search *search, int number)
     return prime;
 }
 
-static void keep_if_better(struct search *search)
+static void keep_if_better(struct dims_search *search)
 {
     int last = search->factor_count - 1, spread = search->trial[0] - search->trial[last];
     while (last > 0 && search->trial[last] == search->best[last])
@@ -60,7 +60,7 @@ static void keep_if_better(struct search *search)
 }
 
 /* Tries all ways to make `rest` from the factors at `position` and after, none above `limit`. */
-static void extend(struct search *search, int position, int rest, int limit)
+static void extend(struct dims_search *search, int position, int rest, int limit)
 {
     int slots = search->factor_count - position;
     if (slots == 0) {
@@ -105,11 +105,11 @@ int weft_dims_create(int nnodes, int ndims, int *dims)
                     "chosen to 0",
                     nnodes / rest, nnodes);
 
-    struct search search = {.factor_count = MIN(open, MOST_FACTORS), .best_spread = INT_MAX};
+    struct dims_search search = {.factor_count = MIN(open, MAX_FACTORS), .best_spread = INT_MAX};
     list_divisors(&search, rest);
     extend(&search, 0, rest, rest);
     for (int i = 0, next = 0; i < ndims; i++)
         if (dims[i] == 0)
-            dims[i] = next < MOST_FACTORS ? search.best[next++] : 1;
+            dims[i] = next < MAX_FACTORS ? search.best[next++] : 1;
     return 0;
 }

@@ -57,11 +57,12 @@ int weft_dist_graph_create_adjacent(struct comm *comm_old, int indegree, const i
     bool weighted = sourceweights != WEFT_UNWEIGHTED && destweights != WEFT_UNWEIGHTED;
     struct topology *topology;
     TRY(create_graph(indegree, outdegree, weighted, &topology));
-    copy_ints(topology->sources, indegree, sources, indegree);
-    copy_ints(topology->destinations, outdegree, destinations, outdegree);
+    topology_copy_ints(topology->sources, indegree, sources, indegree);
+    topology_copy_ints(topology->destinations, outdegree, destinations, outdegree);
     if (weighted) {
-        copy_ints(topology->distributed.source_weights, indegree, sourceweights, indegree);
-        copy_ints(topology->distributed.destination_weights, outdegree, destweights, outdegree);
+        topology_copy_ints(topology->distributed.source_weights, indegree, sourceweights, indegree);
+        topology_copy_ints(topology->distributed.destination_weights, outdegree, destweights,
+                           outdegree);
     }
     TRY(topology_install(comm_old, 0, topology, comm_dist_graph));
     comm_apply_hints(*comm_dist_graph, info);
@@ -75,69 +76,69 @@ struct edge_end {
 };
 
 /* One direction of an all-to-all exchange of ends. Sizes and offsets are in bytes, by rank. */
-struct parcels {
+struct edge_buffer {
     int64_t *sizes, *offsets;
     struct edge_end *ends;
     int64_t count;
 };
 
 /* The edges that the program gave to this process. */
-struct edges {
+struct edge_arguments {
     int source_count;
     const int *sources, *degrees, *destinations, *weights;
 };
 
-/* Lays the parcels out, once their sizes are known. */
-static int make_room(struct parcels *parcels, int ranks)
+/* Computes the offsets and allocates the ends, once the sizes are known. */
+static int allocate_ends(struct edge_buffer *buffer, int ranks)
 {
     int64_t total = 0;
     for (int rank = 0; rank < ranks; rank++) {
-        parcels->offsets[rank] = total;
-        total += parcels->sizes[rank];
+        buffer->offsets[rank] = total;
+        total += buffer->sizes[rank];
     }
-    parcels->count = total / (int64_t)sizeof *parcels->ends;
-    parcels->ends = calloc(parcels->count + 1, sizeof *parcels->ends);
-    return parcels->ends ? 0 : fail_no_memory("a graph's edges");
+    buffer->count = total / (int64_t)sizeof *buffer->ends;
+    buffer->ends = calloc(buffer->count + 1, sizeof *buffer->ends);
+    return buffer->ends ? 0 : fail_no_memory("a graph's edges");
 }
 
-/* Before there is room, this only measures. */
-static void add_end(struct parcels *parcels, int rank, struct edge_end end)
+/* Before the ends are allocated, this only adds up the sizes. */
+static void add_end(struct edge_buffer *buffer, int rank, struct edge_end end)
 {
-    if (parcels->ends)
-        parcels->ends[(parcels->offsets[rank] + parcels->sizes[rank]) / sizeof end] = end;
-    parcels->sizes[rank] += sizeof end;
+    if (buffer->ends)
+        buffer->ends[(buffer->offsets[rank] + buffer->sizes[rank]) / sizeof end] = end;
+    buffer->sizes[rank] += sizeof end;
 }
 
-static void sort_ends(const struct edges *edges, int ranks, struct parcels *parcels)
+static void sort_ends(const struct edge_arguments *edges, int ranks, struct edge_buffer *buffer)
 {
     for (int rank = 0; rank < ranks; rank++)
-        parcels->sizes[rank] = 0;
+        buffer->sizes[rank] = 0;
     int64_t edge = 0;
     for (int i = 0; i < edges->source_count; i++)
         for (int64_t end = edge + edges->degrees[i]; edge < end; edge++) {
             int from = edges->sources[i], to = edges->destinations[edge];
             int weight = is_array(edges->weights) ? edges->weights[edge] : 1;
-            add_end(parcels, from, (struct edge_end){to, weight, true});
-            add_end(parcels, to, (struct edge_end){from, weight, false});
+            add_end(buffer, from, (struct edge_end){to, weight, true});
+            add_end(buffer, to, (struct edge_end){from, weight, false});
         }
 }
 
-static int exchange_ends(struct comm *comm, const struct edges *edges, struct parcels *out,
-                         struct parcels *in)
+static int exchange_ends(struct comm *comm, const struct edge_arguments *edges,
+                         struct edge_buffer *out, struct edge_buffer *in)
 {
     struct datatype *bytes = datatype_predefined(WEFT_BYTE);
     sort_ends(edges, comm->size, out);
-    TRY(make_room(out, comm->size));
+    TRY(allocate_ends(out, comm->size));
     sort_ends(edges, comm->size, out);
     TRY(weft_alltoall(out->sizes, sizeof(int64_t), bytes, in->sizes, sizeof(int64_t), bytes, comm));
-    TRY(make_room(in, comm->size));
+    TRY(allocate_ends(in, comm->size));
     return weft_alltoallv(out->ends, out->sizes, out->offsets, bytes, in->ends, in->sizes,
                           in->offsets, bytes, comm);
 }
 
 /* Both ends list parallel edges in the same order: by who gave them, and then as they were given.
  */
-static int graph_from_ends(const struct parcels *in, bool weighted, struct topology **result)
+static int graph_from_ends(const struct edge_buffer *in, bool weighted, struct topology **result)
 {
     int64_t outgoing = 0;
     for (int64_t i = 0; i < in->count; i++)
@@ -157,14 +158,15 @@ static int graph_from_ends(const struct parcels *in, bool weighted, struct topol
     return 0;
 }
 
-static int collect_graph(struct comm *comm, const struct edges *edges, struct topology **topology)
+static int collect_graph(struct comm *comm, const struct edge_arguments *edges,
+                         struct topology **topology)
 {
     size_t ranks = comm->size;
     int64_t *tables = calloc(4 * ranks, sizeof *tables);
     if (!tables)
         return fail_no_memory("a graph's edges");
-    struct parcels out = {.sizes = tables, .offsets = tables + ranks};
-    struct parcels in = {.sizes = tables + 2 * ranks, .offsets = tables + 3 * ranks};
+    struct edge_buffer out = {.sizes = tables, .offsets = tables + ranks};
+    struct edge_buffer in = {.sizes = tables + 2 * ranks, .offsets = tables + 3 * ranks};
     int error = exchange_ends(comm, edges, &out, &in);
     if (!error)
         error = graph_from_ends(&in, edges->weights != WEFT_UNWEIGHTED, topology);
@@ -188,8 +190,8 @@ int weft_dist_graph_create(struct comm *comm_old, int n, const int *sources, con
     }
     TRY(check_edges(comm_old, count, destinations, weights));
     struct topology *topology;
-    TRY(collect_graph(comm_old, &(struct edges){n, sources, degrees, destinations, weights},
-                      &topology));
+    TRY(collect_graph(
+        comm_old, &(struct edge_arguments){n, sources, degrees, destinations, weights}, &topology));
     TRY(topology_install(comm_old, 0, topology, comm_dist_graph));
     comm_apply_hints(*comm_dist_graph, info);
     return 0;
@@ -209,13 +211,14 @@ int weft_dist_graph_neighbors(struct comm *comm, int maxindegree, int *sources, 
 {
     TRY(topology_require(comm, WEFT_DIST_GRAPH));
     const struct topology *topology = comm->topology;
-    copy_ints(sources, maxindegree, topology->sources, topology->source_count);
-    copy_ints(destinations, maxoutdegree, topology->destinations, topology->destination_count);
+    topology_copy_ints(sources, maxindegree, topology->sources, topology->source_count);
+    topology_copy_ints(destinations, maxoutdegree, topology->destinations,
+                       topology->destination_count);
     if (topology->distributed.weighted && is_array(sourceweights))
-        copy_ints(sourceweights, maxindegree, topology->distributed.source_weights,
-                  topology->source_count);
+        topology_copy_ints(sourceweights, maxindegree, topology->distributed.source_weights,
+                           topology->source_count);
     if (topology->distributed.weighted && is_array(destweights))
-        copy_ints(destweights, maxoutdegree, topology->distributed.destination_weights,
-                  topology->destination_count);
+        topology_copy_ints(destweights, maxoutdegree, topology->distributed.destination_weights,
+                           topology->destination_count);
     return 0;
 }

@@ -45,8 +45,8 @@ int weft_graph_create(struct comm *comm_old, int nnodes, const int *index, const
         TRY(topology_create(WEFT_GRAPH, (size_t)nnodes + edge_count, &topology));
         topology->graph.index = topology->storage;
         topology->graph.edges = topology->storage + nnodes;
-        copy_ints(topology->graph.index, nnodes, index, nnodes);
-        copy_ints(topology->graph.edges, edge_count, edges, edge_count);
+        topology_copy_ints(topology->graph.index, nnodes, index, nnodes);
+        topology_copy_ints(topology->graph.edges, edge_count, edges, edge_count);
         topology->sources = topology->destinations =
             topology->graph.edges + first_edge(index, rank);
         topology->source_count = topology->destination_count = degree(index, rank);
@@ -66,8 +66,8 @@ int weft_graph_get(struct comm *comm, int maxindex, int maxedges, int *index, in
 {
     int node_count, edge_count;
     TRY(weft_graphdims_get(comm, &node_count, &edge_count));
-    copy_ints(index, maxindex, comm->topology->graph.index, node_count);
-    copy_ints(edges, maxedges, comm->topology->graph.edges, edge_count);
+    topology_copy_ints(index, maxindex, comm->topology->graph.index, node_count);
+    topology_copy_ints(edges, maxedges, comm->topology->graph.edges, edge_count);
     return 0;
 }
 
@@ -84,7 +84,7 @@ int weft_graph_neighbors(struct comm *comm, int rank, int maxneighbors, int *nei
     int count;
     TRY(weft_graph_neighbors_count(comm, rank, &count));
     const struct topology *topology = comm->topology;
-    copy_ints(neighbors, maxneighbors,
-              topology->graph.edges + first_edge(topology->graph.index, rank), count);
+    topology_copy_ints(neighbors, maxneighbors,
+                       topology->graph.edges + first_edge(topology->graph.index, rank), count);
     return 0;
 }

@@ -3,10 +3,12 @@
 #include "comm/split.h"
 #include "topo/calls.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 int topology_create(int kind, size_t ints, struct topology **topology)
 {
+    assert(kind == WEFT_CART || kind == WEFT_GRAPH || kind == WEFT_DIST_GRAPH);
     *topology = calloc(1, sizeof **topology + ints * sizeof(int));
     if (!*topology)
         return fail_no_memory("a topology");
@@ -41,7 +43,7 @@ int topology_check_rank(const char *what, int rank, int size)
     return fail(WEFT_ERR_RANK, "%s is %d, but must be from 0 to %d", what, rank, size - 1);
 }
 
-void copy_ints(int *to, int room, const int *from, int count)
+void topology_copy_ints(int *to, int room, const int *from, int count)
 {
     for (int i = 0; i < room && i < count; i++)
         to[i] = from[i];

@@ -17,4 +17,4 @@ int topology_require(const struct comm *comm, int kind);
 int topology_check_rank(const char *what, int rank, int size);
 
 /* Copies as many as there is room for. */
-void copy_ints(int *to, int room, const int *from, int count);
+void topology_copy_ints(int *to, int room, const int *from, int count);

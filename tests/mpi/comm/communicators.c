@@ -104,7 +104,7 @@ static struct model duplicate(const struct model *parent)
     return child;
 }
 
-static struct model bridge(const struct model *parent)
+static struct model create_intercomm(const struct model *parent)
 {
     struct model child = {.local = pick(&parent->local, colors[rank]),
                           .remote = pick(&parent->local, !colors[rank])};
@@ -144,7 +144,7 @@ static void descend(const struct model *parent, int round, int depth)
     struct model child = way == 0                  ? split(parent)
                          : way == 1                ? duplicate(parent)
                          : parent->remote.size > 0 ? (way == 2 ? split(parent) : merge(parent))
-                                                   : bridge(parent);
+                                                   : create_intercomm(parent);
     if (child.comm != MPI_COMM_NULL) {
         verify(&child);
         if (depth + 1 < DEPTH)

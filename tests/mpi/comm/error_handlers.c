@@ -70,7 +70,7 @@ static void test_handlers(void)
     CHECK_TEXT(string_of(MPI_ERR_ROOT), "MPI_ERR_ROOT: the root is not valid");
 }
 
-static void forgive(MPI_Comm *comm, int *code, ...)
+static void clear_error(MPI_Comm *comm, int *code, ...)
 {
     CHECK(*comm == MPI_COMM_SELF);
     *code = *code == MPI_ERR_RANK ? MPI_SUCCESS : MPI_ERR_QUOTA;
@@ -80,7 +80,7 @@ static void test_handler_that_changes_the_code(void)
 {
     MPI_Errhandler handler, before;
     MPI_Comm_get_errhandler(MPI_COMM_SELF, &before);
-    MPI_Comm_create_errhandler(forgive, &handler);
+    MPI_Comm_create_errhandler(clear_error, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
     CHECK_EQUAL(MPI_Send(NULL, 0, MPI_INT, 99, 0, MPI_COMM_SELF), MPI_SUCCESS);
     CHECK_EQUAL(MPI_Send(NULL, -1, MPI_INT, 0, 0, MPI_COMM_SELF), MPI_ERR_QUOTA);

@@ -1,4 +1,4 @@
-/* Spawning, and communicators over several jobs that meet only through their parents.
+/* Spawning, and communicators over several jobs that know each other only through their parents.
  * ranks: 1 3 */
 #include "check.h"
 
@@ -46,7 +46,7 @@ static MPI_Comm merge_and_check(MPI_Comm inter, bool high)
 }
 
 /* The first children and their parents join the second children, whom only the parents know. */
-static void meet(MPI_Comm local, MPI_Comm peer, bool high)
+static void connect_children(MPI_Comm local, MPI_Comm peer, bool high)
 {
     MPI_Comm inter;
     MPI_Intercomm_create(local, 0, peer, 0, 5, &inter);
@@ -68,7 +68,7 @@ static void be_first_child(MPI_Comm parent, int argc, char **argv)
     MPI_Lookup_name("family", MPI_INFO_NULL, port);
     CHECK_TEXT(port, "heirloom");
     MPI_Comm family = merge_and_check(parent, true);
-    meet(family, MPI_COMM_NULL, false);
+    connect_children(family, MPI_COMM_NULL, false);
     MPI_Comm_free(&family);
 }
 
@@ -81,7 +81,7 @@ static void be_second_child(MPI_Comm parent, int argc)
     CHECK_EQUAL(argc, rank > 0 ? 1 : 2);
     CHECK(getcwd(directory, sizeof directory));
     CHECK_EQUAL(strcmp(directory, "/") == 0, rank > 0);
-    meet(MPI_COMM_WORLD, parent, true);
+    connect_children(MPI_COMM_WORLD, parent, true);
 }
 
 static MPI_Comm spawn_two_programs(char *program)
@@ -111,7 +111,7 @@ static void be_parent(char *program)
                    MPI_INFO_NULL, size - 1, MPI_COMM_WORLD, &first, codes);
     CHECK(codes[0] == MPI_SUCCESS && codes[1] == MPI_SUCCESS);
     MPI_Comm family = merge_and_check(first, false), second = spawn_two_programs(program);
-    meet(family, second, false);
+    connect_children(family, second, false);
     MPI_Comm_free(&family);
     MPI_Comm_disconnect(&first);
     MPI_Comm_disconnect(&second);

@@ -79,7 +79,7 @@ static void all_is_refused(MPI_Comm comm)
 }
 
 /* Each of these waits for the last rank, which never comes. */
-static int wait_in_vain(MPI_Comm comm, int way)
+static int wait_until_revoked(MPI_Comm comm, int way)
 {
     MPI_Request request;
     switch (way) {
@@ -106,7 +106,7 @@ static void revocation_ends_every_wait(void)
         if (rank == size - 1)
             OK(MPIX_Comm_revoke(comm));
         else
-            CHECK_CLASS(wait_in_vain(comm, way), MPIX_ERR_REVOKED);
+            CHECK_CLASS(wait_until_revoked(comm, way), MPIX_ERR_REVOKED);
         all_is_refused(comm);
         int flags = ~(1 << rank);
         OK(MPIX_Comm_agree(comm, &flags));

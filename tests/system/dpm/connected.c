@@ -1,9 +1,9 @@
-/* A server and its clients, which part or die in some way; see test_connected.py.
+/* A server and its clients, which disconnect or die in some way; see test_connected.py.
  *
- *     connected STORY          the server, which prints its port
- *     connected STORY PORT     a client
+ *     connected SCENARIO          the server, which prints its port
+ *     connected SCENARIO PORT     a client
  *
- * The stories are in main. */
+ * The scenarios are in main. */
 #include "check.h"
 
 #include <dirent.h>
@@ -18,7 +18,7 @@ static char port[MPI_MAX_PORT_NAME];
 static bool serves;
 static int rank;
 
-static MPI_Comm meet(void)
+static MPI_Comm connect_jobs(void)
 {
     MPI_Comm inter;
     (serves ? MPI_Comm_accept : MPI_Comm_connect)(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter);
@@ -46,10 +46,10 @@ static void check_aborted(int error)
     CHECK_EQUAL(error_class, MPI_ERR_PROC_ABORTED);
 }
 
-/* The client dies without a word, once the file "connected" says that the server is ready. */
+/* The client is killed, once the file "connected" says that the server is ready. */
 static void death(const char *call)
 {
-    MPI_Comm inter = meet();
+    MPI_Comm inter = connect_jobs();
     MPI_Request request;
     MPI_Win window = MPI_WIN_NULL;
     if (strcmp(call, "fence") == 0) {
@@ -83,21 +83,21 @@ static void death(const char *call)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-/* The two jobs meet again and again, while either may keep a group or a communicator from before.
+/* The two jobs connect repeatedly, while either may keep a group or a communicator from before.
  * Both draw the same numbers. */
-static void reunions(void)
+static void reconnect(void)
 {
     MPI_Group group = MPI_GROUP_NULL;
     MPI_Comm copy = MPI_COMM_NULL;
     for (int round = 0; round < ROUNDS; round++) {
         int keeper = (int)random_below(4), copier = (int)random_below(6);
-        MPI_Comm inter = meet();
+        MPI_Comm inter = connect_jobs();
         if (group != MPI_GROUP_NULL) {
             MPI_Group again;
-            int likeness;
+            int comparison;
             MPI_Comm_remote_group(inter, &again);
-            MPI_Group_compare(group, again, &likeness);
-            CHECK_EQUAL(likeness, MPI_IDENT);
+            MPI_Group_compare(group, again, &comparison);
+            CHECK_EQUAL(comparison, MPI_IDENT);
             MPI_Group_free(&again);
             MPI_Group_free(&group);
         }
@@ -139,12 +139,12 @@ static long heap_in_use(void)
 }
 
 /* Clients either disconnect and live on until there is a file "over", or only free and end. */
-static void crowd(bool disconnects)
+static void many_clients(bool disconnects)
 {
     int descriptors = 0;
     long heap = 0;
     for (int client = 0; client < (serves ? CLIENTS : 1); client++) {
-        MPI_Comm inter = meet();
+        MPI_Comm inter = connect_jobs();
         talk(inter, 0, 1);
         if (client == WARM_UP) {
             descriptors = count_descriptors();
@@ -163,7 +163,7 @@ static void crowd(bool disconnects)
 /* The client finalizes at once, and the server is slow. Returns a file to look for afterwards. */
 static const char *slow_server(bool frees)
 {
-    MPI_Comm inter = meet();
+    MPI_Comm inter = connect_jobs();
     MPI_Request request;
     int flag;
     if (!serves && frees)
@@ -186,7 +186,7 @@ static const char *slow_server(bool frees)
 /* The server waits for a message from a client that finalizes instead. */
 static void unsent(void)
 {
-    MPI_Comm inter = meet();
+    MPI_Comm inter = connect_jobs();
     MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
     for (int again = 0; serves && again < 2; again++) {
         int source = again == rank ? MPI_ANY_SOURCE : 0;
@@ -200,7 +200,7 @@ static void unsent(void)
 /* The same with receives that do not block. They fail only in a wait that nothing else can end. */
 static void unsent_awaited(void)
 {
-    MPI_Comm inter = meet();
+    MPI_Comm inter = connect_jobs();
     MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
     for (int again = 0; serves && again < 2; again++) {
         int source = again == rank ? MPI_ANY_SOURCE : 2, index, count;
@@ -228,7 +228,7 @@ static void unsent_awaited(void)
 
 int main(int argc, char **argv)
 {
-    const char *story = argv[1], *awaited_file = NULL;
+    const char *scenario = argv[1], *awaited_file = NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -239,15 +239,15 @@ int main(int argc, char **argv)
         MPI_Open_port(MPI_INFO_NULL, port);
         puts(port);
     }
-    if (strncmp(story, "death_", 6) == 0)
-        death(story + 6);
-    else if (strcmp(story, "reunions") == 0)
-        reunions();
-    else if (strncmp(story, "crowd_", 6) == 0)
-        crowd(strcmp(story, "crowd_disconnects") == 0);
-    else if (strncmp(story, "slow_", 5) == 0)
-        awaited_file = slow_server(strcmp(story, "slow_freed") == 0);
-    else if (strcmp(story, "unsent_awaited") == 0)
+    if (strncmp(scenario, "death_", 6) == 0)
+        death(scenario + 6);
+    else if (strcmp(scenario, "reconnect") == 0)
+        reconnect();
+    else if (strncmp(scenario, "many_", 5) == 0)
+        many_clients(strcmp(scenario, "many_disconnect") == 0);
+    else if (strncmp(scenario, "slow_", 5) == 0)
+        awaited_file = slow_server(strcmp(scenario, "slow_freed") == 0);
+    else if (strcmp(scenario, "unsent_awaited") == 0)
         unsent_awaited();
     else
         unsent();

@@ -1,12 +1,12 @@
-/* Plays one part in a story of several jobs; see test_dynamic.py.
+/* One job of a test with several jobs; see test_dynamic.py.
  *
- *     dynamic spawn FATE [HOST]   spawns two children, greets them, and prints "parent done"
- *     dynamic desert WAY [HOST]   spawns a child, disconnects, and ends by "abort" or "kill"
- *     dynamic wrap SCRIPT         spawns a child through a shell script, which gets it as $0
- *     dynamic serve COUNT         publishes a port as "service", prints it, and accepts COUNT jobs
- *     dynamic mourn               prints a port, accepts a job, and waits for its ranks to die
- *     dynamic die PORT            connects to the port, and dies
- *     dynamic call [PORT]         connects to the port, or to the one that is published */
+ *     dynamic spawn BEHAVIOR [HOST]   spawns two children, uses them, and prints "parent done"
+ *     dynamic abandon WAY [HOST]      spawns a child, disconnects, and ends by "abort" or "kill"
+ *     dynamic wrap SCRIPT             spawns a child through a shell script, which gets it as $0
+ *     dynamic serve COUNT             prints a port, publishes it as "service", accepts COUNT jobs
+ *     dynamic mourn                   prints a port, accepts a job, and waits for its ranks to die
+ *     dynamic die PORT                connects to the port, and dies
+ *     dynamic call [PORT]             connects to the port, or to the one that is published */
 #include "check.h"
 
 #include <mpi.h>
@@ -17,7 +17,7 @@
 
 static int rank;
 
-static void greet(MPI_Comm inter)
+static void check_allreduce(MPI_Comm inter)
 {
     int one = 1, sum, remote_size;
     MPI_Comm_remote_size(inter, &remote_size);
@@ -25,39 +25,39 @@ static void greet(MPI_Comm inter)
     CHECK_EQUAL(sum, remote_size);
 }
 
-static int be_child(MPI_Comm parent, const char *fate)
+static int be_child(MPI_Comm parent, const char *behavior)
 {
     char host[MPI_MAX_PROCESSOR_NAME];
     int length;
     MPI_Get_processor_name(host, &length);
     printf("child %d on %s\n", getpid(), host);
-    greet(parent);
-    if (strncmp(fate, "unseen", 6) == 0) {
+    check_allreduce(parent);
+    if (strncmp(behavior, "unseen", 6) == 0) {
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, parent, MPI_STATUS_IGNORE);
         raise(SIGKILL);
     }
-    if (strcmp(fate, "crash") == 0 && rank == 1)
+    if (strcmp(behavior, "crash") == 0 && rank == 1)
         raise(SIGKILL);
-    if (strcmp(fate, "hang") == 0)
+    if (strcmp(behavior, "hang") == 0)
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, parent, MPI_STATUS_IGNORE);
-    if (strcmp(fate, "crash_merged") == 0)
+    if (strcmp(behavior, "crash_merged") == 0)
         MPI_Intercomm_merge(parent, 1, &(MPI_Comm){0});
     MPI_Comm_disconnect(&parent);
-    if (strncmp(fate, "crash_", 6) == 0) {
+    if (strncmp(behavior, "crash_", 6) == 0) {
         MPI_Barrier(MPI_COMM_WORLD);
         raise(SIGKILL);
     }
-    while (strcmp(fate, "orphan") == 0 && access("go", F_OK) != 0)
+    while (strcmp(behavior, "orphan") == 0 && access("go", F_OK) != 0)
         usleep(10000);
     MPI_Finalize();
-    if (strcmp(fate, "linger") == 0)
+    if (strcmp(behavior, "linger") == 0)
         usleep(200000);
     puts("child done");
-    return strcmp(fate, "complain") == 0 ? 3 : 0;
+    return strcmp(behavior, "exit_3") == 0 ? 3 : 0;
 }
 
 /* Stays out of MPI while its children die, so only their launcher can tell it. */
-static void look_away(MPI_Comm children)
+static void stay_out_of_mpi(MPI_Comm children)
 {
     for (int child = 0; rank == 0 && child < 2; child++)
         MPI_Send(NULL, 0, MPI_INT, child, 0, children);
@@ -67,7 +67,7 @@ static void look_away(MPI_Comm children)
 }
 
 /* The caller stays on its own CPUs, whichever the children get. */
-static MPI_Comm spawn_on(const char *host, char *program, char *fate, int count)
+static MPI_Comm spawn_on(const char *host, char *program, char *behavior, int count)
 {
     MPI_Comm children;
     MPI_Info info;
@@ -76,7 +76,7 @@ static MPI_Comm spawn_on(const char *host, char *program, char *fate, int count)
     if (host)
         MPI_Info_set(info, "host", host);
     sched_getaffinity(0, sizeof before, before);
-    MPI_Comm_spawn(program, (char *[]){fate, NULL}, count, info, 0, MPI_COMM_WORLD, &children,
+    MPI_Comm_spawn(program, (char *[]){behavior, NULL}, count, info, 0, MPI_COMM_WORLD, &children,
                    MPI_ERRCODES_IGNORE);
     sched_getaffinity(0, sizeof after, after);
     CHECK(CPU_EQUAL_S(sizeof before, before, after));
@@ -84,10 +84,10 @@ static MPI_Comm spawn_on(const char *host, char *program, char *fate, int count)
     return children;
 }
 
-static void desert(char *program, const char *way, const char *host)
+static void abandon(char *program, const char *way, const char *host)
 {
     MPI_Comm children = spawn_on(host, program, "orphan", 1);
-    greet(children);
+    check_allreduce(children);
     MPI_Comm_disconnect(&children);
     if (rank > 0)
         pause();
@@ -97,15 +97,15 @@ static void desert(char *program, const char *way, const char *host)
     raise(SIGKILL);
 }
 
-static void spawn(char *program, char *fate, const char *host)
+static void spawn(char *program, char *behavior, const char *host)
 {
-    if (strcmp(fate, "unseen_ignored") == 0)
+    if (strcmp(behavior, "unseen_ignored") == 0)
         signal(SIGCHLD, SIG_IGN);
-    MPI_Comm children = spawn_on(host, program, fate, 2);
-    greet(children);
-    if (strncmp(fate, "unseen", 6) == 0)
-        look_away(children);
-    if (strcmp(fate, "crash_merged") == 0)
+    MPI_Comm children = spawn_on(host, program, behavior, 2);
+    check_allreduce(children);
+    if (strncmp(behavior, "unseen", 6) == 0)
+        stay_out_of_mpi(children);
+    if (strcmp(behavior, "crash_merged") == 0)
         MPI_Intercomm_merge(children, 0, &(MPI_Comm){0});
     MPI_Comm_disconnect(&children);
     puts("parent done");
@@ -116,7 +116,7 @@ static void wrap(char *program, char *script)
     MPI_Comm child;
     MPI_Comm_spawn("sh", (char *[]){"-c", script, program, NULL}, 1, MPI_INFO_NULL, 0,
                    MPI_COMM_WORLD, &child, MPI_ERRCODES_IGNORE);
-    greet(child);
+    check_allreduce(child);
     MPI_Comm_disconnect(&child);
 }
 
@@ -131,7 +131,7 @@ static void serve(int count)
     for (int i = 0; i < count; i++) {
         MPI_Comm client;
         MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &client);
-        greet(client);
+        check_allreduce(client);
         MPI_Comm_disconnect(&client);
     }
 }
@@ -143,17 +143,18 @@ static void call(const char *port)
     if (!port)
         MPI_Lookup_name("service", MPI_INFO_NULL, published);
     MPI_Comm_connect(port ? port : published, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &server);
-    greet(server);
+    check_allreduce(server);
     MPI_Comm_disconnect(&server);
     puts("served");
 }
 
-/* Only the two ranks 0 ever talk, so the others wait for processes that they have never met. */
-static void mourn(void)
+/* Only the two ranks 0 ever talk, so the others wait for processes that they have never contacted.
+ */
+static void await_death(void)
 {
     char port[MPI_MAX_PORT_NAME];
     MPI_Comm client;
-    int last_words = 0, error_class;
+    int last_message = 0, error_class;
     if (rank == 0) {
         MPI_Open_port(MPI_INFO_NULL, port);
         puts(port);
@@ -162,8 +163,8 @@ static void mourn(void)
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) {
         MPI_Send(NULL, 0, MPI_INT, 0, 0, client);
-        MPI_Recv(&last_words, 1, MPI_INT, 0, 0, client, MPI_STATUS_IGNORE);
-        CHECK_EQUAL(last_words, 7);
+        MPI_Recv(&last_message, 1, MPI_INT, 0, 0, client, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(last_message, 7);
     }
     MPI_Comm_set_errhandler(client, MPI_ERRORS_RETURN);
     MPI_Error_class(MPI_Recv(NULL, 0, MPI_INT, rank, 0, client, MPI_STATUS_IGNORE), &error_class);
@@ -193,14 +194,14 @@ int main(int argc, char **argv)
         return be_child(parent, argv[1]);
     if (strcmp(argv[1], "spawn") == 0)
         spawn(argv[0], argv[2], argv[3]);
-    else if (strcmp(argv[1], "desert") == 0)
-        desert(argv[0], argv[2], argv[3]);
+    else if (strcmp(argv[1], "abandon") == 0)
+        abandon(argv[0], argv[2], argv[3]);
     else if (strcmp(argv[1], "wrap") == 0)
         wrap(argv[0], argv[2]);
     else if (strcmp(argv[1], "serve") == 0)
         serve(atoi(argv[2]));
     else if (strcmp(argv[1], "mourn") == 0)
-        mourn();
+        await_death();
     else if (strcmp(argv[1], "die") == 0)
         die(argv[2]);
     else

@@ -1,4 +1,4 @@
-"""Jobs that meet through a port: what one sees when the other dies, finalizes or disconnects."""
+"""Jobs that connect through a port: what one sees when the other dies, finalizes or disconnects."""
 
 from contextlib import ExitStack
 
@@ -17,41 +17,41 @@ def env(request):
     return {"WEFT_TRANSPORTS": request.param}
 
 
-def play(weft, program, story, env, status=0):
-    with weft.start(weft.command("mpiexec"), "-n", 2, program, story, env=env) as server:
-        weft.mpiexec("-n", 3, program, story, server.stdout.readline(), env=env, status=status)
+def run_scenario(weft, program, scenario, env, status=0):
+    with weft.start(weft.command("mpiexec"), "-n", 2, program, scenario, env=env) as server:
+        weft.mpiexec("-n", 3, program, scenario, server.stdout.readline(), env=env, status=status)
         assert server.wait(30) == 0, server.stderr.read()
 
 
 @pytest.mark.parametrize("call", ["recv", "wait", "probe", "barrier", "fence"])
 def test_no_call_waits_for_a_dead_job(weft, program, env, call):
-    play(weft, program, f"death_{call}", env, status=137)
+    run_scenario(weft, program, f"death_{call}", env, status=137)
 
 
-def test_jobs_meet_again_whatever_either_has_kept(weft, program, env):
-    play(weft, program, "reunions", env)
+def test_jobs_reconnect_whatever_either_has_kept(weft, program, env):
+    run_scenario(weft, program, "reconnect", env)
 
 
-@pytest.mark.parametrize("story", ["slow_kept", "slow_freed"])
-def test_finalize_waits_for_a_connected_job(weft, program, env, story):
-    play(weft, program, story, env)
+@pytest.mark.parametrize("scenario", ["slow_kept", "slow_freed"])
+def test_finalize_waits_for_a_connected_job(weft, program, env, scenario):
+    run_scenario(weft, program, scenario, env)
 
 
-@pytest.mark.parametrize("story", ["unsent", "unsent_awaited"])
-def test_waiting_for_a_job_that_has_finalized_fails(weft, program, env, story):
-    play(weft, program, story, env)
+@pytest.mark.parametrize("scenario", ["unsent", "unsent_awaited"])
+def test_waiting_for_a_job_that_has_finalized_fails(weft, program, env, scenario):
+    run_scenario(weft, program, scenario, env)
 
 
-@pytest.mark.parametrize("story", ["crowd_disconnects", "crowd_frees"])
-def test_a_server_does_not_grow(weft, program, env, story):
-    with weft.start(program, story, env=env) as server, ExitStack() as stack:
+@pytest.mark.parametrize("scenario", ["many_disconnect", "many_free"])
+def test_a_server_does_not_grow(weft, program, env, scenario):
+    with weft.start(program, scenario, env=env) as server, ExitStack() as stack:
         port = server.stdout.readline()
         clients = []
         for _ in range(12):
-            job = [weft.command("mpiexec"), "-n", 2, program, story, port]
+            job = [weft.command("mpiexec"), "-n", 2, program, scenario, port]
             clients.append(stack.enter_context(weft.start(*job, env=env)))
             assert clients[-1].stdout.readline() == "served\n"
-            if story == "crowd_frees":
+            if scenario == "many_free":
                 assert clients[-1].wait(30) == 0
         descriptors, heap = map(int, server.stdout.readline().split())
         (weft.scratch / "over").touch()

@@ -1,4 +1,4 @@
-"""Spawned jobs and separate jobs that connect: how they meet, and how they end."""
+"""Spawned jobs and separate jobs that connect: how they start, and how they end."""
 
 import os
 import re
@@ -42,9 +42,11 @@ def test_a_child_that_dies_ends_its_parents(weft, parent):
     assert "parent done" not in result.stdout
 
 
-@pytest.mark.parametrize("fate", ["unseen_ignored", "unseen_collected"])
-def test_a_childs_death_counts_whoever_collects_the_status(weft, parent, fate):
-    assert "a job that this rank spawned has failed" in weft.run(*parent, fate, status=137).stderr
+@pytest.mark.parametrize("behavior", ["unseen_ignored", "unseen_collected"])
+def test_a_childs_death_counts_whoever_collects_the_status(weft, parent, behavior):
+    assert (
+        "a job that this rank spawned has failed" in weft.run(*parent, behavior, status=137).stderr
+    )
 
 
 def test_a_disconnected_child_dies_alone(weft, parent):
@@ -66,7 +68,7 @@ def test_the_death_of_a_connected_job_is_an_error(weft, program, transports):
 
 
 def test_a_status_after_finalize_is_only_reported(weft, parent):
-    result = weft.run(*parent, "complain")
+    result = weft.run(*parent, "exit_3")
     assert "parent done" in result.stdout
     assert "exited with status 3" in result.stderr
 
@@ -79,7 +81,7 @@ def test_children_die_with_their_parents(weft, parent):
         wait_for_state(children, "Z")
 
 
-def deserted_child(process):
+def abandoned_child(process):
     """Waits until the parent has died, and gives the child's pid."""
     pids = dict(re.findall(r"(\w+) (\d+)", read_lines(process, 2)))
     wait_for_state([pids["parent"]], "Z")
@@ -88,8 +90,8 @@ def deserted_child(process):
 
 @pytest.mark.parametrize("way", ["abort", "kill"])
 def test_a_disconnected_child_outlives_its_parents(weft, parent, way):
-    with weft.start(*parent[:-1], "desert", way) as process:
-        deserted_child(process)
+    with weft.start(*parent[:-1], "abandon", way) as process:
+        abandoned_child(process)
         time.sleep(1.5)  # longer than mpiexec waits for what other ranks leave behind
         (weft.scratch / "go").touch()
         assert process.stdout.read() == "child done\n"
@@ -97,10 +99,12 @@ def test_a_disconnected_child_outlives_its_parents(weft, parent, way):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL, "time limit"])
-def test_a_deserted_child_ends_with_the_outer_launcher(weft, program, ending):
+def test_an_abandoned_child_ends_with_the_outer_launcher(weft, program, ending):
     limit = ["--timeout", 3] if ending == "time limit" else []
-    with weft.start(weft.command("mpiexec"), *limit, "-n", 1, program, "desert", "kill") as process:
-        child = deserted_child(process)
+    with weft.start(
+        weft.command("mpiexec"), *limit, "-n", 1, program, "abandon", "kill"
+    ) as process:
+        child = abandoned_child(process)
         if not limit:
             process.send_signal(ending)
         wait_for_state([child], "Z")
@@ -120,18 +124,18 @@ def test_separate_jobs_connect(weft, program):
     assert not list(weft.scratch.glob(".weft-name-*"))
 
 
-def test_a_port_turns_strangers_away(weft, program):
+def test_a_port_rejects_a_client_without_its_secret(weft, program):
     local = {"WEFT_TRANSPORTS": "self,shm"}
     with weft.start(program, "serve", 1, env=local) as server:
         port = server.stdout.readline().strip()
         own = {os.readlink(path) for path in Path(f"/proc/{server.pid}/fd").iterdir()}
         listed = re.findall(r"(\d+) @(weft-port-\w+)", Path("/proc/net/unix").read_text())
         (name,) = [name for inode, name in listed if f"socket:[{inode}]" in own]
-        with socket.socket(socket.AF_UNIX) as stranger:
-            stranger.connect("\0" + name)
-            greeting = stranger.recv(32, socket.MSG_WAITALL)
-            stranger.sendall(greeting)
-            assert stranger.recv(1) == b""
+        with socket.socket(socket.AF_UNIX) as intruder:
+            intruder.connect("\0" + name)
+            hello = intruder.recv(32, socket.MSG_WAITALL)
+            intruder.sendall(hello)
+            assert intruder.recv(1) == b""
         wrong = port[:5] + ("1" if port[5] == "0" else "0") + port[6:]
         assert "(MPI_ERR_PORT)" in weft.run(program, "call", wrong, status=43, env=local).stderr
         assert weft.run(program, "call", port, env=local).stdout == "served\n"
@@ -183,7 +187,7 @@ def test_spawning_onto_other_hosts(weft, program):
 def test_a_disconnected_child_on_another_host_outlives_its_parents(weft, program, hosts):
     if os.geteuid() != 0:
         pytest.skip("needs root")
-    job = [weft.command("mpiexec"), "--host", hosts, program, "desert", "kill", "node3"]
+    job = [weft.command("mpiexec"), "--host", hosts, program, "abandon", "kill", "node3"]
     with weft.start(ROOT / "tests/cluster/cluster", "--nodes", 3, "--", *job) as process:
         assert "on node3" in read_lines(process, 2)
         time.sleep(4)  # longer than mpiexec waits for a failed job's hosts

@@ -1,5 +1,5 @@
 /* What survivors see when a rank dies at a known place. Runs on 5 ranks, with --with-ft ulfm; the
- * argument names the scene. Each survivor prints one line. */
+ * argument names the scenario. Each survivor prints one line. */
 #include "recovery.h"
 
 #include <signal.h>
@@ -245,8 +245,8 @@ static void replacement(void)
     MPI_Comm survivors, inter, merged;
     let_die(1u << 2);
     OK(MPIX_Comm_shrink(WORLD, &survivors));
-    OK(MPI_Comm_spawn(program, (char *[]){"stand_in", NULL}, 1, MPI_INFO_NULL, 0, survivors, &inter,
-                      MPI_ERRCODES_IGNORE));
+    OK(MPI_Comm_spawn(program, (char *[]){"be_replacement", NULL}, 1, MPI_INFO_NULL, 0, survivors,
+                      &inter, MPI_ERRCODES_IGNORE));
     OK(MPI_Intercomm_merge(inter, 0, &merged));
     CHECK_EQUAL(size_of(merged), RANKS);
     MPIX_Comm_agree(merged, &(int){0});
@@ -257,7 +257,7 @@ static void replacement(void)
 }
 
 /* The process that `replacement` spawns, which dies in its turn. */
-static void stand_in(void)
+static void be_replacement(void)
 {
     MPI_Comm parent, merged;
     OK(MPI_Comm_get_parent(&parent));
@@ -324,27 +324,27 @@ int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
-        void (*play)(void);
-    } scenes[] = {{"messages", messages},
-                  {"any_source", any_source},
-                  {"acknowledgements", acknowledgements},
-                  {"intercommunicator", intercommunicator},
-                  {"creation", creation},
-                  {"windows", windows},
-                  {"window_memory", window_memory},
-                  {"files", files},
-                  {"replacement", replacement},
-                  {"stand_in", stand_in},
-                  {"shared_write", shared_write},
-                  {"half_sent", half_sent}};
+        void (*run)(void);
+    } scenarios[] = {{"messages", messages},
+                     {"any_source", any_source},
+                     {"acknowledgements", acknowledgements},
+                     {"intercommunicator", intercommunicator},
+                     {"creation", creation},
+                     {"windows", windows},
+                     {"window_memory", window_memory},
+                     {"files", files},
+                     {"replacement", replacement},
+                     {"be_replacement", be_replacement},
+                     {"shared_write", shared_write},
+                     {"half_sent", half_sent}};
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     rank = rank_in(WORLD);
     program = argv[0];
-    size_t scene = 0;
-    while (strcmp(scenes[scene].name, argv[1]) != 0)
-        CHECK(++scene < sizeof scenes / sizeof *scenes);
-    scenes[scene].play();
+    size_t scenario = 0;
+    while (strcmp(scenarios[scenario].name, argv[1]) != 0)
+        CHECK(++scenario < sizeof scenarios / sizeof *scenarios);
+    scenarios[scenario].run();
     OK(MPI_Finalize());
     printf("%d\n", rank);
     return 0;

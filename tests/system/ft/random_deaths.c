@@ -22,32 +22,33 @@ enum { STEPS = 12, MOST_RANKS = 16, LONGEST = 1 << 16 };
 static struct {
     int step, delay;
     char how;
-} doom = {.step = STEPS + 1};
+} planned_death = {.step = STEPS + 1};
 
 static int outgoing[LONGEST], incoming[LONGEST];
 static int world_rank, length, salt; /* the last two are drawn for each step */
 static uint64_t digest;
 static MPI_Errhandler handler;
 
-static void strike(int unused)
+static void fail_host(int unused)
 {
     (void)unused;
-    kill(getppid(), doom.how == 'h' ? SIGKILL : SIGSTOP);
-    if (doom.how == 's')
+    kill(getppid(), planned_death.how == 'h' ? SIGKILL : SIGSTOP);
+    if (planned_death.how == 's')
         raise(SIGSTOP);
 }
 
 static void begin_step(int step)
 {
-    if (step != doom.step)
+    if (step != planned_death.step)
         return;
-    doom.step = STEPS + 1;
+    planned_death.step = STEPS + 1;
     timer_t timer;
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL,
-                             .sigev_signo = doom.how == 'k' ? SIGKILL : SIGALRM};
-    signal(SIGALRM, strike);
+                             .sigev_signo = planned_death.how == 'k' ? SIGKILL : SIGALRM};
+    signal(SIGALRM, fail_host);
     CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1 + doom.delay * 1000L}, NULL);
+    timer_settime(timer, 0,
+                  &(struct itimerspec){.it_value.tv_nsec = 1 + planned_death.delay * 1000L}, NULL);
 }
 
 static bool succeeded(int code)
@@ -342,7 +343,7 @@ static bool attempt(MPI_Comm comm, bool tolerant)
     return all_say(comm, good);
 }
 
-static void learn_doom(int argc, char **argv)
+static void parse_planned_death(int argc, char **argv)
 {
     const char *own = getenv("PMI_RANK");
     CHECK(own);
@@ -351,15 +352,15 @@ static void learn_doom(int argc, char **argv)
         char *rest;
         if (strtol(argv[i], &rest, 10) != world_rank)
             continue;
-        doom.step = (int)strtol(rest + 1, &rest, 10);
-        doom.delay = (int)strtol(rest + 1, &rest, 10);
-        doom.how = rest[1];
+        planned_death.step = (int)strtol(rest + 1, &rest, 10);
+        planned_death.delay = (int)strtol(rest + 1, &rest, 10);
+        planned_death.how = rest[1];
     }
 }
 
 int main(int argc, char **argv)
 {
-    learn_doom(argc, argv);
+    parse_planned_death(argc, argv);
     begin_step(-1);
     MPI_Init(&argc, &argv);
     MPI_Comm comm = MPI_COMM_WORLD;

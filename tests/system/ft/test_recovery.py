@@ -16,7 +16,7 @@ ULFM = ["--with-ft", "ulfm"]
 STEPS = 12  # of system/ft/random_deaths.c
 FIRST_SEED = int(os.environ.get("TEST_SEED", "1"))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("DEATH_RUNS", "20")))
-SCENES = {
+SCENARIOS = {
     "messages": [1],
     "any_source": [4],
     "acknowledgements": [0, 3],
@@ -57,16 +57,16 @@ def given_up(result):
     return sorted(map(int, lines))
 
 
-def play(weft, program, scene):
-    result = weft.mpiexec(*ULFM, "-n", 5, program, scene)
-    assert given_up(result) == SCENES[scene], result.stderr
-    assert sorted(map(int, result.stdout.split() + SCENES[scene])) == list(range(5))
+def run_scenario(weft, program, scenario):
+    result = weft.mpiexec(*ULFM, "-n", 5, program, scenario)
+    assert given_up(result) == SCENARIOS[scenario], result.stderr
+    assert sorted(map(int, result.stdout.split() + SCENARIOS[scenario])) == list(range(5))
 
 
 @pytest.mark.transports
-@pytest.mark.parametrize("scene", SCENES)
-def test_what_survivors_see(weft, deaths, scene):
-    play(weft, deaths, scene)
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_what_survivors_see(weft, deaths, scenario):
+    run_scenario(weft, deaths, scenario)
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp"])  # which watch other jobs' processes
@@ -88,8 +88,8 @@ def test_programs_built_with_a_peers_headers(weft, abi):
         (weft.scratch / "mpi-ext.h").write_text(late)
     flags = [f"-I{weft.scratch}", f"-I{include}", "-w"]
     program = build_for(weft, abi, ROOT / "tests/system/ft/deaths.c", *flags, name="deaths")
-    for scene in SCENES:
-        play(weft, program, scene)
+    for scenario in SCENARIOS:
+        run_scenario(weft, program, scenario)
 
 
 @pytest.mark.parametrize("victims", [[], [2], [0, 1, 3]])
@@ -163,8 +163,8 @@ def test_of_two_ranks_that_lose_each_other_one_is_killed(weft):
     assert result.stdout == f"3 with {1 - killed}\n" * 3
 
 
-def test_without_tolerance_a_lost_vote_ends_the_job(weft):
-    program = weft.program("unit_lost_vote")
+def test_without_tolerance_a_lost_contribution_ends_the_job(weft):
+    program = weft.program("unit_lost_contribution")
     result = weft.mpiexec("-n", 2, program, env={"WEFT_TRANSPORTS": "self,tcp"}, status=1)
     assert "messages to or from rank 0 are lost" in result.stderr
 
@@ -198,34 +198,34 @@ class Run:
         self.variables = {"TEST_SEED": seed}
         self.variables["WEFT_TRANSPORTS"] = draw.choice(["self,shm", "self,tcp"])
         if self.how == "k":
-            self.strikers = draw.sample(range(self.size), draw.randint(1, min(3, self.size - 1)))
-            self.doomed = set(self.strikers)
+            self.victims = draw.sample(range(self.size), draw.randint(1, min(3, self.size - 1)))
+            self.may_die = set(self.victims)
         else:
             self.lose_a_host(draw)
         # Half of the later deaths fall into the recovery from the first.
         step = draw.randint(-1, STEPS if self.tolerant else STEPS - 4)
-        self.dooms = []
-        for rank in self.strikers:
-            delay = int(10 ** draw.uniform(0, 4.5 if self.dooms else 3.5))
-            self.dooms.append(f"{rank}:{step}:{delay}:{self.how}")
+        self.planned_deaths = []
+        for rank in self.victims:
+            delay = int(10 ** draw.uniform(0, 4.5 if self.planned_deaths else 3.5))
+            self.planned_deaths.append(f"{rank}:{step}:{delay}:{self.how}")
             step = draw.choice([step, draw.randint(-1, STEPS)])
 
     def lose_a_host(self, draw):
         """With a fan-out of 2, the agent of a starts that of b, and c's starts d's."""
         self.options += ["--host", "a:2,b:2,c:2,d:2"]
-        self.strikers = [draw.randrange(self.size)]
-        first = self.strikers[0] // 2 * 2
-        self.doomed = {first, first + 1}
+        self.victims = [draw.randrange(self.size)]
+        first = self.victims[0] // 2 * 2
+        self.may_die = {first, first + 1}
         if draw.random() < 0.5:
             self.variables["WEFT_FAN_OUT"] = 2
-            self.doomed |= {first + 2, first + 3} if first % 4 == 0 else set()
+            self.may_die |= {first + 2, first + 3} if first % 4 == 0 else set()
         if self.how == "s":  # ranks of a silent host live on, and must share no memory with others
             self.variables |= {"WEFT_HOST_TIMEOUT": 3, "WEFT_TRANSPORTS": "self,tcp"}
 
     def check_recovery(self, result):
         assert result.returncode == 0
         dead = set(given_up(result))
-        assert dead <= self.doomed
+        assert dead <= self.may_die
         assert all(line.startswith("weft: ") for line in result.stderr.splitlines())
         assert self.how != "k" or result.stderr.count("was killed by") == len(dead)
         endings = {int(line.split()[0]): line.split()[1:] for line in result.stdout.splitlines()}
@@ -235,24 +235,26 @@ class Run:
         assert all(int(members) >> rank & 1 for rank in endings)
 
     def check_report(self, result):
-        if result.returncode == 0:  # the job was faster than its doom
+        if result.returncode == 0:  # the job was faster than its planned death
             assert len(result.stdout.splitlines()) == self.size
             return
         (report,) = re.findall(r"^weft: mpiexec: (.*)", result.stderr, re.M)
         if self.how == "k":
             assert result.returncode == 137
             assert (
-                int(re.match(r"rank (\d+) on \S+ was killed by .*KILL", report)[1]) in self.doomed
+                int(re.match(r"rank (\d+) on \S+ was killed by .*KILL", report)[1]) in self.may_die
             )
         else:
-            host = "abcd"[self.strikers[0] // 2]
+            host = "abcd"[self.victims[0] // 2]
             assert re.match(f"lost the agent on {host}:|{host} has not answered", report)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_deaths(weft, random_deaths, seed):
     run = Run(seed)
-    result = weft.mpiexec(*run.options, random_deaths, *run.dooms, env=run.variables, status=None)
+    result = weft.mpiexec(
+        *run.options, random_deaths, *run.planned_deaths, env=run.variables, status=None
+    )
     print(run.variables, *result.args, f"\n{result.stdout}{result.stderr}")
     (run.check_recovery if run.tolerant else run.check_report)(result)
     wait_for_state(list(processes_in(weft.scratch)), "Z")

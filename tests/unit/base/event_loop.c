@@ -21,8 +21,8 @@ static struct {
     struct {
         int64_t deadline, order; /* the order is 0 unless it runs */
     } timers[TIMERS];
-    bool watched[WATCHES], readable[WATCHES], owed[WATCHES];
-    int turning; /* the loop whose callbacks may run */
+    bool watched[WATCHES], readable[WATCHES], expected[WATCHES];
+    int running; /* the loop whose callbacks may run */
     int expiries, events;
 } model = {.now = SECOND};
 
@@ -83,7 +83,7 @@ static void change_watch(int i)
         CHECK_EQUAL(eventfd_write(watches[i].descriptor, 1), 0);
         model.readable[i] = true;
     }
-    model.owed[i] &= model.watched[i];
+    model.expected[i] &= model.watched[i];
 }
 
 static void change_something(void)
@@ -97,7 +97,7 @@ static void change_something(void)
 static void expired(struct event_timer *timer)
 {
     int i = (int)(timer - timers);
-    CHECK_EQUAL(i, earliest_timer(model.turning));
+    CHECK_EQUAL(i, earliest_timer(model.running));
     CHECK(model.timers[i].deadline < model.now && !event_timer_is_running(timer));
     model.timers[i].order = 0;
     model.expiries++;
@@ -107,18 +107,18 @@ static void expired(struct event_timer *timer)
 static void ready(struct event_watch *watch)
 {
     int i = (int)(watch - watches);
-    CHECK(model.owed[i] && watch->revents == EPOLLIN);
+    CHECK(model.expected[i] && watch->revents == EPOLLIN);
     CHECK_EQUAL(eventfd_read(watch->descriptor, &(eventfd_t){0}), 0);
-    model.owed[i] = model.readable[i] = false;
+    model.expected[i] = model.readable[i] = false;
     model.events++;
     change_something();
 }
 
-static void turn(int loop)
+static void run_once(int loop)
 {
-    model.turning = loop;
+    model.running = loop;
     for (int i = loop; i < WATCHES; i += LOOPS)
-        model.owed[i] = model.watched[i] && model.readable[i];
+        model.expected[i] = model.watched[i] && model.readable[i];
     start_timer(loop, 0); /* so that no wait is long */
     model.now += random_between(1, 3);
     if (loop == EVENT_LOOP_BLOCKING) {
@@ -128,7 +128,7 @@ static void turn(int loop)
         CHECK(poll(&timerfd, 1, -1) == 1 && event_loop_poll(&loops[loop]));
     }
     for (int i = 0; i < WATCHES; i++)
-        CHECK(!model.owed[i]);
+        CHECK(!model.expected[i]);
     int next = earliest_timer(loop);
     CHECK(next < 0 || model.timers[next].deadline >= model.now);
 }
@@ -191,7 +191,7 @@ int main(void)
         if (random_below(16))
             change_something();
         else
-            turn((int)random_below(LOOPS));
+            run_once((int)random_below(LOOPS));
     CHECK(model.expiries > STEPS / 20 && model.events > STEPS / 20);
 
     clock_is_real = true;

@@ -7,9 +7,9 @@ static struct secret secret;
 static uint8_t terms[HANDSHAKE_TERMS_LIMIT + 1];
 
 static bool prove(const struct weft_name *other, const void *text, size_t size,
-                  uint8_t proof[MAC_SIZE])
+                  uint8_t mac[MAC_SIZE])
 {
-    memcpy(proof, mac_compute(&secret, text, size).bytes, MAC_SIZE);
+    memcpy(mac, mac_compute(&secret, text, size).bytes, MAC_SIZE);
     return other != NULL;
 }
 
@@ -65,7 +65,7 @@ static void check_step(const struct handshake *sender, struct handshake *receive
     CHECK(!passes(*receiver, context, step, &damaged));
     for (enum handshake_step other = HANDSHAKE_HELLO; other <= HANDSHAKE_RESPONSE; other++)
         CHECK_EQUAL(passes(*receiver, context, other, &message), other == step);
-    CHECK(!handshake_verify(context, &message.proof));
+    CHECK(!handshake_verify(context, &message.mac));
     check_other_contexts(receiver, context, step, &message);
 
     struct handshake later = *receiver; /* only a hello can be replayed or reflected */

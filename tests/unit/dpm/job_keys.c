@@ -1,6 +1,6 @@
-/* Whoever records all that two jobs say as they meet, in a spawn or in MPI_Comm_join, finds neither
- * job's own secret there, nor the one that they then share, whole or as two halves that combine.
- * The test spawns itself, and then joins a second copy of itself, on whose host the only
+/* Whoever records all that two jobs send as they connect, in a spawn or in MPI_Comm_join, finds
+ * neither job's own secret there, nor the one that they then share, whole or as two halves that
+ * combine. The test spawns itself, and then joins a second copy of itself, on whose host the only
  * cryptographic library is OpenSSL. */
 #include "bootstrap/bootstrap.h"
 #include "check.h"
@@ -15,8 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static uint8_t tape[64 * KIB];
-static size_t tape_size;
+static uint8_t captured[64 * KIB];
+static size_t captured_size;
 
 static bool has_only_openssl;
 
@@ -31,9 +31,9 @@ void *dlopen(const char *file, int mode)
 
 static ssize_t record(const void *bytes, ssize_t size)
 {
-    if (size > 0 && (size_t)size <= sizeof tape - tape_size) {
-        memcpy(tape + tape_size, bytes, size);
-        tape_size += size;
+    if (size > 0 && (size_t)size <= sizeof captured - captured_size) {
+        memcpy(captured + captured_size, bytes, size);
+        captured_size += size;
     }
     return size;
 }
@@ -57,17 +57,17 @@ static struct secret combine(struct secret secret, const uint8_t *bytes)
 
 static void check_no_halves(struct secret whole)
 {
-    for (size_t at = 0; at + SECRET_SIZE <= tape_size; at++)
-        CHECK(!memmem(tape, tape_size, combine(whole, tape + at).bytes, SECRET_SIZE));
+    for (size_t at = 0; at + SECRET_SIZE <= captured_size; at++)
+        CHECK(!memmem(captured, captured_size, combine(whole, captured + at).bytes, SECRET_SIZE));
 }
 
-static void check_tape_and_part(struct comm *inter)
+static void check_capture_and_disconnect(struct comm *inter)
 {
     int other = group_process(inter->remote_group, 0);
     struct weft_name name = process_name(other);
-    CHECK(memmem(tape, tape_size, &name, sizeof name));
-    CHECK(!memmem(tape, tape_size, &this_job.secret, SECRET_SIZE));
-    CHECK(!memmem(tape, tape_size, process_secret(other), SECRET_SIZE));
+    CHECK(memmem(captured, captured_size, &name, sizeof name));
+    CHECK(!memmem(captured, captured_size, &this_job.secret, SECRET_SIZE));
+    CHECK(!memmem(captured, captured_size, process_secret(other), SECRET_SIZE));
     struct secret shared = *process_secret(other);
     check_no_halves(shared);
     /* Nor are the halves there under masks that anybody can make from the jobs' ids. */
@@ -84,7 +84,7 @@ static void spawn(char *program)
                                 object_find(OBJECT_COMM, WEFT_COMM_SELF), &children, NULL,
                                 &(int){0}),
                 0);
-    check_tape_and_part(children);
+    check_capture_and_disconnect(children);
 }
 
 int main(int argc, char **argv)
@@ -100,7 +100,7 @@ int main(int argc, char **argv)
         spawn(argv[0]);
     if (argc == 1) {
         CHECK_EQUAL(weft_comm_join(ends[copy > 0], &other), 0);
-        check_tape_and_part(other);
+        check_capture_and_disconnect(other);
     } else {
         weft_comm_get_parent(&other);
         CHECK_EQUAL(weft_comm_disconnect(&other), 0);

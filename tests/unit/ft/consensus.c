@@ -1,46 +1,46 @@
 /* The consensus protocol in a simulated network. Members start at any time, die before any of their
- * steps (also in the midst of telling all), lose any of their last words with them, and hear of
- * each death late and separately. All who decide, even if they die afterwards, must decide the
- * same; every survivor must decide, and its vote must count. */
+ * steps (also in the midst of a broadcast), lose any of their last messages when they do, and learn
+ * of each death late and separately. All who decide, even if they die afterwards, must decide the
+ * same; every survivor must decide, and its contribution must count. */
 #include "ft/consensus.h"
 #include "check.h"
 
 enum { MOST_MEMBERS = 6, MOST_IN_FLIGHT = 8, NEVER = 1 << 20 };
 
-/* The voters, and who counted them. */
-struct value {
-    unsigned voters;
-    int counter;
+/* The contributors, and who combined their contributions. */
+struct simulated_value {
+    unsigned contributors;
+    int combiner;
 };
 
-struct channel {
+struct simulated_channel {
     struct {
-        enum word word;
-        struct value value;
-    } words[MOST_IN_FLIGHT];
+        enum consensus_message type;
+        struct simulated_value value;
+    } messages[MOST_IN_FLIGHT];
     int sent, delivered;
 };
 
-static struct member {
+static struct simulated_member {
     struct consensus consensus;
-    uint8_t heard[MOST_MEMBERS];
+    uint8_t received[MOST_MEMBERS];
     bool started, finished, dead;
     int steps_left;
-    unsigned known_dead, votes;
-    struct value value;
-    struct channel from[MOST_MEMBERS];
+    unsigned known_dead, contributions;
+    struct simulated_value value;
+    struct simulated_channel from[MOST_MEMBERS];
 } members[MOST_MEMBERS];
 
 static int count;
-static struct value decision;
+static struct simulated_value decision;
 
 /* False if the member is dead, perhaps as of now. */
-static bool take_step(struct member *member)
+static bool take_step(struct simulated_member *member)
 {
     if (!member->dead && member->steps_left-- == 0) {
         member->dead = true;
         for (int other = 0; other < count; other++) {
-            struct channel *channel = &members[other].from[member - members];
+            struct simulated_channel *channel = &members[other].from[member - members];
             channel->sent = (int)random_between(channel->delivered, channel->sent);
         }
     }
@@ -52,70 +52,72 @@ static bool is_gone(struct consensus *consensus, int other)
     return members[consensus->self].known_dead >> other & 1;
 }
 
-static void send_word(struct consensus *consensus, int to, enum word word)
+static void send_message(struct consensus *consensus, int to, enum consensus_message type)
 {
-    struct member *member = &members[consensus->self];
-    struct channel *channel = &members[to].from[consensus->self];
+    struct simulated_member *member = &members[consensus->self];
+    struct simulated_channel *channel = &members[to].from[consensus->self];
     CHECK(to != consensus->self && channel->sent < MOST_IN_FLIGHT);
     if (!take_step(member))
         return;
-    channel->words[channel->sent].word = word;
-    channel->words[channel->sent++].value = member->value;
+    channel->messages[channel->sent].type = type;
+    channel->messages[channel->sent++].value = member->value;
 }
 
-static void count_votes(struct consensus *consensus)
+static void combine(struct consensus *consensus)
 {
-    struct member *member = &members[consensus->self];
-    member->value = (struct value){member->votes | 1u << consensus->self, consensus->self};
+    struct simulated_member *member = &members[consensus->self];
+    member->value =
+        (struct simulated_value){member->contributions | 1u << consensus->self, consensus->self};
 }
 
-static void advance(struct member *member)
+static void advance(struct simulated_member *member)
 {
     if (member->finished || !consensus_advance(&member->consensus) || !take_step(member))
         return;
     member->finished = true;
-    if (!decision.voters)
+    if (!decision.contributors)
         decision = member->value;
-    CHECK_EQUAL(member->value.voters, decision.voters);
-    CHECK_EQUAL(member->value.counter, decision.counter);
+    CHECK_EQUAL(member->value.contributors, decision.contributors);
+    CHECK_EQUAL(member->value.combiner, decision.combiner);
 }
 
-static void deliver(struct member *member, int from)
+static void deliver(struct simulated_member *member, int from)
 {
-    struct channel *channel = &member->from[from];
-    enum word word = channel->words[channel->delivered].word;
-    struct value value = channel->words[channel->delivered++].value;
+    struct simulated_channel *channel = &member->from[from];
+    enum consensus_message type = channel->messages[channel->delivered].type;
+    struct simulated_value value = channel->messages[channel->delivered++].value;
     if (member->finished) {
-        if (word_needs_answer(word))
-            send_word(&member->consensus, from, WORD_DECIDED);
+        if (consensus_needs_reply(type))
+            send_message(&member->consensus, from, CONSENSUS_DECIDED);
         return;
     }
-    member->votes |= (unsigned)(word == WORD_VOTE) << from;
-    if (consensus_hear(&member->consensus, from, word))
+    member->contributions |= (unsigned)(type == CONSENSUS_CONTRIBUTION) << from;
+    if (consensus_receive(&member->consensus, from, type))
         member->value = value;
 }
 
-static bool has_word(const struct member *member, int from)
+static bool has_message(const struct simulated_member *member, int from)
 {
     return member->started && member->from[from].delivered < member->from[from].sent;
 }
 
-static bool has_news(const struct member *member, int of)
+static bool has_unnoticed_death(const struct simulated_member *member, int of)
 {
     return members[of].dead && !(member->known_dead >> of & 1);
 }
 
 /* Lets one thing happen that concerns these two, if any can. */
-static bool try_event(struct member *member, int other)
+static bool try_event(struct simulated_member *member, int other)
 {
     bool starts = member == &members[other] && !member->started;
-    if (member->dead || !(starts || has_word(member, other) || has_news(member, other)))
+    if (member->dead ||
+        !(starts || has_message(member, other) || has_unnoticed_death(member, other)))
         return false;
     if (!take_step(member))
         return true;
     if (starts)
         member->started = true;
-    else if (has_word(member, other) && (!has_news(member, other) || random_below(2)))
+    else if (has_message(member, other) && (!has_unnoticed_death(member, other) || random_below(2)))
         deliver(member, other);
     else
         member->known_dead |= 1u << other;
@@ -135,17 +137,17 @@ static bool any_event(void)
 
 static void simulate(const int *lifetimes)
 {
-    static const struct consensus_calls calls = {is_gone, send_word, count_votes};
-    decision = (struct value){0};
+    static const struct consensus_calls calls = {is_gone, send_message, combine};
+    decision = (struct simulated_value){0};
     for (int self = 0; self < count; self++) {
-        members[self] = (struct member){.steps_left = lifetimes[self]};
-        consensus_init(&members[self].consensus, &calls, count, self, members[self].heard);
+        members[self] = (struct simulated_member){.steps_left = lifetimes[self]};
+        consensus_init(&members[self].consensus, &calls, count, self, members[self].received);
     }
     while (any_event())
         continue;
     for (int self = 0; self < count; self++) {
-        CHECK(members[self].dead || (members[self].finished && decision.voters >> self & 1));
-        CHECK(members[self].started || !(decision.voters >> self & 1));
+        CHECK(members[self].dead || (members[self].finished && decision.contributors >> self & 1));
+        CHECK(members[self].started || !(decision.contributors >> self & 1));
     }
 }
 

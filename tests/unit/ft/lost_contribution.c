@@ -1,6 +1,6 @@
-/* Rank 1 loses contact with rank 0 while its vote still waits for a connection. Rank 0 would wait
- * for that vote for ever, so the job has to end. test_recovery.py runs it so, over tcp; alone, it
- * agrees with itself. */
+/* Rank 1 loses contact with rank 0 while its contribution to an agreement still waits for a
+ * connection. Rank 0 would wait for it for ever, so the job has to end. test_recovery.py runs it
+ * so, over tcp; alone, it agrees with itself. */
 #include "check.h"
 #include "ft/calls.h"
 #include "init/calls.h"

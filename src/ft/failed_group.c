@@ -13,7 +13,7 @@ static bool never(void *unused)
 }
 
 /* Programs wait for a failure by asking in a loop. */
-static void take_in_news(void)
+static void poll_once(void)
 {
     progress_test(never, NULL, NULL);
 }
@@ -46,7 +46,7 @@ static int group_of_failed(const struct comm *comm, const struct weft_peer *end,
 
 int weft_comm_get_failed(struct comm *comm, struct group **failedgrp)
 {
-    take_in_news();
+    poll_once();
     return group_of_failed(comm, NULL, failedgrp);
 }
 
@@ -57,7 +57,7 @@ int weft_comm_failure_get_acked(struct comm *comm, struct group **failedgrp)
 
 int weft_comm_ack_failed(struct comm *comm, int num_to_ack, int *num_acked)
 {
-    take_in_news();
+    poll_once();
     const struct weft_peer *peer = first_unacknowledged(comm);
     for (*num_acked = list_failed(comm, peer, NULL); peer && *num_acked < num_to_ack;
          peer = peer->next_failed) {

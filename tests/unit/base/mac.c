@@ -1,4 +1,4 @@
-/* Proofs are SipHash-2-4 with 128 bits, by its authors' test vectors. */
+/* MACs are SipHash-2-4 with 128 bits, by its authors' test vectors. */
 #include "base/mac.h"
 #include "check.h"
 
@@ -15,8 +15,8 @@ int main(void)
     for (size_t i = 0; i < sizeof text; i++)
         text[i] = secret.bytes[i % SECRET_SIZE] = (uint8_t)(i % SECRET_SIZE);
     for (size_t size = 0; size < COUNT_OF(expected); size++) {
-        struct mac proof = mac_compute(&secret, text, size);
-        CHECK(mac_equal(&proof, &expected[size]));
+        struct mac mac = mac_compute(&secret, text, size);
+        CHECK(mac_equal(&mac, &expected[size]));
     }
     struct mac whole = mac_compute(&secret, text, sizeof text);
     for (size_t i = 0; i < sizeof text; i++) {
