@@ -19,5 +19,5 @@ static inline const void *call_site(const struct call *call)
 /* True from MPI_Init or the first MPI_Session_init until the last of them is finalized. */
 extern _Atomic bool mpi_is_running;
 
-/* True while MPI is running and nothing observes its calls (diagnostics/instrumentation.h). */
+/* True while MPI is running and no instrumentation is on (diagnostics/instrumentation.h). */
 extern _Atomic bool fast_path_enabled;

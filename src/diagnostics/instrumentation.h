@@ -7,5 +7,5 @@ enum instrument {
     INSTRUMENT_CHECK = 1 << 1,
 };
 
-/* A feature sets its bit in its `start` hook (core/hooks.h). */
+/* A feature sets its bit in its `start` function (init/layers.c). */
 extern unsigned instrumentation;

@@ -6,31 +6,31 @@
 enum {
     MOST_LINES = 20,
     MOST_RANGES = 5,
-    MOST_NEEDS = 4, /* ranks in one call with more different needs than this get one line */
+    MOST_REASONS = 4, /* ranks in one call with more different reasons than this get one line */
 };
 
-struct listing {
+struct rank_listing {
     FILE *stream;
     const char *first;
-    size_t spacing;
+    size_t stride;
     int count;
     bool *listed;
 };
 
-typedef bool likeness(const struct rank_status *one, const struct rank_status *other);
+typedef bool status_predicate(const struct rank_status *one, const struct rank_status *other);
 
-void rank_status_set_place(struct rank_status *where, struct code_address address)
+void rank_status_set_place(struct rank_status *status, struct code_address address)
 {
-    size_t length = strlen(address.object), kept = MIN(length, sizeof where->object - 1);
-    memcpy(where->object, address.object + length - kept, kept + 1);
-    where->offset = address.offset;
+    size_t length = strlen(address.object), kept = MIN(length, sizeof status->object - 1);
+    memcpy(status->object, address.object + length - kept, kept + 1);
+    status->offset = address.offset;
 }
 
-const char *rank_status_place(const struct rank_status *where, char text[SOURCE_TEXT_SIZE])
+const char *rank_status_place(const struct rank_status *status, char text[SOURCE_TEXT_SIZE])
 {
     *text = '\0';
-    if (*where->object)
-        source_describe((struct code_address){where->object, where->offset}, text);
+    if (*status->object)
+        source_describe((struct code_address){status->object, status->offset}, text);
     text_make_plain(text, SOURCE_TEXT_SIZE);
     return text;
 }
@@ -43,17 +43,17 @@ void text_make_plain(char *text, size_t size)
             *text = '?';
 }
 
-void rank_status_make_plain(struct rank_status *where)
+void rank_status_make_plain(struct rank_status *status)
 {
-    where->state = where->state < RANK_STATES ? where->state : RANK_UNKNOWN;
-    where->object[sizeof where->object - 1] = '\0';
-    text_make_plain(where->call, sizeof where->call);
-    text_make_plain(where->reason, sizeof where->reason);
+    status->state = status->state < RANK_STATES ? status->state : RANK_UNKNOWN;
+    status->object[sizeof status->object - 1] = '\0';
+    text_make_plain(status->call, sizeof status->call);
+    text_make_plain(status->reason, sizeof status->reason);
 }
 
-static const struct rank_status *entry(const struct listing *listing, int index)
+static const struct rank_status *entry(const struct rank_listing *listing, int index)
 {
-    return (const struct rank_status *)(listing->first + index * listing->spacing);
+    return (const struct rank_status *)(listing->first + index * listing->stride);
 }
 
 static bool in_same_call(const struct rank_status *one, const struct rank_status *other)
@@ -62,7 +62,7 @@ static bool in_same_call(const struct rank_status *one, const struct rank_status
            strcmp(one->call, other->call) == 0 && strcmp(one->object, other->object) == 0;
 }
 
-static bool with_same_needs(const struct rank_status *one, const struct rank_status *other)
+static bool with_same_reason(const struct rank_status *one, const struct rank_status *other)
 {
     return in_same_call(one, other) && strcmp(one->reason, other->reason) == 0;
 }
@@ -73,15 +73,16 @@ static bool anywhere(const struct rank_status *one, const struct rank_status *ot
     return true;
 }
 
-static bool belongs(const struct listing *listing, int leader, likeness *alike, int index)
+static bool belongs(const struct rank_listing *listing, int leader, status_predicate *alike,
+                    int index)
 {
     return index < listing->count && !listing->listed[index] &&
            alike(entry(listing, leader), entry(listing, index));
 }
 
-static bool needs_vary_widely(const struct listing *listing, int leader)
+static bool reasons_vary_widely(const struct rank_listing *listing, int leader)
 {
-    const char *seen[MOST_NEEDS];
+    const char *seen[MOST_REASONS];
     int kinds = 0;
     for (int index = leader; index < listing->count; index++) {
         if (!belongs(listing, leader, in_same_call, index))
@@ -90,7 +91,7 @@ static bool needs_vary_widely(const struct listing *listing, int leader)
         int kind = 0;
         while (kind < kinds && strcmp(seen[kind], reason) != 0)
             kind++;
-        if (kind == MOST_NEEDS)
+        if (kind == MOST_REASONS)
             return true;
         seen[kind] = reason;
         kinds = MAX(kinds, kind + 1);
@@ -99,7 +100,7 @@ static bool needs_vary_widely(const struct listing *listing, int leader)
 }
 
 /* Prints "ranks 0-3, 5" for the leader and those like it, and returns how many they are. */
-static int list_ranks(struct listing *listing, int leader, likeness *alike)
+static int list_ranks(struct rank_listing *listing, int leader, status_predicate *alike)
 {
     int members = 0, ranges = 0;
     for (int index = leader; index < listing->count; index++)
@@ -124,7 +125,7 @@ static int list_ranks(struct listing *listing, int leader, likeness *alike)
     return members;
 }
 
-static void print_line(struct listing *listing, int leader)
+static void print_line(struct rank_listing *listing, int leader)
 {
     static const char *const verbs[RANK_STATES][2] = {
         [RANK_UNKNOWN] = {"cannot be seen", "cannot be seen"},
@@ -137,21 +138,21 @@ static void print_line(struct listing *listing, int leader)
         [RANK_STOPPED] = {"is stopped, in or after ", "are stopped, in or after "},
         [RANK_ENDED] = {"has ended", "have ended"},
     };
-    const struct rank_status *where = entry(listing, leader);
-    bool varied = needs_vary_widely(listing, leader);
-    int members = list_ranks(listing, leader, varied ? in_same_call : with_same_needs);
+    const struct rank_status *status = entry(listing, leader);
+    bool varied = reasons_vary_widely(listing, leader);
+    int members = list_ranks(listing, leader, varied ? in_same_call : with_same_reason);
     char place[SOURCE_TEXT_SIZE];
-    fprintf(listing->stream, " %s%s", verbs[where->state][members > 1], where->call);
-    if (*rank_status_place(where, place))
+    fprintf(listing->stream, " %s%s", verbs[status->state][members > 1], status->call);
+    if (*rank_status_place(status, place))
         fprintf(listing->stream, " at %s", place);
-    if (varied && *where->reason)
-        fprintf(listing->stream, ", such as rank %d", where->rank);
-    fprintf(listing->stream, "%s%s\n", *where->reason ? " " : "", where->reason);
+    if (varied && *status->reason)
+        fprintf(listing->stream, ", such as rank %d", status->rank);
+    fprintf(listing->stream, "%s%s\n", *status->reason ? " " : "", status->reason);
 }
 
-void rank_status_print(FILE *stream, const struct rank_status *first, size_t spacing, int count)
+void rank_status_print(FILE *stream, const struct rank_status *first, size_t stride, int count)
 {
-    struct listing listing = {stream, (const char *)first, spacing, count, calloc(count, 1)};
+    struct rank_listing listing = {stream, (const char *)first, stride, count, calloc(count, 1)};
     for (int index = 0, lines = 0; listing.listed && index < count; index++) {
         if (listing.listed[index])
             continue;

@@ -1,4 +1,4 @@
-/* Where ranks are, and a list of that which fits a screen however many there are. */
+/* The status of a rank, and a listing of many that fits a screen however many there are. */
 #pragma once
 
 #include "diagnostics/source_lines.h"
@@ -30,17 +30,17 @@ struct rank_status {
     char reason[WAIT_REASON_TEXT_SIZE]; /* "for a message from ...", or "" */
 };
 
-void rank_status_set_place(struct rank_status *where, struct code_address address);
+void rank_status_set_place(struct rank_status *status, struct code_address address);
 
 /* As source_describe, but "" if the place is not known. */
-const char *rank_status_place(const struct rank_status *where, char text[SOURCE_TEXT_SIZE]);
+const char *rank_status_place(const struct rank_status *status, char text[SOURCE_TEXT_SIZE]);
 
 /* Makes text from a program, or from another process, safe to print on one line. */
 void text_make_plain(char *text, size_t size);
 
 /* Does that for a record from another process, and brings its state into range. */
-void rank_status_make_plain(struct rank_status *where);
+void rank_status_make_plain(struct rank_status *status);
 
 /* Prints indented lines, with ranks that are in the same state folded into one. The records lie
- * `spacing` bytes apart, by rising rank. */
-void rank_status_print(FILE *stream, const struct rank_status *first, size_t spacing, int count);
+ * `stride` bytes apart, by rising rank. */
+void rank_status_print(FILE *stream, const struct rank_status *first, size_t stride, int count);

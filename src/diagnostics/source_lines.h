@@ -1,5 +1,5 @@
 /* From an address in a program's file to a place in its source. libdw is loaded by the first
- * look-up, so this is for reports and not for fast paths. In a rank, hold the lane's lock. */
+ * look-up, so this is for reports and not for fast paths. In a rank, hold the global lock. */
 #pragma once
 
 #include "base/compiler.h"

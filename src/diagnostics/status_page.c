@@ -15,6 +15,6 @@ void status_page_publish(void)
     status_page.job = this_job.id;
     char name[64];
     snprintf(name, sizeof name, STATUS_PAGE_NAME "%p", (void *)&status_page);
-    /* It stays open. Without it the rank only cannot be watched. */
+    /* It stays open. Without it the rank runs on, but its status cannot be read. */
     (void)memfd_create(name, MFD_CLOEXEC);
 }

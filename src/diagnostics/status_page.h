@@ -1,8 +1,8 @@
-/* What a rank shows to `weft top` and to its agent. They read it from the rank's memory, with the
- * rights of a debugger, so the rank does nothing for them and need not even be running. They find
- * it by the name of an empty memfd: STATUS_PAGE_NAME and then its address.
+/* The status page: what a rank shows to `weft top` and to its agent. They read it from the rank's
+ * memory, with the rights of a debugger, so the rank does nothing for them and need not even be
+ * running. They find it by the name of an empty memfd: STATUS_PAGE_NAME and then its address.
  *
- * Written under the lane's lock, and read at any moment, so a reader trusts nothing in it. */
+ * Written under the global lock, and read at any moment, so a reader trusts nothing in it. */
 #pragma once
 
 #include "diagnostics/rank_status.h"
@@ -25,7 +25,7 @@ extern struct status_page {
     int32_t rank, size;
     uint32_t has_agent;
     uint64_t job;
-    uint64_t holds; /* the address of progress.holds */
+    uint64_t holds; /* the address of the pending count */
 
     /* The address of the `inside` flag of the program's latest thread in MPI, and how far from it
      * that thread keeps the members of its current_call. */
@@ -40,11 +40,11 @@ extern struct status_page {
     char reason[WAIT_REASON_TEXT_SIZE]; /* once either has lasted */
 } status_page;
 
-static inline void traffic_count(struct traffic *traffic, uint64_t bytes)
+static inline void message_totals_add(struct traffic *totals, uint64_t bytes)
 {
-    traffic->messages++;
-    traffic->bytes += bytes;
+    totals->messages++;
+    totals->bytes += bytes;
 }
 
-/* Says who this process is, and makes the beacon findable. */
+/* Says who this process is, and makes the page findable. */
 void status_page_publish(void);

@@ -4,15 +4,18 @@
 #include "diagnostics/current_call.h"
 #include "diagnostics/instrumentation.h"
 #include "init/layers.h"
+#include "init/process.h"
 #include "p2p/buffered.h"
 #include "p2p/engine.h"
+#include "p2p/job_barrier.h"
 #include "progress/global_lock.h"
 #include "tools/deadlock/deadlock.h"
 
+#include <assert.h>
 #include <sched.h>
 
 static int uses;
-static bool is_releasing; /* which lets go of the lock while the helper thread ends */
+static bool is_releasing; /* which lets go of the lock while the progress thread ends */
 
 static void stop(void)
 {
@@ -42,6 +45,7 @@ static int acquire(int thread_level, bool with_job)
         sched_yield();
         global_lock();
     }
+    TRY(process_setup());
     TRY(engine_acquire(thread_level, with_job));
     deadlock_note_thread_level(thread_level);
     int error = uses == 0 ? start() : 0;
@@ -54,16 +58,16 @@ static int acquire(int thread_level, bool with_job)
     return 0;
 }
 
-int runtime_acquire(int thread_level)
+int runtime_acquire_for_world(int thread_level)
 {
     TRY(acquire(thread_level, true));
-    int error = engine_join_job();
+    int error = job_join_wait();
     if (error)
         runtime_release();
     return error;
 }
 
-int runtime_acquire_alone(int thread_level)
+int runtime_acquire_for_session(int thread_level)
 {
     return acquire(thread_level, false);
 }
@@ -81,6 +85,7 @@ int runtime_finish(struct session *session)
 
 int runtime_release(void)
 {
+    assert(uses > 0);
     int error = uses == 1 ? discard_attributes_of_predefined_types() : 0;
     if (--uses == 0)
         stop();

@@ -1,7 +1,6 @@
 /* Sessions and their process sets. */
 #include "bootstrap/bootstrap.h"
 #include "init/calls.h"
-#include "init/environment.h"
 #include "init/runtime.h"
 #include "objects/group.h"
 #include "objects/info.h"
@@ -27,7 +26,7 @@ static int find_thread_level(const struct info *info, int *level)
                 requested);
 }
 
-static void retire(struct session *session)
+static void release_handle(struct session *session)
 {
     object_unregister(OBJECT_SESSION, &session->object);
     errhandler_release(session->errhandler);
@@ -50,9 +49,9 @@ int weft_session_init(struct info *info, struct errhandler *errhandler, struct s
     made->errhandler = errhandler_retain(errhandler);
     made->thread_level = thread_level;
     /* The engine starts only once, and a later session may ask for more than this one. */
-    error = runtime_acquire_alone(WEFT_THREAD_MULTIPLE);
+    error = runtime_acquire_for_session(WEFT_THREAD_MULTIPLE);
     if (error)
-        retire(made);
+        release_handle(made);
     else
         *session = made;
     return error;
@@ -61,7 +60,7 @@ int weft_session_init(struct info *info, struct errhandler *errhandler, struct s
 int weft_session_finalize(struct session **session)
 {
     TRY(runtime_finish(*session));
-    retire(*session);
+    release_handle(*session);
     *session = NULL;
     return runtime_release();
 }

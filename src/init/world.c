@@ -1,20 +1,17 @@
-/* The world model: MPI_Init, MPI_Finalize and the questions about them. */
-#include "base/log.h"
-#include "bootstrap/bootstrap.h"
+/* The world model: MPI_Init, MPI_Finalize and the calls that query their state. */
 #include "comm/record.h"
 #include "dpm/spawn.h"
 #include "init/calls.h"
-#include "init/environment.h"
+#include "init/info_env.h"
 #include "init/runtime.h"
 #include "objects/attribute.h"
 #include "p2p/buffered.h"
-#include "p2p/engine.h"
 #include "tools/deadlock/deadlock.h"
 #include "tools/profile/profile.h"
 
 #include <pthread.h>
 
-static _Atomic enum { UNBORN, RUNNING, FINALIZING, FINALIZED } stage;
+static _Atomic enum { NOT_INITIALIZED, RUNNING, FINALIZING, FINALIZED } stage;
 static struct comm *world, *self;
 static pthread_t main_thread;
 static int thread_level = WEFT_THREAD_MULTIPLE; /* which is what holds with sessions alone */
@@ -32,7 +29,7 @@ static int create_world(int required)
 {
     TRY(comm_predefine(WEFT_COMM_WORLD, &world));
     TRY(comm_predefine(WEFT_COMM_SELF, &self));
-    TRY(environment_publish(required));
+    TRY(info_env_fill(required));
     return parent_connect(world);
 }
 
@@ -41,9 +38,9 @@ int weft_init_thread(int required, int *provided)
     if (stage == FINALIZED)
         return fail(WEFT_ERR_OTHER, "MPI cannot be initialized again after MPI_Finalize; use "
                                     "MPI_Session_init to start and stop it more than once");
-    if (stage != UNBORN)
+    if (stage != NOT_INITIALIZED)
         return fail(WEFT_ERR_OTHER, "MPI is initialized already; ask MPI_Initialized first");
-    TRY(runtime_acquire(required));
+    TRY(runtime_acquire_for_world(required));
     int error = create_world(required);
     if (error) {
         release_predefined(&self);
@@ -66,7 +63,7 @@ int weft_init(void)
 int weft_finalize(void)
 {
     if (stage != RUNNING)
-        return fail(WEFT_ERR_OTHER, stage == UNBORN
+        return fail(WEFT_ERR_OTHER, stage == NOT_INITIALIZED
                                         ? "MPI_Init was not called; end a session with "
                                           "MPI_Session_finalize"
                                         : "it has been called before; ask MPI_Finalized first");
@@ -79,7 +76,7 @@ int weft_finalize(void)
     buffered_detach(world);
     KEEP_FIRST(error, profile_final_barrier());
     deadlock_finalize();
-    if (!error) /* otherwise its handler has yet to hear of that */
+    if (!error) /* otherwise its handler has yet to be called */
         release_predefined(&self);
     release_predefined(&world);
     KEEP_FIRST(error, runtime_release());
@@ -87,15 +84,9 @@ int weft_finalize(void)
     return error;
 }
 
-int weft_abort(int errorcode)
-{
-    log_line("MPI_Abort was called with error code %d", errorcode);
-    bootstrap_abort(errorcode);
-}
-
 int weft_initialized(bool *flag)
 {
-    *flag = stage != UNBORN;
+    *flag = stage != NOT_INITIALIZED;
     return 0;
 }
 
@@ -113,6 +104,6 @@ int weft_query_thread(int *provided)
 
 int weft_is_thread_main(bool *flag)
 {
-    *flag = stage != UNBORN && pthread_equal(main_thread, pthread_self());
+    *flag = stage != NOT_INITIALIZED && pthread_equal(main_thread, pthread_self());
     return 0;
 }

@@ -1,5 +1,6 @@
 #include "objects/attribute.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { FIRST_KEY = 1024 }; /* above the predefined keys of every ABI */
@@ -63,6 +64,7 @@ int keyval_create(enum object_kind kind, struct copy_callback on_copy,
 
 static void keyval_release(struct keyval *keyval)
 {
+    assert(keyval->references > 0);
     if (--keyval->references > 0)
         return;
     keyvals[keyval->key - FIRST_KEY] = NULL;

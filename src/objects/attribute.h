@@ -1,6 +1,6 @@
 /* Attributes that the program caches on communicators, datatypes and windows. Such an object keeps
- * a list, which starts as NULL. Functions that run callbacks let go of the lane's lock meanwhile.
- */
+ * a list, which starts as NULL. Functions that run callbacks let go of the global lock
+ * meanwhile. */
 #pragma once
 
 #include "base/callback.h"

@@ -5,6 +5,8 @@
 #include "objects/errhandler.h"
 #include "objects/group.h"
 
+#include <assert.h>
+
 /* See p2p/context.h. */
 struct context_id {
     uint32_t slot, generation;
@@ -21,6 +23,8 @@ union comm_slot {
 struct comm {
     struct object object;
     struct errhandler *errhandler;
+
+    /* What every send and receive reads comes first. */
     int rank, size;  /* in the local group */
     int remote_size; /* equal to size in an intracommunicator */
     bool inter;
@@ -30,7 +34,7 @@ struct comm {
     struct context *context;
     /* The contexts of the remote group's members: one for each, or NULL if they are all equal. */
     struct context_id *remote_contexts, common_context;
-    struct group *remote_group; /* whom ranks name; the local group in an intracommunicator */
+    struct group *remote_group; /* that ranks refer to; the local group in an intracommunicator */
     struct group *group;
 
     struct comm *local; /* in an intercommunicator: an intracommunicator over the local group */
@@ -38,23 +42,26 @@ struct comm {
     struct topology *topology;
     struct session *session; /* that of its group */
     char *name;
-    unsigned assertions;                  /* the hints that are true; see comm/properties.c */
+    unsigned assertions; /* the hints that are true; see comm/properties.c */
+
+    /* What a failure or a revocation does to its messages; see p2p/comm_failure.h. */
     int refusal;                          /* the error of the closed channels */
     bool closes_on_any_failure;           /* a member's death closes all channels */
-    const struct weft_peer *acknowledged; /* the latest failure that the program has, or NULL */
+    const struct weft_peer *acknowledged; /* the latest failure that the program acknowledged */
     struct comm *child; /* a part on which a call on this one works; it closes with this one */
+
     union comm_slot extensions[COMM_EXTENSION_LIMIT];
     void (*destroy)(struct comm *comm); /* must not wait or call the program */
 };
 HOLDS_ERRHANDLER(struct comm);
 
-/* How an upper layer gets a slot in every communicator, and hears of each one's life. Every
- * function is optional, and none may wait for a peer or call the program. */
+/* How an upper layer gets a slot in every communicator, and is told when one is made or destroyed.
+ * Every function is optional, and none may wait for a peer or call the program. */
 struct comm_extension {
     int slot;
     void (*has_groups)(struct comm *comm);
     int (*is_ready)(struct comm *comm); /* others may have begun to use it already */
-    void (*destroy)(struct comm *comm); /* at any stage of its making */
+    void (*destroy)(struct comm *comm); /* also if its creation failed half-way */
 };
 
 extern struct comm_extensions {
@@ -82,6 +89,7 @@ static inline void comm_retain(struct comm *comm)
 
 static inline void comm_release(struct comm *comm)
 {
+    assert(comm->object.references > 0);
     if (UNLIKELY(--comm->object.references == 0))
         comm->destroy(comm);
 }

@@ -6,6 +6,7 @@
 #include "diagnostics/current_call.h"
 #include "objects/error_code.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static struct errhandler predefined[WEFT_PREDEFINED_ERRHANDLER_COUNT];
@@ -20,6 +21,7 @@ __attribute__((constructor)) static void predefine_errhandlers(void)
 
 struct errhandler *errhandler_predefined(uint32_t index)
 {
+    assert(index > 0 && index < COUNT_OF(predefined));
     return &predefined[index];
 }
 

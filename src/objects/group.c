@@ -4,6 +4,7 @@
 #include "bootstrap/bootstrap.h"
 #include "objects/session.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,20 +27,20 @@ int group_rank_of(const struct group *group, int process)
     return distance % group->stride == 0 && rank >= 0 && rank < group->size ? rank : WEFT_UNDEFINED;
 }
 
-/* The list of members, if `shape` has one, is copied to just behind the record. */
-static int create(struct group shape, struct group **result)
+/* The list of members, if `initial` has one, is copied to just behind the record. */
+static int create(struct group initial, struct group **result)
 {
-    if (shape.size == 0) {
+    if (initial.size == 0) {
         *result = &empty;
         return 0;
     }
-    size_t list_size = shape.members ? (size_t)shape.size * sizeof *shape.members : 0;
+    size_t list_size = initial.members ? (size_t)initial.size * sizeof *initial.members : 0;
     struct group *group = malloc(sizeof *group + list_size);
     if (!group)
         return fail_no_memory("a group");
-    *group = shape;
-    if (shape.members)
-        group->members = memcpy(group + 1, shape.members, list_size);
+    *group = initial;
+    if (initial.members)
+        group->members = memcpy(group + 1, initial.members, list_size);
     group->rank = group_rank_of(group, this_job.rank);
     int error = object_register(OBJECT_GROUP, &group->object);
     if (error) {
@@ -71,6 +72,7 @@ int group_from_list(const int *members, int size, struct session *session, struc
 
 void group_release(struct group *group)
 {
+    assert(group == &empty || group->object.references > 0);
     if (group != &empty && --group->object.references == 0) {
         object_unregister(OBJECT_GROUP, &group->object);
         session_release(group->session);
@@ -78,26 +80,27 @@ void group_release(struct group *group)
     }
 }
 
-struct membership {
+struct group_member {
     int process, rank;
 };
 
 static int compare_processes(const void *one, const void *other)
 {
-    return ((const struct membership *)one)->process - ((const struct membership *)other)->process;
+    return ((const struct group_member *)one)->process -
+           ((const struct group_member *)other)->process;
 }
 
 static int translate_by_search(const struct group *from, const struct group *to, int *ranks)
 {
-    struct membership *sorted = reallocarray(NULL, to->size, sizeof *sorted);
+    struct group_member *sorted = reallocarray(NULL, to->size, sizeof *sorted);
     if (!sorted)
         return fail_no_memory("the ranks of a group");
     for (int rank = 0; rank < to->size; rank++)
-        sorted[rank] = (struct membership){to->members[rank], rank};
+        sorted[rank] = (struct group_member){to->members[rank], rank};
     qsort(sorted, to->size, sizeof *sorted, compare_processes);
     for (int rank = 0; rank < from->size; rank++) {
-        struct membership wanted = {.process = group_process(from, rank)};
-        const struct membership *found =
+        struct group_member wanted = {.process = group_process(from, rank)};
+        const struct group_member *found =
             bsearch(&wanted, sorted, to->size, sizeof *sorted, compare_processes);
         ranks[rank] = found ? found->rank : WEFT_UNDEFINED;
     }

@@ -3,6 +3,8 @@
 
 #include "base/object.h"
 
+#include <assert.h>
+
 struct group {
     struct object object;
     int size;
@@ -15,6 +17,7 @@ struct group {
 
 static inline int group_process(const struct group *group, int rank)
 {
+    assert(rank >= 0 && rank < group->size);
     return LIKELY(!group->members) ? group->first + rank * group->stride : group->members[rank];
 }
 

@@ -22,7 +22,7 @@ int info_duplicate(const struct info *info, struct info **copy);
 void info_clear(struct info *info);
 void info_destroy(struct info *info);
 
-/* Ends the making of an object: destroys it, and sets it to NULL, if there was an error. Returns
+/* Ends the creation of an object: destroys it, and sets it to NULL, if there was an error. Returns
  * the error. */
 int info_finish(struct info **info, int error);
 

@@ -1,17 +1,20 @@
-/* Frames on their way out: straight to the transport, or through the peer's backlog. */
+/* Sending active messages: straight to the transport, or through the peer's backlog. */
 #include "p2p/active_message.h"
 
 #include "base/counter.h"
 #include "diagnostics/status_page.h"
-#include "p2p/stored_frame.h"
-#include "p2p/stream.h"
+#include "p2p/am/stored_frame.h"
+#include "p2p/rendezvous/stream.h"
+#include "progress/global_lock.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-static const struct payload nothing;
-static size_t owed_frames; /* in backlogs, leaving out expendable ones */
+static const struct payload no_payload;
+static size_t required_frames; /* in backlogs, leaving out expendable ones */
 
-/* A letter about a deadlock may go to a rank that has exited, and make the only contact with it. */
+/* The deadlock detector may write to a rank that has exited, and with which there is no other
+ * traffic. Finalizing must not wait for such a frame. */
 static bool is_expendable(const struct weft_peer *peer, uint8_t kind)
 {
     if (LIKELY(!am_handlers[kind].diagnostic))
@@ -24,9 +27,10 @@ static bool is_expendable(const struct weft_peer *peer, uint8_t kind)
 bool am_try_send(struct weft_endpoint *rail, uint8_t kind, const void *header,
                  const struct payload *payload, unsigned hints)
 {
+    assert(global_lock_is_held());
     struct weft_frame frame;
     size_t header_size = am_handlers[kind].header_size;
-    payload = payload ? payload : &nothing;
+    payload = payload ? payload : &no_payload;
     if (rail->transport->reserve(rail, header_size, payload->size, &frame) != WEFT_DONE)
         return false;
     copy_bytes(frame.header, header, header_size);
@@ -52,23 +56,25 @@ struct stored_frame *stored_frame_create(uint8_t kind, const void *header,
 static NOINLINE int add_to_backlog(struct weft_peer *peer, uint8_t kind, const void *header,
                                    const struct payload *payload)
 {
-    struct stored_frame *frame = stored_frame_create(kind, header, payload ? payload : &nothing);
+    struct stored_frame *frame = stored_frame_create(kind, header, payload ? payload : &no_payload);
     if (!frame)
         return fail_no_memory("a message that waits to be sent");
     if (!am_has_backlog(peer))
         progress_add_pending();
     frame->is_expendable = is_expendable(peer, kind);
-    owed_frames += !frame->is_expendable;
+    required_frames += !frame->is_expendable;
     list_append(&peer->backlog, &frame->link);
     counters.backlogged_frames++;
     status_page.backlog++;
-    am_start_pump(peer);
+    am_schedule_sends(peer);
     return 0;
 }
 
 int am_send(struct weft_peer *peer, uint8_t kind, void *header, const struct payload *payload,
             unsigned hints)
 {
+    assert(global_lock_is_held());
+    assert(kind < AM_KINDS);
     bool ordered = am_handlers[kind].ordered;
     if (UNLIKELY(peer->error))
         return peer->error;
@@ -83,7 +89,8 @@ int am_send(struct weft_peer *peer, uint8_t kind, void *header, const struct pay
 static void drop_first_of_backlog(struct weft_peer *peer)
 {
     struct stored_frame *frame = CONTAINER_OF(list_pop(&peer->backlog), struct stored_frame, link);
-    owed_frames -= !frame->is_expendable;
+    assert(frame->is_expendable || required_frames > 0);
+    required_frames -= !frame->is_expendable;
     free(frame);
     status_page.backlog--;
     if (!am_has_backlog(peer))
@@ -106,9 +113,9 @@ static bool send_backlog(struct weft_peer *peer)
     return moved;
 }
 
-static enum task_outcome pump(struct task *task)
+static enum task_outcome send_queued(struct task *task)
 {
-    struct weft_peer *peer = CONTAINER_OF(task, struct weft_peer, pump);
+    struct weft_peer *peer = CONTAINER_OF(task, struct weft_peer, send_task);
     bool moved = send_backlog(peer);
     if (!am_has_backlog(peer))
         moved |= streams_advance(peer);
@@ -117,23 +124,23 @@ static enum task_outcome pump(struct task *task)
     return moved ? TASK_ADVANCED : TASK_STUCK;
 }
 
-void am_start_pump(struct weft_peer *peer)
+void am_schedule_sends(struct weft_peer *peer)
 {
-    peer->pump.run = pump;
-    progress_defer(&peer->pump);
+    peer->send_task.run = send_queued;
+    progress_defer(&peer->send_task);
 }
 
 bool am_is_idle(void)
 {
-    return owed_frames == 0;
+    return required_frames == 0;
 }
 
-void am_forget(struct weft_peer *peer)
+void am_discard_queued(struct weft_peer *peer)
 {
-    progress_withdraw(&peer->pump);
+    progress_withdraw(&peer->send_task);
     while (am_has_backlog(peer))
         drop_first_of_backlog(peer);
-    while (!list_is_empty(&peer->early))
-        free(CONTAINER_OF(list_pop(&peer->early), struct stored_frame, link));
-    streams_forget(peer);
+    while (!list_is_empty(&peer->out_of_order))
+        free(CONTAINER_OF(list_pop(&peer->out_of_order), struct stored_frame, link));
+    streams_discard(peer);
 }

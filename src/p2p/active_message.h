@@ -1,5 +1,6 @@
-/* Frames between peers: the active messages that everything above the transports is built from.
- * Sending never waits and never refuses, as a frame that finds no room is copied to a backlog. */
+/* Active messages: frames that name a handler at the receiver. Everything above the transports is
+ * built from them. Sending never waits and never fails for lack of room, as a frame that the
+ * transport cannot take is copied to the peer's backlog. The caller holds the global lock. */
 #pragma once
 
 #include "base/copy.h"
@@ -29,7 +30,7 @@ enum am_kind {
 struct am_handler {
     uint8_t header_size; /* at most WEFT_HEADER_LIMIT */
     /* Ordered frames of all kinds are handled in the order in which a peer sent them. Their header
-     * begins with a uint32_t that the wire fills in. */
+     * begins with a uint32_t for the sequence number, which am_send fills in. */
     bool ordered;
     /* Also goes to peers that need nothing more from this rank, and so may have exited. */
     bool may_be_lost;
@@ -40,8 +41,8 @@ struct am_handler {
      * error (a bad frame, no memory) makes the peer count as failed. */
     int (*handle)(struct weft_peer *peer, const void *header, const void *data, size_t size);
     /* Optional, for data that a transport can write to its place; see struct weft_host. Ordered
-     * frames never go by `send`. Only shm/overlap.h places them, and lets no frame pass meanwhile.
-     */
+     * frames never go by `send`. Only the pipelined copy of shm places them, and lets no frame pass
+     * meanwhile. */
     void *(*place)(struct weft_peer *peer, const void *header, size_t size);
     void (*placed)(struct weft_peer *peer, const void *header, size_t size);
 };
@@ -49,7 +50,8 @@ struct am_handler {
 extern struct am_handler am_handlers[AM_KINDS];
 
 /* Gives an upper layer the next free kind. All processes must register the same handlers in the
- * same order, whatever their settings, so call this only from a layer's `init`. */
+ * same order, whatever their settings, so call this only from a layer's `init`. A feature that is
+ * off leaves `handle` NULL, and its frames then count as malformed. */
 uint8_t am_register(struct am_handler handler);
 
 /* Whether frames of this kind count in a peer's `unordered_sent` and `unordered_handled`. */
@@ -118,13 +120,13 @@ static inline bool am_has_backlog(const struct weft_peer *peer)
 /* Whether no peer has a backlog, but for frames that only serve to find deadlocks. */
 bool am_is_idle(void);
 
-/* Has polls work off the peer's backlog and then its streams. */
-void am_start_pump(struct weft_peer *peer);
+/* Queues the task that sends the peer's backlog and then its streams. */
+void am_schedule_sends(struct weft_peer *peer);
 
 static ALWAYS_INLINE void am_commit(struct weft_endpoint *rail, uint8_t kind, unsigned hints)
 {
     if (UNLIKELY(rail->transport->commit(rail, kind, hints) == WEFT_PENDING))
-        progress_owe_poll();
+        progress_require_poll();
 }
 
 /* Told of every peer that fails, after its `error` is set, so that it can fail what waits for it.
@@ -136,7 +138,7 @@ struct failure_listener {
 
 void peer_listen_for_failures(struct failure_listener *listener);
 
-/* Gives the peer up. Listeners are told in a later task. */
+/* Marks the peer as failed. Listeners are told in a later task. */
 COLD void peer_fail(struct weft_peer *peer, int error);
 
 /* The error that a handler returns for a frame that makes no sense. */
@@ -145,5 +147,5 @@ COLD int am_malformed(const struct weft_peer *peer, const char *what);
 /* Fills in the upcalls that concern frames and failures. */
 void am_start(struct weft_host *host);
 
-/* Frees the frames that wait for a peer or came early from it. */
-void am_forget(struct weft_peer *peer);
+/* Frees the peer's backlog, out-of-order queue and streams. */
+void am_discard_queued(struct weft_peer *peer);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-struct attachment {
+struct attached_buffer {
     struct list link;
     const void *owner;
     void *address;
@@ -19,10 +19,11 @@ struct attachment {
 
 struct buffered_send {
     struct list link;
-    struct attachment *attachment;
+    struct attached_buffer *attachment;
     uint64_t number;
     struct request request;
-    struct request *starter; /* the program's request, for as long as it can cancel this send */
+    struct request
+        *user_request; /* the program's request, for as long as it can cancel this send */
     int64_t size;
     char data[];
 };
@@ -30,11 +31,11 @@ struct buffered_send {
 static struct list attachments = LIST_EMPTY(attachments);
 static struct list finished = LIST_EMPTY(finished);
 
-static struct attachment *attachment_of(const void *owner)
+static struct attached_buffer *attachment_of(const void *owner)
 {
     LIST_FOR_EACH (link, &attachments)
-        if (CONTAINER_OF(link, struct attachment, link)->owner == owner)
-            return CONTAINER_OF(link, struct attachment, link);
+        if (CONTAINER_OF(link, struct attached_buffer, link)->owner == owner)
+            return CONTAINER_OF(link, struct attached_buffer, link);
     return NULL;
 }
 
@@ -50,9 +51,9 @@ static enum task_outcome free_finished(struct task *task)
     return TASK_FINISHED;
 }
 
-static struct task sweeper = {.run = free_finished, .calls_program = true};
+static struct task free_task = {.run = free_finished, .calls_program = true};
 
-static void complete_flushes(struct attachment *attachment)
+static void complete_flushes(struct attached_buffer *attachment)
 {
     uint64_t oldest =
         list_is_empty(&attachment->sends)
@@ -66,25 +67,25 @@ static void complete_flushes(struct attachment *attachment)
 static void send_completed(struct request *request)
 {
     struct buffered_send *send = request->state;
-    struct request *starter = send->starter;
-    request_check_unwatched(request);
+    struct request *user_request = send->user_request;
+    request_abort_if_failed(request);
     send->attachment->used -= send->size;
     list_remove(&send->link);
     list_append(&finished, &send->link);
-    progress_defer(&sweeper);
-    if (starter) {
-        starter->state = NULL;
-        starter->status.cancelled = request->status.cancelled;
-        starter->status.refused = request->status.refused;
-        if (!starter->complete)
-            request_complete(starter, 0);
+    progress_defer(&free_task);
+    if (user_request) {
+        user_request->state = NULL;
+        user_request->status.cancelled = request->status.cancelled;
+        user_request->status.refused = request->status.refused;
+        if (!user_request->complete)
+            request_complete(user_request, 0);
     }
     complete_flushes(send->attachment);
 }
 
-static int find_room(const struct comm *comm, int64_t size, struct attachment **result)
+static int find_room(const struct comm *comm, int64_t size, struct attached_buffer **result)
 {
-    struct attachment *attachment = attachment_of(comm);
+    struct attached_buffer *attachment = attachment_of(comm);
     if (!attachment && comm->session)
         attachment = attachment_of(comm->session);
     if (!attachment)
@@ -101,32 +102,33 @@ static int find_room(const struct comm *comm, int64_t size, struct attachment **
     return 0;
 }
 
-static int send_copy(struct request *starter)
+static int send_copy(struct request *user_request)
 {
-    struct attachment *attachment;
-    while (progress_poll(false) && find_room(starter->comm, starter->size, &attachment) != 0)
+    struct attached_buffer *attachment;
+    while (progress_poll(false) &&
+           find_room(user_request->comm, user_request->size, &attachment) != 0)
         continue;
-    TRY(find_room(starter->comm, starter->size, &attachment));
-    struct buffered_send *send = malloc(sizeof *send + (size_t)starter->size);
+    TRY(find_room(user_request->comm, user_request->size, &attachment));
+    struct buffered_send *send = malloc(sizeof *send + (size_t)user_request->size);
     if (!send)
         return fail_no_memory("a buffered send");
     *send = (struct buffered_send){.attachment = attachment,
                                    .number = attachment->next_number++,
-                                   .request = {.comm = starter->comm},
-                                   .starter = starter,
-                                   .size = starter->size};
-    datatype_pack(starter->type, starter->buffer, 0, send->data, send->size);
+                                   .request = {.comm = user_request->comm},
+                                   .user_request = user_request,
+                                   .size = user_request->size};
+    datatype_pack(user_request->type, user_request->buffer, 0, send->data, send->size);
     request_prepare(&send->request);
     send->request.on_complete = send_completed;
-    send->request.state = starter->state = send;
-    comm_retain(starter->comm);
+    send->request.state = user_request->state = send;
+    comm_retain(user_request->comm);
     attachment->used += send->size;
     list_append(&attachment->sends, &send->link);
     int error =
-        p2p_start_send(send->data, send->size, datatype_predefined(WEFT_BYTE), starter->rank,
-                       starter->tag, starter->comm, CHANNEL_USER, 0, &send->request);
+        p2p_start_send(send->data, send->size, datatype_predefined(WEFT_BYTE), user_request->rank,
+                       user_request->tag, user_request->comm, CHANNEL_USER, 0, &send->request);
     if (error) {
-        buffered_forget(starter);
+        buffered_unlink_request(user_request);
         request_complete(&send->request, 0); /* the caller gets the error */
     }
     request_detach(&send->request);
@@ -135,10 +137,11 @@ static int send_copy(struct request *starter)
 
 int buffered_start(struct request *request)
 {
-    buffered_forget(request);
+    buffered_unlink_request(request);
     if (request->rank != WEFT_PROC_NULL)
         TRY(send_copy(request));
-    request_complete(request, 0);
+    if (!request->complete) /* a copy that left at once has completed it */
+        request_complete(request, 0);
     return 0;
 }
 
@@ -154,10 +157,10 @@ int buffered_cancel(struct request *request)
     return 0;
 }
 
-void buffered_forget(struct request *request)
+void buffered_unlink_request(struct request *request)
 {
     if (request->state)
-        ((struct buffered_send *)request->state)->starter = NULL;
+        ((struct buffered_send *)request->state)->user_request = NULL;
     request->state = NULL;
 }
 
@@ -165,7 +168,7 @@ static int attach(const void *owner, void *buffer, int64_t size)
 {
     if (attachment_of(owner))
         return fail(WEFT_ERR_BUFFER, "a buffer is attached already; detach it first");
-    struct attachment *attachment = calloc(1, sizeof *attachment);
+    struct attached_buffer *attachment = calloc(1, sizeof *attachment);
     if (!attachment)
         return fail_no_memory("a buffer's record");
     attachment->owner = owner;
@@ -179,7 +182,7 @@ static int attach(const void *owner, void *buffer, int64_t size)
 
 static bool is_flushed(void *owner)
 {
-    const struct attachment *attachment = attachment_of(owner);
+    const struct attached_buffer *attachment = attachment_of(owner);
     return !attachment || list_is_empty(&attachment->sends);
 }
 
@@ -187,17 +190,17 @@ void buffered_detach(const void *owner)
 {
     if (!is_flushed((void *)owner))
         progress_wait(is_flushed, NULL, (void *)owner);
-    struct attachment *attachment = attachment_of(owner);
+    struct attached_buffer *attachment = attachment_of(owner);
     if (attachment) {
         list_remove(&attachment->link);
         free(attachment);
-        free_finished(&sweeper);
+        free_finished(&free_task);
     }
 }
 
 static int detach(const void *owner, void **buffer, int64_t *size)
 {
-    const struct attachment *attachment = attachment_of(owner);
+    const struct attached_buffer *attachment = attachment_of(owner);
     *buffer = attachment ? attachment->address : NULL;
     *size = attachment && *buffer != WEFT_BUFFER_AUTOMATIC ? attachment->capacity : 0;
     buffered_detach(owner);
@@ -210,7 +213,7 @@ static int start_flush(const void *owner, struct request **request)
     *request = request_create(&flush_class, OBJECT_COMM, NULL);
     if (!*request)
         return fail_no_memory("a request");
-    struct attachment *attachment = attachment_of(owner);
+    struct attached_buffer *attachment = attachment_of(owner);
     if (!attachment) {
         request_complete(*request, 0);
         return 0;

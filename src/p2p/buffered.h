@@ -11,8 +11,8 @@ int buffered_start(struct request *request);
 /* Stops the send that the request last started, if its receiver has not matched it. */
 int buffered_cancel(struct request *request);
 
-/* Tells the sends of a request that it is going away. */
-void buffered_forget(struct request *request);
+/* Clears the link between a request and the send that it last started. */
+void buffered_unlink_request(struct request *request);
 
 /* Waits for the sends in the buffer of a communicator or session (NULL for the process's), and
  * detaches it. Does nothing if there is none. Call it when the owner is freed or finalized. */

@@ -1,5 +1,6 @@
-/* A receive can be cancelled until it matches. So can a send that still waits for its receiver,
- * which is asked to take the announcement out of its queue, and answers only if it did.
+/* Cancelling sends and receives. A receive can be cancelled until it matches. So can a send that
+ * still waits for its receiver, which is asked to take the RTS out of its queue, and answers only
+ * if it did.
  *
  * A receiver that frees the communicator or finalizes refuses the messages that it has not matched.
  * Such a send can be cancelled without asking, and never succeeds if it is synchronous. */
@@ -25,7 +26,7 @@ static void finish_cancelled(struct transfer *transfer)
     transfer_finish(transfer);
 }
 
-void p2p_let_go_if_refused(struct request *request)
+void p2p_cancel_if_refused(struct request *request)
 {
     if (request->status.refused && !request->complete)
         finish_cancelled(request->transfer);
@@ -37,11 +38,11 @@ int p2p_cancel_send(struct request *request)
         request->status.cancelled = true;
         request->status.error = 0; /* the receiver may have exited since */
     }
-    p2p_let_go_if_refused(request);
+    p2p_cancel_if_refused(request);
     if (request->complete || request->transfer->peer->error)
         return 0;
     request->transfer->cancelling = true;
-    struct cancellation cancellation = {
+    struct cancel_header cancellation = {
         envelope_for(request->comm, request->channel, request->rank, request->tag),
         .send_id = request->transfer->id};
     return am_send(request->transfer->peer, AM_CANCEL, &cancellation, NULL, 0);
@@ -64,7 +65,7 @@ bool cancel_without_answer(bool (*has_exited)(int process))
 static int handle_cancel(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     (void)data, (void)size;
-    const struct cancellation *cancellation = header;
+    const struct cancel_header *cancellation = header;
     struct match_queues *queues = envelope_queues(&cancellation->envelope);
     if (!queues || !cancellation->send_id)
         return 0;
@@ -74,7 +75,7 @@ static int handle_cancel(struct weft_peer *peer, const void *header, const void 
             !message->filling) {
             match_remove_unexpected(queues, &message->arrival);
             message_free(message);
-            return send_receipt(peer, AM_CANCELLED, cancellation->send_id, 0);
+            return send_fin(peer, AM_CANCELLED, cancellation->send_id, 0);
         }
     }
     return 0;
@@ -84,9 +85,9 @@ static int handle_cancelled(struct weft_peer *peer, const void *header, const vo
                             size_t size)
 {
     (void)data, (void)size;
-    struct transfer *transfer = transfer_find(peer, ((const struct receipt *)header)->id, true);
+    struct transfer *transfer = transfer_find(peer, ((const struct fin_header *)header)->id, true);
     if (!transfer)
-        return am_malformed(peer, "word of a send that was not cancelled");
+        return am_malformed(peer, "a confirmation for a send that was not cancelled");
     finish_cancelled(transfer);
     return 0;
 }
@@ -102,7 +103,7 @@ static int refusal_error(const struct transfer *transfer)
 static int handle_refused(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     (void)data, (void)size;
-    struct transfer *transfer = transfer_find(peer, ((const struct receipt *)header)->id, true);
+    struct transfer *transfer = transfer_find(peer, ((const struct fin_header *)header)->id, true);
     if (!transfer || transfer->moving)
         return am_malformed(peer, "a refusal of a send that was not waiting");
     struct request *request = transfer->request;
@@ -121,9 +122,9 @@ static int handle_refused(struct weft_peer *peer, const void *header, const void
 void cancel_start(void)
 {
     am_handlers[AM_CANCEL] = (struct am_handler){
-        .header_size = sizeof(struct cancellation), .ordered = true, .handle = handle_cancel};
+        .header_size = sizeof(struct cancel_header), .ordered = true, .handle = handle_cancel};
     am_handlers[AM_CANCELLED] =
-        (struct am_handler){.header_size = sizeof(struct receipt), .handle = handle_cancelled};
+        (struct am_handler){.header_size = sizeof(struct fin_header), .handle = handle_cancelled};
     am_handlers[AM_REFUSED] =
-        (struct am_handler){.header_size = sizeof(struct receipt), .handle = handle_refused};
+        (struct am_handler){.header_size = sizeof(struct fin_header), .handle = handle_refused};
 }

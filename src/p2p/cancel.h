@@ -1,4 +1,4 @@
-/* Cancelling; the rest is in p2p/p2p.h. */
+/* Cancelling sends whose receiver will not answer. The ordinary calls are in p2p/p2p.h. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +6,7 @@
 struct request;
 
 /* Completes, as cancelled, a send that is pending although its receiver has refused it. */
-void p2p_let_go_if_refused(struct request *request);
+void p2p_cancel_if_refused(struct request *request);
 
 /* Grants the cancellations that wait for an answer from a process which has exited, and whose
  * frames have all been handled. Says whether there were any. */

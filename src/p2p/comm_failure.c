@@ -33,7 +33,7 @@ static void fail_operations(struct comm *comm)
             fail_posted(queues, CONTAINER_OF(queues->posted.next, struct request, link),
                         comm->refusal);
     }
-    transfers_recall(comm);
+    transfers_fail_on_closed_channels(comm);
 }
 
 void comm_close(struct comm *comm, unsigned channels, int error)
@@ -94,11 +94,11 @@ void process_mark_dead(int process)
 {
     struct weft_peer *peer = peer_get_or_abort(process);
     if (!peer->error)
-        peer_fail(peer, fail(failure_class(), "%s has died", process_label(process)));
+        peer_fail(peer, fail(peer_failure_class(), "%s has died", process_label(process)));
 }
 
 /* If all the others that could send are of other jobs, and have died or finalized, gives one of
- * them, a dead one if it can. Otherwise it sees to it that one that lives is watched. */
+ * them, a dead one if it can. Otherwise it starts to monitor one that is alive. */
 static const struct weft_peer *last_source(const struct comm *comm)
 {
     const struct weft_peer *last = NULL;
@@ -115,7 +115,7 @@ static const struct weft_peer *last_source(const struct comm *comm)
     return last;
 }
 
-const struct weft_peer *failed_source(const struct comm *comm)
+const struct weft_peer *comm_failed_source(const struct comm *comm)
 {
     if (!this_job.fault_tolerant) {
         const struct weft_peer *last = last_source(comm);
@@ -130,11 +130,11 @@ const struct weft_peer *failed_source(const struct comm *comm)
 int any_source_error(const struct comm *comm, bool pending)
 {
     if (!this_job.fault_tolerant)
-        return failed_source(comm)->error;
+        return comm_failed_source(comm)->error;
     return fail(pending ? WEFT_ERR_PROC_FAILED_PENDING : WEFT_ERR_PROC_FAILED,
                 "%s has failed, and may be the one that MPI_ANY_SOURCE waits for; to wait for the "
                 "others, call MPIX_Comm_ack_failed",
-                process_label(failed_source(comm)->process));
+                process_label(comm_failed_source(comm)->process));
 }
 
 static bool is_posted_receive(const struct request *request)
@@ -142,10 +142,10 @@ static bool is_posted_receive(const struct request *request)
     return !request->complete && request->class->cancel == p2p_cancel_receive && request->link.next;
 }
 
-bool receive_is_stalled(const struct request *request)
+bool receive_has_pending_failure(const struct request *request)
 {
     return this_job.fault_tolerant && is_posted_receive(request) &&
-           request->rank == WEFT_ANY_SOURCE && failed_source(request->comm);
+           request->rank == WEFT_ANY_SOURCE && comm_failed_source(request->comm);
 }
 
 /* Only a receive that has outlived its call can stay posted. Completing one may change the queue.
@@ -155,7 +155,7 @@ static bool fail_one_blocking_wildcard(struct comm *comm)
     struct match_queues *queues = &comm->context->queues[CHANNEL_USER];
     LIST_FOR_EACH (link, &queues->posted) {
         struct request *request = CONTAINER_OF(link, struct request, link);
-        if (request->rank == WEFT_ANY_SOURCE && !request->held) {
+        if (request->rank == WEFT_ANY_SOURCE && !request->detached) {
             fail_posted(queues, request, any_source_error(comm, false));
             return true;
         }
@@ -177,7 +177,7 @@ int finalized_source_error(const struct comm *comm, int source)
 {
     int process = source == WEFT_PROC_NULL ? -1 : finalizing_source(comm, source);
     return process < 0 ? 0
-                       : fail(failure_class(),
+                       : fail(peer_failure_class(),
                               "%s has called MPI_Finalize without sending what this call waits "
                               "for; see its output, or make the two jobs' calls agree",
                               process_label(process));
@@ -189,7 +189,7 @@ static bool awaits_finalizing(const struct request *request)
            finalizing_source(request->comm, request->rank) >= 0;
 }
 
-void receives_give_up(struct request *const *requests, int count, bool needs_all)
+void receives_fail_if_senders_finalized(struct request *const *requests, int count, bool needs_all)
 {
     if (processes.remote_count == 0)
         return;
@@ -206,22 +206,22 @@ void receives_give_up(struct request *const *requests, int count, bool needs_all
 
 /* The program may yet cancel a receive of its own that has outlived its call. Files that it has
  * left open are closed together in MPI_Finalize. */
-static int hopeless_error(const struct request *request)
+static int unreachable_source_error(const struct request *request)
 {
     const struct comm *comm = request->comm;
-    if (request->rank == WEFT_ANY_SOURCE && !this_job.fault_tolerant && failed_source(comm))
+    if (request->rank == WEFT_ANY_SOURCE && !this_job.fault_tolerant && comm_failed_source(comm))
         return any_source_error(comm, false);
     bool is_needed = request->channel == CHANNEL_USER
-                         ? !request->held
+                         ? !request->detached
                          : request->channel == CHANNEL_COLLECTIVE && !comm->closes_on_any_failure;
     return is_needed ? finalized_source_error(comm, request->rank) : 0;
 }
 
-static bool fail_one_hopeless_receive(struct match_queues *queues)
+static bool fail_one_unmatchable_receive(struct match_queues *queues)
 {
     LIST_FOR_EACH (link, &queues->posted) {
         struct request *request = CONTAINER_OF(link, struct request, link);
-        int error = hopeless_error(request);
+        int error = unreachable_source_error(request);
         if (error) {
             fail_posted(queues, request, error);
             return true;
@@ -230,30 +230,32 @@ static bool fail_one_hopeless_receive(struct match_queues *queues)
     return false;
 }
 
-void receive_foresee(const struct comm *comm, int source)
+void receive_check_senders(const struct comm *comm, int source)
 {
-    if ((source == WEFT_ANY_SOURCE && failed_source(comm)) || finalizing_source(comm, source) >= 0)
+    if ((source == WEFT_ANY_SOURCE && comm_failed_source(comm)) ||
+        finalizing_source(comm, source) >= 0)
         comm_failures_review();
 }
 
-static enum task_outcome review(struct task *task)
+static enum task_outcome apply_failures(struct task *task)
 {
     (void)task;
-    static int mourned;
-    while (mourned < liveness.dead_count)
-        process_mark_dead(liveness.dead[mourned++]);
+    static int deaths_applied;
+    while (deaths_applied < liveness.dead_count)
+        process_mark_dead(liveness.dead[deaths_applied++]);
     for (uint32_t slot = 0; slot < contexts.count; slot++) {
         struct comm *comm = contexts.slots[slot]->comm;
         if (!comm || !comm_is_ready(comm))
             continue;
         comm_notice_deaths(comm);
-        while (this_job.fault_tolerant && failed_source(comm) && fail_one_blocking_wildcard(comm))
+        while (this_job.fault_tolerant && comm_failed_source(comm) &&
+               fail_one_blocking_wildcard(comm))
             continue;
         for (int channel = 0; processes.remote_count > 0 && channel < CHANNELS; channel++)
-            while (fail_one_hopeless_receive(&contexts.slots[slot]->queues[channel]))
+            while (fail_one_unmatchable_receive(&contexts.slots[slot]->queues[channel]))
                 continue;
     }
-    failed_requests++; /* so that waits for several requests look for stalled ones */
+    failed_requests++; /* so that waits for several requests look for pending failures */
     if (comm_failure_hooks.processes_left)
         comm_failure_hooks.processes_left();
     return TASK_FINISHED;
@@ -261,8 +263,8 @@ static enum task_outcome review(struct task *task)
 
 void comm_failures_review(void)
 {
-    static struct task reviewer = {.run = review};
-    progress_defer(&reviewer);
+    static struct task failure_task = {.run = apply_failures};
+    progress_defer(&failure_task);
 }
 
 void comm_failures_start(void)

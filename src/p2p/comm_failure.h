@@ -56,7 +56,7 @@ static inline const struct weft_peer *first_unacknowledged(const struct comm *co
 
 /* A process that could have sent to a receive from any source, and whose failure the program has
  * not acknowledged; or NULL. Without fault tolerance, it is NULL while any other could send. */
-const struct weft_peer *failed_source(const struct comm *comm);
+const struct weft_peer *comm_failed_source(const struct comm *comm);
 
 /* The error for that. `pending` is whether the receive stays posted. */
 COLD int any_source_error(const struct comm *comm, bool pending);
@@ -65,18 +65,19 @@ COLD int any_source_error(const struct comm *comm, bool pending);
 int finalized_source_error(const struct comm *comm, int source);
 
 /* For a receive that is about to be posted: has the next poll fail it if no message can come. */
-void receive_foresee(const struct comm *comm, int source);
+void receive_check_senders(const struct comm *comm, int source);
 
 /* For a wait that needs all of the requests, or else any one. If it could never end, because jobs
  * have called MPI_Finalize, fails the receives from them. Some requests may be NULL or inactive. */
-void receives_give_up(struct request *const *requests, int count, bool needs_all);
+void receives_fail_if_senders_finalized(struct request *const *requests, int count, bool needs_all);
 
-bool receive_is_stalled(const struct request *request);
+bool receive_has_pending_failure(const struct request *request);
 
-/* Whether an active request is such a receive. It then ends a wait although it is not complete. */
-static inline bool request_is_stalled(const struct request *request)
+/* Whether an active request is a receive from any source that has MPI_ERR_PROC_FAILED_PENDING. That
+ * ends a wait although the request is not complete. */
+static inline bool request_has_pending_failure(const struct request *request)
 {
-    return UNLIKELY(processes.failures > 0) && receive_is_stalled(request);
+    return UNLIKELY(processes.failures > 0) && receive_has_pending_failure(request);
 }
 
 /* Has the next poll apply the failures that are known by then. */

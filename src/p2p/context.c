@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 struct context_table contexts;
@@ -44,6 +45,9 @@ void context_close(struct context *context)
 {
     if (context->id.slot < RESERVED_CONTEXTS)
         return;
+    assert(context->open);
+    for (int channel = 0; channel < CHANNELS; channel++)
+        assert(list_is_empty(&context->queues[channel].posted));
     contexts.empty_queues(context);
     context->open = false;
     context->id.generation++;

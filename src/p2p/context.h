@@ -1,6 +1,7 @@
 /* Contexts keep the messages of communicators apart. Each process picks its own slot for a new
- * communicator, the members exchange their picks once, and a sender stamps the receiver's. A slot
- * takes messages from when it is opened, and its generation tells them from an earlier tenant's. */
+ * communicator, the members exchange their choices once, and a sender puts the receiver's in the
+ * envelope. A slot takes messages from when it is opened. Its generation tells them from those of a
+ * communicator that had the slot before. */
 #pragma once
 
 #include "base/list.h"

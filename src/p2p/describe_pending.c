@@ -5,12 +5,12 @@
 
 #include <inttypes.h>
 
-enum { MOST_SOUGHT = 8 };
+enum { MOST_SEARCHES = 8 };
 
 struct collective_describers collective_describers;
 
 /* Picks pending operations: one request, or else those of a channel. */
-struct search {
+struct pending_search {
     const struct request *request;
     enum channel channel;
     const struct object *comm; /* NULL for any */
@@ -36,13 +36,13 @@ static const char *tag_label(int tag, char label[WAIT_REASON_LABEL_SIZE])
     return label;
 }
 
-static resource_id key_of_rank(const struct comm *comm, int rank)
+static resource_id resource_of_rank(const struct comm *comm, int rank)
 {
     return rank < 0 ? 0 : resource_of_process(group_process(comm->remote_group, rank));
 }
 
 /* The oldest message on `comm` from a process (or any, if that is negative) with a tag. */
-static const struct message *find_stray(const struct comm *comm, int process, int tag)
+static const struct message *find_unexpected(const struct comm *comm, int process, int tag)
 {
     LIST_FOR_EACH (link, &comm->context->queues[CHANNEL_USER].unexpected) {
         const struct message *message =
@@ -54,25 +54,27 @@ static const struct message *find_stray(const struct comm *comm, int process, in
     return NULL;
 }
 
-static void tell_near_miss(const struct message *stray, const char *detail, const struct comm *comm,
-                           const char *wish, const char *wanted, struct wait_reason *reason)
+static void record_near_miss(const struct message *message, const char *detail,
+                             const struct comm *comm, const char *relation, const char *wanted,
+                             struct wait_reason *reason)
 {
     snprintf(reason->near_miss, sizeof reason->near_miss, "%s sent tag %d%s; rank %d waits %s%s",
-             process_label(stray->peer->process), stray->arrival.tag, detail,
-             group_process(comm->group, comm->rank), wish, wanted);
+             process_label(message->peer->process), message->arrival.tag, detail,
+             group_process(comm->group, comm->rank), relation, wanted);
 }
 
-static bool miss_by_comm(const struct comm *comm, int process, int tag, struct wait_reason *reason)
+static bool find_near_miss_on_other_comm(const struct comm *comm, int process, int tag,
+                                         struct wait_reason *reason)
 {
     uint32_t position = 0;
     for (const struct comm *other; (other = comms_next(&position));) {
-        const struct message *stray = other != comm ? find_stray(other, process, tag) : NULL;
-        if (!stray)
+        const struct message *message = other != comm ? find_unexpected(other, process, tag) : NULL;
+        if (!message)
             continue;
         char detail[WAIT_REASON_LABEL_SIZE + 8] = " on ", label[WAIT_REASON_LABEL_SIZE];
         describe_comm(other, detail + strlen(detail));
-        tell_near_miss(stray, detail, comm, "for it on another communicator, ",
-                       describe_comm(comm, label), reason);
+        record_near_miss(message, detail, comm, "for it on another communicator, ",
+                         describe_comm(comm, label), reason);
         return true;
     }
     return false;
@@ -83,12 +85,13 @@ static void find_near_miss(const struct comm *comm, int source, int tag, struct 
 {
     char label[WAIT_REASON_LABEL_SIZE];
     int process = source < 0 ? -1 : group_process(comm->remote_group, source);
-    const struct message *stray = find_stray(comm, process, WEFT_ANY_TAG);
-    if (stray)
-        tell_near_miss(stray, "", comm, "for ", tag_label(tag, label), reason);
-    else if (!miss_by_comm(comm, process, tag, reason) && (stray = find_stray(comm, -1, tag)))
-        tell_near_miss(stray, "", comm, "for it from ", describe_rank_in_comm(comm, source, label),
-                       reason);
+    const struct message *message = find_unexpected(comm, process, WEFT_ANY_TAG);
+    if (message)
+        record_near_miss(message, "", comm, "for ", tag_label(tag, label), reason);
+    else if (!find_near_miss_on_other_comm(comm, process, tag, reason) &&
+             (message = find_unexpected(comm, -1, tag)))
+        record_near_miss(message, "", comm, "for it from ",
+                         describe_rank_in_comm(comm, source, label), reason);
 }
 
 /* Any rank could end the wait by revoking the communicator, if the program would outlive that. */
@@ -101,11 +104,11 @@ void pending_describe_message(const struct comm *comm, int source, int tag,
                               struct wait_reason *reason)
 {
     char labels[3][WAIT_REASON_LABEL_SIZE];
-    wait_reason_add(reason, key_of_rank(comm, source), "a message from %s with %s on %s",
+    wait_reason_add(reason, resource_of_rank(comm, source), "a message from %s with %s on %s",
                     describe_rank_in_comm(comm, source, labels[0]), tag_label(tag, labels[1]),
                     describe_comm(comm, labels[2]));
     note_if_exact(comm, source, reason);
-    if (!*reason->near_miss && reason->count <= MOST_SOUGHT)
+    if (!*reason->near_miss && reason->count <= MOST_SEARCHES)
         find_near_miss(comm, source, tag, reason);
 }
 
@@ -113,7 +116,7 @@ static void describe_send(const struct request *request, int64_t size, struct wa
 {
     const struct comm *comm = request->comm;
     char labels[2][WAIT_REASON_LABEL_SIZE];
-    wait_reason_add(reason, key_of_rank(comm, request->rank),
+    wait_reason_add(reason, resource_of_rank(comm, request->rank),
                     "%s to receive %" PRId64 " bytes with tag %d on %s%s",
                     describe_rank_in_comm(comm, request->rank, labels[0]), size, request->tag,
                     describe_comm(comm, labels[1]),
@@ -129,7 +132,7 @@ static void describe(struct pending pending, struct wait_reason *reason)
     if (request->channel == CHANNEL_COLLECTIVE)
         collective_describers.part(request, reason);
     else if (request->channel != CHANNEL_USER)
-        wait_reason_add(reason, key_of_rank(comm, request->rank), "%s",
+        wait_reason_add(reason, resource_of_rank(comm, request->rank), "%s",
                         describe_rank_in_comm(comm, request->rank, label));
     else if (pending.send_size < 0)
         pending_describe_message(comm, request->rank, request->tag, reason);
@@ -137,9 +140,9 @@ static void describe(struct pending pending, struct wait_reason *reason)
         describe_send(request, pending.send_size, reason);
 }
 
-static void consider(struct pending pending, void *context)
+static void describe_if_selected(struct pending pending, void *context)
 {
-    struct search *search = context;
+    struct pending_search *search = context;
     const struct request *request = pending.request;
     if (search->request ? request != search->request
                         : request->channel != (int)search->channel ||
@@ -149,9 +152,9 @@ static void consider(struct pending pending, void *context)
     describe(pending, search->reason);
 }
 
-static bool describe_all(struct search search)
+static bool describe_all(struct pending_search search)
 {
-    pending_for_each(consider, &search);
+    pending_for_each(describe_if_selected, &search);
     return search.found;
 }
 
@@ -164,7 +167,8 @@ static void describe_parts(const struct object *comm, struct wait_reason *reason
     if (comm && collective_describers.without_messages)
         collective_describers.without_messages((const struct comm *)comm, reason);
     for (size_t i = 0; i < COUNT_OF(channels) && reason->count == known; i++)
-        if (describe_all((struct search){.channel = channels[i], .comm = comm, .reason = reason}))
+        if (describe_all(
+                (struct pending_search){.channel = channels[i], .comm = comm, .reason = reason}))
             break;
 }
 
@@ -176,17 +180,17 @@ void pending_describe_any(struct wait_reason *reason)
 void pending_describe_requests(struct request *const *requests, int count,
                                struct wait_reason *reason)
 {
-    for (int i = 0, sought = 0; i < count; i++) {
+    for (int i = 0, searches = 0; i < count; i++) {
         const struct request *request = requests[i];
         if (!request || request->complete || request->inactive)
             continue;
         if (!request->owner) {
             reason->generalized = true;
             wait_reason_add(reason, 0, "a generalized request");
-        } else if (sought++ >= MOST_SOUGHT) {
+        } else if (searches++ >= MOST_SEARCHES) {
             reason->unnamed++;
             reason->guessed = true;
-        } else if (!describe_all((struct search){.request = request, .reason = reason})) {
+        } else if (!describe_all((struct pending_search){.request = request, .reason = reason})) {
             describe_parts(request->owner_kind == OBJECT_COMM ? request->owner : NULL, reason);
         }
     }
@@ -194,6 +198,6 @@ void pending_describe_requests(struct request *const *requests, int count,
 
 void request_describe_wait(void *request, struct wait_reason *reason)
 {
-    if (!describe_all((struct search){.request = request, .reason = reason}))
+    if (!describe_all((struct pending_search){.request = request, .reason = reason}))
         pending_describe_any(reason);
 }

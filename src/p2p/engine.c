@@ -1,27 +1,22 @@
 #include "p2p/engine.h"
 
-#include "base/clock.h"
-#include "base/log.h"
 #include "bootstrap/bootstrap.h"
-#include "bootstrap/external_launcher.h"
-#include "hardware/cpus.h"
 #include "p2p/cancel.h"
 #include "p2p/comm_failure.h"
-#include "p2p/credit.h"
 #include "p2p/describe_pending.h"
 #include "p2p/job_barrier.h"
 #include "p2p/local_exit.h"
+#include "p2p/matching/credit.h"
 #include "p2p/message.h"
-#include "p2p/rdma_pipeline.h"
-#include "p2p/rendezvous.h"
-#include "p2p/stream.h"
+#include "p2p/rendezvous/rdma_pipeline.h"
+#include "p2p/rendezvous/rendezvous.h"
+#include "p2p/rendezvous/stream.h"
 #include "progress/global_lock.h"
-#include "progress/long_wait.h"
 #include "progress/progress_thread.h"
 #include "progress/sleep.h"
 #include "transport/registry.h"
 
-#include <poll.h>
+#include <assert.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -29,31 +24,30 @@ void (*engine_say_farewell)(void);
 static struct weft_host host;
 static pid_t started_in; /* a forked child must leave the parent's connections alone */
 static int start_error;
-static int uses;
+static int use_count;
 static bool job_is_drained; /* a barrier has followed the latest drain */
-static bool lingering;      /* the helper thread answers peers, though nothing uses the engine */
-static bool has_met_job;    /* in a barrier */
-static bool is_joining;     /* it has entered the barrier of MPI_Init, which has not passed */
+static bool serving_peers;  /* the progress thread answers peers, though nothing uses the engine */
+static bool has_passed_barrier; /* in a barrier */
 
 bool engine_answers_until_exit(void)
 {
-    return !has_met_job && !bootstrap_can_relay() && this_job.size > 1 &&
+    return !has_passed_barrier && !bootstrap_can_relay() && this_job.size > 1 &&
            parameters.progress_thread;
 }
 
-static void stop_lingering(void)
+static void stop_serving_peers(void)
 {
-    if (lingering)
+    if (serving_peers)
         progress_remove_pending();
-    lingering = false;
+    serving_peers = false;
 }
 
 static void stop_at_exit(void)
 {
-    if (getpid() != started_in || uses > 0)
+    if (getpid() != started_in || use_count > 0)
         return;
     global_lock();
-    stop_lingering();
+    stop_serving_peers();
     progress_thread_stop();
     if (engine_answers_until_exit() && engine_say_farewell)
         engine_say_farewell();
@@ -63,9 +57,9 @@ static void stop_at_exit(void)
     messages_stop();
     for (int process = 0; process < processes.count; process++)
         if (processes.peers[process])
-            am_forget(processes.peers[process]);
+            am_discard_queued(processes.peers[process]);
     processes_stop();
-    registered_stop();
+    rdma_pipeline_stop();
     transports_close();
     streams_stop();
     transfers_stop();
@@ -74,9 +68,9 @@ static void stop_at_exit(void)
     global_unlock();
 }
 
-static void hold(bool held)
+static void set_pending(bool pending)
 {
-    if (held)
+    if (pending)
         progress_add_pending();
     else
         progress_remove_pending();
@@ -97,7 +91,7 @@ static int open_transports(int thread_level)
         .local_size = this_job.local_size,
         .thread_level = ordinal_of(thread_level),
         .progress_thread = parameters.progress_thread,
-        .hold = hold,
+        .hold = set_pending,
         .keep_watch = progress_thread_poll_when_idle,
     };
     am_start(&host);
@@ -106,32 +100,12 @@ static int open_transports(int thread_level)
     return transports_check_requested();
 }
 
-/* Nearly always the others come soon, so at first nothing but the launcher is listened to. */
-static int begin_to_join(void)
-{
-    int cpu = sched_getcpu();
-    int64_t end = clock_now() + MIN(parameters.deadlock_delay * MILLISECOND, SECOND);
-    TRY(bootstrap_barrier_enter());
-    for (int64_t left; !this_job.all_published && (left = end - clock_now()) > 0;) {
-        poll(&(struct pollfd){.fd = bootstrap_descriptor(), .events = POLLIN}, 1,
-             (int)(left / MILLISECOND) + 1);
-        this_job.all_published = bootstrap_barrier_passed();
-    }
-    is_joining = !this_job.all_published;
-    cpus_hop_to(cpu); /* ranks that one process woke tend to share its CPU */
-    return 0;
-}
-
 static int start(int thread_level, bool with_job)
 {
-    TRY(bootstrap_start());
-    log_set_speaker("rank %d", this_job.rank);
-    TRY(parameters_load(this_job.rank == 0));
-    global_lock_init();
     requests_start();
     messages_start();
     rendezvous_start();
-    registered_start();
+    rdma_pipeline_start();
     credit_start();
     cancel_start();
     job_barrier_start();
@@ -140,9 +114,9 @@ static int start(int thread_level, bool with_job)
     TRY(contexts_start());
     TRY(open_transports(thread_level));
     TRY(local_exit_start());
-    TRY(processes_publish(false));
+    TRY(processes_publish());
     if (with_job && !this_job.all_published)
-        TRY(begin_to_join());
+        TRY(job_join_begin());
     /* After the transports have loaded their libraries, so that it runs before those end. */
     atexit(stop_at_exit);
     return 0;
@@ -153,17 +127,17 @@ int engine_acquire(int thread_level, bool with_job)
     if (!started_in) {
         started_in = getpid();
         start_error = start(thread_level, with_job);
-    } else if (!start_error && uses == 0) {
+    } else if (!start_error && use_count == 0) {
         bootstrap_set_finalized(false);
     }
     TRY(start_error);
     host.thread_level = MAX(host.thread_level, ordinal_of(thread_level));
-    messages_refuse(false);
-    stop_lingering();
-    if (uses++ > 0)
+    messages_set_refusing(false);
+    stop_serving_peers();
+    if (use_count++ > 0)
         return 0;
     progress_thread_start();
-    /* A letter about a deadlock must not keep its sender's session from ending. */
+    /* A frame of the deadlock detector must be taken, or its sender's session could not end. */
     if (!with_job && engine_answers_until_exit())
         progress_thread_poll_when_idle();
     /* Survivors need each other's answers, and news of a death must not wait for the program. */
@@ -174,7 +148,7 @@ int engine_acquire(int thread_level, bool with_job)
 
 void engine_wind_down(void)
 {
-    messages_refuse(uses == 1);
+    messages_set_refusing(use_count == 1);
 }
 
 static bool is_drained(void *unused)
@@ -204,51 +178,10 @@ void engine_drain(void)
     requests_tidy();
 }
 
-static bool barrier_has_passed(void *unused)
-{
-    (void)unused;
-    return bootstrap_barrier_passed();
-}
-
-static void describe_barrier(void *unused, struct wait_reason *reason)
-{
-    (void)unused;
-    reason->finalizing = true;
-    wait_reason_add(reason, 0, "all other ranks to call it");
-}
-
-/* The launcher's answer comes by a descriptor, so spinning would only take CPUs from it. */
-static void await_barrier(void)
-{
-    struct long_wait wait;
-    long_wait_begin(&wait, barrier_has_passed, describe_barrier, NULL);
-    while (!bootstrap_barrier_passed())
-        if (!progress_poll(true))
-            sleep_for_news(barrier_has_passed, NULL);
-    long_wait_end(&wait);
-}
-
-int engine_join_job(void)
-{
-    if (this_job.all_published)
-        return 0;
-    int cpu = sched_getcpu();
-    if (!is_joining)
-        TRY(bootstrap_barrier_enter()); /* a session came first */
-    await_barrier();
-    cpus_hop_to(cpu);
-    is_joining = false;
-    this_job.all_published = true;
-    return 0;
-}
-
 int engine_barrier(void)
 {
-    if (external_barrier_expires)
-        TRY(job_barrier());
-    TRY(bootstrap_barrier_enter());
-    await_barrier();
-    job_is_drained = has_met_job = true;
+    TRY(job_barrier());
+    job_is_drained = has_passed_barrier = true;
     return 0;
 }
 
@@ -269,13 +202,14 @@ static bool peers_may_await_us(void)
 
 void engine_release(void)
 {
-    if (--uses > 0)
+    assert(use_count > 0);
+    if (--use_count > 0)
         return;
     bootstrap_set_finalized(true);
     if (this_job.fault_tolerant)
         progress_remove_pending();
-    lingering = peers_may_await_us() || engine_answers_until_exit();
-    if (lingering)
+    serving_peers = peers_may_await_us() || engine_answers_until_exit();
+    if (serving_peers)
         progress_add_pending();
     else
         progress_thread_stop();

@@ -1,33 +1,30 @@
-/* Starting and stopping everything from the transports up to matching. */
+/* Starting and stopping the transports and point-to-point messaging. MPI_Init and each session are
+ * one use of them. The caller holds the global lock. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Loads the parameters, finds the launcher, opens the transports and publishes this process. Only
- * the first call does all that: the engine then lives until the process exits, since a session may
- * begin at any time. `thread_level` is a WEFT_THREAD_ constant. Each call is one use.
- * After a call `with_job`, engine_join_job must follow. */
+/* Begins a use. The first call opens the transports and publishes this process's address, so the
+ * bootstrap must have started and the parameters be loaded. The transports stay open until the
+ * process exits, since a session may begin at any time. `thread_level` is a WEFT_THREAD_ constant.
+ * After a call `with_job`, job_join_wait must follow. */
 int engine_acquire(int thread_level, bool with_job);
 
-/* Waits until every rank of the job has called this. A long wait is one like any other, so that a
- * deadlock with a rank that uses only sessions is found. */
-int engine_join_job(void);
-
 /* Begins to end a use. If it is the last, the program will receive no more, so the senders of
- * messages that nobody has asked for are let go. */
+ * unexpected messages are told that they are refused. */
 void engine_wind_down(void);
 
 /* Waits until all that this process has sent will arrive without its help, freed sends included. */
 void engine_drain(void);
 
-/* Makes progress until every rank of the job has called this. */
+/* job_barrier, after which no rank of this job needs an answer to what was drained. */
 int engine_barrier(void);
 
-/* Ends one use. After the last, the helper thread is gone and the process may exit. */
+/* Ends one use. After the last, the progress thread is gone and the process may exit. */
 void engine_release(void);
 
-/* Other launchers carry no letters about deadlocks, so those go as frames. The helper thread of a
- * rank that uses only sessions takes them until the process exits. */
+/* External launchers carry no out-of-band messages, so the deadlock detector sends frames. The
+ * progress thread of a rank that uses only sessions handles them until the process exits. */
 bool engine_answers_until_exit(void);
 
 /* Runs when such a rank exits. What it sends is not waited for. */

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 /* Other users cannot work out the name. */
-static int claim(int rank)
+static int bind_name_of(int rank)
 {
     static const char purpose[] = "liveness";
     char text[sizeof purpose + sizeof rank];
@@ -23,7 +23,7 @@ int local_exit_start(void)
 {
     if (bootstrap_can_relay() || this_job.size == 1)
         return 0;
-    int descriptor = claim(this_job.rank);
+    int descriptor = bind_name_of(this_job.rank);
     if (descriptor < 0)
         return fail(WEFT_ERR_OTHER, "cannot make a Unix socket (%m); raise `ulimit -n`");
     close_on_fork(descriptor);
@@ -33,7 +33,7 @@ int local_exit_start(void)
 /* The name is free in another network namespace too. Ranks that share memory have the same one. */
 bool local_rank_has_exited(const struct weft_peer *peer)
 {
-    int descriptor = peer_shares_memory(peer) || peer->error ? claim(peer->process) : -1;
+    int descriptor = peer_shares_memory(peer) || peer->error ? bind_name_of(peer->process) : -1;
     if (descriptor >= 0)
         close(descriptor);
     return descriptor >= 0;

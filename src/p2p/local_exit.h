@@ -6,7 +6,7 @@
 
 #include "p2p/peer.h"
 
-/* Before this process publishes its card. */
+/* Call before this process publishes its address. */
 int local_exit_start(void);
 
 /* For a rank of this host. False also if that cannot be told. */

@@ -1,11 +1,12 @@
 #include "p2p/match.h"
 
 #include "diagnostics/status_page.h"
-#include "p2p/queue_table.h"
+#include "p2p/matching/queue_table.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-enum { LONGEST_WALK = 12 };
+enum { LONGEST_LINEAR_SEARCH = 12 };
 
 struct match_index {
     /* Receives, by their source and tag as given. A message looks up each class of wildcards that
@@ -86,6 +87,7 @@ static void index_all_posted(struct match_queues *queues)
 
 void match_withdraw_posted(struct match_queues *queues, struct request *request)
 {
+    assert(request->link.next);
     list_remove(&request->link);
     request->link.next = NULL;
     if (!posted_is_indexed(queues))
@@ -117,11 +119,11 @@ static struct request *walk_posted(struct match_queues *queues, int source, int 
     size_t steps = 0;
     LIST_FOR_EACH (link, &queues->posted) {
         struct request *request = CONTAINER_OF(link, struct request, link);
-        if (++steps == LONGEST_WALK)
+        if (++steps == LONGEST_LINEAR_SEARCH)
             index_all_posted(queues);
         if (posted_is_indexed(queues))
             return look_up_posted(queues->index, source, tag);
-        if (matches(request->rank, request->tag, source, tag))
+        if (match_accepts(request->rank, request->tag, source, tag))
             return request;
     }
     return NULL;
@@ -142,12 +144,12 @@ static struct queue_table *unexpected_table(struct match_queues *queues, enum wi
     return index && index->unexpected[wildcards].slots ? &index->unexpected[wildcards] : NULL;
 }
 
-static void index_arrival(struct match_queues *queues, enum wildcards wildcards,
-                          struct unexpected_entry *arrival)
+static void index_unexpected(struct match_queues *queues, enum wildcards wildcards,
+                             struct unexpected_entry *entry)
 {
     struct queue_table *table = unexpected_table(queues, wildcards);
-    if (table && !queue_table_append(table, key_of(wildcards, arrival->source, arrival->tag),
-                                     &arrival->key_links[wildcards]))
+    if (table && !queue_table_append(table, key_of(wildcards, entry->source, entry->tag),
+                                     &entry->key_links[wildcards]))
         drop_table(queues, table);
 }
 
@@ -159,16 +161,16 @@ static void index_all_unexpected(struct match_queues *queues, enum wildcards wil
     if (!queue_table_init(table, queues->unexpected_count))
         drop_table(queues, table);
     LIST_FOR_EACH (link, &queues->unexpected)
-        index_arrival(queues, wildcards, CONTAINER_OF(link, struct unexpected_entry, link));
+        index_unexpected(queues, wildcards, CONTAINER_OF(link, struct unexpected_entry, link));
 }
 
-void match_add_unexpected(struct match_queues *queues, struct unexpected_entry *arrival)
+void match_add_unexpected(struct match_queues *queues, struct unexpected_entry *entry)
 {
-    list_append(&queues->unexpected, &arrival->link);
+    list_append(&queues->unexpected, &entry->link);
     status_page.unexpected++;
     queues->unexpected_count++;
     for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++)
-        index_arrival(queues, wildcards, arrival);
+        index_unexpected(queues, wildcards, entry);
 }
 
 /* A receive with both wildcards takes the first message, so it needs no index. */
@@ -178,10 +180,10 @@ NOINLINE struct unexpected_entry *match_search_unexpected(struct match_queues *q
     enum wildcards wildcards = wildcards_of(source, tag);
     size_t steps = 0;
     LIST_FOR_EACH (link, &queues->unexpected) {
-        struct unexpected_entry *arrival = CONTAINER_OF(link, struct unexpected_entry, link);
-        if (matches(source, tag, arrival->source, arrival->tag))
-            return arrival;
-        if (++steps == LONGEST_WALK)
+        struct unexpected_entry *entry = CONTAINER_OF(link, struct unexpected_entry, link);
+        if (match_accepts(source, tag, entry->source, entry->tag))
+            return entry;
+        if (++steps == LONGEST_LINEAR_SEARCH)
             index_all_unexpected(queues, wildcards);
         const struct queue_table *table = unexpected_table(queues, wildcards);
         if (table) {
@@ -193,9 +195,10 @@ NOINLINE struct unexpected_entry *match_search_unexpected(struct match_queues *q
     return NULL;
 }
 
-NOINLINE void match_remove_unexpected(struct match_queues *queues, struct unexpected_entry *arrival)
+NOINLINE void match_remove_unexpected(struct match_queues *queues, struct unexpected_entry *entry)
 {
-    list_remove(&arrival->link);
+    assert(queues->unexpected_count > 0);
+    list_remove(&entry->link);
     status_page.unexpected--;
     queues->unexpected_count--;
     for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++) {
@@ -203,7 +206,7 @@ NOINLINE void match_remove_unexpected(struct match_queues *queues, struct unexpe
         if (table && list_is_empty(&queues->unexpected))
             drop_table(queues, table);
         else if (table)
-            queue_table_remove(table, key_of(wildcards, arrival->source, arrival->tag),
-                               &arrival->key_links[wildcards]);
+            queue_table_remove(table, key_of(wildcards, entry->source, entry->tag),
+                               &entry->key_links[wildcards]);
     }
 }

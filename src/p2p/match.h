@@ -1,8 +1,9 @@
 /* The queues of posted receives and unexpected messages.
  *
  * Both are lists in order of arrival, and a search takes the oldest entry that matches. When a
- * search has to walk far, the queue gets a hash index for that kind of search, which it keeps until
- * it is empty again. An index only speeds things up, so running out of memory just drops it. */
+ * search has to pass many entries, the queue gets a hash index for that kind of search, which it
+ * keeps until it is empty again. An index only speeds things up, so running out of memory just
+ * drops it. */
 #pragma once
 
 #include "p2p/context.h"
@@ -18,7 +19,7 @@ struct unexpected_entry {
     struct list key_links[WILD_BOTH];
 };
 
-static inline bool matches(int wanted_source, int wanted_tag, int source, int tag)
+static inline bool match_accepts(int wanted_source, int wanted_tag, int source, int tag)
 {
     return (wanted_source == source || wanted_source == WEFT_ANY_SOURCE) &&
            (wanted_tag == tag || wanted_tag == WEFT_ANY_TAG);
@@ -43,7 +44,7 @@ static inline struct request *match_first_posted(struct match_queues *queues, in
     if (list_is_empty(&queues->posted) || UNLIKELY(queues->index))
         return NULL;
     struct request *first = CONTAINER_OF(queues->posted.next, struct request, link);
-    return LIKELY(matches(first->rank, first->tag, source, tag)) ? first : NULL;
+    return LIKELY(match_accepts(first->rank, first->tag, source, tag)) ? first : NULL;
 }
 
 static inline void match_take_first_posted(struct match_queues *queues)
@@ -61,7 +62,7 @@ static inline struct request *match_take_posted(struct match_queues *queues, int
     return first;
 }
 
-void match_add_unexpected(struct match_queues *queues, struct unexpected_entry *arrival);
+void match_add_unexpected(struct match_queues *queues, struct unexpected_entry *entry);
 
 /* The message that a receive would get, or NULL. It stays in the queue. */
 static inline struct unexpected_entry *match_find_unexpected(struct match_queues *queues,
@@ -70,4 +71,4 @@ static inline struct unexpected_entry *match_find_unexpected(struct match_queues
     return list_is_empty(&queues->unexpected) ? NULL : match_search_unexpected(queues, source, tag);
 }
 
-void match_remove_unexpected(struct match_queues *queues, struct unexpected_entry *arrival);
+void match_remove_unexpected(struct match_queues *queues, struct unexpected_entry *entry);

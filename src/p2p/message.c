@@ -1,9 +1,10 @@
 #include "p2p/message.h"
 
 #include "base/counter.h"
-#include "p2p/credit.h"
-#include "p2p/rendezvous.h"
+#include "p2p/matching/credit.h"
+#include "p2p/rendezvous/rendezvous.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@ static bool refusing; /* the program will post no more receives */
 
 struct metadata_hooks metadata_hooks;
 
-int truncation_error(const struct request *request, int64_t size)
+int receive_truncation_error(const struct request *request, int64_t size)
 {
     const char *advice = request->channel == CHANNEL_USER
                              ? "receive with a larger count, or send less"
@@ -34,7 +35,7 @@ int truncation_error(const struct request *request, int64_t size)
 static ALWAYS_INLINE void receive_bytes(struct request *request, int source, int tag,
                                         const void *data, int64_t size)
 {
-    int error = receive_accept(request, source, tag, size);
+    int error = receive_set_status(request, source, tag, size);
     const struct datatype *type = request->type;
     if (LIKELY(type->contiguous))
         copy_bytes(datatype_start(type, request->buffer), data, (size_t)request->status.bytes);
@@ -55,42 +56,44 @@ static struct message *create(struct weft_peer *peer, const struct envelope *env
     message->arrival.tag = envelope->tag;
     message->peer = peer;
     message->size = size;
-    message->stamp = metadata_of(peer, envelope);
+    message->metadata = metadata_of(peer, envelope);
     message->data = NULL;
     message->send_id = 0;
     message->credit = 0;
     message->filling = message->dropped = false;
     message->error = 0;
-    message->claimant = NULL;
+    message->matched_receive = NULL;
     return message;
 }
 
-static void settle_stamp(struct message *message, const struct request *receive)
+static void report_match(struct message *message, const struct request *receive)
 {
-    metadata_matched(message->peer, message->stamp, receive, message->arrival.tag, message->size);
-    message->stamp.sender_info = NULL;
+    metadata_matched(message->peer, message->metadata, receive, message->arrival.tag,
+                     message->size);
+    message->metadata.sender_info = NULL;
 }
 
-static bool make_room(struct message *message)
+static bool allocate_data(struct message *message)
 {
     message->data =
         message->size <= MESSAGE_INLINE_SIZE ? message->inline_data : malloc((size_t)message->size);
     if (message->data)
-        stored_bytes += credit_price(message->size);
+        stored_bytes += credit_cost(message->size);
     return message->data != NULL;
 }
 
 void message_free(struct message *message)
 {
-    credit_repay(message->peer, message->credit);
+    assert(!message->filling);
+    credit_return(message->peer, message->credit);
     if (message->data)
-        stored_bytes -= credit_price(message->size);
+        stored_bytes -= credit_cost(message->size);
     if (message->data != message->inline_data)
         free(message->data);
     pool_give(&pool, message);
 }
 
-static int refuse(struct message *message)
+static int fail_to_store(struct message *message)
 {
     if (message)
         message_free(message);
@@ -101,10 +104,10 @@ int message_store(struct weft_peer *peer, struct match_queues *queues,
                   const struct envelope *envelope, const struct payload *payload, int64_t credit)
 {
     struct message *message = create(peer, envelope, (int64_t)payload->size);
-    if (!message || !make_room(message))
-        return refuse(message);
+    if (!message || !allocate_data(message))
+        return fail_to_store(message);
     if (UNLIKELY(refusing))
-        settle_stamp(message, NULL);
+        report_match(message, NULL);
     message->credit = credit;
     payload_pack(payload, message->data);
     match_add_unexpected(queues, &message->arrival);
@@ -116,7 +119,7 @@ static int handle_eager(struct weft_peer *peer, const void *header, const void *
 {
     const struct envelope *envelope = header;
     struct match_queues *queues = envelope_queues(envelope);
-    int64_t credit = credit_price((int64_t)size);
+    int64_t credit = credit_cost((int64_t)size);
     if (LIKELY(queues)) {
         struct request *request = match_take_posted(queues, envelope->source, envelope->tag);
         if (UNLIKELY(!request))
@@ -127,34 +130,34 @@ static int handle_eager(struct weft_peer *peer, const void *header, const void *
     } else {
         metadata_matched_on_arrival(peer, envelope, NULL, (int64_t)size);
     }
-    credit_repay(peer, credit);
+    credit_return(peer, credit);
     return 0;
 }
 
 static void *place_eager(struct weft_peer *peer, const void *header, size_t size)
 {
-    struct request *request = peer->landing ? NULL : receive_first_in_line(header, size);
+    struct request *request = peer->placed_receive ? NULL : receive_take_first_posted(header, size);
     if (!request)
         return NULL;
     /* Should the peer die now, the status says who it was. */
     const struct envelope *envelope = header;
     request->status.source = envelope->source;
     request->status.tag = envelope->tag;
-    peer->landing = request;
+    peer->placed_receive = request;
     return datatype_start(request->type, request->buffer);
 }
 
 static void eager_placed(struct weft_peer *peer, const void *header, size_t size)
 {
-    struct request *request = peer->landing;
-    peer->landing = NULL;
+    struct request *request = peer->placed_receive;
+    peer->placed_receive = NULL;
     receive_complete(peer, request, header, size);
 }
 
-/* Tells a sender that waits that it need not send anything (more): TAKEN or REFUSED. */
-static void release_sender(struct weft_peer *peer, uint8_t kind, uint64_t send_id, int64_t size)
+/* Tells a sender that waits that it need not send anything (more): RECEIVER_FIN or REFUSED. */
+static void answer_sender(struct weft_peer *peer, uint8_t kind, uint64_t send_id, int64_t size)
 {
-    int error = send_id ? send_receipt(peer, kind, send_id, size) : 0;
+    int error = send_id ? send_fin(peer, kind, send_id, size) : 0;
     if (error)
         peer_fail(peer, error);
 }
@@ -163,14 +166,14 @@ static void release_sender(struct weft_peer *peer, uint8_t kind, uint64_t send_i
 static int transfer_to(struct request *request, struct weft_peer *peer, int source, int tag,
                        int64_t size, struct transfer **transfer)
 {
-    struct transfer shape = {.peer = peer, .request = request, .size = size};
+    struct transfer initial = {.peer = peer, .request = request, .size = size};
     if (request) {
-        shape.error = receive_accept(request, source, tag, size);
-        shape.type = request->type;
-        shape.buffer = request->buffer;
-        shape.room = shape.remaining = request->status.bytes;
+        initial.error = receive_set_status(request, source, tag, size);
+        initial.type = request->type;
+        initial.buffer = request->buffer;
+        initial.capacity = initial.remaining = request->status.bytes;
     }
-    int error = transfer_create(&shape, transfer);
+    int error = transfer_create(&initial, transfer);
     if (error && request)
         request_complete(request, error);
     return error;
@@ -184,91 +187,91 @@ static int transfer_to_message(struct message *message, struct transfer **transf
                                            .type = datatype_predefined(WEFT_BYTE),
                                            .buffer = message->data,
                                            .size = size,
-                                           .room = size,
+                                           .capacity = size,
                                            .remaining = size},
                         transfer));
     message->filling = true;
     return 0;
 }
 
-static void expect_following(struct transfer *transfer)
+static void expect_fragments(struct transfer *transfer)
 {
     transfer->remaining = transfer->size;
     if (transfer->size > 0)
-        transfer->peer->following = transfer;
+        transfer->peer->fragmented = transfer;
     else
         transfer_finish(transfer);
 }
 
 /* NULL unless that much data is to follow. */
-static struct transfer *followed(const struct weft_peer *peer, size_t size)
+static struct transfer *fragmented_transfer(const struct weft_peer *peer, size_t size)
 {
-    return peer->following && (int64_t)size <= peer->following->remaining ? peer->following : NULL;
+    return peer->fragmented && (int64_t)size <= peer->fragmented->remaining ? peer->fragmented
+                                                                            : NULL;
 }
 
-static void account_following(struct weft_peer *peer, const void *header, size_t size)
+static void account_fragment(struct weft_peer *peer, const void *header, size_t size)
 {
     (void)header;
-    struct transfer *transfer = followed(peer, size);
+    struct transfer *transfer = fragmented_transfer(peer, size);
     if (!transfer)
         return;
     if ((int64_t)size == transfer->remaining)
-        peer->following = NULL;
+        peer->fragmented = NULL;
     transfer_account(transfer, (int64_t)size);
 }
 
-static int handle_follow(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_fragment(struct weft_peer *peer, const void *header, const void *data,
+                           size_t size)
 {
-    const struct transfer *transfer = followed(peer, size);
+    const struct transfer *transfer = fragmented_transfer(peer, size);
     if (!transfer)
-        return am_malformed(peer, "data that was not announced");
+        return am_malformed(peer, "an eager fragment without an RTS");
     int64_t offset = transfer->size - transfer->remaining;
-    if (offset < transfer->room)
+    if (offset < transfer->capacity)
         datatype_unpack(transfer->type, transfer->buffer, offset, data,
-                        MIN((int64_t)size, transfer->room - offset));
-    account_following(peer, header, size);
+                        MIN((int64_t)size, transfer->capacity - offset));
+    account_fragment(peer, header, size);
     return 0;
 }
 
-static void *place_following(struct weft_peer *peer, const void *header, size_t size)
+static void *place_fragment(struct weft_peer *peer, const void *header, size_t size)
 {
     (void)header;
-    const struct transfer *transfer = followed(peer, size);
-    if (!transfer || transfer->room < transfer->size || !transfer->type->contiguous)
+    const struct transfer *transfer = fragmented_transfer(peer, size);
+    if (!transfer || transfer->capacity < transfer->size || !transfer->type->contiguous)
         return NULL;
     return datatype_start(transfer->type, transfer->buffer) + transfer->size - transfer->remaining;
 }
 
 /* `request` is NULL if nobody will receive the message. */
-static int accept_announced(struct weft_peer *peer, const struct announcement *announcement,
-                            struct request *request)
+static int accept_rts(struct weft_peer *peer, const struct rts_header *rts, struct request *request)
 {
-    const struct envelope *envelope = &announcement->envelope;
+    const struct envelope *envelope = &rts->envelope;
     struct transfer *transfer;
-    metadata_matched_on_arrival(peer, envelope, request, announcement->size);
-    bool follows = announcement->flags & DATA_FOLLOWS;
+    metadata_matched_on_arrival(peer, envelope, request, rts->size);
+    bool follows = rts->flags & DATA_FOLLOWS;
     if (!request && !follows) {
-        release_sender(peer, AM_REFUSED, announcement->send_id, announcement->size);
+        answer_sender(peer, AM_REFUSED, rts->send_id, rts->size);
         return 0;
     }
-    TRY(transfer_to(request, peer, envelope->source, envelope->tag, announcement->size, &transfer));
+    TRY(transfer_to(request, peer, envelope->source, envelope->tag, rts->size, &transfer));
     if (follows) {
-        release_sender(peer, request ? AM_RECEIVER_FIN : AM_REFUSED, announcement->send_id,
-                       announcement->size);
-        credit_repay(peer, credit_price(announcement->size));
-        expect_following(transfer);
+        answer_sender(peer, request ? AM_RECEIVER_FIN : AM_REFUSED, rts->send_id, rts->size);
+        credit_return(peer, credit_cost(rts->size));
+        expect_fragments(transfer);
     } else {
-        rendezvous_pull(transfer, announcement->send_id, announcement->address);
+        rendezvous_pull(transfer, rts->send_id, rts->address);
     }
     return 0;
 }
 
 /* Programs count on short sends finishing without a receive, so fetch them while there is room. */
-static void fetch_early(struct message *message)
+static void fetch_before_match(struct message *message)
 {
     struct transfer *transfer;
     if (message->size > parameters.unexpected_limit - stored_bytes - MESSAGE_OVERHEAD ||
-        !make_room(message))
+        !allocate_data(message))
         return;
     message->error = transfer_to_message(message, &transfer);
     if (message->error)
@@ -278,48 +281,47 @@ static void fetch_early(struct message *message)
     rendezvous_pull(transfer, send_id, message->address);
 }
 
-static int keep_announced(struct weft_peer *peer, const struct announcement *announcement,
-                          struct match_queues *queues)
+static int store_rts(struct weft_peer *peer, const struct rts_header *rts,
+                     struct match_queues *queues)
 {
-    struct message *message = create(peer, &announcement->envelope, announcement->size);
+    struct message *message = create(peer, &rts->envelope, rts->size);
     struct transfer *transfer;
-    bool follows = announcement->flags & DATA_FOLLOWS;
-    if (!message || (follows && (!make_room(message) || transfer_to_message(message, &transfer))))
-        return refuse(message);
-    message->send_id = announcement->send_id;
-    message->address = announcement->address;
+    bool follows = rts->flags & DATA_FOLLOWS;
+    if (!message ||
+        (follows && (!allocate_data(message) || transfer_to_message(message, &transfer))))
+        return fail_to_store(message);
+    message->send_id = rts->send_id;
+    message->address = rts->address;
     match_add_unexpected(queues, &message->arrival);
     counters.unexpected_messages++;
     if (follows) {
-        message->credit = credit_price(message->size);
-        expect_following(transfer);
-    } else if (announcement->flags & MAY_FETCH) {
-        fetch_early(message);
+        message->credit = credit_cost(message->size);
+        expect_fragments(transfer);
+    } else if (rts->flags & MAY_FETCH) {
+        fetch_before_match(message);
     }
     return 0;
 }
 
-int message_announced(struct weft_peer *peer, const struct announcement *announcement)
+int message_handle_rts(struct weft_peer *peer, const struct rts_header *rts)
 {
-    const struct envelope *envelope = &announcement->envelope;
+    const struct envelope *envelope = &rts->envelope;
     struct match_queues *queues = envelope_queues(envelope);
     struct request *request =
         queues ? match_take_posted(queues, envelope->source, envelope->tag) : NULL;
     if (queues && !request && !(refusing && envelope_channel(envelope) == CHANNEL_USER))
-        return keep_announced(peer, announcement, queues);
-    return accept_announced(peer, announcement, request);
+        return store_rts(peer, rts, queues);
+    return accept_rts(peer, rts, request);
 }
 
-static int handle_announce(struct weft_peer *peer, const void *header, const void *data,
-                           size_t size)
+static int handle_rts(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     (void)data, (void)size;
-    const struct announcement *announcement = header;
-    bool follows = announcement->flags & DATA_FOLLOWS;
-    if (announcement->size < 0 || peer->following ||
-        (follows ? announcement->size > INT32_MAX : !announcement->send_id))
-        return am_malformed(peer, "an impossible announcement");
-    return message_announced(peer, announcement);
+    const struct rts_header *rts = header;
+    bool follows = rts->flags & DATA_FOLLOWS;
+    if (rts->size < 0 || peer->fragmented || (follows ? rts->size > INT32_MAX : !rts->send_id))
+        return am_malformed(peer, "an impossible RTS");
+    return message_handle_rts(peer, rts);
 }
 
 /* The record is freed first, as completing the request may run a callback that receives again. */
@@ -330,23 +332,23 @@ static NOINLINE void pull(struct message *message, struct request *request)
     message_free(message);
     if (transfer_to(request, copy.peer, copy.arrival.source, copy.arrival.tag, copy.size,
                     &transfer))
-        release_sender(copy.peer, AM_RECEIVER_FIN, copy.send_id, copy.size);
+        answer_sender(copy.peer, AM_RECEIVER_FIN, copy.send_id, copy.size);
     else
         rendezvous_pull(transfer, copy.send_id, copy.address);
 }
 
 NOINLINE void message_receive(struct message *message, struct request *request)
 {
-    settle_stamp(message, request);
+    report_match(message, request);
     if (UNLIKELY(!message->data)) {
         pull(message, request);
         return;
     }
     if (UNLIKELY(message->filling)) {
-        message->claimant = request;
+        message->matched_receive = request;
         return;
     }
-    release_sender(message->peer, AM_RECEIVER_FIN, message->send_id, message->size);
+    answer_sender(message->peer, AM_RECEIVER_FIN, message->send_id, message->size);
     if (UNLIKELY(message->error))
         request_complete(request, message->error);
     else
@@ -357,30 +359,31 @@ NOINLINE void message_receive(struct message *message, struct request *request)
 
 void message_drop(struct message *message)
 {
-    settle_stamp(message, NULL);
+    report_match(message, NULL);
     message->dropped = true;
     if (!message->filling) {
-        release_sender(message->peer, AM_REFUSED, message->send_id, message->size);
+        answer_sender(message->peer, AM_REFUSED, message->send_id, message->size);
         message_free(message);
     }
 }
 
 void message_filled(struct message *message, int error)
 {
+    assert(message->filling);
     message->filling = false;
     message->error = error;
-    if (message->claimant)
-        message_receive(message, message->claimant);
+    if (message->matched_receive)
+        message_receive(message, message->matched_receive);
     else if (message->dropped)
         message_drop(message);
 }
 
 static void drop_queue(struct match_queues *queues)
 {
-    for (struct unexpected_entry *arrival;
-         (arrival = match_find_unexpected(queues, WEFT_ANY_SOURCE, WEFT_ANY_TAG));) {
-        match_remove_unexpected(queues, arrival);
-        message_drop(message_of(arrival));
+    for (struct unexpected_entry *entry;
+         (entry = match_find_unexpected(queues, WEFT_ANY_SOURCE, WEFT_ANY_TAG));) {
+        match_remove_unexpected(queues, entry);
+        message_drop(message_of(entry));
     }
 }
 
@@ -390,9 +393,9 @@ static void drop_unexpected(struct context *context)
         drop_queue(&context->queues[channel]);
 }
 
-void messages_refuse(bool refuse_them)
+void messages_set_refusing(bool refuse)
 {
-    refusing = refuse_them;
+    refusing = refuse;
     for (uint32_t slot = 0; refusing && slot < contexts.count; slot++)
         drop_queue(&contexts.slots[slot]->queues[CHANNEL_USER]);
 }
@@ -406,12 +409,12 @@ void messages_start(void)
                                                 .place = place_eager,
                                                 .placed = eager_placed};
     am_handlers[AM_RTS] = (struct am_handler){
-        .header_size = sizeof(struct announcement), .ordered = true, .handle = handle_announce};
+        .header_size = sizeof(struct rts_header), .ordered = true, .handle = handle_rts};
     am_handlers[AM_EAGER_FRAGMENT] = (struct am_handler){.header_size = sizeof(uint32_t),
                                                          .ordered = true,
-                                                         .handle = handle_follow,
-                                                         .place = place_following,
-                                                         .placed = account_following};
+                                                         .handle = handle_fragment,
+                                                         .place = place_fragment,
+                                                         .placed = account_fragment};
 }
 
 void messages_stop(void)

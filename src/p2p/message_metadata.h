@@ -1,15 +1,15 @@
-/* What `mpiexec --check` knows of a message: its sender's postmark (tools/check/postmark.h), and a
- * number by which the sender knows it. Without checking there is no postmark, and nothing here
- * runs. */
+/* What `mpiexec --check` knows of a message: its sender info, and a number by which the sender
+ * knows it. Without checking there is no sender info, and no hook runs. */
 #pragma once
 
 #include "p2p/protocol.h"
 #include "p2p/request.h"
 
 extern struct metadata_hooks {
-    void (*matched)(struct weft_peer *peer, struct message_metadata stamp,
+    void (*matched)(struct weft_peer *peer, struct message_metadata metadata,
                     const struct request *receive, int tag, int64_t size);
-    void (*dropped)(struct weft_peer *peer, struct message_metadata stamp, int tag, int64_t size);
+    void (*dropped)(struct weft_peer *peer, struct message_metadata metadata, int tag,
+                    int64_t size);
 } metadata_hooks;
 
 /* Of a message that arrives now. Those to self have no sequence number, so the peer counts them. */
@@ -23,15 +23,15 @@ static inline struct message_metadata metadata_of(const struct weft_peer *peer,
 }
 
 /* A message has met its receive or, if that is NULL, will never do so. */
-static inline void metadata_matched(struct weft_peer *peer, struct message_metadata stamp,
+static inline void metadata_matched(struct weft_peer *peer, struct message_metadata metadata,
                                     const struct request *receive, int tag, int64_t size)
 {
-    if (LIKELY(!stamp.sender_info))
+    if (LIKELY(!metadata.sender_info))
         return;
     if (receive)
-        metadata_hooks.matched(peer, stamp, receive, tag, size);
+        metadata_hooks.matched(peer, metadata, receive, tag, size);
     else
-        metadata_hooks.dropped(peer, stamp, tag, size);
+        metadata_hooks.dropped(peer, metadata, tag, size);
 }
 
 static inline void metadata_matched_on_arrival(struct weft_peer *peer,

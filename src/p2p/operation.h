@@ -31,11 +31,13 @@ static inline int operation_create(const struct request_class *class, struct com
 /* The `release` of such a request's class. */
 void operation_release(struct request *request);
 
-/* If the error of starting a request is an interruption, completes it with that, and says so. */
+/* If the error of starting a request is a process failure or a revocation, completes it with that,
+ * and says so. */
 COLD bool operation_keep_error(struct request *request, int error);
 
 /* Gives the program the request, or destroys it if starting it gave an `error` that cannot wait. */
-static inline int operation_hand_over(struct request *request, int error, struct request **result)
+static inline int operation_return_request(struct request *request, int error,
+                                           struct request **result)
 {
     if (UNLIKELY(error) && !operation_keep_error(request, error)) {
         request_destroy(request);
@@ -46,8 +48,8 @@ static inline int operation_hand_over(struct request *request, int error, struct
     return 0;
 }
 
-/* For a blocking call. */
-static inline int wait_holding(struct request *request, struct datatype *type, struct comm *comm)
+/* For a blocking call: waits while it holds references to the communicator and the type. */
+static inline int operation_wait(struct request *request, struct datatype *type, struct comm *comm)
 {
     comm_retain(comm);
     datatype_retain(type);

@@ -6,15 +6,16 @@
 #include "bootstrap/liveness.h"
 #include "transport/registry.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct process_table processes;
-static const struct weft_host *upcalls;
-static uint8_t own_card[PUBLISHED_ADDRESS_LIMIT];
-static size_t own_card_size;
+static const struct weft_host *transport_host;
+static uint8_t own_address[PUBLISHED_ADDRESS_LIMIT];
+static size_t own_address_size;
 
 struct weft_name process_name(int process)
 {
@@ -70,32 +71,34 @@ static bool find_free_number(int *process)
     return true;
 }
 
-int process_add(const struct weft_name *name, const void *card, size_t card_size,
+int process_add(const struct weft_name *name, const void *address, size_t address_size,
                 const struct secret *secret, int *process)
 {
     *process = process_find(name);
     if (*process >= 0)
         return 0;
-    if (card_size > PUBLISHED_ADDRESS_LIMIT)
+    if (address_size > PUBLISHED_ADDRESS_LIMIT)
         return fail(WEFT_ERR_OTHER, "a process of another job sent a damaged address; check that "
                                     "both jobs use the same version of Weft");
-    void *copy = malloc(MAX(card_size, 1));
+    void *copy = malloc(MAX(address_size, 1));
     if (!copy || !find_free_number(process)) {
         free(copy);
         return fail_no_memory("a process of another job");
     }
     processes.remote_count++;
     processes.peers[*process] = NULL;
-    *remote_process_of(*process) = (struct remote_process){.name = *name,
-                                                           .secret = *secret,
-                                                           .card = memcpy(copy, card, card_size),
-                                                           .card_size = card_size};
+    *remote_process_of(*process) =
+        (struct remote_process){.name = *name,
+                                .secret = *secret,
+                                .card = memcpy(copy, address, address_size),
+                                .card_size = address_size};
     return 0;
 }
 
 void process_forget(int process)
 {
     struct remote_process *remote = remote_process_of(process);
+    assert(remote && remote->card);
     free(remote->card);
     free(remote->retired);
     *remote = (struct remote_process){0};
@@ -109,23 +112,23 @@ bool process_is_disconnected(int process)
     return remote_process_of(process) && remote_process_of(process)->disconnected;
 }
 
-int process_address(int process, uint8_t *card, size_t *size)
+int process_address(int process, uint8_t *address, size_t *size)
 {
     const struct remote_process *remote = remote_process_of(process);
     if (!remote && process != this_job.rank)
-        return bootstrap_fetch(process, card, size);
-    *size = remote ? remote->card_size : own_card_size;
-    memcpy(card, remote ? remote->card : own_card, *size);
+        return bootstrap_fetch(process, address, size);
+    *size = remote ? remote->card_size : own_address_size;
+    memcpy(address, remote ? remote->card : own_address, *size);
     return 0;
 }
 
 static int find_rails(struct weft_peer *peer)
 {
-    uint8_t card[PUBLISHED_ADDRESS_LIMIT];
+    uint8_t address[PUBLISHED_ADDRESS_LIMIT];
     size_t size;
     struct weft_name name = process_name(peer->process);
-    TRY(process_address(peer->process, card, &size));
-    TRY(transports_reach(peer, &name, card, size, peer->rails, &peer->rail_count));
+    TRY(process_address(peer->process, address, &size));
+    TRY(transports_reach(peer, &name, address, size, peer->rails, &peer->rail_count));
     if (peer->rail_count == 0)
         return fail(WEFT_ERR_OTHER,
                     "no transport in use reaches %s; unset WEFT_TRANSPORTS, or run `weft info` on "
@@ -144,8 +147,9 @@ static void connect_rail(struct weft_endpoint *rail)
                  rail->description ? rail->description : "");
 }
 
-int peer_contact(int process, struct weft_peer **result)
+int peer_connect(int process, struct weft_peer **result)
 {
+    assert(!processes.peers[process]);
     if (process_is_disconnected(process))
         return fail(WEFT_ERR_OTHER,
                     "%s is disconnected from this process; connect to it again first",
@@ -157,12 +161,12 @@ int peer_contact(int process, struct weft_peer **result)
     peer->credit = parameters.eager_budget;
     list_init(&peer->backlog);
     list_init(&peer->streams);
-    list_init(&peer->early);
+    list_init(&peer->out_of_order);
     int error = find_rails(peer);
     if (error && liveness_of(process) != LIVENESS_ALIVE) {
         *result = processes.peers[process] = peer;
-        peer_cut_off(peer);
-        upcalls->peer_failed(peer, "it has ended");
+        peer_disconnect(peer);
+        transport_host->peer_failed(peer, "it has ended");
         return 0;
     }
     if (error) {
@@ -175,8 +179,8 @@ int peer_contact(int process, struct weft_peer **result)
     return 0;
 }
 
-static enum weft_result refuse(struct weft_endpoint *endpoint, size_t header_size, size_t size,
-                               struct weft_frame *frame)
+static enum weft_result reserve_nothing(struct weft_endpoint *endpoint, size_t header_size,
+                                        size_t size, struct weft_frame *frame)
 {
     (void)endpoint, (void)header_size, (void)size, (void)frame;
     return WEFT_AGAIN;
@@ -187,14 +191,14 @@ static void ignore(struct weft_endpoint *endpoint)
     (void)endpoint;
 }
 
-void peer_cut_off(struct weft_peer *peer)
+void peer_disconnect(struct weft_peer *peer)
 {
-    static const struct weft_transport nowhere = {
-        .name = "none", .disconnect = ignore, .reserve = refuse, .wake = ignore};
-    static struct weft_endpoint dead_end = {.transport = &nowhere, .frame_limit = KIB};
+    static const struct weft_transport null_transport = {
+        .name = "none", .disconnect = ignore, .reserve = reserve_nothing, .wake = ignore};
+    static struct weft_endpoint null_endpoint = {.transport = &null_transport, .frame_limit = KIB};
     for (int rail = 0; rail < peer->rail_count; rail++)
         peer->rails[rail]->transport->disconnect(peer->rails[rail]);
-    peer->rails[0] = &dead_end;
+    peer->rails[0] = &null_endpoint;
     peer->rail_count = 1;
 }
 
@@ -224,20 +228,20 @@ static struct weft_peer *peer_named(const struct weft_name *name)
     return peer && !peer->error ? peer : NULL;
 }
 
-static bool prove(const struct weft_name *other, const void *text, size_t size,
-                  uint8_t proof[WEFT_PROOF_SIZE])
+static bool compute_mac(const struct weft_name *other, const void *text, size_t size,
+                        uint8_t mac[WEFT_PROOF_SIZE])
 {
     int process = find_connected(other);
     if (process >= 0)
-        memcpy(proof, mac_compute(process_secret(process), text, size).bytes, WEFT_PROOF_SIZE);
+        memcpy(mac, mac_compute(process_secret(process), text, size).bytes, WEFT_PROOF_SIZE);
     return process >= 0;
 }
 
 int processes_start(struct weft_host *host)
 {
-    upcalls = host;
+    transport_host = host;
     host->peer_named = peer_named;
-    host->prove = prove;
+    host->prove = compute_mac;
     processes.peers = calloc((size_t)this_job.size, sizeof(struct weft_peer *));
     if (!processes.peers)
         return fail_no_memory("the table of peers");
@@ -245,18 +249,17 @@ int processes_start(struct weft_host *host)
     return 0;
 }
 
-int processes_publish(bool with_job)
+int processes_publish(void)
 {
-    TRY(transports_write_address(own_card, sizeof own_card, &own_card_size));
-    (void)with_job;
-    return bootstrap_publish(own_card, own_card_size);
+    TRY(transports_write_address(own_address, sizeof own_address, &own_address_size));
+    return bootstrap_publish(own_address, own_address_size);
 }
 
 void processes_stop(void)
 {
     for (int process = 0; process < processes.count; process++) {
         if (processes.peers[process])
-            peer_cut_off(processes.peers[process]);
+            peer_disconnect(processes.peers[process]);
         free(processes.peers[process]);
         if (remote_process_of(process)) {
             free(remote_process_of(process)->card);

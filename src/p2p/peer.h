@@ -1,6 +1,8 @@
-/* Processes. Each has a number that is local to this process: the ranks of our own job have their
- * rank, and others follow as they become known, or take the number of one that is forgotten. The
- * record of a peer is made on first contact. */
+/* Processes and peers.
+ *
+ * Each known process has a number that is local to this process. The ranks of this job have their
+ * rank. Remote processes follow as they become known, or take the number of one that is forgotten.
+ * A peer is the connection to a process, and is made on first contact. */
 #pragma once
 
 #include "base/autotuner.h"
@@ -11,7 +13,9 @@
 #include "progress/progress.h"
 #include "transport/transport.h"
 
-/* See p2p/message_metadata.h. */
+#include <assert.h>
+
+/* What a tool attaches to a message; see p2p/message_metadata.h. */
 struct message_metadata {
     const struct sender_info *sender_info;
     uint32_t number;
@@ -25,58 +29,48 @@ struct weft_peer {
     int rail_count;
     int process;
     int error;                /* once it has failed */
-    struct task failure_task; /* then fails all that waits for it */
+    struct task failure_task; /* then fails every operation that waits for it */
 
-    /* Kept by p2p. */
+    /* Of ordered frames. */
     uint32_t next_sequence, expected_sequence;
-    /* So that a frame that is on its way is not taken for a deadlock. */
+    /* Counts of the other frames, so that one in flight is not taken for a deadlock. */
     uint32_t unordered_sent, unordered_handled;
+
     struct message_metadata stamp; /* for the messages that come from it next */
     int64_t credit;                /* eager bytes that we may still send */
-    int64_t credit_owed;           /* eager bytes that we have consumed and not yet reported */
+    int64_t credit_to_return;      /* eager bytes that we have consumed and not yet reported */
     struct list backlog;           /* frames that found no room */
     struct list streams;           /* parts of long messages that are still to be moved */
-    struct task pump;              /* works both off; queued while either has something */
-    int next_rail;
-    struct autotuner single_copy[COPY_CLASSES]; /* or frames, for its long messages */
-    struct list early;          /* frames that overtook others, by rising sequence number */
-    struct transfer *following; /* the eager message whose pieces are arriving */
+    struct task send_task;         /* sends both; queued while either has something */
+    int next_rail;                 /* that the streams try next */
+    struct autotuner single_copy[COPY_CLASSES]; /* single copy or frames, for its long messages */
+    struct list out_of_order;    /* frames that overtook others, by rising sequence number */
+    struct transfer *fragmented; /* the eager message whose fragments are arriving */
     /* The receive that its eager frame is being placed in. The frame counts as on its way. */
-    struct request *landing;
+    struct request *placed_receive;
     struct weft_peer *next_failed;
 };
-
-struct public_key {
-    uint8_t bytes[32];
-};
-
-/* How far MPI_Comm_disconnect has come with a process; see dpm/parting.c. */
-enum parting { PARTING_NONE, PARTING_WILLING, PARTING_ASKED, PARTING_AGREED, PARTING_ENDED };
 
 /* A process of another job. */
 struct remote_process {
     struct weft_name name;
-    struct public_key key; /* its job's */
-    struct secret secret;  /* that the two jobs share */
-    void *card;            /* NULL if the number is free */
+    struct secret secret; /* that the two jobs share */
+    void *card;           /* its address; NULL if the number is free */
     size_t card_size;
     struct weft_peer *retired; /* a closed connection's record, which a communicator may point to */
     bool disconnected;         /* no contact can be made with it */
 
-    /* See dpm/tie.h. */
-    int holds;
-    bool is_partner;
-    bool has_freed;  /* it has no communicator with this process */
+    /* Failure handling reads these two; see dpm/connected.h. */
+    int holds;       /* references, such as those of communicators that have it as a member */
     bool finalizing; /* it sends no more messages */
-    enum parting parting;
 };
 
 extern struct process_table {
     struct remote_process *others; /* by process number, less the job's size */
     struct weft_peer **peers;      /* by process number; NULL before first contact */
     int count;
-    int failures, remote_count;
-    struct weft_peer *first_failed, *last_failed;
+    int failures, remote_count; /* while both are 0, receives skip the checks for failures */
+    struct weft_peer *first_failed, *last_failed; /* in the order in which they failed */
 } processes;
 
 /* NULL for a process of this job. Valid until the next process_add. */
@@ -85,13 +79,14 @@ static inline struct remote_process *remote_process_of(int process)
     return process < this_job.size ? NULL : &processes.others[process - this_job.size];
 }
 
-COLD int peer_contact(int process, struct weft_peer **peer);
+COLD int peer_connect(int process, struct weft_peer **peer);
 
 /* Makes first contact if need be, which never waits for the peer. */
 static inline int peer_get(int process, struct weft_peer **peer)
 {
+    assert(process >= 0 && process < processes.count);
     *peer = processes.peers[process];
-    return LIKELY(*peer) ? 0 : peer_contact(process, peer);
+    return LIKELY(*peer) ? 0 : peer_connect(process, peer);
 }
 
 /* For where there is no call to fail, and the peer would wait for ever. */
@@ -114,9 +109,9 @@ struct weft_name process_name(int process);
 /* The number of the process with this name, or -1. */
 int process_find(const struct weft_name *name);
 
-/* Makes a process of another job known, with the card that it published and the secret that it
+/* Makes a process of another job known, with the address that it published and the secret that it
  * shares with this one. If it is known already, only gives its number. */
-int process_add(const struct weft_name *name, const void *card, size_t card_size,
+int process_add(const struct weft_name *name, const void *address, size_t address_size,
                 const struct secret *secret, int *process);
 
 bool process_is_disconnected(int process);
@@ -124,20 +119,20 @@ bool process_is_disconnected(int process);
 /* Frees the number of a process of another job, to which nothing refers any more. */
 void process_forget(int process);
 
-/* `card` has room for PUBLISHED_ADDRESS_LIMIT bytes. */
-int process_address(int process, uint8_t *card, size_t *size);
+/* `address` has room for PUBLISHED_ADDRESS_LIMIT bytes. */
+int process_address(int process, uint8_t *address, size_t *size);
 const struct secret *process_secret(int process);
 
 /* For messages: "rank 3", or "rank 3 of job 1f2e". Valid until the next call. */
 const char *process_label(int process);
 
 /* Closes the rails of a peer that has failed. What takes their place never has room. */
-void peer_cut_off(struct weft_peer *peer);
+void peer_disconnect(struct weft_peer *peer);
 
 /* Fills in the host's upcalls that concern peers. */
 int processes_start(struct weft_host *host);
 
-/* Publishes this process's card, once the transports are open. See bootstrap_publish. */
-int processes_publish(bool with_job);
+/* Publishes this process's address, once the transports are open. */
+int processes_publish(void);
 
 void processes_stop(void);

@@ -3,11 +3,12 @@
 #include "base/log.h"
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/liveness.h"
+#include "p2p/am/stored_frame.h"
 #include "p2p/comm_failure.h"
 #include "p2p/message.h"
-#include "p2p/stored_frame.h"
 #include "p2p/transfer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 void (*process_announce_monitoring)(int process);
@@ -41,7 +42,7 @@ static bool has_unsent_messages(struct weft_peer *peer)
 
 /* Sends that were reported complete are lost, or a live peer is left waiting, and there is no call
  * to return that from. */
-static _Noreturn void end_job(const struct weft_peer *peer)
+static _Noreturn void abort_job(const struct weft_peer *peer)
 {
     char detail[ERROR_DETAIL_SIZE];
     error_detail(peer->error, detail);
@@ -50,14 +51,14 @@ static _Noreturn void end_job(const struct weft_peer *peer)
     bootstrap_abort(1);
 }
 
-static void tell_listeners(struct weft_peer *peer)
+static void notify_listeners(struct weft_peer *peer)
 {
     LIST_FOR_EACH (link, &listeners)
         CONTAINER_OF(link, struct failure_listener, link)->peer_failed(peer);
 }
 
 /* A job usually dies as a whole, and a communicator may hold only others of its processes. */
-static void watch_job_of(int lost)
+static void monitor_job_of(int lost)
 {
     const struct remote_process *remote = remote_process_of(lost);
     if (!remote || remote->finalizing)
@@ -67,40 +68,41 @@ static void watch_job_of(int lost)
             (void)process_watch(process);
 }
 
-static enum task_outcome give_up(struct task *task)
+static enum task_outcome handle_failure(struct task *task)
 {
     struct weft_peer *peer = CONTAINER_OF(task, struct weft_peer, failure_task);
     /* Another job has died, or gets an error itself when it waits for those messages. */
     bool outlives_peer = this_job.fault_tolerant || remote_process_of(peer->process);
-    if (error_class(peer->error) != failure_class() ||
+    if (error_class(peer->error) != peer_failure_class() ||
         (has_unsent_messages(peer) && !outlives_peer))
-        end_job(peer);
+        abort_job(peer);
     liveness_report_unreachable(peer->process);
-    peer_cut_off(peer);
-    am_forget(peer);
-    peer->following = NULL;
+    peer_disconnect(peer);
+    am_discard_queued(peer);
+    peer->fragmented = NULL;
     transfers_fail(peer);
     receives_fail(peer);
-    tell_listeners(peer);
-    watch_job_of(peer->process);
+    notify_listeners(peer);
+    monitor_job_of(peer->process);
     return TASK_FINISHED;
 }
 
 void peer_fail(struct weft_peer *peer, int error)
 {
+    assert(error);
     if (peer->error)
         return;
     peer->error = error;
     peer->credit = 0; /* which keeps sends off the fast path */
     processes.failures++;
-    peer->failure_task.run = give_up;
+    peer->failure_task.run = handle_failure;
     progress_defer(&peer->failure_task);
     *(processes.last_failed ? &processes.last_failed->next_failed : &processes.first_failed) = peer;
     processes.last_failed = peer;
     comm_failures_review();
 }
 
-static void strike_from_failures(const struct weft_peer *peer)
+static void remove_from_failures(const struct weft_peer *peer)
 {
     struct weft_peer *before = NULL, **place = &processes.first_failed;
     for (; *place != peer; place = &before->next_failed)
@@ -119,14 +121,14 @@ static void strike_from_failures(const struct weft_peer *peer)
 void am_dismiss_peer(struct weft_peer *peer)
 {
     if (peer->error) {
-        strike_from_failures(peer);
+        remove_from_failures(peer);
     } else {
         peer->error = WEFT_ERR_OTHER; /* so that nothing more is sent */
         peer->credit = 0;
-        peer_cut_off(peer);
-        am_forget(peer);
+        peer_disconnect(peer);
+        am_discard_queued(peer);
         transfers_fail(peer);
-        tell_listeners(peer);
+        notify_listeners(peer);
     }
     struct remote_process *remote = remote_process_of(peer->process);
     free(remote->retired);
@@ -137,7 +139,7 @@ void am_dismiss_peer(struct weft_peer *peer)
 void failure_from_transport(struct weft_peer *peer, const char *reason)
 {
     if (!peer->error)
-        peer_fail(peer, fail(failure_class(), "no contact with %s: %s",
+        peer_fail(peer, fail(peer_failure_class(), "no contact with %s: %s",
                              process_label(peer->process), reason));
 }
 

@@ -1,14 +1,14 @@
-/* The frames of point-to-point messaging. All peers are little-endian.
+/* The active messages of point-to-point communication. All peers are little-endian.
  *
- * A message that fits one frame, and the sender's credit, is EAGER. Any other is ANNOUNCEd. If it
- * is short enough to be eager its data FOLLOWs at once. If not, the receiver waits for a match and
- * then settles each byte range in one of three ways:
- *   - it says CLEAR, and the sender answers with DATA frames;
- *   - it says CLEAR with an address, and the sender puts the data there and says WRITTEN;
- *   - it gets the data itself, or does not want it, and says TAKEN.
- * A receiver that will never match the message says REFUSED instead; see p2p/cancel.c.
- * On rails that need registration there is a fourth way; see p2p/rdma_pipeline.h.
- * Each side is done when it has accounted for every byte, in whatever order. */
+ * A message that fits one frame, and the sender's credit, is EAGER. Any other begins with an RTS.
+ * If it is short enough to be eager, its data follows at once in EAGER_FRAGMENT frames. If not, the
+ * receiver waits for a match and then has each byte range moved in one of three ways:
+ *   - it sends a CTS, and the sender answers with DATA frames;
+ *   - it sends a CTS with an address, and the sender puts the data there and sends SENDER_FIN;
+ *   - it gets the data itself, or does not want it, and sends RECEIVER_FIN.
+ * A receiver that will never match the message sends REFUSED instead; see p2p/cancel.c. On rails
+ * that need registration there is a fourth way; see p2p/rendezvous/rdma_pipeline.h. Each side is
+ * done when it has accounted for every byte, in whatever order. */
 #pragma once
 
 #include "objects/comm.h"
@@ -24,12 +24,12 @@ struct envelope {
     int32_t source, tag;
 };
 
-enum announce_flag {
+enum rts_flag {
     DATA_FOLLOWS = 1 << 0,
     MAY_FETCH = 1 << 1, /* it lacked only credit, so the receiver may take it before it matches */
 };
 
-struct announcement {
+struct rts_header {
     struct envelope envelope;
     uint32_t flags;
     int64_t size;
@@ -37,7 +37,7 @@ struct announcement {
     uint64_t address; /* of the data, if it is contiguous and the rail has remote access */
 };
 
-struct clearance {
+struct cts_header {
     uint64_t send_id, receive_id;
     int64_t offset, size;
     uint64_t address; /* of the receive buffer's first byte, or 0 */
@@ -48,13 +48,13 @@ struct data_header {
     int64_t offset;
 };
 
-/* TAKEN, WRITTEN, CANCELLED and REFUSED. */
-struct receipt {
+/* RECEIVER_FIN, SENDER_FIN, CANCELLED and REFUSED. */
+struct fin_header {
     uint64_t id;
     int64_t size;
 };
 
-struct cancellation {
+struct cancel_header {
     struct envelope envelope;
     uint32_t unused;
     uint64_t send_id;
@@ -80,7 +80,7 @@ static inline struct match_queues *envelope_queues(const struct envelope *envelo
     return LIKELY(context) ? &context->queues[envelope_channel(envelope)] : NULL;
 }
 
-static inline int send_receipt(struct weft_peer *peer, uint8_t kind, uint64_t id, int64_t size)
+static inline int send_fin(struct weft_peer *peer, uint8_t kind, uint64_t id, int64_t size)
 {
-    return am_send(peer, kind, &(struct receipt){id, size}, NULL, 0);
+    return am_send(peer, kind, &(struct fin_header){id, size}, NULL, 0);
 }

@@ -12,36 +12,36 @@ static const unsigned uses_of[PIN_PURPOSES] = {
     [PIN_AS_WINDOW] = WEFT_PEERS_READ | WEFT_PEERS_WRITE,
 };
 
-static struct card {
+static struct nic_registrar {
     struct registrar registrar;
     const struct weft_transport *transport;
     uint32_t rail;
     unsigned uses;
     bool limits_access;
-} cards[PIN_PURPOSES][TRANSPORT_LIMIT * WEFT_RAIL_LIMIT];
+} registrars[PIN_PURPOSES][TRANSPORT_LIMIT * WEFT_RAIL_LIMIT];
 
-static void *card_register(struct registrar *registrar, void *start, size_t size)
+static void *nic_register(struct registrar *registrar, void *start, size_t size)
 {
-    const struct card *card = CONTAINER_OF(registrar, struct card, registrar);
-    if (card->limits_access)
-        return card->transport->reg_for(card->rail, start, size, card->uses);
+    const struct nic_registrar *nic = CONTAINER_OF(registrar, struct nic_registrar, registrar);
+    if (nic->limits_access)
+        return nic->transport->reg_for(nic->rail, start, size, nic->uses);
     size_t page = (size_t)getpagesize(), lead = (uintptr_t)start % page;
-    return card->transport->reg(card->rail, (char *)start - lead, round_up(lead + size, page),
-                                card->uses != WEFT_PUT_FROM);
+    return nic->transport->reg(nic->rail, (char *)start - lead, round_up(lead + size, page),
+                               nic->uses != WEFT_PUT_FROM);
 }
 
-static void card_deregister(struct registrar *registrar, void *region)
+static void nic_deregister(struct registrar *registrar, void *region)
 {
-    CONTAINER_OF(registrar, struct card, registrar)->transport->dereg(region);
+    CONTAINER_OF(registrar, struct nic_registrar, registrar)->transport->dereg(region);
 }
 
-static bool card_serves(const struct card *card, const struct weft_endpoint *rail)
+static bool nic_serves(const struct nic_registrar *nic, const struct weft_endpoint *rail)
 {
-    return card->transport == rail->transport && card->rail == rail->rail;
+    return nic->transport == rail->transport && nic->rail == rail->rail;
 }
 
 /* What is open to peers may outlive its use only behind a key that nobody can guess. */
-static bool may_stay(const struct weft_endpoint *rail, enum pin_purpose purpose)
+static bool may_cache(const struct weft_endpoint *rail, enum pin_purpose purpose)
 {
     bool is_open = purpose == PIN_TO_RECEIVE || !(rail->traits & WEFT_LIMITS_ACCESS) ||
                    (purpose == PIN_TO_GET && rail->traits & WEFT_GET_OPENS);
@@ -52,30 +52,30 @@ static bool may_stay(const struct weft_endpoint *rail, enum pin_purpose purpose)
 bool pinned_may_last(const struct weft_endpoint *rail, const void *start, size_t size,
                      enum pin_purpose purpose)
 {
-    return may_stay(rail, purpose) && registration_may_last(start, size);
+    return may_cache(rail, purpose) && registration_may_last(start, size);
 }
 
 struct registration *pinned_acquire(const struct weft_endpoint *rail, const void *start,
                                     size_t size, enum pin_purpose purpose)
 {
-    for (size_t i = 0; i < COUNT_OF(cards[purpose]); i++) {
-        struct card *card = &cards[purpose][i];
-        if (!card->transport)
-            *card = (struct card){
-                .registrar = {card_register, card_deregister, !may_stay(rail, purpose)},
+    for (size_t i = 0; i < COUNT_OF(registrars[purpose]); i++) {
+        struct nic_registrar *nic = &registrars[purpose][i];
+        if (!nic->transport)
+            *nic = (struct nic_registrar){
+                .registrar = {nic_register, nic_deregister, !may_cache(rail, purpose)},
                 .transport = rail->transport,
                 .rail = rail->rail,
                 .uses = uses_of[purpose],
                 .limits_access = rail->traits & WEFT_LIMITS_ACCESS};
-        if (card_serves(card, rail))
-            return registration_acquire(&card->registrar, start, size);
+        if (nic_serves(nic, rail))
+            return registration_acquire(&nic->registrar, start, size);
     }
     return NULL;
 }
 
 bool pinned_is_on(const struct registration *registration, const struct weft_endpoint *rail)
 {
-    return card_serves(CONTAINER_OF(registration->registrar, struct card, registrar), rail);
+    return nic_serves(CONTAINER_OF(registration->registrar, struct nic_registrar, registrar), rail);
 }
 
 void rdma_access_abandon(struct rdma_access *access)

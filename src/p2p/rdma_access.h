@@ -1,8 +1,8 @@
 /* Remote access on rails with WEFT_NEEDS_REGISTRATION, through the registration cache.
  *
- * To open memory to a peer, pin it on peer->rails[n] and tell the peer its address and key. The
- * peer then gets or puts on its own rails[n]. registration_release() ends the pin. Whatever fails
- * here can still be sent in frames. */
+ * To open memory to a peer, register it on peer->rails[n] and tell the peer its address and rkey.
+ * The peer then gets or puts on its own rails[n]. registration_release() ends the use. Whatever
+ * fails here can still be sent in frames. */
 #pragma once
 
 #include "memory/registration.h"
@@ -33,7 +33,7 @@ static inline const uint8_t *pinned_key(const struct registration *registration)
     return ((const struct weft_region *)registration->region)->key;
 }
 
-/* One get or put, which pins its own local bytes. */
+/* One get or put, which registers its own local bytes. */
 struct rdma_access {
     struct weft_endpoint *rail;
     bool put;

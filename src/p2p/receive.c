@@ -6,7 +6,7 @@
 #include "p2p/message.h"
 #include "p2p/peer_failure.h"
 
-int source_error(const struct comm *comm, int source)
+int receive_source_error(const struct comm *comm, int source)
 {
     if (source < 0)
         return 0;
@@ -18,23 +18,23 @@ int source_error(const struct comm *comm, int source)
 /* Whether a receive from any source is a blocking one shows only once it has been started. */
 static COLD int check_source(const struct comm *comm, int source)
 {
-    receive_foresee(comm, source);
-    return source_error(comm, source);
+    receive_check_senders(comm, source);
+    return receive_source_error(comm, source);
 }
 
 static ALWAYS_INLINE int start_receive(void *buffer, int64_t count, struct datatype *type, int rank,
                                        int tag, struct comm *comm, enum channel channel,
                                        struct request *request)
 {
-    TRY(receive_describe(buffer, count, type, rank, tag, comm, channel, request));
+    TRY(receive_init(buffer, count, type, rank, tag, comm, channel, request));
     if (UNLIKELY(rank == WEFT_PROC_NULL))
         return 0;
     TRY(channel_error(comm, channel));
     struct match_queues *queues = &comm->context->queues[channel];
-    struct unexpected_entry *arrival = match_find_unexpected(queues, rank, tag);
-    if (arrival) {
-        match_remove_unexpected(queues, arrival);
-        message_receive(message_of(arrival), request);
+    struct unexpected_entry *entry = match_find_unexpected(queues, rank, tag);
+    if (entry) {
+        match_remove_unexpected(queues, entry);
+        message_receive(message_of(entry), request);
         return 0;
     }
     if (UNLIKELY(processes.failures | processes.remote_count))
@@ -55,7 +55,7 @@ int p2p_receive(void *buffer, int64_t count, struct datatype *type, int rank, in
     struct request request;
     request_prepare(&request);
     TRY(start_receive(buffer, count, type, rank, tag, comm, channel, &request));
-    int error = wait_holding(&request, type, comm);
+    int error = operation_wait(&request, type, comm);
     if (status)
         *status = request.status;
     return error;
@@ -76,7 +76,7 @@ int weft_irecv(void *buf, int64_t count, struct datatype *datatype, int source, 
     struct request *request;
     TRY(operation_create(&receive_class, comm, datatype, &request));
     int error = start_receive(buf, count, datatype, source, tag, comm, CHANNEL_USER, request);
-    return operation_hand_over(request, error, result);
+    return operation_return_request(request, error, result);
 }
 
 /* Completing a receive may change the queue, so each search starts afresh. */
@@ -96,9 +96,9 @@ static bool fail_one_receive(struct match_queues *queues, const struct weft_peer
 
 void receives_fail(struct weft_peer *peer)
 {
-    if (peer->landing)
-        request_complete(peer->landing, peer->error);
-    peer->landing = NULL;
+    if (peer->placed_receive)
+        request_complete(peer->placed_receive, peer->error);
+    peer->placed_receive = NULL;
     for (uint32_t slot = 0; slot < contexts.count; slot++)
         for (int channel = 0; channel < CHANNELS; channel++)
             while (fail_one_receive(&contexts.slots[slot]->queues[channel], peer))

@@ -7,9 +7,9 @@
 extern const struct request_class receive_class;
 
 /* Fills in a request, short of looking for a message. From WEFT_PROC_NULL, it is then complete. */
-static inline int receive_describe(void *buffer, int64_t count, struct datatype *type, int rank,
-                                   int tag, struct comm *comm, enum channel channel,
-                                   struct request *request)
+static inline int receive_init(void *buffer, int64_t count, struct datatype *type, int rank,
+                               int tag, struct comm *comm, enum channel channel,
+                               struct request *request)
 {
     TRY(message_size(count, type, &request->size));
     request->comm = comm;
@@ -28,4 +28,4 @@ static inline int receive_describe(void *buffer, int64_t count, struct datatype 
 }
 
 /* The error of the process that a source names, if it has failed. */
-int source_error(const struct comm *comm, int source);
+int receive_source_error(const struct comm *comm, int source);

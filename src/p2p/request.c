@@ -5,7 +5,7 @@
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
 
-static int give_index(void *item)
+static int assign_index(void *item)
 {
     struct request *request = item;
     TRY(object_register(OBJECT_REQUEST, &request->object));
@@ -16,7 +16,7 @@ static int give_index(void *item)
 struct pool request_pool = {
     .item_size = sizeof(struct request),
     .link_offset = offsetof(struct request, state),
-    .prepare = give_index,
+    .prepare = assign_index,
 };
 
 uint64_t failed_requests;
@@ -26,8 +26,8 @@ static struct list freed = LIST_EMPTY(freed);
 
 static struct {
     struct request *request;
-    bool retired; /* so it lives only for its owner's sake */
-    bool untold;
+    bool retired; /* it is kept only so that its owner stays alive */
+    bool unreported;
 } blamed;
 
 void requests_start(void)
@@ -41,7 +41,7 @@ bool request_is_complete(void *request)
     return ((struct request *)request)->complete;
 }
 
-void request_check_unwatched(const struct request *request)
+void request_abort_if_failed(const struct request *request)
 {
     if (!request->status.error || is_ft_error(request->status.error))
         return;
@@ -64,13 +64,13 @@ static enum task_outcome destroy_freed(struct task *task)
     return TASK_FINISHED;
 }
 
-static struct task destroyer = {.run = destroy_freed, .calls_program = true};
+static struct task destroy_task = {.run = destroy_freed, .calls_program = true};
 
 NOINLINE void request_destroy_later(struct request *request)
 {
-    request_check_unwatched(request);
+    request_abort_if_failed(request);
     list_append(&freed, &request->key_link);
-    progress_defer(&destroyer);
+    progress_defer(&destroy_task);
 }
 
 void request_blame(struct request *request)
@@ -78,16 +78,16 @@ void request_blame(struct request *request)
     struct request *earlier = blamed.retired ? blamed.request : NULL;
     blamed.request = request;
     blamed.retired = false;
-    blamed.untold = request != NULL;
+    blamed.unreported = request != NULL;
     if (earlier)
         request_destroy(earlier);
 }
 
 struct object *request_errhandler_owner(enum object_kind *kind)
 {
-    struct object *owner = blamed.untold ? blamed.request->owner : NULL;
+    struct object *owner = blamed.unreported ? blamed.request->owner : NULL;
     *kind = owner ? blamed.request->owner_kind : OBJECT_COMM;
-    blamed.untold = false;
+    blamed.unreported = false;
     return owner;
 }
 
@@ -103,6 +103,6 @@ void request_retire(struct request *request)
 
 void requests_tidy(void)
 {
-    destroy_freed(&destroyer);
+    destroy_freed(&destroy_task);
     request_blame(NULL);
 }

@@ -1,4 +1,5 @@
-/* Requests: operations that finish later, with a status. */
+/* Requests: operations that finish later, with a status. The program's come from a pool and have
+ * handles. Weft's own may lie on the stack or inside another record. */
 #pragma once
 
 #include "base/constants.h"
@@ -7,7 +8,10 @@
 #include "base/object.h"
 #include "base/pool.h"
 #include "base/status.h"
+#include "progress/global_lock.h"
 #include "progress/progress.h"
+
+#include <assert.h>
 
 struct request;
 
@@ -30,43 +34,44 @@ struct request {
     const struct request_class *class;
     bool complete;
     bool inactive; /* persistent, and not started since it was last reported */
-    bool held;     /* see request_detach */
+    bool detached; /* in the pending count; see request_detach */
     bool freed;    /* by the program, before it was complete */
     enum object_kind owner_kind;
     struct object *owner; /* whose error handler takes its error; may be NULL */
     struct status status;
 
-    /* Optional. Runs on completion, perhaps inside a frame's handler or on the helper thread, so it
-     * may start operations and defer tasks, but not wait or call the program. */
+    /* Optional. Runs on completion, perhaps inside a frame's handler or on the progress thread, so
+     * it may start operations and defer tasks, but not wait or call the program. */
     void (*on_complete)(struct request *request);
     void *state;       /* for whoever made the request */
-    void *tool_record; /* of a tool that follows it; NULL in the pool, and unset outside it */
+    void *tool_record; /* a tool's record of it; NULL in the pool, and unset outside it */
 
-    /* A send or a receive. */
+    /* The rest is for sends and receives. */
     struct comm *comm;
     struct datatype *type;
     void *buffer;
-    int64_t size;  /* packed bytes */
-    int rank, tag; /* as given, perhaps wildcards */
-    int channel;
+    int64_t size;              /* packed bytes */
+    int rank, tag;             /* as given, perhaps wildcards */
+    int channel;               /* of enum channel */
     const void *site;          /* of a receive: receiving_site when it was posted */
     struct transfer *transfer; /* once there is one */
     struct list link;          /* among the posted receives; next is NULL when it is not posted */
-    struct list key_link;
-    uint64_t number; /* in the order of posting */
+    struct list key_link;      /* in the match index, or among the freed requests */
+    uint64_t number;           /* in the order of posting */
 };
 
 extern struct pool request_pool;
 extern uint64_t failed_requests; /* so far */
 
-/* Set by a tool. The hook runs when a wait or test reports a request that has a `tool_record`. */
+/* For tools, which set both. The hook runs when a wait or test reports a request that has a
+ * `tool_record`. */
 extern const void *receiving_site;
 extern void (*request_reported)(struct request *request, bool is_last);
 
 /* Readies a request that the caller has on its stack or inside its own record. */
 static inline void request_prepare(struct request *request)
 {
-    request->complete = request->held = request->freed = false;
+    request->complete = request->detached = request->freed = false;
     request->on_complete = NULL;
     request->status = (struct status){.source = WEFT_ANY_SOURCE, .tag = WEFT_ANY_TAG};
 }
@@ -89,6 +94,7 @@ static inline struct request *request_create(const struct request_class *class,
 
 static inline void request_recycle(struct request *request)
 {
+    assert(!request->detached);
     request->object.references = 0;
     pool_give(&request_pool, request);
 }
@@ -100,12 +106,13 @@ static inline void request_destroy(struct request *request)
     request_recycle(request);
 }
 
-/* Call when a started operation outlives its MPI call, so that it goes on while the rank computes.
- */
+/* Call when a started operation outlives its MPI call, so that the progress thread moves it on
+ * while the rank computes. */
 static inline void request_detach(struct request *request)
 {
+    assert(!request->detached);
     if (!request->complete) {
-        request->held = true;
+        request->detached = true;
         progress_add_pending();
     }
 }
@@ -123,20 +130,23 @@ static inline int unless_ft_error(int error)
     return is_ft_error(error) ? 0 : error;
 }
 
-/* Ends the job if a request that nobody will wait for has failed, other than by an interruption. */
-void request_check_unwatched(const struct request *request);
+/* Ends the job if a request that nobody will wait for has failed, other than by a process failure
+ * or a revocation. */
+void request_abort_if_failed(const struct request *request);
 
 /* Destroys a request that the program freed, in a later poll by one of the program's threads. */
 void request_destroy_later(struct request *request);
 
 static inline void request_complete(struct request *request, int error)
 {
+    assert(global_lock_is_held());
+    assert(!request->complete);
     request->status.error = error;
     request->complete = true;
     if (UNLIKELY(error))
         failed_requests++;
-    if (request->held) {
-        request->held = false;
+    if (request->detached) {
+        request->detached = false;
         progress_remove_pending();
     }
     if (UNLIKELY(request->freed))
@@ -161,13 +171,13 @@ static inline int request_wait(struct request *request)
 void request_blame(struct request *request);
 
 /* For the entry layer, after such a call has failed: the object whose error handler applies. Gives
- * NULL, and OBJECT_COMM, if there is none. Forgets the blame. */
+ * NULL, and OBJECT_COMM, if there is none. A second call gives NULL. */
 struct object *request_errhandler_owner(enum object_kind *kind);
 
-/* As request_destroy, for a request that may have been blamed. */
+/* As request_destroy, for a request that request_blame may have named. */
 void request_retire(struct request *request);
 
 void requests_start(void);
 
-/* Lets go of blamed and freed requests. */
+/* Destroys the requests that the program has freed, and the one that was last at fault. */
 void requests_tidy(void);

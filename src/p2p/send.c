@@ -2,15 +2,17 @@
 #include "base/counter.h"
 #include "p2p/calls.h"
 #include "p2p/comm_failure.h"
-#include "p2p/credit.h"
+#include "p2p/matching/credit.h"
 #include "p2p/message.h"
 #include "p2p/operation.h"
-#include "p2p/rendezvous.h"
-#include "p2p/self.h"
+#include "p2p/rendezvous/rendezvous.h"
+#include "p2p/rendezvous/self.h"
 #include "transport/shm/ring.h"
 
+#include <assert.h>
+
 /* A send on its way through this file. */
-struct send {
+struct send_arguments {
     struct weft_peer *peer;
     struct envelope envelope;
     struct payload payload;
@@ -22,14 +24,16 @@ static unsigned hints_of(unsigned flags)
     return flags & SEND_MORE ? WEFT_MORE : 0;
 }
 
-static ALWAYS_INLINE void write_envelope(const struct send *send, struct envelope *envelope)
+static ALWAYS_INLINE void write_envelope(const struct send_arguments *send,
+                                         struct envelope *envelope)
 {
     *envelope = send->envelope;
     envelope->sequence = send->peer->next_sequence++;
 }
 
 /* A message that fits one cell of a shared-memory ring is written there without a call. */
-static ALWAYS_INLINE bool write_to_ring(const struct send *send, struct weft_endpoint *rail)
+static ALWAYS_INLINE bool write_to_ring(const struct send_arguments *send,
+                                        struct weft_endpoint *rail)
 {
     const struct payload *payload = &send->payload;
     if (UNLIKELY(rail->transport != &shm_transport || !payload->type->contiguous))
@@ -44,7 +48,7 @@ static ALWAYS_INLINE bool write_to_ring(const struct send *send, struct weft_end
     return true;
 }
 
-static NOINLINE bool write_to_transport(struct send send, struct weft_endpoint *rail)
+static NOINLINE bool write_to_transport(struct send_arguments send, struct weft_endpoint *rail)
 {
     struct weft_frame frame;
     size_t size = send.payload.size;
@@ -58,22 +62,22 @@ static NOINLINE bool write_to_transport(struct send send, struct weft_endpoint *
 }
 
 /* The fast path: the whole message leaves in one frame, now. */
-static ALWAYS_INLINE bool send_at_once(const struct send *send)
+static ALWAYS_INLINE bool send_in_one_frame(const struct send_arguments *send)
 {
     struct weft_peer *peer = send->peer;
     struct weft_endpoint *rail = peer->rails[0];
-    int64_t price = credit_price((int64_t)send->payload.size);
+    int64_t cost = credit_cost((int64_t)send->payload.size);
     if (UNLIKELY(send->flags & SEND_SYNCHRONOUS || send->payload.size > rail->eager_limit ||
-                 peer->credit < price || am_has_backlog(peer)))
+                 peer->credit < cost || am_has_backlog(peer)))
         return false;
     if (UNLIKELY(!write_to_ring(send, rail)) && !write_to_transport(*send, rail))
         return false;
-    peer->credit -= price;
+    peer->credit -= cost;
     return true;
 }
 
 /* The other fast path: a send to self whose receive is posted. */
-static ALWAYS_INLINE bool copy_to_posted(const struct send *send)
+static ALWAYS_INLINE bool copy_to_posted(const struct send_arguments *send)
 {
     struct match_queues *queues = envelope_queues(&send->envelope);
     const struct payload *payload = &send->payload;
@@ -82,7 +86,7 @@ static ALWAYS_INLINE bool copy_to_posted(const struct send *send)
     if (!receive)
         return false;
     metadata_matched_on_arrival(send->peer, &send->envelope, receive, (int64_t)payload->size);
-    int error = receive_accept(receive, source, tag, (int64_t)payload->size);
+    int error = receive_set_status(receive, source, tag, (int64_t)payload->size);
     int64_t size = receive->status.bytes;
     if (LIKELY(size <= CACHE_LINE && payload->type->contiguous && receive->type->contiguous))
         copy_bytes(datatype_start(receive->type, receive->buffer),
@@ -93,7 +97,7 @@ static ALWAYS_INLINE bool copy_to_posted(const struct send *send)
     return true;
 }
 
-static int send_following(const struct send *send)
+static int send_fragments(const struct send_arguments *send)
 {
     struct payload piece = send->payload;
     size_t limit = send->peer->rails[0]->frame_limit;
@@ -107,25 +111,25 @@ static int send_following(const struct send *send)
     return 0;
 }
 
-static int announce(const struct send *send, struct announcement *announcement)
+static int send_rts(const struct send_arguments *send, struct rts_header *rts)
 {
     struct weft_peer *peer = send->peer;
     if (peer_is_self(peer))
-        return message_announced(peer, announcement);
-    bool data_next = announcement->flags & DATA_FOLLOWS && announcement->size > 0;
-    TRY(am_send(peer, AM_RTS, announcement, NULL, data_next ? WEFT_MORE : 0));
-    if (!(announcement->flags & DATA_FOLLOWS))
+        return message_handle_rts(peer, rts);
+    bool data_next = rts->flags & DATA_FOLLOWS && rts->size > 0;
+    TRY(am_send(peer, AM_RTS, rts, NULL, data_next ? WEFT_MORE : 0));
+    if (!(rts->flags & DATA_FOLLOWS))
         return 0;
-    peer->credit -= credit_price(announcement->size);
-    int error = send_following(send);
+    peer->credit -= credit_cost(rts->size);
+    int error = send_fragments(send);
     if (error)
         peer_fail(peer, error); /* it has half a message */
     return error;
 }
 
 /* The request completes when the receiver has answered for every byte. */
-static int announce_and_await(const struct send *send, struct announcement *announcement,
-                              struct request *request)
+static int start_rendezvous(const struct send_arguments *send, struct rts_header *rts,
+                            struct request *request)
 {
     struct transfer *transfer;
     enum on_refusal on_refusal =
@@ -136,35 +140,35 @@ static int announce_and_await(const struct send *send, struct announcement *anno
                                            .request = request,
                                            .type = send->payload.type,
                                            .buffer = (void *)send->payload.buffer,
-                                           .size = announcement->size,
-                                           .room = announcement->size,
-                                           .remaining = announcement->size},
+                                           .size = rts->size,
+                                           .capacity = rts->size,
+                                           .remaining = rts->size},
                         &transfer));
-    announcement->send_id = transfer->id;
-    announcement->address = rendezvous_address(transfer);
+    rts->send_id = transfer->id;
+    rts->address = rendezvous_address(transfer);
     counters.rendezvous_messages++;
-    int error = announce(send, announcement);
+    int error = send_rts(send, rts);
     if (error)
         transfer_abandon(transfer);
     return error;
 }
 
 /* The send is complete afterwards, though its frames may be in the backlog. */
-static int send_eagerly(struct send *send, struct announcement *announcement)
+static int send_eagerly(struct send_arguments *send, struct rts_header *rts)
 {
     struct weft_peer *peer = send->peer;
     if (peer_is_self(peer))
         return message_store(peer, envelope_queues(&send->envelope), &send->envelope,
                              &send->payload, 0);
     if (send->payload.size > peer->rails[0]->frame_limit)
-        return announce(send, announcement);
+        return send_rts(send, rts);
     TRY(am_send(peer, AM_EAGER, &send->envelope, &send->payload, hints_of(send->flags)));
-    peer->credit -= credit_price(announcement->size);
+    peer->credit -= credit_cost(rts->size);
     return 0;
 }
 
-static NOINLINE int send_slowly(struct send send, struct comm *comm, int rank,
-                                struct request *request)
+static NOINLINE int send_slow(struct send_arguments send, struct comm *comm, int rank,
+                              struct request *request)
 {
     request->comm = comm;
     request->rank = rank;
@@ -172,48 +176,50 @@ static NOINLINE int send_slowly(struct send send, struct comm *comm, int rank,
     request->channel = envelope_channel(&send.envelope);
     request->transfer = NULL;
     const struct weft_peer *peer = send.peer;
-    struct announcement announcement = {send.envelope, .size = (int64_t)send.payload.size};
+    struct rts_header rts = {send.envelope, .size = (int64_t)send.payload.size};
     bool synchronous = send.flags & SEND_SYNCHRONOUS;
     bool is_short = send.payload.size <= peer->rails[0]->eager_limit;
-    bool eager = is_short && (peer_is_self(peer) ? !synchronous
-                                                 : peer->credit >= credit_price(announcement.size));
-    announcement.flags = eager ? DATA_FOLLOWS : is_short && !synchronous ? MAY_FETCH : 0;
+    bool eager =
+        is_short && (peer_is_self(peer) ? !synchronous : peer->credit >= credit_cost(rts.size));
+    rts.flags = eager ? DATA_FOLLOWS : is_short && !synchronous ? MAY_FETCH : 0;
     if (!eager || synchronous)
-        return announce_and_await(&send, &announcement, request);
-    TRY(send_eagerly(&send, &announcement));
+        return start_rendezvous(&send, &rts, request);
+    TRY(send_eagerly(&send, &rts));
     request_complete(request, 0);
     return 0;
 }
 
-static ALWAYS_INLINE int describe(struct send *send, const void *buffer, int64_t count,
-                                  const struct datatype *type, int rank, int tag,
-                                  const struct comm *comm, enum channel channel, unsigned flags)
+static ALWAYS_INLINE int prepare_send(struct send_arguments *send, const void *buffer,
+                                      int64_t count, const struct datatype *type, int rank, int tag,
+                                      const struct comm *comm, enum channel channel, unsigned flags)
 {
+    assert(global_lock_is_held());
+    assert(rank >= 0 && rank < comm->remote_size);
     int64_t size;
     struct weft_peer *peer;
     TRY(channel_error(comm, channel));
     TRY(message_size(count, type, &size));
     TRY(peer_get(group_process(comm->remote_group, rank), &peer));
-    traffic_count(&status_page.sent, (uint64_t)size);
-    *send = (struct send){
+    message_totals_add(&status_page.sent, (uint64_t)size);
+    *send = (struct send_arguments){
         peer, envelope_for(comm, channel, rank, tag), {type, buffer, 0, (size_t)size}, flags};
     return 0;
 }
 
-static ALWAYS_INLINE bool send_quickly(const struct send *send)
+static ALWAYS_INLINE bool send_fast(const struct send_arguments *send)
 {
-    return peer_is_self(send->peer) ? copy_to_posted(send) : send_at_once(send);
+    return peer_is_self(send->peer) ? copy_to_posted(send) : send_in_one_frame(send);
 }
 
 static ALWAYS_INLINE int start_send(const void *buffer, int64_t count, struct datatype *type,
                                     int rank, int tag, struct comm *comm, enum channel channel,
                                     unsigned flags, struct request *request)
 {
-    struct send send;
+    struct send_arguments send;
     if (LIKELY(rank != WEFT_PROC_NULL)) {
-        TRY(describe(&send, buffer, count, type, rank, tag, comm, channel, flags));
-        if (UNLIKELY(!send_quickly(&send)))
-            return send_slowly(send, comm, rank, request);
+        TRY(prepare_send(&send, buffer, count, type, rank, tag, comm, channel, flags));
+        if (UNLIKELY(!send_fast(&send)))
+            return send_slow(send, comm, rank, request);
     }
     request_complete(request, 0);
     return 0;
@@ -230,36 +236,36 @@ static bool has_no_backlog(void *peer)
     return !am_has_backlog(peer);
 }
 
-static NOINLINE int send_and_wait(struct send send, struct datatype *type, struct comm *comm,
-                                  int rank)
+static NOINLINE int send_and_wait(struct send_arguments send, struct datatype *type,
+                                  struct comm *comm, int rank)
 {
     struct request request;
     request_prepare(&request);
-    bool was_clear = !am_has_backlog(send.peer);
-    TRY(send_slowly(send, comm, rank, &request));
+    bool had_no_backlog = !am_has_backlog(send.peer);
+    TRY(send_slow(send, comm, rank, &request));
     if (!request.complete && send.flags & SEND_SYNCHRONOUS)
         request.transfer->on_refusal = REFUSAL_FAILS;
     if (request.complete && am_has_backlog(send.peer)) {
         /* A receiver that is only behind will soon make room. One that computes is not waited for.
          */
-        if (was_clear)
+        if (had_no_backlog)
             progress_spin(has_no_backlog, send.peer);
         else
             progress_poll(false);
         return request_wait(&request);
     }
-    return wait_holding(&request, type, comm);
+    return operation_wait(&request, type, comm);
 }
 
 static ALWAYS_INLINE int send_blocking(const void *buffer, int64_t count, struct datatype *type,
                                        int rank, int tag, struct comm *comm, enum channel channel,
                                        unsigned flags)
 {
-    struct send send;
+    struct send_arguments send;
     if (UNLIKELY(rank == WEFT_PROC_NULL))
         return 0;
-    TRY(describe(&send, buffer, count, type, rank, tag, comm, channel, flags));
-    return LIKELY(send_quickly(&send)) ? 0 : send_and_wait(send, type, comm, rank);
+    TRY(prepare_send(&send, buffer, count, type, rank, tag, comm, channel, flags));
+    return LIKELY(send_fast(&send)) ? 0 : send_and_wait(send, type, comm, rank);
 }
 
 int p2p_send(const void *buffer, int64_t count, struct datatype *type, int rank, int tag,
@@ -290,7 +296,7 @@ static ALWAYS_INLINE int send_nonblocking(const void *buffer, int64_t count, str
     struct request *request;
     TRY(operation_create(&send_class, comm, type, &request));
     int error = start_send(buffer, count, type, rank, tag, comm, CHANNEL_USER, flags, request);
-    return operation_hand_over(request, error, result);
+    return operation_return_request(request, error, result);
 }
 
 int weft_isend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,

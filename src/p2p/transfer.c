@@ -5,6 +5,7 @@
 #include "p2p/message.h"
 #include "p2p/p2p.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { TRANSFERS_PER_BLOCK = 64 };
@@ -19,7 +20,7 @@ static struct transfer **table;
 static uint32_t table_size, table_capacity;
 static size_t live; /* leaving out those that were refused */
 
-static int give_id(void *item)
+static int assign_id(void *item)
 {
     if (table_size == table_capacity) {
         uint32_t doubled = MAX(2 * table_capacity, TRANSFERS_PER_BLOCK);
@@ -40,16 +41,16 @@ static struct pool pool = {
     .link_offset = offsetof(struct transfer, next_free),
     .initial = TRANSFERS_PER_BLOCK,
     .increment = TRANSFERS_PER_BLOCK,
-    .prepare = give_id,
+    .prepare = assign_id,
 };
 
-int transfer_create(const struct transfer *shape, struct transfer **result)
+int transfer_create(const struct transfer *initial, struct transfer **result)
 {
     struct transfer *transfer = pool_take(&pool);
     if (!transfer)
         return fail_no_memory("a message in transit");
     uint64_t id = transfer->id + ONE_GENERATION;
-    *transfer = *shape;
+    *transfer = *initial;
     transfer->id = id;
     if (transfer->request)
         transfer->request->transfer = transfer;
@@ -72,6 +73,7 @@ struct transfer *transfer_find(const struct weft_peer *peer, uint64_t id, bool o
 
 void transfer_abandon(struct transfer *transfer)
 {
+    assert(transfer->peer);
     if (transfer->request)
         transfer->request->transfer = NULL;
     transfer->peer = NULL;
@@ -86,8 +88,8 @@ void transfer_finish(struct transfer *transfer)
     struct message *message = transfer->message;
     int error = transfer->error;
     int percent = transfer->copy_class == LONG_IN_HUGE_PAGES ? HUGE_PAGES_PERCENT : USUAL_PERCENT;
-    autotuner_end(&transfer->peer->single_copy[transfer->copy_class], transfer->way,
-                  (size_t)transfer->room, percent);
+    autotuner_end(&transfer->peer->single_copy[transfer->copy_class], transfer->trial,
+                  (size_t)transfer->capacity, percent);
     transfer_abandon(transfer);
     if (request)
         request_complete(request, error);
@@ -103,6 +105,7 @@ void transfer_set_moving(struct transfer *transfer)
 
 void transfer_set_refused(struct transfer *transfer)
 {
+    assert(transfer->outbound && !transfer->refused);
     transfer->refused = true;
     live--;
 }
@@ -132,7 +135,7 @@ void transfers_fail(const struct weft_peer *peer)
     }
 }
 
-void transfers_recall(const struct comm *comm)
+void transfers_fail_on_closed_channels(const struct comm *comm)
 {
     for (uint32_t index = 0; index < table_size; index++) {
         struct transfer *transfer = table[index];

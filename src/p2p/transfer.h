@@ -19,34 +19,34 @@ struct transfer {
     bool outbound;
     bool streaming;  /* this side has begun to move its data */
     bool moving;     /* counted among messages_in_transfer */
-    bool cancelling; /* the receiver has been asked to give the send back */
+    bool cancelling; /* the receiver has been asked to drop the RTS */
     bool refused;    /* the receiver has dropped it, and knows it no more */
     enum on_refusal on_refusal;
-    /* Whom it serves. Inbound data that nobody wants has neither. */
+    /* What completes when it finishes. Inbound data that nobody wants has neither. */
     struct request *request;
     struct message *message; /* unexpected, and being filled */
     const struct datatype *type;
     void *buffer;
     int64_t size;      /* of the whole message */
-    int64_t room;      /* how much of that the buffer holds */
+    int64_t capacity;  /* how much of that the buffer holds */
     int64_t remaining; /* bytes not yet accounted for */
     int error;         /* to complete the request with */
     enum copy_class copy_class;
-    struct autotuner_trial way; /* of the peer's `single_copy` for that class */
+    struct autotuner_trial trial; /* of the peer's `single_copy` for that class */
     void *next_free;
 };
 
-/* Takes everything but `id` from `shape`, and tells the request, if there is one. */
-int transfer_create(const struct transfer *shape, struct transfer **transfer);
+/* Takes everything but `id` from `initial`, and tells the request, if there is one. */
+int transfer_create(const struct transfer *initial, struct transfer **transfer);
 
 /* NULL unless the id is of a live transfer with this peer in this direction. */
 struct transfer *transfer_find(const struct weft_peer *peer, uint64_t id, bool outbound);
 
-/* Whether a range that came from the wire lies within the buffer. */
+/* Whether a range that came from the peer lies within the buffer. */
 static inline bool transfer_covers(const struct transfer *transfer, int64_t offset, int64_t size)
 {
     return offset >= 0 && size >= 0 && size <= transfer->remaining &&
-           offset <= transfer->room - size;
+           offset <= transfer->capacity - size;
 }
 
 /* The receiver has asked for the data. An inbound transfer moves from the start. */
@@ -54,7 +54,7 @@ void transfer_set_moving(struct transfer *transfer);
 
 void transfer_set_refused(struct transfer *transfer);
 
-/* Notes that `size` more bytes are settled, and finishes the transfer if they were the last. */
+/* Notes that `size` more bytes are done, and finishes the transfer if they were the last. */
 void transfer_account(struct transfer *transfer, int64_t size);
 
 /* Completes the request or the message, and frees the record. */
@@ -69,7 +69,7 @@ const struct transfer *transfers_next(uint32_t *position);
 void transfers_fail(const struct weft_peer *peer);
 
 /* Makes the sends on the communicator's closed channels fail, and cancels those that can be. */
-void transfers_recall(const struct comm *comm);
+void transfers_fail_on_closed_channels(const struct comm *comm);
 
 /* Whether no transfer is under way that a peer needs us for. */
 bool transfers_are_idle(void);

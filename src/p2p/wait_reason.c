@@ -12,13 +12,13 @@ enum { WAIT_REASON_NAMED = 2, ROOM_FOR_ENDING = 32 };
 void (*wait_reason_describe_held)(struct wait_reason *reason);
 
 /* Says whether there was room. */
-static bool keep_key(resource_id keys[WAIT_REASON_RESOURCES], resource_id key)
+static bool add_resource(resource_id resources[WAIT_REASON_RESOURCES], resource_id resource)
 {
     int slot = 0;
-    while (slot < WAIT_REASON_RESOURCES && keys[slot] && keys[slot] != key)
+    while (slot < WAIT_REASON_RESOURCES && resources[slot] && resources[slot] != resource)
         slot++;
     if (slot < WAIT_REASON_RESOURCES)
-        keys[slot] = key;
+        resources[slot] = resource;
     return slot < WAIT_REASON_RESOURCES;
 }
 
@@ -28,7 +28,7 @@ static void append(struct wait_reason *reason, const char *lead, const char *wor
     snprintf(reason->text + length, sizeof reason->text - length, "%s%s", lead, words);
 }
 
-void wait_reason_add(struct wait_reason *reason, resource_id key, const char *format, ...)
+void wait_reason_add(struct wait_reason *reason, resource_id resource, const char *format, ...)
 {
     char words[WAIT_REASON_TEXT_SIZE];
     va_list values;
@@ -36,7 +36,7 @@ void wait_reason_add(struct wait_reason *reason, resource_id key, const char *fo
     vsnprintf(words, sizeof words, format, values);
     va_end(values);
     reason->added++;
-    reason->guessed |= !keep_key(reason->wanted, key);
+    reason->guessed |= !add_resource(reason->wanted, resource);
     if (strstr(reason->text, words))
         return;
     bool fits = strlen(reason->text) + strlen(words) + ROOM_FOR_ENDING < sizeof reason->text;
@@ -56,7 +56,7 @@ void wait_reason_conclude(struct wait_reason *reason)
         append(reason, ", and ", words);
 }
 
-void wait_reason_hold(struct wait_reason *reason, resource_id key, const char *format, ...)
+void wait_reason_hold(struct wait_reason *reason, resource_id resource, const char *format, ...)
 {
     char words[WAIT_REASON_TEXT_SIZE];
     va_list values;
@@ -65,7 +65,7 @@ void wait_reason_hold(struct wait_reason *reason, resource_id key, const char *f
     va_end(values);
     if (!reason->held[0])
         append(reason, *reason->text ? ", and holds " : "and holds ", words);
-    keep_key(reason->held, key);
+    add_resource(reason->held, resource);
 }
 
 const char *describe_comm(const struct comm *comm, char label[WAIT_REASON_LABEL_SIZE])

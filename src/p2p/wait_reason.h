@@ -1,5 +1,6 @@
-/* What a rank waits for, in words and as the edges of a graph. Nothing is recorded on the way into
- * a wait: its condition and argument are all there is, and a describer makes sense of them. */
+/* Wait reasons: what a rank waits for, as text and as edges of the wait-for graph. A wait records
+ * nothing in advance. Its describer builds the reason from the wait's argument when a report needs
+ * it. */
 #pragma once
 
 #include "diagnostics/rank_status.h"
@@ -33,11 +34,11 @@ struct wait_reason {
 
 /* The format completes "waits in MPI_Recv for ...". */
 PRINTF_LIKE(3, 4)
-void wait_reason_add(struct wait_reason *reason, resource_id key, const char *format, ...);
+void wait_reason_add(struct wait_reason *reason, resource_id resource, const char *format, ...);
 
 /* The format completes "waits ..., and holds ...". */
 PRINTF_LIKE(3, 4)
-void wait_reason_hold(struct wait_reason *reason, resource_id key, const char *format, ...);
+void wait_reason_hold(struct wait_reason *reason, resource_id resource, const char *format, ...);
 
 /* Whether none but the wanted processes could end the wait. */
 static inline bool wait_reason_is_exact(const struct wait_reason *reason)
@@ -59,6 +60,6 @@ extern void (*wait_reason_describe_held)(struct wait_reason *reason);
 /* Ends the text, before anything is added as held. */
 void wait_reason_conclude(struct wait_reason *reason);
 
-/* For each turn of a loop that polls once and then naps, while it waits without a time limit for
- * another job to connect. Lets the rank take part in the search for deadlocks. */
+/* For each turn of a loop that polls once and then sleeps briefly, while it waits without a time
+ * limit for another job to connect. Lets the rank take part in deadlock detection. */
 void long_wait_for_other_job(void);

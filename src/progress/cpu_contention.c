@@ -6,15 +6,15 @@
 
 enum {
     SAMPLE = 20 * MILLISECOND, /* of spinning */
-    TELLING_SHARE = 4,         /* the inverse of the part of that which rivals must have taken */
-    /* A sleeper cannot tell whether they have left, so the finding lapses: soon, in case they only
-     * passed by, and later each time that it is confirmed. */
-    SHORTEST_BELIEF = 100 * MILLISECOND,
-    LONGEST_BELIEF = 2 * SECOND,
+    CONTENDED_SHARE = 4,       /* the CPU is contended if others took 1/4 of that time */
+    /* A sleeping rank cannot tell whether the contention has ended, so the result expires: soon at
+     * first, in case it was brief, and later each time that it is confirmed. */
+    SHORTEST_VALIDITY = 100 * MILLISECOND,
+    LONGEST_VALIDITY = 2 * SECOND,
 };
 
-bool has_rivals;
-static int64_t spun, lost, belief, believed_until;
+bool cpu_is_contended;
+static int64_t spun, lost, validity, valid_until;
 
 static int64_t cpu_time(void)
 {
@@ -23,26 +23,26 @@ static int64_t cpu_time(void)
     return (int64_t)time.tv_sec * SECOND + time.tv_nsec;
 }
 
-struct spell rivalry_begin_spell(void)
+struct spin_interval cpu_contention_begin_spin(void)
 {
     if (this_job.host_count < 2)
-        return (struct spell){0};
+        return (struct spin_interval){0};
     int64_t now = clock_now();
-    has_rivals = now < believed_until;
-    return has_rivals ? (struct spell){0} : (struct spell){now, cpu_time()};
+    cpu_is_contended = now < valid_until;
+    return cpu_is_contended ? (struct spin_interval){0} : (struct spin_interval){now, cpu_time()};
 }
 
-void rivalry_end_spell(struct spell spell)
+void cpu_contention_end_spin(struct spin_interval interval)
 {
-    if (spell.wall == 0)
+    if (interval.wall == 0)
         return;
     int64_t now = clock_now();
-    spun += now - spell.wall;
-    lost += now - spell.wall - (cpu_time() - spell.cpu);
+    spun += now - interval.wall;
+    lost += now - interval.wall - (cpu_time() - interval.cpu);
     if (spun < SAMPLE)
         return;
-    has_rivals = lost * TELLING_SHARE >= spun;
-    belief = has_rivals ? MIN(MAX(2 * belief, SHORTEST_BELIEF), LONGEST_BELIEF) : 0;
-    believed_until = now + belief;
+    cpu_is_contended = lost * CONTENDED_SHARE >= spun;
+    validity = cpu_is_contended ? MIN(MAX(2 * validity, SHORTEST_VALIDITY), LONGEST_VALIDITY) : 0;
+    valid_until = now + validity;
     spun = lost = 0;
 }

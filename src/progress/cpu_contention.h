@@ -1,4 +1,4 @@
-/* Noticing that this process shares its CPU with others that a yield does not help.
+/* Detecting CPU contention: this process shares its CPU with others that a yield does not help.
  *
  * Containers on one machine each seem to have all its CPUs, and a yield gives way only within one
  * scheduling group. So a rank would spin through its time slice while the rank that it waits for
@@ -8,12 +8,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-extern bool has_rivals;
+extern bool cpu_is_contended;
 
 /* A stretch of spinning, by its start on two clocks; all zeros if it is not measured. */
-struct spell {
+struct spin_interval {
     int64_t wall, cpu;
 };
 
-struct spell rivalry_begin_spell(void);
-void rivalry_end_spell(struct spell spell);
+struct spin_interval cpu_contention_begin_spin(void);
+void cpu_contention_end_spin(struct spin_interval interval);

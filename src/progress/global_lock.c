@@ -11,8 +11,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Entries in a row that earn the favour: about as costly as ending it again. */
-enum { STREAK_FOR_FAVOUR = 512, STREAK_FOR_GIVING_WAY = 64 };
+/* A thread becomes the bias owner after so many acquisitions in a row, which cost about as much as
+ * revoking the bias. */
+enum { STREAK_FOR_BIAS = 512, STREAK_FOR_YIELD = 64 };
 
 THREAD_LOCAL struct lock_thread lock_self;
 struct lock_thread *_Atomic lock_bias_owner;
@@ -21,8 +22,8 @@ bool lock_has_changed_hands;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int contenders;
 static bool bias_allowed;
-static pthread_key_t exit_notice;
-static const struct lock_thread *latest;
+static pthread_key_t thread_exit_key;
+static const struct lock_thread *latest_holder;
 static unsigned streak;
 
 static bool membarrier(int command)
@@ -30,8 +31,8 @@ static bool membarrier(int command)
     return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
-/* After the barrier, either the favourite sees that it is one no more, or we see it inside. */
-static void end_favour(struct lock_thread *favourite)
+/* After the barrier, either the owner sees that it has lost the bias, or we see it inside. */
+static void revoke_bias(struct lock_thread *owner)
 {
     atomic_store(&lock_bias_owner, NULL);
     if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
@@ -39,7 +40,7 @@ static void end_favour(struct lock_thread *favourite)
         usleep(10000);
         bias_allowed = false;
     }
-    while (atomic_load_explicit(&favourite->inside, memory_order_acquire))
+    while (atomic_load_explicit(&owner->inside, memory_order_acquire))
         sched_yield();
     counters.bias_revocations++;
 }
@@ -52,13 +53,14 @@ NOINLINE void global_lock_slow(void)
         pthread_mutex_lock(&mutex);
         contenders--;
     }
-    struct lock_thread *favourite = atomic_load_explicit(&lock_bias_owner, memory_order_relaxed);
-    if (favourite)
-        end_favour(favourite);
+    lock_self.has_mutex = true;
+    struct lock_thread *owner = atomic_load_explicit(&lock_bias_owner, memory_order_relaxed);
+    if (owner)
+        revoke_bias(owner);
     if (!on_progress_thread) {
-        streak = latest == &lock_self ? MIN(streak + 1, STREAK_FOR_FAVOUR) : 0;
-        lock_has_changed_hands |= latest && latest != &lock_self;
-        latest = &lock_self;
+        streak = latest_holder == &lock_self ? MIN(streak + 1, STREAK_FOR_BIAS) : 0;
+        lock_has_changed_hands |= latest_holder && latest_holder != &lock_self;
+        latest_holder = &lock_self;
         status_page.thread = (uintptr_t)&lock_self.inside;
         status_page.has_mutex = true;
     }
@@ -67,16 +69,17 @@ NOINLINE void global_lock_slow(void)
 NOINLINE void global_unlock_slow(void)
 {
     bool contended = atomic_load_explicit(&contenders, memory_order_relaxed) > 0;
-    /* Nobody is favoured while threads sleep, so that whoever leaves looks after them. */
-    bool alone = !sleepers_review() && !contended && !on_progress_thread;
-    if (alone && bias_allowed && streak == STREAK_FOR_FAVOUR &&
-        pthread_setspecific(exit_notice, &lock_self) == 0)
+    /* There is no bias owner while threads sleep, so that every unlock checks their conditions. */
+    bool alone = !waiters_wake_ready() && !contended && !on_progress_thread;
+    if (alone && bias_allowed && streak == STREAK_FOR_BIAS &&
+        pthread_setspecific(thread_exit_key, &lock_self) == 0)
         atomic_store_explicit(&lock_bias_owner, &lock_self, memory_order_relaxed);
-    /* The mutex is not fair by itself: a busy thread would take it back before a sleeper woke. */
-    bool hogging = contended && streak >= STREAK_FOR_GIVING_WAY;
-    status_page.has_mutex = false;
+    /* The mutex is not fair by itself: a busy thread would take it back before a blocked one
+     * woke. */
+    bool should_yield = contended && streak >= STREAK_FOR_YIELD;
+    status_page.has_mutex = lock_self.has_mutex = false;
     pthread_mutex_unlock(&mutex);
-    if (hogging)
+    if (should_yield)
         sched_yield();
 }
 
@@ -88,8 +91,8 @@ void global_lock_yield(void)
     global_lock();
 }
 
-/* The favourite's record is about to vanish with its thread. */
-static void forget_thread(void *thread)
+/* The bias owner's record is about to vanish with its thread. */
+static void drop_bias_at_thread_exit(void *thread)
 {
     pthread_mutex_lock(&mutex);
     if (lock_bias_owner == thread)
@@ -100,7 +103,7 @@ static void forget_thread(void *thread)
 void global_lock_init(void)
 {
     bias_allowed = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
-                   pthread_key_create(&exit_notice, forget_thread) == 0;
-    latest = &lock_self;
-    streak = STREAK_FOR_FAVOUR;
+                   pthread_key_create(&thread_exit_key, drop_bias_at_thread_exit) == 0;
+    latest_holder = &lock_self;
+    streak = STREAK_FOR_BIAS;
 }

@@ -2,6 +2,9 @@
 
 #include "base/clock.h"
 #include "diagnostics/status_page.h"
+#include "progress/global_lock.h"
+
+#include <assert.h>
 
 struct long_waits long_waits = {.all = LIST_EMPTY(long_waits.all)};
 struct held_sends held_sends;
@@ -20,6 +23,7 @@ static void note_change(int waiters)
 void long_wait_begin(struct long_wait *wait, progress_condition *condition,
                      wait_describer *describe, void *argument)
 {
+    assert(global_lock_is_held());
     *wait = (struct long_wait){.condition = condition,
                                .describe = describe,
                                .argument = argument,

@@ -1,4 +1,4 @@
-/* Waits that have gone on to sleep, and the hooks by which src/watch looks at them. */
+/* Waits that have gone on to sleep, and the hooks by which the deadlock detector sees them. */
 #pragma once
 
 #include "diagnostics/current_call.h"

@@ -13,32 +13,52 @@
 #include "progress/sleep.h"
 #include "transport/registry.h"
 
+#include <assert.h>
 #include <sched.h>
 
 enum {
     POLLS_PER_CLOCK_CHECK = 256,
     POLLS_BEFORE_YIELDING = 2048, /* some tens of microseconds */
-    YIELDS_PER_THOROUGH_POLL = 32,
-    /* So many tests within one tick of the clock are a loop, in which few need to read it. If
-     * the loop then slows down, a new peer or the launcher's news is seen up to three tests late.
-     */
+    YIELDS_PER_SLOW_POLL = 32,
+    /* So many tests within one tick of the clock are a loop, in which few need to read it. If the
+     * loop then slows down, a new peer or the launcher's message is seen up to three tests late. */
     TESTS_OF_A_LOOP = 256,
     LOOPING_TESTS_PER_CLOCK_CHECK = 4,
     /* They take less time than one switch of processes, and the program may work between them. */
-    CROWDED_TESTS_PER_YIELD = 16,
+    OVERSUBSCRIBED_TESTS_PER_YIELD = 16,
     /* Where polling takes the CPU from others, a sleep pays sooner. */
-    CROWDED_SPIN_TIME = 1000 * MICROSECOND,
+    OVERSUBSCRIBED_SPIN_TIME = 1000 * MICROSECOND,
     SHARED_SPIN_TIME = 200 * MICROSECOND,
-    RIVALLED_SPIN_TIME = 10 * MICROSECOND,
+    CONTENDED_SPIN_TIME = 10 * MICROSECOND,
 };
 
 struct progress_state progress;
 static struct list tasks = LIST_EMPTY(tasks);
 static size_t task_count;
-static long latest_thorough_tick;
+static long latest_slow_poll_tick;
+
+/* What the calling thread is running for a poll. Only builds with assertions keep track. */
+enum poll_phase { OUTSIDE_POLL, IN_TASK, IN_HANDLER };
+
+#ifndef NDEBUG
+static THREAD_LOCAL enum poll_phase poll_phase;
+#endif
+
+/* Returns the phase before. */
+static ALWAYS_INLINE enum poll_phase set_poll_phase(enum poll_phase phase)
+{
+#ifndef NDEBUG
+    enum poll_phase before = poll_phase;
+    poll_phase = phase;
+    return before;
+#else
+    return phase;
+#endif
+}
 
 void progress_defer(struct task *task)
 {
+    assert(global_lock_is_held() && task->run);
     if (task->queued)
         return;
     task->queued = true;
@@ -64,7 +84,10 @@ NOINLINE bool progress_run_tasks(void)
         progress_withdraw(task);
         bool skipped = task->calls_program && on_progress_thread;
         progress.running_tasks++;
+        /* The program's callback may call MPI, and so wait. */
+        enum poll_phase outer = set_poll_phase(task->calls_program ? OUTSIDE_POLL : IN_TASK);
         enum task_outcome outcome = skipped ? TASK_STUCK : task->run(task);
+        set_poll_phase(outer);
         progress.running_tasks--;
         progress.steps += outcome != TASK_STUCK;
         if (outcome != TASK_FINISHED)
@@ -86,42 +109,46 @@ static NOINLINE bool poll_all_sources(void)
     return bootstrap_poll() || happened;
 }
 
-static ALWAYS_INLINE bool poll_awake_transports(void)
+static ALWAYS_INLINE bool poll_active_transports(void)
 {
     bool happened = false;
     uint32_t all = (1u << transports.active_count) - 1;
-    for (uint32_t awake = all & ~transports.dormant; awake; awake &= awake - 1)
-        happened |= transports.active[__builtin_ctz(awake)]->poll(false);
+    for (uint32_t active = all & ~transports.dormant; active; active &= active - 1)
+        happened |= transports.active[__builtin_ctz(active)]->poll(false);
     return happened;
 }
 
-static ALWAYS_INLINE bool poll_everything(bool thorough)
+static ALWAYS_INLINE bool poll_everything(bool slow_path)
 {
+    assert(global_lock_is_held());
+    assert(poll_phase != IN_HANDLER);
     if (UNLIKELY(progress.poll_owed)) {
         progress.poll_owed = false;
         progress_remove_pending();
     }
-    bool happened = UNLIKELY(thorough) ? poll_all_sources() : poll_awake_transports();
+    enum poll_phase outer = set_poll_phase(IN_HANDLER);
+    bool happened = UNLIKELY(slow_path) ? poll_all_sources() : poll_active_transports();
+    set_poll_phase(outer);
     if (UNLIKELY(task_count > 0))
         happened |= progress_run_tasks();
     return happened;
 }
 
-static NOINLINE bool poll_timed(bool thorough)
+static NOINLINE bool poll_timed(bool slow_path)
 {
     int64_t start = clock_now();
-    bool happened = poll_everything(thorough);
+    bool happened = poll_everything(slow_path);
     wait_time_note_poll(start, happened);
     return happened;
 }
 
-static ALWAYS_INLINE bool poll_once(bool thorough)
+static ALWAYS_INLINE bool poll_once(bool slow_path)
 {
-    return UNLIKELY(instrumentation & INSTRUMENT_PROFILE) ? poll_timed(thorough)
-                                                          : poll_everything(thorough);
+    return UNLIKELY(instrumentation & INSTRUMENT_PROFILE) ? poll_timed(slow_path)
+                                                          : poll_everything(slow_path);
 }
 
-/* Shows the helper thread that the program is polling. */
+/* Shows the progress thread that the program is polling. */
 static uint32_t count_poll(void)
 {
     uint32_t polls = atomic_load_explicit(&progress.polls, memory_order_relaxed) + 1;
@@ -129,23 +156,24 @@ static uint32_t count_poll(void)
     return polls;
 }
 
-NOINLINE bool progress_poll(bool thorough)
+NOINLINE bool progress_poll(bool slow_path)
 {
     if (!on_progress_thread)
         count_poll();
-    return poll_once(thorough);
+    return poll_once(slow_path);
 }
 
-static bool thorough_poll_is_due(void)
+static bool needs_slow_poll(void)
 {
     long tick = clock_tick();
-    bool due = tick != latest_thorough_tick;
-    latest_thorough_tick = tick;
-    return due;
+    bool is_new_tick = tick != latest_slow_poll_tick;
+    latest_slow_poll_tick = tick;
+    return is_new_tick;
 }
 
 void progress_yield(void)
 {
+    assert(poll_phase == OUTSIDE_POLL);
     status_page.waiters++;
     global_unlock();
     sched_yield();
@@ -156,10 +184,10 @@ void progress_yield(void)
 /* The stage that nearly every wait ends in: no clock, and no system call. */
 static ALWAYS_INLINE bool spin(progress_condition *condition, void *argument)
 {
-    int patience = (this_job.oversubscribed | has_rivals) ? 1 : POLLS_BEFORE_YIELDING;
-    for (int vain_polls = 0; vain_polls < patience;) {
-        bool thorough = count_poll() % POLLS_PER_CLOCK_CHECK == 0 && thorough_poll_is_due();
-        vain_polls = poll_once(thorough) ? 0 : vain_polls + 1;
+    int poll_limit = (this_job.oversubscribed | cpu_is_contended) ? 1 : POLLS_BEFORE_YIELDING;
+    for (int idle_polls = 0; idle_polls < poll_limit;) {
+        bool slow_path = count_poll() % POLLS_PER_CLOCK_CHECK == 0 && needs_slow_poll();
+        idle_polls = poll_once(slow_path) ? 0 : idle_polls + 1;
         if (condition(argument))
             return true;
         if (UNLIKELY(global_lock_is_contended()))
@@ -171,11 +199,11 @@ static ALWAYS_INLINE bool spin(progress_condition *condition, void *argument)
 static int64_t spin_time(void)
 {
     int64_t time = parameters.spin_time * MICROSECOND;
-    if (has_rivals)
-        return MIN(time, RIVALLED_SPIN_TIME);
+    if (cpu_is_contended)
+        return MIN(time, CONTENDED_SPIN_TIME);
     if (sleep_state.spinners > 1)
         return MIN(time, SHARED_SPIN_TIME);
-    return this_job.oversubscribed ? MIN(time, CROWDED_SPIN_TIME) : time;
+    return this_job.oversubscribed ? MIN(time, OVERSUBSCRIBED_SPIN_TIME) : time;
 }
 
 static void count_spinners(int change)
@@ -187,32 +215,32 @@ static void count_spinners(int change)
 
 /* Yields between polls, in case whoever we wait for needs this CPU or the lock. Traffic prolongs
  * the stage, unless another thread is there to handle it. */
-static NOINLINE bool spin_politely(progress_condition *condition, void *argument)
+static NOINLINE bool spin_and_yield(progress_condition *condition, void *argument)
 {
     bool holds = false;
-    struct spell spell = rivalry_begin_spell();
+    struct spin_interval interval = cpu_contention_begin_spin();
     count_spinners(1);
-    int64_t quiet_since = 0;
+    int64_t idle_since = 0;
     for (unsigned yields = 1; !holds; yields++) {
         progress_yield();
-        bool happened =
-            progress_poll(yields % YIELDS_PER_THOROUGH_POLL == 0 || thorough_poll_is_due());
+        bool happened = progress_poll(yields % YIELDS_PER_SLOW_POLL == 0 || needs_slow_poll());
         holds = condition(argument) || (happened && spin(condition, argument));
         if (holds || (happened && sleep_state.spinners == 1))
-            quiet_since = 0;
-        else if (quiet_since == 0)
-            quiet_since = clock_now();
-        else if (clock_now() - quiet_since >= spin_time())
+            idle_since = 0;
+        else if (idle_since == 0)
+            idle_since = clock_now();
+        else if (clock_now() - idle_since >= spin_time())
             break;
     }
     count_spinners(-1);
-    rivalry_end_spell(spell);
+    cpu_contention_end_spin(interval);
     return holds;
 }
 
 NOINLINE bool progress_spin(progress_condition *condition, void *argument)
 {
-    return spin(condition, argument) || spin_politely(condition, argument);
+    assert(poll_phase == OUTSIDE_POLL && !on_progress_thread);
+    return spin(condition, argument) || spin_and_yield(condition, argument);
 }
 
 static COLD void wait_long(progress_condition *condition, wait_describer *describe, void *argument)
@@ -220,7 +248,7 @@ static COLD void wait_long(progress_condition *condition, wait_describer *descri
     struct long_wait wait;
     long_wait_begin(&wait, condition, describe, argument);
     do
-        sleep_for_news(condition, argument);
+        sleep_until_event(condition, argument);
     while (!condition(argument) && !progress_spin(condition, argument));
     long_wait_end(&wait);
 }
@@ -233,40 +261,40 @@ NOINLINE void progress_wait(progress_condition *condition, wait_describer *descr
         wait_time_end_at(clock_now());
 }
 
-/* Counts a vain test. Tests that succeed in between change nothing, as a loop may have those too.
- */
-static bool others_are_due(void)
+/* Counts a failed test. Tests that succeed in between change nothing, as a loop may have those
+ * too. */
+static bool test_should_yield(void)
 {
     static unsigned count;
-    return this_job.oversubscribed && ++count % CROWDED_TESTS_PER_YIELD == 0;
+    return this_job.oversubscribed && ++count % OVERSUBSCRIBED_TESTS_PER_YIELD == 0;
 }
 
-static ALWAYS_INLINE bool thorough_test_is_due(void)
+static ALWAYS_INLINE bool test_needs_slow_poll(void)
 {
     static unsigned tests_in_tick;
     if (++tests_in_tick > TESTS_OF_A_LOOP && tests_in_tick % LOOPING_TESTS_PER_CLOCK_CHECK != 0)
         return false;
-    if (!thorough_poll_is_due())
+    if (!needs_slow_poll())
         return false;
     tests_in_tick = 0;
     return true;
 }
 
-/* A condition that has just said no is asked again only if the poll may have changed that. */
+/* A condition that was just false is evaluated again only if the poll may have changed that. */
 static ALWAYS_INLINE bool test(progress_condition *condition, wait_describer *describe,
-                               void *argument, bool was_asked)
+                               void *argument, bool known_false)
 {
-    static unsigned vain_tests;
-    bool lingering = vain_tests >= POLLS_BEFORE_YIELDING;
-    bool thorough = lingering || thorough_test_is_due();
+    static unsigned idle_tests;
+    bool idle_for_long = idle_tests >= POLLS_BEFORE_YIELDING;
+    bool slow_path = idle_for_long || test_needs_slow_poll();
     progress.tests++;
     count_poll();
-    bool happened = poll_once(thorough);
-    bool holds = (!was_asked || happened || thorough) && condition(argument);
-    if (UNLIKELY(thorough) && !holds && long_waits.after_failed_test)
+    bool happened = poll_once(slow_path);
+    bool holds = (!known_false || happened || slow_path) && condition(argument);
+    if (UNLIKELY(slow_path) && !holds && long_waits.after_failed_test)
         long_waits.after_failed_test(condition, describe, argument);
-    vain_tests = holds || happened || lingering ? 0 : vain_tests + 1;
-    if (!holds && !happened && (lingering || others_are_due() || global_lock_is_contended()))
+    idle_tests = holds || happened || idle_for_long ? 0 : idle_tests + 1;
+    if (!holds && !happened && (idle_for_long || test_should_yield() || global_lock_is_contended()))
         progress_yield();
     return holds;
 }

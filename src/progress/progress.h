@@ -1,8 +1,10 @@
-/* Making progress, and the one place where Weft waits. */
+/* The progress engine: polling, deferred tasks, and the one place where Weft waits. The caller of
+ * every function holds the global lock. */
 #pragma once
 
 #include "base/list.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 
 /* Says whether a wait is over. It may be run by any thread that holds the lock, at any time and
@@ -14,15 +16,15 @@ typedef bool progress_condition(void *argument);
 struct wait_reason;
 typedef void wait_describer(void *argument, struct wait_reason *reason);
 
-/* Polls until the condition holds: spinning, then yielding, then asleep. Lets go of the lock
+/* Polls until the condition holds: spinning, then yielding, then asleep. Lets go of the global lock
  * meanwhile. A condition that another process makes true needs a frame or a `wake` from it. */
 void progress_wait(progress_condition *condition, wait_describer *describe, void *argument);
 
 /* As progress_wait, but gives up rather than sleep. */
 bool progress_spin(progress_condition *condition, void *argument);
 
-/* For test and probe calls: polls once. If that was in vain and others need the CPU, it yields now
- * and then. */
+/* For test and probe calls: polls once. If that was idle and others need the CPU, it yields now and
+ * then. */
 bool progress_test(progress_condition *condition, wait_describer *describe, void *argument);
 
 /* The same, and quicker, for a condition that has just been found false. */
@@ -31,20 +33,21 @@ bool progress_retest(progress_condition *condition, wait_describer *describe, vo
 /* Offers the CPU and the lock to others. */
 void progress_yield(void);
 
-/* One pass over the transports and the tasks. Says whether anything happened. Not for handlers. */
-bool progress_poll(bool thorough);
+/* One pass over the transports and the tasks. Says whether anything happened. A slow-path poll may
+ * make system calls, and includes idle transports and the launcher. Not for handlers. */
+bool progress_poll(bool slow_path);
 
 enum task_outcome {
     TASK_FINISHED, /* the task is not touched again, so it may have been freed or deferred anew */
     TASK_ADVANCED, /* run it again */
-    TASK_STUCK,    /* run it again, but only news from a transport can help it */
+    TASK_STUCK,    /* run it again, but only an event from a transport can help it */
 };
 
 /* Work that polls do after they have run the transports' handlers. It must not wait. */
 struct task {
     struct list link;
     enum task_outcome (*run)(struct task *task);
-    bool calls_program; /* runs a user's callback, so the helper thread leaves it alone */
+    bool calls_program; /* runs a user's callback, so the progress thread leaves it alone */
     bool queued;
 };
 
@@ -56,10 +59,10 @@ void progress_withdraw(struct task *task);
 bool progress_run_tasks(void);
 
 extern struct progress_state {
-    _Atomic uint32_t holds;     /* written under the lock, read by the helper thread */
-    _Atomic uint32_t polls;     /* likewise */
-    _Atomic bool thread_parked; /* it has to be told of a hold */
-    bool poll_owed;             /* a transport holds frames back; this counts as a hold */
+    _Atomic uint32_t holds; /* the pending count; the progress thread reads it without the lock */
+    _Atomic uint32_t polls; /* likewise */
+    _Atomic bool thread_parked; /* it must be woken when the pending count rises */
+    bool poll_owed;             /* a transport holds frames back; this is in the pending count */
     uint32_t tests;             /* of the polls, those by progress_test */
     int running_tasks;          /* one may have let go of the lock */
     uint64_t steps; /* things done without a frame, such as runs of tasks that were not stuck */
@@ -67,23 +70,24 @@ extern struct progress_state {
 
 void progress_thread_wake(void);
 
-/* While there are holds, the helper thread makes progress whenever the program stays away. Hold
- * from when an operation outlives its call, or memory is open to peers, until that ends. */
+/* While the pending count is above 0, the progress thread polls whenever the program does not. Add
+ * to it when an operation outlives its call, or memory is open to peers, until that ends. */
 static inline void progress_add_pending(void)
 {
-    uint32_t holds = atomic_load_explicit(&progress.holds, memory_order_relaxed);
-    atomic_store_explicit(&progress.holds, holds + 1, memory_order_relaxed);
+    uint32_t count = atomic_load_explicit(&progress.holds, memory_order_relaxed);
+    atomic_store_explicit(&progress.holds, count + 1, memory_order_relaxed);
     if (UNLIKELY(atomic_load_explicit(&progress.thread_parked, memory_order_relaxed)))
         progress_thread_wake();
 }
 
 static inline void progress_remove_pending(void)
 {
-    uint32_t holds = atomic_load_explicit(&progress.holds, memory_order_relaxed);
-    atomic_store_explicit(&progress.holds, holds - 1, memory_order_relaxed);
+    uint32_t count = atomic_load_explicit(&progress.holds, memory_order_relaxed);
+    assert(count > 0);
+    atomic_store_explicit(&progress.holds, count - 1, memory_order_relaxed);
 }
 
-static inline void progress_owe_poll(void)
+static inline void progress_require_poll(void)
 {
     if (!progress.poll_owed) {
         progress.poll_owed = true;

@@ -14,17 +14,17 @@
 #include <string.h>
 
 enum {
-    MAX_BACKOFF = 4,          /* times the delay, while the program keeps polling by itself */
-    LOOKS_BEFORE_PARKING = 4, /* in a row that find nothing to help with */
-    WATCH_PERIOD = 500 * MILLISECOND,
-    BUSY_POLLS = 1024, /* in that time, among which the program makes thorough ones itself */
+    MAX_BACKOFF = 4,           /* times the delay, while the program keeps polling by itself */
+    CHECKS_BEFORE_PARKING = 4, /* in a row that find nothing pending */
+    IDLE_POLL_PERIOD = 500 * MILLISECOND,
+    BUSY_POLLS = 1024, /* in that time, among which the program makes slow-path ones itself */
 };
 
 THREAD_LOCAL bool on_progress_thread;
 static pthread_t thread;
 static bool running, joining, allowed;
-static _Atomic bool stopping, watching;
-static sem_t alarm_clock;
+static _Atomic bool stopping, polls_when_idle;
+static sem_t wakeup;
 static femode_t float_mode;
 
 void progress_thread_note_float_mode(void)
@@ -32,44 +32,44 @@ void progress_thread_note_float_mode(void)
     fegetmode(&float_mode);
 }
 
-static void nap(int64_t duration)
+static void timed_sleep(int64_t duration)
 {
     int64_t end = clock_now() + duration;
-    sem_clockwait(&alarm_clock, CLOCK_MONOTONIC,
+    sem_clockwait(&wakeup, CLOCK_MONOTONIC,
                   &(struct timespec){.tv_sec = end / SECOND, .tv_nsec = end % SECOND});
 }
 
 /* A sleeping thread of the program makes progress by itself. */
 static bool may_be_needed(void)
 {
-    return progress.holds > 0 && sleep_state.sleepers == 0;
+    return progress.holds > 0 && sleep_state.waiters == 0;
 }
 
-static bool turn_is_over(void *visits)
+static bool should_stop_polling(void *unlocks)
 {
-    return sleep_state.visits != *(uint64_t *)visits || progress.holds == 0 || stopping;
+    return sleep_state.unlocks != *(uint64_t *)unlocks || progress.holds == 0 || stopping;
 }
 
-static void stand_in(void)
+static void poll_for_program(void)
 {
     global_lock();
     counters.helper_turns++;
-    uint64_t visits = sleep_state.visits;
+    uint64_t unlocks = sleep_state.unlocks;
     uint32_t polls = progress.polls;
-    while (!turn_is_over(&visits) && progress.polls == polls) {
+    while (!should_stop_polling(&unlocks) && progress.polls == polls) {
         fesetmode(&float_mode);
         if (!progress_poll(true))
-            sleep_for_news(turn_is_over, &visits);
+            sleep_until_event(should_stop_polling, &unlocks);
         global_lock_yield();
     }
     global_unlock();
 }
 
-static void keep_watch(void)
+static void poll_while_parked(void)
 {
     uint32_t polls = progress.polls;
-    nap(WATCH_PERIOD);
-    if (!progress.thread_parked || stopping || sleep_state.sleepers > 0 ||
+    timed_sleep(IDLE_POLL_PERIOD);
+    if (!progress.thread_parked || stopping || sleep_state.waiters > 0 ||
         progress.polls - polls >= BUSY_POLLS)
         return;
     global_lock();
@@ -82,12 +82,12 @@ static void keep_watch(void)
 static void park(int64_t delay)
 {
     progress.thread_parked = true;
-    nap(delay);
+    timed_sleep(delay);
     while (progress.thread_parked && !may_be_needed() && !stopping) {
-        if (watching)
-            keep_watch();
+        if (polls_when_idle)
+            poll_while_parked();
         else
-            sem_wait(&alarm_clock);
+            sem_wait(&wakeup);
     }
     progress.thread_parked = false;
 }
@@ -98,17 +98,17 @@ static void *run(void *unused)
     on_progress_thread = true;
     pthread_setname_np(pthread_self(), "weft-progress");
     int64_t delay = parameters.progress_delay * MICROSECOND, backoff = 1;
-    for (int vain_looks = 0; !stopping;) {
+    for (int idle_checks = 0; !stopping;) {
         uint32_t polls = progress.polls;
-        nap(delay * backoff);
+        timed_sleep(delay * backoff);
         backoff = MIN(2 * backoff, MAX_BACKOFF);
-        vain_looks = may_be_needed() ? 0 : vain_looks + 1;
-        if (vain_looks == LOOKS_BEFORE_PARKING) {
+        idle_checks = may_be_needed() ? 0 : idle_checks + 1;
+        if (idle_checks == CHECKS_BEFORE_PARKING) {
             park(delay);
-            vain_looks = 0;
+            idle_checks = 0;
             backoff = 1;
-        } else if (vain_looks == 0 && progress.polls == polls && sleep_state.spinners == 0) {
-            stand_in();
+        } else if (idle_checks == 0 && progress.polls == polls && sleep_state.spinners == 0) {
+            poll_for_program();
             backoff = 1;
         }
     }
@@ -120,7 +120,7 @@ static void create_thread(void)
 {
     sigset_t all, before;
     sigfillset(&all);
-    sem_init(&alarm_clock, 0, 0);
+    sem_init(&wakeup, 0, 0);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(&thread, NULL, run, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -135,22 +135,22 @@ NOINLINE void progress_thread_wake(void)
 {
     progress.thread_parked = false;
     if (running)
-        sem_post(&alarm_clock);
+        sem_post(&wakeup);
     else if (!stopping)
         create_thread();
 }
 
 void progress_thread_poll_when_idle(void)
 {
-    if (!atomic_exchange(&watching, true) && progress.thread_parked)
+    if (!atomic_exchange(&polls_when_idle, true) && progress.thread_parked)
         progress_thread_wake();
 }
 
-static void apply_allowance(void)
+static void apply_allowed(void)
 {
     stopping = !allowed;
     progress.thread_parked = allowed;
-    if (allowed && watching)
+    if (allowed && polls_when_idle)
         progress_thread_wake();
 }
 
@@ -159,10 +159,10 @@ void progress_thread_start(void)
     progress_thread_note_float_mode();
     allowed = parameters.progress_thread;
     if (!joining)
-        apply_allowance();
+        apply_allowed();
 }
 
-/* Another thread may begin a session, and even end it, while this one waits for the helper. */
+/* Another thread may begin a session, and even end it, while this one joins the progress thread. */
 void progress_thread_stop(void)
 {
     allowed = false;
@@ -172,14 +172,14 @@ void progress_thread_stop(void)
     if (running) {
         running = false;
         joining = true;
-        sem_post(&alarm_clock);
+        sem_post(&wakeup);
         global_unlock();
         pthread_join(thread, NULL);
         global_lock();
         joining = false;
-        sem_destroy(&alarm_clock);
+        sem_destroy(&wakeup);
     }
-    apply_allowance();
+    apply_allowed();
 }
 
 bool progress_thread_is_running(void)

@@ -8,6 +8,7 @@
 #include "progress/progress_thread.h"
 #include "transport/registry.h"
 
+#include <assert.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <sys/eventfd.h>
@@ -15,71 +16,70 @@
 
 enum { BRIEF_MILLISECONDS = 1, FOREVER = -1 };
 
-struct sleeper {
+struct waiter {
     struct list link;
     progress_condition *condition;
     void *argument;
     const struct lock_thread *thread;
-    sem_t alarm; /* for one that is not the watcher */
-    bool roused;
+    sem_t wakeup; /* unused by the poller */
+    bool woken;
 };
 
-struct descriptors {
+struct poll_set {
     struct pollfd entries[TRANSPORT_LIMIT + 2];
     nfds_t count;
 };
 
 struct sleep_state sleep_state;
-static struct list sleepers = LIST_EMPTY(sleepers);
-static struct sleeper *watcher;
-static int watcher_alarm = -1;
-static bool watcher_is_deep; /* its sleep is not brief */
-static bool settled;         /* nobody has touched the transports since the watcher's last sleep */
+static struct list waiters = LIST_EMPTY(waiters);
+static struct waiter *poller;
+static int poller_eventfd = -1;
+static bool poller_sleeps_long; /* its poll() is not the brief first one */
+static bool quiescent;          /* nobody has used the transports since the poller last slept */
 
-static void rouse(struct sleeper *sleeper)
+static void wake(struct waiter *waiter)
 {
-    if (sleeper->roused)
+    if (waiter->woken)
         return;
-    sleeper->roused = true;
-    if (sleeper == watcher)
-        eventfd_write(watcher_alarm, 1);
+    waiter->woken = true;
+    if (waiter == poller)
+        eventfd_write(poller_eventfd, 1);
     else
-        sem_post(&sleeper->alarm);
+        sem_post(&waiter->wakeup);
 }
 
-bool sleepers_review(void)
+bool waiters_wake_ready(void)
 {
-    if (list_is_empty(&sleepers))
+    if (list_is_empty(&waiters))
         return false;
-    sleep_state.visits += !on_progress_thread;
-    LIST_FOR_EACH (link, &sleepers) {
-        struct sleeper *sleeper = CONTAINER_OF(link, struct sleeper, link);
-        if (!sleeper->roused && sleeper->thread != &lock_self &&
-            sleeper->condition(sleeper->argument))
-            rouse(sleeper);
+    sleep_state.unlocks += !on_progress_thread;
+    LIST_FOR_EACH (link, &waiters) {
+        struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
+        if (!waiter->woken && waiter->thread != &lock_self && waiter->condition(waiter->argument))
+            wake(waiter);
     }
-    if (!watcher) {
+    if (!poller) {
         if (sleep_state.spinners == 0)
-            rouse(CONTAINER_OF(sleepers.next, struct sleeper, link));
-    } else if (watcher->thread != &lock_self) {
+            wake(CONTAINER_OF(waiters.next, struct waiter, link));
+    } else if (poller->thread != &lock_self) {
         /* This thread may have left work that the armed descriptors do not stand for. */
-        settled = false;
-        if (watcher_is_deep)
-            rouse(watcher);
+        quiescent = false;
+        if (poller_sleeps_long)
+            wake(poller);
     }
     return true;
 }
 
-static void add_descriptor(struct descriptors *set, int descriptor)
+static void add_descriptor(struct poll_set *set, int descriptor)
 {
     set->entries[set->count++] = (struct pollfd){.fd = descriptor, .events = POLLIN};
 }
 
 /* Answers as `arm` does, for all transports together. */
-static enum weft_result arm_transports(struct descriptors *set)
+static enum weft_result arm_transports(struct poll_set *set)
 {
     enum weft_result result = WEFT_DONE;
-    add_descriptor(set, watcher_alarm);
+    add_descriptor(set, poller_eventfd);
     add_descriptor(set, bootstrap_descriptor());
     for (int i = 0; i < transports.active_count; i++) {
         int descriptor = -1;
@@ -97,86 +97,88 @@ static void disarm_transports(void)
             transports.active[i]->disarm();
 }
 
-/* Says whether a descriptor other than the alarm has news. */
-static bool doze(struct descriptors *set, bool deep, int patience)
+/* Says whether a descriptor other than the eventfd is ready. */
+static bool block_in_poll(struct poll_set *set, bool long_sleep, int timeout)
 {
-    watcher_is_deep = deep;
-    settled = true;
+    poller_sleeps_long = long_sleep;
+    quiescent = true;
     counters.sleeps++;
     global_unlock();
-    int ready = poll(set->entries, set->count, deep ? patience : BRIEF_MILLISECONDS);
+    int ready = poll(set->entries, set->count, long_sleep ? timeout : BRIEF_MILLISECONDS);
     global_lock();
-    watcher_is_deep = false;
+    poller_sleeps_long = false;
     if (ready != 0)
-        settled = false;
-    if (watcher->roused || set->entries[0].revents) {
+        quiescent = false;
+    if (poller->woken || set->entries[0].revents) {
         eventfd_t count;
-        eventfd_read(watcher_alarm, &count);
-        watcher->roused = false;
+        eventfd_read(poller_eventfd, &count);
+        poller->woken = false;
     }
     return ready > (set->entries[0].revents != 0);
 }
 
-/* Peers check for a sleeper without a fence, so one may miss the flag just as we miss its store.
- * The first sleep is therefore brief, and all is checked again before the deep one. */
-static void watch(struct sleeper *self)
+/* Peers read the flag of a sleeping rank without a fence, so one may miss it just as we miss its
+ * store. The first sleep is therefore brief, and all is checked again before the long one. */
+static void run_poller(struct waiter *self)
 {
-    watcher = self;
-    settled = false;
-    for (bool news = false; !news;) {
-        struct descriptors set = {.count = 0};
+    assert(!poller);
+    poller = self;
+    quiescent = false;
+    for (bool has_event = false; !has_event;) {
+        struct poll_set set = {.count = 0};
         enum weft_result armed = arm_transports(&set);
         if (armed >= WEFT_AGAIN || self->condition(self->argument) || progress_run_tasks() ||
             progress.poll_owed)
             break;
-        int patience =
+        int timeout =
             long_waits.before_sleep && !on_progress_thread ? long_waits.before_sleep() : FOREVER;
-        if (patience == 0)
+        if (timeout == 0)
             break;
-        news = doze(&set, settled && armed == WEFT_DONE, patience) || armed == WEFT_PENDING;
+        has_event =
+            block_in_poll(&set, quiescent && armed == WEFT_DONE, timeout) || armed == WEFT_PENDING;
     }
     disarm_transports();
-    watcher = NULL;
+    poller = NULL;
 }
 
-static void sleep_until_roused(struct sleeper *self)
+static void block_until_woken(struct waiter *self)
 {
     global_unlock();
-    while (sem_wait(&self->alarm) != 0)
+    while (sem_wait(&self->wakeup) != 0)
         continue; /* a signal */
     global_lock();
-    self->roused = false;
+    self->woken = false;
 }
 
-void sleep_for_news(progress_condition *condition, void *argument)
+void sleep_until_event(progress_condition *condition, void *argument)
 {
-    struct sleeper self = {.condition = condition, .argument = argument, .thread = &lock_self};
-    sem_init(&self.alarm, 0, 0);
-    list_append(&sleepers, &self.link);
-    sleep_state.sleepers += !on_progress_thread;
+    struct waiter self = {.condition = condition, .argument = argument, .thread = &lock_self};
+    sem_init(&self.wakeup, 0, 0);
+    list_append(&waiters, &self.link);
+    sleep_state.waiters += !on_progress_thread;
     do {
-        if (watcher)
-            sleep_until_roused(&self);
+        if (poller)
+            block_until_woken(&self);
         else
-            watch(&self);
+            run_poller(&self);
     } while (!condition(argument) && !progress_poll(true) && !condition(argument));
-    sleep_state.sleepers -= !on_progress_thread;
+    sleep_state.waiters -= !on_progress_thread;
     list_remove(&self.link);
-    sem_destroy(&self.alarm);
+    sem_destroy(&self.wakeup);
     if (progress.holds > 0 && progress.thread_parked)
         progress_thread_wake();
 }
 
 int sleep_start(void)
 {
-    watcher_alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (watcher_alarm < 0)
+    poller_eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (poller_eventfd < 0)
         return fail(WEFT_ERR_OTHER, "cannot make an eventfd (%m); raise `ulimit -n`");
     return 0;
 }
 
 void sleep_stop(void)
 {
-    close(watcher_alarm);
-    watcher_alarm = -1;
+    close(poller_eventfd);
+    poller_eventfd = -1;
 }

@@ -4,7 +4,7 @@
 #include "progress/global_lock.h"
 #include "progress/progress.h"
 
-enum { NAP_MILLISECONDS = 5 };
+enum { POLL_MILLISECONDS = 5 };
 
 bool sockets_wait(struct pollfd *sockets, int count, int64_t deadline)
 {
@@ -12,7 +12,7 @@ bool sockets_wait(struct pollfd *sockets, int count, int64_t deadline)
     for (int i = 0; i < count; i++)
         sockets[i].revents = 0;
     global_unlock();
-    int ready = poll(sockets, count, busy ? 0 : NAP_MILLISECONDS);
+    int ready = poll(sockets, count, busy ? 0 : POLL_MILLISECONDS);
     global_lock();
     return ready > 0 || clock_now() < deadline;
 }

@@ -7,6 +7,6 @@
 
 #define NO_DEADLINE INT64_MAX
 
-/* Waits some milliseconds at most for the sockets, without the lane's lock, and then makes progress
+/* Waits some milliseconds at most for the sockets, without the global lock, and then makes progress
  * with messages. False if the deadline has passed and no socket is ready. */
 bool sockets_wait(struct pollfd *sockets, int count, int64_t deadline);

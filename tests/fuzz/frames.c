@@ -1,10 +1,11 @@
-/* Frames for the engine's handlers, from a peer with which messages and one-sided operations of
- * each kind are under way. The first byte gives the rail's features and what is under way; then
+/* Frames for the active-message handlers, from a peer with which messages and one-sided operations
+ * of each kind are under way. The first byte gives the rail's features and what is under way; then
  * come records (support/mirror.h). The seeds are this process's own frames, played back to it. */
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
 #include "comm/record.h"
 #include "datatype/calls.h"
+#include "dpm/process_state.h"
 #include "ft/ballot.h"
 #include "fuzz/support/mirror.h"
 #include "init/calls.h"
@@ -136,7 +137,7 @@ static void settle(void)
  * instead, so it is made to look like a death. */
 static void end(void)
 {
-    int death = fail(failure_class(), "the input has ended");
+    int death = fail(peer_failure_class(), "the input has ended");
     peer_fail(peer, death);
     peer->error = death;
     while (progress_poll(true))
@@ -196,7 +197,7 @@ static bool play(const uint8_t *bytes, const size_t *size)
             break;
         deliver(record, bytes + at, bytes + at + record.header_size);
         at += record.header_size + record.size;
-        if (!(record.flags & HURRIED))
+        if (!(record.flags & WITHOUT_POLL))
             settle();
     }
     settle();
@@ -262,12 +263,14 @@ void fuzz_start(void)
     CHECK_EQUAL(weft_type_vector(2, 1, 2, integer, &strided, false), 0);
     CHECK_EQUAL(weft_type_commit(&strided), 0);
 
-    uint8_t card[PUBLISHED_ADDRESS_LIMIT];
+    uint8_t address[PUBLISHED_ADDRESS_LIMIT];
     size_t size;
     transports.active[transports.active_count++] = &mirror_transport;
-    CHECK_EQUAL(transports_write_address(card, sizeof card, &size), 0);
-    CHECK_EQUAL(process_add(&(struct weft_name){0}, card, size, &this_job.secret, &process), 0);
-    static const uint8_t rails[] = {0, HAS_BULK | HAS_REMOTE_ACCESS, WAIT_REASON_REGISTRATION};
+    CHECK_EQUAL(transports_write_address(address, sizeof address, &size), 0);
+    CHECK_EQUAL(dpm_process_add(&(struct weft_name){0}, address, size,
+                                &(struct job_public_key){{0}}, &this_job.secret, &process),
+                0);
+    static const uint8_t rails[] = {0, HAS_BULK | HAS_REMOTE_ACCESS, NEEDS_REGISTRATION};
     for (size_t i = 0; i < COUNT_OF(rails); i++) {
         record_seed(rails[i] | WITH_MESSAGES);
         record_seed(rails[i] | WITH_WINDOW);

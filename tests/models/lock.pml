@@ -1,18 +1,18 @@
-/* The biased lock of src/core/lane.[ch]. Two threads enter two and three times, and may get the
- * favour whenever it leaves through the mutex. Each entry must have the one before it in view.
- * mistake 1: the favour is ended with a fence on one's own CPU, in place of membarrier
+/* The biased lock of src/progress/global_lock.[ch]. Two threads enter two and three times, and may get the
+ * bias whenever they leave through the mutex. Each entry must have the one before it in view.
+ * mistake 1: the bias is revoked with a fence on one's own CPU, in place of membarrier
  * mistake 2: `inside` is loaded without acquire
- * mistake 3: the favourite leaves without release
- * mistake 4: the favourite is not waited for
- * mistake 5: the favour is checked before `inside` is set, as a compiler might have it
- * mistake 6: a thread that has lost the favour clears `inside` without release */
+ * mistake 3: the bias owner leaves without release
+ * mistake 4: the bias owner is not waited for
+ * mistake 5: the bias is checked before `inside` is set, as a compiler might have it
+ * mistake 6: a thread that has lost the bias clears `inside` without release */
 
 #define THREADS 2
 #define ENTRIES 2
 
 #define PLACES 5
 #define INSIDE(thread) (thread)
-#define FAVOURITE 2 /* a thread's number plus 1 */
+#define BIAS_OWNER 2 /* a thread's number plus 1 */
 #define MUTEX 3
 #define STATE 4
 
@@ -27,11 +27,11 @@ inline membarrier() {
     fence(me)
 }
 
-inline end_favour() {
-    store(me, FAVOURITE, 0, RELEASE);
+inline revoke_bias() {
+    store(me, BIAS_OWNER, 0, RELEASE);
     membarrier();
     do
-    :: load(me, INSIDE(favourite - 1), inside, UNLESS(2, ACQUIRE));
+    :: load(me, INSIDE(owner - 1), inside, UNLESS(2, ACQUIRE));
         if
         :: !inside || mistake == 4 -> break
         :: else
@@ -42,19 +42,19 @@ inline end_favour() {
 inline enter() {
     if
     :: mistake == 5 ->
-        load(me, FAVOURITE, favourite, ACQUIRE);
+        load(me, BIAS_OWNER, owner, ACQUIRE);
         store(me, INSIDE(me), true, RELAXED)
     :: else ->
         store(me, INSIDE(me), true, RELAXED);
-        load(me, FAVOURITE, favourite, ACQUIRE)
+        load(me, BIAS_OWNER, owner, ACQUIRE)
     fi;
     if
-    :: favourite != me + 1 -> /* lane_enter_slowly */
+    :: owner != me + 1 -> /* global_lock_slow */
         store(me, INSIDE(me), false, UNLESS(6, RELEASE));
         atomic { !places[MUTEX].value[0]; exchange(me, MUTEX, true, _) }
-        load(me, FAVOURITE, favourite, RELAXED);
+        load(me, BIAS_OWNER, owner, RELAXED);
         if
-        :: favourite -> end_favour()
+        :: owner -> revoke_bias()
         :: else
         fi
     :: else
@@ -65,9 +65,9 @@ inline leave() {
     load(me, INSIDE(me), inside, RELAXED);
     if
     :: inside -> store(me, INSIDE(me), false, UNLESS(3, RELEASE))
-    :: else -> /* lane_leave_slowly */
+    :: else -> /* global_unlock_slow */
         if
-        :: store(me, FAVOURITE, me + 1, RELAXED)
+        :: store(me, BIAS_OWNER, me + 1, RELAXED)
         :: skip
         fi;
         store(me, MUTEX, false, RELEASE)
@@ -75,7 +75,7 @@ inline leave() {
 }
 
 proctype thread(byte me) {
-    byte entries, favourite;
+    byte entries, owner;
     bool inside;
     do
     :: entries < ENTRIES + me ->

@@ -2,7 +2,7 @@
  * frames (ring_publish). A lost wake-up shows as a receiver that waits for ever. The one assumption
  * is that a store reaches all CPUs within the brief sleep.
  * mistake 1: the first sleep has no time limit
- * mistake 2: the rings are not read again before the deep sleep
+ * mistake 2: the rings are not read again before the long sleep
  * mistake 3: the sender loads the flag before it stores the stamp, as a compiler might have it
  * mistake 4: a ring that was dropped from the bitmap is not read before a sleep
  * mistake 5: the sleep after a doorbell has no time limit */
@@ -36,7 +36,7 @@ inline notify() {
     fi
 }
 
-inline look() {
+inline load_flags() {
     load(SENDER, ASLEEP, asleep, RELAXED);
     load(SENDER, BUSY, busy, RELAXED)
 }
@@ -48,8 +48,8 @@ proctype sender() {
     :: produced < FRAMES ->
         produced++;
         if
-        :: mistake == 3 -> look(); store(SENDER, STAMPS, produced, RELEASE)
-        :: else -> store(SENDER, STAMPS, produced, RELEASE); look()
+        :: mistake == 3 -> load_flags(); store(SENDER, STAMPS, produced, RELEASE)
+        :: else -> store(SENDER, STAMPS, produced, RELEASE); load_flags()
         fi;
         if
         :: asleep || !busy -> notify()
@@ -73,7 +73,7 @@ inline arm() {
     exchange(RECEIVER, ASLEEP, true, _);
     load(RECEIVER, BUSY, busy, RELAXED);
     if
-    :: (mistake == 2 && settled) || (mistake == 4 && !busy) -> stamps = consumed
+    :: (mistake == 2 && quiescent) || (mistake == 4 && !busy) -> stamps = consumed
     :: else -> load(RECEIVER, STAMPS, stamps, ACQUIRE)
     fi;
     if
@@ -82,8 +82,8 @@ inline arm() {
     fi
 }
 
-inline watch() {
-    settled = mistake == 1 || (mistake == 5 && settled);
+inline run_poller() {
+    quiescent = mistake == 1 || (mistake == 5 && quiescent);
     do
     :: arm();
         if
@@ -93,11 +93,11 @@ inline watch() {
         if
         :: doorbell -> break
         :: d_step {
-                !settled && !doorbell;
+                !quiescent && !doorbell;
                 settle(STAMPS);
                 settle(ASLEEP);
                 settle(BUSY);
-                settled = true
+                quiescent = true
             }
         fi
     od;
@@ -107,13 +107,13 @@ inline watch() {
 
 proctype receiver() {
     byte consumed, stamps;
-    bool busy, settled;
+    bool busy, quiescent;
     do
     :: consumed == FRAMES -> break
     :: else ->
         poll_or_drop();
         if
-        :: consumed < FRAMES -> watch()
+        :: consumed < FRAMES -> run_poller()
         :: skip
         fi
     od

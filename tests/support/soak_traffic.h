@@ -8,13 +8,13 @@
 
 enum { GAP = 0xa5, MOST_MESSAGES = 24, MOST_COLLECTIVES = 30, MOST_RANKS = 16 };
 
-struct team {
+struct soak_team {
     MPI_Comm comm;
     int rank, size;
 };
 
 /* `blocks` of `block` bytes, which start `stride` bytes apart. */
-struct shape {
+struct soak_layout {
     int blocks, block, stride;
 };
 
@@ -37,32 +37,32 @@ static int random_size(int longest)
     return (int)random_below((longest >> random_below(random_below(16) ? 16 : 1)) + 1);
 }
 
-static struct shape dense(int size)
+static struct soak_layout dense(int size)
 {
-    return (struct shape){1, size, size};
+    return (struct soak_layout){1, size, size};
 }
 
-static struct shape perhaps_spread(struct shape shape)
+static struct soak_layout perhaps_spread(struct soak_layout layout)
 {
-    shape.stride = shape.block + (random_below(3) ? 0 : (int)random_between(1, 9));
-    return shape;
+    layout.stride = layout.block + (random_below(3) ? 0 : (int)random_between(1, 9));
+    return layout;
 }
 
-static struct shape random_shape(int longest)
+static struct soak_layout random_layout(int longest)
 {
     int block = (int)random_between(1, 200);
-    return (struct shape){random_size(longest) / block, block, block};
+    return (struct soak_layout){random_size(longest) / block, block, block};
 }
 
-static size_t span_of(struct shape shape)
+static size_t span_of(struct soak_layout layout)
 {
-    return (size_t)shape.blocks * (size_t)shape.stride;
+    return (size_t)layout.blocks * (size_t)layout.stride;
 }
 
-static MPI_Datatype type_of(struct shape shape)
+static MPI_Datatype type_of(struct soak_layout layout)
 {
     MPI_Datatype type;
-    MPI_Type_vector(shape.blocks, shape.block, shape.stride, MPI_BYTE, &type);
+    MPI_Type_vector(layout.blocks, layout.block, layout.stride, MPI_BYTE, &type);
     MPI_Type_commit(&type);
     return type;
 }
@@ -72,94 +72,94 @@ static unsigned char *blank(size_t size)
     return memset(check_allocate(size), GAP, size);
 }
 
-static unsigned char *fill(unsigned char *buffer, struct shape shape, uint64_t key)
+static unsigned char *fill(unsigned char *buffer, struct soak_layout layout, uint64_t key)
 {
-    for (int64_t block = 0; block < shape.blocks; block++)
-        for (int at = 0; at < shape.block; at++)
-            buffer[block * shape.stride + at] = byte_of(key, block * shape.block + at);
+    for (int64_t block = 0; block < layout.blocks; block++)
+        for (int at = 0; at < layout.block; at++)
+            buffer[block * layout.stride + at] = byte_of(key, block * layout.block + at);
     return buffer;
 }
 
-static void verify(const unsigned char *buffer, struct shape shape, uint64_t key)
+static void verify(const unsigned char *buffer, struct soak_layout layout, uint64_t key)
 {
-    for (int64_t block = 0; block < shape.blocks; block++)
-        for (int at = 0; at < shape.stride; at++)
-            CHECK_EQUAL(buffer[block * shape.stride + at],
-                        at < shape.block ? byte_of(key, block * shape.block + at) : GAP);
-    bytes_checked += (int64_t)span_of(shape);
+    for (int64_t block = 0; block < layout.blocks; block++)
+        for (int at = 0; at < layout.stride; at++)
+            CHECK_EQUAL(buffer[block * layout.stride + at],
+                        at < layout.block ? byte_of(key, block * layout.block + at) : GAP);
+    bytes_checked += (int64_t)span_of(layout);
 }
 
-struct letter {
+struct soak_message {
     int from, to, tag;
     bool synchronous, any_tag, probed;
-    struct shape sent, received;
+    struct soak_layout sent, received;
     uint64_t key;
     unsigned char *out, *in;
 };
 
-static void start_send(struct team team, struct letter *letter, MPI_Request *request)
+static void start_send(struct soak_team team, struct soak_message *message, MPI_Request *request)
 {
-    MPI_Datatype type = type_of(letter->sent);
-    letter->out = fill(blank(span_of(letter->sent)), letter->sent, letter->key);
-    (letter->synchronous ? MPI_Issend : MPI_Isend)(letter->out, 1, type, letter->to, letter->tag,
-                                                   team.comm, request);
+    MPI_Datatype type = type_of(message->sent);
+    message->out = fill(blank(span_of(message->sent)), message->sent, message->key);
+    (message->synchronous ? MPI_Issend : MPI_Isend)(message->out, 1, type, message->to,
+                                                    message->tag, team.comm, request);
     MPI_Type_free(&type);
 }
 
 /* A probe waits, so it is used only once this rank has started all its sends. */
-static void start_receive(struct team team, struct letter *letter, bool may_wait,
+static void start_receive(struct soak_team team, struct soak_message *message, bool may_wait,
                           MPI_Request *request)
 {
-    MPI_Datatype type = type_of(letter->received);
-    MPI_Message message;
-    int tag = letter->any_tag ? MPI_ANY_TAG : letter->tag;
-    letter->in = blank(span_of(letter->received));
-    if (letter->probed && may_wait) {
-        MPI_Mprobe(letter->from, tag, team.comm, &message, MPI_STATUS_IGNORE);
-        MPI_Imrecv(letter->in, 1, type, &message, request);
+    MPI_Datatype type = type_of(message->received);
+    MPI_Message matched;
+    int tag = message->any_tag ? MPI_ANY_TAG : message->tag;
+    message->in = blank(span_of(message->received));
+    if (message->probed && may_wait) {
+        MPI_Mprobe(message->from, tag, team.comm, &matched, MPI_STATUS_IGNORE);
+        MPI_Imrecv(message->in, 1, type, &matched, request);
     } else {
-        MPI_Irecv(letter->in, 1, type, letter->from, tag, team.comm, request);
+        MPI_Irecv(message->in, 1, type, message->from, tag, team.comm, request);
     }
     MPI_Type_free(&type);
 }
 
-static struct letter random_letter(struct team team)
+static struct soak_message random_message(struct soak_team team)
 {
-    struct letter letter = {0};
-    letter.from = (int)random_below(team.size);
-    letter.to = (int)random_below(team.size);
-    letter.tag = (int)random_below(3);
-    letter.synchronous = !random_below(5);
-    letter.any_tag = !random_below(5);
-    letter.probed = !random_below(5);
-    letter.sent = perhaps_spread(random_shape(random_below(32) ? 200000 : 3000000));
-    letter.received = perhaps_spread(letter.sent);
-    letter.key = random_next();
-    return letter;
+    struct soak_message message = {0};
+    message.from = (int)random_below(team.size);
+    message.to = (int)random_below(team.size);
+    message.tag = (int)random_below(3);
+    message.synchronous = !random_below(5);
+    message.any_tag = !random_below(5);
+    message.probed = !random_below(5);
+    message.sent = perhaps_spread(random_layout(random_below(32) ? 200000 : 3000000));
+    message.received = perhaps_spread(message.sent);
+    message.key = random_next();
+    return message;
 }
 
-static void exchange_messages(struct team team)
+static void exchange_messages(struct soak_team team)
 {
-    struct letter letters[MOST_MESSAGES];
+    struct soak_message messages[MOST_MESSAGES];
     MPI_Request requests[2 * MOST_MESSAGES];
     int count = (int)random_between(1, MOST_MESSAGES), started = 0;
     bool receives_first = random_next() >> team.rank & 1;
     for (int i = 0; i < count; i++)
-        letters[i] = random_letter(team);
+        messages[i] = random_message(team);
     for (int pass = 0; pass < 2; pass++) {
         bool receiving = receives_first == (pass == 0);
-        for (struct letter *letter = letters; letter < letters + count; letter++)
-            if (receiving && letter->to == team.rank)
-                start_receive(team, letter, !receives_first, &requests[started++]);
-            else if (!receiving && letter->from == team.rank)
-                start_send(team, letter, &requests[started++]);
+        for (struct soak_message *message = messages; message < messages + count; message++)
+            if (receiving && message->to == team.rank)
+                start_receive(team, message, !receives_first, &requests[started++]);
+            else if (!receiving && message->from == team.rank)
+                start_send(team, message, &requests[started++]);
     }
     MPI_Waitall(started, requests, MPI_STATUSES_IGNORE);
-    for (struct letter *letter = letters; letter < letters + count; letter++) {
-        if (letter->in)
-            verify(letter->in, letter->received, letter->key);
-        free(letter->in);
-        free(letter->out);
+    for (struct soak_message *message = messages; message < messages + count; message++) {
+        if (message->in)
+            verify(message->in, message->received, message->key);
+        free(message->in);
+        free(message->out);
     }
 }
 
@@ -171,21 +171,21 @@ static void exchange_messages(struct team team)
         MPI_Wait(&request_, MPI_STATUS_IGNORE);                                                    \
     } while (0)
 
-static void broadcast(struct team team, uint64_t key)
+static void broadcast(struct soak_team team, uint64_t key)
 {
-    struct shape shape = perhaps_spread(random_shape(300000));
+    struct soak_layout layout = perhaps_spread(random_layout(300000));
     int root = (int)random_below(team.size);
-    MPI_Datatype type = type_of(shape);
-    unsigned char *buffer = blank(span_of(shape));
+    MPI_Datatype type = type_of(layout);
+    unsigned char *buffer = blank(span_of(layout));
     if (team.rank == root)
-        fill(buffer, shape, key);
+        fill(buffer, layout, key);
     EITHER_FORM(MPI_Bcast, MPI_Ibcast, buffer, 1, type, root, team.comm);
-    verify(buffer, shape, key);
+    verify(buffer, layout, key);
     MPI_Type_free(&type);
     free(buffer);
 }
 
-static void add_up(struct team team, uint64_t key)
+static void add_up(struct soak_team team, uint64_t key)
 {
     int count = random_size(100000);
     bool scan = !random_below(4);
@@ -206,7 +206,7 @@ static void add_up(struct team team, uint64_t key)
     free(sums);
 }
 
-static void exchange_blocks(struct team team, uint64_t key)
+static void exchange_blocks(struct soak_team team, uint64_t key)
 {
     int count = random_size(50000);
     bool gather = random_below(2);
@@ -225,9 +225,9 @@ static void exchange_blocks(struct team team, uint64_t key)
     free(in);
 }
 
-static void run_collectives(struct team team)
+static void run_collectives(struct soak_team team)
 {
-    static void (*const kinds[])(struct team, uint64_t) = {broadcast, add_up, exchange_blocks};
+    static void (*const kinds[])(struct soak_team, uint64_t) = {broadcast, add_up, exchange_blocks};
     for (int64_t left = random_below(MOST_COLLECTIVES >> random_below(4)); left >= 0; left--) {
         uint64_t key = random_next();
         kinds[random_below(3)](team, key);
@@ -237,80 +237,80 @@ static void run_collectives(struct team team)
 }
 
 /* Each rank's part of a window is a counter, and then a slot for each rank. */
-struct board {
+struct soak_window {
     MPI_Win window;
     unsigned char *memory, *own_memory;
     MPI_Aint starts[MOST_RANKS];
     bool locks;
 };
 
-static struct board open_board(struct team team, MPI_Aint size)
+static struct soak_window open_window(struct soak_team team, MPI_Aint size)
 {
-    struct board board = {.locks = random_below(2)};
+    struct soak_window shared = {.locks = random_below(2)};
     int64_t flavor = random_below(3);
     if (flavor == 0)
-        MPI_Win_allocate(size, 1, MPI_INFO_NULL, team.comm, &board.memory, &board.window);
+        MPI_Win_allocate(size, 1, MPI_INFO_NULL, team.comm, &shared.memory, &shared.window);
     else
-        board.memory = board.own_memory = check_allocate((size_t)size);
+        shared.memory = shared.own_memory = check_allocate((size_t)size);
     if (flavor == 1)
-        MPI_Win_create(board.memory, size, 1, MPI_INFO_NULL, team.comm, &board.window);
+        MPI_Win_create(shared.memory, size, 1, MPI_INFO_NULL, team.comm, &shared.window);
     if (flavor == 2) {
-        MPI_Win_create_dynamic(MPI_INFO_NULL, team.comm, &board.window);
-        MPI_Win_attach(board.window, board.memory, size);
-        MPI_Get_address(board.memory, &board.starts[team.rank]);
-        MPI_Allgather(MPI_IN_PLACE, 1, MPI_AINT, board.starts, 1, MPI_AINT, team.comm);
+        MPI_Win_create_dynamic(MPI_INFO_NULL, team.comm, &shared.window);
+        MPI_Win_attach(shared.window, shared.memory, size);
+        MPI_Get_address(shared.memory, &shared.starts[team.rank]);
+        MPI_Allgather(MPI_IN_PLACE, 1, MPI_AINT, shared.starts, 1, MPI_AINT, team.comm);
     }
-    memset(board.memory, GAP, (size_t)size);
-    memset(board.memory, 0, sizeof(int64_t));
-    return board;
+    memset(shared.memory, GAP, (size_t)size);
+    memset(shared.memory, 0, sizeof(int64_t));
+    return shared;
 }
 
-static void synchronise(struct team team, const struct board *board)
+static void synchronise(struct soak_team team, const struct soak_window *shared)
 {
-    if (board->locks)
+    if (shared->locks)
         MPI_Barrier(team.comm);
     else
-        MPI_Win_fence(0, board->window);
+        MPI_Win_fence(0, shared->window);
 }
 
-static void use_window(struct team team)
+static void use_window(struct soak_team team)
 {
     static const int64_t one = 1;
-    struct shape own = random_shape(150000), slot = perhaps_spread(own);
+    struct soak_layout own = random_layout(150000), slot = perhaps_spread(own);
     uint64_t key = random_next();
     MPI_Aint first = sizeof(int64_t), span = (MPI_Aint)span_of(slot);
-    struct board board = open_board(team, first + span * team.size);
+    struct soak_window shared = open_window(team, first + span * team.size);
     MPI_Datatype type = type_of(slot);
     int size = (int)span_of(own), other = (team.rank + 1) % team.size;
     unsigned char *out = blank(size * team.size), *in = blank(size * team.size);
-    synchronise(team, &board);
+    synchronise(team, &shared);
     for (int to = 0; to < team.size; to++) {
-        if (board.locks)
-            MPI_Win_lock(to % 2 ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, to, 0, board.window);
+        if (shared.locks)
+            MPI_Win_lock(to % 2 ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, to, 0, shared.window);
         MPI_Put(fill(out + to * size, own, key_for(key, team.rank, to)), size, MPI_BYTE, to,
-                board.starts[to] + first + team.rank * span, 1, type, board.window);
-        MPI_Accumulate(&one, 1, MPI_INT64_T, to, board.starts[to], 1, MPI_INT64_T, MPI_SUM,
-                       board.window);
-        if (board.locks)
-            MPI_Win_unlock(to, board.window);
+                shared.starts[to] + first + team.rank * span, 1, type, shared.window);
+        MPI_Accumulate(&one, 1, MPI_INT64_T, to, shared.starts[to], 1, MPI_INT64_T, MPI_SUM,
+                       shared.window);
+        if (shared.locks)
+            MPI_Win_unlock(to, shared.window);
     }
-    synchronise(team, &board);
-    if (board.locks)
-        MPI_Win_lock_all(0, board.window);
+    synchronise(team, &shared);
+    if (shared.locks)
+        MPI_Win_lock_all(0, shared.window);
     for (int from = 0; from < team.size; from++) {
-        MPI_Get(in + from * size, size, MPI_BYTE, other, board.starts[other] + first + from * span,
-                1, type, board.window);
-        verify(board.memory + first + from * span, slot, key_for(key, from, team.rank));
+        MPI_Get(in + from * size, size, MPI_BYTE, other, shared.starts[other] + first + from * span,
+                1, type, shared.window);
+        verify(shared.memory + first + from * span, slot, key_for(key, from, team.rank));
     }
-    CHECK_EQUAL(*(int64_t *)board.memory, team.size);
-    if (board.locks)
-        MPI_Win_unlock_all(board.window);
-    synchronise(team, &board);
+    CHECK_EQUAL(*(int64_t *)shared.memory, team.size);
+    if (shared.locks)
+        MPI_Win_unlock_all(shared.window);
+    synchronise(team, &shared);
     for (int from = 0; from < team.size; from++)
         verify(in + from * size, own, key_for(key, from, other));
-    MPI_Win_free(&board.window);
+    MPI_Win_free(&shared.window);
     MPI_Type_free(&type);
-    free(board.own_memory);
+    free(shared.own_memory);
     free(out);
     free(in);
 }

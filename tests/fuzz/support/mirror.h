@@ -1,5 +1,5 @@
-/* A transport that reaches one pretended peer. It either drops what it is given, or writes it down
- * to be played back as the peer's own words. */
+/* A transport that reaches one pretended peer. It either drops what it is given, or records it
+ * to be played back as the peer's own frames. */
 #pragma once
 
 #include "fuzz/support/fuzz.h"
@@ -7,12 +7,12 @@
 
 enum { MIRROR_FRAME_LIMIT = 256, MIRROR_EAGER_LIMIT = 400, MIRROR_PIECE_LIMIT = 512 };
 
-enum mirror_feature { HAS_BULK = 1, HAS_REMOTE_ACCESS = 2, WAIT_REASON_REGISTRATION = 4 };
+enum mirror_feature { HAS_BULK = 1, HAS_REMOTE_ACCESS = 2, NEEDS_REGISTRATION = 4 };
 
 enum record_flag {
     IN_BULK = 1,        /* the data is offered a place */
-    KEEPS_SEQUENCE = 2, /* otherwise an ordered frame gets the number that is due */
-    HURRIED = 4,        /* the next frame follows without a poll */
+    KEEPS_SEQUENCE = 2, /* otherwise an ordered frame gets the number that is expected */
+    WITHOUT_POLL = 4,   /* the next frame follows without a poll */
 };
 
 /* Comes before each frame's header and data in an input. */
@@ -45,13 +45,12 @@ static int mirror_reach(struct weft_peer *peer, const struct weft_name *name, co
     mirror.endpoint = (struct weft_endpoint){
         .transport = &mirror_transport,
         .peer = peer,
-        .traits = mirror.features & WAIT_REASON_REGISTRATION ? WEFT_NEEDS_REGISTRATION : 0,
+        .traits = mirror.features & NEEDS_REGISTRATION ? WEFT_NEEDS_REGISTRATION : 0,
         .frame_limit = MIRROR_FRAME_LIMIT,
         .eager_limit = MIRROR_EAGER_LIMIT,
         .bulk_limit = mirror.features & HAS_BULK ? MIRROR_PIECE_LIMIT : 0,
-        .remote_limit = mirror.features & (HAS_REMOTE_ACCESS | WAIT_REASON_REGISTRATION)
-                            ? MIRROR_PIECE_LIMIT
-                            : 0};
+        .remote_limit =
+            mirror.features & (HAS_REMOTE_ACCESS | NEEDS_REGISTRATION) ? MIRROR_PIECE_LIMIT : 0};
     endpoints[0] = &mirror.endpoint;
     return 1;
 }
@@ -61,7 +60,7 @@ static void mirror_disconnect(struct weft_endpoint *endpoint)
     (void)endpoint;
 }
 
-static void write_down(struct record record, const void *header, const void *data)
+static void record_frame(struct record record, const void *header, const void *data)
 {
     if (!mirror.recording)
         return;
@@ -83,7 +82,7 @@ static enum weft_result mirror_commit(struct weft_endpoint *endpoint, uint8_t ki
 {
     (void)endpoint, (void)hints;
     mirror.reserved.kind = kind;
-    write_down(mirror.reserved, mirror.header, mirror.data);
+    record_frame(mirror.reserved, mirror.header, mirror.data);
     return WEFT_DONE;
 }
 
@@ -95,8 +94,8 @@ static enum weft_result mirror_send(struct weft_endpoint *endpoint, uint8_t kind
     (void)completion;
     CHECK(data->iov_len <= endpoint->bulk_limit);
     memcpy(mirror.data, data->iov_base, data->iov_len);
-    write_down((struct record){kind, header_size, IN_BULK, .size = data->iov_len}, header,
-               mirror.data);
+    record_frame((struct record){kind, header_size, IN_BULK, .size = data->iov_len}, header,
+                 mirror.data);
     return WEFT_DONE;
 }
 
@@ -128,9 +127,9 @@ static void mirror_deregister(struct weft_region *region)
     free(region);
 }
 
-static bool mirror_poll(bool thorough)
+static bool mirror_poll(bool slow_path)
 {
-    (void)thorough;
+    (void)slow_path;
     return false;
 }
 

@@ -24,9 +24,9 @@ static MPI_Comm parents[THREADS];
 static int rank, size;
 static int64_t round_number;
 
-static struct team team_of(MPI_Comm comm)
+static struct soak_team team_of(MPI_Comm comm)
 {
-    struct team team = {.comm = comm};
+    struct soak_team team = {.comm = comm};
     MPI_Comm_rank(comm, &team.rank);
     MPI_Comm_size(comm, &team.size);
     return team;
@@ -60,8 +60,8 @@ static MPI_Comm make_communicator(MPI_Comm parent)
 
 static void *run_thread(void *parent)
 {
-    static void (*const steps[])(struct team) = {exchange_messages, exchange_messages,
-                                                 run_collectives, use_window};
+    static void (*const steps[])(struct soak_team) = {exchange_messages, exchange_messages,
+                                                      run_collectives, use_window};
     random_seed((uint64_t)(round_number * THREADS + ((MPI_Comm *)parent - parents)) + 1);
     steps[random_below(4)](team_of(*(MPI_Comm *)parent));
     MPI_Comm comm = make_communicator(*(MPI_Comm *)parent);
@@ -71,7 +71,7 @@ static void *run_thread(void *parent)
     return NULL;
 }
 
-/* Every other round has one thread, which earns the lock's favour. */
+/* Every other round has one thread, which becomes the bias owner of the global lock. */
 static void run_round(void)
 {
     pthread_t threads[THREADS];
@@ -155,7 +155,7 @@ static double keep_pace(double start)
 }
 
 /* A first message opens descriptors, which is no leak. */
-static void meet_everyone(void)
+static void connect_to_all(void)
 {
     for (int step = 0; step < size; step++)
         MPI_Sendrecv(NULL, 0, MPI_BYTE, (rank + step) % size, 0, NULL, 0, MPI_BYTE,
@@ -171,7 +171,7 @@ int main(void)
     CHECK(size <= MOST_RANKS);
     for (int i = 0; i < THREADS; i++)
         MPI_Comm_dup(MPI_COMM_WORLD, &parents[i]);
-    meet_everyone();
+    connect_to_all();
 
     int64_t highest[2][GAUGES] = {0}, gauges[GAUGES];
     double length = setting("SOAK_SECONDS"), start = MPI_Wtime();

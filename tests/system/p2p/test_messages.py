@@ -1,4 +1,4 @@
-"""What users are told when messaging goes wrong, and how shared memory treats strangers."""
+"""What users are told when messaging goes wrong, and what unauthenticated callers get."""
 
 import contextlib
 import os
@@ -64,7 +64,7 @@ def shm_socket_of(pid):
     return name.replace("@", "\0")
 
 
-def test_strangers_get_nothing_and_the_job_goes_on(weft, program):
+def test_unauthenticated_callers_get_nothing_and_the_job_goes_on(weft, program):
     command = (weft.command("mpiexec"), "-n", 2, program, ENOUGH)
     env = {"WEFT_TRANSPORTS": "self,shm"}
     with weft.start(*command, env=env) as job, contextlib.ExitStack() as strangers:

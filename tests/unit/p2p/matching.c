@@ -6,6 +6,7 @@
  * with: WEFT_EAGER_BUDGET=2K WEFT_UNEXPECTED_LIMIT=8K */
 #include "base/counter.h"
 #include "base/parameter.h"
+#include "init/process.h"
 #include "match_model.h"
 #include "p2p/engine.h"
 #include "p2p/p2p.h"
@@ -127,6 +128,7 @@ int main(int argc, char **argv)
     CHECK_EQUAL(parameter_set("transport_path", folder, "test"), 0);
     CHECK_EQUAL(parameter_set("transports", "test", "test"), 0);
     global_lock();
+    CHECK_EQUAL(process_setup(), 0);
     CHECK_EQUAL(engine_acquire(WEFT_THREAD_SINGLE, true), 0);
     CHECK_EQUAL(context_open(&comm.context), 0);
     CHECK_EQUAL(peer_get(0, &peer), 0);

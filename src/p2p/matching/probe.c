@@ -1,11 +1,11 @@
-/* Probes, and receives of the messages that matched probes have set aside. */
+/* Probes, and receives of the messages that matched probes have taken out of the queue. */
 #include "p2p/calls.h"
 #include "p2p/comm_failure.h"
 #include "p2p/describe_pending.h"
 #include "p2p/message.h"
 #include "p2p/receive.h"
 
-struct probe {
+struct probe_arguments {
     struct comm *comm;
     int source, tag;
     bool waits;
@@ -18,12 +18,12 @@ __attribute__((constructor)) static void predefine_message(void)
     object_predefine(OBJECT_MESSAGE, &no_process.object, WEFT_MESSAGE_NO_PROC);
 }
 
-static struct match_queues *queues_of(const struct probe *probe)
+static struct match_queues *queues_of(const struct probe_arguments *probe)
 {
     return &probe->comm->context->queues[CHANNEL_USER];
 }
 
-static struct message *find(const struct probe *probe, struct status *status)
+static struct message *find(const struct probe_arguments *probe, struct status *status)
 {
     if (probe->source == WEFT_PROC_NULL) {
         *status = (struct status){.source = WEFT_PROC_NULL, .tag = WEFT_ANY_TAG};
@@ -31,46 +31,45 @@ static struct message *find(const struct probe *probe, struct status *status)
     }
     if (channel_error(probe->comm, CHANNEL_USER))
         return NULL;
-    struct unexpected_entry *arrival =
+    struct unexpected_entry *entry =
         match_find_unexpected(queues_of(probe), probe->source, probe->tag);
-    if (!arrival)
+    if (!entry)
         return NULL;
-    struct message *message = message_of(arrival);
-    *status =
-        (struct status){.source = arrival->source, .tag = arrival->tag, .bytes = message->size};
+    struct message *message = message_of(entry);
+    *status = (struct status){.source = entry->source, .tag = entry->tag, .bytes = message->size};
     return message;
 }
 
-static bool lacks_a_source(const struct probe *probe)
+static bool lacks_a_source(const struct probe_arguments *probe)
 {
     return UNLIKELY(processes.failures | processes.remote_count) &&
-           probe->source == WEFT_ANY_SOURCE && failed_source(probe->comm);
+           probe->source == WEFT_ANY_SOURCE && comm_failed_source(probe->comm);
 }
 
-/* Why it is no use to wait for a message, or 0. */
-static int hindrance(const struct probe *probe)
+/* The error that ends the probe because no message can come, or 0. */
+static int probe_error(const struct probe_arguments *probe)
 {
     TRY(channel_error(probe->comm, CHANNEL_USER));
     if (UNLIKELY(processes.remote_count > 0) && probe->waits)
         TRY(finalized_source_error(probe->comm, probe->source));
     return lacks_a_source(probe) ? any_source_error(probe->comm, false)
-                                 : source_error(probe->comm, probe->source);
+                                 : receive_source_error(probe->comm, probe->source);
 }
 
-static bool has_answer(void *argument)
+static bool is_decided(void *argument)
 {
-    const struct probe *probe = argument;
-    struct status unwanted;
-    return find(probe, &unwanted) || hindrance(probe);
+    const struct probe_arguments *probe = argument;
+    struct status unused;
+    return find(probe, &unused) || probe_error(probe);
 }
 
 static void describe_probe(void *argument, struct wait_reason *reason)
 {
-    const struct probe *probe = argument;
+    const struct probe_arguments *probe = argument;
     pending_describe_message(probe->comm, probe->source, probe->tag, reason);
 }
 
-static int set_aside(const struct probe *probe, struct message *message)
+static int take_for_matched_receive(const struct probe_arguments *probe, struct message *message)
 {
     if (message == &no_process)
         return 0;
@@ -83,20 +82,21 @@ static int set_aside(const struct probe *probe, struct message *message)
 
 /* There is a `flag` unless the probe waits. With `matched`, the message is kept for a matched
  * receive. */
-static int look(struct probe probe, bool *flag, struct message **matched, struct status *status)
+static int run_probe(struct probe_arguments probe, bool *flag, struct message **matched,
+                     struct status *status)
 {
     comm_retain(probe.comm);
-    bool has_news = true;
-    if (!has_answer(&probe)) {
+    bool decided = true;
+    if (!is_decided(&probe)) {
         if (flag)
-            has_news = progress_retest(has_answer, describe_probe, &probe);
+            decided = progress_retest(is_decided, describe_probe, &probe);
         else
-            progress_wait(has_answer, describe_probe, &probe);
+            progress_wait(is_decided, describe_probe, &probe);
     }
-    struct message *message = has_news ? find(&probe, status) : NULL;
-    int error = has_news && !message ? hindrance(&probe) : 0;
+    struct message *message = decided ? find(&probe, status) : NULL;
+    int error = decided && !message ? probe_error(&probe) : 0;
     if (message && matched) {
-        error = set_aside(&probe, message);
+        error = take_for_matched_receive(&probe, message);
         *matched = error ? NULL : message;
     }
     if (flag)
@@ -107,24 +107,24 @@ static int look(struct probe probe, bool *flag, struct message **matched, struct
 
 int weft_probe(int source, int tag, struct comm *comm, struct status *status)
 {
-    return look((struct probe){comm, source, tag, true}, NULL, NULL, status);
+    return run_probe((struct probe_arguments){comm, source, tag, true}, NULL, NULL, status);
 }
 
 int weft_iprobe(int source, int tag, struct comm *comm, bool *flag, struct status *status)
 {
-    return look((struct probe){comm, source, tag, false}, flag, NULL, status);
+    return run_probe((struct probe_arguments){comm, source, tag, false}, flag, NULL, status);
 }
 
 int weft_mprobe(int source, int tag, struct comm *comm, struct message **message,
                 struct status *status)
 {
-    return look((struct probe){comm, source, tag, true}, NULL, message, status);
+    return run_probe((struct probe_arguments){comm, source, tag, true}, NULL, message, status);
 }
 
 int weft_improbe(int source, int tag, struct comm *comm, bool *flag, struct message **message,
                  struct status *status)
 {
-    return look((struct probe){comm, source, tag, false}, flag, message, status);
+    return run_probe((struct probe_arguments){comm, source, tag, false}, flag, message, status);
 }
 
 int weft_imrecv(void *buf, int64_t count, struct datatype *datatype, struct message **handle,
@@ -135,16 +135,15 @@ int weft_imrecv(void *buf, int64_t count, struct datatype *datatype, struct mess
     struct comm *comm = real ? message->comm : object_find(OBJECT_COMM, WEFT_COMM_SELF);
     struct request *request;
     TRY(operation_create(&receive_class, comm, datatype, &request));
-    int error =
-        receive_describe(buf, count, datatype, real ? message->arrival.source : WEFT_PROC_NULL,
-                         WEFT_ANY_TAG, comm, CHANNEL_USER, request);
+    int error = receive_init(buf, count, datatype, real ? message->arrival.source : WEFT_PROC_NULL,
+                             WEFT_ANY_TAG, comm, CHANNEL_USER, request);
     if (!error && real) {
         object_unregister(OBJECT_MESSAGE, &message->object);
         comm_release(comm);
         message_receive(message, request);
     }
     *handle = error ? message : NULL;
-    return operation_hand_over(request, error, result);
+    return operation_return_request(request, error, result);
 }
 
 int weft_mrecv(void *buf, int64_t count, struct datatype *datatype, struct message **message,

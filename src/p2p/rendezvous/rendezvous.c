@@ -1,10 +1,10 @@
-#include "p2p/rendezvous.h"
+#include "p2p/rendezvous/rendezvous.h"
 
 #include "memory/huge_pages.h"
 #include "p2p/protocol.h"
-#include "p2p/rdma_pipeline.h"
-#include "p2p/self.h"
-#include "p2p/stream.h"
+#include "p2p/rendezvous/rdma_pipeline.h"
+#include "p2p/rendezvous/self.h"
+#include "p2p/rendezvous/stream.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +12,7 @@
 /* A shorter message is likely to be read while a core's own cache still holds it. */
 enum { OUTGROWS_CACHE = 2 * MIB };
 
-/* Valgrind cannot see what another process or a card writes, and would call it uninitialised. */
+/* Valgrind cannot see what another process or a NIC writes, and would call it uninitialised. */
 static bool is_under_valgrind;
 
 uint64_t rendezvous_address(const struct transfer *transfer)
@@ -24,7 +24,7 @@ uint64_t rendezvous_address(const struct transfer *transfer)
 static bool may_go_directly(const struct transfer *transfer)
 {
     return !is_under_valgrind && rendezvous_address(transfer) &&
-           (size_t)transfer->room >= MAX(transfer->peer->rails[0]->remote_threshold, 2);
+           (size_t)transfer->capacity >= MAX(transfer->peer->rails[0]->remote_threshold, 2);
 }
 
 static bool needs_registration(const struct transfer *transfer)
@@ -34,39 +34,39 @@ static bool needs_registration(const struct transfer *transfer)
 
 static enum copy_class copy_class_of(const struct transfer *transfer)
 {
-    if (transfer->room < OUTGROWS_CACHE)
+    if (transfer->capacity < OUTGROWS_CACHE)
         return FITS_CACHE;
     return huge_pages_hold(rendezvous_address(transfer)) ? LONG_IN_HUGE_PAGES : LONG_IN_SMALL_PAGES;
 }
 
-int rendezvous_clear(struct transfer *transfer, uint64_t send_id, int64_t offset, int64_t size,
-                     uint64_t address)
+int rendezvous_send_cts(struct transfer *transfer, uint64_t send_id, int64_t offset, int64_t size,
+                        uint64_t address)
 {
-    struct clearance clearance = {send_id, transfer->id, offset, size, address};
-    return am_send(transfer->peer, AM_CTS, &clearance, NULL, 0);
+    struct cts_header cts = {send_id, transfer->id, offset, size, address};
+    return am_send(transfer->peer, AM_CTS, &cts, NULL, 0);
 }
 
 /* The copying is done by CPUs, so each side does half. */
 static int copy_in_halves(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
 {
-    int64_t half = transfer->room / 2;
-    TRY(rendezvous_clear(transfer, send_id, half, transfer->room - half,
-                         rendezvous_address(transfer)));
+    int64_t half = transfer->capacity / 2;
+    TRY(rendezvous_send_cts(transfer, send_id, half, transfer->capacity - half,
+                            rendezvous_address(transfer)));
     return stream_start(transfer, &(struct stream_range){BY_GET, send_id, send_address, 0, half});
 }
 
-static int ask_for_data(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
+static int request_data(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
 {
     bool direct = send_address && may_go_directly(transfer);
     if (direct && needs_registration(transfer))
-        return registered_pull(transfer, send_id);
+        return rdma_pipeline_pull(transfer, send_id);
     if (direct) {
         transfer->copy_class = copy_class_of(transfer);
-        transfer->way = autotuner_begin(&transfer->peer->single_copy[transfer->copy_class]);
+        transfer->trial = autotuner_begin(&transfer->peer->single_copy[transfer->copy_class]);
     }
-    if (transfer->way.special)
+    if (transfer->trial.special)
         return copy_in_halves(transfer, send_id, send_address);
-    return rendezvous_clear(transfer, send_id, 0, transfer->room, 0);
+    return rendezvous_send_cts(transfer, send_id, 0, transfer->capacity, 0);
 }
 
 void rendezvous_pull(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
@@ -77,30 +77,28 @@ void rendezvous_pull(struct transfer *transfer, uint64_t send_id, uint64_t send_
         return;
     }
     int error = 0;
-    if (transfer->room < transfer->size || transfer->size == 0)
-        error = send_receipt(peer, AM_RECEIVER_FIN, send_id, transfer->size - transfer->room);
-    if (!error && transfer->room > 0)
-        error = ask_for_data(transfer, send_id, send_address);
+    if (transfer->capacity < transfer->size || transfer->size == 0)
+        error = send_fin(peer, AM_RECEIVER_FIN, send_id, transfer->size - transfer->capacity);
+    if (!error && transfer->capacity > 0)
+        error = request_data(transfer, send_id, send_address);
     if (error) {
         peer_fail(peer, error);
         transfer->error = error;
     }
-    if (error || transfer->room == 0)
+    if (error || transfer->capacity == 0)
         transfer_finish(transfer);
 }
 
-static int handle_clear(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_cts(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     (void)data, (void)size;
-    const struct clearance *clearance = header;
-    struct transfer *transfer = transfer_find(peer, clearance->send_id, true);
-    if (!transfer || clearance->size == 0 ||
-        !transfer_covers(transfer, clearance->offset, clearance->size))
-        return am_malformed(peer, "a request for data that was not announced");
-    bool put = clearance->address && rendezvous_address(transfer);
-    return stream_start(transfer, &(struct stream_range){put ? BY_PUT : BY_FRAMES,
-                                                         clearance->receive_id, clearance->address,
-                                                         clearance->offset, clearance->size});
+    const struct cts_header *cts = header;
+    struct transfer *transfer = transfer_find(peer, cts->send_id, true);
+    if (!transfer || cts->size == 0 || !transfer_covers(transfer, cts->offset, cts->size))
+        return am_malformed(peer, "a CTS without an RTS");
+    bool put = cts->address && rendezvous_address(transfer);
+    return stream_start(transfer, &(struct stream_range){put ? BY_PUT : BY_FRAMES, cts->receive_id,
+                                                         cts->address, cts->offset, cts->size});
 }
 
 /* NULL unless the data was asked for. */
@@ -108,16 +106,16 @@ static struct transfer *destination(const struct weft_peer *peer, const struct d
                                     size_t size)
 {
     struct transfer *transfer = transfer_find(peer, header->receive_id, false);
-    return transfer && transfer != peer->following && size > 0 &&
+    return transfer && transfer != peer->fragmented && size > 0 &&
                    transfer_covers(transfer, header->offset, (int64_t)size)
                ? transfer
                : NULL;
 }
 
-/* Whether data that a CPU copies from a frame may be quicker stored past the caches. */
-static bool may_pass_caches(const struct transfer *transfer, size_t size)
+/* Whether data that a CPU copies from a frame may be quicker with non-temporal stores. */
+static bool may_bypass_caches(const struct transfer *transfer, size_t size)
 {
-    return transfer->type->contiguous && transfer->room >= OUTGROWS_CACHE &&
+    return transfer->type->contiguous && transfer->capacity >= OUTGROWS_CACHE &&
            size >= SHORTEST_ADAPTIVE_COPY;
 }
 
@@ -128,7 +126,7 @@ static int handle_data(struct weft_peer *peer, const void *header, const void *d
         return am_malformed(peer, "data that was not asked for");
     int64_t offset = ((const struct data_header *)header)->offset;
     static struct autotuner storing;
-    if (may_pass_caches(transfer, size))
+    if (may_bypass_caches(transfer, size))
         copy_adaptively(&storing, STORING_PERCENT,
                         datatype_start(transfer->type, transfer->buffer) + offset, data, size);
     else
@@ -141,7 +139,7 @@ static void *place_data(struct weft_peer *peer, const void *header, size_t size)
 {
     struct transfer *transfer = destination(peer, header, size);
     if (!transfer || !transfer->type->contiguous ||
-        (peer_shares_memory(peer) && may_pass_caches(transfer, size)))
+        (peer_shares_memory(peer) && may_bypass_caches(transfer, size)))
         return NULL;
     return datatype_start(transfer->type, transfer->buffer) +
            ((const struct data_header *)header)->offset;
@@ -154,22 +152,24 @@ static void data_placed(struct weft_peer *peer, const void *header, size_t size)
         transfer_account(transfer, (int64_t)size);
 }
 
-static int account(struct weft_peer *peer, const struct receipt *receipt, bool outbound)
+static int account(struct weft_peer *peer, const struct fin_header *fin, bool outbound)
 {
-    struct transfer *transfer = transfer_find(peer, receipt->id, outbound);
-    if (!transfer || transfer == peer->following || !transfer_covers(transfer, 0, receipt->size))
-        return am_malformed(peer, "a receipt for data that was not under way");
-    transfer_account(transfer, receipt->size);
+    struct transfer *transfer = transfer_find(peer, fin->id, outbound);
+    if (!transfer || transfer == peer->fragmented || !transfer_covers(transfer, 0, fin->size))
+        return am_malformed(peer, "a FIN for data that was not under way");
+    transfer_account(transfer, fin->size);
     return 0;
 }
 
-static int handle_taken(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_receiver_fin(struct weft_peer *peer, const void *header, const void *data,
+                               size_t size)
 {
     (void)data, (void)size;
     return account(peer, header, true);
 }
 
-static int handle_written(struct weft_peer *peer, const void *header, const void *data, size_t size)
+static int handle_sender_fin(struct weft_peer *peer, const void *header, const void *data,
+                             size_t size)
 {
     (void)data, (void)size;
     return account(peer, header, false);
@@ -180,13 +180,13 @@ void rendezvous_start(void)
     const char *preloads = getenv("LD_PRELOAD");
     is_under_valgrind = preloads && strstr(preloads, "vgpreload_memcheck");
     am_handlers[AM_CTS] =
-        (struct am_handler){.header_size = sizeof(struct clearance), .handle = handle_clear};
+        (struct am_handler){.header_size = sizeof(struct cts_header), .handle = handle_cts};
     am_handlers[AM_DATA] = (struct am_handler){.header_size = sizeof(struct data_header),
                                                .handle = handle_data,
                                                .place = place_data,
                                                .placed = data_placed};
-    am_handlers[AM_RECEIVER_FIN] =
-        (struct am_handler){.header_size = sizeof(struct receipt), .handle = handle_taken};
+    am_handlers[AM_RECEIVER_FIN] = (struct am_handler){.header_size = sizeof(struct fin_header),
+                                                       .handle = handle_receiver_fin};
     am_handlers[AM_SENDER_FIN] =
-        (struct am_handler){.header_size = sizeof(struct receipt), .handle = handle_written};
+        (struct am_handler){.header_size = sizeof(struct fin_header), .handle = handle_sender_fin};
 }

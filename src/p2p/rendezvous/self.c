@@ -1,4 +1,4 @@
-#include "p2p/self.h"
+#include "p2p/rendezvous/self.h"
 
 NOINLINE void self_copy(const struct weft_peer *peer, const struct datatype *from_type,
                         const void *from, const struct datatype *to_type, void *to, int64_t size)
@@ -12,7 +12,7 @@ void self_pull(struct transfer *inbound, uint64_t send_id)
 {
     struct transfer *outbound = transfer_find(inbound->peer, send_id, true);
     self_copy(inbound->peer, outbound->type, outbound->buffer, inbound->type, inbound->buffer,
-              inbound->room);
+              inbound->capacity);
     progress.steps++;
     transfer_finish(outbound);
     transfer_finish(inbound);

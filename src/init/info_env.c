@@ -1,91 +1,27 @@
-/* Versions, the host, the clock, memory, and how the process was started. */
-#include "init/environment.h"
+#include "init/info_env.h"
 
-#include "base/clock.h"
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
 #include "comm/calls.h"
 #include "init/calls.h"
 #include "init/runtime.h"
-#include "memory/huge_pages.h"
-#include "memory/registration.h"
 #include "objects/info.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum { MPI_MAJOR = 5, MPI_MINOR = 0 };
-
-int weft_get_version(int *version, int *subversion)
-{
-    *version = MPI_MAJOR;
-    *subversion = MPI_MINOR;
-    return 0;
-}
-
-int weft_get_library_version(char *version, int *resultlen)
-{
-    *resultlen = snprintf(version, WEFT_MAX_LIBRARY_VERSION_STRING, "Weft %s (MPI %d.%d)",
-                          WEFT_VERSION, MPI_MAJOR, MPI_MINOR);
-    return 0;
-}
-
-int weft_get_processor_name(char *name, int *resultlen)
-{
-    struct utsname system;
-    uname(&system);
-    *resultlen = snprintf(name, WEFT_MAX_PROCESSOR_NAME, "%s", system.nodename);
-    return 0;
-}
-
-double weft_wtime(void)
-{
-    return (double)clock_now() / SECOND;
-}
-
-double weft_wtick(void)
-{
-    struct timespec resolution;
-    clock_getres(CLOCK_MONOTONIC, &resolution);
-    return (double)resolution.tv_sec + (double)resolution.tv_nsec / SECOND;
-}
-
-int weft_alloc_mem(int64_t size, struct info *info, void **baseptr)
-{
-    if (size < 0)
-        return fail(WEFT_ERR_ARG, "size is %" PRId64 ", but must not be negative", size);
-    int64_t alignment = info_get_number(info, "mpi_minimum_memory_alignment", CACHE_LINE);
-    if (alignment < CACHE_LINE || (alignment & (alignment - 1)))
-        alignment = CACHE_LINE;
-    *baseptr = huge_pages_allocate((size_t)size, (size_t)alignment);
-    if (!*baseptr && posix_memalign(baseptr, alignment, MAX(size, 1)))
-        return fail(WEFT_ERR_NO_MEM, "there is no room for %" PRId64 " bytes; ask for less", size);
-    registrations_own_block(*baseptr, (size_t)size);
-    return 0;
-}
-
-int weft_free_mem(void *base)
-{
-    registrations_disown_block(base);
-    if (!huge_pages_free(base))
-        free(base);
-    return 0;
-}
-
 /* What would be too long for an info value is cut. */
-struct arguments {
+struct joined_arguments {
     char text[WEFT_MAX_INFO_VAL];
 };
 
-static struct arguments join_arguments(int count, char **words)
+static struct joined_arguments join_arguments(int count, char **words)
 {
-    struct arguments joined = {""};
+    struct joined_arguments joined = {""};
     size_t length = 0;
     for (int i = 1; i < count && length < sizeof joined.text; i++)
         length += snprintf(joined.text + length, sizeof joined.text - length, "%s%s",
@@ -93,9 +29,9 @@ static struct arguments join_arguments(int count, char **words)
     return joined;
 }
 
-static struct arguments own_arguments(void)
+static struct joined_arguments own_arguments(void)
 {
-    struct arguments joined = {""};
+    struct joined_arguments joined = {""};
     int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return joined;
@@ -108,7 +44,7 @@ static struct arguments own_arguments(void)
     return joined;
 }
 
-static int describe_start(struct info *info, const char *command, struct arguments arguments)
+static int describe_start(struct info *info, const char *command, struct joined_arguments arguments)
 {
     struct utsname system;
     uname(&system);
@@ -125,7 +61,7 @@ static int describe_start(struct info *info, const char *command, struct argumen
 
 /* MPI_Info_create_env lacks the last three, since it must answer alike before and after MPI_Init.
  */
-int environment_publish(int thread_level)
+int info_env_fill(int thread_level)
 {
     struct info *info = &environment_info;
     TRY(describe_start(info, program_invocation_name, own_arguments()));

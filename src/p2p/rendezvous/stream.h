@@ -5,14 +5,14 @@
 
 #include "p2p/transfer.h"
 
-enum stream_way {
+enum stream_method {
     BY_FRAMES, /* the sender sends DATA */
     BY_PUT,    /* the sender writes to the receiver's memory */
     BY_GET,    /* the receiver reads the sender's */
 };
 
 struct stream_range {
-    enum stream_way way;
+    enum stream_method method;
     uint64_t remote_id;      /* the peer's transfer */
     uint64_t remote_address; /* of the first byte of its buffer, to put or get */
     int64_t offset, size;
@@ -25,5 +25,5 @@ int stream_start(struct transfer *transfer, const struct stream_range *range);
 /* Moves some pieces, and says whether it did. */
 bool streams_advance(struct weft_peer *peer);
 
-void streams_forget(struct weft_peer *peer);
+void streams_discard(struct weft_peer *peer);
 void streams_stop(void);

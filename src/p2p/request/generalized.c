@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-struct callbacks {
+struct grequest_callbacks {
     struct query_callback query;
     struct free_callback free;
     struct cancel_callback cancel;
@@ -13,7 +13,7 @@ struct callbacks {
 
 static int cancel(struct request *request)
 {
-    const struct callbacks *user = request->state;
+    const struct grequest_callbacks *user = request->state;
     return user->cancel.invoke
                ? user->cancel.invoke(user->cancel.function, user->extra_state, request->complete)
                : 0;
@@ -21,7 +21,7 @@ static int cancel(struct request *request)
 
 static void report(struct request *request)
 {
-    const struct callbacks *user = request->state;
+    const struct grequest_callbacks *user = request->state;
     if (user->query.invoke)
         request->status.error =
             user->query.invoke(user->query.function, user->extra_state, &request->status);
@@ -29,7 +29,7 @@ static void report(struct request *request)
 
 static int dispose(struct request *request)
 {
-    const struct callbacks *user = request->state;
+    const struct grequest_callbacks *user = request->state;
     return user->free.invoke ? user->free.invoke(user->free.function, user->extra_state) : 0;
 }
 
@@ -45,13 +45,13 @@ int weft_grequest_start(struct query_callback query_fn, struct free_callback fre
                         struct cancel_callback cancel_fn, void *extra_state,
                         struct request **request)
 {
-    struct callbacks *user = malloc(sizeof *user);
+    struct grequest_callbacks *user = malloc(sizeof *user);
     *request = user ? request_create(&generalized_class, OBJECT_COMM, NULL) : NULL;
     if (!*request) {
         free(user);
         return fail_no_memory("a request");
     }
-    *user = (struct callbacks){query_fn, free_fn, cancel_fn, extra_state};
+    *user = (struct grequest_callbacks){query_fn, free_fn, cancel_fn, extra_state};
     (*request)->state = user;
     return 0;
 }

@@ -1,5 +1,5 @@
-/* Rank 0 swaps long and short messages with each of a dozen peers, which want more shuttles than a
- * process has (transport/shm/shuttle.h). One-way rounds leave all of a pair's on one side.
+/* Rank 0 swaps long and short messages with each of a dozen peers, which want more bounce buffers
+ * than a process has. One-way rounds leave all of a pair's on one side.
  * ranks: 13
  * with: WEFT_SHM_SINGLE_COPY=0
  * with: WEFT_SHM_SINGLE_COPY=0 WEFT_SHM_FRAGMENTS_MAX=4 WEFT_SHM_RING_CELLS=4 */

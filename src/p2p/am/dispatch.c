@@ -1,32 +1,38 @@
-/* Frames on their way in: checked, put back in order, and handed to the handler of their kind. */
+/* Receiving active messages: each frame is checked, put back in order, and handed to its
+ * handler. */
 #include "base/counter.h"
+#include "p2p/am/stored_frame.h"
 #include "p2p/message.h"
 #include "p2p/peer_failure.h"
-#include "p2p/stored_frame.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 struct am_handler am_handlers[AM_KINDS];
 
 uint8_t am_register(struct am_handler handler)
 {
+    assert(handler.header_size <= WEFT_HEADER_LIMIT);
+    assert(!handler.ordered || handler.header_size >= sizeof(uint32_t));
+    assert(!handler.place == !handler.placed);
     static uint8_t next_kind = AM_FIRST_FREE;
+    assert(next_kind < AM_KINDS);
     am_handlers[next_kind] = handler;
     return next_kind++;
 }
 
 /* Differences stay right when the numbers wrap. */
-static int32_t lead_of(const struct weft_peer *peer, const void *header)
+static int32_t sequence_distance(const struct weft_peer *peer, const void *header)
 {
     uint32_t sequence;
     memcpy(&sequence, header, sizeof sequence);
     return (int32_t)(sequence - peer->expected_sequence);
 }
 
-/* Whether an ordered frame is due, and no other waits for it. */
+/* Whether an ordered frame has the expected number, and the out-of-order queue is empty. */
 static ALWAYS_INLINE bool is_next(struct weft_peer *peer, const void *header)
 {
-    return lead_of(peer, header) == 0 && list_is_empty(&peer->early);
+    return sequence_distance(peer, header) == 0 && list_is_empty(&peer->out_of_order);
 }
 
 static struct stored_frame *frame_at(struct list *link)
@@ -34,28 +40,31 @@ static struct stored_frame *frame_at(struct list *link)
     return CONTAINER_OF(link, struct stored_frame, link);
 }
 
-static COLD int keep_early(struct weft_peer *peer, uint8_t kind, const void *header,
-                           const void *data, size_t size)
+static COLD int queue_out_of_order(struct weft_peer *peer, uint8_t kind, const void *header,
+                                   const void *data, size_t size)
 {
-    int32_t lead = lead_of(peer, header);
-    struct list *before = peer->early.previous;
-    while (before != &peer->early && lead_of(peer, frame_at(before)->header) > lead)
+    int32_t distance = sequence_distance(peer, header);
+    struct list *before = peer->out_of_order.previous;
+    while (before != &peer->out_of_order &&
+           sequence_distance(peer, frame_at(before)->header) > distance)
         before = before->previous;
-    if (lead < 0 || (before != &peer->early && lead_of(peer, frame_at(before)->header) == lead))
+    if (distance < 0 || (before != &peer->out_of_order &&
+                         sequence_distance(peer, frame_at(before)->header) == distance))
         return am_malformed(peer, "a sequence number twice");
     struct stored_frame *frame =
         stored_frame_create(kind, header, &(struct payload){.buffer = data, .size = size});
     if (!frame)
-        return fail_no_memory("a message that came early");
+        return fail_no_memory("a message that came out of order");
     list_append(before->next, &frame->link);
     counters.early_frames++;
     return 0;
 }
 
-static COLD int handle_early(struct weft_peer *peer)
+static COLD int handle_out_of_order(struct weft_peer *peer)
 {
-    while (!list_is_empty(&peer->early) && lead_of(peer, frame_at(peer->early.next)->header) == 0) {
-        struct stored_frame *frame = frame_at(list_pop(&peer->early));
+    while (!list_is_empty(&peer->out_of_order) &&
+           sequence_distance(peer, frame_at(peer->out_of_order.next)->header) == 0) {
+        struct stored_frame *frame = frame_at(list_pop(&peer->out_of_order));
         peer->expected_sequence++;
         int error = am_handlers[frame->kind].handle(peer, frame->header, frame->data, frame->size);
         free(frame);
@@ -78,15 +87,15 @@ static ALWAYS_INLINE int dispatch(struct weft_peer *peer, uint8_t kind, const vo
         peer->unordered_handled += am_is_counted(kind);
         return handler->handle(peer, header, data, size);
     }
-    if (UNLIKELY(lead_of(peer, header) != 0))
-        return keep_early(peer, kind, header, data, size);
+    if (UNLIKELY(sequence_distance(peer, header) != 0))
+        return queue_out_of_order(peer, kind, header, data, size);
     peer->expected_sequence++;
     TRY(handler->handle(peer, header, data, size));
-    return UNLIKELY(!list_is_empty(&peer->early)) ? handle_early(peer) : 0;
+    return UNLIKELY(!list_is_empty(&peer->out_of_order)) ? handle_out_of_order(peer) : 0;
 }
 
-static NOINLINE void deliver_any(struct weft_peer *peer, uint8_t kind, const void *header,
-                                 size_t header_size, const void *data, size_t size)
+static NOINLINE void deliver_slow(struct weft_peer *peer, uint8_t kind, const void *header,
+                                  size_t header_size, const void *data, size_t size)
 {
     if (UNLIKELY(peer->error))
         return;
@@ -97,13 +106,14 @@ static NOINLINE void deliver_any(struct weft_peer *peer, uint8_t kind, const voi
         peer_fail(peer, error);
 }
 
-/* Most frames are eager messages that come in order and find their receive first in line. */
+/* Most frames are eager messages that come in order and match the first posted receive. */
 static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,
                     const void *data, size_t size)
 {
+    assert(global_lock_is_held());
     if (LIKELY(kind == AM_EAGER && header_size == sizeof(struct envelope) && !peer->error &&
                is_next(peer, header))) {
-        struct request *request = receive_first_in_line(header, size);
+        struct request *request = receive_take_first_posted(header, size);
         if (LIKELY(request)) {
             peer->expected_sequence++;
             copy_bytes(datatype_start(request->type, request->buffer), data, size);
@@ -111,7 +121,7 @@ static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, si
             return;
         }
     }
-    deliver_any(peer, kind, header, header_size, data, size);
+    deliver_slow(peer, kind, header, header_size, data, size);
 }
 
 static void *place(struct weft_peer *peer, uint8_t kind, const void *header, size_t header_size,

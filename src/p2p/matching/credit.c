@@ -1,12 +1,12 @@
-#include "p2p/credit.h"
+#include "p2p/matching/credit.h"
 
 #include "p2p/active_message.h"
 
-/* If this fails the debt stays, and the next repayment tries again. */
-void credit_report(struct weft_peer *peer)
+/* If this fails, the next credit_return tries again. */
+void credit_send(struct weft_peer *peer)
 {
-    if (am_send(peer, AM_CREDIT, &peer->credit_owed, NULL, 0) == 0)
-        peer->credit_owed = 0;
+    if (am_send(peer, AM_CREDIT, &peer->credit_to_return, NULL, 0) == 0)
+        peer->credit_to_return = 0;
 }
 
 static int handle_credit(struct weft_peer *peer, const void *header, const void *data, size_t size)

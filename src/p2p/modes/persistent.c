@@ -36,7 +36,7 @@ static int start_receive(struct request *request)
 
 static void release_buffered(struct request *request)
 {
-    buffered_forget(request);
+    buffered_unlink_request(request);
     operation_release(request);
 }
 
@@ -101,7 +101,7 @@ int weft_ibsend(const void *buf, int64_t count, struct datatype *datatype, int d
 {
     struct request *request;
     TRY(create(&buffered_once_class, buf, count, datatype, dest, tag, comm, &request));
-    return operation_hand_over(request, buffered_start(request), result);
+    return operation_return_request(request, buffered_start(request), result);
 }
 
 int weft_bsend(const void *buf, int64_t count, struct datatype *datatype, int dest, int tag,

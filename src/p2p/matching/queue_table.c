@@ -1,4 +1,4 @@
-#include "p2p/queue_table.h"
+#include "p2p/matching/queue_table.h"
 
 #include <stdlib.h>
 

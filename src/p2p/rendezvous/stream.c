@@ -1,14 +1,14 @@
-#include "p2p/stream.h"
+#include "p2p/rendezvous/stream.h"
 
 #include "base/counter.h"
 #include "p2p/protocol.h"
-#include "p2p/rendezvous.h"
+#include "p2p/rendezvous/rendezvous.h"
 
 /* So that a long message leaves room for polls in between. */
 enum { PIECES_PER_TURN = 4 };
 
 /* What is left of a range, or one piece of it that a transport is working on. */
-struct stream {
+struct rendezvous_stream {
     struct list link;
     struct weft_completion completion;
     struct weft_peer *peer;
@@ -16,39 +16,41 @@ struct stream {
     struct stream_range range;
 };
 
-static struct pool pool = {.item_size = sizeof(struct stream), .initial = 32, .increment = 32};
+static struct pool pool = {
+    .item_size = sizeof(struct rendezvous_stream), .initial = 32, .increment = 32};
 
-static struct transfer *transfer_of(const struct stream *stream)
+static struct transfer *transfer_of(const struct rendezvous_stream *stream)
 {
-    return transfer_find(stream->peer, stream->transfer_id, stream->range.way != BY_GET);
+    return transfer_find(stream->peer, stream->transfer_id, stream->range.method != BY_GET);
 }
 
 int stream_start(struct transfer *transfer, const struct stream_range *range)
 {
-    struct stream *stream = pool_take(&pool);
+    struct rendezvous_stream *stream = pool_take(&pool);
     if (!stream)
         return fail_no_memory("a message in transit");
-    *stream = (struct stream){.peer = transfer->peer, .transfer_id = transfer->id, .range = *range};
+    *stream = (struct rendezvous_stream){
+        .peer = transfer->peer, .transfer_id = transfer->id, .range = *range};
     transfer_set_moving(transfer);
     transfer->streaming = true;
     list_append(&transfer->peer->streams, &stream->link);
-    am_start_pump(transfer->peer);
+    am_schedule_sends(transfer->peer);
     return 0;
 }
 
 static int fall_back_on_frames(struct transfer *transfer, struct stream_range range)
 {
-    if (range.way == BY_GET)
-        return rendezvous_clear(transfer, range.remote_id, range.offset, range.size, 0);
-    range.way = BY_FRAMES;
+    if (range.method == BY_GET)
+        return rendezvous_send_cts(transfer, range.remote_id, range.offset, range.size, 0);
+    range.method = BY_FRAMES;
     return stream_start(transfer, &range);
 }
 
-static int settle(struct transfer *transfer, const struct stream_range *range)
+static int complete_range(struct transfer *transfer, const struct stream_range *range)
 {
-    if (range->way != BY_FRAMES) {
-        TRY(send_receipt(transfer->peer, range->way == BY_GET ? AM_RECEIVER_FIN : AM_SENDER_FIN,
-                         range->remote_id, range->size));
+    if (range->method != BY_FRAMES) {
+        TRY(send_fin(transfer->peer, range->method == BY_GET ? AM_RECEIVER_FIN : AM_SENDER_FIN,
+                     range->remote_id, range->size));
         counters.single_copy_bytes += (uint64_t)range->size;
     }
     transfer_account(transfer, range->size);
@@ -57,21 +59,22 @@ static int settle(struct transfer *transfer, const struct stream_range *range)
 
 static void piece_ended(struct weft_completion *completion, bool succeeded)
 {
-    struct stream *record = CONTAINER_OF(completion, struct stream, completion);
-    struct stream piece = *record;
+    struct rendezvous_stream *record =
+        CONTAINER_OF(completion, struct rendezvous_stream, completion);
+    struct rendezvous_stream piece = *record;
     pool_give(&pool, record);
     struct transfer *transfer = transfer_of(&piece);
     if (!transfer || piece.peer->error)
         return;
-    int error =
-        succeeded ? settle(transfer, &piece.range) : fall_back_on_frames(transfer, piece.range);
+    int error = succeeded ? complete_range(transfer, &piece.range)
+                          : fall_back_on_frames(transfer, piece.range);
     if (error)
         peer_fail(piece.peer, error);
 }
 
 /* These two cut the piece down to what the rail takes at once, and hand it over. */
-static enum weft_result offer_frame(struct weft_endpoint *rail, const struct transfer *transfer,
-                                    struct stream *piece)
+static enum weft_result start_frame(struct weft_endpoint *rail, const struct transfer *transfer,
+                                    struct rendezvous_stream *piece)
 {
     struct stream_range *range = &piece->range;
     struct data_header header = {range->remote_id, range->offset};
@@ -91,8 +94,9 @@ static enum weft_result offer_frame(struct weft_endpoint *rail, const struct tra
     return am_try_send(rail, AM_DATA, &header, &payload, 0) ? WEFT_DONE : WEFT_AGAIN;
 }
 
-static enum weft_result offer_access(struct weft_endpoint *rail, const struct transfer *transfer,
-                                     struct stream *piece)
+static enum weft_result start_get_or_put(struct weft_endpoint *rail,
+                                         const struct transfer *transfer,
+                                         struct rendezvous_stream *piece)
 {
     struct stream_range *range = &piece->range;
     range->size = MIN(range->size, (int64_t)rail->remote_limit);
@@ -102,29 +106,30 @@ static enum weft_result offer_access(struct weft_endpoint *rail, const struct tr
         .size = (size_t)range->size,
     };
     const struct weft_transport *transport = rail->transport;
-    return (range->way == BY_GET ? transport->get : transport->put)(rail, &access,
-                                                                    &piece->completion);
+    return (range->method == BY_GET ? transport->get : transport->put)(rail, &access,
+                                                                       &piece->completion);
 }
 
 /* Says whether the rail took a piece. */
-static bool move_piece(struct stream *stream, const struct transfer *transfer,
+static bool move_piece(struct rendezvous_stream *stream, const struct transfer *transfer,
                        struct weft_endpoint *rail)
 {
-    struct stream *piece = pool_take(&pool);
+    struct rendezvous_stream *piece = pool_take(&pool);
     if (!piece) {
         peer_fail(stream->peer, fail_no_memory("a message in transit"));
         return false;
     }
     *piece = *stream;
     piece->completion.complete = piece_ended;
-    enum weft_result result = stream->range.way == BY_FRAMES ? offer_frame(rail, transfer, piece)
-                                                             : offer_access(rail, transfer, piece);
+    enum weft_result result = stream->range.method == BY_FRAMES
+                                  ? start_frame(rail, transfer, piece)
+                                  : start_get_or_put(rail, transfer, piece);
     if (result == WEFT_AGAIN) {
         pool_give(&pool, piece);
         return false;
     }
     if (result == WEFT_FAILED)
-        piece->range.size = stream->range.size; /* the rest would fare no better */
+        piece->range.size = stream->range.size; /* the rest would fail too */
     stream->range.offset += piece->range.size;
     stream->range.size -= piece->range.size;
     if (result != WEFT_PENDING)
@@ -135,24 +140,26 @@ static bool move_piece(struct stream *stream, const struct transfer *transfer,
 bool streams_advance(struct weft_peer *peer)
 {
     int moved = 0;
-    for (int refusals = 0; refusals < peer->rail_count && !list_is_empty(&peer->streams) &&
-                           moved < PIECES_PER_TURN * peer->rail_count && !peer->error;) {
-        struct stream *stream = CONTAINER_OF(peer->streams.next, struct stream, link);
+    for (int busy_rails = 0; busy_rails < peer->rail_count && !list_is_empty(&peer->streams) &&
+                             moved < PIECES_PER_TURN * peer->rail_count && !peer->error;) {
+        struct rendezvous_stream *stream =
+            CONTAINER_OF(peer->streams.next, struct rendezvous_stream, link);
         struct transfer *transfer = transfer_of(stream);
         peer->next_rail = peer->next_rail + 1 < peer->rail_count ? peer->next_rail + 1 : 0;
         bool took = !transfer || move_piece(stream, transfer, peer->rails[peer->next_rail]);
-        refusals = took ? 0 : refusals + 1;
+        busy_rails = took ? 0 : busy_rails + 1;
         moved += took;
         if (!transfer || stream->range.size == 0)
-            pool_give(&pool, CONTAINER_OF(list_pop(&peer->streams), struct stream, link));
+            pool_give(&pool,
+                      CONTAINER_OF(list_pop(&peer->streams), struct rendezvous_stream, link));
     }
     return moved > 0;
 }
 
-void streams_forget(struct weft_peer *peer)
+void streams_discard(struct weft_peer *peer)
 {
     while (!list_is_empty(&peer->streams))
-        pool_give(&pool, CONTAINER_OF(list_pop(&peer->streams), struct stream, link));
+        pool_give(&pool, CONTAINER_OF(list_pop(&peer->streams), struct rendezvous_stream, link));
 }
 
 void streams_stop(void)

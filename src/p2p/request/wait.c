@@ -21,15 +21,15 @@ static bool is_active(const struct request *request)
 }
 
 /* For an active request. */
-static bool has_news(const struct request *request)
+static bool is_reportable(const struct request *request)
 {
-    return LIKELY(request->complete) || request_is_stalled(request);
+    return LIKELY(request->complete) || request_has_pending_failure(request);
 }
 
 static ALWAYS_INLINE bool is_finished(void *request)
 {
     return !request || LIKELY(((struct request *)request)->complete) || !is_active(request) ||
-           request_is_stalled(request);
+           request_has_pending_failure(request);
 }
 
 static inline bool all_finished(void *argument)
@@ -38,7 +38,7 @@ static inline bool all_finished(void *argument)
     int first = set->first_unfinished;
     while (first < set->count && is_finished(set->requests[first]))
         first++;
-    /* A stalled receive may match, and so be unfinished again. */
+    /* A receive with a pending failure may match, and so be unfinished again. */
     set->first_unfinished = LIKELY(processes.failures == 0) ? first : 0;
     return first == set->count;
 }
@@ -47,10 +47,10 @@ static bool all_finished_or_one_failed(void *argument)
 {
     struct request_set *set = argument;
     if (UNLIKELY(set->failures_seen != failed_requests)) {
-        receives_give_up(set->requests, set->count, true);
+        receives_fail_if_senders_finalized(set->requests, set->count, true);
         set->failures_seen = failed_requests;
         for (int i = 0; i < set->count; i++)
-            set->has_failure |= is_active(set->requests[i]) && has_news(set->requests[i]) &&
+            set->has_failure |= is_active(set->requests[i]) && is_reportable(set->requests[i]) &&
                                 (!set->requests[i]->complete || set->requests[i]->status.error);
     }
     return set->has_failure || all_finished(set);
@@ -63,7 +63,7 @@ static int first_complete(const struct request_set *set)
     for (int i = 0; i < set->count; i++) {
         if (!is_active(set->requests[i]))
             continue;
-        if (has_news(set->requests[i]))
+        if (is_reportable(set->requests[i]))
             return i;
         answer = set->count;
     }
@@ -75,11 +75,11 @@ static bool any_finished(void *set)
     return first_complete(set) != ((struct request_set *)set)->count;
 }
 
-static bool any_finished_or_all_hopeless(void *argument)
+static bool any_finished_or_none_can(void *argument)
 {
     struct request_set *set = argument;
     if (UNLIKELY(set->failures_seen != failed_requests)) {
-        receives_give_up(set->requests, set->count, false);
+        receives_fail_if_senders_finalized(set->requests, set->count, false);
         set->failures_seen = failed_requests;
     }
     return any_finished(set);
@@ -96,25 +96,25 @@ static COLD void describe_set(void *argument, struct wait_reason *reason)
     pending_describe_requests(set->requests, set->count, reason);
 }
 
-enum manner {
+enum completion_mode {
     WAIT,
     TEST,
     INSPECT /* as TEST, but the requests stay as they are */
 };
 
-static ALWAYS_INLINE bool await(enum manner manner, progress_condition *condition,
-                                wait_describer *describe, void *argument)
+static ALWAYS_INLINE bool wait_or_test(enum completion_mode mode, progress_condition *condition,
+                                       wait_describer *describe, void *argument)
 {
     bool holds = condition(argument);
     if (holds && LIKELY(!progress.poll_owed))
         return true;
-    if (manner != WAIT)
+    if (mode != WAIT)
         return (holds ? progress_test : progress_retest)(condition, describe, argument);
     progress_wait(condition, describe, argument);
     return true;
 }
 
-static COLD int report_stalled(struct request *request, struct status *status, bool blame)
+static COLD int report_pending_failure(struct request *request, struct status *status, bool blame)
 {
     int error = any_source_error(request->comm, true);
     if (status)
@@ -124,8 +124,8 @@ static COLD int report_stalled(struct request *request, struct status *status, b
     return error;
 }
 
-/* A test does not call a stalled receive complete. */
-static ALWAYS_INLINE int unflag_if_stalled(int error, bool *flag)
+/* A test does not call a receive with a pending failure complete. */
+static ALWAYS_INLINE int clear_flag_on_pending_failure(int error, bool *flag)
 {
     if (UNLIKELY(error) && error_class(error) == WEFT_ERR_PROC_FAILED_PENDING)
         *flag = false;
@@ -134,8 +134,8 @@ static ALWAYS_INLINE int unflag_if_stalled(int error, bool *flag)
 
 /* Reports a finished request, and unless it is only inspected, is done with it. `status` may be
  * NULL. `blame` is whether an error would be the call's first. */
-static NOINLINE int conclude_any(enum manner manner, struct request **handle, struct status *status,
-                                 bool blame)
+static NOINLINE int report_slow(enum completion_mode mode, struct request **handle,
+                                struct status *status, bool blame)
 {
     struct request *request = *handle;
     if (!is_active(request)) {
@@ -144,22 +144,22 @@ static NOINLINE int conclude_any(enum manner manner, struct request **handle, st
         return 0;
     }
     if (UNLIKELY(!request->complete))
-        return report_stalled(request, status, blame);
+        return report_pending_failure(request, status, blame);
     const struct request_class *class = request->class;
     if (UNLIKELY(class->report))
         class->report(request);
-    if (UNLIKELY(class->dispose) && manner != INSPECT && !class->start) {
+    if (UNLIKELY(class->dispose) && mode != INSPECT && !class->start) {
         int error = class->dispose(request);
         request->status.error = error ? error : request->status.error;
     }
     if (UNLIKELY(request->tool_record))
-        request_reported(request, manner != INSPECT && !class->start);
+        request_reported(request, mode != INSPECT && !class->start);
     if (status)
         *status = request->status;
     int error = request->status.error;
     if (UNLIKELY(error) && blame)
         request_blame(request);
-    if (manner == INSPECT)
+    if (mode == INSPECT)
         return error;
     if (UNLIKELY(class->start)) {
         request->inactive = true;
@@ -176,13 +176,13 @@ static bool is_plain(const struct request_class *class)
     return class->release == operation_release && !class->start;
 }
 
-static ALWAYS_INLINE int conclude(enum manner manner, struct request **handle,
-                                  struct status *status, bool blame)
+static ALWAYS_INLINE int report(enum completion_mode mode, struct request **handle,
+                                struct status *status, bool blame)
 {
     struct request *request = *handle;
-    if (UNLIKELY(manner == INSPECT || !request || !is_plain(request->class) || !request->complete ||
+    if (UNLIKELY(mode == INSPECT || !request || !is_plain(request->class) || !request->complete ||
                  request->status.error))
-        return conclude_any(manner, handle, status, blame);
+        return report_slow(mode, handle, status, blame);
     if (UNLIKELY(request->tool_record))
         request_reported(request, true);
     if (status)
@@ -200,20 +200,20 @@ static COLD int error_in_status(int index, int error)
     return fail(WEFT_ERR_IN_STATUS, "request %d failed%s%s", index, *detail ? ": " : "", detail);
 }
 
-/* Concludes one of several requests, and keeps the first failure in `*result`. */
-static ALWAYS_INLINE void conclude_member(enum manner manner, struct request **requests, int index,
-                                          struct status *status, int *result)
+/* Reports one of several requests, and keeps the first failure in `*result`. */
+static ALWAYS_INLINE void report_member(enum completion_mode mode, struct request **requests,
+                                        int index, struct status *status, int *result)
 {
-    int error = conclude(manner, &requests[index], status, *result == 0);
+    int error = report(mode, &requests[index], status, *result == 0);
     if (UNLIKELY(error) && *result == 0)
         *result = error_in_status(index, error);
 }
 
-static ALWAYS_INLINE int finish_one(enum manner manner, struct request **request, bool *flag,
+static ALWAYS_INLINE int finish_one(enum completion_mode mode, struct request **request, bool *flag,
                                     struct status *status)
 {
-    *flag = await(manner, is_finished, describe_one, *request);
-    return *flag ? unflag_if_stalled(conclude(manner, request, status, true), flag) : 0;
+    *flag = wait_or_test(mode, is_finished, describe_one, *request);
+    return *flag ? clear_flag_on_pending_failure(report(mode, request, status, true), flag) : 0;
 }
 
 /* What is left may never finish, and waiting for it would hide the error behind a hang. */
@@ -223,54 +223,54 @@ static COLD int finish_after_failure(struct request_set *set, struct status *sta
     progress_spin(all_finished, set);
     for (int i = 0; i < set->count; i++) {
         if (is_finished(set->requests[i]))
-            conclude_member(WAIT, set->requests, i, statuses ? &statuses[i] : NULL, &result);
+            report_member(WAIT, set->requests, i, statuses ? &statuses[i] : NULL, &result);
         else if (statuses)
             statuses[i] = (struct status){WEFT_ANY_SOURCE, WEFT_ANY_TAG, .error = WEFT_ERR_PENDING};
     }
     return result;
 }
 
-static ALWAYS_INLINE int finish_all(enum manner manner, int count, struct request **requests,
+static ALWAYS_INLINE int finish_all(enum completion_mode mode, int count, struct request **requests,
                                     bool *flag, struct status *statuses)
 {
     int result = 0;
     struct request_set set = {.count = count, .requests = requests};
-    *flag = await(manner, manner == WAIT ? all_finished_or_one_failed : all_finished, describe_set,
-                  &set);
+    *flag = wait_or_test(mode, mode == WAIT ? all_finished_or_one_failed : all_finished,
+                         describe_set, &set);
     if (UNLIKELY(set.has_failure))
         return finish_after_failure(&set, statuses);
     for (int i = 0; *flag && i < count; i++)
-        conclude_member(manner, requests, i, statuses ? &statuses[i] : NULL, &result);
+        report_member(mode, requests, i, statuses ? &statuses[i] : NULL, &result);
     return result;
 }
 
-static ALWAYS_INLINE int finish_any(enum manner manner, int count, struct request **requests,
+static ALWAYS_INLINE int finish_any(enum completion_mode mode, int count, struct request **requests,
                                     int *index, bool *flag, struct status *status)
 {
     struct request_set set = {.count = count, .requests = requests};
-    *flag = await(manner, manner == WAIT ? any_finished_or_all_hopeless : any_finished,
-                  describe_set, &set);
+    *flag = wait_or_test(mode, mode == WAIT ? any_finished_or_none_can : any_finished, describe_set,
+                         &set);
     *index = *flag ? first_complete(&set) : WEFT_UNDEFINED;
     if (*index != WEFT_UNDEFINED)
-        return unflag_if_stalled(conclude(manner, &requests[*index], status, true), flag);
+        return clear_flag_on_pending_failure(report(mode, &requests[*index], status, true), flag);
     *status = empty_status;
     return 0;
 }
 
 /* Polls even if some are complete, so that those which finish at once cannot starve the others. */
-static int finish_some(enum manner manner, int count, struct request **requests, int *outcount,
-                       int *indices, struct status *statuses)
+static int finish_some(enum completion_mode mode, int count, struct request **requests,
+                       int *outcount, int *indices, struct status *statuses)
 {
     int result = 0;
     struct request_set set = {.count = count, .requests = requests};
-    if (manner == WAIT)
-        progress_wait(any_finished_or_all_hopeless, describe_set, &set);
+    if (mode == WAIT)
+        progress_wait(any_finished_or_none_can, describe_set, &set);
     else
         progress_test(any_finished, describe_set, &set);
     *outcount = first_complete(&set) == WEFT_UNDEFINED ? WEFT_UNDEFINED : 0;
     for (int i = 0; i < count; i++) {
-        if (is_active(requests[i]) && has_news(requests[i])) {
-            conclude_member(manner, requests, i, statuses ? &statuses[*outcount] : NULL, &result);
+        if (is_active(requests[i]) && is_reportable(requests[i])) {
+            report_member(mode, requests, i, statuses ? &statuses[*outcount] : NULL, &result);
             indices[(*outcount)++] = i;
         }
     }

@@ -12,7 +12,7 @@ static NOINLINE const void *return_address(void)
 int main(void)
 {
     char text[SOURCE_TEXT_SIZE], expected[SOURCE_TEXT_SIZE];
-    snprintf(expected, sizeof expected, "source.c:%d", __LINE__ + 1);
+    snprintf(expected, sizeof expected, "source_lines.c:%d", __LINE__ + 1);
     const void *here = return_address();
     CHECK_TEXT(source_locate(here, text), expected);
     CHECK_TEXT(source_locate(here, text), expected);

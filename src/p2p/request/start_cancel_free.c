@@ -54,7 +54,7 @@ int weft_request_free(struct request **handle)
 {
     struct request *request = *handle;
     *handle = NULL;
-    p2p_let_go_if_refused(request);
+    p2p_cancel_if_refused(request);
     if (!request->complete && !request->inactive) {
         request->freed = true;
         /* The handle of a generalized request is still needed, to complete it. */

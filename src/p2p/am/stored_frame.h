@@ -1,4 +1,4 @@
-/* A copy of a frame, in a backlog or among those that came early. */
+/* A copy of a frame, in a backlog or an out-of-order queue. */
 #pragma once
 
 #include "p2p/active_message.h"

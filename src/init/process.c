@@ -1,0 +1,27 @@
+#include "init/process.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/parameter.h"
+#include "bootstrap/bootstrap.h"
+#include "progress/global_lock.h"
+
+static int set_up(void)
+{
+    TRY(bootstrap_start());
+    log_set_speaker("rank %d", this_job.rank);
+    TRY(parameters_load(this_job.rank == 0));
+    global_lock_init();
+    return 0;
+}
+
+int process_setup(void)
+{
+    static bool has_run;
+    static int error;
+    if (!has_run) {
+        has_run = true;
+        error = set_up();
+    }
+    return error;
+}

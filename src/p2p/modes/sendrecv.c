@@ -1,0 +1,145 @@
+/* The send-receive calls. */
+#include "p2p/calls.h"
+#include "p2p/operation.h"
+
+#include <stdlib.h>
+
+struct sendrecv_side {
+    void *buffer;
+    int64_t count;
+    struct datatype *type;
+    int rank, tag;
+};
+
+struct sendrecv {
+    struct request send, receive;
+    struct request *parent; /* in the nonblocking forms */
+    struct datatype *send_type;
+    char copy[]; /* of the data to send, in the forms that replace it */
+};
+
+static void prepare(struct request *part, struct sendrecv *sendrecv,
+                    void (*on_complete)(struct request *))
+{
+    request_prepare(part);
+    part->on_complete = on_complete;
+    part->state = sendrecv;
+}
+
+/* The send goes first, since the peer may be waiting for it; no poll comes between the two. A part
+ * that cannot start completes with its error. The source may be waiting even if `dest` has failed.
+ */
+static ALWAYS_INLINE void start(struct sendrecv *sendrecv, struct sendrecv_side out,
+                                struct sendrecv_side in, struct comm *comm,
+                                void (*on_complete)(struct request *))
+{
+    prepare(&sendrecv->send, sendrecv, on_complete);
+    prepare(&sendrecv->receive, sendrecv, on_complete);
+    int error = p2p_start_send(out.buffer, out.count, out.type, out.rank, out.tag, comm,
+                               CHANNEL_USER, 0, &sendrecv->send);
+    if (UNLIKELY(error))
+        request_complete(&sendrecv->send, error);
+    if (LIKELY(!error) || is_ft_error(error))
+        error = p2p_start_receive(in.buffer, in.count, in.type, in.rank, in.tag, comm, CHANNEL_USER,
+                                  &sendrecv->receive);
+    if (UNLIKELY(error))
+        request_complete(&sendrecv->receive, error);
+}
+
+static int error_of(const struct sendrecv *sendrecv)
+{
+    int error = sendrecv->receive.status.error;
+    return error ? error : sendrecv->send.status.error;
+}
+
+int weft_sendrecv(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, int dest,
+                  int sendtag, void *recvbuf, int64_t recvcount, struct datatype *recvtype,
+                  int source, int recvtag, struct comm *comm, struct status *status)
+{
+    struct sendrecv sendrecv;
+    start(&sendrecv, (struct sendrecv_side){(void *)sendbuf, sendcount, sendtype, dest, sendtag},
+          (struct sendrecv_side){recvbuf, recvcount, recvtype, source, recvtag}, comm, NULL);
+    datatype_retain(sendtype);
+    operation_wait(&sendrecv.receive, recvtype, comm);
+    request_wait(&sendrecv.send);
+    datatype_release(sendtype);
+    *status = sendrecv.receive.status;
+    return error_of(&sendrecv);
+}
+
+static void part_completed(struct request *part)
+{
+    struct sendrecv *sendrecv = part->state;
+    if (sendrecv->send.complete && sendrecv->receive.complete) {
+        sendrecv->parent->status = sendrecv->receive.status;
+        request_complete(sendrecv->parent, error_of(sendrecv));
+    }
+}
+
+static void release(struct request *request)
+{
+    struct sendrecv *sendrecv = request->state;
+    datatype_release(sendrecv->send_type);
+    free(sendrecv);
+    operation_release(request);
+}
+
+static const struct request_class sendrecv_class = {.release = release};
+
+static int start_nonblocking(struct sendrecv_side out, struct sendrecv_side in, bool replace,
+                             struct comm *comm, struct request **result)
+{
+    int64_t copy_size = 0;
+    if (replace && out.rank != WEFT_PROC_NULL)
+        TRY(message_size(out.count, out.type, &copy_size));
+    struct sendrecv *sendrecv = malloc(sizeof *sendrecv + (size_t)copy_size);
+    if (!sendrecv)
+        return fail_no_memory("a send-receive");
+    int error = operation_create(&sendrecv_class, comm, in.type, &sendrecv->parent);
+    if (error) {
+        free(sendrecv);
+        return error;
+    }
+    if (replace) {
+        datatype_pack(out.type, out.buffer, 0, sendrecv->copy, copy_size);
+        out = (struct sendrecv_side){sendrecv->copy, copy_size, datatype_predefined(WEFT_BYTE),
+                                     out.rank, out.tag};
+    }
+    sendrecv->parent->state = sendrecv;
+    sendrecv->send_type = out.type;
+    datatype_retain(out.type);
+    start(sendrecv, out, in, comm, part_completed);
+    return operation_return_request(sendrecv->parent, 0, result);
+}
+
+int weft_isendrecv(const void *sendbuf, int64_t sendcount, struct datatype *sendtype, int dest,
+                   int sendtag, void *recvbuf, int64_t recvcount, struct datatype *recvtype,
+                   int source, int recvtag, struct comm *comm, struct request **request)
+{
+    return start_nonblocking(
+        (struct sendrecv_side){(void *)sendbuf, sendcount, sendtype, dest, sendtag},
+        (struct sendrecv_side){recvbuf, recvcount, recvtype, source, recvtag}, false, comm,
+        request);
+}
+
+int weft_isendrecv_replace(void *buf, int64_t count, struct datatype *datatype, int dest,
+                           int sendtag, int source, int recvtag, struct comm *comm,
+                           struct request **request)
+{
+    return start_nonblocking((struct sendrecv_side){buf, count, datatype, dest, sendtag},
+                             (struct sendrecv_side){buf, count, datatype, source, recvtag}, true,
+                             comm, request);
+}
+
+int weft_sendrecv_replace(void *buf, int64_t count, struct datatype *datatype, int dest,
+                          int sendtag, int source, int recvtag, struct comm *comm,
+                          struct status *status)
+{
+    struct request *request;
+    TRY(weft_isendrecv_replace(buf, count, datatype, dest, sendtag, source, recvtag, comm,
+                               &request));
+    int error = weft_wait(&request, status);
+    if (error)
+        request_blame(NULL); /* this call's handler is found through `comm` */
+    return error;
+}

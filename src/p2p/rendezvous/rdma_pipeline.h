@@ -1,0 +1,18 @@
+/* Rendezvous on rails with WEFT_NEEDS_REGISTRATION, as a pipeline of pieces.
+ *
+ * The receiver registers one piece of its buffer after another, and offers each in a CTS with its
+ * rkey. It picks the rail with the fewest bytes outstanding, so a rail's share fits its speed. The
+ * sender registers its own side, puts the data and sends a FIN on the same rail. Both register the
+ * next piece while the last one moves. A piece that either side cannot register, or whose put
+ * fails, goes by frames. */
+#pragma once
+
+#include "p2p/transfer.h"
+
+/* Fetches as much as the inbound transfer has capacity for. Both buffers are contiguous. */
+int rdma_pipeline_pull(struct transfer *transfer, uint64_t send_id);
+
+void rdma_pipeline_start(void);
+
+/* Lets go of all registrations: after the peers are disconnected, before the transports close. */
+void rdma_pipeline_stop(void);
