@@ -9,15 +9,19 @@ enum {
     MOST_REASONS = 4, /* ranks in one call with more different reasons than this get one line */
 };
 
-struct rank_listing {
-    FILE *stream;
-    const char *first;
-    size_t stride;
-    int count;
-    bool *listed;
+struct listed_rank {
+    const struct rank_status *status;
+    char place[SOURCE_TEXT_SIZE];
+    bool listed;
 };
 
-typedef bool status_predicate(const struct rank_status *one, const struct rank_status *other);
+struct rank_listing {
+    FILE *stream;
+    struct listed_rank *ranks;
+    int count;
+};
+
+typedef bool status_predicate(const struct listed_rank *one, const struct listed_rank *other);
 
 void rank_status_set_place(struct rank_status *status, struct code_address address)
 {
@@ -53,21 +57,23 @@ void rank_status_make_plain(struct rank_status *status)
 
 static const struct rank_status *entry(const struct rank_listing *listing, int index)
 {
-    return (const struct rank_status *)(listing->first + index * listing->stride);
+    return listing->ranks[index].status;
 }
 
-static bool in_same_call(const struct rank_status *one, const struct rank_status *other)
+/* Places are compared as text, since a compiler may give one call several addresses. */
+static bool in_same_call(const struct listed_rank *one, const struct listed_rank *other)
 {
-    return one->state == other->state && one->offset == other->offset &&
-           strcmp(one->call, other->call) == 0 && strcmp(one->object, other->object) == 0;
+    return one->status->state == other->status->state &&
+           strcmp(one->status->call, other->status->call) == 0 &&
+           strcmp(one->place, other->place) == 0;
 }
 
-static bool with_same_reason(const struct rank_status *one, const struct rank_status *other)
+static bool with_same_reason(const struct listed_rank *one, const struct listed_rank *other)
 {
-    return in_same_call(one, other) && strcmp(one->reason, other->reason) == 0;
+    return in_same_call(one, other) && strcmp(one->status->reason, other->status->reason) == 0;
 }
 
-static bool anywhere(const struct rank_status *one, const struct rank_status *other)
+static bool anywhere(const struct listed_rank *one, const struct listed_rank *other)
 {
     (void)one, (void)other;
     return true;
@@ -76,8 +82,8 @@ static bool anywhere(const struct rank_status *one, const struct rank_status *ot
 static bool belongs(const struct rank_listing *listing, int leader, status_predicate *alike,
                     int index)
 {
-    return index < listing->count && !listing->listed[index] &&
-           alike(entry(listing, leader), entry(listing, index));
+    return index < listing->count && !listing->ranks[index].listed &&
+           alike(&listing->ranks[leader], &listing->ranks[index]);
 }
 
 static bool reasons_vary_widely(const struct rank_listing *listing, int leader)
@@ -110,10 +116,10 @@ static int list_ranks(struct rank_listing *listing, int leader, status_predicate
         if (!belongs(listing, leader, alike, index))
             continue;
         int from = entry(listing, index)->rank, to = from;
-        listing->listed[index] = true;
+        listing->ranks[index].listed = true;
         while (belongs(listing, leader, alike, index + 1) &&
                entry(listing, index + 1)->rank == to + 1) {
-            listing->listed[++index] = true;
+            listing->ranks[++index].listed = true;
             to++;
         }
         if (++ranges <= MOST_RANGES)
@@ -141,20 +147,45 @@ static void print_line(struct rank_listing *listing, int leader)
     const struct rank_status *status = entry(listing, leader);
     bool varied = reasons_vary_widely(listing, leader);
     int members = list_ranks(listing, leader, varied ? in_same_call : with_same_reason);
-    char place[SOURCE_TEXT_SIZE];
+    const char *place = listing->ranks[leader].place;
     fprintf(listing->stream, " %s%s", verbs[status->state][members > 1], status->call);
-    if (*rank_status_place(status, place))
+    if (*place)
         fprintf(listing->stream, " at %s", place);
     if (varied && *status->reason)
         fprintf(listing->stream, ", such as rank %d", status->rank);
     fprintf(listing->stream, "%s%s\n", *status->reason ? " " : "", status->reason);
 }
 
+static bool at_same_address(const struct rank_status *one, const struct rank_status *other)
+{
+    return one->offset == other->offset && strcmp(one->object, other->object) == 0;
+}
+
+/* A look-up is slow, so each address gets only one. The search for an earlier rank with the address
+ * goes backwards, as ranks in one place tend to be close together. */
+static void find_place(struct rank_listing *listing, int index)
+{
+    struct listed_rank *rank = &listing->ranks[index];
+    int earlier = index - 1;
+    while (earlier >= 0 && !at_same_address(entry(listing, earlier), rank->status))
+        earlier--;
+    if (earlier >= 0)
+        memcpy(rank->place, listing->ranks[earlier].place, sizeof rank->place);
+    else
+        rank_status_place(rank->status, rank->place);
+}
+
 void rank_status_print(FILE *stream, const struct rank_status *first, size_t stride, int count)
 {
-    struct rank_listing listing = {stream, (const char *)first, stride, count, calloc(count, 1)};
-    for (int index = 0, lines = 0; listing.listed && index < count; index++) {
-        if (listing.listed[index])
+    struct rank_listing listing = {stream, calloc(count, sizeof *listing.ranks), count};
+    if (!listing.ranks)
+        return;
+    for (int index = 0; index < count; index++) {
+        listing.ranks[index].status = (const void *)((const char *)first + index * stride);
+        find_place(&listing, index);
+    }
+    for (int index = 0, lines = 0; index < count; index++) {
+        if (listing.ranks[index].listed)
             continue;
         if (lines++ < MOST_LINES)
             print_line(&listing, index);
@@ -163,5 +194,5 @@ void rank_status_print(FILE *stream, const struct rank_status *first, size_t str
                                                              : " are elsewhere\n",
                   stream);
     }
-    free(listing.listed);
+    free(listing.ranks);
 }

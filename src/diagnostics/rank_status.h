@@ -41,6 +41,6 @@ void text_make_plain(char *text, size_t size);
 /* Does that for a record from another process, and brings its state into range. */
 void rank_status_make_plain(struct rank_status *status);
 
-/* Prints indented lines, with ranks that are in the same state folded into one. The records lie
+/* Prints indented lines, with ranks whose text is the same folded into one. The records lie
  * `stride` bytes apart, by rising rank. */
 void rank_status_print(FILE *stream, const struct rank_status *first, size_t stride, int count);
