@@ -8,21 +8,21 @@
 
 enum { MOST = 9, RANK_ROUNDS = 100, DEPTH = 5 };
 
-struct side {
+struct comm_side {
     int size, members[MOST];
 };
 
 /* An intracommunicator has no remote side. */
-struct model {
+struct comm_model {
     MPI_Comm comm;
-    struct side local, remote;
+    struct comm_side local, remote;
 };
 
 static int rank, size;
 static MPI_Group world;
 static int colors[MOST], keys[MOST]; /* by world rank, and the same everywhere */
 
-static void check_members(MPI_Group group, const struct side *side)
+static void check_members(MPI_Group group, const struct comm_side *side)
 {
     MPI_Group expected;
     int result;
@@ -33,7 +33,7 @@ static void check_members(MPI_Group group, const struct side *side)
     MPI_Group_free(&group);
 }
 
-static void verify(const struct model *model)
+static void verify(const struct comm_model *model)
 {
     int inter, own, count, heard[MOST];
     MPI_Group group;
@@ -43,7 +43,7 @@ static void verify(const struct model *model)
     CHECK_EQUAL(model->local.members[own], rank);
     MPI_Comm_group(model->comm, &group);
     check_members(group, &model->local);
-    const struct side *peers = inter ? &model->remote : &model->local;
+    const struct comm_side *peers = inter ? &model->remote : &model->local;
     (inter ? MPI_Comm_remote_size : MPI_Comm_size)(model->comm, &count);
     CHECK_EQUAL(count, peers->size);
     if (inter) {
@@ -55,9 +55,9 @@ static void verify(const struct model *model)
 }
 
 /* The members of one colour, by key and then by position. */
-static struct side pick(const struct side *from, int color)
+static struct comm_side pick(const struct comm_side *from, int color)
 {
-    struct side picked = {0};
+    struct comm_side picked = {0};
     for (int key = -1; key <= 1; key++)
         for (int i = 0; i < from->size; i++)
             if (colors[from->members[i]] == color && keys[from->members[i]] == key)
@@ -65,7 +65,7 @@ static struct side pick(const struct side *from, int color)
     return picked;
 }
 
-static struct model split(const struct model *parent)
+static struct comm_model split(const struct comm_model *parent)
 {
     bool inter = parent->remote.size > 0;
     int way = random_below(inter ? 2 : 3);
@@ -73,8 +73,8 @@ static struct model split(const struct model *parent)
         if (random_below(8) == 0 || (inter && way == 1 && colors[i] == 1))
             colors[i] = MPI_UNDEFINED;
     int color = colors[rank], wanted = color == MPI_UNDEFINED ? 0 : color;
-    struct model child = {.local = pick(&parent->local, wanted),
-                          .remote = pick(&parent->remote, wanted)};
+    struct comm_model child = {.local = pick(&parent->local, wanted),
+                               .remote = pick(&parent->remote, wanted)};
     MPI_Group group;
     MPI_Group_incl(world, child.local.size, child.local.members, &group);
     if (way == 0)
@@ -88,9 +88,9 @@ static struct model split(const struct model *parent)
     return child;
 }
 
-static struct model duplicate(const struct model *parent)
+static struct comm_model duplicate(const struct comm_model *parent)
 {
-    struct model child = *parent;
+    struct comm_model child = *parent;
     MPI_Request request = MPI_REQUEST_NULL;
     if (random_below(2))
         MPI_Comm_dup(parent->comm, &child.comm);
@@ -104,10 +104,10 @@ static struct model duplicate(const struct model *parent)
     return child;
 }
 
-static struct model create_intercomm(const struct model *parent)
+static struct comm_model create_intercomm(const struct comm_model *parent)
 {
-    struct model child = {.local = pick(&parent->local, colors[rank]),
-                          .remote = pick(&parent->local, !colors[rank])};
+    struct comm_model child = {.local = pick(&parent->local, colors[rank]),
+                               .remote = pick(&parent->local, !colors[rank])};
     if (child.remote.size == 0)
         return duplicate(parent);
     MPI_Comm half;
@@ -118,19 +118,19 @@ static struct model create_intercomm(const struct model *parent)
     return child;
 }
 
-static struct model merge(const struct model *parent)
+static struct comm_model merge(const struct comm_model *parent)
 {
     int own = parent->local.members[0], other = parent->remote.members[0];
     bool last = colors[own] != colors[other] ? colors[own] : own > other;
-    struct model child = {.local = last ? parent->remote : parent->local};
-    const struct side *second = last ? &parent->local : &parent->remote;
+    struct comm_model child = {.local = last ? parent->remote : parent->local};
+    const struct comm_side *second = last ? &parent->local : &parent->remote;
     for (int i = 0; i < second->size; i++)
         child.local.members[child.local.size++] = second->members[i];
     MPI_Intercomm_merge(parent->comm, colors[own] * 5, &child.comm);
     return child;
 }
 
-static void descend(const struct model *parent, int round, int depth)
+static void descend(const struct comm_model *parent, int round, int depth)
 {
     random_seed(round * DEPTH + depth);
     for (int i = 0; i < size; i++) {
@@ -141,10 +141,10 @@ static void descend(const struct model *parent, int round, int depth)
     if (random_below(2) == colors[rank])
         MPI_Comm_dup(MPI_COMM_SELF, &ballast);
     int way = random_below(4);
-    struct model child = way == 0                  ? split(parent)
-                         : way == 1                ? duplicate(parent)
-                         : parent->remote.size > 0 ? (way == 2 ? split(parent) : merge(parent))
-                                                   : create_intercomm(parent);
+    struct comm_model child = way == 0                  ? split(parent)
+                              : way == 1                ? duplicate(parent)
+                              : parent->remote.size > 0 ? (way == 2 ? split(parent) : merge(parent))
+                                                        : create_intercomm(parent);
     if (child.comm != MPI_COMM_NULL) {
         verify(&child);
         if (depth + 1 < DEPTH)
@@ -221,7 +221,7 @@ int main(void)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     CHECK(size <= MOST);
     MPI_Comm_group(MPI_COMM_WORLD, &world);
-    struct model all = {.comm = MPI_COMM_WORLD, .local.size = size};
+    struct comm_model all = {.comm = MPI_COMM_WORLD, .local.size = size};
     for (int i = 0; i < size; i++)
         all.local.members[i] = i;
     for (int round = 0; round < RANK_ROUNDS / size; round++)

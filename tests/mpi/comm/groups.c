@@ -6,7 +6,7 @@
 
 enum { MOST = 8, KEPT = 12, ROUNDS = 3000, MANY_RANKS = 40 };
 
-struct model {
+struct group_model {
     MPI_Group group;
     int size, members[MOST];
 };
@@ -14,7 +14,7 @@ struct model {
 static MPI_Group world;
 static int rank, size;
 
-static int position(const struct model *model, int member)
+static int position(const struct group_model *model, int member)
 {
     for (int i = 0; i < model->size; i++)
         if (model->members[i] == member)
@@ -22,17 +22,17 @@ static int position(const struct model *model, int member)
     return MPI_UNDEFINED;
 }
 
-static void add_where(struct model *to, const struct model *from, const struct model *other,
-                      bool in)
+static void add_where(struct group_model *to, const struct group_model *from,
+                      const struct group_model *other, bool in)
 {
     for (int i = 0; i < from->size; i++)
         if ((position(other, from->members[i]) != MPI_UNDEFINED) == in)
             to->members[to->size++] = from->members[i];
 }
 
-static struct model combine(const struct model *a, const struct model *b)
+static struct group_model combine(const struct group_model *a, const struct group_model *b)
 {
-    struct model result = {0};
+    struct group_model result = {0};
     switch (random_below(3)) {
     case 0:
         result = *a;
@@ -50,9 +50,9 @@ static struct model combine(const struct model *a, const struct model *b)
     return result;
 }
 
-static struct model choose(const struct model *from)
+static struct group_model choose(const struct group_model *from)
 {
-    struct model chosen = {0}, rest = {0};
+    struct group_model chosen = {0}, rest = {0};
     int ranks[MOST], range[1][3];
     bool by_range = from->size > 0 && random_below(2);
     if (by_range) {
@@ -71,7 +71,7 @@ static struct model choose(const struct model *from)
     }
     add_where(&rest, from, &chosen, false);
     bool include = random_below(3);
-    struct model *result = include ? &chosen : &rest;
+    struct group_model *result = include ? &chosen : &rest;
     if (by_range)
         (include ? MPI_Group_range_incl : MPI_Group_range_excl)(from->group, 1, range,
                                                                 &result->group);
@@ -81,7 +81,7 @@ static struct model choose(const struct model *from)
     return *result;
 }
 
-static void verify(const struct model *model, const struct model *other)
+static void verify(const struct group_model *model, const struct group_model *other)
 {
     int value, asked[MANY_RANKS], answers[MANY_RANKS];
     MPI_Group_size(model->group, &value);
@@ -97,7 +97,7 @@ static void verify(const struct model *model, const struct model *other)
     for (int i = 0; i < count; i++)
         CHECK_EQUAL(answers[i], asked[i] == MPI_PROC_NULL ? asked[i] : position(model, asked[i]));
 
-    struct model common = {0};
+    struct group_model common = {0};
     add_where(&common, model, other, true);
     int expected = MPI_UNEQUAL;
     if (common.size == model->size && common.size == other->size)
@@ -126,16 +126,16 @@ int main(void)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Comm_group(MPI_COMM_WORLD, &world);
-    struct model kept[KEPT] = {{.group = world, .size = size}};
+    struct group_model kept[KEPT] = {{.group = world, .size = size}};
     for (int i = 0; i < size; i++)
         kept[0].members[i] = i;
     for (int i = 1; i < KEPT; i++)
         kept[i] = choose(&kept[0]);
     for (int round = 0; round < ROUNDS; round++) {
-        const struct model *a = &kept[random_below(KEPT)], *b = &kept[random_below(KEPT)];
-        struct model made = random_below(2) ? choose(a) : combine(a, b);
+        const struct group_model *a = &kept[random_below(KEPT)], *b = &kept[random_below(KEPT)];
+        struct group_model made = random_below(2) ? choose(a) : combine(a, b);
         verify(&made, a);
-        struct model *replaced = &kept[random_between(1, KEPT - 1)];
+        struct group_model *replaced = &kept[random_between(1, KEPT - 1)];
         MPI_Group_free(&replaced->group);
         CHECK(replaced->group == MPI_GROUP_NULL);
         *replaced = made;
