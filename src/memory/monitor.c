@@ -93,7 +93,7 @@ static void after_fork_in_child(void)
     monitor.forked = true;
 }
 
-bool memory_monitor_follow_forks(void)
+static bool follow_forks(void)
 {
     static bool following;
     if (!following)
@@ -117,7 +117,7 @@ static bool start_thread(void)
 
 static bool start(void)
 {
-    if (!memory_monitor_follow_forks())
+    if (!follow_forks())
         return false;
 
     struct uffdio_api api = {.api = UFFD_API,

@@ -2,7 +2,7 @@
  * by munmap, brk, mremap, madvise, a mapping on top, or fork. Nothing in libc is patched.
  * The kernel does not report shmat with SHM_REMAP, which memory_monitor_still_watches finds unless
  * mremap has grown a watched mapping into the gap, or MADV_GUARD_INSTALL, for which there is no
- * check. So memory is watched only with registration_cache_all. */
+ * check. So by default only the blocks of MPI_Alloc_mem are watched, whose mappings are Weft's. */
 #pragma once
 
 #include "base/compiler.h"
@@ -28,9 +28,6 @@ bool memory_monitor_watch(struct address_range range, void (*changed)(struct add
 
 /* False if a part of a watched range has been replaced by a mapping that is not. */
 bool memory_monitor_still_watches(struct address_range range);
-
-/* Has every later fork reported as a change of all memory. Needs no userfaultfd and no thread. */
-bool memory_monitor_follow_forks(void);
 
 /* Reports what has changed since the last call, and perhaps more. Gives false if that may not be
  * all, because another thread is in the middle of a change. */

@@ -238,14 +238,6 @@ static struct registration *find_current(const struct registrar *registrar,
     return NULL;
 }
 
-/* A block of MPI_Alloc_mem needs no watching, as Weft itself frees it. */
-static bool can_keep(struct address_range bytes, struct address_range pages)
-{
-    if (parameters.registration_cache_all && memory_monitor_watch(pages, invalidate))
-        return true;
-    return !monitor_is_running() && alloc_mem_block_around(bytes) && memory_monitor_follow_forks();
-}
-
 struct registration *registration_acquire(struct registrar *registrar, const void *start,
                                           size_t size)
 {
@@ -262,7 +254,7 @@ struct registration *registration_acquire(struct registrar *registrar, const voi
     }
 
     counters.registration_misses++;
-    bool keep = cacheable && can_keep(bytes, pages);
+    bool keep = cacheable && memory_monitor_watch(pages, invalidate);
     return create(registrar, keep ? pages : bytes, keep);
 }
 

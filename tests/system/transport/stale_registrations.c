@@ -290,6 +290,12 @@ static char *own_block(void)
     return from_mpi();
 }
 
+static char *pages_of_own_block(void)
+{
+    uintptr_t page = (uintptr_t)getpagesize();
+    return (char *)(((uintptr_t)own_block() + page - 1) / page * page);
+}
+
 static char *by_free_mem(char *buffer)
 {
     MPI_Free_mem(buffer);
@@ -371,7 +377,7 @@ static const struct way {
     {"fork_alloc_mem", own_block, by_fork_alone},
     {"guard", anonymous, by_guarding},
     {"own_userfaultfd", anonymous, by_own_userfaultfd},
-    {"own_userfaultfd_alloc_mem", own_block, by_own_userfaultfd},
+    {"dontneed_alloc_mem", pages_of_own_block, by_dontneed},
     {"truncate_shared", shared_file, by_truncating},
     {"truncate_private", private_file, by_truncating},
 };

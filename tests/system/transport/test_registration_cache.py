@@ -79,10 +79,10 @@ def test_a_cache_that_is_off_or_full_keeps_nothing(weft, stale_registrations, pi
     ("way", "kernel", "repeat"),
     [
         *[(way, "no_guards", "miss") for way in ["shm_remap_grown_in", "own_userfaultfd"]],
-        *[(way, "no_guards", "hit") for way in ["own_userfaultfd_alloc_mem", "fork_alloc_mem"]],
+        *[(way, "no_guards", "hit") for way in ["dontneed_alloc_mem", "fork_alloc_mem"]],
         ("munmap", "no_guards", "miss"),
         ("free_mem", "no_guards", "hit"),
-        ("free_mem", "no_monitor", "hit"),
+        ("free_mem", "no_monitor", "miss"),
     ],
 )
 def test_by_default_only_memory_from_mpi_is_cached(weft, stale_registrations, way, kernel, repeat):
@@ -106,7 +106,7 @@ def test_by_default_guard_pages_do_not_matter(weft, stale_registrations):
     [
         *[(way, "no_guards", "hit") for way in [*UNREPORTED_WAYS, "munmap", "two_mappings"]],
         ("munmap", "no_monitor", "miss"),
-        ("free_mem", "no_monitor", "hit"),
+        ("free_mem", "no_monitor", "miss"),
     ],
 )
 def test_on_request_all_that_is_watched_is_cached(
