@@ -2,7 +2,7 @@
 
 #include "api/abi_behavior.h"
 #include "objects/errhandler.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 int refuse_not_running(void)
 {

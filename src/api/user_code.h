@@ -16,7 +16,7 @@ extern THREAD_LOCAL enum binding_language caller_language;
  * the outer call is put back afterwards. */
 #define RUN_USER_CODE(statement)                                                                   \
     do {                                                                                           \
-        struct call outer_call_ = current_call;                                                    \
+        struct mpi_call outer_call_ = current_call;                                                \
         enum binding_language outer_language_ = caller_language;                                   \
         caller_language = LANGUAGE_C;                                                              \
         current_call.fortran_caller = NULL;                                                        \

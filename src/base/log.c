@@ -6,7 +6,7 @@
 
 static char prefix[128];
 
-void log_set_speaker(const char *format, ...)
+void log_set_prefix(const char *format, ...)
 {
     va_list values;
     va_start(values, format);

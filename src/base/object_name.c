@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-int name_set(char **held, const char *name)
+int object_name_set(char **held, const char *name)
 {
     size_t length = strnlen(name, WEFT_MAX_OBJECT_NAME - 1);
     while (length > 0 && name[length - 1] == ' ')
@@ -19,7 +19,7 @@ int name_set(char **held, const char *name)
     return 0;
 }
 
-void name_get(const char *held, char name[WEFT_MAX_OBJECT_NAME], int *length)
+void object_name_get(const char *held, char name[WEFT_MAX_OBJECT_NAME], int *length)
 {
     *length = snprintf(name, WEFT_MAX_OBJECT_NAME, "%s", held ? held : "");
 }

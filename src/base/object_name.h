@@ -4,6 +4,6 @@
 #include "base/constants.h"
 
 /* Cuts a name that is too long, and drops trailing spaces. */
-int name_set(char **held, const char *name);
+int object_name_set(char **held, const char *name);
 
-void name_get(const char *held, char name[WEFT_MAX_OBJECT_NAME], int *length);
+void object_name_get(const char *held, char name[WEFT_MAX_OBJECT_NAME], int *length);

@@ -14,10 +14,11 @@ static const char name_prefix[] = "\0weft-contact-";
 
 enum {
     PREFIX_SIZE = sizeof name_prefix - 1,
-    NAME_SIZE = offsetof(struct sockaddr_un, sun_path) + PREFIX_SIZE + 2 * sizeof(struct contact),
+    NAME_SIZE =
+        offsetof(struct sockaddr_un, sun_path) + PREFIX_SIZE + 2 * sizeof(struct agent_contact),
 };
 
-void contact_name_socket(int descriptor, const struct contact *contact)
+void contact_name_socket(int descriptor, const struct agent_contact *contact)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     hex_encode(mempcpy(name.sun_path, name_prefix, PREFIX_SIZE), contact, sizeof *contact);

@@ -5,14 +5,11 @@
 
 #include <sys/types.h>
 
-/* Holds a struct contact in hexadecimal. */
+/* Holds a struct agent_contact in hexadecimal. */
 #define CONTACT_VARIABLE "_WEFT_CONTACT"
 
-/* In a spawned job and its launcher: the name of the port at which the parents wait. */
-#define PARENT_VARIABLE "_WEFT_PARENT"
-
 /* Nothing here is secret, since scripts write their environment to logs. */
-struct contact {
+struct agent_contact {
     uint64_t agent; /* random; names the agent's sockets */
     int64_t rank;
 };
@@ -36,7 +33,7 @@ static inline bool is_native_pmi_descriptor(const char *number)
 /* A wrapper such as `env -i` clears the environment but keeps descriptors. So the agent also puts
  * the contact into the name of the rank's PMI socket, from which the rank can set CONTACT_VARIABLE
  * again. contact_restore does nothing if the process has no such socket. */
-void contact_name_socket(int descriptor, const struct contact *contact);
+void contact_name_socket(int descriptor, const struct agent_contact *contact);
 void contact_restore(void);
 
 /* Has the kernel kill `owner` (a process, or minus a process group) when the agent goes, however it

@@ -27,7 +27,7 @@ static void forget_launcher(void)
     bootstrap_state = (struct bootstrap_state){.descriptor = -1};
 }
 
-void bootstrap_make_room_for_peers(int count)
+void bootstrap_raise_file_limit(int count)
 {
     struct rlimit limit;
     rlim_t wanted = 512 + 4 * (rlim_t)count;
@@ -93,7 +93,7 @@ int bootstrap_start(void)
     TRY(join_launcher());
     if (!method)
         TRY(start_with(&bootstrap_singleton));
-    bootstrap_make_room_for_peers(this_job.size);
+    bootstrap_raise_file_limit(this_job.size);
     return 0;
 }
 
@@ -156,7 +156,7 @@ void bootstrap_set_finalized(bool finalized)
         method->set_finalized(finalized);
 }
 
-bool bootstrap_tell_finding(uint64_t key, const char *text)
+bool bootstrap_send_check_report(uint64_t key, const char *text)
 {
     if (method == &bootstrap_native)
         native_send_check_report(key, text);

@@ -27,7 +27,7 @@ extern struct this_job {
 int bootstrap_start(void);
 
 /* Raises the limit on open files, as a rank holds a few for each peer that it talks to. */
-void bootstrap_make_room_for_peers(int count);
+void bootstrap_raise_file_limit(int count);
 
 /* Which host a rank of this job runs on, from 0 to host_count - 1. Needs no communication. */
 int bootstrap_host_of(int rank);
@@ -50,7 +50,7 @@ bool bootstrap_barrier_passed(void);
 enum { BOOTSTRAP_RELAY_LIMIT = PUBLISHED_ADDRESS_LIMIT };
 bool bootstrap_can_relay(void);
 void bootstrap_relay(int rank, const void *bytes, size_t size);
-extern void (*bootstrap_take_relayed)(int rank, const void *bytes, size_t size);
+extern void (*bootstrap_relay_handler)(int rank, const void *bytes, size_t size);
 
 /* Becomes readable when bootstrap_poll has something to do; -1 if it never has. */
 int bootstrap_descriptor(void);
@@ -62,11 +62,11 @@ bool bootstrap_poll(void);
  * library calls this when its last session ends, and when a new one begins. */
 void bootstrap_set_finalized(bool finalized);
 
-enum { BOOTSTRAP_FINDING_LIMIT = 1500, STATUS_OF_FINDINGS = 66 };
+enum { BOOTSTRAP_CHECK_REPORT_LIMIT = 1500, EXIT_CHECK_FAILED = 66 };
 
 /* Sends a report of `--check` to the launcher, which prints one for each key, and makes the job's
  * exit status show that there were some. False if this launcher cannot. */
-bool bootstrap_tell_finding(uint64_t key, const char *text);
+bool bootstrap_send_check_report(uint64_t key, const char *text);
 
 /* Ends the whole job with this exit status. The reason has been printed. Works at any time. */
 _Noreturn void bootstrap_abort(int status);

@@ -1,5 +1,5 @@
 /* What the native launcher tells the ranks' deadlock detectors. A notice is an out-of-band message
- * from PARTY_LAUNCHER. */
+ * from PARTY_FRONTEND. */
 #pragma once
 
 #include "bootstrap/bootstrap.h"
@@ -11,12 +11,12 @@ enum notice_kind {
     NOTICE_EXITS,
     /* A message was relayed to rank `number` after it had ended its last session. The start of that
      * message follows. */
-    NOTICE_OUTSIDE,
+    NOTICE_FINALIZED,
 };
 
-struct notice {
+struct deadlock_notice {
     uint32_t kind, number;
     uint8_t bytes[BOOTSTRAP_RELAY_LIMIT - 2 * sizeof(uint32_t)];
 };
 
-enum { NOTICE_HEADER_SIZE = offsetof(struct notice, bytes), NOTICE_QUOTE_SIZE = 32 };
+enum { NOTICE_HEADER_SIZE = offsetof(struct deadlock_notice, bytes), NOTICE_QUOTE_SIZE = 32 };

@@ -9,7 +9,7 @@
 enum { LAUNCHER_PROTOCOL_VERSION = 2, JOB_RANK_LIMIT = 1 << 20 };
 
 /* Parties other than ranks, which go by their numbers. */
-enum { PARTY_LAUNCHER = -1, PARTY_AGENTS = -2 };
+enum { PARTY_FRONTEND = -1, PARTY_AGENTS = -2 };
 
 enum launcher_message_type {
     /* From a rank. */

@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-void (*bootstrap_take_relayed)(int rank, const void *bytes, size_t size);
+void (*bootstrap_relay_handler)(int rank, const void *bytes, size_t size);
 static int first_cpu;
 
 /* In one piece, so that an abort from another thread cannot cut into it. */
@@ -60,8 +60,8 @@ static void receive_relayed(const struct launcher_header *header)
     if (header->size > sizeof body)
         bootstrap_launcher_lost();
     receive(body, header->size);
-    if (bootstrap_take_relayed)
-        bootstrap_take_relayed(header->from, body, header->size);
+    if (bootstrap_relay_handler)
+        bootstrap_relay_handler(header->from, body, header->size);
 }
 
 static void receive_exit_events(size_t size)
@@ -144,7 +144,7 @@ static bool is_valid(const struct launcher_welcome *welcome)
            welcome->local_size <= welcome->size;
 }
 
-static int receive_welcome(const struct contact *contact, size_t size)
+static int receive_welcome(const struct agent_contact *contact, size_t size)
 {
     struct launcher_welcome welcome;
     if (size < sizeof welcome)
@@ -173,7 +173,7 @@ static int receive_welcome(const struct contact *contact, size_t size)
 
 static int start(bool *taken)
 {
-    struct contact contact;
+    struct agent_contact contact;
     const char *text = getenv(CONTACT_VARIABLE);
     if (!text || !hex_decode(&contact, sizeof contact, text))
         return fail(WEFT_ERR_OTHER, "the variable " CONTACT_VARIABLE " is damaged; leave it as "
@@ -205,7 +205,7 @@ static int start(bool *taken)
 
 static int barrier_enter(void)
 {
-    send_to_agent(LAUNCHER_MSG_BARRIER, PARTY_LAUNCHER, NULL, 0);
+    send_to_agent(LAUNCHER_MSG_BARRIER, PARTY_FRONTEND, NULL, 0);
     return 0;
 }
 
@@ -214,7 +214,7 @@ static int publish(const void *address, size_t size)
     send_to_agent(LAUNCHER_MSG_PUBLISH, this_job.rank, address, size);
     /* Ranks that one process woke tend to share its CPU, where they would spin in turns. Moving
      * them earlier would not last: the kernel places a process anew at exec and at each wake-up. */
-    cpus_hop_to(first_cpu);
+    cpus_migrate_to(first_cpu);
     return 0;
 }
 
@@ -246,27 +246,27 @@ void native_send_check_report(uint64_t key, const char *text)
 {
     struct {
         uint64_t key;
-        char text[BOOTSTRAP_FINDING_LIMIT];
+        char text[BOOTSTRAP_CHECK_REPORT_LIMIT];
     } report = {.key = key};
     size_t length = strnlen(text, sizeof report.text);
     memcpy(report.text, text, length);
-    send_to_agent(LAUNCHER_MSG_CHECK_REPORT, PARTY_LAUNCHER, &report, sizeof key + length);
+    send_to_agent(LAUNCHER_MSG_CHECK_REPORT, PARTY_FRONTEND, &report, sizeof key + length);
 }
 
 void liveness_report_unreachable(int rank)
 {
     if (this_job.fault_tolerant && rank < this_job.size && liveness_of(rank) == LIVENESS_ALIVE)
-        send_to_agent(LAUNCHER_MSG_UNREACHABLE, PARTY_LAUNCHER, &(int32_t){rank}, sizeof(int32_t));
+        send_to_agent(LAUNCHER_MSG_UNREACHABLE, PARTY_FRONTEND, &(int32_t){rank}, sizeof(int32_t));
 }
 
 void native_send_deadlock(void)
 {
-    try_send(LAUNCHER_MSG_DEADLOCK, PARTY_LAUNCHER, NULL, 0);
+    try_send(LAUNCHER_MSG_DEADLOCK, PARTY_FRONTEND, NULL, 0);
 }
 
 static void abort_job(int status)
 {
-    try_send(LAUNCHER_MSG_ABORT, PARTY_LAUNCHER, &(int32_t){status}, sizeof(int32_t));
+    try_send(LAUNCHER_MSG_ABORT, PARTY_FRONTEND, &(int32_t){status}, sizeof(int32_t));
 }
 
 const struct bootstrap_method bootstrap_native = {

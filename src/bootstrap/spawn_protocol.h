@@ -10,15 +10,18 @@
 
 #include <string.h>
 
+/* In a spawned job and its launcher: the name of the port at which the parents wait. */
+#define PARENT_VARIABLE "_WEFT_PARENT"
+
 /* Set for the launcher alone. Holds, in hexadecimal, the number of the agent under which the
  * process runs, or nothing. */
-#define LIFELINE_VARIABLE "_WEFT_LIFELINE"
+#define SPAWN_SOCKET_VARIABLE "_WEFT_LIFELINE"
 
-enum { LIFELINE_DESCRIPTOR = 3 };
+enum { SPAWN_SOCKET_DESCRIPTOR = 3 };
 
 /* The port's name is in the new job's environment, which scripts write to logs. So the key derives
  * from the job's secret, which it does not give away. */
-static inline struct secret lifeline_port_key(const struct secret *job_secret)
+static inline struct secret spawn_port_key(const struct secret *job_secret)
 {
     static const char purpose[] = "port of the parents";
     struct secret key;

@@ -47,24 +47,24 @@
 #define MIXED_BLOCKS(direction)                                                                    \
     varied(direction##buf, direction##counts, direction##displs, NULL, direction##types)
 
-static inline struct blocks equal(const void *buffer, int64_t count, struct datatype *type)
+static inline struct span_blocks equal(const void *buffer, int64_t count, struct datatype *type)
 {
-    return (struct blocks){.first = span_of(buffer, count, type)};
+    return (struct span_blocks){.first = span_of(buffer, count, type)};
 }
 
-static inline struct blocks repeated(const void *buffer, int64_t count, struct datatype *type)
+static inline struct span_blocks repeated(const void *buffer, int64_t count, struct datatype *type)
 {
-    return (struct blocks){.first = span_of(buffer, count, type), .repeated = true};
+    return (struct span_blocks){.first = span_of(buffer, count, type), .repeated = true};
 }
 
-static inline struct blocks varied(const void *buffer, const int64_t *counts,
-                                   const int64_t *displacements, struct datatype *type,
-                                   struct datatype *const *types)
+static inline struct span_blocks varied(const void *buffer, const int64_t *counts,
+                                        const int64_t *displacements, struct datatype *type,
+                                        struct datatype *const *types)
 {
-    return (struct blocks){.first = span_of(buffer, 0, type),
-                           .counts = counts,
-                           .displacements = displacements,
-                           .types = types};
+    return (struct span_blocks){.first = span_of(buffer, 0, type),
+                                .counts = counts,
+                                .displacements = displacements,
+                                .types = types};
 }
 
 #define MOVE(what, from, out, in) CALL(.kind = (what), .root = (from), .send = out, .receive = in)

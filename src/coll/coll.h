@@ -16,7 +16,7 @@
 
 #include "coll/calls.h"
 #include "objects/comm.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 struct session;
 

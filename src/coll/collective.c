@@ -49,16 +49,16 @@ static bool has_root(enum collective_kind kind)
 /* Whether the block that a rank sends itself starts at the address where it receives it. */
 static bool is_aliased(const struct collective *call, int rank)
 {
-    const struct blocks *send = &call->send, *receive = &call->receive;
+    const struct span_blocks *send = &call->send, *receive = &call->receive;
     if (call->kind == COLL_BARRIER || call->kind == COLL_BCAST || call->kind == COLL_NEIGHBOR ||
         span_is_in_place(send->first) || span_is_in_place(receive->first))
         return false;
     if (has_root(call->kind) && rank != call->root)
         return false;
     if (!call->op)
-        return spans_collide(block_at(send, rank), block_at(receive, rank));
+        return spans_alias(block_at(send, rank), block_at(receive, rank));
     int64_t count = receive->counts ? receive->counts[rank] : receive->first.count;
-    return spans_collide(span_slice(send->first, 0, count), span_slice(receive->first, 0, count));
+    return spans_alias(span_slice(send->first, 0, count), span_slice(receive->first, 0, count));
 }
 
 /* All but alltoalls can treat aliased buffers as MPI_IN_PLACE. */

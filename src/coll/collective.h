@@ -4,7 +4,7 @@
 #include "coll/span.h"
 #include "objects/comm.h"
 #include "op/op.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 enum collective_kind {
     COLL_BARRIER,
@@ -31,7 +31,7 @@ struct collective {
     enum collective_kind kind;
     int root;
     struct op *op;
-    struct blocks send, receive; /* a broadcast has only `receive` */
+    struct span_blocks send, receive; /* a broadcast has only `receive` */
 };
 
 /* A reduction's input, which for MPI_IN_PLACE is the receive buffer. */

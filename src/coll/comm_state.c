@@ -78,7 +78,7 @@ int collective_state_get(struct comm *comm, struct collective_state **state)
 int collective_state_want_segment(struct comm *comm, int64_t capacity, int64_t bytes)
 {
     struct collective_state *state;
-    TRY(comm->refusal);
+    TRY(comm->closed_error);
     TRY(collective_state_get(comm, &state));
     /* A segment connects every pair of members, so a larger one takes longer to pay off. */
     int64_t threshold =

@@ -5,7 +5,7 @@
 #include "coll/plan.h"
 #include "coll/tag_window.h"
 #include "objects/comm.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 struct schedule {
     struct plan plan;

@@ -46,7 +46,7 @@ static inline bool span_is_in_place(struct span span)
 }
 
 /* Whether the data of their first elements begins at the same byte. */
-static inline bool spans_collide(struct span one, struct span other)
+static inline bool spans_alias(struct span one, struct span other)
 {
     return span_bytes(one) > 0 && span_bytes(other) > 0 &&
            datatype_start(one.type, (void *)one.address) ==
@@ -54,14 +54,14 @@ static inline bool spans_collide(struct span one, struct span other)
 }
 
 /* One block for each peer, as the program gives them. */
-struct blocks {
+struct span_blocks {
     struct span first;
     bool repeated;                         /* every block is the first */
     const int64_t *counts, *displacements; /* without them, equal blocks follow each other */
     struct datatype *const *types;         /* with them, displacements are in bytes */
 };
 
-static inline struct span block_at(const struct blocks *blocks, int index)
+static inline struct span block_at(const struct span_blocks *blocks, int index)
 {
     struct span block = blocks->first;
     if (blocks->types) {

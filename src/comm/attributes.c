@@ -4,7 +4,7 @@
 #include "objects/attribute.h"
 #include "objects/comm.h"
 #include "objects/error_code.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 #include <limits.h>
 

@@ -1,8 +1,8 @@
 #include "comm/create.h"
 
 #include "comm/calls.h"
+#include "comm/construct.h"
 #include "comm/properties.h"
-#include "comm/record.h"
 #include "comm/split.h"
 
 #include <assert.h>

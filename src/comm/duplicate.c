@@ -2,12 +2,12 @@
 
 #include "coll/coll.h"
 #include "comm/calls.h"
+#include "comm/construct.h"
 #include "comm/properties.h"
-#include "comm/record.h"
 #include "datatype/datatype.h"
 #include "objects/attribute.h"
 #include "objects/topology.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "coll/mismatch/mismatch.h"
 #include "comm/calls.h"
 #include "objects/attribute.h"
-#include "p2p/buffered.h"
+#include "p2p/modes/buffered.h"
 
 int comm_free(struct comm **comm, int (*last_use)(struct comm *comm))
 {
@@ -19,7 +19,7 @@ int comm_free(struct comm **comm, int (*last_use)(struct comm *comm))
     if (last_use)
         TRY(last_use(freed));
     freed->freed = true;
-    mismatch_audit(freed);
+    mismatch_final_check(freed);
     comm_release(freed);
     *comm = NULL;
     return 0;

@@ -1,6 +1,6 @@
 /* MPI_Intercomm_merge. The colour of a split entry carries the argument `high`. */
 #include "comm/calls.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "comm/split_table.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 
 #include "base/object_name.h"
 #include "comm/calls.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "objects/info.h"
 
 /* Bit n of comm->assertions holds the nth of these. */
@@ -71,12 +71,12 @@ int weft_comm_compare(struct comm *comm1, struct comm *comm2, int *result)
 
 int weft_comm_set_name(struct comm *comm, const char *comm_name)
 {
-    return name_set(&comm->name, comm_name);
+    return object_name_set(&comm->name, comm_name);
 }
 
 int weft_comm_get_name(struct comm *comm, char *comm_name, int *resultlen)
 {
-    name_get(comm ? comm->name : "MPI_COMM_NULL", comm_name, resultlen);
+    object_name_get(comm ? comm->name : "MPI_COMM_NULL", comm_name, resultlen);
     return 0;
 }
 

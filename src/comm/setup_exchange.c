@@ -2,9 +2,9 @@
 
 #include "base/mac.h"
 #include "bootstrap/bootstrap.h"
-#include "p2p/context.h"
-#include "p2p/operation.h"
-#include "p2p/peer.h"
+#include "p2p/matching/context.h"
+#include "p2p/peer/peer.h"
+#include "p2p/request/operation.h"
 #include "progress/socket_wait.h"
 
 #include <assert.h>

@@ -1,7 +1,7 @@
 #include "comm/split.h"
 
 #include "comm/calls.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "comm/split_table.h"
 
 #include <stdlib.h>

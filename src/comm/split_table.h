@@ -3,7 +3,7 @@
 
 #include "coll/coll.h"
 #include "datatype/datatype.h"
-#include "p2p/context.h"
+#include "p2p/matching/context.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
 #include "base/mac.h"
 #include "bootstrap/bootstrap.h"
 #include "comm/calls.h"
+#include "comm/construct.h"
 #include "comm/properties.h"
-#include "comm/record.h"
 #include "comm/split.h"
 #include "hardware/hwloc.h"
 #include "objects/session.h"
@@ -71,8 +71,8 @@ static int64_t pset_color(const struct comm *comm, const struct info *info)
 static int narrow(struct comm **part, struct comm *whole, int64_t color)
 {
     struct comm *wider = whole->child = *part;
-    if (whole->refusal)
-        comm_close(wider, whole->closed_channels, whole->refusal);
+    if (whole->closed_error)
+        comm_close(wider, whole->closed_channels, whole->closed_error);
     int error = comm_split(wider, color, 0, part);
     whole->child = NULL;
     comm_release(wider);

@@ -35,7 +35,7 @@ int weft_type_delete_attr(struct datatype *datatype, int type_keyval)
     return attribute_delete(ATTRIBUTES_OF(OBJECT_DATATYPE, datatype), type_keyval);
 }
 
-int discard_attributes_of_predefined_types(void)
+int datatype_discard_predefined_attributes(void)
 {
     int error = 0;
     for (uint32_t index = 1; index < WEFT_PREDEFINED_DATATYPE_COUNT; index++) {

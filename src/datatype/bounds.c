@@ -1,6 +1,6 @@
 #include "datatype/bounds.h"
 
-#include "datatype/recipe.h"
+#include "datatype/contents.h"
 
 struct type_bounds {
     int64_t lower, upper;
@@ -140,8 +140,8 @@ static bool mixes_types(const struct datatype_contents *contents)
     const struct datatype *first = NULL;
     for (int64_t index = 0; index < contents->type_count; index++) {
         const struct datatype *type = contents->types[index];
-        while (type->recipe.combiner == WEFT_COMBINER_DUP)
-            type = type->recipe.types[0];
+        while (type->contents.combiner == WEFT_COMBINER_DUP)
+            type = type->contents.types[0];
         if (is_marker(type))
             continue;
         if (first && type != first)
@@ -184,7 +184,7 @@ static struct type_bounds by_mpich(struct typemap_builder *builder,
 static struct type_bounds by_rule(struct typemap_builder *builder, const struct typemap *typemap,
                                   const struct datatype *type)
 {
-    const struct datatype_contents *contents = &type->recipe;
+    const struct datatype_contents *contents = &type->contents;
     switch (contents->combiner) {
     case WEFT_COMBINER_DUP:
         return of_block(builder,

@@ -1,7 +1,7 @@
 /* The MPI calls that create, commit and free derived types. A constructor only records its
  * arguments as the contents of the new type (datatype/contents.h). */
 #include "datatype/calls.h"
-#include "datatype/recipe.h"
+#include "datatype/contents.h"
 #include "objects/attribute.h"
 
 /* An argument of a constructor: one number, or an array of them. */
@@ -38,18 +38,18 @@ static int construct(int combiner, bool large, const struct constructor_argument
     int64_t number_count = 0;
     for (const struct constructor_argument *argument = arguments; argument->count >= 0; argument++)
         number_count += argument->count;
-    struct datatype *unbuilt = datatype_draft(combiner, number_count, type_count);
+    struct datatype *unbuilt = datatype_allocate(combiner, number_count, type_count);
     if (!unbuilt)
         return fail_no_memory("a datatype");
-    unbuilt->recipe.large = large;
+    unbuilt->contents.large = large;
     unbuilt->handles = 1;
-    int64_t *next = unbuilt->recipe.numbers;
+    int64_t *next = unbuilt->contents.numbers;
     for (const struct constructor_argument *argument = arguments; argument->count >= 0; argument++)
         for (int64_t index = 0; index < argument->count; index++)
             *next++ = argument->narrow ? argument->narrow[index] : argument->wide[index];
     for (int64_t index = 0; index < type_count; index++)
-        unbuilt->recipe.types[index] = types[index];
-    return datatype_finish(unbuilt, newtype);
+        unbuilt->contents.types[index] = types[index];
+    return datatype_build(unbuilt, newtype);
 }
 
 int weft_type_contiguous(int64_t count, struct datatype *oldtype, struct datatype **newtype,

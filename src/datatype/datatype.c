@@ -12,8 +12,8 @@ void datatype_destroy(struct datatype *type)
 {
     assert(!type->permanent && type->handles == 0);
     object_unregister(OBJECT_DATATYPE, &type->object);
-    for (int64_t index = 0; index < type->recipe.type_count; index++)
-        datatype_release(type->recipe.types[index]);
+    for (int64_t index = 0; index < type->contents.type_count; index++)
+        datatype_release(type->contents.types[index]);
     dataloop_sequences_free(type->sequences);
     free(type->given_name);
     free(type);

@@ -80,7 +80,7 @@ struct datatype {
     int64_t elements;      /* basic ones in one element; a pair has two */
     int64_t external_size; /* of one element in external32 */
     struct attribute *attributes;
-    uint64_t fingerprint; /* see datatype/signature_hash.h; 0 until it is needed */
+    uint64_t signature_hash; /* see datatype/signature_hash.h; 0 until it is needed */
 
     /* The rest is private to this layer. */
     struct dataloop buffer_loop;  /* any number of elements; its count is unused */
@@ -88,7 +88,7 @@ struct datatype {
     struct dataloop_sequence *sequences;
     int alignment, depth;
     int handles; /* the program's share of the references */
-    struct datatype_contents recipe;
+    struct datatype_contents contents;
     const char *name;  /* NULL if it has none */
     char *given_name;  /* the memory of a name that the program set */
     int64_t walk_mark; /* for walks that visit each constituent once; 0 between them */
@@ -120,7 +120,7 @@ static inline void datatype_release(struct datatype *type)
 }
 
 /* Gives the program another handle, which it must free unless the type is predefined. */
-static inline struct datatype *datatype_hand_out(struct datatype *type)
+static inline struct datatype *datatype_new_handle(struct datatype *type)
 {
     if (!type->permanent) {
         type->handles++;
@@ -147,8 +147,8 @@ void datatype_copy(const struct datatype *from_type, const void *from,
                    const struct datatype *to_type, void *to, int64_t offset, int64_t size);
 
 /* Lists at most `*count` runs of memory, sets `*count`, and returns how many bytes they cover. */
-int64_t datatype_list(const struct datatype *type, const void *buffer, int64_t offset, int64_t size,
-                      struct iovec *runs, int *count);
+int64_t datatype_to_iovec(const struct datatype *type, const void *buffer, int64_t offset,
+                          int64_t size, struct iovec *runs, int *count);
 
 /* The memory that `count` elements touch: `*size` bytes, from `*low` bytes past the buffer on.
  * False if that is beyond 64 bits. */
@@ -168,7 +168,7 @@ static inline int datatype_packed_size(const struct datatype *type, int64_t coun
  * they have no data. */
 static inline int64_t datatype_copies_of(const struct datatype *type, int64_t index)
 {
-    const struct datatype_contents *contents = &type->recipe;
+    const struct datatype_contents *contents = &type->contents;
     if (contents->types[index]->size == 0)
         return 0;
     if (contents->combiner == WEFT_COMBINER_STRUCT)

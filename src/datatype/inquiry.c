@@ -1,7 +1,7 @@
 /* The MPI calls that return a type's size, bounds, name, envelope and contents. */
 #include "base/object_name.h"
 #include "datatype/calls.h"
-#include "datatype/recipe.h"
+#include "datatype/contents.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -31,14 +31,14 @@ int weft_type_get_true_extent(struct datatype *datatype, int64_t *true_lb, int64
 
 int weft_type_set_name(struct datatype *datatype, const char *type_name)
 {
-    TRY(name_set(&datatype->given_name, type_name));
+    TRY(object_name_set(&datatype->given_name, type_name));
     datatype->name = datatype->given_name;
     return 0;
 }
 
 int weft_type_get_name(struct datatype *datatype, char *type_name, int *resultlen)
 {
-    name_get(datatype ? datatype->name : "MPI_DATATYPE_NULL", type_name, resultlen);
+    object_name_get(datatype ? datatype->name : "MPI_DATATYPE_NULL", type_name, resultlen);
     return 0;
 }
 
@@ -75,12 +75,12 @@ int weft_type_get_envelope(struct datatype *datatype, int64_t *num_integers, int
                            bool large)
 {
     int64_t counts[CONTENTS_ARRAYS] = {0};
-    TRY(count_numbers(&datatype->recipe, large, counts));
+    TRY(count_numbers(&datatype->contents, large, counts));
     *num_integers = counts[INTEGERS];
     *num_addresses = counts[ADDRESSES];
     *num_large_counts = counts[LARGE_COUNTS];
-    *num_datatypes = datatype->recipe.type_count;
-    *combiner = datatype->recipe.combiner;
+    *num_datatypes = datatype->contents.type_count;
+    *combiner = datatype->contents.combiner;
     return 0;
 }
 
@@ -89,7 +89,7 @@ int weft_type_get_contents(struct datatype *datatype, int64_t max_integers, int6
                            int64_t *array_of_addresses, int64_t *array_of_large_counts,
                            struct datatype **array_of_datatypes, bool large)
 {
-    const struct datatype_contents *contents = &datatype->recipe;
+    const struct datatype_contents *contents = &datatype->contents;
     if (contents->combiner == WEFT_COMBINER_NAMED)
         return fail(
             WEFT_ERR_TYPE,
@@ -118,6 +118,6 @@ int weft_type_get_contents(struct datatype *datatype, int64_t max_integers, int6
         }
     }
     for (int64_t index = 0; index < contents->type_count; index++)
-        array_of_datatypes[index] = datatype_hand_out(contents->types[index]);
+        array_of_datatypes[index] = datatype_new_handle(contents->types[index]);
     return 0;
 }

@@ -57,8 +57,8 @@ static bool list_loop(struct iovec_list *list, const struct dataloop *loop, uint
     return true;
 }
 
-int64_t datatype_list(const struct datatype *type, const void *buffer, int64_t offset, int64_t size,
-                      struct iovec *runs, int *count)
+int64_t datatype_to_iovec(const struct datatype *type, const void *buffer, int64_t offset,
+                          int64_t size, struct iovec *runs, int *count)
 {
     struct iovec_list list = {.runs = runs, .capacity = *count, .wanted = size};
     if (size > 0 && type->contiguous) {

@@ -167,7 +167,7 @@ static void move_run_by_run(enum pack_direction direction, const struct datatype
     for (int64_t end = offset + size; offset < end;) {
         struct iovec runs[BATCH];
         int count = BATCH;
-        datatype_list(listed_type, listed, offset, end - offset, runs, &count);
+        datatype_to_iovec(listed_type, listed, offset, end - offset, runs, &count);
         for (int index = 0; index < count; index++) {
             int64_t length = (int64_t)runs[index].iov_len;
             move_loop(direction, &type->buffer_loop, (uintptr_t)buffer, offset,

@@ -1,6 +1,6 @@
 /* The MPI calls that pack into and unpack from the program's own buffers. */
 #include "datatype/calls.h"
-#include "datatype/external.h"
+#include "datatype/datarep.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -73,7 +73,7 @@ int weft_pack_external(const char *datarep, const void *inbuf, int64_t incount,
     TRY(weft_pack_external_size(datarep, incount, datatype, &size));
     TRY(check_room(outbuf, outsize, *position, size));
     if (size > 0)
-        TRY(external_pack(datatype, inbuf, incount, (char *)outbuf + *position));
+        TRY(external32_pack(datatype, inbuf, incount, (char *)outbuf + *position));
     *position += size;
     return 0;
 }
@@ -85,7 +85,7 @@ int weft_unpack_external(const char *datarep, const void *inbuf, int64_t insize,
     TRY(weft_pack_external_size(datarep, outcount, datatype, &size));
     TRY(check_room(inbuf, insize, *position, size));
     if (size > 0)
-        external_unpack(datatype, outbuf, outcount, (const char *)inbuf + *position, size);
+        external32_unpack(datatype, outbuf, outcount, (const char *)inbuf + *position, size);
     *position += size;
     return 0;
 }

@@ -117,7 +117,7 @@ struct pair_dataloop {
 /* Makes a pair, whose contents hold the types of a value and an index, the C struct of the two. */
 static void pair_lay_out(struct datatype *pair, struct pair_dataloop *dataloop)
 {
-    const struct datatype *value = pair->recipe.types[0], *index = pair->recipe.types[1];
+    const struct datatype *value = pair->contents.types[0], *index = pair->contents.types[1];
     int64_t index_offset = (int64_t)round_up(value->size, index->alignment);
     pair->family = FAMILY_PAIR;
     pair->basic = pair;
@@ -149,7 +149,7 @@ static struct datatype *predefine(uint32_t index, const char *name)
     object_predefine(OBJECT_DATATYPE, &type->object, index);
     type->name = name;
     type->committed = type->permanent = true;
-    type->recipe.combiner = WEFT_COMBINER_NAMED;
+    type->contents.combiner = WEFT_COMBINER_NAMED;
     return type;
 }
 
@@ -181,7 +181,7 @@ __attribute__((constructor)) static void predefine_types(void)
         struct datatype *pair = predefine(pair_rows[row].index, pair_rows[row].name);
         members[row][0] = &datatype_table[pair_rows[row].value_type];
         members[row][1] = &datatype_table[pair_rows[row].index_type];
-        pair->recipe.types = members[row];
+        pair->contents.types = members[row];
         pair_lay_out(pair, &dataloops[row]);
     }
 }

@@ -9,7 +9,7 @@
 static inline int64_t pair_index_offset(const struct datatype *pair)
 {
     assert(pair->family == FAMILY_PAIR);
-    return pair->true_extent - pair->recipe.types[1]->size;
+    return pair->true_extent - pair->contents.types[1]->size;
 }
 
 /* The predefined type without a name for contents with an F90 combiner: the same one each time,

@@ -74,9 +74,9 @@ static int add_f90_type(const struct datatype_contents *contents, struct datatyp
     *new = (struct f90_type){.type = *named, .next = f90_types};
     new->type.attributes = NULL;
     new->type.name = new->type.given_name = NULL;
-    new->type.recipe = (struct datatype_contents){.combiner = contents->combiner,
-                                                  .number_count = contents->number_count,
-                                                  .numbers = new->numbers};
+    new->type.contents = (struct datatype_contents){.combiner = contents->combiner,
+                                                    .number_count = contents->number_count,
+                                                    .numbers = new->numbers};
     memcpy(new->numbers, contents->numbers, contents->number_count * sizeof *new->numbers);
     int error = object_register(OBJECT_DATATYPE, &new->type.object);
     if (error) {
@@ -91,7 +91,7 @@ static int add_f90_type(const struct datatype_contents *contents, struct datatyp
 int datatype_find_f90(const struct datatype_contents *contents, struct datatype **type)
 {
     struct f90_type *found = f90_types;
-    while (found && (found->type.recipe.combiner != contents->combiner ||
+    while (found && (found->type.contents.combiner != contents->combiner ||
                      memcmp(found->numbers, contents->numbers,
                             contents->number_count * sizeof *found->numbers) != 0))
         found = found->next;
@@ -111,7 +111,7 @@ int weft_type_get_value_index(struct datatype *value_type, struct datatype *inde
     for (uint32_t index = 1; index < WEFT_2INTEGER8; index++) { /* later pairs are not standard */
         struct datatype *pair = datatype_predefined(index);
         if (pair->family == FAMILY_PAIR && index_type->family == FAMILY_INTEGER &&
-            pair->recipe.types[0] == value_type && pair->recipe.types[1] == index_type)
+            pair->contents.types[0] == value_type && pair->contents.types[1] == index_type)
             *pair_type = pair;
     }
     return 0;

@@ -20,7 +20,7 @@ static int64_t convert_prefix(const struct datatype *type, int64_t length,
     for (int64_t index = 0; length > 0;) {
         if (type->elements == 1)
             return -1;
-        const struct datatype *old = type->recipe.types[index];
+        const struct datatype *old = type->contents.types[index];
         int64_t copies = datatype_copies_of(type, index);
         int64_t whole = copies ? MIN(copies, length / measure(old, from)) : 0;
         result += whole * measure(old, to);
@@ -63,9 +63,9 @@ bool signature_walk(const struct datatype *type, int64_t count, signature_visito
     if (type->basic && type->basic->family != FAMILY_PAIR)
         return visit(context, type->basic, count * type->elements);
     for (int64_t element = 0; element < count; element++) {
-        int64_t types = type->family == FAMILY_PAIR ? 2 : type->recipe.type_count;
+        int64_t types = type->family == FAMILY_PAIR ? 2 : type->contents.type_count;
         for (int64_t index = 0; index < types; index++)
-            if (!signature_walk(type->recipe.types[index], datatype_copies_of(type, index), visit,
+            if (!signature_walk(type->contents.types[index], datatype_copies_of(type, index), visit,
                                 context))
                 return false;
     }

@@ -35,9 +35,9 @@ static struct polynomial_hash repeat(struct polynomial_hash hash, int64_t times)
     return result;
 }
 
-static struct polynomial_hash hash_of_units(const struct unit *unit, int64_t bytes)
+static struct polynomial_hash hash_of_units(const struct signature_unit *unit, int64_t bytes)
 {
-    struct polynomial_hash one = {unit->fingerprint,
+    struct polynomial_hash one = {unit->signature_hash,
                                   repeat((struct polynomial_hash){0, BASE}, unit->elements).scale};
     return repeat(one, bytes / unit->size);
 }
@@ -45,15 +45,15 @@ static struct polynomial_hash hash_of_units(const struct unit *unit, int64_t byt
 static uint64_t hash_of_parts(const struct datatype *type)
 {
     struct polynomial_hash hash = EMPTY;
-    int64_t parts = type->family == FAMILY_PAIR ? 2 : type->recipe.type_count;
+    int64_t parts = type->family == FAMILY_PAIR ? 2 : type->contents.type_count;
     for (int64_t index = 0; index < parts; index++) {
-        struct datatype *part = type->recipe.types[index];
+        struct datatype *part = type->contents.types[index];
         int64_t bytes = datatype_copies_of(type, index) * part->size;
         if (bytes == 0)
             continue;
-        struct unit unit = unit_of(part);
-        if (unit.fingerprint == FINGERPRINT_OF_ANYTHING)
-            return FINGERPRINT_OF_ANYTHING;
+        struct signature_unit unit = signature_unit_of(part);
+        if (unit.signature_hash == SIGNATURE_HASH_WILDCARD)
+            return SIGNATURE_HASH_WILDCARD;
         hash = join(hash, hash_of_units(&unit, bytes));
     }
     return hash.value;
@@ -62,18 +62,18 @@ static uint64_t hash_of_parts(const struct datatype *type)
 uint64_t signature_hash_compute(struct datatype *type)
 {
     if (type == datatype_predefined(WEFT_BYTE) || type == datatype_predefined(WEFT_PACKED))
-        type->fingerprint = FINGERPRINT_OF_ANYTHING;
+        type->signature_hash = SIGNATURE_HASH_WILDCARD;
     else if (type->basic == type && type->family != FAMILY_PAIR)
-        type->fingerprint = 1 + type->family * NUMBER_FORMATS + type->format;
+        type->signature_hash = 1 + type->family * NUMBER_FORMATS + type->format;
     else
-        type->fingerprint = hash_of_parts(type);
-    return type->fingerprint;
+        type->signature_hash = hash_of_parts(type);
+    return type->signature_hash;
 }
 
 /* Takes as many whole units as `*bytes` has, up to `most` bytes. */
 static struct polynomial_hash take_units(struct datatype *type, int64_t most, int64_t *bytes)
 {
-    struct unit unit = unit_of(type);
+    struct signature_unit unit = signature_unit_of(type);
     int64_t taken = MIN(most, *bytes / unit.size * unit.size);
     *bytes -= taken;
     return hash_of_units(&unit, taken);
@@ -83,37 +83,39 @@ static struct polynomial_hash take_units(struct datatype *type, int64_t most, in
 static bool hash_prefix(struct datatype *type, int64_t bytes, struct polynomial_hash *hash)
 {
     *hash = take_units(type, bytes, &bytes);
-    type = unit_type(type);
+    type = signature_unit_type(type);
     for (int64_t index = 0; bytes > 0; index++) {
         if (type->elements == 1)
             return false;
-        struct datatype *part = type->recipe.types[index];
+        struct datatype *part = type->contents.types[index];
         int64_t room = datatype_copies_of(type, index) * part->size;
         bool ends_here = bytes < room;
         if (room > 0)
             *hash = join(*hash, take_units(part, room, &bytes));
         if (ends_here) {
-            type = unit_type(part);
+            type = signature_unit_type(part);
             index = -1;
         }
     }
     return true;
 }
 
-bool units_agree(const struct unit *one, const struct unit *other, int64_t bytes)
+bool signature_units_match(const struct signature_unit *one, const struct signature_unit *other,
+                           int64_t bytes)
 {
-    if (bytes == 0 || one->fingerprint == other->fingerprint ||
-        one->fingerprint == FINGERPRINT_OF_ANYTHING ||
-        other->fingerprint == FINGERPRINT_OF_ANYTHING)
+    if (bytes == 0 || one->signature_hash == other->signature_hash ||
+        one->signature_hash == SIGNATURE_HASH_WILDCARD ||
+        other->signature_hash == SIGNATURE_HASH_WILDCARD)
         return true;
     return one->size > 0 && other->size > 0 &&
            hash_of_units(one, bytes).value == hash_of_units(other, bytes).value;
 }
 
-bool signature_matches_slow_path(const struct unit *sent, struct datatype *type, int64_t bytes)
+bool signature_matches_slow_path(const struct signature_unit *sent, struct datatype *type,
+                                 int64_t bytes)
 {
-    if (bytes == 0 || sent->fingerprint == FINGERPRINT_OF_ANYTHING ||
-        unit_fingerprint(type) == FINGERPRINT_OF_ANYTHING)
+    if (bytes == 0 || sent->signature_hash == SIGNATURE_HASH_WILDCARD ||
+        signature_unit_hash(type) == SIGNATURE_HASH_WILDCARD)
         return true;
     struct polynomial_hash expected;
     return sent->size > 0 && type->size > 0 && hash_prefix(type, bytes, &expected) &&
@@ -132,12 +134,12 @@ static const char ELLIPSIS[] = ", ...}";
 
 static bool write_group(struct signature_text *description)
 {
-    char group[UNIT_TEXT_SIZE], count[32] = "";
+    char group[SIGNATURE_TEXT_SIZE], count[32] = "";
     if (description->count > 1)
         snprintf(count, sizeof count, "%" PRId64 " x ", description->count);
     size_t length = snprintf(group, sizeof group, "%s%s%.60s", description->length ? ", " : "{",
                              count, datatype_label(description->basic));
-    if (description->length + length + sizeof ELLIPSIS > UNIT_TEXT_SIZE)
+    if (description->length + length + sizeof ELLIPSIS > SIGNATURE_TEXT_SIZE)
         return false;
     memcpy(description->text + description->length, group, length);
     description->length += length;
@@ -157,10 +159,10 @@ static bool add_to_group(void *context, struct datatype *basic, int64_t count)
     return true;
 }
 
-const char *unit_describe(struct datatype *type, char text[UNIT_TEXT_SIZE])
+const char *signature_unit_describe(struct datatype *type, char text[SIGNATURE_TEXT_SIZE])
 {
     if (type->basic || type->size == 0) {
-        snprintf(text, UNIT_TEXT_SIZE, "%s", datatype_label(unit_type(type)));
+        snprintf(text, SIGNATURE_TEXT_SIZE, "%s", datatype_label(signature_unit_type(type)));
         return text;
     }
     struct signature_text description = {.text = text};

@@ -1,7 +1,7 @@
 /* The type maps of subarrays and distributed arrays, which select indices in each dimension of a
  * whole array. */
 #include "base/error.h"
-#include "datatype/recipe.h"
+#include "datatype/contents.h"
 #include "datatype/typemap_builder.h"
 
 #include <inttypes.h>

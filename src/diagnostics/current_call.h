@@ -3,7 +3,7 @@
 
 #include "base/compiler.h"
 
-extern THREAD_LOCAL struct call {
+extern THREAD_LOCAL struct mpi_call {
     const char *name;   /* such as "MPI_Recv" */
     const void *caller; /* the C function's return address; see call_site */
     /* That of the Fortran procedure around it, or NULL. Only those procedures set it. */
@@ -11,7 +11,7 @@ extern THREAD_LOCAL struct call {
 } current_call;
 
 /* The return address into the program, whichever language made the call. */
-static inline const void *call_site(const struct call *call)
+static inline const void *call_site(const struct mpi_call *call)
 {
     return call->fortran_caller ? call->fortran_caller : call->caller;
 }

@@ -35,11 +35,11 @@ const char *rank_status_place(const struct rank_status *status, char text[SOURCE
     *text = '\0';
     if (*status->object)
         source_describe((struct code_address){status->object, status->offset}, text);
-    text_make_plain(text, SOURCE_TEXT_SIZE);
+    text_sanitize(text, SOURCE_TEXT_SIZE);
     return text;
 }
 
-void text_make_plain(char *text, size_t size)
+void text_sanitize(char *text, size_t size)
 {
     text[size - 1] = '\0';
     for (; *text; text++)
@@ -47,12 +47,12 @@ void text_make_plain(char *text, size_t size)
             *text = '?';
 }
 
-void rank_status_make_plain(struct rank_status *status)
+void rank_status_sanitize(struct rank_status *status)
 {
     status->state = status->state < RANK_STATES ? status->state : RANK_UNKNOWN;
     status->object[sizeof status->object - 1] = '\0';
-    text_make_plain(status->call, sizeof status->call);
-    text_make_plain(status->reason, sizeof status->reason);
+    text_sanitize(status->call, sizeof status->call);
+    text_sanitize(status->reason, sizeof status->reason);
 }
 
 static const struct rank_status *entry(const struct rank_listing *listing, int index)

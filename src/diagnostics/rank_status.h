@@ -36,10 +36,10 @@ void rank_status_set_place(struct rank_status *status, struct code_address addre
 const char *rank_status_place(const struct rank_status *status, char text[SOURCE_TEXT_SIZE]);
 
 /* Makes text from a program, or from another process, safe to print on one line. */
-void text_make_plain(char *text, size_t size);
+void text_sanitize(char *text, size_t size);
 
 /* Does that for a record from another process, and brings its state into range. */
-void rank_status_make_plain(struct rank_status *status);
+void rank_status_sanitize(struct rank_status *status);
 
 /* Prints indented lines, with ranks whose text is the same folded into one. The records lie
  * `stride` bytes apart, by rising rank. */

@@ -12,12 +12,12 @@
 enum { STATUS_PAGE_VERSION = 1 };
 
 /* Messages, those of collectives included. */
-struct traffic {
+struct message_totals {
     uint64_t messages, bytes;
 };
 
 extern struct status_page {
-    struct traffic sent, received;
+    struct message_totals sent, received;
     int64_t unexpected; /* messages that have no receive yet */
     int64_t backlog;    /* frames that wait for room */
 
@@ -25,7 +25,7 @@ extern struct status_page {
     int32_t rank, size;
     uint32_t has_agent;
     uint64_t job;
-    uint64_t holds; /* the address of the pending count */
+    uint64_t pending_count_address;
 
     /* The address of the `inside` flag of the program's latest thread in MPI, and how far from it
      * that thread keeps the members of its current_call. */
@@ -40,7 +40,7 @@ extern struct status_page {
     char reason[WAIT_REASON_TEXT_SIZE]; /* once either has lasted */
 } status_page;
 
-static inline void message_totals_add(struct traffic *totals, uint64_t bytes)
+static inline void message_totals_add(struct message_totals *totals, uint64_t bytes)
 {
     totals->messages++;
     totals->bytes += bytes;

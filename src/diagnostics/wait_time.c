@@ -1,6 +1,6 @@
 #include "diagnostics/wait_time.h"
 
-THREAD_LOCAL struct waiting waiting;
+THREAD_LOCAL struct thread_wait_time waiting;
 size_t messages_in_transfer;
 
 void wait_time_note_poll(int64_t poll_start, bool happened)

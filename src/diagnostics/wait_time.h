@@ -5,7 +5,7 @@
 
 #include "base/compiler.h"
 
-extern THREAD_LOCAL struct waiting {
+extern THREAD_LOCAL struct thread_wait_time {
     int64_t since; /* by clock_now; 0 while the thread works */
     int64_t total; /* of the stretches that have ended */
 } waiting;

@@ -4,7 +4,7 @@
 #include "dpm/connected.h"
 #include "dpm/disconnect_protocol.h"
 #include "dpm/process_state.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -98,7 +98,7 @@ int address_list_read(struct address_list *list)
         place += sizeof entry + entry.address_size;
         left -= sizeof entry + entry.address_size;
     }
-    bootstrap_make_room_for_peers(processes.count);
+    bootstrap_raise_file_limit(processes.count);
     return 0;
 }
 

@@ -61,7 +61,7 @@ static int close_inherited(posix_spawn_file_actions_t *files)
     int cause = 0;
     for (const struct dirent *entry; !cause && (entry = readdir(folder));) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        if (descriptor > LIFELINE_DESCRIPTOR && fcntl(descriptor, F_GETFD) == 0)
+        if (descriptor > SPAWN_SOCKET_DESCRIPTOR && fcntl(descriptor, F_GETFD) == 0)
             cause = posix_spawn_file_actions_addclose(files, descriptor);
         if (cause == EBADF) /* it is above the limit on open files, where this cannot reach it */
             cause = 0;
@@ -81,7 +81,7 @@ static int run_launcher(struct child_launcher *child, int lifeline)
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     posix_spawn_file_actions_init(&files);
-    int cause = posix_spawn_file_actions_adddup2(&files, lifeline, LIFELINE_DESCRIPTOR);
+    int cause = posix_spawn_file_actions_adddup2(&files, lifeline, SPAWN_SOCKET_DESCRIPTOR);
     if (!cause)
         cause = posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     if (!cause)
@@ -233,8 +233,9 @@ int child_launcher_start(char *const *arguments, const char *port, struct child_
 {
     char parent[sizeof PARENT_VARIABLE "=" + PORT_NAME_SIZE], *scope;
     snprintf(parent, sizeof parent, PARENT_VARIABLE "=%s", port);
-    struct contact contact;
-    char lifeline[sizeof LIFELINE_VARIABLE "=" + 2 * sizeof contact.agent] = LIFELINE_VARIABLE "=";
+    struct agent_contact contact;
+    char lifeline[sizeof SPAWN_SOCKET_VARIABLE "=" + 2 * sizeof contact.agent] =
+        SPAWN_SOCKET_VARIABLE "=";
     const char *text = getenv(CONTACT_VARIABLE);
     if (text && hex_decode(&contact, sizeof contact, text))
         hex_encode(lifeline + strlen(lifeline), &contact.agent, sizeof contact.agent);

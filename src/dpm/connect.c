@@ -1,7 +1,7 @@
 #include "dpm/connect.h"
 
 #include "base/parameter.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "dpm/calls.h"
 #include "dpm/port.h"
 #include "objects/info.h"

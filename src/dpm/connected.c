@@ -3,7 +3,7 @@
 #include "dpm/process_state.h"
 #include "p2p/comm_failure.h"
 #include "p2p/engine.h"
-#include "p2p/peer_failure.h"
+#include "p2p/peer/peer_failure.h"
 #include "p2p/wait_reason.h"
 
 #include <assert.h>
@@ -29,7 +29,7 @@ void dpm_send(int process, uint8_t kind, uint32_t type)
 
 void connected_retain(int process)
 {
-    remote_process_of(process)->holds++;
+    remote_process_of(process)->references++;
     struct dpm_process *state = dpm_process_of(process);
     if (state->disconnect == DISCONNECT_CANDIDATE)
         state->disconnect = DISCONNECT_IDLE;
@@ -38,8 +38,8 @@ void connected_retain(int process)
 void connected_release(int process)
 {
     struct remote_process *remote = remote_process_of(process);
-    assert(remote->holds > 0);
-    if (--remote->holds == 0 && dpm_process_of(process)->is_paired && !finalizing_sent)
+    assert(remote->references > 0);
+    if (--remote->references == 0 && dpm_process_of(process)->is_paired && !finalizing_sent)
         dpm_send(process, status_kind, CONNECTED_FREED);
 }
 
@@ -91,7 +91,7 @@ static int handle_status(struct weft_peer *peer, const void *header, const void 
         return am_malformed(peer, "an impossible status of its job");
     if (type == CONNECTED_FINALIZING) {
         remote->finalizing = true;
-        comm_failures_review();
+        comm_failures_schedule();
     } else if (type != CONNECTED_MONITORING) {
         dpm_process_of(peer->process)->has_freed = type == CONNECTED_FREED;
     } else if (finalizing_sent) {
@@ -109,7 +109,7 @@ static bool is_awaited(int process)
 
 static bool awaits_this_process(int process)
 {
-    return dpm_process_of(process)->is_paired && remote_process_of(process)->holds > 0;
+    return dpm_process_of(process)->is_paired && remote_process_of(process)->references > 0;
 }
 
 static bool none_is_awaited(void *unused)
@@ -151,7 +151,7 @@ void connected_finalize(void)
             dpm_send(process, status_kind, CONNECTED_FINALIZING);
     if (none_is_awaited(NULL))
         return;
-    engine_wind_down(); /* a paired process may wait for a send that nobody will receive */
+    engine_stop_receiving(); /* a paired process may wait for a send that nobody will receive */
     progress_wait(none_is_awaited, describe_awaited, NULL);
 }
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "objects/comm.h"
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 
 /* The header of the active messages of this file and of dpm/disconnect_protocol.c. */
 struct dpm_header {

@@ -3,8 +3,8 @@
 #include "dpm/calls.h"
 #include "dpm/child_launcher.h"
 #include "dpm/disconnect_protocol.h"
-#include "p2p/peer.h"
-#include "p2p/request.h"
+#include "p2p/peer/peer.h"
+#include "p2p/request/request.h"
 
 struct disconnect_pending {
     const struct request *request;

@@ -7,9 +7,9 @@
 #include "coll/coll.h"
 #include "dpm/connected.h"
 #include "dpm/process_state.h"
-#include "p2p/peer_failure.h"
-#include "p2p/request.h"
-#include "p2p/transfer.h"
+#include "p2p/peer/peer_failure.h"
+#include "p2p/rendezvous/transfer.h"
+#include "p2p/request/request.h"
 
 #include <stdlib.h>
 
@@ -36,7 +36,7 @@ static bool has_sent_all(int process)
 {
     const struct weft_peer *peer = processes.peers[process];
     bool (*flush)(void) = peer->rails[0]->transport->flush;
-    return !am_has_backlog(peer) && !progress.poll_owed && (!flush || flush());
+    return !am_has_backlog(peer) && !progress.poll_required && (!flush || flush());
 }
 
 static int handle_disconnect(struct weft_peer *peer, const void *header, const void *data,
@@ -71,7 +71,7 @@ static void add_candidates(struct disconnect_candidates *candidates, const struc
     for (int rank = 0; rank < group->size; rank++) {
         int process = group_process(group, rank);
         struct remote_process *remote = remote_process_of(process);
-        if (remote && remote->holds == 1) {
+        if (remote && remote->references == 1) {
             dpm_process_of(process)->disconnect = DISCONNECT_CANDIDATE;
             candidates->processes[candidates->count++] = process;
         }
@@ -136,7 +136,7 @@ static void close_connection(int process)
 {
     struct dpm_process *remote = dpm_process_of(process);
     if (remote->disconnect == DISCONNECT_FIN_RECEIVED && has_connection(process))
-        am_dismiss_peer(processes.peers[process]);
+        peer_close(processes.peers[process]);
     if (remote->disconnect != DISCONNECT_IDLE && !processes.peers[process]) {
         remote_process_of(process)->disconnected = true;
         remote->is_paired = false;
@@ -166,7 +166,7 @@ int disconnect_run(struct comm *comm, void (*midway)(const struct comm *comm))
         calloc((size_t)comm->size + comm->remote_size, sizeof(int)), 0};
     if (!candidates.processes)
         return fail_no_memory("a disconnection");
-    requests_tidy(); /* they may hold communicators that are freed */
+    requests_collect(); /* they may hold communicators that are freed */
     add_candidates(&candidates, comm->remote_group);
     if (comm->inter)
         add_candidates(&candidates, comm->group);
@@ -220,12 +220,12 @@ void disconnect_forget_unused(void)
         return;
     mark_grouped(grouped);
     for (int process = this_job.size; process < processes.count; process++)
-        if (!grouped[process] && remote_process_of(process)->holds == 0 && has_ended(process))
-            am_dismiss_peer(processes.peers[process]);
+        if (!grouped[process] && remote_process_of(process)->references == 0 && has_ended(process))
+            peer_close(processes.peers[process]);
     /* A process that was never contacted is kept as long as another of its job is. */
     for (int process = this_job.size; process < processes.count; process++) {
         const struct remote_process *remote = remote_process_of(process);
-        if (remote->card && !grouped[process] && remote->holds == 0 &&
+        if (remote->address && !grouped[process] && remote->references == 0 &&
             (remote->disconnected || !has_peer_in(remote->name.job)))
             dpm_process_forget(process);
     }

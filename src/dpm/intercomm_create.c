@@ -1,9 +1,9 @@
 /* MPI_Intercomm_create and MPI_Intercomm_create_from_groups, whose leaders can already reach each
  * other. */
 #include "bootstrap/bootstrap.h"
+#include "comm/construct.h"
 #include "comm/create.h"
 #include "comm/properties.h"
-#include "comm/record.h"
 #include "dpm/calls.h"
 #include "dpm/intercomm_setup.h"
 

@@ -2,11 +2,11 @@
 
 #include "bootstrap/bootstrap.h"
 #include "coll/coll.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "datatype/datatype.h"
 #include "dpm/address_list.h"
 #include "dpm/connected.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 
 #include <assert.h>
 #include <limits.h>

@@ -5,7 +5,7 @@
 #include "base/hex.h"
 #include "base/list.h"
 #include "base/parameter.h"
-#include "base/shortage.h"
+#include "base/resource_exhaustion.h"
 #include "bootstrap/bootstrap.h"
 #include "dpm/calls.h"
 
@@ -139,8 +139,8 @@ static int read_publication(const char *path, char port[WEFT_MAX_PORT_NAME], boo
 {
     *found = false;
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (file < 0 && is_shortage(errno))
-        return fail(WEFT_ERR_OTHER, "cannot open %.200s (%m); " SHORTAGE_ADVICE, path);
+    if (file < 0 && is_resource_exhaustion(errno))
+        return fail(WEFT_ERR_OTHER, "cannot open %.200s (%m); " RESOURCE_EXHAUSTION_ADVICE, path);
     if (file < 0)
         return 0;
     struct flock holder = byte_lock(WRITTEN);

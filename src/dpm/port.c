@@ -7,7 +7,7 @@
 #include "p2p/wait_reason.h"
 #include "progress/long_wait.h"
 #include "transport/registry.h"
-#include "transport/tcp/card.h"
+#include "transport/tcp/interfaces.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -40,7 +40,7 @@ int dpm_process_add(const struct weft_name *name, const void *address, size_t ad
 
 void dpm_process_forget(int process)
 {
-    assert(remote_process_of(process)->holds == 0);
+    assert(remote_process_of(process)->references == 0);
     *dpm_process_of(process) = (struct dpm_process){0};
     process_forget(process);
 }

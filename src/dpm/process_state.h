@@ -1,9 +1,9 @@
 /* What dynamic process management keeps for each remote process, in a table by process number
- * beside that of p2p/peer.h. */
+ * beside that of p2p/peer/peer.h. */
 #pragma once
 
 #include "dpm/job_key.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 
 /* How far MPI_Comm_disconnect has come with a process; see dpm/disconnect_protocol.c. */
 enum disconnect_state {

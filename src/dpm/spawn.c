@@ -7,7 +7,7 @@
 #include "bootstrap/spawn_protocol.h"
 #include "coll/coll.h"
 #include "comm/calls.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "datatype/datatype.h"
 #include "dpm/calls.h"
 #include "dpm/child_launcher.h"
@@ -15,7 +15,7 @@
 #include "dpm/connected.h"
 #include "dpm/port.h"
 #include "dpm/spawn_command.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -105,12 +105,12 @@ int parent_connect(struct comm *world)
         return 0;
     struct leader_socket channel = {0};
     int error = 0;
-    struct secret key = lifeline_port_key(&this_job.secret);
+    struct secret key = spawn_port_key(&this_job.secret);
     if (world->rank == 0)
         error = port_connect(port, &key, port_deadline(parameters.connect_timeout), &channel);
     unsetenv(PARENT_VARIABLE); /* programs that this one starts have no parent */
     TRY(intercomm_setup_over_socket(world, 0, &channel, error, &parents));
-    return name_set(&parents->name, "MPI_COMM_PARENT");
+    return object_name_set(&parents->name, "MPI_COMM_PARENT");
 }
 
 int weft_comm_get_parent(struct comm **parent)
@@ -125,7 +125,7 @@ void parent_comm_destroyed(const struct comm *comm)
         parents = NULL;
 }
 
-int parent_forget(void)
+int parent_finalize(void)
 {
     connected_finalize();
     return parents && !parents->freed ? weft_comm_free(&(struct comm *){parents}) : 0;

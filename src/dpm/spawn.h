@@ -11,4 +11,4 @@ void parent_comm_destroyed(const struct comm *comm);
 
 /* In MPI_Finalize: waits for the jobs that are still connected, and frees the parents'
  * communicator. */
-int parent_forget(void);
+int parent_finalize(void);

@@ -3,30 +3,29 @@
 #pragma once
 
 #include "ft/members.h"
-#include "p2p/active_message.h"
-#include "p2p/context.h"
+#include "p2p/am/active_message.h"
+#include "p2p/matching/context.h"
 
 extern uint8_t revocation_kind, agreement_kind;
 
 /* Starts every message. `sender` and `receiver` are member numbers. */
-struct roster_header {
+struct ft_header {
     uint32_t sequence;
     int32_t sender, receiver;
     uint32_t type;
     struct context_id from, to;
 };
 
-struct roster_header roster_header_for(const struct comm *comm, int member, uint32_t type);
+struct ft_header ft_header_for(const struct comm *comm, int member, uint32_t type);
 
-static inline struct roster_header roster_answer(const struct roster_header *header, uint32_t type)
+static inline struct ft_header ft_header_reply(const struct ft_header *header, uint32_t type)
 {
-    return (struct roster_header){0,    header->receiver, header->sender,
-                                  type, header->to,       header->from};
+    return (struct ft_header){0, header->receiver, header->sender, type, header->to, header->from};
 }
 
 /* Whether the peer is the member that a message names as its sender. */
-bool ft_sender_is_valid(const struct comm *comm, const struct roster_header *header,
+bool ft_sender_is_valid(const struct comm *comm, const struct ft_header *header,
                         const struct weft_peer *peer);
 
 /* A message for a failed peer is dropped. Any other error ends the job, as the peer would wait. */
-void roster_send(struct weft_peer *peer, uint8_t kind, void *header, const struct payload *payload);
+void ft_send(struct weft_peer *peer, uint8_t kind, void *header, const struct am_payload *payload);

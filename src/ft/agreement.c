@@ -4,7 +4,7 @@
 #include "ft/comm_state.h"
 #include "ft/consensus.h"
 #include "p2p/comm_failure.h"
-#include "p2p/peer_failure.h"
+#include "p2p/peer/peer_failure.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -21,9 +21,10 @@ struct agreement {
     bool begun;
     struct agreement_task task;
     struct request *request;
-    struct letter *decision;
+    struct agreement_message *decision;
     int *ack_counts;
-    struct letter *contributions[]; /* by member; followed by ack_counts and consensus.received */
+    struct agreement_message
+        *contributions[]; /* by member; followed by ack_counts and consensus.received */
 };
 
 static struct agreement *agreement_of(struct consensus *consensus)
@@ -31,7 +32,7 @@ static struct agreement *agreement_of(struct consensus *consensus)
     return CONTAINER_OF(consensus, struct agreement, consensus);
 }
 
-static struct letter *own_contribution(const struct agreement *agreement)
+static struct agreement_message *own_contribution(const struct agreement *agreement)
 {
     return agreement->contributions[agreement->consensus.self];
 }
@@ -44,12 +45,12 @@ static bool is_gone(struct consensus *consensus, int member)
 static void send_message(struct consensus *consensus, int member, enum consensus_message type)
 {
     const struct agreement *agreement = agreement_of(consensus);
-    const struct letter *contents[CONSENSUS_MESSAGES] = {
+    const struct agreement_message *contents[CONSENSUS_MESSAGES] = {
         [CONSENSUS_CONTRIBUTION] = own_contribution(agreement),
         [CONSENSUS_PROPOSAL] = agreement->decision};
-    letter_send(peer_get_or_abort(ft_member_process(agreement->comm, member)),
-                roster_header_for(agreement->comm, member, type), agreement->number,
-                contents[type]);
+    agreement_message_send(peer_get_or_abort(ft_member_process(agreement->comm, member)),
+                           ft_header_for(agreement->comm, member, type), agreement->number,
+                           contents[type]);
 }
 
 static void combine(struct consensus *consensus)
@@ -113,7 +114,7 @@ static void advance(struct agreement *agreement)
     }
 }
 
-static bool is_valid(const struct comm *comm, const struct letter *message)
+static bool is_valid(const struct comm *comm, const struct agreement_message *message)
 {
     uint32_t type = message->header.common.type;
     return ft_sender_is_valid(comm, &message->header.common, message->peer) &&
@@ -124,21 +125,22 @@ static bool is_valid(const struct comm *comm, const struct letter *message)
 }
 
 /* Gives the message that is no longer needed, if any. */
-static struct letter *store_message(struct agreement *agreement, struct letter *message)
+static struct agreement_message *store_message(struct agreement *agreement,
+                                               struct agreement_message *message)
 {
-    const struct roster_header *header = &message->header.common;
+    const struct ft_header *header = &message->header.common;
     if (!is_valid(agreement->comm, message)) {
         peer_fail(message->peer,
                   am_malformed(message->peer, "an agreement message that makes no sense"));
         return message;
     }
-    struct letter **place =
+    struct agreement_message **place =
         header->type == CONSENSUS_CONTRIBUTION ? &agreement->contributions[header->sender] : NULL;
     if (consensus_receive(&agreement->consensus, header->sender, header->type))
         place = &agreement->decision;
     if (!place)
         return message;
-    struct letter *displaced = *place;
+    struct agreement_message *displaced = *place;
     *place = message;
     return displaced;
 }
@@ -146,7 +148,8 @@ static struct letter *store_message(struct agreement *agreement, struct letter *
 static void reply_decided(struct weft_peer *peer, const struct agreement_header *header)
 {
     if (consensus_needs_reply(header->common.type))
-        letter_send(peer, roster_answer(&header->common, CONSENSUS_DECIDED), header->number, NULL);
+        agreement_message_send(peer, ft_header_reply(&header->common, CONSENSUS_DECIDED),
+                               header->number, NULL);
 }
 
 static struct agreement *find(const struct ft_comm_state *state, uint32_t number)
@@ -159,7 +162,7 @@ static struct agreement *find(const struct ft_comm_state *state, uint32_t number
 
 /* Leaves the message in its list unless it is complete and this process has started its
  * agreement. */
-static void process_message(struct ft_comm_state *state, struct letter *message)
+static void process_message(struct ft_comm_state *state, struct agreement_message *message)
 {
     if (!agreement_message_is_complete(message) ||
         (int32_t)(message->header.number - state->agreement_count) >= 0)
@@ -180,7 +183,7 @@ static int handle_agreement(struct weft_peer *peer, const void *bytes, const voi
 {
     const struct agreement_header *header = bytes;
     struct ft_comm_state *state;
-    struct letter *message;
+    struct agreement_message *message;
     TRY(ft_state_find(header->common.to, &state));
     if (!state) {
         reply_decided(peer, header);
@@ -220,9 +223,10 @@ static void release(struct request *request)
     destroy(request->state);
 }
 
-static struct letter *make_contribution(const struct comm *comm, struct agreement_task task)
+static struct agreement_message *make_contribution(const struct comm *comm,
+                                                   struct agreement_task task)
 {
-    struct letter *message = vote_create(comm);
+    struct agreement_message *message = contribution_create(comm);
     if (!message)
         return NULL;
     struct agreement_contribution *contribution = contribution_in(message);
@@ -241,8 +245,8 @@ static struct agreement *create(struct comm *comm, struct agreement_task task)
     static const struct consensus_calls calls = {is_gone, send_message, combine};
     static const struct request_class class = {.release = release};
     int members = ft_member_count(comm), self = ft_own_member(comm);
-    struct agreement *agreement =
-        calloc(1, sizeof *agreement + members * (sizeof(struct letter *) + sizeof(int) + 1));
+    struct agreement *agreement = calloc(
+        1, sizeof *agreement + members * (sizeof(struct agreement_message *) + sizeof(int) + 1));
     if (!agreement)
         return NULL;
     agreement->ack_counts = (int *)(agreement->contributions + members);
@@ -281,7 +285,7 @@ int agreement_start(struct comm *comm, struct agreement_task task, struct reques
     list_append(&state->agreements, &agreement->link);
     advance(agreement);
     LIST_FOR_EACH_SAFE (link, &state->messages)
-        process_message(state, CONTAINER_OF(link, struct letter, link));
+        process_message(state, CONTAINER_OF(link, struct agreement_message, link));
     request_detach(*request);
     return 0;
 }

@@ -2,8 +2,8 @@
  * in which they start them. */
 #pragma once
 
-#include "ft/ballot.h"
-#include "p2p/request.h"
+#include "ft/contribution.h"
+#include "p2p/request/request.h"
 
 /* What an agreement is for. */
 struct agreement_task {

@@ -3,7 +3,7 @@
 
 #include "base/list.h"
 #include "objects/comm.h"
-#include "p2p/context.h"
+#include "p2p/matching/context.h"
 
 /* Created when it is first needed. */
 struct ft_comm_state {

@@ -4,7 +4,7 @@
 #include "ft/agreement_message.h"
 #include "ft/comm_state.h"
 #include "p2p/comm_failure.h"
-#include "p2p/peer_failure.h"
+#include "p2p/peer/peer_failure.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -54,10 +54,10 @@ static int on_comm_ready(struct comm *comm)
         comm->extensions[ft_extension.slot].state = &of_world;
     if (ft_state_of(comm))
         bind_to(comm);
-    comm_notice_deaths(comm);
+    comm_apply_failures(comm);
     if (this_job.fault_tolerant && processes.remote_count > 0)
         for (int member = 0; member < ft_member_count(comm); member++)
-            TRY(process_watch(ft_member_process(comm, member)));
+            TRY(process_monitor(ft_member_process(comm, member)));
     return 0;
 }
 
@@ -72,7 +72,7 @@ static void on_comm_destroy(struct comm *comm)
             revocation_flush(state);
     }
     while (!list_is_empty(&state->messages))
-        free(CONTAINER_OF(list_pop(&state->messages), struct letter, link));
+        free(CONTAINER_OF(list_pop(&state->messages), struct agreement_message, link));
     free(state->notified);
     state->notified = NULL;
     state->comm = NULL;

@@ -1,6 +1,6 @@
 #include "ft/members.h"
 
-#include "comm/record.h"
+#include "comm/construct.h"
 
 #include <assert.h>
 

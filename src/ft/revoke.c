@@ -24,8 +24,8 @@ static void notify(struct ft_comm_state *state, int member)
         return;
     if (state->notified)
         state->notified[member] = NOTIFIED;
-    struct roster_header header = roster_header_for(state->comm, member, REVOKED);
-    roster_send(peer_get_or_abort(process), revocation_kind, &header, NULL);
+    struct ft_header header = ft_header_for(state->comm, member, REVOKED);
+    ft_send(peer_get_or_abort(process), revocation_kind, &header, NULL);
 }
 
 static void notify_all(struct ft_comm_state *state)
@@ -54,7 +54,7 @@ void revocation_progress(struct ft_comm_state *state)
     struct comm *comm = state->comm;
     if (!state->revoked || !comm)
         return;
-    if (error_class(comm->refusal) != WEFT_ERR_REVOKED)
+    if (error_class(comm->closed_error) != WEFT_ERR_REVOKED)
         comm_close(comm, ALL_CHANNELS,
                    fail(WEFT_ERR_REVOKED, "the communicator has been revoked; make a new one with "
                                           "MPIX_Comm_shrink"));
@@ -78,15 +78,15 @@ static int handle_revocation(struct weft_peer *peer, const void *bytes, const vo
                              size_t size)
 {
     (void)data, (void)size;
-    const struct roster_header *header = bytes;
+    const struct ft_header *header = bytes;
     struct ft_comm_state *state;
     TRY(ft_state_find(header->to, &state));
     const struct comm *comm = state ? state->comm : NULL;
     if (header->type > ABSENT || (comm && !ft_sender_is_valid(comm, header, peer)))
         return am_malformed(peer, "a revocation that makes no sense");
     if (!comm && header->type == REVOKED) {
-        struct roster_header answer = roster_answer(header, ABSENT);
-        roster_send(peer, revocation_kind, &answer, NULL);
+        struct ft_header answer = ft_header_reply(header, ABSENT);
+        ft_send(peer, revocation_kind, &answer, NULL);
     }
     if (!state)
         return 0;
@@ -99,7 +99,7 @@ static int handle_revocation(struct weft_peer *peer, const void *bytes, const vo
 
 void revocation_init(void)
 {
-    revocation_kind = am_register((struct am_handler){.header_size = sizeof(struct roster_header),
+    revocation_kind = am_register((struct am_handler){.header_size = sizeof(struct ft_header),
                                                       .ordered = true,
                                                       .may_be_lost = true,
                                                       .handle = handle_revocation});
@@ -116,7 +116,7 @@ int weft_comm_revoke(struct comm *comm)
 
 static bool is_revoked(void *comm)
 {
-    return error_class(((struct comm *)comm)->refusal) == WEFT_ERR_REVOKED;
+    return error_class(((struct comm *)comm)->closed_error) == WEFT_ERR_REVOKED;
 }
 
 /* Polls, as programs wait for a revocation by calling this in a loop. */

@@ -1,5 +1,5 @@
 /* MPIX_Comm_shrink and MPIX_Comm_ishrink. */
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "ft/agreement.h"
 #include "ft/calls.h"
 

@@ -119,7 +119,7 @@ bool cpu_mask_oversubscribed(const struct cpu_mask *mask, int processes)
     return processes > 1 && (processes > cpu_mask_count(mask) || exceeds_quota(processes));
 }
 
-void cpus_hop_to(int cpu)
+void cpus_migrate_to(int cpu)
 {
     if (cpu < 0 || cpu == sched_getcpu())
         return;

@@ -60,7 +60,7 @@ int cpu_mask_at(const struct cpu_mask *mask, int position);
 bool cpu_mask_oversubscribed(const struct cpu_mask *mask, int processes);
 
 /* Moves the calling thread to an allowed CPU, and leaves it free to move on. */
-void cpus_hop_to(int cpu);
+void cpus_migrate_to(int cpu);
 
 /* Gives the calling thread the affinity mask of another process, if that can be read. */
 void cpus_bind_like(pid_t process);

@@ -17,13 +17,13 @@ int weft_alloc_mem(int64_t size, struct info *info, void **baseptr)
     *baseptr = huge_pages_allocate((size_t)size, (size_t)alignment);
     if (!*baseptr && posix_memalign(baseptr, alignment, MAX(size, 1)))
         return fail(WEFT_ERR_NO_MEM, "there is no room for %" PRId64 " bytes; ask for less", size);
-    registrations_own_block(*baseptr, (size_t)size);
+    registrations_add_alloc_mem(*baseptr, (size_t)size);
     return 0;
 }
 
 int weft_free_mem(void *base)
 {
-    registrations_disown_block(base);
+    registrations_remove_alloc_mem(base);
     if (!huge_pages_free(base))
         free(base);
     return 0;

@@ -5,7 +5,7 @@
 #include "ft/ft.h"
 #include "io/io.h"
 #include "memory/registration.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "rma/rma.h"
 #include "tools/check/check.h"
 #include "tools/deadlock/deadlock.h"

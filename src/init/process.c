@@ -9,7 +9,7 @@
 static int set_up(void)
 {
     TRY(bootstrap_start());
-    log_set_speaker("rank %d", this_job.rank);
+    log_set_prefix("rank %d", this_job.rank);
     TRY(parameters_load(this_job.rank == 0));
     global_lock_init();
     return 0;

@@ -5,9 +5,9 @@
 #include "diagnostics/instrumentation.h"
 #include "init/layers.h"
 #include "init/process.h"
-#include "p2p/buffered.h"
 #include "p2p/engine.h"
 #include "p2p/job_barrier.h"
+#include "p2p/modes/buffered.h"
 #include "progress/global_lock.h"
 #include "tools/deadlock/deadlock.h"
 
@@ -77,7 +77,7 @@ int runtime_finish(struct session *session)
     int error = layers_finalize(session);
     if (error && session)
         return error;
-    engine_wind_down();
+    engine_stop_receiving();
     buffered_detach(session);
     engine_drain();
     return error;
@@ -86,7 +86,7 @@ int runtime_finish(struct session *session)
 int runtime_release(void)
 {
     assert(uses > 0);
-    int error = uses == 1 ? discard_attributes_of_predefined_types() : 0;
+    int error = uses == 1 ? datatype_discard_predefined_attributes() : 0;
     if (--uses == 0)
         stop();
     release_engine();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "objects/session.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 /* The first is for MPI_Init, and waits for the other ranks; the second is for sessions. */
 int runtime_acquire_for_world(int thread_level);

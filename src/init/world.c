@@ -1,11 +1,11 @@
 /* The world model: MPI_Init, MPI_Finalize and the calls that query their state. */
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "dpm/spawn.h"
 #include "init/calls.h"
 #include "init/info_env.h"
 #include "init/runtime.h"
 #include "objects/attribute.h"
-#include "p2p/buffered.h"
+#include "p2p/modes/buffered.h"
 #include "tools/deadlock/deadlock.h"
 #include "tools/profile/profile.h"
 
@@ -70,7 +70,7 @@ int weft_finalize(void)
     stage = FINALIZING;
     int error = attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, self));
     KEEP_FIRST(error, attributes_discard(ATTRIBUTES_OF(OBJECT_COMM, world)));
-    KEEP_FIRST(error, unless_ft_error(parent_forget()));
+    KEEP_FIRST(error, unless_ft_error(parent_finalize()));
     KEEP_FIRST(error, runtime_finish(NULL));
     buffered_detach(self);
     buffered_detach(world);

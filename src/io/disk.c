@@ -1,5 +1,5 @@
 #include "io/disk.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -109,8 +109,8 @@ static int move_runs(const struct io_access *access, int64_t position, char *dat
     for (*done = 0; *done < size;) {
         struct iovec runs[RUN_BATCH];
         int count = RUN_BATCH;
-        datatype_list(view->layout, (void *)view->displacement, position + *done, size - *done,
-                      runs, &count);
+        datatype_to_iovec(view->layout, (void *)view->displacement, position + *done, size - *done,
+                          runs, &count);
         for (const struct iovec *run = runs; run < runs + count; run++) {
             int64_t length = (int64_t)run->iov_len, offset = (int64_t)run->iov_base, moved = length;
             TRY(access->writes ? disk_write(access->file, data + *done, length, offset)

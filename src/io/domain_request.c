@@ -1,8 +1,8 @@
 #include "io/domain_request.h"
 
 #include "base/error.h"
-#include "datatype/recipe.h"
-#include "datatype/serial.h"
+#include "datatype/contents.h"
+#include "datatype/serialise.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -73,8 +73,8 @@ static int list_runs(const struct file_view *view, int64_t position, int64_t siz
     for (int64_t done = 0; done < size;) {
         struct iovec batch[RUN_BATCH];
         int count = RUN_BATCH;
-        done += datatype_list(view->layout, (void *)view->displacement, position + done,
-                              size - done, batch, &count);
+        done += datatype_to_iovec(view->layout, (void *)view->displacement, position + done,
+                                  size - done, batch, &count);
         TRY(append(runs, batch, count * (int64_t)sizeof *batch));
     }
     return 0;
@@ -82,17 +82,17 @@ static int list_runs(const struct file_view *view, int64_t position, int64_t siz
 
 static int type_of_runs(const struct iovec *runs, int64_t count, struct datatype **type)
 {
-    struct datatype *draft = datatype_draft(WEFT_COMBINER_HINDEXED, 1 + 2 * count, 1);
+    struct datatype *draft = datatype_allocate(WEFT_COMBINER_HINDEXED, 1 + 2 * count, 1);
     if (!draft)
         return fail_no_memory("a list of a file's runs");
-    int64_t *lengths = draft->recipe.numbers + 1, *offsets = lengths + count;
-    draft->recipe.numbers[0] = count;
-    draft->recipe.types[0] = datatype_predefined(WEFT_BYTE);
+    int64_t *lengths = draft->contents.numbers + 1, *offsets = lengths + count;
+    draft->contents.numbers[0] = count;
+    draft->contents.types[0] = datatype_predefined(WEFT_BYTE);
     for (int64_t index = 0; index < count; index++) {
         lengths[index] = (int64_t)runs[index].iov_len;
         offsets[index] = (int64_t)runs[index].iov_base;
     }
-    return datatype_finish(draft, type);
+    return datatype_build(draft, type);
 }
 
 static int append_runs(const struct file_view *view, int64_t position, int64_t size,

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "io/transfer.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 /* Never waits. A rank whose arguments are wrong gets the error at once, and still takes part. */
 int file_start_collective(const struct io_call *call, struct request **request);

@@ -2,7 +2,7 @@
 #include "base/parameter.h"
 #include "coll/coll.h"
 #include "comm/calls.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "ft/ft.h"
 #include "io/calls.h"
 #include "io/disk.h"
@@ -10,7 +10,7 @@
 #include "io/nfs.h"
 #include "io/nonblocking.h"
 #include "io/shared_pointer.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "progress/global_lock.h"
 
 #include <assert.h>

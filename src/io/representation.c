@@ -1,6 +1,6 @@
 #include "io/representation.h"
 
-#include "datatype/external.h"
+#include "datatype/datarep.h"
 #include "datatype/signature.h"
 #include "io/calls.h"
 
@@ -130,7 +130,7 @@ int representation_encode(const struct representation *representation, const voi
     if (representation->kind == REPRESENTATION_REGISTERED)
         return convert(representation, representation->write, (void *)buffer, type,
                        count * type->elements, encoded);
-    return external_pack(type, buffer, count, encoded);
+    return external32_pack(type, buffer, count, encoded);
 }
 
 /* Counts the basic elements that a file's bytes hold. */
@@ -158,7 +158,7 @@ int representation_decode(const struct representation *representation, void *buf
                           struct datatype *type, void *encoded, int64_t size, int64_t *decoded)
 {
     if (representation->kind == REPRESENTATION_EXTERNAL32) {
-        *decoded = external_unpack(type, buffer, count, encoded, size);
+        *decoded = external32_unpack(type, buffer, count, encoded, size);
         return 0;
     }
     struct element_count counted = {.representation = representation, .room = size};

@@ -6,7 +6,7 @@
 #include "io/shared_pointer.h"
 #include "io/two_phase.h"
 #include "op/op.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "progress/global_lock.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "io/calls.h"
 #include "io/nonblocking.h"
 #include "io/two_phase.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 enum { READ = 0, WRITE = 1 << 0, COLLECTIVE = 1 << 1 };
 

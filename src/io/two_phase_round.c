@@ -1,6 +1,6 @@
 #include "io/two_phase_round.h"
 
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "progress/global_lock.h"
 
 #include <assert.h>

@@ -49,7 +49,7 @@ int64_t view_offset(const struct file_view *view, int64_t position)
 {
     struct iovec run;
     int count = 1;
-    datatype_list(view->layout, (void *)view->displacement, position, 1, &run, &count);
+    datatype_to_iovec(view->layout, (void *)view->displacement, position, 1, &run, &count);
     return (int64_t)run.iov_base;
 }
 

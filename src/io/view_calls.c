@@ -113,8 +113,8 @@ int weft_file_get_view(struct file *fh, int64_t *disp, struct datatype **etype,
                        struct datatype **filetype, char *datarep)
 {
     *disp = fh->view.displacement;
-    *etype = datatype_hand_out(fh->view.etype);
-    *filetype = datatype_hand_out(fh->view.filetype);
+    *etype = datatype_new_handle(fh->view.etype);
+    *filetype = datatype_new_handle(fh->view.filetype);
     (*etype)->committed = (*filetype)->committed = true;
     snprintf(datarep, WEFT_MAX_DATAREP_STRING, "%s", fh->view.representation->name);
     return 0;

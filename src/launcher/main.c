@@ -20,7 +20,7 @@
 int main(int argc, char **argv)
 {
     static struct launch_options options;
-    log_set_speaker("mpiexec");
+    log_set_prefix("mpiexec");
     if (argc == 2 && strcmp(argv[1], REMOTE_AGENT_FLAG) == 0)
         return agent_main();
     if (argc == 3 && strcmp(argv[1], REMOTE_RECONNECT_FLAG) == 0)

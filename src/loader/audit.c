@@ -98,7 +98,7 @@ static void refuse_private_open_mpi(const char *wanted, const struct link_map *a
 }
 
 /* Which MPI an unversioned name such as libmpi.so means is known only by where its link leads. */
-static const char *soname_behind_link(const char *path, const struct abi **abi)
+static const char *soname_behind_link(const char *path, const struct replaced_abi **abi)
 {
     long file = system_call(SYS_openat, AT_FDCWD, (long)path, O_PATH | O_CLOEXEC, 0);
     if (file < 0)
@@ -124,7 +124,7 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
     refuse_private_open_mpi(file_name, (const struct link_map *)*cookie);
     if (!prefix_end || name == answer || !text_after(file_name, "libmpi"))
         return (char *)name;
-    const struct abi *abi;
+    const struct replaced_abi *abi;
     const char *soname = soname_of(name, &abi);
     if (!soname && file_name != name)
         soname = soname_behind_link(name, &abi);

@@ -5,8 +5,8 @@
 #include "base/parameter.h"
 #include "commands/common/prefix.h"
 #include "loader/audit_environment.h"
+#include "loader/dependencies.h"
 #include "loader/search.h"
-#include "loader/survey.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,7 +19,7 @@ enum { UNSEEN_PROGRAM_TLS = 16 * KIB };
 
 enum { NAMED_SYMBOLS = 8, LONGEST_SYMBOL = 80 };
 
-static void warn_of_missing(const char *program, const struct survey *list)
+static void warn_of_missing(const char *program, const struct dependencies *list)
 {
     char names[NAMED_SYMBOLS * (LONGEST_SYMBOL + 2) + 1];
     char *end = names;
@@ -31,7 +31,7 @@ static void warn_of_missing(const char *program, const struct survey *list)
 }
 
 /* A library of stubs for serial runs has MPI_Init, but no profiling interface. */
-static enum private_mpi find_private_mpi(const struct survey *list)
+static enum private_mpi find_private_mpi(const struct dependencies *list)
 {
     for (size_t i = 0; !list->abi && i < list->file_count; i++) {
         const struct elf_file *file = &list->files[i].elf;
@@ -47,14 +47,14 @@ static enum private_mpi find_private_mpi(const struct survey *list)
 static int examine(const char *program, const char *path, char *const *environment,
                    size_t *tls_size, enum private_mpi *private_mpi)
 {
-    struct survey list;
-    int error = survey_take(path, environment, &list);
+    struct dependencies list;
+    int error = dependencies_read(path, environment, &list);
     if (!error && list.missing_count > 0)
         warn_of_missing(program, &list);
     if (!error && private_mpi)
         *private_mpi = find_private_mpi(&list);
     *tls_size = list.tls_size + (list.abi ? 0 : UNSEEN_PROGRAM_TLS);
-    survey_free(&list);
+    dependencies_free(&list);
     return error;
 }
 

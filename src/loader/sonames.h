@@ -6,13 +6,13 @@
 #define AUDIT_LIBRARY "lib/weft/audit.so"
 #define STANDARD_SONAME "libmpi_abi.so.1"
 
-struct abi {
+struct replaced_abi {
     const char *name;
     const char *folder; /* of Weft's libraries for it, from the prefix */
     const char *sonames[8];
 };
 
-static const struct abi abis[] = {
+static const struct replaced_abi abis[] = {
     {"MPI-5 standard", "lib/", {STANDARD_SONAME}},
     {"MPICH",
      "lib/weft/mpich/",
@@ -43,7 +43,7 @@ static inline const char *file_name_of(const char *path)
 }
 
 /* The soname that a path such as /lib/libmpi.so.40.30.4 stands for, or NULL if it is no MPI's. */
-static inline const char *soname_of(const char *path, const struct abi **abi)
+static inline const char *soname_of(const char *path, const struct replaced_abi **abi)
 {
     const char *name = file_name_of(path);
     for (*abi = abis; *abi < abis + COUNT_OF(abis); ++*abi) {

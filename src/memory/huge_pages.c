@@ -125,7 +125,7 @@ bool huge_pages_free(void *start)
     return true;
 }
 
-bool huge_pages_hold(uintptr_t address)
+bool huge_pages_contain(uintptr_t address)
 {
     return block_at(address) != NULL;
 }

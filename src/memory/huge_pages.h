@@ -14,4 +14,4 @@ void *huge_pages_allocate(size_t size, size_t alignment);
 bool huge_pages_free(void *start);
 
 /* Whether the address is in such a block. */
-bool huge_pages_hold(uintptr_t address);
+bool huge_pages_contain(uintptr_t address);

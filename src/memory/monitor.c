@@ -284,7 +284,7 @@ void memory_monitor_stop(void)
     report(everything, NULL);
 }
 
-bool monitor_is_running(void)
+bool memory_monitor_is_running(void)
 {
     return monitor.state == MONITOR_RUNNING;
 }

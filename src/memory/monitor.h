@@ -37,4 +37,4 @@ bool memory_monitor_collect(void (*changed)(struct address_range range));
 void memory_monitor_stop(void);
 
 /* Whether that thread exists. */
-bool monitor_is_running(void);
+bool memory_monitor_is_running(void);

@@ -201,7 +201,7 @@ static struct address_range *alloc_mem_block_around(struct address_range bytes)
     return found && range_covers(**found, bytes) ? *found : NULL;
 }
 
-void registrations_own_block(const void *start, size_t size)
+void registrations_add_alloc_mem(const void *start, size_t size)
 {
     struct address_range *block = size < SHORTEST_CACHED_BLOCK ? NULL : malloc(sizeof *block);
     if (!block)
@@ -212,7 +212,7 @@ void registrations_own_block(const void *start, size_t size)
         free(block);
 }
 
-void registrations_disown_block(const void *start)
+void registrations_remove_alloc_mem(const void *start)
 {
     struct address_range *block = alloc_mem_block_around(bytes_of(start, 1));
     if (!block)
@@ -222,7 +222,7 @@ void registrations_disown_block(const void *start)
     free(block);
 }
 
-bool registration_may_last(const void *start, size_t size)
+bool registration_is_cacheable(const void *start, size_t size)
 {
     return parameters.registration_cache &&
            (parameters.registration_cache_all || alloc_mem_block_around(bytes_of(start, size)));
@@ -243,7 +243,7 @@ struct registration *registration_acquire(struct registrar *registrar, const voi
 {
     assert(size > 0);
     struct address_range bytes = bytes_of(start, size), pages = pages_of(start, size);
-    bool cacheable = !registrar->never_cached && registration_may_last(start, size) &&
+    bool cacheable = !registrar->never_cached && registration_is_cacheable(start, size) &&
                      memory_monitor_collect(invalidate);
     struct registration *registration = cacheable ? find_current(registrar, pages) : NULL;
     if (registration) {

@@ -30,15 +30,15 @@ struct registration {
 struct registration *registration_acquire(struct registrar *registrar, const void *start,
                                           size_t size);
 /* Whether a registration of the bytes may outlive its use. */
-bool registration_may_last(const void *start, size_t size);
+bool registration_is_cacheable(const void *start, size_t size);
 /* One more use of a registration that is in use. */
 struct registration *registration_share(struct registration *registration);
 void registration_release(struct registration *registration);
 
 /* For a block of MPI_Alloc_mem, whose pages stay until Weft frees it. Remove it just before
  * that. */
-void registrations_own_block(const void *start, size_t size);
-void registrations_disown_block(const void *start);
+void registrations_add_alloc_mem(const void *start, size_t size);
+void registrations_remove_alloc_mem(const void *start);
 
 /* Drops the registrations that touch the bytes. Those in use end with their last use. */
 void registrations_clear_range(const void *start, size_t size);

@@ -7,7 +7,7 @@
 
 #include <assert.h>
 
-/* See p2p/context.h. */
+/* See p2p/matching/context.h. */
 struct context_id {
     uint32_t slot, generation;
 };
@@ -28,9 +28,9 @@ struct comm {
     int rank, size;  /* in the local group */
     int remote_size; /* equal to size in an intracommunicator */
     bool inter;
-    bool freed;              /* by the program; its pending operations keep the record */
-    uint8_t closed_channels; /* a bit for each; see p2p/comm_failure.h */
-    bool addressed;          /* it has the remote group's contexts */
+    bool freed;               /* by the program; its pending operations keep the record */
+    uint8_t closed_channels;  /* a bit for each; see p2p/comm_failure.h */
+    bool has_remote_contexts; /* it has the remote group's contexts */
     struct context *context;
     /* The contexts of the remote group's members: one for each, or NULL if they are all equal. */
     struct context_id *remote_contexts, common_context;
@@ -39,13 +39,13 @@ struct comm {
 
     struct comm *local; /* in an intercommunicator: an intracommunicator over the local group */
     struct attribute *attributes;
-    struct topology *topology;
+    struct comm_topology *topology;
     struct session *session; /* that of its group */
     char *name;
     unsigned assertions; /* the hints that are true; see comm/properties.c */
 
     /* What a failure or a revocation does to its messages; see p2p/comm_failure.h. */
-    int refusal;                          /* the error of the closed channels */
+    int closed_error;                     /* the error of the closed channels */
     bool closes_on_any_failure;           /* a member's death closes all channels */
     const struct weft_peer *acknowledged; /* the latest failure that the program acknowledged */
     struct comm *child; /* a part on which a call on this one works; it closes with this one */
@@ -79,7 +79,7 @@ static inline struct context_id comm_context_of(const struct comm *comm, int ran
 
 static inline bool comm_is_ready(const struct comm *comm)
 {
-    return comm->addressed && (!comm->local || comm->local->addressed);
+    return comm->has_remote_contexts && (!comm->local || comm->local->has_remote_contexts);
 }
 
 static inline void comm_retain(struct comm *comm)

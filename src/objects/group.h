@@ -1,4 +1,4 @@
-/* Groups: ordered sets of process numbers (p2p/peer.h). They never change. */
+/* Groups: ordered sets of process numbers (p2p/peer/peer.h). They never change. */
 #pragma once
 
 #include "base/object.h"

@@ -4,7 +4,7 @@
 
 #include "objects/comm.h"
 
-struct topology {
+struct comm_topology {
     int kind; /* WEFT_CART, WEFT_GRAPH or WEFT_DIST_GRAPH */
     int references;
 

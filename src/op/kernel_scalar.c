@@ -126,7 +126,7 @@ static ALWAYS_INLINE void locate(struct pair_operands pairs, struct pair_field v
 void op_kernel_minloc_maxloc(const struct datatype *pair, bool minimum, bool packed,
                              const char *left, const char *right, char *result, int64_t count)
 {
-    const struct datatype *value = pair->recipe.types[0], *index = pair->recipe.types[1];
+    const struct datatype *value = pair->contents.types[0], *index = pair->contents.types[1];
     struct pair_operands pairs = {.left = left,
                                   .right = right,
                                   .count = count,

@@ -115,7 +115,7 @@ bool op_is_exact(const struct op *op, const struct datatype *type)
     if (op->user.function || !basic)
         return false;
     if (basic->family == FAMILY_PAIR)
-        basic = basic->recipe.types[0];
+        basic = basic->contents.types[0];
     /* Even the maximum of reals depends on the order, if they are NaNs or zeros of both signs. */
     return basic->family != FAMILY_REAL && basic->family != FAMILY_COMPLEX;
 }

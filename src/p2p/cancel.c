@@ -6,9 +6,9 @@
  * Such a send can be cancelled without asking, and never succeeds if it is synchronous. */
 #include "p2p/cancel.h"
 
-#include "p2p/message.h"
+#include "p2p/matching/message.h"
 #include "p2p/p2p.h"
-#include "p2p/transfer.h"
+#include "p2p/rendezvous/transfer.h"
 
 int p2p_cancel_receive(struct request *request)
 {
@@ -48,7 +48,7 @@ int p2p_cancel_send(struct request *request)
     return am_send(request->transfer->peer, AM_CANCEL, &cancellation, NULL, 0);
 }
 
-bool cancel_without_answer(bool (*has_exited)(int process))
+bool cancel_sends_to_exited(bool (*has_exited)(int process))
 {
     bool any = false;
     uint32_t position = 0;
@@ -73,7 +73,7 @@ static int handle_cancel(struct weft_peer *peer, const void *header, const void 
         struct message *message = message_of(CONTAINER_OF(link, struct unexpected_entry, link));
         if (message->peer == peer && message->send_id == cancellation->send_id &&
             !message->filling) {
-            match_remove_unexpected(queues, &message->arrival);
+            match_remove_unexpected(queues, &message->entry);
             message_free(message);
             return send_fin(peer, AM_CANCELLED, cancellation->send_id, 0);
         }

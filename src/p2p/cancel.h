@@ -10,6 +10,6 @@ void p2p_cancel_if_refused(struct request *request);
 
 /* Grants the cancellations that wait for an answer from a process which has exited, and whose
  * frames have all been handled. Says whether there were any. */
-bool cancel_without_answer(bool (*has_exited)(int process));
+bool cancel_sends_to_exited(bool (*has_exited)(int process));
 
 void cancel_start(void);

@@ -3,10 +3,10 @@
 #include "base/log.h"
 #include "base/parameter.h"
 #include "bootstrap/liveness.h"
-#include "p2p/match.h"
+#include "p2p/matching/match.h"
 #include "p2p/p2p.h"
-#include "p2p/peer_failure.h"
-#include "p2p/transfer.h"
+#include "p2p/peer/peer_failure.h"
+#include "p2p/rendezvous/transfer.h"
 
 struct comm_failure_hooks comm_failure_hooks;
 bool channels_were_closed;
@@ -21,8 +21,8 @@ static void mark_closed(struct comm *comm, unsigned channels, int error)
 {
     channels_were_closed = true;
     comm->closed_channels |= channels;
-    if (error_class(comm->refusal) != WEFT_ERR_REVOKED)
-        comm->refusal = error;
+    if (error_class(comm->closed_error) != WEFT_ERR_REVOKED)
+        comm->closed_error = error;
 }
 
 static void fail_operations(struct comm *comm)
@@ -31,7 +31,7 @@ static void fail_operations(struct comm *comm)
         struct match_queues *queues = &comm->context->queues[channel];
         while (channel_error(comm, channel) && !list_is_empty(&queues->posted))
             fail_posted(queues, CONTAINER_OF(queues->posted.next, struct request, link),
-                        comm->refusal);
+                        comm->closed_error);
     }
     transfers_fail_on_closed_channels(comm);
 }
@@ -72,7 +72,7 @@ static bool closes_channels(int process)
            (this_job.fault_tolerant || remote_process_of(process));
 }
 
-void comm_notice_deaths(struct comm *comm)
+void comm_apply_failures(struct comm *comm)
 {
     bool tolerant = this_job.fault_tolerant;
     unsigned channels = comm->closes_on_any_failure ? ALL_CHANNELS : 1u << CHANNEL_COLLECTIVE;
@@ -106,7 +106,7 @@ static const struct weft_peer *last_source(const struct comm *comm)
         int process = group_process(comm->remote_group, rank);
         if (process == this_job.rank)
             continue;
-        if (!remote_process_of(process) || process_watch(process) != 0 ||
+        if (!remote_process_of(process) || process_monitor(process) != 0 ||
             !(process_error(process) || is_finalizing(process)))
             return NULL;
         if (!last || is_finalizing(last->process))
@@ -234,7 +234,7 @@ void receive_check_senders(const struct comm *comm, int source)
 {
     if ((source == WEFT_ANY_SOURCE && comm_failed_source(comm)) ||
         finalizing_source(comm, source) >= 0)
-        comm_failures_review();
+        comm_failures_schedule();
 }
 
 static enum task_outcome apply_failures(struct task *task)
@@ -247,7 +247,7 @@ static enum task_outcome apply_failures(struct task *task)
         struct comm *comm = contexts.slots[slot]->comm;
         if (!comm || !comm_is_ready(comm))
             continue;
-        comm_notice_deaths(comm);
+        comm_apply_failures(comm);
         while (this_job.fault_tolerant && comm_failed_source(comm) &&
                fail_one_blocking_wildcard(comm))
             continue;
@@ -261,7 +261,7 @@ static enum task_outcome apply_failures(struct task *task)
     return TASK_FINISHED;
 }
 
-void comm_failures_review(void)
+void comm_failures_schedule(void)
 {
     static struct task failure_task = {.run = apply_failures};
     progress_defer(&failure_task);
@@ -269,7 +269,7 @@ void comm_failures_review(void)
 
 void comm_failures_start(void)
 {
-    liveness.changed = comm_failures_review;
+    liveness.changed = comm_failures_schedule;
     if (parameters.fault_tolerance && !this_job.fault_tolerant && this_job.size > 1 &&
         this_job.rank == 0)
         log_line("this job will not outlive a rank, although fault_tolerance is on; for that, "

@@ -8,9 +8,9 @@
 
 #include "bootstrap/bootstrap.h"
 #include "objects/comm.h"
-#include "p2p/context.h"
-#include "p2p/peer.h"
-#include "p2p/request.h"
+#include "p2p/matching/context.h"
+#include "p2p/peer/peer.h"
+#include "p2p/request/request.h"
 
 enum { ALL_CHANNELS = (1 << CHANNELS) - 1 };
 
@@ -26,14 +26,14 @@ extern bool channels_were_closed;
 /* 0 while the channel is open. */
 static inline int channel_error(const struct comm *comm, enum channel channel)
 {
-    return UNLIKELY(comm->closed_channels & 1u << channel) ? error_nonzero(comm->refusal) : 0;
+    return UNLIKELY(comm->closed_channels & 1u << channel) ? error_nonzero(comm->closed_error) : 0;
 }
 
 /* `channels` has a bit for each. */
 void comm_close(struct comm *comm, unsigned channels, int error);
 
 /* Closes what has to be, if a member has died. */
-void comm_notice_deaths(struct comm *comm);
+void comm_apply_failures(struct comm *comm);
 
 /* Whether a process is known for certain to take no further step. A peer's `error` may come sooner.
  */
@@ -81,6 +81,6 @@ static inline bool request_has_pending_failure(const struct request *request)
 }
 
 /* Has the next poll apply the failures that are known by then. */
-void comm_failures_review(void);
+void comm_failures_schedule(void);
 
 void comm_failures_start(void);

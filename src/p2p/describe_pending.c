@@ -1,7 +1,7 @@
 #include "p2p/describe_pending.h"
 
-#include "p2p/message.h"
-#include "p2p/transfer.h"
+#include "p2p/matching/message.h"
+#include "p2p/rendezvous/transfer.h"
 
 #include <inttypes.h>
 
@@ -18,16 +18,17 @@ struct pending_search {
     bool found;
 };
 
-void pending_for_each(void (*visit)(struct pending pending, void *context), void *context)
+void pending_for_each(void (*visit)(struct pending_operation pending, void *context), void *context)
 {
     for (uint32_t slot = 0; slot < contexts.count; slot++)
         for (int channel = 0; channel < CHANNELS; channel++)
             LIST_FOR_EACH (link, &contexts.slots[slot]->queues[channel].posted)
-                visit((struct pending){CONTAINER_OF(link, struct request, link), -1}, context);
+                visit((struct pending_operation){CONTAINER_OF(link, struct request, link), -1},
+                      context);
     uint32_t position = 0;
     for (const struct transfer *transfer; (transfer = transfers_next(&position));)
         if (transfer->outbound && transfer->request)
-            visit((struct pending){transfer->request, transfer->size}, context);
+            visit((struct pending_operation){transfer->request, transfer->size}, context);
 }
 
 static const char *tag_label(int tag, char label[WAIT_REASON_LABEL_SIZE])
@@ -48,7 +49,7 @@ static const struct message *find_unexpected(const struct comm *comm, int proces
         const struct message *message =
             message_of(CONTAINER_OF(link, struct unexpected_entry, link));
         if ((process < 0 || message->peer->process == process) &&
-            (tag == WEFT_ANY_TAG || message->arrival.tag == tag))
+            (tag == WEFT_ANY_TAG || message->entry.tag == tag))
             return message;
     }
     return NULL;
@@ -59,7 +60,7 @@ static void record_near_miss(const struct message *message, const char *detail,
                              struct wait_reason *reason)
 {
     snprintf(reason->near_miss, sizeof reason->near_miss, "%s sent tag %d%s; rank %d waits %s%s",
-             process_label(message->peer->process), message->arrival.tag, detail,
+             process_label(message->peer->process), message->entry.tag, detail,
              group_process(comm->group, comm->rank), relation, wanted);
 }
 
@@ -124,7 +125,7 @@ static void describe_send(const struct request *request, int64_t size, struct wa
     note_if_exact(comm, request->rank, reason);
 }
 
-static void describe(struct pending pending, struct wait_reason *reason)
+static void describe(struct pending_operation pending, struct wait_reason *reason)
 {
     const struct request *request = pending.request;
     const struct comm *comm = request->comm;
@@ -140,7 +141,7 @@ static void describe(struct pending pending, struct wait_reason *reason)
         describe_send(request, pending.send_size, reason);
 }
 
-static void describe_if_selected(struct pending pending, void *context)
+static void describe_if_selected(struct pending_operation pending, void *context)
 {
     struct pending_search *search = context;
     const struct request *request = pending.request;

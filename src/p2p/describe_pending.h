@@ -2,16 +2,17 @@
  * this searches whole queues, so it is for ranks that have been waiting. */
 #pragma once
 
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "p2p/wait_reason.h"
 
-struct pending {
+struct pending_operation {
     struct request *request; /* has comm, rank, tag and channel */
     int64_t send_size;       /* -1 for a receive */
 };
 
 /* `visit` must leave the queues as they are. */
-void pending_for_each(void (*visit)(struct pending pending, void *context), void *context);
+void pending_for_each(void (*visit)(struct pending_operation pending, void *context),
+                      void *context);
 
 /* A message on the program's own channel, and any that nearly is that. */
 void pending_describe_message(const struct comm *comm, int source, int tag,

@@ -5,9 +5,9 @@
 #include "p2p/comm_failure.h"
 #include "p2p/describe_pending.h"
 #include "p2p/job_barrier.h"
-#include "p2p/local_exit.h"
 #include "p2p/matching/credit.h"
-#include "p2p/message.h"
+#include "p2p/matching/message.h"
+#include "p2p/peer/local_exit.h"
 #include "p2p/rendezvous/rdma_pipeline.h"
 #include "p2p/rendezvous/rendezvous.h"
 #include "p2p/rendezvous/stream.h"
@@ -20,7 +20,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-void (*engine_say_farewell)(void);
+void (*engine_notify_exit)(void);
 static struct weft_host host;
 static pid_t started_in; /* a forked child must leave the parent's connections alone */
 static int start_error;
@@ -49,8 +49,8 @@ static void stop_at_exit(void)
     global_lock();
     stop_serving_peers();
     progress_thread_stop();
-    if (engine_answers_until_exit() && engine_say_farewell)
-        engine_say_farewell();
+    if (engine_answers_until_exit() && engine_notify_exit)
+        engine_notify_exit();
     for (int process = 0; process < processes.count; process++)
         if (processes.peers[process])
             processes.peers[process]->error = WEFT_ERR_OTHER; /* so that nothing more is sent */
@@ -146,7 +146,7 @@ int engine_acquire(int thread_level, bool with_job)
     return 0;
 }
 
-void engine_wind_down(void)
+void engine_stop_receiving(void)
 {
     messages_set_refusing(use_count == 1);
 }
@@ -154,7 +154,7 @@ void engine_wind_down(void)
 static bool is_drained(void *unused)
 {
     (void)unused;
-    if (!am_is_idle() || !transfers_are_idle() || progress.poll_owed)
+    if (!am_is_idle() || !transfers_are_idle() || progress.poll_required)
         return false;
     for (int i = 0; i < transports.active_count; i++)
         if (transports.active[i]->flush && !transports.active[i]->flush())
@@ -175,7 +175,7 @@ void engine_drain(void)
     job_is_drained = false;
     if (!is_drained(NULL))
         progress_wait(is_drained, describe_draining, NULL);
-    requests_tidy();
+    requests_collect();
 }
 
 int engine_barrier(void)
@@ -189,7 +189,7 @@ int engine_barrier(void)
 static bool peers_may_await_us(void)
 {
     /* A rank that has begun another session may make first contact, and give up if unanswered. */
-    if (!job_is_drained && transports_keep_watch())
+    if (!job_is_drained && transports_need_idle_polls())
         return true;
     for (int process = 0; process < processes.count; process++) {
         const struct weft_peer *peer = processes.peers[process];

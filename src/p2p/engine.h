@@ -12,7 +12,7 @@ int engine_acquire(int thread_level, bool with_job);
 
 /* Begins to end a use. If it is the last, the program will receive no more, so the senders of
  * unexpected messages are told that they are refused. */
-void engine_wind_down(void);
+void engine_stop_receiving(void);
 
 /* Waits until all that this process has sent will arrive without its help, freed sends included. */
 void engine_drain(void);
@@ -28,4 +28,4 @@ void engine_release(void);
 bool engine_answers_until_exit(void);
 
 /* Runs when such a rank exits. What it sends is not waited for. */
-extern void (*engine_say_farewell)(void);
+extern void (*engine_notify_exit)(void);

@@ -4,7 +4,7 @@
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/external_launcher.h"
 #include "hardware/cpus.h"
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 #include "p2p/matching/credit.h"
 #include "p2p/wait_reason.h"
 #include "progress/long_wait.h"
@@ -139,7 +139,7 @@ int job_join_begin(void)
         this_job.all_published = bootstrap_barrier_passed();
     }
     is_joining = !this_job.all_published;
-    cpus_hop_to(cpu); /* ranks that one process woke tend to share its CPU */
+    cpus_migrate_to(cpu); /* ranks that one process woke tend to share its CPU */
     return 0;
 }
 
@@ -151,7 +151,7 @@ int job_join_wait(void)
     if (!is_joining)
         TRY(bootstrap_barrier_enter()); /* a session came first */
     await_barrier();
-    cpus_hop_to(cpu);
+    cpus_migrate_to(cpu);
     is_joining = false;
     this_job.all_published = true;
     return 0;

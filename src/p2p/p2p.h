@@ -1,7 +1,7 @@
 /* Sends and receives as the layers above use them.
  *
- * The caller brings a prepared request (p2p/request.h), and keeps it, the communicator and the
- * type alive until it is complete, which may be before the call returns. After an error from a
+ * The caller brings a prepared request (p2p/request/request.h), and keeps it, the communicator and
+ * the type alive until it is complete, which may be before the call returns. After an error from a
  * start function the request has not been completed. `rank` may be WEFT_PROC_NULL. Every tag but
  * WEFT_ANY_TAG is fine on Weft's own channels. Neither function waits, so both may be called from
  * completion callbacks and tasks. */
@@ -9,8 +9,8 @@
 
 #include "datatype/datatype.h"
 #include "objects/comm.h"
-#include "p2p/context.h"
-#include "p2p/request.h"
+#include "p2p/matching/context.h"
+#include "p2p/request/request.h"
 
 enum send_flag {
     SEND_SYNCHRONOUS = 1 << 0, /* complete only once it is matched */

@@ -12,13 +12,13 @@
 #pragma once
 
 #include "objects/comm.h"
-#include "p2p/active_message.h"
-#include "p2p/context.h"
+#include "p2p/am/active_message.h"
+#include "p2p/matching/context.h"
 
 enum { CHANNEL_BITS = 2 };
 _Static_assert(CHANNELS <= 1 << CHANNEL_BITS, "an envelope has no room for the channel");
 
-struct envelope {
+struct match_header {
     uint32_t sequence;
     uint32_t slot_and_channel, generation; /* of the receiver's context */
     int32_t source, tag;
@@ -30,7 +30,7 @@ enum rts_flag {
 };
 
 struct rts_header {
-    struct envelope envelope;
+    struct match_header envelope;
     uint32_t flags;
     int64_t size;
     uint64_t send_id; /* 0 if the sender waits for no answer */
@@ -55,25 +55,26 @@ struct fin_header {
 };
 
 struct cancel_header {
-    struct envelope envelope;
+    struct match_header envelope;
     uint32_t unused;
     uint64_t send_id;
 };
 
-static inline struct envelope envelope_for(const struct comm *comm, enum channel channel, int rank,
-                                           int tag)
+static inline struct match_header envelope_for(const struct comm *comm, enum channel channel,
+                                               int rank, int tag)
 {
     struct context_id id = comm_context_of(comm, rank);
-    return (struct envelope){0, id.slot << CHANNEL_BITS | channel, id.generation, comm->rank, tag};
+    return (struct match_header){0, id.slot << CHANNEL_BITS | channel, id.generation, comm->rank,
+                                 tag};
 }
 
-static inline enum channel envelope_channel(const struct envelope *envelope)
+static inline enum channel envelope_channel(const struct match_header *envelope)
 {
     return envelope->slot_and_channel % (1 << CHANNEL_BITS);
 }
 
 /* NULL if the communicator has been freed. */
-static inline struct match_queues *envelope_queues(const struct envelope *envelope)
+static inline struct match_queues *envelope_queues(const struct match_header *envelope)
 {
     struct context *context = context_find(
         (struct context_id){envelope->slot_and_channel >> CHANNEL_BITS, envelope->generation});

@@ -3,15 +3,15 @@
 
 #include "p2p/calls.h"
 #include "p2p/comm_failure.h"
-#include "p2p/message.h"
-#include "p2p/peer_failure.h"
+#include "p2p/matching/message.h"
+#include "p2p/peer/peer_failure.h"
 
 int receive_source_error(const struct comm *comm, int source)
 {
     if (source < 0)
         return 0;
     int process = group_process(comm->remote_group, source);
-    TRY(process_watch(process));
+    TRY(process_monitor(process));
     return process_error(process);
 }
 

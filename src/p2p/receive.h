@@ -1,8 +1,8 @@
 /* The pieces of a receive that matched probes use too. */
 #pragma once
 
-#include "p2p/context.h"
-#include "p2p/operation.h"
+#include "p2p/matching/context.h"
+#include "p2p/request/operation.h"
 
 extern const struct request_class receive_class;
 

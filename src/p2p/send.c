@@ -3,10 +3,10 @@
 #include "p2p/calls.h"
 #include "p2p/comm_failure.h"
 #include "p2p/matching/credit.h"
-#include "p2p/message.h"
-#include "p2p/operation.h"
+#include "p2p/matching/message.h"
 #include "p2p/rendezvous/rendezvous.h"
 #include "p2p/rendezvous/self.h"
+#include "p2p/request/operation.h"
 #include "transport/shm/ring.h"
 
 #include <assert.h>
@@ -14,8 +14,8 @@
 /* A send on its way through this file. */
 struct send_arguments {
     struct weft_peer *peer;
-    struct envelope envelope;
-    struct payload payload;
+    struct match_header envelope;
+    struct am_payload payload;
     unsigned flags;
 };
 
@@ -25,7 +25,7 @@ static unsigned hints_of(unsigned flags)
 }
 
 static ALWAYS_INLINE void write_envelope(const struct send_arguments *send,
-                                         struct envelope *envelope)
+                                         struct match_header *envelope)
 {
     *envelope = send->envelope;
     envelope->sequence = send->peer->next_sequence++;
@@ -35,16 +35,16 @@ static ALWAYS_INLINE void write_envelope(const struct send_arguments *send,
 static ALWAYS_INLINE bool write_to_ring(const struct send_arguments *send,
                                         struct weft_endpoint *rail)
 {
-    const struct payload *payload = &send->payload;
+    const struct am_payload *payload = &send->payload;
     if (UNLIKELY(rail->transport != &shm_transport || !payload->type->contiguous))
         return false;
-    struct cell *cell = ring_reserve_cell(rail, sizeof(struct envelope), payload->size);
+    struct shm_cell *cell = shm_ring_reserve_cell(rail, sizeof(struct match_header), payload->size);
     if (UNLIKELY(!cell))
         return false;
-    write_envelope(send, (struct envelope *)cell->header);
-    copy_bytes(cell->bytes + sizeof(struct envelope),
+    write_envelope(send, (struct match_header *)cell->header);
+    copy_bytes(cell->bytes + sizeof(struct match_header),
                datatype_start(payload->type, payload->buffer), payload->size);
-    ring_publish(rail, cell, AM_EAGER);
+    shm_ring_publish(rail, cell, AM_EAGER);
     return true;
 }
 
@@ -53,7 +53,7 @@ static NOINLINE bool write_to_transport(struct send_arguments send, struct weft_
     struct weft_frame frame;
     size_t size = send.payload.size;
     if (size > rail->frame_limit ||
-        rail->transport->reserve(rail, sizeof(struct envelope), size, &frame) != WEFT_DONE)
+        rail->transport->reserve(rail, sizeof(struct match_header), size, &frame) != WEFT_DONE)
         return false;
     write_envelope(&send, frame.header);
     am_fill(rail, &send.payload, frame.data);
@@ -80,7 +80,7 @@ static ALWAYS_INLINE bool send_in_one_frame(const struct send_arguments *send)
 static ALWAYS_INLINE bool copy_to_posted(const struct send_arguments *send)
 {
     struct match_queues *queues = envelope_queues(&send->envelope);
-    const struct payload *payload = &send->payload;
+    const struct am_payload *payload = &send->payload;
     int source = send->envelope.source, tag = send->envelope.tag;
     struct request *receive = LIKELY(queues) ? match_take_posted(queues, source, tag) : NULL;
     if (!receive)
@@ -99,7 +99,7 @@ static ALWAYS_INLINE bool copy_to_posted(const struct send_arguments *send)
 
 static int send_fragments(const struct send_arguments *send)
 {
-    struct payload piece = send->payload;
+    struct am_payload piece = send->payload;
     size_t limit = send->peer->rails[0]->frame_limit;
     for (size_t left = piece.size; left > 0; left -= piece.size) {
         uint32_t sequence;

@@ -1,7 +1,7 @@
 #include "p2p/wait_reason.h"
 
 #include "base/constants.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 #include "progress/long_wait.h"
 
 #include <stdarg.h>
@@ -76,7 +76,7 @@ const char *describe_comm(const struct comm *comm, char label[WAIT_REASON_LABEL_
         snprintf(label, WAIT_REASON_LABEL_SIZE, "an intercommunicator");
     else
         snprintf(label, WAIT_REASON_LABEL_SIZE, "a communicator of size %d", comm->size);
-    text_make_plain(label, WAIT_REASON_LABEL_SIZE);
+    text_sanitize(label, WAIT_REASON_LABEL_SIZE);
     return label;
 }
 
@@ -112,7 +112,7 @@ static bool other_job_has_come(void *unused)
 static void describe_other_job(void *unused, struct wait_reason *reason)
 {
     (void)unused;
-    reason->outsider = true;
+    reason->awaits_other_job = true;
     wait_reason_add(reason, 0, "another job to connect");
 }
 

@@ -25,9 +25,9 @@ struct wait_reason {
     int added, exact; /* things, and those of them that only the named process can give */
     bool guessed;     /* there may be more, or others */
     resource_id wanted[WAIT_REASON_RESOURCES], held[WAIT_REASON_RESOURCES];
-    bool under_way;   /* something is going on that needs no other call to end */
-    bool in_transit;  /* it waits for the network to deliver */
-    bool outsider;    /* it waits for another job to connect */
+    bool under_way;  /* something is going on that needs no other call to end */
+    bool in_transit; /* it waits for the network to deliver */
+    bool awaits_other_job;
     bool finalizing;  /* it waits for all ranks to call MPI_Finalize */
     bool generalized; /* it waits for a request that the program completes itself */
 };

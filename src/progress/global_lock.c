@@ -17,7 +17,7 @@ enum { STREAK_FOR_BIAS = 512, STREAK_FOR_YIELD = 64 };
 
 THREAD_LOCAL struct lock_thread lock_self;
 struct lock_thread *_Atomic lock_bias_owner;
-bool lock_has_changed_hands;
+bool lock_has_had_several_threads;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int contenders;
@@ -59,7 +59,7 @@ NOINLINE void global_lock_slow(void)
         revoke_bias(owner);
     if (!on_progress_thread) {
         streak = latest_holder == &lock_self ? MIN(streak + 1, STREAK_FOR_BIAS) : 0;
-        lock_has_changed_hands |= latest_holder && latest_holder != &lock_self;
+        lock_has_had_several_threads |= latest_holder && latest_holder != &lock_self;
         latest_holder = &lock_self;
         status_page.thread = (uintptr_t)&lock_self.inside;
         status_page.has_mutex = true;

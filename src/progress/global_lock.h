@@ -20,7 +20,7 @@ extern THREAD_LOCAL struct lock_thread lock_self;
 extern struct lock_thread *_Atomic lock_bias_owner;
 
 /* More than one of the program's threads has been in MPI. */
-extern bool lock_has_changed_hands;
+extern bool lock_has_had_several_threads;
 
 void global_lock_slow(void);
 void global_unlock_slow(void);

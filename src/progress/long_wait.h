@@ -9,7 +9,7 @@ struct long_wait {
     progress_condition *condition;
     wait_describer *describe;
     void *argument;
-    struct call call;
+    struct mpi_call call;
     int64_t since;
 };
 
@@ -32,5 +32,5 @@ void long_wait_end(struct long_wait *wait);
 extern struct held_sends {
     int (*receiver)(void); /* the process that one of them waits for, or -1 if there is none */
     /* Completes them. `stuck` says that the job could not have gone on otherwise. */
-    void (*let_go)(bool stuck);
+    void (*release)(bool stuck);
 } held_sends;

@@ -102,7 +102,7 @@ static NOINLINE bool poll_all_sources(void)
     bool happened = false;
     for (int i = 0; i < transports.active_count; i++) {
         if (transports.active[i]->poll(true)) {
-            transports.dormant &= ~(1u << i);
+            transports.inactive &= ~(1u << i);
             happened = true;
         }
     }
@@ -113,7 +113,7 @@ static ALWAYS_INLINE bool poll_active_transports(void)
 {
     bool happened = false;
     uint32_t all = (1u << transports.active_count) - 1;
-    for (uint32_t active = all & ~transports.dormant; active; active &= active - 1)
+    for (uint32_t active = all & ~transports.inactive; active; active &= active - 1)
         happened |= transports.active[__builtin_ctz(active)]->poll(false);
     return happened;
 }
@@ -122,8 +122,8 @@ static ALWAYS_INLINE bool poll_everything(bool slow_path)
 {
     assert(global_lock_is_held());
     assert(poll_phase != IN_HANDLER);
-    if (UNLIKELY(progress.poll_owed)) {
-        progress.poll_owed = false;
+    if (UNLIKELY(progress.poll_required)) {
+        progress.poll_required = false;
         progress_remove_pending();
     }
     enum poll_phase outer = set_poll_phase(IN_HANDLER);

@@ -59,13 +59,13 @@ void progress_withdraw(struct task *task);
 bool progress_run_tasks(void);
 
 extern struct progress_state {
-    _Atomic uint32_t holds; /* the pending count; the progress thread reads it without the lock */
-    _Atomic uint32_t polls; /* likewise */
-    _Atomic bool thread_parked; /* it must be woken when the pending count rises */
-    bool poll_owed;             /* a transport holds frames back; this is in the pending count */
-    uint32_t tests;             /* of the polls, those by progress_test */
-    int running_tasks;          /* one may have let go of the lock */
-    uint64_t steps; /* things done without a frame, such as runs of tasks that were not stuck */
+    _Atomic uint32_t pending_count; /* the progress thread reads it without the lock */
+    _Atomic uint32_t polls;         /* likewise */
+    _Atomic bool thread_parked;     /* it must be woken when the pending count rises */
+    bool poll_required; /* a transport holds frames back; this is in the pending count */
+    uint32_t tests;     /* of the polls, those by progress_test */
+    int running_tasks;  /* one may have let go of the lock */
+    uint64_t steps;     /* things done without a frame, such as runs of tasks that were not stuck */
 } progress;
 
 void progress_thread_wake(void);
@@ -74,23 +74,23 @@ void progress_thread_wake(void);
  * to it when an operation outlives its call, or memory is open to peers, until that ends. */
 static inline void progress_add_pending(void)
 {
-    uint32_t count = atomic_load_explicit(&progress.holds, memory_order_relaxed);
-    atomic_store_explicit(&progress.holds, count + 1, memory_order_relaxed);
+    uint32_t count = atomic_load_explicit(&progress.pending_count, memory_order_relaxed);
+    atomic_store_explicit(&progress.pending_count, count + 1, memory_order_relaxed);
     if (UNLIKELY(atomic_load_explicit(&progress.thread_parked, memory_order_relaxed)))
         progress_thread_wake();
 }
 
 static inline void progress_remove_pending(void)
 {
-    uint32_t count = atomic_load_explicit(&progress.holds, memory_order_relaxed);
+    uint32_t count = atomic_load_explicit(&progress.pending_count, memory_order_relaxed);
     assert(count > 0);
-    atomic_store_explicit(&progress.holds, count - 1, memory_order_relaxed);
+    atomic_store_explicit(&progress.pending_count, count - 1, memory_order_relaxed);
 }
 
 static inline void progress_require_poll(void)
 {
-    if (!progress.poll_owed) {
-        progress.poll_owed = true;
+    if (!progress.poll_required) {
+        progress.poll_required = true;
         progress_add_pending();
     }
 }

@@ -42,12 +42,12 @@ static void timed_sleep(int64_t duration)
 /* A sleeping thread of the program makes progress by itself. */
 static bool may_be_needed(void)
 {
-    return progress.holds > 0 && sleep_state.waiters == 0;
+    return progress.pending_count > 0 && sleep_state.waiters == 0;
 }
 
 static bool should_stop_polling(void *unlocks)
 {
-    return sleep_state.unlocks != *(uint64_t *)unlocks || progress.holds == 0 || stopping;
+    return sleep_state.unlocks != *(uint64_t *)unlocks || progress.pending_count == 0 || stopping;
 }
 
 static void poll_for_program(void)

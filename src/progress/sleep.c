@@ -128,7 +128,7 @@ static void run_poller(struct waiter *self)
         struct poll_set set = {.count = 0};
         enum weft_result armed = arm_transports(&set);
         if (armed >= WEFT_AGAIN || self->condition(self->argument) || progress_run_tasks() ||
-            progress.poll_owed)
+            progress.poll_required)
             break;
         int timeout =
             long_waits.before_sleep && !on_progress_thread ? long_waits.before_sleep() : FOREVER;
@@ -165,7 +165,7 @@ void sleep_until_event(progress_condition *condition, void *argument)
     sleep_state.waiters -= !on_progress_thread;
     list_remove(&self.link);
     sem_destroy(&self.wakeup);
-    if (progress.holds > 0 && progress.thread_parked)
+    if (progress.pending_count > 0 && progress.thread_parked)
         progress_thread_wake();
 }
 

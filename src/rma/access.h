@@ -3,7 +3,7 @@
 #pragma once
 
 #include "op/op.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "rma/window.h"
 
 enum { COMPARAND_LIMIT = 16 }; /* bytes */
@@ -14,7 +14,7 @@ struct rma_buffer {
 };
 
 struct rma_access {
-    struct member *target;
+    struct rma_peer *target;
     int64_t offset;        /* of the target buffer from the target's base, in bytes */
     struct datatype *type; /* of the target buffer */
     int64_t size;          /* packed bytes; more than 0 */
@@ -25,7 +25,7 @@ struct rma_access {
 };
 
 /* A dynamic window's base is a null pointer. */
-static inline void *rma_peer_address(const struct member *target, int64_t offset)
+static inline void *rma_peer_address(const struct rma_peer *target, int64_t offset)
 {
     return (void *)((uintptr_t)target->base + (uintptr_t)offset);
 }

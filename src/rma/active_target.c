@@ -1,6 +1,6 @@
 /* Active target synchronization: fence, and post, start, complete and wait. */
 #include "coll/coll.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "rma/calls.h"
 #include "rma/completion.h"
 #include "rma/protocol.h"
@@ -10,7 +10,7 @@
 
 struct rma_post_wait {
     const struct window *window;
-    const struct member *target;
+    const struct rma_peer *target;
 };
 
 /* The barrier is needed even at the start of an epoch, as operations take effect at once. */
@@ -50,7 +50,7 @@ int weft_win_post(struct group *group, int assert, struct window *win)
     win->pending_completes += group->size;
     atomic_thread_fence(memory_order_seq_cst);
     for (int i = 0; i < group->size && !(assert &WEFT_MODE_NOCHECK); i++)
-        KEEP_FIRST(error, signal_send(win, &win->members[ranks[i]], SIGNAL_POST));
+        KEEP_FIRST(error, rma_signal_send(win, &win->peers[ranks[i]], SIGNAL_POST));
     free(ranks);
     return error;
 }
@@ -67,7 +67,7 @@ static void describe_wait(void *argument, struct wait_reason *reason)
     rma_describe_post_wait(wait->window, wait->target, reason);
 }
 
-static int await_post(struct window *window, struct member *target)
+static int await_post(struct window *window, struct rma_peer *target)
 {
     struct rma_post_wait wait = {window, target};
     if (!has_posted(&wait))
@@ -88,8 +88,8 @@ int weft_win_start(struct group *group, int assert, struct window *win)
     win->started_count = group->size;
     for (int i = 0; i < win->started_count; i++) {
         if (!(assert &WEFT_MODE_NOCHECK))
-            KEEP_FIRST(error, await_post(win, &win->members[ranks[i]]));
-        win->members[ranks[i]].epoch = EPOCH_STARTED;
+            KEEP_FIRST(error, await_post(win, &win->peers[ranks[i]]));
+        win->peers[ranks[i]].epoch = EPOCH_STARTED;
     }
     return error;
 }
@@ -104,9 +104,9 @@ int weft_win_complete(struct window *win)
     int error = win->flavor == WEFT_WIN_FLAVOR_DYNAMIC ? rma_complete_remotely(win, targets)
                                                        : rma_complete_locally(win, targets);
     for (int i = 0; i < targets.count; i++) {
-        struct member *target = target_at(win, targets, i);
+        struct rma_peer *target = target_at(win, targets, i);
         target->epoch = EPOCH_NONE;
-        KEEP_FIRST(error, signal_send(win, target, SIGNAL_COMPLETE));
+        KEEP_FIRST(error, rma_signal_send(win, target, SIGNAL_COMPLETE));
     }
     free(win->started);
     win->started = NULL;

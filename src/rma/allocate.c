@@ -25,7 +25,7 @@ static struct weft_peer *mapping_partner(const struct window *window)
 {
     struct weft_peer *peer;
     if (window->size == 1 ||
-        rma_peer_connect(window, &window->members[window->rank == 0], &peer) != 0)
+        rma_peer_connect(window, &window->peers[window->rank == 0], &peer) != 0)
         return NULL;
     return peer_shares_memory(peer) ? peer : NULL;
 }
@@ -55,8 +55,8 @@ static size_t lay_out(struct window *window, const struct rma_rank_info *infos, 
         if (end > INT64_MAX / 2)
             return 0;
         if (mapping) {
-            window->members[rank].base = mapping + start;
-            window->members[rank].reachable = true;
+            window->peers[rank].base = mapping + start;
+            window->peers[rank].reachable = true;
         }
     }
     return end;
@@ -123,7 +123,7 @@ int rma_memory_allocate(struct window *window, const struct rma_rank_info *infos
     if (posix_memalign(&window->allocation, (size_t)own->alignment, (size_t)MAX(own->size, 1)) != 0)
         return fail(WEFT_ERR_NO_MEM,
                     "out of memory for a window of %" PRId64 " bytes; ask for less", own->size);
-    window->members[window->rank].base = window->allocation;
+    window->peers[window->rank].base = window->allocation;
     return 0;
 }
 

@@ -1,6 +1,6 @@
 #include "rma/completion.h"
 
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "rma/protocol.h"
 
 int rma_complete_locally(struct window *window, struct rma_target_set targets)

@@ -14,10 +14,10 @@ static inline struct rma_target_set all_targets(const struct window *window)
     return (struct rma_target_set){.count = window->size};
 }
 
-static inline struct member *target_at(const struct window *window, struct rma_target_set targets,
-                                       int position)
+static inline struct rma_peer *target_at(const struct window *window, struct rma_target_set targets,
+                                         int position)
 {
-    return &window->members[targets.ranks ? targets.ranks[position] : targets.first + position];
+    return &window->peers[targets.ranks ? targets.ranks[position] : targets.first + position];
 }
 
 /* Makes direct stores visible to all before anything that follows. */

@@ -1,10 +1,10 @@
 /* Creating a window, of any flavor. */
 #include "coll/coll.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "datatype/datatype.h"
 #include "rma/allocate.h"
 #include "rma/calls.h"
-#include "rma/directory.h"
+#include "rma/window_table.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,21 +20,21 @@ struct window_arguments {
 static int init_window(struct window *window, const struct window_arguments *arguments,
                        struct comm *parent)
 {
-    window->members = calloc((size_t)window->size, sizeof *window->members);
-    if (!window->members)
+    window->peers = calloc((size_t)window->size, sizeof *window->peers);
+    if (!window->peers)
         return fail_no_memory("a window");
     for (int rank = 0; rank < window->size; rank++) {
-        struct member *other = &window->members[rank];
+        struct rma_peer *other = &window->peers[rank];
         other->rank = rank;
         list_init(&other->out.fetches);
         list_init(&other->out.large_transfers);
     }
-    window->members[window->rank].base = arguments->base;
-    window->members[window->rank].reachable = true;
+    window->peers[window->rank].base = arguments->base;
+    window->peers[window->rank].reachable = true;
     TRY(comm_open(errhandler_predefined(WEFT_ERRORS_RETURN), false, &window->comm));
     window->comm->closes_on_any_failure = true;
     comm_set_groups(window->comm, parent->group, parent->group);
-    TRY(directory_add(window));
+    TRY(window_table_add(window));
     return window_create_hints(window, arguments->info);
 }
 
@@ -53,9 +53,9 @@ static int exchange_and_open(struct window *window, const struct window_argument
         rma_memory_prepare(window, arguments->info, &own);
     TRY(weft_allgather(&own, sizeof own, byte, infos, sizeof own, byte, parent));
     for (int rank = 0; rank < window->size; rank++) {
-        window->members[rank].size = infos[rank].size;
-        window->members[rank].unit = infos[rank].unit;
-        window->members[rank].window_number = infos[rank].window_number;
+        window->peers[rank].size = infos[rank].size;
+        window->peers[rank].unit = infos[rank].unit;
+        window->peers[rank].window_number = infos[rank].window_number;
     }
     int error = comm_set_contexts(window->comm, &infos->context, sizeof *infos);
     if (allocating)
@@ -114,7 +114,7 @@ static int allocate(struct window_arguments arguments, struct comm *parent, void
                     struct window **window)
 {
     TRY(create(arguments, parent, window));
-    *base = (*window)->members[parent->rank].base;
+    *base = (*window)->peers[parent->rank].base;
     return 0;
 }
 

@@ -79,7 +79,7 @@ static ALWAYS_INLINE bool try_fetch_add(const struct window *window, int rank, i
 {
     if (UNLIKELY(!window->control || (unsigned)rank >= (unsigned)window->size))
         return false;
-    const struct member *target = &window->members[rank];
+    const struct rma_peer *target = &window->peers[rank];
     int64_t offset;
     uint64_t value;
     if (UNLIKELY(target->epoch < EPOCH_STARTED ||

@@ -4,7 +4,7 @@
  * empty message. Messages to the target have an even tag, and those from it the next one. */
 #include "base/counter.h"
 #include "p2p/p2p.h"
-#include "p2p/rdma_access.h"
+#include "p2p/rendezvous/rdma_access.h"
 #include "rma/protocol.h"
 
 #include <assert.h>
@@ -13,7 +13,7 @@
 
 struct rma_large_transfer {
     struct window *window;
-    struct member *other;
+    struct rma_peer *other;
     struct datatype *type;
     struct request data, acknowledgement;
     int tag;
@@ -30,7 +30,7 @@ struct rma_large_transfer {
     struct request *request;
 };
 
-bool rma_large_have_finished(const struct member *target, uint64_t count)
+bool rma_large_have_finished(const struct rma_peer *target, uint64_t count)
 {
     const struct list *large_transfers = &target->out.large_transfers;
     return list_is_empty(large_transfers) ||
@@ -123,7 +123,7 @@ static void acknowledge(struct request *request)
     finish_part(transfer);
 }
 
-static struct rma_large_transfer *create_transfer(struct window *window, struct member *other,
+static struct rma_large_transfer *create_transfer(struct window *window, struct rma_peer *other,
                                                   struct datatype *type, int tag)
 {
     struct rma_large_transfer *transfer = malloc(sizeof *transfer);
@@ -207,7 +207,7 @@ int rma_large_start(struct window *window, const struct rma_access *access,
     return error;
 }
 
-void rma_large_fail_all(struct member *target, int error)
+void rma_large_fail_all(struct rma_peer *target, int error)
 {
     LIST_FOR_EACH_SAFE (link, &target->out.large_transfers) {
         struct rma_large_transfer *transfer = CONTAINER_OF(link, struct rma_large_transfer, link);
@@ -219,7 +219,7 @@ void rma_large_fail_all(struct member *target, int error)
     }
 }
 
-int rma_large_serve(struct window *window, struct member *origin, struct rma_buffer buffer,
+int rma_large_serve(struct window *window, struct rma_peer *origin, struct rma_buffer buffer,
                     int64_t size, bool fetches, int tag)
 {
     struct rma_large_transfer *transfer = create_transfer(window, origin, buffer.type, tag);

@@ -16,7 +16,7 @@ enum {
 
 struct rma_lock_waiter {
     const struct window *window;
-    const struct member *target;
+    const struct rma_peer *target;
     struct lock_ticket ticket; /* in a mapped window */
 };
 
@@ -38,7 +38,7 @@ static void describe_wait(void *argument, struct wait_reason *reason)
 }
 
 /* Either the holder sees that we may sleep, or we see its release: all of these are seq_cst. */
-static void take_mapped_lock(struct window *window, struct member *target)
+static void take_mapped_lock(struct window *window, struct rma_peer *target)
 {
     struct ticket_lock *lock = &window->control[target->rank].lock;
     struct rma_lock_waiter wait = {window, target, ticket_take(lock, target->exclusive)};
@@ -52,7 +52,7 @@ static void take_mapped_lock(struct window *window, struct member *target)
 
 static int wake_sleepers(struct window *window)
 {
-    for (struct member *other = window->members; other < window->members + window->size; other++) {
+    for (struct rma_peer *other = window->peers; other < window->peers + window->size; other++) {
         if (atomic_load(&window->control[other->rank].sleepers) == 0)
             continue;
         struct weft_peer *peer;
@@ -66,19 +66,19 @@ static int wake_sleepers(struct window *window)
 /* MPI_Win_lock_all takes its postponed locks in no common order, while it holds others. If those
  * always queued behind exclusive requests, which wait for such holders, the waits could form a
  * cycle. So they may bypass the queue. */
-static enum rma_signal signal_for(const struct member *target)
+static enum rma_signal signal_for(const struct rma_peer *target)
 {
     if (target->epoch == EPOCH_LOCK_POSTPONED && !target->reachable)
         return SIGNAL_LOCK_BYPASS;
     return target->exclusive ? SIGNAL_LOCK_EXCLUSIVE : SIGNAL_LOCK_SHARED;
 }
 
-int lock_request(struct window *window, struct member *target, bool exclusive)
+int rma_lock_request(struct window *window, struct rma_peer *target, bool exclusive)
 {
     target->exclusive = exclusive;
     target->out.lock_deferred = false;
     if (!window->control)
-        TRY(signal_send(window, target, signal_for(target)));
+        TRY(rma_signal_send(window, target, signal_for(target)));
     target->epoch = EPOCH_LOCK_REQUESTED;
     if (!window->control)
         return 0;
@@ -105,7 +105,7 @@ static void wait_for_retry_period(struct rma_lock_waiter *wait)
     }
 }
 
-static int await_grant(struct window *window, struct member *target)
+static int await_grant(struct window *window, struct rma_peer *target)
 {
     struct rma_lock_waiter wait = {.window = window, .target = target};
     for (;;) {
@@ -115,24 +115,24 @@ static int await_grant(struct window *window, struct member *target)
         if (is_granted_or_failed(&wait))
             return 0;
         target->out.lock_deferred = false;
-        TRY(signal_send(window, target, SIGNAL_LOCK_RETRY));
+        TRY(rma_signal_send(window, target, SIGNAL_LOCK_RETRY));
     }
 }
 
-int rma_lock_wait(struct window *window, struct member *target)
+int rma_lock_wait(struct window *window, struct rma_peer *target)
 {
     if (target->epoch == EPOCH_LOCK_POSTPONED)
-        TRY(lock_request(window, target, false));
+        TRY(rma_lock_request(window, target, false));
     if (target->epoch == EPOCH_LOCK_REQUESTED && !window->control)
         TRY(await_grant(window, target));
     return target->epoch == EPOCH_LOCK_REQUESTED ? window->failure : 0;
 }
 
-int lock_release(struct window *window, struct member *target)
+int rma_lock_release(struct window *window, struct rma_peer *target)
 {
     if (!window->control) {
         target->out.needs_flush = true;
-        return signal_send(window, target, SIGNAL_UNLOCK);
+        return rma_signal_send(window, target, SIGNAL_UNLOCK);
     }
     struct ticket_lock *lock = &window->control[target->rank].lock;
     ticket_return(lock, target->exclusive);
@@ -146,7 +146,7 @@ static void end_drain(struct window *window, int64_t now)
     drain->next = now + PAUSE_PER_DRAIN * drain->length;
     drain->old_holders = window->holders;
     for (int rank = 0; rank < window->size; rank++) {
-        struct rma_target_state *in = &window->members[rank].in;
+        struct rma_target_state *in = &window->peers[rank].in;
         in->held_after_drain = in->lock_mode != LOCK_MODE_NONE && !in->lock_link.next;
     }
 }
@@ -168,12 +168,12 @@ static bool is_draining(struct window *window)
     return drain->end != 0;
 }
 
-static int defer_request(struct window *window, struct member *origin)
+static int defer_request(struct window *window, struct rma_peer *origin)
 {
     if (origin->in.lock_deferred || rma_peer_error(window, origin))
         return 0;
     origin->in.lock_deferred = true;
-    return signal_send(window, origin, SIGNAL_LOCK_DEFERRED);
+    return rma_signal_send(window, origin, SIGNAL_LOCK_DEFERRED);
 }
 
 /* Grants in the order of arrival, except to bypassing requests. A waiter that has failed is skipped
@@ -184,7 +184,7 @@ static int grant_waiting_requests(struct window *window)
     LIST_FOR_EACH_SAFE (link, &window->lock_queue) {
         if (window->held_exclusively)
             break;
-        struct member *origin = CONTAINER_OF(link, struct member, in.lock_link);
+        struct rma_peer *origin = CONTAINER_OF(link, struct rma_peer, in.lock_link);
         bool exclusive = origin->in.lock_mode == LOCK_MODE_EXCLUSIVE;
         behind_a_waiter |= exclusive && window->holders > 0;
         if (behind_a_waiter && origin->in.lock_mode != LOCK_MODE_BYPASS)
@@ -201,12 +201,12 @@ static int grant_waiting_requests(struct window *window)
         window->holders++;
         window->held_exclusively = exclusive;
         if (!rma_peer_error(window, origin))
-            TRY(signal_send(window, origin, SIGNAL_GRANT));
+            TRY(rma_signal_send(window, origin, SIGNAL_GRANT));
     }
     return 0;
 }
 
-int rma_lock_handle_request(struct window *window, struct member *origin, enum rma_signal signal)
+int rma_lock_handle_request(struct window *window, struct rma_peer *origin, enum rma_signal signal)
 {
     origin->in.lock_mode = signal == SIGNAL_LOCK_EXCLUSIVE ? LOCK_MODE_EXCLUSIVE
                            : signal == SIGNAL_LOCK_BYPASS  ? LOCK_MODE_BYPASS
@@ -217,7 +217,7 @@ int rma_lock_handle_request(struct window *window, struct member *origin, enum r
     return grant_waiting_requests(window);
 }
 
-int rma_lock_handle_retry(struct window *window, struct member *origin)
+int rma_lock_handle_retry(struct window *window, struct rma_peer *origin)
 {
     origin->in.lock_deferred = false;
     /* A full pass for each of many waiters would take quadratic time. */
@@ -226,7 +226,7 @@ int rma_lock_handle_retry(struct window *window, struct member *origin)
     return grant_waiting_requests(window);
 }
 
-int rma_lock_handle_release(struct window *window, struct member *origin)
+int rma_lock_handle_release(struct window *window, struct rma_peer *origin)
 {
     origin->in.lock_mode = LOCK_MODE_NONE;
     window->drain.old_holders -= origin->in.held_after_drain;

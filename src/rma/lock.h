@@ -6,14 +6,14 @@
 #include "rma/protocol.h"
 
 /* Asks for the lock, and in a mapped window waits for it. */
-int lock_request(struct window *window, struct member *target, bool exclusive);
+int rma_lock_request(struct window *window, struct rma_peer *target, bool exclusive);
 
 /* Waits until the lock is held, asking first if that was postponed. */
-int rma_lock_wait(struct window *window, struct member *target);
+int rma_lock_wait(struct window *window, struct rma_peer *target);
 
 /* The lock must be held. The target has yet to acknowledge the release. */
-int lock_release(struct window *window, struct member *target);
+int rma_lock_release(struct window *window, struct rma_peer *target);
 
-int rma_lock_handle_request(struct window *window, struct member *origin, enum rma_signal signal);
-int rma_lock_handle_retry(struct window *window, struct member *origin);
-int rma_lock_handle_release(struct window *window, struct member *origin);
+int rma_lock_handle_request(struct window *window, struct rma_peer *origin, enum rma_signal signal);
+int rma_lock_handle_retry(struct window *window, struct rma_peer *origin);
+int rma_lock_handle_release(struct window *window, struct rma_peer *origin);

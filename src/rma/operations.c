@@ -55,7 +55,7 @@ static COLD int check_same_basic_type(const struct datatype *source, const struc
                 datatype_label(a ? a : source), datatype_label(b ? b : target));
 }
 
-static COLD int refuse_range(const struct member *target, int64_t displacement, int64_t count,
+static COLD int refuse_range(const struct rma_peer *target, int64_t displacement, int64_t count,
                              const struct datatype *type)
 {
     return fail(displacement < 0 ? WEFT_ERR_DISP : WEFT_ERR_RMA_RANGE,
@@ -70,7 +70,7 @@ static COLD int refuse_range(const struct member *target, int64_t displacement, 
 static ALWAYS_INLINE int locate(const struct window *window, const struct rma_call *call,
                                 struct rma_access *access)
 {
-    const struct member *target = access->target;
+    const struct rma_peer *target = access->target;
     const struct datatype *type = call->type;
     if (UNLIKELY(window->flavor == WEFT_WIN_FLAVOR_DYNAMIC)) {
         access->offset = call->displacement;
@@ -89,7 +89,7 @@ static ALWAYS_INLINE int locate(const struct window *window, const struct rma_ca
     return error_nonzero(refuse_range(target, call->displacement, call->count, type));
 }
 
-static NOINLINE int enter_epoch(struct window *window, struct member *target)
+static NOINLINE int enter_epoch(struct window *window, struct rma_peer *target)
 {
     if (target->epoch != EPOCH_NONE)
         return rma_lock_wait(window, target);
@@ -115,7 +115,7 @@ static ALWAYS_INLINE int prepare(struct window *window, const struct rma_call *c
         TRY(op_check_one_sided(call->op, call->type));
     if (UNLIKELY(call->rank == WEFT_PROC_NULL))
         return 0;
-    struct member *target;
+    struct rma_peer *target;
     TRY(window_find_peer(window, call->rank, &target));
     if (target->epoch < EPOCH_STARTED && UNLIKELY(!window->fenced))
         TRY(enter_epoch(window, target));

@@ -1,7 +1,7 @@
 /* The origin's side of the protocol: sending operations to a target, and handling its replies. */
 #include "base/counter.h"
 #include "base/parameter.h"
-#include "datatype/serial.h"
+#include "datatype/serialise.h"
 #include "rma/protocol.h"
 
 #include <assert.h>
@@ -23,7 +23,7 @@ struct rma_fetch {
 
 /* The numbers of replies and of finished large transfers that a flush waits for. */
 struct rma_flush_wait {
-    const struct member *target;
+    const struct rma_peer *target;
     uint64_t replies, large_transfers;
 };
 
@@ -47,7 +47,7 @@ static void complete_oldest_fetch(struct rma_origin_state *out, int error)
         out->error = error;
 }
 
-bool rma_origin_handle_reply(struct member *target, bool refused, const void *data, size_t size)
+bool rma_origin_handle_reply(struct rma_peer *target, bool refused, const void *data, size_t size)
 {
     struct rma_origin_state *out = &target->out;
     if (UNLIKELY(list_is_empty(&out->fetches)))
@@ -67,7 +67,7 @@ bool rma_origin_handle_reply(struct member *target, bool refused, const void *da
     return true;
 }
 
-void rma_origin_fail_all(struct member *target, int error)
+void rma_origin_fail_all(struct rma_peer *target, int error)
 {
     while (!list_is_empty(&target->out.fetches))
         complete_oldest_fetch(&target->out, error);
@@ -75,8 +75,8 @@ void rma_origin_fail_all(struct member *target, int error)
 }
 
 /* Sends an OPERATION, and records the fetch if it needs a reply. */
-static int send_frame(struct member *target, struct weft_peer *peer,
-                      struct rma_operation_header *header, const struct payload *payload,
+static int send_frame(struct rma_peer *target, struct weft_peer *peer,
+                      struct rma_operation_header *header, const struct am_payload *payload,
                       struct rma_buffer result, struct request *request)
 {
     struct rma_origin_state *out = &target->out;
@@ -105,7 +105,7 @@ static int send_frame(struct member *target, struct weft_peer *peer,
     return 0;
 }
 
-int rma_origin_start_flush(struct window *window, struct member *target)
+int rma_origin_start_flush(struct window *window, struct rma_peer *target)
 {
     struct weft_peer *peer;
     if (!target->out.needs_flush)
@@ -125,7 +125,7 @@ static bool flush_is_complete(void *argument)
 }
 
 /* Other threads may go on with new operations meanwhile, which this one does not wait for. */
-int rma_origin_wait(struct window *window, struct member *target)
+int rma_origin_wait(struct window *window, struct rma_peer *target)
 {
     struct rma_flush_wait wait = {target, target->out.fetches_sent, target->out.large_started};
     if (!flush_is_complete(&wait))
@@ -135,14 +135,14 @@ int rma_origin_wait(struct window *window, struct member *target)
     return error ? error : rma_peer_error(window, target);
 }
 
-static NOINLINE int send_datatype(struct window *window, struct member *target,
+static NOINLINE int send_datatype(struct window *window, struct rma_peer *target,
                                   struct weft_peer *peer, struct datatype *type)
 {
     void *description;
     struct rma_type_header header = {.window = rma_header_for(window, target)};
     TRY(datatype_serialise(type, &description, &header.size));
     int error = 0;
-    for (struct payload piece = {.buffer = description}; !error && piece.offset < header.size;
+    for (struct am_payload piece = {.buffer = description}; !error && piece.offset < header.size;
          piece.offset += (int64_t)piece.size) {
         piece.size = MIN((size_t)(header.size - piece.offset), peer->rails[0]->frame_limit);
         error = am_send(peer, rma_kinds.type, &header, &piece, WEFT_MORE);
@@ -187,11 +187,11 @@ static bool has_no_backlog(void *peer)
 
 static bool is_below_fetch_limit(void *target)
 {
-    return ((struct member *)target)->out.fetch_bytes < THROTTLE_BYTES;
+    return ((struct rma_peer *)target)->out.fetch_bytes < THROTTLE_BYTES;
 }
 
 /* Keeps a long series of operations from filling this process's memory, or the target's. */
-static int throttle(struct window *window, struct member *target, struct weft_peer *peer,
+static int throttle(struct window *window, struct rma_peer *target, struct weft_peer *peer,
                     int64_t size)
 {
     if (UNLIKELY(am_has_backlog(peer)) &&
@@ -212,8 +212,8 @@ static int send_fragments(struct window *window, const struct rma_access *access
     int64_t step = LIKELY(access->size <= limit) ? limit : whole_elements(access->type, limit);
     for (; header->from < access->size; header->from += step) {
         header->size = MIN(step, access->size - header->from);
-        struct payload payload = {access->source.type, access->source.start, header->from,
-                                  (size_t)header->size};
+        struct am_payload payload = {access->source.type, access->source.start, header->from,
+                                     (size_t)header->size};
         TRY(throttle(window, access->target, peer, header->size));
         /* For each fragment, since another thread may have sent another datatype during a wait. */
         TRY(set_target_buffer(window, access, peer, header));
@@ -236,7 +236,7 @@ static int send_compare_and_swap(struct window *window, const struct rma_access 
     TRY(throttle(window, access->target, peer, access->size));
     TRY(set_target_buffer(window, access, peer, header));
     return send_frame(access->target, peer, header,
-                      &(struct payload){.buffer = operands, .size = 2 * size}, access->result,
+                      &(struct am_payload){.buffer = operands, .size = 2 * size}, access->result,
                       NULL);
 }
 

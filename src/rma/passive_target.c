@@ -1,6 +1,6 @@
 /* Passive target synchronization: lock, unlock, flush and sync. */
 #include "bootstrap/bootstrap.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "rma/calls.h"
 #include "rma/completion.h"
 #include "rma/lock.h"
@@ -24,15 +24,15 @@ static struct rma_target_set only(int rank)
     return (struct rma_target_set){.first = rank, .count = 1};
 }
 
-static int acquire(struct window *window, struct member *target, bool exclusive)
+static int acquire(struct window *window, struct rma_peer *target, bool exclusive)
 {
-    TRY(lock_request(window, target, exclusive));
+    TRY(rma_lock_request(window, target, exclusive));
     return rma_lock_wait(window, target);
 }
 
 int weft_win_lock(int lock_type, int rank, int assert, struct window *win)
 {
-    struct member *target;
+    struct rma_peer *target;
     if (rank == WEFT_PROC_NULL)
         return 0;
     TRY(window_find_peer(win, rank, &target));
@@ -55,10 +55,10 @@ int weft_win_lock_all(int assert, struct window *win)
     win->locked_all = true;
     bool checked = !(assert &WEFT_MODE_NOCHECK);
     for (int rank = 0; rank < win->size; rank++)
-        win->members[rank].epoch = checked ? EPOCH_LOCK_POSTPONED : EPOCH_LOCK_UNCHECKED;
+        win->peers[rank].epoch = checked ? EPOCH_LOCK_POSTPONED : EPOCH_LOCK_UNCHECKED;
     for (int rank = 0; rank < win->size && checked; rank++)
-        if (win->members[rank].reachable)
-            TRY(rma_lock_wait(win, &win->members[rank]));
+        if (win->peers[rank].reachable)
+            TRY(rma_lock_wait(win, &win->peers[rank]));
     return 0;
 }
 
@@ -69,11 +69,11 @@ static int unlock(struct window *window, struct rma_target_set targets)
     int error = 0;
     atomic_thread_fence(memory_order_seq_cst);
     for (int i = 0; i < targets.count; i++) {
-        struct member *target = target_at(window, targets, i);
+        struct rma_peer *target = target_at(window, targets, i);
         if (!list_is_empty(&target->out.large_transfers))
             KEEP_FIRST(error, rma_complete_locally(window, only(target->rank)));
         if (target->epoch == EPOCH_LOCK_HELD)
-            KEEP_FIRST(error, lock_release(window, target));
+            KEEP_FIRST(error, rma_lock_release(window, target));
         target->epoch = EPOCH_NONE;
     }
     KEEP_FIRST(error, rma_complete_remotely(window, targets));
@@ -89,7 +89,7 @@ static COLD int refuse_unlocked(int rank)
 
 int weft_win_unlock(int rank, struct window *win)
 {
-    struct member *target;
+    struct rma_peer *target;
     if (rank == WEFT_PROC_NULL)
         return 0;
     TRY(window_find_peer(win, rank, &target));
@@ -126,7 +126,7 @@ static ALWAYS_INLINE int flush(struct window *window, struct rma_target_set targ
 
 static ALWAYS_INLINE int flush_one(struct window *window, int rank, bool remotely)
 {
-    struct member *target;
+    struct rma_peer *target;
     if (UNLIKELY(rank == WEFT_PROC_NULL))
         return 0;
     TRY(window_find_peer(window, rank, &target));

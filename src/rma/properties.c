@@ -18,7 +18,7 @@ static struct attribute_value integer(int value)
 
 void window_predefine_attributes(struct window *window)
 {
-    const struct member *self = &window->members[window->rank];
+    const struct rma_peer *self = &window->peers[window->rank];
     *predefined(window, WEFT_WIN_BASE) =
         (struct attribute_value){ATTRIBUTE_POINTER, .pointer = self->base};
     *predefined(window, WEFT_WIN_SIZE) =
@@ -85,12 +85,12 @@ int weft_win_call_errhandler(struct window *win, int errorcode)
 
 int weft_win_set_name(struct window *win, const char *win_name)
 {
-    return name_set(&win->name, win_name);
+    return object_name_set(&win->name, win_name);
 }
 
 int weft_win_get_name(struct window *win, char *win_name, int *resultlen)
 {
-    name_get(win ? win->name : "MPI_WIN_NULL", win_name, resultlen);
+    object_name_get(win ? win->name : "MPI_WIN_NULL", win_name, resultlen);
     return 0;
 }
 
@@ -108,7 +108,7 @@ int weft_win_get_group(struct window *win, struct group **group)
 static int first_with_memory(const struct window *window)
 {
     for (int rank = 0; rank < window->size; rank++)
-        if (window->members[rank].size > 0)
+        if (window->peers[rank].size > 0)
             return rank;
     return 0;
 }
@@ -116,7 +116,7 @@ static int first_with_memory(const struct window *window)
 int weft_win_shared_query(struct window *win, int rank, int64_t *size, int64_t *disp_unit,
                           void **baseptr)
 {
-    struct member *target;
+    struct rma_peer *target;
     if (win->flavor == WEFT_WIN_FLAVOR_DYNAMIC)
         return fail(WEFT_ERR_RMA_FLAVOR, "a dynamic window has no shared memory; make one with "
                                          "MPI_Win_allocate_shared");

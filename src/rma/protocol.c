@@ -2,14 +2,14 @@
 #include "rma/protocol.h"
 
 #include "memory/registration.h"
-#include "rma/directory.h"
 #include "rma/lock.h"
+#include "rma/window_table.h"
 
 #include <stdlib.h>
 
 struct rma_kinds rma_kinds;
 
-int rma_refuse_unattached(const struct member *target)
+int rma_refuse_unattached(const struct rma_peer *target)
 {
     return fail(WEFT_ERR_RMA_RANGE,
                 "an access went to memory that rank %d has not attached to the window; use an "
@@ -17,7 +17,7 @@ int rma_refuse_unattached(const struct member *target)
                 target->rank);
 }
 
-int signal_send(struct window *window, struct member *other, enum rma_signal signal)
+int rma_signal_send(struct window *window, struct rma_peer *other, enum rma_signal signal)
 {
     struct weft_peer *peer;
     struct rma_signal_header header = {rma_header_for(window, other), signal};
@@ -29,13 +29,13 @@ static bool is_sender(const struct window *window, const struct rma_header *head
                       const struct weft_peer *peer)
 {
     return header->rank >= 0 && header->rank < window->size &&
-           rma_peer_process(window, &window->members[header->rank]) == peer->process;
+           rma_peer_process(window, &window->peers[header->rank]) == peer->process;
 }
 
 /* Gives no window for a message that is malformed or is to be dropped. Ranks that do not know yet
  * that a window is broken go on sending, even after it has been freed here. */
 static int identify(const struct weft_peer *peer, const struct rma_header *header,
-                    struct window **window, struct member **sender)
+                    struct window **window, struct rma_peer **sender)
 {
     struct window *found = window_table_find(header->window_number);
     *window = NULL;
@@ -45,7 +45,7 @@ static int identify(const struct weft_peer *peer, const struct rma_header *heade
     if (UNLIKELY(!found || !found->link.next || !is_sender(found, header, peer)))
         return error_nonzero(am_malformed(peer, "a frame for a window that it does not share"));
     *window = found;
-    *sender = &found->members[header->rank];
+    *sender = &found->peers[header->rank];
     return 0;
 }
 
@@ -53,7 +53,7 @@ static int handle_operation(struct weft_peer *peer, const void *header, const vo
                             size_t size)
 {
     struct window *window;
-    struct member *origin;
+    struct rma_peer *origin;
     int error = identify(peer, header, &window, &origin);
     if (UNLIKELY(!window))
         return error;
@@ -64,7 +64,7 @@ static int handle_large(struct weft_peer *peer, const void *header, const void *
 {
     (void)data, (void)size;
     struct window *window;
-    struct member *origin;
+    struct rma_peer *origin;
     int error = identify(peer, header, &window, &origin);
     if (UNLIKELY(!window))
         return error;
@@ -74,7 +74,7 @@ static int handle_large(struct weft_peer *peer, const void *header, const void *
 static int handle_type(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     struct window *window;
-    struct member *origin;
+    struct rma_peer *origin;
     int error = identify(peer, header, &window, &origin);
     if (UNLIKELY(!window))
         return error;
@@ -84,7 +84,7 @@ static int handle_type(struct weft_peer *peer, const void *header, const void *d
 static int handle_reply(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
     struct window *window;
-    struct member *target;
+    struct rma_peer *target;
     int error = identify(peer, header, &window, &target);
     if (UNLIKELY(!window))
         return error;
@@ -98,7 +98,7 @@ static int handle_signal(struct weft_peer *peer, const void *header, const void 
 {
     (void)data, (void)size;
     struct window *window;
-    struct member *sender;
+    struct rma_peer *sender;
     int error = identify(peer, header, &window, &sender);
     if (UNLIKELY(!window))
         return error;
@@ -129,7 +129,7 @@ static int handle_rkey(struct weft_peer *peer, const void *header, const void *d
 {
     (void)data, (void)size;
     struct window *window;
-    struct member *target;
+    struct rma_peer *target;
     int error = identify(peer, header, &window, &target);
     if (UNLIKELY(!window))
         return error;
@@ -151,7 +151,7 @@ static int handle_unmapped(struct weft_peer *peer, const void *bytes, const void
     const struct rma_header *header = bytes;
     struct window *window = window_table_find(header->window_number);
     if (window && is_sender(window, header, peer))
-        window_peer_unmapped(&window->members[header->rank]);
+        window_peer_unmapped(&window->peers[header->rank]);
     return 0;
 }
 
@@ -176,7 +176,7 @@ void rma_register_handlers(void)
         .header_size = sizeof(struct rma_header), .may_be_lost = true, .handle = handle_unmapped});
 }
 
-void rma_peer_cleanup(struct member *other)
+void rma_peer_cleanup(struct rma_peer *other)
 {
     if (other->out.cached_type)
         datatype_release(other->out.cached_type);

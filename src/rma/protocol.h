@@ -7,7 +7,7 @@
  * point-to-point message on the window's communicator. */
 #pragma once
 
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 #include "rma/access.h"
 
 /* The kinds that am_register has given to these messages. */
@@ -74,57 +74,57 @@ struct rma_signal_header {
 };
 
 static inline struct rma_header rma_header_for(const struct window *window,
-                                               const struct member *other)
+                                               const struct rma_peer *other)
 {
     return (struct rma_header){0, other->window_number, window->rank};
 }
 
 /* protocol.c */
 void rma_register_handlers(void);
-void rma_peer_cleanup(struct member *other);
-int signal_send(struct window *window, struct member *other, enum rma_signal signal);
-COLD int rma_refuse_unattached(const struct member *target);
+void rma_peer_cleanup(struct rma_peer *other);
+int rma_signal_send(struct window *window, struct rma_peer *other, enum rma_signal signal);
+COLD int rma_refuse_unattached(const struct rma_peer *target);
 
 /* origin.c. The request, which may be NULL, completes unless rma_origin_send fails. */
 int rma_origin_send(struct window *window, const struct rma_access *access,
                     struct request *request);
 
 /* Returns false if the reply does not match the oldest outstanding fetch. */
-bool rma_origin_handle_reply(struct member *target, bool refused, const void *data, size_t size);
+bool rma_origin_handle_reply(struct rma_peer *target, bool refused, const void *data, size_t size);
 
 /* Asks the target to acknowledge all that it was sent. Does not wait. */
-int rma_origin_start_flush(struct window *window, struct member *target);
+int rma_origin_start_flush(struct window *window, struct rma_peer *target);
 
 /* Waits for the replies and large transfers that are outstanding now, and returns their error. */
-int rma_origin_wait(struct window *window, struct member *target);
+int rma_origin_wait(struct window *window, struct rma_peer *target);
 
 /* Fails all outstanding operations on the target. */
-void rma_origin_fail_all(struct member *target, int error);
+void rma_origin_fail_all(struct rma_peer *target, int error);
 
 /* target.c. The caller has checked that `peer` is the origin's process. */
-int rma_target_handle_operation(struct window *window, struct member *origin,
+int rma_target_handle_operation(struct window *window, struct rma_peer *origin,
                                 struct weft_peer *peer, const struct rma_operation_header *header,
                                 const char *data, size_t size);
-int rma_target_handle_large(struct window *window, struct member *origin, struct weft_peer *peer,
+int rma_target_handle_large(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
                             const struct rma_operation_header *header);
-int rma_target_handle_type(struct member *origin, const struct weft_peer *peer,
+int rma_target_handle_type(struct rma_peer *origin, const struct weft_peer *peer,
                            const struct rma_type_header *header, const void *data, size_t size);
 
 /* rdma.c. Whether the access can be an RDMA read or write now. */
 bool rma_can_use_rdma(struct window *window, const struct rma_access *access,
                       struct weft_peer *peer);
-int rma_handle_rkey_request(struct window *window, struct member *origin, struct weft_peer *peer);
+int rma_handle_rkey_request(struct window *window, struct rma_peer *origin, struct weft_peer *peer);
 
 /* large_transfer.c. Both sides of a put or get that is not copied into active messages. With a
  * `fabric`, the origin first tries RDMA on that rail. */
 int rma_large_start(struct window *window, const struct rma_access *access,
                     const struct rma_operation_header *header, struct weft_endpoint *fabric,
                     struct request *request);
-int rma_large_serve(struct window *window, struct member *origin, struct rma_buffer buffer,
+int rma_large_serve(struct window *window, struct rma_peer *origin, struct rma_buffer buffer,
                     int64_t size, bool fetches, int tag);
 
 /* Fails the RDMA operations on a target that has failed. Messages fail by themselves. */
-void rma_large_fail_all(struct member *target, int error);
+void rma_large_fail_all(struct rma_peer *target, int error);
 
 /* Whether the first `count` large transfers to the target have finished. */
-bool rma_large_have_finished(const struct member *target, uint64_t count);
+bool rma_large_have_finished(const struct rma_peer *target, uint64_t count);

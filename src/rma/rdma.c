@@ -2,7 +2,7 @@
  * registered only when an origin first asks for the rkey. Until that arrives, the origin sends
  * active messages. */
 #include "base/parameter.h"
-#include "p2p/rdma_access.h"
+#include "p2p/rendezvous/rdma_access.h"
 #include "rma/protocol.h"
 
 /* Pinning the origin's buffer for one access costs more than copying a short one. */
@@ -11,8 +11,8 @@ static bool is_worth_registering(const struct rma_access *access, const struct w
     bool put = access->source.type;
     return access->size >= parameters.rma_remote_threshold &&
            (access->size >= parameters.rma_bulk_threshold || rail->traits & WEFT_REGISTERS_FREELY ||
-            pinned_may_last(rail, put ? access->source.start : access->result.start,
-                            (size_t)access->size, put ? PIN_TO_PUT : PIN_TO_GET));
+            rdma_may_cache(rail, put ? access->source.start : access->result.start,
+                           (size_t)access->size, put ? RDMA_TO_PUT : RDMA_TO_GET));
 }
 
 static bool suits_fabric(const struct window *window, const struct rma_access *access,
@@ -33,7 +33,7 @@ bool rma_can_use_rdma(struct window *window, const struct rma_access *access,
     if (LIKELY(!suits_fabric(window, access, peer->rails[0])))
         return false;
     if (!out->rkey_requested) {
-        out->rkey_requested = signal_send(window, access->target, SIGNAL_RKEY_REQUEST) == 0;
+        out->rkey_requested = rma_signal_send(window, access->target, SIGNAL_RKEY_REQUEST) == 0;
         out->needs_flush = true; /* so that the key arrives before the window is freed */
     }
     return out->remote_base != 0;
@@ -43,23 +43,23 @@ bool rma_can_use_rdma(struct window *window, const struct rma_access *access,
  * one, which usually saves the search. */
 static struct registration *register_window(struct window *window, const struct weft_endpoint *rail)
 {
-    struct member *self = &window->members[window->rank];
+    struct rma_peer *self = &window->peers[window->rank];
     if (!self->in.registration)
-        self->in.registration = pinned_acquire(rail, self->base, (size_t)self->size, PIN_AS_WINDOW);
+        self->in.registration = rdma_register(rail, self->base, (size_t)self->size, RDMA_AS_WINDOW);
     if (!self->in.registration)
         return NULL;
     for (int i = 0; i < window->size; i++) {
         struct registration *registration =
-            window->members[(window->rank + i) % window->size].in.registration;
-        if (registration && pinned_is_on(registration, rail))
+            window->peers[(window->rank + i) % window->size].in.registration;
+        if (registration && rdma_is_registered_on(registration, rail))
             return registration_share(registration);
     }
-    return pinned_acquire(rail, self->base, (size_t)self->size, PIN_AS_WINDOW);
+    return rdma_register(rail, self->base, (size_t)self->size, RDMA_AS_WINDOW);
 }
 
-int rma_handle_rkey_request(struct window *window, struct member *origin, struct weft_peer *peer)
+int rma_handle_rkey_request(struct window *window, struct rma_peer *origin, struct weft_peer *peer)
 {
-    const struct member *self = &window->members[window->rank];
+    const struct rma_peer *self = &window->peers[window->rank];
     if (!(peer->rails[0]->traits & WEFT_NEEDS_REGISTRATION) || self->size == 0 ||
         origin->in.registration)
         return 0;
@@ -70,6 +70,6 @@ int rma_handle_rkey_request(struct window *window, struct member *origin, struct
         registration_release(registration); /* it holds a use already */
     origin->in.registration = registration;
     struct rma_rkey_header header = {rma_header_for(window, origin), .base = (uintptr_t)self->base};
-    memcpy(header.key, pinned_key(origin->in.registration), sizeof header.key);
+    memcpy(header.key, rdma_rkey(origin->in.registration), sizeof header.key);
     return am_send(peer, rma_kinds.key, &header, NULL, WEFT_MORE);
 }

@@ -45,7 +45,8 @@ static bool runs_are_attached(const struct window *window, int64_t offset,
     for (int64_t from = 0; size > 0;) {
         struct iovec runs[RUNS_AT_ONCE];
         int count = RUNS_AT_ONCE;
-        int64_t listed = datatype_list(type, (void *)(uintptr_t)offset, from, size, runs, &count);
+        int64_t listed =
+            datatype_to_iovec(type, (void *)(uintptr_t)offset, from, size, runs, &count);
         for (int i = 0; i < count; i++)
             if (!is_attached(window, (uintptr_t)runs[i].iov_base, runs[i].iov_len))
                 return false;
@@ -70,7 +71,7 @@ bool window_exposes(const struct window *window, int64_t offset, const struct da
         return false;
     int64_t count = size <= type->size ? 1 : (size - 1) / type->size + 1;
     if (window->flavor != WEFT_WIN_FLAVOR_DYNAMIC)
-        return rma_range_fits(window->members[window->rank].size, offset, type, count);
+        return rma_range_fits(window->peers[window->rank].size, offset, type, count);
     return datatype_span(type, count, &low, &span) &&
            (is_attached(window, (uintptr_t)offset + (uintptr_t)low, (size_t)span) ||
             runs_are_attached(window, offset, type, size));

@@ -1,12 +1,12 @@
 /* The target's side of the protocol: applying operations. Nothing in a message is trusted. */
-#include "datatype/serial.h"
+#include "datatype/serialise.h"
 #include "rma/protocol.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 /* NULL if the header names no type. */
-static struct datatype *type_of(const struct member *origin,
+static struct datatype *type_of(const struct rma_peer *origin,
                                 const struct rma_operation_header *header)
 {
     if (header->type == CACHED_TYPE)
@@ -34,8 +34,8 @@ static bool is_well_formed(const struct rma_operation_header *header, const stru
            (unit > 0 && header->size % unit == 0 && header->from % unit == 0);
 }
 
-static int reply(struct window *window, struct member *origin, struct weft_peer *peer,
-                 const struct payload *payload)
+static int reply(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
+                 const struct am_payload *payload)
 {
     struct rma_signal_header header = {rma_header_for(window, origin), origin->in.refused};
     origin->in.refused = false;
@@ -50,9 +50,9 @@ static void apply(const struct rma_operation_header *header, const struct dataty
 }
 
 /* The reply goes last: it ends the origin's flush, after which others may load the new value. */
-static int apply_and_reply(struct window *window, struct member *origin, struct weft_peer *peer,
-                           const struct rma_operation_header *header, const struct payload *target,
-                           const char *data)
+static int apply_and_reply(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
+                           const struct rma_operation_header *header,
+                           const struct am_payload *target, const char *data)
 {
     char on_stack[CACHE_LINE];
     char *before = target->size <= sizeof on_stack ? on_stack : malloc(target->size);
@@ -61,14 +61,14 @@ static int apply_and_reply(struct window *window, struct member *origin, struct 
     payload_pack(target, before);
     apply(header, target->type, (void *)target->buffer, data);
     int error =
-        reply(window, origin, peer, &(struct payload){.buffer = before, .size = target->size});
+        reply(window, origin, peer, &(struct am_payload){.buffer = before, .size = target->size});
     if (before != on_stack)
         free(before);
     return error;
 }
 
 /* A reply has all that was asked for, or nothing. */
-int rma_target_handle_operation(struct window *window, struct member *origin,
+int rma_target_handle_operation(struct window *window, struct rma_peer *origin,
                                 struct weft_peer *peer, const struct rma_operation_header *header,
                                 const char *data, size_t size)
 {
@@ -82,20 +82,20 @@ int rma_target_handle_operation(struct window *window, struct member *origin,
         origin->in.refused |= !header->fetches;
         return header->fetches ? reply(window, origin, peer, NULL) : 0;
     }
-    void *buffer = rma_peer_address(&window->members[window->rank], header->offset);
+    void *buffer = rma_peer_address(&window->peers[window->rank], header->offset);
     if (!header->fetches) {
         apply(header, type, buffer, data);
         return 0;
     }
-    struct payload target = {type, buffer, header->from, (size_t)header->size};
+    struct am_payload target = {type, buffer, header->from, (size_t)header->size};
     return header->op == WEFT_NO_OP ? reply(window, origin, peer, &target)
                                     : apply_and_reply(window, origin, peer, header, &target, data);
 }
 
-int rma_target_handle_large(struct window *window, struct member *origin, struct weft_peer *peer,
+int rma_target_handle_large(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
                             const struct rma_operation_header *header)
 {
-    struct rma_buffer buffer = {rma_peer_address(&window->members[window->rank], header->offset),
+    struct rma_buffer buffer = {rma_peer_address(&window->peers[window->rank], header->offset),
                                 type_of(origin, header)};
     if (!buffer.type || header->from < 0 || header->from >= INT_MAX)
         return am_malformed(peer, "a long put or get that makes no sense");
@@ -105,7 +105,7 @@ int rma_target_handle_large(struct window *window, struct member *origin, struct
                            (int)header->from);
 }
 
-int rma_target_handle_type(struct member *origin, const struct weft_peer *peer,
+int rma_target_handle_type(struct rma_peer *origin, const struct weft_peer *peer,
                            const struct rma_type_header *header, const void *data, size_t size)
 {
     struct rma_target_state *in = &origin->in;

@@ -1,10 +1,10 @@
 #include "rma/wait_reasons.h"
 
 /* Rank 0's process and its number for the window identify the window on all ranks. */
-static resource_id key_of_lock(const struct window *window, const struct member *target)
+static resource_id key_of_lock(const struct window *window, const struct rma_peer *target)
 {
     uint64_t name =
-        (uint64_t)group_process(window->comm->group, 0) << 32 | window->members[0].window_number;
+        (uint64_t)group_process(window->comm->group, 0) << 32 | window->peers[0].window_number;
     return (name * UINT64_C(0x9e3779b97f4a7c15) + target->rank) | UINT64_C(1) << 63;
 }
 
@@ -13,7 +13,7 @@ static const char *label_of(const struct window *window)
     return window->name && *window->name ? window->name : "a window";
 }
 
-void rma_describe_lock_wait(const struct window *window, const struct member *target,
+void rma_describe_lock_wait(const struct window *window, const struct rma_peer *target,
                             struct wait_reason *reason)
 {
     wait_reason_add(reason, key_of_lock(window, target), "%s lock on %s of %s",
@@ -21,7 +21,7 @@ void rma_describe_lock_wait(const struct window *window, const struct member *ta
                     process_label(rma_peer_process(window, target)), label_of(window));
 }
 
-void rma_describe_post_wait(const struct window *window, const struct member *target,
+void rma_describe_post_wait(const struct window *window, const struct rma_peer *target,
                             struct wait_reason *reason)
 {
     int process = rma_peer_process(window, target);
@@ -40,7 +40,7 @@ void rma_describe_exposure_wait(void *argument, struct wait_reason *reason)
 static void describe_window(const struct window *window, struct wait_reason *reason)
 {
     reason->in_transit |= window->large_serving > 0;
-    for (const struct member *target = window->members; target < window->members + window->size;
+    for (const struct rma_peer *target = window->peers; target < window->peers + window->size;
          target++) {
         reason->in_transit |= !list_is_empty(&target->out.large_transfers);
         if (target->epoch == EPOCH_LOCK_HELD)
@@ -54,7 +54,7 @@ void rma_describe_held_locks(struct wait_reason *reason)
 {
     for (uint32_t index = 0; index < object_tables[OBJECT_WINDOW].capacity; index++) {
         const struct window *window = object_find(OBJECT_WINDOW, index);
-        if (window && window->members && window->link.next)
+        if (window && window->peers && window->link.next)
             describe_window(window, reason);
     }
 }

@@ -4,9 +4,9 @@
 #include "p2p/wait_reason.h"
 #include "rma/window.h"
 
-void rma_describe_lock_wait(const struct window *window, const struct member *target,
+void rma_describe_lock_wait(const struct window *window, const struct rma_peer *target,
                             struct wait_reason *reason);
-void rma_describe_post_wait(const struct window *window, const struct member *target,
+void rma_describe_post_wait(const struct window *window, const struct rma_peer *target,
                             struct wait_reason *reason);
 void rma_describe_exposure_wait(void *window, struct wait_reason *reason);
 void rma_describe_held_locks(struct wait_reason *reason);

@@ -1,17 +1,17 @@
 /* The life of a window once it is created: opening it, failures of its ranks, and freeing it. */
 #include "bootstrap/bootstrap.h"
 #include "coll/coll.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "ft/ft.h"
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 #include "p2p/comm_failure.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "rma/allocate.h"
 #include "rma/calls.h"
-#include "rma/directory.h"
 #include "rma/protocol.h"
 #include "rma/rma.h"
 #include "rma/wait_reasons.h"
+#include "rma/window_table.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -65,7 +65,7 @@ static void on_peer_failure(struct weft_peer *peer)
         if (rank == WEFT_UNDEFINED)
             continue;
         window->failure = peer->error;
-        rma_origin_fail_all(&window->members[rank], peer->error);
+        rma_origin_fail_all(&window->peers[rank], peer->error);
     }
     window_check_deferred();
 }
@@ -74,7 +74,7 @@ static void break_window(struct window *window)
 {
     window->failure = window_broken_error(window);
     for (int rank = 0; rank < window->size; rank++)
-        rma_origin_fail_all(&window->members[rank], window->failure);
+        rma_origin_fail_all(&window->peers[rank], window->failure);
 }
 
 static void on_comm_closed(struct comm *comm)
@@ -140,11 +140,11 @@ static void close_window(struct window *window)
 static void free_closed(struct window *window)
 {
     assert(window->large_serving == 0);
-    directory_remove(window);
-    for (int rank = 0; window->members && rank < window->size; rank++)
-        rma_peer_cleanup(&window->members[rank]);
-    free(window->members);
-    window->members = NULL;
+    window_table_remove(window);
+    for (int rank = 0; window->peers && rank < window->size; rank++)
+        rma_peer_cleanup(&window->peers[rank]);
+    free(window->peers);
+    window->peers = NULL;
     rma_memory_free(window);
     if (window->comm)
         comm_release(window->comm);
@@ -164,8 +164,8 @@ void window_destroy(struct window *window)
 static bool is_unmapped_by_all(const struct window *window)
 {
     for (int rank = 1; rank < window->size; rank++)
-        if (!window->members[rank].in.has_unmapped &&
-            !process_is_gone(rma_peer_process(window, &window->members[rank])))
+        if (!window->peers[rank].in.has_unmapped &&
+            !process_is_gone(rma_peer_process(window, &window->peers[rank])))
             return false;
     return true;
 }
@@ -183,7 +183,7 @@ static enum task_outcome free_unmapped(struct task *task)
     return TASK_FINISHED;
 }
 
-void window_peer_unmapped(struct member *other)
+void window_peer_unmapped(struct rma_peer *other)
 {
     other->in.has_unmapped = true;
     window_check_deferred();
@@ -194,8 +194,8 @@ static void send_unmapped(const struct window *window)
 {
     if (!window->control || window->rank == 0)
         return;
-    struct weft_peer *owner = processes.peers[rma_peer_process(window, window->members)];
-    struct rma_header header = rma_header_for(window, window->members);
+    struct weft_peer *owner = processes.peers[rma_peer_process(window, window->peers)];
+    struct rma_header header = rma_header_for(window, window->peers);
     if (!owner->error)
         (void)am_send(owner, rma_kinds.unmapped, &header, NULL, 0);
 }
@@ -207,7 +207,7 @@ void window_destroy_broken(struct window *window, int error)
 {
     ft_abandon(window->comm, error);
     for (int rank = 0; rank < window->size && !window->control; rank++)
-        rma_origin_wait(window, &window->members[rank]);
+        rma_origin_wait(window, &window->peers[rank]);
     bool deferred = window->control && window->rank == 0 && window->link.next;
     send_unmapped(window);
     close_window(window);

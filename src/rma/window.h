@@ -9,7 +9,7 @@
 #include "objects/attribute.h"
 #include "objects/comm.h"
 #include "objects/info.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 #include "rma/ticket_lock.h"
 
 #include <assert.h>
@@ -23,7 +23,7 @@ struct rma_control_block {
 };
 
 /* The kind of access epoch that is open on a target, apart from a fence's. */
-enum epoch {
+enum rma_epoch {
     EPOCH_NONE,
     EPOCH_LOCK_POSTPONED, /* MPI_Win_lock_all asks for a lock when it is first needed */
     EPOCH_LOCK_REQUESTED,
@@ -71,10 +71,10 @@ struct rma_target_state {
 };
 
 /* What this process knows of one rank of the window, as a target and as an origin. */
-struct member {
+struct rma_peer {
     char *base; /* if it is reachable */
     int64_t size, unit;
-    enum epoch epoch;
+    enum rma_epoch epoch;
     bool exclusive; /* of our lock on it */
     bool reachable; /* by loads and stores */
     int rank;
@@ -100,7 +100,7 @@ struct rma_region {
 struct window {
     struct object object;
     struct errhandler *errhandler;
-    struct member *members;            /* by rank; NULL once the window is freed */
+    struct rma_peer *peers;            /* by rank; NULL once the window is freed */
     struct rma_control_block *control; /* by rank; NULL unless the window is mapped */
     int rank, size;
     int flavor;
@@ -154,7 +154,7 @@ void window_check_deferred(void);
 void window_release(struct window *window);
 
 /* At rank 0 of a mapped window: another rank has unmapped it. */
-void window_peer_unmapped(struct member *other);
+void window_peer_unmapped(struct rma_peer *other);
 
 /* Fails if an epoch of MPI_Win_start or of a lock is open. */
 int window_require_no_access_epoch(const struct window *window);
@@ -165,25 +165,25 @@ void window_poll(void);
 COLD int window_refuse_rank(const struct window *window, int rank);
 
 /* For a rank that is not negative. */
-static inline int window_find_peer(const struct window *window, int rank, struct member **target)
+static inline int window_find_peer(const struct window *window, int rank, struct rma_peer **target)
 {
     assert(rank >= 0);
     if (UNLIKELY(rank >= window->size))
         return error_nonzero(window_refuse_rank(window, rank));
-    *target = &window->members[rank];
+    *target = &window->peers[rank];
     return 0;
 }
 
-static inline int rma_peer_process(const struct window *window, const struct member *other)
+static inline int rma_peer_process(const struct window *window, const struct rma_peer *other)
 {
     return group_process(window->comm->group, other->rank);
 }
 
-static inline int rma_peer_connect(const struct window *window, const struct member *other,
+static inline int rma_peer_connect(const struct window *window, const struct rma_peer *other,
                                    struct weft_peer **peer)
 {
     if (UNLIKELY(window->failure))
-        TRY(window->comm->refusal);
+        TRY(window->comm->closed_error);
     return peer_get(rma_peer_process(window, other), peer);
 }
 
@@ -191,11 +191,11 @@ static inline int rma_peer_connect(const struct window *window, const struct mem
  * or waits for another, and active messages for it are dropped. Gives the error, or 0. */
 static inline int window_broken_error(const struct window *window)
 {
-    return window->comm->refusal;
+    return window->comm->closed_error;
 }
 
 /* 0 unless that rank has failed, or the window is broken. */
-static inline int rma_peer_error(const struct window *window, const struct member *other)
+static inline int rma_peer_error(const struct window *window, const struct rma_peer *other)
 {
     if (LIKELY(!window->failure))
         return 0;

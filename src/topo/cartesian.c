@@ -1,13 +1,13 @@
 /* Cartesian topologies. Ranks run through the grid with the last dimension changing fastest, and
  * are never reordered. */
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "topo/calls.h"
 #include "topo/topology.h"
 
 #include <assert.h>
 #include <limits.h>
 
-static void find_coordinates(const struct topology *topology, int rank, int *coordinates)
+static void find_coordinates(const struct comm_topology *topology, int rank, int *coordinates)
 {
     for (int axis = topology->grid.dimensions - 1; axis >= 0; axis--) {
         coordinates[axis] = rank % topology->grid.extents[axis];
@@ -16,7 +16,7 @@ static void find_coordinates(const struct topology *topology, int rank, int *coo
 }
 
 /* A position along an axis, wrapped if that is periodic; -1 if it is off the grid. */
-static int wrap(const struct topology *topology, int axis, int64_t position)
+static int wrap(const struct comm_topology *topology, int axis, int64_t position)
 {
     assert(axis >= 0 && axis < topology->grid.dimensions);
     int extent = topology->grid.extents[axis];
@@ -26,18 +26,19 @@ static int wrap(const struct topology *topology, int axis, int64_t position)
 }
 
 /* `stride` is the distance between ranks that are next to each other on the axis. */
-static int shifted(const struct topology *topology, int rank, int axis, int stride, int64_t steps)
+static int shifted(const struct comm_topology *topology, int rank, int axis, int stride,
+                   int64_t steps)
 {
     int here = topology->grid.coordinates[axis], there = wrap(topology, axis, here + steps);
     return there < 0 ? WEFT_PROC_NULL : rank + (there - here) * stride;
 }
 
 /* The caller fills in the extents and periods, and then calls set_position. */
-static int create_grid(int dimensions, struct topology **result)
+static int create_grid(int dimensions, struct comm_topology **result)
 {
     size_t n = dimensions;
     TRY(topology_create(WEFT_CART, 5 * n, result));
-    struct topology *topology = *result;
+    struct comm_topology *topology = *result;
     topology->grid.dimensions = dimensions;
     topology->grid.extents = topology->storage;
     topology->grid.periodic = topology->storage + n;
@@ -47,7 +48,7 @@ static int create_grid(int dimensions, struct topology **result)
     return 0;
 }
 
-static void set_position(struct topology *topology, int rank)
+static void set_position(struct comm_topology *topology, int rank)
 {
     find_coordinates(topology, rank, topology->grid.coordinates);
     for (int axis = topology->grid.dimensions - 1, stride = 1; axis >= 0; axis--) {
@@ -81,7 +82,7 @@ int weft_cart_create(struct comm *comm_old, int ndims, const int *dims, const in
 {
     int rank;
     TRY(weft_cart_map(comm_old, ndims, dims, &rank));
-    struct topology *topology = NULL;
+    struct comm_topology *topology = NULL;
     if (rank != WEFT_UNDEFINED) {
         TRY(create_grid(ndims, &topology));
         for (int axis = 0; axis < ndims; axis++) {
@@ -110,11 +111,11 @@ static int require_grid(const struct comm *comm, const char *argument, const voi
 int weft_cart_sub(struct comm *comm, const int *remain_dims, struct comm **newcomm)
 {
     TRY(require_grid(comm, "remain_dims", remain_dims, INT_MAX));
-    const struct topology *whole = comm->topology;
+    const struct comm_topology *whole = comm->topology;
     int kept = 0, rank = 0, color = 0;
     for (int axis = 0; axis < whole->grid.dimensions; axis++)
         kept += remain_dims[axis] != 0;
-    struct topology *part;
+    struct comm_topology *part;
     TRY(create_grid(kept, &part));
     for (int axis = 0, new_axis = 0; axis < whole->grid.dimensions; axis++) {
         int extent = whole->grid.extents[axis], position = whole->grid.coordinates[axis];
@@ -142,7 +143,7 @@ int weft_cart_get(struct comm *comm, int maxdims, int *dims, int *periods, int *
     TRY(require_grid(comm, "dims", dims, maxdims));
     TRY(require_grid(comm, "periods", periods, maxdims));
     TRY(require_grid(comm, "coords", coords, maxdims));
-    const struct topology *topology = comm->topology;
+    const struct comm_topology *topology = comm->topology;
     topology_copy_ints(dims, maxdims, topology->grid.extents, topology->grid.dimensions);
     topology_copy_ints(periods, maxdims, topology->grid.periodic, topology->grid.dimensions);
     topology_copy_ints(coords, maxdims, topology->grid.coordinates, topology->grid.dimensions);
@@ -152,7 +153,7 @@ int weft_cart_get(struct comm *comm, int maxdims, int *dims, int *periods, int *
 int weft_cart_rank(struct comm *comm, const int *coords, int *rank)
 {
     TRY(require_grid(comm, "coords", coords, INT_MAX));
-    const struct topology *topology = comm->topology;
+    const struct comm_topology *topology = comm->topology;
     int result = 0;
     for (int axis = 0; axis < topology->grid.dimensions; axis++) {
         int position = wrap(topology, axis, coords[axis]), extent = topology->grid.extents[axis];
@@ -178,7 +179,7 @@ int weft_cart_coords(struct comm *comm, int rank, int maxdims, int *coords)
 int weft_cart_shift(struct comm *comm, int direction, int disp, int *rank_source, int *rank_dest)
 {
     TRY(topology_require(comm, WEFT_CART));
-    const struct topology *topology = comm->topology;
+    const struct comm_topology *topology = comm->topology;
     if (direction < 0 || direction >= topology->grid.dimensions)
         return fail(WEFT_ERR_ARG, "direction is %d, but the grid has %d dimensions, counted from 0",
                     direction, topology->grid.dimensions);

@@ -1,8 +1,8 @@
 /* Distributed graph topologies, of which a process knows only its own edges. Ranks are never
  * reordered. */
 #include "coll/coll.h"
+#include "comm/construct.h"
 #include "comm/properties.h"
-#include "comm/record.h"
 #include "datatype/datatype.h"
 #include "topo/calls.h"
 #include "topo/topology.h"
@@ -11,12 +11,12 @@
 #include <stdlib.h>
 
 static int create_graph(int64_t sources, int64_t destinations, bool weighted,
-                        struct topology **result)
+                        struct comm_topology **result)
 {
     if (sources > INT_MAX || destinations > INT_MAX)
         return fail(WEFT_ERR_ARG, "this process has more than %d neighbours; use fewer", INT_MAX);
     TRY(topology_create(WEFT_DIST_GRAPH, 2 * (size_t)(sources + destinations), result));
-    struct topology *topology = *result;
+    struct comm_topology *topology = *result;
     topology->source_count = (int)sources;
     topology->destination_count = (int)destinations;
     topology->sources = topology->storage;
@@ -55,7 +55,7 @@ int weft_dist_graph_create_adjacent(struct comm *comm_old, int indegree, const i
     TRY(check_edges(comm_old, indegree, sources, sourceweights));
     TRY(check_edges(comm_old, outdegree, destinations, destweights));
     bool weighted = sourceweights != WEFT_UNWEIGHTED && destweights != WEFT_UNWEIGHTED;
-    struct topology *topology;
+    struct comm_topology *topology;
     TRY(create_graph(indegree, outdegree, weighted, &topology));
     topology_copy_ints(topology->sources, indegree, sources, indegree);
     topology_copy_ints(topology->destinations, outdegree, destinations, outdegree);
@@ -138,13 +138,14 @@ static int exchange_ends(struct comm *comm, const struct edge_arguments *edges,
 
 /* Both ends list parallel edges in the same order: by who gave them, and then as they were given.
  */
-static int graph_from_ends(const struct edge_buffer *in, bool weighted, struct topology **result)
+static int graph_from_ends(const struct edge_buffer *in, bool weighted,
+                           struct comm_topology **result)
 {
     int64_t outgoing = 0;
     for (int64_t i = 0; i < in->count; i++)
         outgoing += in->ends[i].outgoing != 0;
     TRY(create_graph(in->count - outgoing, outgoing, weighted, result));
-    struct topology *topology = *result;
+    struct comm_topology *topology = *result;
     int source = 0, destination = 0;
     for (const struct edge_end *end = in->ends; end < in->ends + in->count; end++) {
         if (end->outgoing) {
@@ -159,7 +160,7 @@ static int graph_from_ends(const struct edge_buffer *in, bool weighted, struct t
 }
 
 static int collect_graph(struct comm *comm, const struct edge_arguments *edges,
-                         struct topology **topology)
+                         struct comm_topology **topology)
 {
     size_t ranks = comm->size;
     int64_t *tables = calloc(4 * ranks, sizeof *tables);
@@ -189,7 +190,7 @@ int weft_dist_graph_create(struct comm *comm_old, int n, const int *sources, con
         count += degrees[i];
     }
     TRY(check_edges(comm_old, count, destinations, weights));
-    struct topology *topology;
+    struct comm_topology *topology;
     TRY(collect_graph(
         comm_old, &(struct edge_arguments){n, sources, degrees, destinations, weights}, &topology));
     TRY(topology_install(comm_old, 0, topology, comm_dist_graph));
@@ -210,7 +211,7 @@ int weft_dist_graph_neighbors(struct comm *comm, int maxindegree, int *sources, 
                               int maxoutdegree, int *destinations, int *destweights)
 {
     TRY(topology_require(comm, WEFT_DIST_GRAPH));
-    const struct topology *topology = comm->topology;
+    const struct comm_topology *topology = comm->topology;
     topology_copy_ints(sources, maxindegree, topology->sources, topology->source_count);
     topology_copy_ints(destinations, maxoutdegree, topology->destinations,
                        topology->destination_count);

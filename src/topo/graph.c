@@ -1,5 +1,5 @@
 /* Graph topologies, of which every process knows the whole. Ranks are never reordered. */
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "topo/calls.h"
 #include "topo/topology.h"
 
@@ -39,7 +39,7 @@ int weft_graph_create(struct comm *comm_old, int nnodes, const int *index, const
 {
     int rank;
     TRY(weft_graph_map(comm_old, nnodes, index, edges, &rank));
-    struct topology *topology = NULL;
+    struct comm_topology *topology = NULL;
     if (rank != WEFT_UNDEFINED) {
         int edge_count = first_edge(index, nnodes);
         TRY(topology_create(WEFT_GRAPH, (size_t)nnodes + edge_count, &topology));
@@ -83,7 +83,7 @@ int weft_graph_neighbors(struct comm *comm, int rank, int maxneighbors, int *nei
 {
     int count;
     TRY(weft_graph_neighbors_count(comm, rank, &count));
-    const struct topology *topology = comm->topology;
+    const struct comm_topology *topology = comm->topology;
     topology_copy_ints(neighbors, maxneighbors,
                        topology->graph.edges + first_edge(topology->graph.index, rank), count);
     return 0;

@@ -6,7 +6,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-int topology_create(int kind, size_t ints, struct topology **topology)
+int topology_create(int kind, size_t ints, struct comm_topology **topology)
 {
     assert(kind == WEFT_CART || kind == WEFT_GRAPH || kind == WEFT_DIST_GRAPH);
     *topology = calloc(1, sizeof **topology + ints * sizeof(int));
@@ -17,7 +17,8 @@ int topology_create(int kind, size_t ints, struct topology **topology)
     return 0;
 }
 
-int topology_install(struct comm *parent, int color, struct topology *topology, struct comm **comm)
+int topology_install(struct comm *parent, int color, struct comm_topology *topology,
+                     struct comm **comm)
 {
     int error = comm_split(parent, topology ? color : WEFT_UNDEFINED, 0, comm);
     if (*comm)

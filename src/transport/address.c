@@ -83,7 +83,7 @@ int transports_reach(struct weft_peer *peer, const struct weft_name *name, const
         if (*count < 0)
             return fail_no_memory("a connection");
         if (*count > 0)
-            transports.dormant &= ~(1u << i);
+            transports.inactive &= ~(1u << i);
     }
     return *count > 0 ? 0 : report_failed_starts(name);
 }

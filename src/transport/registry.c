@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parameter.h"
-#include "base/shortage.h"
+#include "base/resource_exhaustion.h"
 #include "transport/built_in.h"
 #include "transport/plugin.h"
 
@@ -108,8 +108,10 @@ static void add_plugins(void)
     search_failure.cause = 0;
     plugins_list(add_plugin, &search_failure);
     /* A plug-in that was requested is missed later, which is an error. */
-    if (is_shortage(search_failure.cause) && (!*parameters.transports || list_excludes()))
-        log_line("goes on without some transports: %s; " SHORTAGE_ADVICE, search_failure.text);
+    if (is_resource_exhaustion(search_failure.cause) &&
+        (!*parameters.transports || list_excludes()))
+        log_line("goes on without some transports: %s; " RESOURCE_EXHAUSTION_ADVICE,
+                 search_failure.text);
 }
 
 static void activate(struct transport_entry *entry, const struct weft_host *host)
@@ -122,8 +124,9 @@ static void activate(struct transport_entry *entry, const struct weft_host *host
     if (!entry->usable) {
         entry->failed_to_start = true;
         /* `weft info` would not show this, as it concerns this process alone. */
-        if (is_shortage(errno) && !is_requested(entry->name))
-            log_line("goes on without %s: %s; " SHORTAGE_ADVICE, entry->name, entry->reason);
+        if (is_resource_exhaustion(errno) && !is_requested(entry->name))
+            log_line("goes on without %s: %s; " RESOURCE_EXHAUSTION_ADVICE, entry->name,
+                     entry->reason);
         transport->close();
         return;
     }
@@ -146,7 +149,7 @@ static void request_idle_polls(void)
         enable_idle_polls();
 }
 
-bool transports_keep_watch(void)
+bool transports_need_idle_polls(void)
 {
     return idle_polls_wanted;
 }
@@ -171,7 +174,7 @@ void transports_open(struct weft_host *host)
     host->keep_watch = enable_idle_polls;
     for (int i = 0; i < transports.active_count; i++)
         if (starts_inactive(transports.active[i]))
-            transports.dormant |= 1u << i;
+            transports.inactive |= 1u << i;
 }
 
 void transports_close(void)
@@ -188,7 +191,8 @@ static int refuse_unknown(const char *word, size_t length)
         return fail(cause == ENOMEM ? WEFT_ERR_NO_MEM : WEFT_ERR_OTHER,
                     "WEFT_TRANSPORTS names \"%.*s\", which was not found: %s; %s", (int)length,
                     word, search_failure.text,
-                    is_shortage(cause) ? SHORTAGE_ADVICE : "check the name and that folder");
+                    is_resource_exhaustion(cause) ? RESOURCE_EXHAUSTION_ADVICE
+                                                  : "check the name and that folder");
     char known[TRANSPORT_LIMIT * (TRANSPORT_NAME_SIZE + 2)];
     size_t used = 0;
     for (int i = 0; i < transports.entry_count; i++)

@@ -20,7 +20,7 @@ extern struct transport_registry {
     int active_count;
     /* Bits by index in `active`, for transports that only a slow-path poll need ask: they have
      * no endpoint yet, and would notice a first frame in no other poll. */
-    uint32_t dormant;
+    uint32_t inactive;
     struct weft_presence (*presence)(struct weft_peer *peer, bool ask); /* set by a higher layer */
 } transports;
 
@@ -31,7 +31,7 @@ void transports_open(struct weft_host *host);
 void transports_close(void);
 
 /* Whether a transport asked, as it started, to be polled while the program computes. */
-bool transports_keep_watch(void);
+bool transports_need_idle_polls(void);
 
 /* Refuses to go on without a transport that the user named. */
 int transports_check_requested(void);

@@ -1,6 +1,6 @@
 /* Serialised datatypes. Whatever is accepted must touch only memory within its bounds, and come out
  * the same when it is serialised again. */
-#include "datatype/serial.h"
+#include "datatype/serialise.h"
 #include "datatype/signature.h"
 #include "fuzz/support/fuzz.h"
 #include "typemap.h"
@@ -32,8 +32,8 @@ static void check_runs(const struct datatype *type, int64_t offset)
 {
     struct iovec runs[RUNS];
     int count = RUNS;
-    int64_t listed =
-        datatype_list(type, NULL, offset, MIN(type->size - offset, LARGEST_PACKED), runs, &count);
+    int64_t listed = datatype_to_iovec(type, NULL, offset, MIN(type->size - offset, LARGEST_PACKED),
+                                       runs, &count);
     CHECK(listed > 0);
     for (int i = 0; i < count; i++) {
         uint64_t start = (uintptr_t)runs[i].iov_base - (uint64_t)type->true_lower_bound;

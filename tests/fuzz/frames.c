@@ -3,22 +3,22 @@
  * come records (support/mirror.h). The seeds are this process's own frames, played back to it. */
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
-#include "comm/record.h"
+#include "comm/construct.h"
 #include "datatype/calls.h"
 #include "dpm/process_state.h"
-#include "ft/ballot.h"
+#include "ft/contribution.h"
 #include "fuzz/support/mirror.h"
 #include "init/calls.h"
 #include "op/op.h"
-#include "p2p/match.h"
+#include "p2p/matching/match.h"
 #include "p2p/p2p.h"
-#include "p2p/peer_failure.h"
-#include "p2p/transfer.h"
+#include "p2p/peer/peer_failure.h"
+#include "p2p/rendezvous/transfer.h"
 #include "progress/global_lock.h"
 #include "rma/calls.h"
-#include "rma/directory.h"
 #include "rma/lock.h"
 #include "rma/protocol.h"
+#include "rma/window_table.h"
 #include "transport/registry.h"
 
 enum { WITH_MESSAGES = 8, WITH_WINDOW = 16, AS_PAIR = 32 }; /* besides the mirror's features */
@@ -95,18 +95,18 @@ static void open_window(void)
     CHECK_EQUAL(weft_win_create(new_buffer(INTS, integer), INTS * sizeof(int), sizeof(int), NULL,
                                 comm, &window),
                 0);
-    struct member *member = window->members;
-    directory_remove(window);
-    window_directory.latest = WINDOW_INDEX - 1; /* the same for each input */
-    CHECK_EQUAL(directory_add(window), 0);
-    member->window_number = WINDOW_INDEX;
-    member->reachable = false;
+    struct rma_peer *target = window->peers;
+    window_table_remove(window);
+    window_table.latest = WINDOW_INDEX - 1; /* the same for each input */
+    CHECK_EQUAL(window_table_add(window), 0);
+    target->window_number = WINDOW_INDEX;
+    target->reachable = false;
     window->fenced = true;
-    CHECK_EQUAL(lock_request(window, member, true), 0);
+    CHECK_EQUAL(rma_lock_request(window, target, true), 0);
     start_accesses();
-    CHECK_EQUAL(lock_release(window, member), 0);
-    CHECK_EQUAL(signal_send(window, member, SIGNAL_POST), 0);
-    CHECK_EQUAL(signal_send(window, member, SIGNAL_COMPLETE), 0);
+    CHECK_EQUAL(rma_lock_release(window, target), 0);
+    CHECK_EQUAL(rma_signal_send(window, target, SIGNAL_POST), 0);
+    CHECK_EQUAL(rma_signal_send(window, target, SIGNAL_COMPLETE), 0);
 }
 
 static void begin(uint8_t setting)
@@ -225,11 +225,11 @@ bool fuzz_one(const uint8_t *bytes, size_t size)
 
 static void send_recovery_frames(void)
 {
-    struct roster_header header = roster_header_for(comm, 0, 0);
-    struct letter *vote = vote_create(comm);
-    header = roster_answer(&header, 0);
-    roster_send(peer, revocation_kind, &header, NULL);
-    letter_send(peer, header, 0, vote);
+    struct ft_header header = ft_header_for(comm, 0, 0);
+    struct agreement_message *vote = contribution_create(comm);
+    header = ft_header_reply(&header, 0);
+    ft_send(peer, revocation_kind, &header, NULL);
+    agreement_message_send(peer, header, 0, vote);
     free(vote);
 }
 

@@ -73,35 +73,35 @@ static void describe_job(void)
 static void seed_tree(void)
 {
     begin(AGENT_TO_LAUNCHER);
-    add_message(LAUNCHER_MSG_STDOUT, 2, PARTY_LAUNCHER, "one\ntwo", 7);
-    add_message(LAUNCHER_MSG_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, "three\n", 6);
-    add_message(LAUNCHER_MSG_BARRIER, 3, PARTY_LAUNCHER, NULL, 0);
+    add_message(LAUNCHER_MSG_STDOUT, 2, PARTY_FRONTEND, "one\ntwo", 7);
+    add_message(LAUNCHER_MSG_STDERR, PARTY_FRONTEND, PARTY_FRONTEND, "three\n", 6);
+    add_message(LAUNCHER_MSG_BARRIER, 3, PARTY_FRONTEND, NULL, 0);
     add_message(LAUNCHER_MSG_FETCH, 4, 1, NULL, 0);
     add_message(LAUNCHER_MSG_ADDRESS, 4, 0, "addr", 4);
-    add_message(LAUNCHER_MSG_STDIN_REQUEST, 0, PARTY_LAUNCHER, NULL, 0);
-    add_message(LAUNCHER_MSG_DISCONNECTED, 5, PARTY_LAUNCHER, NULL, 0);
-    add_message(LAUNCHER_MSG_EXITED, 5, PARTY_LAUNCHER,
+    add_message(LAUNCHER_MSG_STDIN_REQUEST, 0, PARTY_FRONTEND, NULL, 0);
+    add_message(LAUNCHER_MSG_DISCONNECTED, 5, PARTY_FRONTEND, NULL, 0);
+    add_message(LAUNCHER_MSG_EXITED, 5, PARTY_FRONTEND,
                 &(struct rank_exit){SIGSEGV, RANK_PHASE_ACTIVE}, sizeof(struct rank_exit));
-    add_message(LAUNCHER_MSG_CHECK_REPORT, 2, PARTY_LAUNCHER, "12345678mistake", 15);
-    add_number(LAUNCHER_MSG_UNREACHABLE, 2, PARTY_LAUNCHER, 4);
-    add_message(LAUNCHER_MSG_HOSTS_LOST, PARTY_LAUNCHER, PARTY_LAUNCHER, "\2\0\0\0\3\0\0\0why", 11);
-    add_number(LAUNCHER_MSG_ABORT, 2, PARTY_LAUNCHER, 3);
-    add_message(LAUNCHER_MSG_PMI_VALUES, 2, PARTY_LAUNCHER, "key\0value", 10);
-    add_message(LAUNCHER_MSG_FAILURE, PARTY_LAUNCHER, PARTY_LAUNCHER, "\1\0\0\0reason", 10);
+    add_message(LAUNCHER_MSG_CHECK_REPORT, 2, PARTY_FRONTEND, "12345678mistake", 15);
+    add_number(LAUNCHER_MSG_UNREACHABLE, 2, PARTY_FRONTEND, 4);
+    add_message(LAUNCHER_MSG_HOSTS_LOST, PARTY_FRONTEND, PARTY_FRONTEND, "\2\0\0\0\3\0\0\0why", 11);
+    add_number(LAUNCHER_MSG_ABORT, 2, PARTY_FRONTEND, 3);
+    add_message(LAUNCHER_MSG_PMI_VALUES, 2, PARTY_FRONTEND, "key\0value", 10);
+    add_message(LAUNCHER_MSG_FAILURE, PARTY_FRONTEND, PARTY_FRONTEND, "\1\0\0\0reason", 10);
     draft_finish(&draft);
 
     begin(LAUNCHER_TO_AGENT);
-    add_message(LAUNCHER_MSG_BARRIER_PASSED, PARTY_LAUNCHER, PARTY_AGENTS, NULL, 0);
-    add_message(LAUNCHER_MSG_STDIN, PARTY_LAUNCHER, 2, "text", 4);
+    add_message(LAUNCHER_MSG_BARRIER_PASSED, PARTY_FRONTEND, PARTY_AGENTS, NULL, 0);
+    add_message(LAUNCHER_MSG_STDIN, PARTY_FRONTEND, 2, "text", 4);
     add_message(LAUNCHER_MSG_FETCH, 0, 3, NULL, 0);
-    add_number(LAUNCHER_MSG_KILL_RANK, PARTY_LAUNCHER, 3, 0);
-    add_number(LAUNCHER_MSG_STATUS_QUERY, PARTY_LAUNCHER, PARTY_AGENTS, 1);
-    add_message(LAUNCHER_MSG_EXIT_EVENTS, PARTY_LAUNCHER, PARTY_AGENTS,
+    add_number(LAUNCHER_MSG_KILL_RANK, PARTY_FRONTEND, 3, 0);
+    add_number(LAUNCHER_MSG_STATUS_QUERY, PARTY_FRONTEND, PARTY_AGENTS, 1);
+    add_message(LAUNCHER_MSG_EXIT_EVENTS, PARTY_FRONTEND, PARTY_AGENTS,
                 &(struct rank_exit_event){4, true}, sizeof(struct rank_exit_event));
-    add_number(LAUNCHER_MSG_PAUSE_OUTPUT, PARTY_LAUNCHER, PARTY_AGENTS, 0);
-    add_message(LAUNCHER_MSG_PMI_VALUES, PARTY_LAUNCHER, PARTY_AGENTS, "key\0value", 10);
-    add_number(LAUNCHER_MSG_SIGNAL, PARTY_LAUNCHER, PARTY_AGENTS, SIGUSR1);
-    add_number(LAUNCHER_MSG_STOP, PARTY_LAUNCHER, PARTY_AGENTS, SIGTERM);
+    add_number(LAUNCHER_MSG_PAUSE_OUTPUT, PARTY_FRONTEND, PARTY_AGENTS, 0);
+    add_message(LAUNCHER_MSG_PMI_VALUES, PARTY_FRONTEND, PARTY_AGENTS, "key\0value", 10);
+    add_number(LAUNCHER_MSG_SIGNAL, PARTY_FRONTEND, PARTY_AGENTS, SIGUSR1);
+    add_number(LAUNCHER_MSG_STOP, PARTY_FRONTEND, PARTY_AGENTS, SIGTERM);
     draft_finish(&draft);
 }
 
@@ -124,11 +124,11 @@ void fuzz_start(void)
     seed_tree();
     begin(RANK_TO_LAUNCHER);
     add_message(LAUNCHER_MSG_PUBLISH, 1, 1, "addr", 4);
-    add_message(LAUNCHER_MSG_BARRIER, 1, PARTY_LAUNCHER, NULL, 0);
+    add_message(LAUNCHER_MSG_BARRIER, 1, PARTY_FRONTEND, NULL, 0);
     add_message(LAUNCHER_MSG_FETCH, 1, 0, NULL, 0);
     add_message(LAUNCHER_MSG_FETCH, 1, 5, NULL, 0);
     add_message(LAUNCHER_MSG_RELAY, 1, 0, "words", 5);
-    add_number(LAUNCHER_MSG_ABORT, 1, PARTY_LAUNCHER, 3);
+    add_number(LAUNCHER_MSG_ABORT, 1, PARTY_FRONTEND, 3);
     add_number(LAUNCHER_MSG_FINALIZED, 1, 1, true);
     draft_finish(&draft);
 }
@@ -191,7 +191,7 @@ static bool receive_from_tree(const uint8_t *bytes, size_t size)
 static bool receive_from_rank(const uint8_t *bytes, size_t size)
 {
     struct local_rank *rank = &local_ranks[1];
-    struct contact contact = rank_server_contact(rank->number);
+    struct agent_contact contact = rank_server_contact(rank->number);
     int descriptor = abstract_socket_connect(SOCKET_AGENT, contact.agent, 0);
     add_message(LAUNCHER_MSG_HELLO, rank->number, rank->number,
                 &(struct launcher_hello){LAUNCHER_PROTOCOL_VERSION}, sizeof(struct launcher_hello));

@@ -10,7 +10,7 @@
 #include "dpm/disconnect_protocol.h"
 #include "fuzz/support/fuzz.h"
 #include "init/calls.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 #include "progress/global_lock.h"
 
 #include <sys/socket.h>

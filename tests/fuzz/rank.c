@@ -57,7 +57,7 @@ static void seed_with_hosts(int host_count)
 
 void fuzz_start(void)
 {
-    struct contact contact = {.rank = 1};
+    struct agent_contact contact = {.rank = 1};
     char text[2 * sizeof contact + 1];
     hex_encode(text, &contact, sizeof contact);
     setenv(CONTACT_VARIABLE, text, true);

@@ -66,8 +66,8 @@ static inline void pad_copies(struct copies *copies)
 static inline void record_type(struct copies *copies, const struct model *old, int64_t count)
 {
     const struct datatype *type = old->type;
-    while (type->recipe.combiner == WEFT_COMBINER_DUP)
-        type = type->recipe.types[0];
+    while (type->contents.combiner == WEFT_COMBINER_DUP)
+        type = type->contents.types[0];
     copies->mixed |= copies->first && copies->first != type;
     copies->first = type;
     copies->has_empty |= count == 0 || old->size == 0 || old->copies.has_empty;

@@ -514,12 +514,12 @@ EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service,
                   (is_cxi() ? FI_MR_ENDPOINT : FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
     if ((hints->domain_attr->mr_mode & mr_mode) != mr_mode || !(hints->mode & FI_CONTEXT2))
         return -FI_ENODATA;
-    struct fi_info *wish = fi_dupinfo(hints);
-    CHECK(wish && (wish->domain_attr->name = strdup("lo")));
-    wish->mode = 0;
-    wish->domain_attr->mr_mode = is_cxi() ? 0 : FI_MR_BASIC;
-    int error = REAL(fi_getinfo)(version, node, service, flags, wish, &real_info);
-    fi_freeinfo(wish);
+    struct fi_info *real_hints = fi_dupinfo(hints);
+    CHECK(real_hints && (real_hints->domain_attr->name = strdup("lo")));
+    real_hints->mode = 0;
+    real_hints->domain_attr->mr_mode = is_cxi() ? 0 : FI_MR_BASIC;
+    int error = REAL(fi_getinfo)(version, node, service, flags, real_hints, &real_info);
+    fi_freeinfo(real_hints);
     if (error)
         return error;
     const char *provider = is_cxi() ? "cxi" : is_card("psm3") ? "psm3" : "verbs;ofi_rxm";

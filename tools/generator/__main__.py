@@ -58,7 +58,7 @@ def main(source: Path, build: Path, fortran_abis: list[str]) -> None:
         write(generated / name / "tables.c", abi.tables_source())
 
     bound = list(filter(has_binding, exported))
-    write(generated / "cli/compiler/in_place_calls.h", in_place_calls(bound))
+    write(generated / "commands/mpicc/in_place_calls.h", in_place_calls(bound))
     for name in fortran_abis:
         sources = procedure_sources(bound, name, source / "spec/fortran.txt")
         sources |= wide_sources(bound) if name == "standard" else {}

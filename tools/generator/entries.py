@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from .arguments import Argument
 from .functions import Function
-from .instrumentation import observed_call
+from .instrumentation import instrumented_call
 from .kinds import Role
 
 OWNERS = ("comm", "window", "file", "session")
@@ -77,7 +77,7 @@ def value_body(function: Function) -> list[str]:
 def core_call(function: Function, arguments: list[Argument], form: Form) -> list[str]:
     passed = [each.passed for each in arguments if "unused" not in each.parameter.modifiers]
     call = f"error = {function.callee}({', '.join(passed)});"
-    instrumented = observed_call(function, arguments, call)
+    instrumented = instrumented_call(function, arguments, call)
     if form is Form.FAST_PATH or function.flags & {"unlocked", "tool"} or instrumented == [call]:
         return [call]
     if form is Form.SLOW_PATH:

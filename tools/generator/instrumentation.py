@@ -10,6 +10,6 @@ from .functions import Function
 from .profiling import profiled
 
 
-def observed_call(function: Function, arguments: list[Argument], call: str) -> list[str]:
+def instrumented_call(function: Function, arguments: list[Argument], call: str) -> list[str]:
     """`call` is the statement that calls the core function and sets `error`."""
     return profiled(function, arguments, checked_call(function, arguments, call))

@@ -1,7 +1,7 @@
 #include "api/fortran/sections.h"
 
 #include "datatype/calls.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 #include <assert.h>
 #include <inttypes.h>

@@ -32,24 +32,24 @@ enum { SCAN_DOUBLING = 1, SCAN_LINEAR };
 void plan_intracomm(struct plan *plan, const struct team *team, const struct collective *call);
 void plan_intercomm(struct plan *plan, const struct team *local, const struct team *remote,
                     const struct collective *call);
-void plan_neighbors(struct plan *plan, const struct topology *topology,
+void plan_neighbors(struct plan *plan, const struct comm_topology *topology,
                     const struct collective *call);
 
 /* Moving data. `own` may be MPI_IN_PLACE where the standard allows it, and so may `send`. */
 void plan_barrier(struct plan *plan, const struct team *team);
 void plan_bcast(struct plan *plan, const struct team *team, struct span data, int root);
 void plan_gather(struct plan *plan, const struct team *team, struct span own,
-                 const struct blocks *all, int root);
+                 const struct span_blocks *all, int root);
 void plan_gatherv(struct plan *plan, const struct team *team, struct span own,
-                  const struct blocks *all, int root);
-void plan_scatter(struct plan *plan, const struct team *team, const struct blocks *all,
+                  const struct span_blocks *all, int root);
+void plan_scatter(struct plan *plan, const struct team *team, const struct span_blocks *all,
                   struct span own, int root);
-void plan_scatterv(struct plan *plan, const struct team *team, const struct blocks *all,
+void plan_scatterv(struct plan *plan, const struct team *team, const struct span_blocks *all,
                    struct span own, int root);
 void plan_allgather(struct plan *plan, const struct team *team, struct span own,
-                    const struct blocks *all);
-void plan_alltoall(struct plan *plan, const struct team *team, const struct blocks *send,
-                   const struct blocks *receive);
+                    const struct span_blocks *all);
+void plan_alltoall(struct plan *plan, const struct team *team, const struct span_blocks *send,
+                   const struct span_blocks *receive);
 
 /* Reductions. `output` matters only where there is a result. */
 void plan_reduce(struct plan *plan, const struct team *team, struct span input, struct span output,
@@ -73,14 +73,14 @@ void plan_fan_out(struct plan *plan, const struct team *team, struct span data);
 bool gather_selects_tree(int64_t forced, const struct team *team, int64_t block_size);
 
 /* One block from or to each member but `except`, which may be -1. */
-void plan_gather_linear(struct plan *plan, const struct team *team, const struct blocks *all,
+void plan_gather_linear(struct plan *plan, const struct team *team, const struct span_blocks *all,
                         int except);
-void plan_scatter_linear(struct plan *plan, const struct team *team, const struct blocks *all,
+void plan_scatter_linear(struct plan *plan, const struct team *team, const struct span_blocks *all,
                          int except);
 
 /* One block to and from each member of `others`, which is `team` or the remote group. */
 void plan_alltoall_linear(struct plan *plan, const struct team *team, const struct team *others,
-                          const struct blocks *send, const struct blocks *receive);
+                          const struct span_blocks *send, const struct span_blocks *receive);
 
 /* Bruck's allgather: member i has piece i, and all get all. `complete` is a member that has them
  * all already, or -1. */
@@ -88,10 +88,10 @@ void plan_allgather_dissemination(struct plan *plan, const struct team *team, st
                                   const struct span_partition *partition, int complete);
 
 /* The partition of the blocks as packed bytes, and the copies from there to the blocks. */
-struct span_partition plan_packed_partition(struct plan *plan, const struct blocks *blocks,
+struct span_partition plan_packed_partition(struct plan *plan, const struct span_blocks *blocks,
                                             int count);
 void plan_unpack_blocks(struct plan *plan, struct span packed,
-                        const struct span_partition *partition, const struct blocks *blocks,
+                        const struct span_partition *partition, const struct span_blocks *blocks,
                         int count);
 
 /* Member i gets piece i of the result. `output` may be its own piece of the input. */

@@ -62,7 +62,7 @@ static void allgather_pieces(struct plan *plan, const struct team *team, struct 
         plan_allgather_dissemination(plan, team, data, partition, -1);
 }
 
-struct span_partition plan_packed_partition(struct plan *plan, const struct blocks *blocks,
+struct span_partition plan_packed_partition(struct plan *plan, const struct span_blocks *blocks,
                                             int count)
 {
     if (blocks->counts)
@@ -71,14 +71,14 @@ struct span_partition plan_packed_partition(struct plan *plan, const struct bloc
 }
 
 void plan_unpack_blocks(struct plan *plan, struct span packed,
-                        const struct span_partition *partition, const struct blocks *blocks,
+                        const struct span_partition *partition, const struct span_blocks *blocks,
                         int count)
 {
     for (int index = 0; index < count; index++)
         plan_copy(plan, span_pieces(packed, partition, index, index + 1), block_at(blocks, index));
 }
 
-static bool are_consecutive(const struct blocks *blocks, int count)
+static bool are_consecutive(const struct span_blocks *blocks, int count)
 {
     for (int index = 1; blocks->counts && index < count; index++)
         if (blocks->displacements[index] !=
@@ -87,7 +87,7 @@ static bool are_consecutive(const struct blocks *blocks, int count)
     return true;
 }
 
-static int64_t total_bytes(const struct blocks *blocks, int count)
+static int64_t total_bytes(const struct span_blocks *blocks, int count)
 {
     if (!blocks->counts)
         return count * span_bytes(blocks->first);
@@ -106,7 +106,7 @@ static bool selects_linear(const struct team *team, int64_t bytes)
 }
 
 void plan_allgather(struct plan *plan, const struct team *team, struct span own,
-                    const struct blocks *all)
+                    const struct span_blocks *all)
 {
     int rank = team->rank, size = team->size;
     if (span_is_in_place(own))
@@ -118,7 +118,8 @@ void plan_allgather(struct plan *plan, const struct team *team, struct span own,
         /* Sending from the copy also serves a program whose buffers overlap. */
         plan_copy(plan, own, block_at(all, rank));
         plan_alltoall_linear(plan, team, team,
-                             &(struct blocks){.first = block_at(all, rank), .repeated = true}, all);
+                             &(struct span_blocks){.first = block_at(all, rank), .repeated = true},
+                             all);
     } else if (are_consecutive(all, size)) {
         struct span_partition partition = all->counts
                                               ? plan_partition(plan, all->counts, size, 1)

@@ -5,7 +5,7 @@
 enum { SHORT_BLOCK = 256, FEWEST_FOR_BRUCK = 16 };
 
 void plan_alltoall_linear(struct plan *plan, const struct team *team, const struct team *others,
-                          const struct blocks *send, const struct blocks *receive)
+                          const struct span_blocks *send, const struct span_blocks *receive)
 {
     int rank = team->rank, steps = MAX(team->size, others->size);
     for (int step = team == others; step < steps; step++) {
@@ -22,8 +22,8 @@ void plan_alltoall_linear(struct plan *plan, const struct team *team, const stru
 }
 
 /* One partner at a time, so that exchanging in place needs room for only one block. */
-static void alltoall_pairwise(struct plan *plan, const struct team *team, const struct blocks *send,
-                              const struct blocks *receive)
+static void alltoall_pairwise(struct plan *plan, const struct team *team,
+                              const struct span_blocks *send, const struct span_blocks *receive)
 {
     bool in_place = send == receive;
     int64_t longest = 0;
@@ -95,7 +95,7 @@ static void alltoall_bruck(struct plan *plan, const struct team *team, struct sp
     plan_copy(plan, both, span_slice(receive, 0, size * receive.count));
 }
 
-static bool selects_bruck(const struct team *team, const struct blocks *receive)
+static bool selects_bruck(const struct team *team, const struct span_blocks *receive)
 {
     if (receive->counts || span_bytes(receive->first) == 0)
         return false;
@@ -104,8 +104,8 @@ static bool selects_bruck(const struct team *team, const struct blocks *receive)
     return team->size >= FEWEST_FOR_BRUCK && span_bytes(receive->first) <= SHORT_BLOCK;
 }
 
-void plan_alltoall(struct plan *plan, const struct team *team, const struct blocks *send,
-                   const struct blocks *receive)
+void plan_alltoall(struct plan *plan, const struct team *team, const struct span_blocks *send,
+                   const struct span_blocks *receive)
 {
     if (span_is_in_place(send->first))
         send = receive;

@@ -5,7 +5,7 @@
 
 enum { LONG_BLOCK = 2 * KIB, FEWEST_FOR_TREE = 17 };
 
-void plan_gather_linear(struct plan *plan, const struct team *team, const struct blocks *all,
+void plan_gather_linear(struct plan *plan, const struct team *team, const struct span_blocks *all,
                         int except)
 {
     for (int member = 0; member < team->size; member++) {
@@ -16,7 +16,7 @@ void plan_gather_linear(struct plan *plan, const struct team *team, const struct
     plan_wait(plan);
 }
 
-void plan_scatter_linear(struct plan *plan, const struct team *team, const struct blocks *all,
+void plan_scatter_linear(struct plan *plan, const struct team *team, const struct span_blocks *all,
                          int except)
 {
     for (int member = 0; member < team->size; member++) {
@@ -28,7 +28,7 @@ void plan_scatter_linear(struct plan *plan, const struct team *team, const struc
 }
 
 void plan_gatherv(struct plan *plan, const struct team *team, struct span own,
-                  const struct blocks *all, int root)
+                  const struct span_blocks *all, int root)
 {
     if (team->rank != root) {
         plan_send_block(plan, team, root, own);
@@ -40,7 +40,7 @@ void plan_gatherv(struct plan *plan, const struct team *team, struct span own,
     plan_gather_linear(plan, team, all, root);
 }
 
-void plan_scatterv(struct plan *plan, const struct team *team, const struct blocks *all,
+void plan_scatterv(struct plan *plan, const struct team *team, const struct span_blocks *all,
                    struct span own, int root)
 {
     if (team->rank != root) {
@@ -80,13 +80,13 @@ static struct span child_blocks(const struct packed_subtree *subtree, int distan
     return subtree_blocks(subtree, distance, binomial_size(team, team->rank + distance));
 }
 
-static struct span run_of_blocks(const struct blocks *all, int first, int count)
+static struct span run_of_blocks(const struct span_blocks *all, int first, int count)
 {
     return span_slice(all->first, first * all->first.count, count * all->first.count);
 }
 
 static void gather_tree(struct plan *plan, const struct packed_subtree *subtree, struct span own,
-                        const struct blocks *all, int root)
+                        const struct span_blocks *all, int root)
 {
     const struct team *team = &subtree->team;
     for (int distance = binomial_last_child(team); distance > 0; distance /= 2)
@@ -105,7 +105,7 @@ static void gather_tree(struct plan *plan, const struct packed_subtree *subtree,
 }
 
 static void scatter_tree(struct plan *plan, const struct packed_subtree *subtree,
-                         const struct blocks *all, struct span own, int root)
+                         const struct span_blocks *all, struct span own, int root)
 {
     const struct team *team = &subtree->team;
     if (team->rank > 0) {
@@ -133,7 +133,7 @@ bool gather_selects_tree(int64_t forced, const struct team *team, int64_t block_
 }
 
 void plan_gather(struct plan *plan, const struct team *team, struct span own,
-                 const struct blocks *all, int root)
+                 const struct span_blocks *all, int root)
 {
     int64_t block_size = span_bytes(team->rank == root ? all->first : own);
     if (gather_selects_tree(parameters.coll_gather, team, block_size)) {
@@ -144,7 +144,7 @@ void plan_gather(struct plan *plan, const struct team *team, struct span own,
     }
 }
 
-void plan_scatter(struct plan *plan, const struct team *team, const struct blocks *all,
+void plan_scatter(struct plan *plan, const struct team *team, const struct span_blocks *all,
                   struct span own, int root)
 {
     int64_t block_size = span_bytes(team->rank == root ? all->first : own);

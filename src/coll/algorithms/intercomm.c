@@ -37,7 +37,7 @@ static struct span gather_to_leader(const struct intercomm_teams *teams, struct 
 {
     struct span ours = leader_scratch(teams, own);
     plan_gather(teams->plan, teams->local, own,
-                &(struct blocks){.first = span_slice(ours, 0, span_bytes(own))}, 0);
+                &(struct span_blocks){.first = span_slice(ours, 0, span_bytes(own))}, 0);
     return ours;
 }
 
@@ -48,7 +48,7 @@ static void scatter_from_leader(const struct intercomm_teams *teams, struct span
         plan_receive(teams->plan, teams->remote, root, ours);
     plan_wait(teams->plan);
     plan_scatter(teams->plan, teams->local,
-                 &(struct blocks){.first = span_slice(ours, 0, span_bytes(own))}, own, 0);
+                 &(struct span_blocks){.first = span_slice(ours, 0, span_bytes(own))}, own, 0);
 }
 
 static struct span all_blocks(const struct team *team, struct span first)
@@ -75,7 +75,7 @@ static void allgather(const struct intercomm_teams *teams, struct span own, stru
 
 /* Only the other group knows the sizes of this one's blocks, so its leader collects them. */
 static void allgatherv(const struct intercomm_teams *teams, struct span own,
-                       const struct blocks *all)
+                       const struct span_blocks *all)
 {
     struct plan *plan = teams->plan;
     int count = teams->remote->size;

@@ -15,7 +15,7 @@ static void reduce_scatter(struct plan *plan, const struct team *team,
 void plan_intracomm(struct plan *plan, const struct team *team, const struct collective *call)
 {
     assert(call->kind != COLL_NEIGHBOR);
-    const struct blocks *send = &call->send, *receive = &call->receive;
+    const struct span_blocks *send = &call->send, *receive = &call->receive;
     switch (call->kind) {
     case COLL_BARRIER:
         plan_barrier(plan, team);

@@ -3,7 +3,7 @@
 #include "coll/algorithms/algorithms.h"
 #include "objects/topology.h"
 
-void plan_neighbors(struct plan *plan, const struct topology *topology,
+void plan_neighbors(struct plan *plan, const struct comm_topology *topology,
                     const struct collective *call)
 {
     struct team sources = {.size = topology->source_count, .ranks = topology->sources};

@@ -8,7 +8,7 @@
 struct span plan_reduce_scatter_input(struct plan *plan, const struct collective *call, int members,
                                       struct span_partition *partition)
 {
-    const struct blocks *receive = &call->receive;
+    const struct span_blocks *receive = &call->receive;
     *partition = receive->counts ? plan_partition(plan, receive->counts, members, 1)
                                  : (struct span_partition){.each = receive->first.count};
     return span_pieces(collective_operand(call), partition, 0, members);

@@ -7,7 +7,7 @@
 #include "coll/shm/segment.h"
 #include "diagnostics/current_call.h"
 #include "objects/session.h"
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 #include "p2p/wait_reason.h"
 
 #include <stdlib.h>

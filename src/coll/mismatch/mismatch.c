@@ -4,7 +4,7 @@
 #include "coll/mismatch/digest.h"
 #include "coll/schedule.h"
 #include "coll/tag.h"
-#include "p2p/message.h"
+#include "p2p/matching/message.h"
 
 #include <stdlib.h>
 
@@ -43,10 +43,10 @@ static bool can_compare(const struct comm *comm)
 static void send_report(const struct comm *comm, int rank, struct call_report_body body)
 {
     struct weft_peer *peer;
-    struct envelope envelope = envelope_for(comm, CHANNEL_COLLECTIVE, rank, 0);
+    struct match_header envelope = envelope_for(comm, CHANNEL_COLLECTIVE, rank, 0);
     if (peer_get(group_process(comm->remote_group, rank), &peer) == 0)
         (void)am_send(peer, report_am_kind, &envelope,
-                      &(struct payload){.buffer = &body, .size = sizeof body}, 0);
+                      &(struct am_payload){.buffer = &body, .size = sizeof body}, 0);
 }
 
 static void send_entered(const struct comm *comm, int rank, const struct call_log_entry *entry)
@@ -62,7 +62,7 @@ struct mismatch_failure {
     int error; /* once a running collective has been given it */
 };
 
-static void fail_transfer(struct pending pending, void *context)
+static void fail_transfer(struct pending_operation pending, void *context)
 {
     struct mismatch_failure *failure = context;
     struct request *transfer = pending.request;
@@ -181,7 +181,7 @@ static struct comm *comm_of(const struct match_queues *queues)
 
 static int handle_report(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
-    const struct envelope *envelope = header;
+    const struct match_header *envelope = header;
     struct comm *comm = comm_of(envelope_queues(envelope));
     struct collective_state *state;
     if (!comm || collective_state_get(comm, &state) != 0)
@@ -205,7 +205,7 @@ static int handle_report(struct weft_peer *peer, const void *header, const void 
 void mismatch_start(void)
 {
     report_am_kind = am_register((struct am_handler){
-        .diagnostic = true, .header_size = sizeof(struct envelope), .handle = handle_report});
+        .diagnostic = true, .header_size = sizeof(struct match_header), .handle = handle_report});
     describe_collectives_start();
     digests_start();
 }
@@ -217,7 +217,7 @@ static void check_unexpected(struct comm *comm, size_t most)
         if (most-- == 0)
             return;
         struct message *message = message_of(CONTAINER_OF(link, struct unexpected_entry, link));
-        int tag = message->arrival.tag;
+        int tag = message->entry.tag;
         struct call_log_entry *entry =
             tag_kind(tag) < COLL_KINDS && tag_number(tag) < TAG_EXACT_NUMBERS
                 ? call_log_find(&coll_state(comm)->call_log, tag_number(tag))
@@ -228,7 +228,7 @@ static void check_unexpected(struct comm *comm, size_t most)
             record_mismatch(comm, entry,
                             call_info_from_tag(message->peer->process, tag,
                                                call_log_entry_info(entry), comm->size));
-        match_remove_unexpected(queues, &message->arrival);
+        match_remove_unexpected(queues, &message->entry);
         message_drop(message);
     }
 }
@@ -243,7 +243,7 @@ static void check_evidence(struct comm *comm, size_t most_messages)
     check_reports(comm);
 }
 
-void mismatch_review_all(void)
+void mismatch_check_all(void)
 {
     uint32_t position = 0;
     for (struct comm *comm; (comm = comms_next(&position));)
@@ -251,7 +251,7 @@ void mismatch_review_all(void)
             check_evidence(comm, SIZE_MAX);
 }
 
-static void query_transfer_peer(struct pending pending, void *unused)
+static void query_transfer_peer(struct pending_operation pending, void *unused)
 {
     (void)unused;
     const struct request *transfer = pending.request;
@@ -274,7 +274,7 @@ static void query_missing_members(const struct comm *comm)
                                                   .number = coll_state(comm)->count});
 }
 
-void mismatch_ask_peers(void)
+void mismatch_query_peers(void)
 {
     pending_for_each(query_transfer_peer, NULL);
     uint32_t position = 0;
@@ -309,7 +309,7 @@ static void raise_or_print(struct comm *comm, int error)
         errhandler_raise(OBJECT_COMM, &comm->object, current_call.name, error);
 }
 
-void mismatch_audit(struct comm *comm)
+void mismatch_final_check(struct comm *comm)
 {
     if (!can_compare(comm))
         return;
@@ -321,12 +321,12 @@ void mismatch_audit(struct comm *comm)
 }
 
 /* The digests go last, as they name no call. */
-void mismatch_audit_all(void)
+void mismatch_final_check_all(void)
 {
     digests_poll();
     uint32_t position = 0;
     for (struct comm *comm; (comm = comms_next(&position));)
-        mismatch_audit(comm);
+        mismatch_final_check(comm);
     raise_or_print(object_find(OBJECT_COMM, WEFT_COMM_WORLD), digests_compare());
 }
 

@@ -12,14 +12,14 @@
 #pragma once
 
 #include "coll/comm_state.h"
-#include "p2p/context.h"
+#include "p2p/matching/context.h"
 
 void mismatch_start(void);
 
 /* For a rank in an idle period: the first sends its call reports, and the second checks all
  * evidence. */
-void mismatch_ask_peers(void);
-void mismatch_review_all(void);
+void mismatch_query_peers(void);
+void mismatch_check_all(void);
 
 int mismatch_check_after_call(struct comm *comm, int error);
 
@@ -34,7 +34,7 @@ static inline int mismatch_end_call(struct comm *comm, int error)
 }
 
 /* After a communicator's last collective. May call the program's error handler. */
-void mismatch_audit(struct comm *comm);
-void mismatch_audit_all(void);
+void mismatch_final_check(struct comm *comm);
+void mismatch_final_check_all(void);
 
 void mismatch_free_reports(struct coll_call_log *call_log);

@@ -78,7 +78,7 @@ const char *call_info_describe(const struct coll_call_info *info, char text[CALL
         snprintf(root, sizeof root, "root %d%s", info->root, has_op ? " and " : "");
     snprintf(text, CALL_INFO_TEXT_SIZE, "%.*s%s%s%s", CALL_INFO_NAME_SIZE - 1, info->call,
              has_root || has_op ? " with " : "", root, has_op ? op_label(info->op) : "");
-    text_make_plain(text, CALL_INFO_TEXT_SIZE);
+    text_sanitize(text, CALL_INFO_TEXT_SIZE);
     return text;
 }
 

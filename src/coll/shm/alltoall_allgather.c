@@ -6,7 +6,7 @@
 
 struct shm_exchange {
     struct coll_segment *segment;
-    const struct blocks *send, *receive;
+    const struct span_blocks *send, *receive;
     struct call_signature signature;
     int64_t block_size;
     int64_t done, size; /* this round's piece */
@@ -77,7 +77,7 @@ int coll_shm_alltoall_allgather(struct coll_segment *segment, const struct colle
     int64_t size = span_bytes(call->receive.first);
     struct shm_exchange exchange = {segment, &call->send, &call->receive, call_signature_of(call),
                                     .block_size = size};
-    struct blocks own = {.first = block_at(&call->receive, segment->rank), .repeated = true};
+    struct span_blocks own = {.first = block_at(&call->receive, segment->rank), .repeated = true};
     if (span_is_in_place(call->send.first))
         exchange.send = gathers ? &own : &call->receive;
 

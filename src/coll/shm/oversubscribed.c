@@ -37,6 +37,6 @@ void coll_segment_wait_oversubscribed(struct coll_segment_wait *wait)
 {
     if (!missing_member_shares(wait, publish_own_cpu(wait->segment)))
         spin_briefly(wait);
-    else if (progress.holds == 0) /* otherwise the others may need this rank to poll */
+    else if (progress.pending_count == 0) /* otherwise the others may need this rank to poll */
         progress_yield();
 }

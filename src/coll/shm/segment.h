@@ -14,7 +14,7 @@
 
 #include "base/autotuner.h"
 #include "objects/comm.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 #include "progress/progress.h"
 
 #include <assert.h>

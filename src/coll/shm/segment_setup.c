@@ -109,7 +109,7 @@ static struct coll_segment *prepare(const struct comm *comm, bool large)
     segment_count++;
     segment->rank = comm->rank;
     segment->size = comm->size;
-    segment->comm_error = &comm->refusal;
+    segment->comm_error = &comm->closed_error;
     set_sizes(segment, large);
     list_init(&segment->queue);
     if (find_peers(segment, comm->group))

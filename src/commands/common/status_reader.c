@@ -47,16 +47,16 @@ enum status_reader_start status_reader_start(struct status_reader *reader, pid_t
     *reader = (struct status_reader){.pid = pid, .began = clock_now()};
     DIR *descriptors = opendir(proc_path(pid, "fd"));
     if (!descriptors)
-        return errno == ENOENT ? ONLOOKER_NO_BEACON : ONLOOKER_REFUSED;
+        return errno == ENOENT ? STATUS_READER_NO_PAGE : STATUS_READER_REFUSED;
     reader->address = find_status_page(descriptors);
     closedir(descriptors);
     if (!reader->address)
-        return ONLOOKER_NO_BEACON;
+        return STATUS_READER_NO_PAGE;
     const struct status_page *first = &reader->first;
     bool is_valid = peek(reader, reader->address, &reader->first, sizeof *first) &&
                     first->version == STATUS_PAGE_VERSION && first->rank >= 0 &&
                     first->rank < first->size;
-    return is_valid ? ONLOOKER_READY : ONLOOKER_REFUSED;
+    return is_valid ? STATUS_READER_READY : STATUS_READER_REFUSED;
 }
 
 /* False once the rank has gone. */
@@ -72,7 +72,7 @@ static bool sample(struct status_reader *reader, struct status_page *seen, bool 
     return true;
 }
 
-void status_reader_glance(struct status_reader *reader)
+void status_reader_sample(struct status_reader *reader)
 {
     struct status_page seen;
     bool inside;
@@ -140,12 +140,12 @@ static void read_call(const struct status_reader *reader, const struct status_pa
         snprintf(where->call, sizeof where->call, "a call");
 }
 
-static struct traffic traffic_since(struct traffic before, struct traffic now)
+static struct message_totals traffic_since(struct message_totals before, struct message_totals now)
 {
-    return (struct traffic){now.messages - before.messages, now.bytes - before.bytes};
+    return (struct message_totals){now.messages - before.messages, now.bytes - before.bytes};
 }
 
-void status_reader_conclude(struct status_reader *reader, struct sighting *snapshot)
+void status_reader_finish(struct status_reader *reader, struct rank_snapshot *snapshot)
 {
     struct rank_status *where = &snapshot->where;
     struct status_page seen;
@@ -165,9 +165,9 @@ void status_reader_conclude(struct status_reader *reader, struct sighting *snaps
         memcpy(where->reason, seen.reason, sizeof where->reason);
         snapshot->waited = now - (seen.waiting_since ? seen.waiting_since : seen.polling_since);
     }
-    rank_status_make_plain(where);
+    rank_status_sanitize(where);
     uint32_t holds = 0;
-    peek(reader, seen.holds, &holds, sizeof holds);
+    peek(reader, seen.pending_count_address, &holds, sizeof holds);
     snapshot->pid = reader->pid;
     snapshot->samples = reader->samples;
     snapshot->samples_inside = reader->samples_inside;

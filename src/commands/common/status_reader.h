@@ -6,18 +6,18 @@
 
 #include <sys/types.h>
 
-enum { GLANCE_PERIOD = 3 * MILLISECOND };
+enum { STATUS_SAMPLE_PERIOD = 3 * MILLISECOND };
 
 /* What was read of one rank. This is also its wire form. */
-struct sighting {
+struct rank_snapshot {
     struct rank_status where;
     char host[64];
     int32_t pid;
     uint32_t samples, samples_inside; /* all, and those that found it in MPI */
     int64_t waited;                   /* nanoseconds in its present wait, if that is a long one */
     int64_t span;                     /* nanoseconds between the first sample and the last */
-    struct traffic sent, received;
-    struct traffic sent_in_span, received_in_span;
+    struct message_totals sent, received;
+    struct message_totals sent_in_span, received_in_span;
     int64_t pending, unexpected, backlog;
 };
 
@@ -29,22 +29,22 @@ struct status_reader {
     uint32_t samples, samples_inside;
 };
 
-enum status_reader_start { ONLOOKER_READY, ONLOOKER_NO_BEACON, ONLOOKER_REFUSED };
+enum status_reader_start { STATUS_READER_READY, STATUS_READER_NO_PAGE, STATUS_READER_REFUSED };
 
 enum status_reader_start status_reader_start(struct status_reader *reader, pid_t pid);
 
 /* One sample of whether the rank is in MPI. Costs two system calls. */
-void status_reader_glance(struct status_reader *reader);
+void status_reader_sample(struct status_reader *reader);
 
 /* Samples once more, and fills in all but the rank and the host. */
-void status_reader_conclude(struct status_reader *reader, struct sighting *snapshot);
+void status_reader_finish(struct status_reader *reader, struct rank_snapshot *snapshot);
 
 /* What mpiexec replies when a process of its user connects to SOCKET_TOP: a message whose body is
  * this, and then a snapshot of each rank. */
-struct census_head {
+struct status_reply_header {
     uint32_t version; /* STATUS_PAGE_VERSION */
     int32_t size;
 };
 
 /* For how long ranks are sampled for that reply. */
-enum { CENSUS_SPAN = 400 * MILLISECOND };
+enum { STATUS_SAMPLE_SPAN = 400 * MILLISECOND };

@@ -11,7 +11,7 @@
 #include "commands/mpicc/fortran_buffers.h"
 
 #include "base/error.h"
-#include "cli/compiler/in_place_calls.h"
+#include "commands/mpicc/in_place_calls.h"
 #include "commands/common/command.h"
 
 #include <ctype.h>

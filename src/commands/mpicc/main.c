@@ -6,7 +6,7 @@
 #include "commands/common/command.h"
 #include "commands/common/prefix.h"
 #include "commands/mpicc/fortran_kinds.h"
-#include "commands/mpicc/inspect.h"
+#include "commands/mpicc/gfortran_wrapper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -273,9 +273,9 @@ static void print_word(const char *word)
 
 int main(int count, char **words)
 {
-    log_set_speaker("%s", program_invocation_short_name);
+    log_set_prefix("%s", program_invocation_short_name);
     if (count > 1 && strcmp(words[1], INSPECT_OPTION) == 0) {
-        log_set_speaker("mpifort");
+        log_set_prefix("mpifort");
         return inspect_pass(count - 2, words + 2);
     }
     static struct compiler_command command;

@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "commands/common/command.h"
 #include "commands/weft/commands.h"
+#include "loader/dependencies.h"
 #include "loader/loader.h"
 #include "loader/search.h"
-#include "loader/survey.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,12 +29,12 @@ int command_run(char **words)
 }
 
 /* Returns whether every library was found. */
-static bool print_libraries(const struct survey *survey)
+static bool print_libraries(const struct dependencies *found)
 {
     bool all_found = true;
-    for (size_t i = 1; i < survey->file_count; i++) {
-        const struct surveyed_file *file = &survey->files[i];
-        const struct abi *abi;
+    for (size_t i = 1; i < found->file_count; i++) {
+        const struct dependency *file = &found->files[i];
+        const struct replaced_abi *abi;
         if (!file->is_found || soname_of(file->path, &abi))
             printf("%-9s %s\n", file->is_found ? "loads" : "not found", file->path);
         all_found &= file->is_found;
@@ -43,25 +43,25 @@ static bool print_libraries(const struct survey *survey)
 }
 
 /* Returns whether the program can be expected to run. */
-static bool print_survey(const struct survey *survey)
+static bool print_dependencies(const struct dependencies *found)
 {
-    if (survey->file_count == 0 || !elf_is_dynamic(&survey->files[0].elf)) {
+    if (found->file_count == 0 || !elf_is_dynamic(&found->files[0].elf)) {
         puts("ABI       unknown: this is a script, or is not linked dynamically\n"
              "Weft serves the dynamically linked programs that it starts.");
         return true;
     }
-    printf("ABI       %s\n", survey->abi ? survey->abi->name : "unknown: it links no MPI library");
-    bool all_found = print_libraries(survey);
-    if (!survey->abi)
+    printf("ABI       %s\n", found->abi ? found->abi->name : "unknown: it links no MPI library");
+    bool all_found = print_libraries(found);
+    if (!found->abi)
         puts("Weft serves it if it opens an MPI library later, or starts a program that does.");
-    else if (survey->missing_count == 0)
-        printf("symbols   Weft has all %zu that it imports\n", survey->imported_count);
+    else if (found->missing_count == 0)
+        printf("symbols   Weft has all %zu that it imports\n", found->imported_count);
     else
-        printf("symbols   Weft lacks %zu of the %zu that it imports:\n", survey->missing_count,
-               survey->imported_count);
-    for (size_t i = 0; i < survey->missing_count; i++)
-        printf("          %s\n", survey->missing[i]);
-    return all_found && survey->missing_count == 0;
+        printf("symbols   Weft lacks %zu of the %zu that it imports:\n", found->missing_count,
+               found->imported_count);
+    for (size_t i = 0; i < found->missing_count; i++)
+        printf("          %s\n", found->missing[i]);
+    return all_found && found->missing_count == 0;
 }
 
 int describe_program(const char *program)
@@ -71,12 +71,12 @@ int describe_program(const char *program)
         log_line("cannot find or read %s; check its name, and PATH", program);
         return 1;
     }
-    struct survey survey;
-    int status = command_status(survey_take(path, environ, &survey));
+    struct dependencies found;
+    int status = command_status(dependencies_read(path, environ, &found));
     if (status == 0) {
         printf("program   %s\n", path);
-        status = print_survey(&survey) ? 0 : 1;
+        status = print_dependencies(&found) ? 0 : 1;
     }
-    survey_free(&survey);
+    dependencies_free(&found);
     return status;
 }

@@ -11,7 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { PAUSE = SECOND - CENSUS_SPAN, LINES_AROUND_ROWS = 4 };
+enum { PAUSE = SECOND - STATUS_SAMPLE_SPAN, LINES_AROUND_ROWS = 4 };
 
 struct top_options {
     bool once, json;

@@ -9,8 +9,8 @@ struct job_view {
     uint64_t id; /* for a job without an mpiexec */
     bool has_launcher;
     int size;
-    int count;                  /* without an mpiexec, only this host's ranks are seen */
-    struct sighting *snapshots; /* by rising rank */
+    int count;                       /* without an mpiexec, only this host's ranks are seen */
+    struct rank_snapshot *snapshots; /* by rising rank */
 };
 
 struct job_views {

@@ -63,8 +63,8 @@ static int consider_rank(pid_t pid, uint64_t job, struct found_processes *found)
 {
     struct status_reader reader;
     enum status_reader_start start = status_reader_start(&reader, pid);
-    found->refused += start == ONLOOKER_REFUSED && reader.address;
-    if (start != ONLOOKER_READY || (job ? reader.first.job != job : reader.first.has_agent))
+    found->refused += start == STATUS_READER_REFUSED && reader.address;
+    if (start != STATUS_READER_READY || (job ? reader.first.job != job : reader.first.has_agent))
         return 0;
     struct status_reader *kept = grow(&found->ranks, &found->rank_count, sizeof *kept);
     if (!kept)
@@ -113,7 +113,7 @@ static int find(pid_t pid, struct found_processes *found)
         return 0;
     TRY(consider_launcher(pid, found));
     struct status_reader rank = {0};
-    if (found->launcher_count == 0 && status_reader_start(&rank, pid) == ONLOOKER_READY)
+    if (found->launcher_count == 0 && status_reader_start(&rank, pid) == STATUS_READER_READY)
         return search_processes(rank.first.job, found);
     found->refused += rank.address != 0;
     return 0;
@@ -137,12 +137,12 @@ static bool receive(int descriptor, void *bytes, size_t size)
 static int read_launcher_reply(struct found_launcher launcher, struct job_views *views)
 {
     struct launcher_header header;
-    struct census_head head;
+    struct status_reply_header head;
     if (!receive(launcher.descriptor, &header, sizeof header) ||
         !receive(launcher.descriptor, &head, sizeof head) || head.version != STATUS_PAGE_VERSION ||
-        head.size <= 0 || header.size != sizeof head + head.size * sizeof(struct sighting))
+        head.size <= 0 || header.size != sizeof head + head.size * sizeof(struct rank_snapshot))
         return 0;
-    struct sighting *snapshots = calloc(head.size, sizeof *snapshots);
+    struct rank_snapshot *snapshots = calloc(head.size, sizeof *snapshots);
     if (snapshots && !receive(launcher.descriptor, snapshots, head.size * sizeof *snapshots)) {
         free(snapshots);
         return 0;
@@ -154,8 +154,8 @@ static int read_launcher_reply(struct found_launcher launcher, struct job_views 
     }
     *view = (struct job_view){launcher.pid, 0, true, head.size, head.size, snapshots};
     for (int rank = 0; rank < head.size; rank++) {
-        rank_status_make_plain(&snapshots[rank].where);
-        text_make_plain(snapshots[rank].host, sizeof snapshots->host);
+        rank_status_sanitize(&snapshots[rank].where);
+        text_sanitize(snapshots[rank].host, sizeof snapshots->host);
     }
     return 0;
 }
@@ -181,12 +181,12 @@ static int add_rank(struct status_reader *rank, struct job_views *views)
     } else if (view->snapshots[view->count - 1].where.rank == rank->first.rank) {
         return 0;
     }
-    struct sighting *snapshot = grow(&view->snapshots, &view->count, sizeof *snapshot);
+    struct rank_snapshot *snapshot = grow(&view->snapshots, &view->count, sizeof *snapshot);
     if (!snapshot)
         return fail_no_memory("a job's ranks");
     snapshot->where.rank = rank->first.rank;
     gethostname(snapshot->host, sizeof snapshot->host - 1);
-    status_reader_conclude(rank, snapshot);
+    status_reader_finish(rank, snapshot);
     return 0;
 }
 
@@ -194,10 +194,10 @@ static int sample_ranks(struct found_processes *found, struct job_views *views)
 {
     if (found->rank_count == 0)
         return 0;
-    for (int64_t end = clock_now() + CENSUS_SPAN; clock_now() < end;) {
+    for (int64_t end = clock_now() + STATUS_SAMPLE_SPAN; clock_now() < end;) {
         for (int i = 0; i < found->rank_count; i++)
-            status_reader_glance(&found->ranks[i]);
-        nanosleep(&(struct timespec){.tv_nsec = GLANCE_PERIOD}, NULL);
+            status_reader_sample(&found->ranks[i]);
+        nanosleep(&(struct timespec){.tv_nsec = STATUS_SAMPLE_PERIOD}, NULL);
     }
     qsort(found->ranks, found->rank_count, sizeof *found->ranks, compare_ranks);
     for (int i = 0; i < found->rank_count; i++)

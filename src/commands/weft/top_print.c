@@ -14,12 +14,12 @@ static const char *const state_names[RANK_STATES] = {
     [RANK_POLLING] = "polling", [RANK_STOPPED] = "stopped",       [RANK_ENDED] = "ended",
 };
 
-static double share_in_mpi(const struct sighting *snapshot)
+static double share_in_mpi(const struct rank_snapshot *snapshot)
 {
     return snapshot->samples ? (double)snapshot->samples_inside / snapshot->samples : 0;
 }
 
-static double per_second(const struct sighting *snapshot, uint64_t count)
+static double per_second(const struct rank_snapshot *snapshot, uint64_t count)
 {
     return snapshot->span > 0 ? (double)count * SECOND / (double)snapshot->span : 0;
 }
@@ -53,7 +53,7 @@ static void print_cut(const char *line, int columns)
     printf("%.*s\n", length, line);
 }
 
-static void print_row(const struct sighting *rank, int columns)
+static void print_row(const struct rank_snapshot *rank, int columns)
 {
     const struct rank_status *where = &rank->where;
     const char *place = place_of(where);
@@ -113,8 +113,8 @@ static void print_text(const char *name, const char *text)
     putchar('"');
 }
 
-static void print_traffic(const char *name, const struct sighting *rank, struct traffic total,
-                          struct traffic in_span)
+static void print_traffic(const char *name, const struct rank_snapshot *rank,
+                          struct message_totals total, struct message_totals in_span)
 {
     printf(", \"%s\": {\"messages\": %" PRIu64 ", \"bytes\": %" PRIu64
            ", \"messages_per_second\": %.0f, \"bytes_per_second\": %.0f}",
@@ -122,7 +122,7 @@ static void print_traffic(const char *name, const struct sighting *rank, struct 
            per_second(rank, in_span.bytes));
 }
 
-static void print_rank(const struct sighting *rank)
+static void print_rank(const struct rank_snapshot *rank)
 {
     printf("{\"rank\": %d, \"pid\": %d", rank->where.rank, rank->pid);
     print_text("host", rank->host);

@@ -16,7 +16,7 @@ void agent_ft_report_lost_hosts(int host, int hosts_end, const char *reason)
     struct byte_queue body = {0};
     byte_queue_append(&body, &(struct host_range){host, hosts_end}, sizeof(struct host_range));
     byte_queue_append(&body, reason, strlen(reason));
-    route_send(LAUNCHER_MSG_HOSTS_LOST, PARTY_LAUNCHER, PARTY_LAUNCHER, body.memory, body.size);
+    route_send(LAUNCHER_MSG_HOSTS_LOST, PARTY_FRONTEND, PARTY_FRONTEND, body.memory, body.size);
     byte_queue_clear(&body);
 }
 
@@ -30,7 +30,7 @@ void agent_ft_replay_exits(struct launcher_channel *channel)
 {
     if (history.size > 0)
         channel_send(channel,
-                     &(struct launcher_message){LAUNCHER_MSG_EXIT_EVENTS, PARTY_LAUNCHER,
+                     &(struct launcher_message){LAUNCHER_MSG_EXIT_EVENTS, PARTY_FRONTEND,
                                                 PARTY_AGENTS, history.memory, history.size});
 }
 

@@ -111,7 +111,7 @@ static void abort_job(struct local_rank *rank, int code)
 {
     int32_t status = code != 0 && (code & 0xff) == 0 ? EXIT_FAILURE : code & 0xff;
     rank_drain_output(rank);
-    route_send(LAUNCHER_MSG_ABORT, rank->number, PARTY_LAUNCHER, &status, sizeof status);
+    route_send(LAUNCHER_MSG_ABORT, rank->number, PARTY_FRONTEND, &status, sizeof status);
 }
 
 static void serve(struct local_rank *rank, const char *line)
@@ -139,7 +139,7 @@ static void serve(struct local_rank *rank, const char *line)
         reply(rank, "cmd=put_result rc=0 msg=success\n");
     } else if (strcmp(command, "barrier_in") == 0 && !rank->pmi.in_barrier) {
         rank->pmi.in_barrier = true;
-        route_send(LAUNCHER_MSG_BARRIER, rank->number, PARTY_LAUNCHER, NULL, 0);
+        route_send(LAUNCHER_MSG_BARRIER, rank->number, PARTY_FRONTEND, NULL, 0);
     } else if (strcmp(command, "finalize") == 0 && rank->pmi.in_use) {
         rank->phase = RANK_PHASE_FINALIZED;
         rank->pmi.in_use = false;
@@ -189,7 +189,7 @@ int pmi_server_open(struct local_rank *rank)
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     rank->pmi.watch = (struct event_watch){.descriptor = ends[0], .ready = readable};
     main_loop_watch(&rank->pmi.watch, EPOLLIN);
-    struct contact contact = rank_server_contact(rank->number);
+    struct agent_contact contact = rank_server_contact(rank->number);
     contact_name_socket(ends[1], &contact);
     return ends[1];
 }

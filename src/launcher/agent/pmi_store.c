@@ -18,7 +18,7 @@ void pmi_store_put(int rank, const char *key, const char *value)
     struct byte_queue pair = {0};
     byte_queue_append(&pair, key, strlen(key) + 1);
     byte_queue_append(&pair, value, strlen(value) + 1);
-    route_send(LAUNCHER_MSG_PMI_VALUES, rank, PARTY_LAUNCHER, pair.memory, pair.size);
+    route_send(LAUNCHER_MSG_PMI_VALUES, rank, PARTY_FRONTEND, pair.memory, pair.size);
     byte_queue_clear(&pair);
 }
 

@@ -125,7 +125,7 @@ static void set_number(struct string_list *environment, int number, const char *
 void rank_environment_set_rank(struct string_list *environment, int rank, int local_rank,
                                int local_size)
 {
-    struct contact contact = rank_server_contact(rank);
+    struct agent_contact contact = rank_server_contact(rank);
     char text[2 * sizeof contact + 1];
     hex_encode(text, &contact, sizeof contact);
     set_text(environment, CONTACT_VARIABLE, text);

@@ -35,9 +35,9 @@ static struct event_watch listener;
 static struct list new_connections = LIST_EMPTY(new_connections);
 static int new_connection_count;
 
-struct contact rank_server_contact(int rank)
+struct agent_contact rank_server_contact(int rank)
 {
-    return (struct contact){agent, rank};
+    return (struct agent_contact){agent, rank};
 }
 
 static bool receive_from_rank(struct launcher_channel *channel,
@@ -61,12 +61,12 @@ static bool receive_from_rank(struct launcher_channel *channel,
     case LAUNCHER_MSG_DEADLOCK:
     case LAUNCHER_MSG_CHECK_REPORT:
         rank_drain_output(rank);
-        return message->to == PARTY_LAUNCHER && route_message(message);
+        return message->to == PARTY_FRONTEND && route_message(message);
     case LAUNCHER_MSG_BARRIER:
     case LAUNCHER_MSG_UNREACHABLE:
-        return message->to == PARTY_LAUNCHER && route_message(message);
+        return message->to == PARTY_FRONTEND && route_message(message);
     case LAUNCHER_MSG_RELAY:
-        return message->to >= PARTY_LAUNCHER && route_message(message);
+        return message->to >= PARTY_FRONTEND && route_message(message);
     case LAUNCHER_MSG_FETCH:
         return message->to >= 0 && route_message(message);
     default:
@@ -92,7 +92,7 @@ static void send_address(const struct local_rank *rank, int requester)
             "link all programs of a job to a shared libmpi",
             rank->number, job_host_name_of(rank->number), requester);
     else if (never_will && job.options.fault_tolerant)
-        route_send(LAUNCHER_MSG_UNREACHABLE, requester, PARTY_LAUNCHER, &rank->number,
+        route_send(LAUNCHER_MSG_UNREACHABLE, requester, PARTY_FRONTEND, &rank->number,
                    sizeof rank->number);
     else if (never_will)
         launcher_report_failure(
@@ -109,10 +109,10 @@ static void notify_finalized(const struct launcher_message *message)
 {
     if (message->from < 0 || message->size == 0)
         return;
-    struct notice notice = {.kind = NOTICE_OUTSIDE, .number = message->to};
+    struct deadlock_notice notice = {.kind = NOTICE_FINALIZED, .number = message->to};
     size_t size = MIN(message->size, NOTICE_QUOTE_SIZE);
     memcpy(notice.bytes, message->body, size);
-    route_send(LAUNCHER_MSG_RELAY, PARTY_LAUNCHER, message->from, &notice,
+    route_send(LAUNCHER_MSG_RELAY, PARTY_FRONTEND, message->from, &notice,
                NOTICE_HEADER_SIZE + size);
 }
 
@@ -166,7 +166,7 @@ static void send_welcome(struct local_rank *rank, int descriptor)
                                               .lost = rank_disconnected,
                                               .message_limit = PUBLISHED_ADDRESS_LIMIT};
     channel_open(&rank->channel, descriptor, descriptor);
-    channel_send(&rank->channel, &(struct launcher_message){LAUNCHER_MSG_WELCOME, PARTY_LAUNCHER,
+    channel_send(&rank->channel, &(struct launcher_message){LAUNCHER_MSG_WELCOME, PARTY_FRONTEND,
                                                             rank->number, body.memory, body.size});
     byte_queue_clear(&body);
     agent_ft_replay_exits(&rank->channel);
@@ -223,7 +223,7 @@ static bool answer_hello(int descriptor, const struct hello_message *message)
         send_welcome(rank, descriptor);
         return true;
     }
-    struct launcher_header taken = {LAUNCHER_MSG_RANK_TAKEN, 0, PARTY_LAUNCHER, rank->number};
+    struct launcher_header taken = {LAUNCHER_MSG_RANK_TAKEN, 0, PARTY_FRONTEND, rank->number};
     if (rank->channel.open && is_child_of_program(rank, socket_peer_credentials(descriptor).pid))
         send(descriptor, &taken, sizeof taken, 0);
     else if (rank->channel.open || rank->pmi.in_use)

@@ -8,7 +8,7 @@
 
 void rank_server_open(void);
 
-struct contact rank_server_contact(int rank);
+struct agent_contact rank_server_contact(int rank);
 
 /* The next connection from a process that may join the job, or -1. */
 int rank_server_accept(int listening);

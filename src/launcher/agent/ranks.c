@@ -77,7 +77,7 @@ static void report_exit(struct local_rank *rank, int wait_status)
             "it finalizes; give each further MPI program an mpiexec of its own",
             rank->number, host_name());
     struct rank_exit exit_info = {wait_status, rank->phase};
-    route_send(LAUNCHER_MSG_EXITED, rank->number, PARTY_LAUNCHER, &exit_info, sizeof exit_info);
+    route_send(LAUNCHER_MSG_EXITED, rank->number, PARTY_FRONTEND, &exit_info, sizeof exit_info);
 }
 
 static void wrapper_timed_out(struct event_timer *timer)
@@ -89,7 +89,7 @@ void rank_program_lost(struct local_rank *rank)
 {
     if (rank->reported)
         return;
-    route_send(LAUNCHER_MSG_DISCONNECTED, rank->number, PARTY_LAUNCHER, NULL, 0);
+    route_send(LAUNCHER_MSG_DISCONNECTED, rank->number, PARTY_FRONTEND, NULL, 0);
     rank->wrapper_timer.expired = wrapper_timed_out;
     event_timer_start(&main_loop, &rank->wrapper_timer, WRAPPER_GRACE);
 }

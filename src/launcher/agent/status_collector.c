@@ -28,8 +28,8 @@ static void start_sampling(const struct local_rank *rank, struct sampled_rank *s
         return;
     }
     enum status_reader_start start = status_reader_start(&sampled->reader, rank->program);
-    sampled->is_readable = start == ONLOOKER_READY;
-    sampled->state = start == ONLOOKER_NO_BEACON ? RANK_STARTING : RANK_UNKNOWN;
+    sampled->is_readable = start == STATUS_READER_READY;
+    sampled->state = start == STATUS_READER_NO_PAGE ? RANK_STARTING : RANK_UNKNOWN;
 }
 
 static void send_replies(void)
@@ -40,11 +40,11 @@ static void send_replies(void)
     for (int i = 0; i < ranks.count; i++) {
         struct {
             status_query_id number;
-            struct sighting sighting;
+            struct rank_snapshot sighting;
         } body = {number, {.where.state = all[i].state}};
         if (all[i].is_readable && clock_now() < end)
-            status_reader_conclude(&all[i].reader, &body.sighting);
-        route_send(LAUNCHER_MSG_STATUS_REPLY, ranks.items[i].number, PARTY_LAUNCHER, &body,
+            status_reader_finish(&all[i].reader, &body.sighting);
+        route_send(LAUNCHER_MSG_STATUS_REPLY, ranks.items[i].number, PARTY_FRONTEND, &body,
                    sizeof body);
     }
     free(all);
@@ -58,8 +58,8 @@ static void sample(struct event_timer *timer)
     }
     for (int i = 0; i < ranks.count && clock_now() < deadline; i++)
         if (sampled_ranks[i].is_readable)
-            status_reader_glance(&sampled_ranks[i].reader);
-    event_timer_start(&main_loop, timer, GLANCE_PERIOD);
+            status_reader_sample(&sampled_ranks[i].reader);
+    event_timer_start(&main_loop, timer, STATUS_SAMPLE_PERIOD);
 }
 
 void status_collector_start(int32_t query)
@@ -72,6 +72,6 @@ void status_collector_start(int32_t query)
     int64_t end = clock_now() + PASS_LIMIT;
     for (int i = 0; i < ranks.count && clock_now() < end; i++)
         start_sampling(&ranks.items[i], &sampled_ranks[i]);
-    deadline = clock_now() + (query == STATUS_QUERY_FINAL ? 0 : CENSUS_SPAN);
+    deadline = clock_now() + (query == STATUS_QUERY_FINAL ? 0 : STATUS_SAMPLE_SPAN);
     sample(&timer);
 }

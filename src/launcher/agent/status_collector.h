@@ -6,7 +6,7 @@
 /* The query for a job that is ending, which is answered at once. */
 enum { STATUS_QUERY_FINAL = -1 };
 
-/* Begins LAUNCHER_MSG_STATUS_REPLY, and a struct sighting follows. */
+/* Begins LAUNCHER_MSG_STATUS_REPLY, and a struct rank_snapshot follows. */
 typedef int64_t status_query_id;
 
 /* Sends the front end the status of each rank, at once or after sampling it for a while. */

@@ -15,7 +15,7 @@ void launcher_report(const char *format, ...)
     vsnprintf(text, sizeof text, format, values);
     va_end(values);
     int length = snprintf(line, sizeof line, "weft: mpiexec: %s\n", text);
-    route_send(LAUNCHER_MSG_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, line, length);
+    route_send(LAUNCHER_MSG_STDERR, PARTY_FRONTEND, PARTY_FRONTEND, line, length);
 }
 
 void launcher_report_failure(int status, const char *format, ...)
@@ -28,6 +28,6 @@ void launcher_report_failure(int status, const char *format, ...)
     va_start(values, format);
     int length = vsnprintf(failure.reason, sizeof failure.reason, format, values);
     va_end(values);
-    route_send(LAUNCHER_MSG_FAILURE, PARTY_LAUNCHER, PARTY_LAUNCHER, &failure,
+    route_send(LAUNCHER_MSG_FAILURE, PARTY_FRONTEND, PARTY_FRONTEND, &failure,
                sizeof failure.status + MIN(MAX(length, 0), LINE_LIMIT - 1));
 }

@@ -26,7 +26,7 @@ static void broadcast_pmi_values(void)
 {
     for (; piece_sizes.size > 0; byte_queue_consume(&piece_sizes, sizeof(size_t))) {
         size_t size = *(size_t *)byte_queue_front(&piece_sizes);
-        route_send(LAUNCHER_MSG_PMI_VALUES, PARTY_LAUNCHER, PARTY_AGENTS,
+        route_send(LAUNCHER_MSG_PMI_VALUES, PARTY_FRONTEND, PARTY_AGENTS,
                    byte_queue_front(&pmi_values), size);
         byte_queue_consume(&pmi_values, size);
     }
@@ -48,7 +48,7 @@ static void open_barrier_if_full(void)
     in_barrier = 0;
     memset(has_entered(), 0, job.options.size * sizeof(bool));
     broadcast_pmi_values();
-    route_send(LAUNCHER_MSG_BARRIER_PASSED, PARTY_LAUNCHER, PARTY_AGENTS, NULL, 0);
+    route_send(LAUNCHER_MSG_BARRIER_PASSED, PARTY_FRONTEND, PARTY_AGENTS, NULL, 0);
 }
 
 void frontend_barrier_enter(int rank)

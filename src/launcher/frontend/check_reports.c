@@ -24,7 +24,7 @@ bool check_reports_receive(const struct launcher_message *message)
     byte_queue_append(&keys, &key, sizeof key);
     char *line =
         xasprintf("weft: %.*s\n", (int)(message->size - sizeof key), message->body + sizeof key);
-    route_send(LAUNCHER_MSG_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, line, strlen(line));
+    route_send(LAUNCHER_MSG_STDERR, PARTY_FRONTEND, PARTY_FRONTEND, line, strlen(line));
     free(line);
     return true;
 }

@@ -34,10 +34,10 @@ static void answer(int rank)
     if (!subscriber->awaits_notice || subscriber->has_exited || subscriber->known >= exit_count)
         return;
     subscriber->awaits_notice = false;
-    struct notice notice = {.kind = NOTICE_EXITS, .number = subscriber->known};
+    struct deadlock_notice notice = {.kind = NOTICE_EXITS, .number = subscriber->known};
     size_t size = MIN((exit_count - subscriber->known) * sizeof *exits, sizeof notice.bytes);
     memcpy(notice.bytes, exits + subscriber->known, size);
-    route_send(LAUNCHER_MSG_RELAY, PARTY_LAUNCHER, rank, &notice, NOTICE_HEADER_SIZE + size);
+    route_send(LAUNCHER_MSG_RELAY, PARTY_FRONTEND, rank, &notice, NOTICE_HEADER_SIZE + size);
 }
 
 static void answer_all(struct event_timer *timer)

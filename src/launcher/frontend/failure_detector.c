@@ -37,7 +37,7 @@ static void broadcast_exits(struct event_timer *timer)
     event_timer_stop(&main_loop, timer);
     struct byte_queue batch = unsent;
     unsent = (struct byte_queue){0};
-    route_send(LAUNCHER_MSG_EXIT_EVENTS, PARTY_LAUNCHER, PARTY_AGENTS, batch.memory, batch.size);
+    route_send(LAUNCHER_MSG_EXIT_EVENTS, PARTY_FRONTEND, PARTY_AGENTS, batch.memory, batch.size);
     const struct rank_exit_event *events = (const struct rank_exit_event *)batch.memory;
     for (size_t i = 0; i < batch.size / sizeof *events; i++)
         if (events[i].died)

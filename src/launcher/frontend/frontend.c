@@ -2,6 +2,7 @@
 
 #include "bootstrap/agent_contact.h"
 #include "bootstrap/bootstrap.h"
+#include "bootstrap/spawn_protocol.h"
 #include "launcher/agent/agent.h"
 #include "launcher/common/job.h"
 #include "launcher/common/report.h"
@@ -273,7 +274,7 @@ int frontend_run(int time_limit_seconds)
     status_query_finish();
     agent_finish();
     if (check_reports_summarize() && exit_status == 0)
-        exit_status = STATUS_OF_FINDINGS;
+        exit_status = EXIT_CHECK_FAILED;
     while (!output_writer_flush() && !(may_drop_output && grace_is_over))
         main_loop_run_once();
     bool output_lost = !output_writer_flush();

@@ -7,7 +7,7 @@
 /* Runs `job` to its end, and returns the exit status. A time limit of 0 is none. */
 int frontend_run(int time_limit_seconds);
 
-/* Takes a message for PARTY_LAUNCHER. False if it makes no sense. */
+/* Takes a message for PARTY_FRONTEND. False if it makes no sense. */
 bool frontend_receive(const struct launcher_message *message);
 
 /* The job's output cannot be written, for this errno. */

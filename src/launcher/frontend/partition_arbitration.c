@@ -77,7 +77,7 @@ static void kill_rank(int rank, int32_t survivor)
     *record_of(rank) = (struct rank_record){.being_killed = true, .survivor = survivor};
     begin_kill(job.host_of[rank], job.host_of[survivor]);
     begin_kill(job.host_of[survivor], job.host_of[rank]);
-    route_send(LAUNCHER_MSG_KILL_RANK, PARTY_LAUNCHER, rank, &survivor, sizeof survivor);
+    route_send(LAUNCHER_MSG_KILL_RANK, PARTY_FRONTEND, rank, &survivor, sizeof survivor);
 }
 
 /* False if that has to wait. */

@@ -31,7 +31,7 @@ static void agent_closed(struct event_watch *watch)
 static void send_exit_status(int status, void *unused)
 {
     (void)unused;
-    send(LIFELINE_DESCRIPTOR, &(uint8_t){status}, 1, MSG_NOSIGNAL);
+    send(SPAWN_SOCKET_DESCRIPTOR, &(uint8_t){status}, 1, MSG_NOSIGNAL);
 }
 
 /* The parent's process group is killed when its job fails. */
@@ -47,18 +47,18 @@ static void register_with_agent(uint64_t agent)
 
 void spawned_job_start(void)
 {
-    static struct event_watch parent = {.descriptor = LIFELINE_DESCRIPTOR,
+    static struct event_watch parent = {.descriptor = SPAWN_SOCKET_DESCRIPTOR,
                                         .ready = parent_readable};
-    const char *text = getenv(LIFELINE_VARIABLE);
+    const char *text = getenv(SPAWN_SOCKET_VARIABLE);
     if (!text)
         return;
     uint64_t agent;
     if (hex_decode(&agent, sizeof agent, text))
         register_with_agent(agent);
-    unsetenv(LIFELINE_VARIABLE);
-    fcntl(LIFELINE_DESCRIPTOR, F_SETFD, FD_CLOEXEC);
-    struct secret key = lifeline_port_key(&job.options.secret);
-    send(LIFELINE_DESCRIPTOR, &key, sizeof key, MSG_NOSIGNAL);
+    unsetenv(SPAWN_SOCKET_VARIABLE);
+    fcntl(SPAWN_SOCKET_DESCRIPTOR, F_SETFD, FD_CLOEXEC);
+    struct secret key = spawn_port_key(&job.options.secret);
+    send(SPAWN_SOCKET_DESCRIPTOR, &key, sizeof key, MSG_NOSIGNAL);
     main_loop_watch(&parent, EPOLLIN);
     on_exit(send_exit_status, NULL);
 }

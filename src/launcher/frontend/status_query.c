@@ -19,7 +19,7 @@ static struct top_client {
     bool is_served;
 } clients[CLIENT_LIMIT];
 
-static struct sighting *replies; /* by rank; NULL between queries */
+static struct rank_snapshot *replies; /* by rank; NULL between queries */
 static int32_t number;
 static int missing;
 
@@ -43,15 +43,15 @@ static void print_status(void)
     fputs("weft: mpiexec: at that moment:\n", stream);
     rank_status_print(stream, &replies->where, sizeof *replies, job.options.size);
     if (fclose(stream) == 0)
-        route_send(LAUNCHER_MSG_STDERR, PARTY_LAUNCHER, PARTY_LAUNCHER, text, size);
+        route_send(LAUNCHER_MSG_STDERR, PARTY_FRONTEND, PARTY_FRONTEND, text, size);
     free(text);
 }
 
 static void send_to_clients(void)
 {
     struct byte_queue body = {0};
-    byte_queue_append(&body, &(struct census_head){STATUS_PAGE_VERSION, job.options.size},
-                      sizeof(struct census_head));
+    byte_queue_append(&body, &(struct status_reply_header){STATUS_PAGE_VERSION, job.options.size},
+                      sizeof(struct status_reply_header));
     byte_queue_append(&body, replies, job.options.size * sizeof *replies);
     for (struct top_client *client = clients; client < clients + CLIENT_LIMIT; client++) {
         if (!client->is_served)
@@ -99,7 +99,7 @@ bool status_query_receive(const struct launcher_message *message)
     if (!replies || answered != number)
         return true;
     memcpy(&replies[message->from], message->body + sizeof answered, sizeof *replies);
-    rank_status_make_plain(&replies[message->from].where);
+    rank_status_sanitize(&replies[message->from].where);
     /* Not at once: the reason comes first, and so does the signal, as source lines take time. */
     if (--missing == 0)
         event_timer_start(&main_loop, &finish_timer, 0);

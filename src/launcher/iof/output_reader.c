@@ -41,7 +41,7 @@ static void forward(struct output_reader *reader, size_t size)
     if (reader->host)
         report_lines(reader->host, bytes, size);
     else
-        route_send(reader->type, reader->rank, PARTY_LAUNCHER, bytes, size);
+        route_send(reader->type, reader->rank, PARTY_FRONTEND, bytes, size);
 }
 
 static void finish(struct output_reader *reader)

@@ -6,7 +6,7 @@
 
 struct output_reader {
     enum launcher_message_type type; /* LAUNCHER_MSG_STDOUT or LAUNCHER_MSG_STDERR */
-    int rank;                        /* PARTY_LAUNCHER for a remote shell */
+    int rank;                        /* PARTY_FRONTEND for a remote shell */
     const char *host;                /* a remote shell's lines are reported under this name */
 
     struct event_watch watch;

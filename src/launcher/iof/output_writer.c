@@ -127,7 +127,7 @@ static void put(const struct launcher_message *message)
 {
     struct output_stream *stream = stream_of(message);
     struct last_line *line = stream->line;
-    bool own = message->from == PARTY_LAUNCHER;
+    bool own = message->from == PARTY_FRONTEND;
     line->is_binary = line->is_binary || is_binary(message);
     if (would_split_line(message) && (own || output_writer_tags_lines || !line->is_binary))
         enqueue(line->stream, "\n", 1);
@@ -165,7 +165,7 @@ static void defer(struct last_line *line, const struct launcher_message *message
     struct launcher_header header = {message->type, message->size, message->from, message->to};
     byte_queue_append(&line->deferred, &header, sizeof header);
     byte_queue_append(&line->deferred, message->body, message->size);
-    if (message->from == PARTY_LAUNCHER || line->is_stale || line->is_binary ||
+    if (message->from == PARTY_FRONTEND || line->is_stale || line->is_binary ||
         line->deferred.size > DEFERRED_LIMIT)
         write_deferred(line);
 }

@@ -20,7 +20,7 @@ static struct event_timer next_try = {.expired = try_source};
 
 static void ask(void)
 {
-    route_send(LAUNCHER_MSG_STDIN_REQUEST, 0, PARTY_LAUNCHER, NULL, 0);
+    route_send(LAUNCHER_MSG_STDIN_REQUEST, 0, PARTY_FRONTEND, NULL, 0);
 }
 
 int stdin_open(void)
@@ -68,7 +68,7 @@ static void source_ready(struct event_watch *watch)
     if (result == READ_NOTHING || (result == READ_END && errno == EIO && isatty(STDIN_FILENO)))
         event_timer_start(&main_loop, &next_try, BACKGROUND_RETRY);
     else
-        route_send(LAUNCHER_MSG_STDIN, PARTY_LAUNCHER, 0, piece.memory, piece.size);
+        route_send(LAUNCHER_MSG_STDIN, PARTY_FRONTEND, 0, piece.memory, piece.size);
     byte_queue_clear(&piece);
 }
 

@@ -17,21 +17,21 @@ static bool is_rank(int party)
 
 bool route_message(const struct launcher_message *message)
 {
-    if (message->from != PARTY_LAUNCHER && !is_rank(message->from))
+    if (message->from != PARTY_FRONTEND && !is_rank(message->from))
         return false;
     if (message->to == PARTY_AGENTS) {
         tree_broadcast(message);
         return agent_receive(message);
     }
-    if (message->to != PARTY_LAUNCHER && !is_rank(message->to))
+    if (message->to != PARTY_FRONTEND && !is_rank(message->to))
         return false;
 
-    int host = message->to == PARTY_LAUNCHER ? 0 : job.host_of[message->to];
+    int host = message->to == PARTY_FRONTEND ? 0 : job.host_of[message->to];
     if (host < job.host || host >= job.hosts_end)
         channel_send(&parent_channel, message);
     else if (host != job.host)
         tree_send(host, message);
-    else if (message->to == PARTY_LAUNCHER)
+    else if (message->to == PARTY_FRONTEND)
         return frontend_receive(message);
     else if (message->type == LAUNCHER_MSG_STDIN)
         stdin_deliver(message);
@@ -49,5 +49,5 @@ void route_send(enum launcher_message_type type, int from, int to, const void *b
 
 void route_to_agents(enum launcher_message_type type, int32_t number)
 {
-    route_send(type, PARTY_LAUNCHER, PARTY_AGENTS, &number, sizeof number);
+    route_send(type, PARTY_FRONTEND, PARTY_AGENTS, &number, sizeof number);
 }

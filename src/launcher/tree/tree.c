@@ -139,12 +139,12 @@ static void send_job(struct child_agent *child)
     assert(!child->started);
     struct byte_queue body = {0};
     job_encode(&body, child->host, child->hosts_end);
-    channel_send(&child->channel, &(struct launcher_message){LAUNCHER_MSG_JOB, PARTY_LAUNCHER,
+    channel_send(&child->channel, &(struct launcher_message){LAUNCHER_MSG_JOB, PARTY_FRONTEND,
                                                              PARTY_AGENTS, body.memory, body.size});
     byte_queue_clear(&body);
     int32_t paused = output_readers_are_paused(PAUSE_FOR_WRITER);
     channel_send(&child->channel,
-                 &(struct launcher_message){LAUNCHER_MSG_PAUSE_OUTPUT, PARTY_LAUNCHER, PARTY_AGENTS,
+                 &(struct launcher_message){LAUNCHER_MSG_PAUSE_OUTPUT, PARTY_FRONTEND, PARTY_AGENTS,
                                             (char *)&paused, sizeof paused});
     agent_ft_replay_exits(&child->channel);
     child->started = true;

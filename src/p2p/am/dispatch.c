@@ -2,8 +2,8 @@
  * handler. */
 #include "base/counter.h"
 #include "p2p/am/stored_frame.h"
-#include "p2p/message.h"
-#include "p2p/peer_failure.h"
+#include "p2p/matching/message.h"
+#include "p2p/peer/peer_failure.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -52,7 +52,7 @@ static COLD int queue_out_of_order(struct weft_peer *peer, uint8_t kind, const v
                          sequence_distance(peer, frame_at(before)->header) == distance))
         return am_malformed(peer, "a sequence number twice");
     struct stored_frame *frame =
-        stored_frame_create(kind, header, &(struct payload){.buffer = data, .size = size});
+        stored_frame_create(kind, header, &(struct am_payload){.buffer = data, .size = size});
     if (!frame)
         return fail_no_memory("a message that came out of order");
     list_append(before->next, &frame->link);
@@ -111,7 +111,7 @@ static void deliver(struct weft_peer *peer, uint8_t kind, const void *header, si
                     const void *data, size_t size)
 {
     assert(global_lock_is_held());
-    if (LIKELY(kind == AM_EAGER && header_size == sizeof(struct envelope) && !peer->error &&
+    if (LIKELY(kind == AM_EAGER && header_size == sizeof(struct match_header) && !peer->error &&
                is_next(peer, header))) {
         struct request *request = receive_take_first_posted(header, size);
         if (LIKELY(request)) {

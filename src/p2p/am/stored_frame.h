@@ -1,7 +1,7 @@
 /* A copy of a frame, in a backlog or an out-of-order queue. */
 #pragma once
 
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 
 struct stored_frame {
     struct list link;
@@ -14,4 +14,4 @@ struct stored_frame {
 
 /* NULL when memory has run out. */
 struct stored_frame *stored_frame_create(uint8_t kind, const void *header,
-                                         const struct payload *payload);
+                                         const struct am_payload *payload);

@@ -1,6 +1,6 @@
 #include "p2p/matching/credit.h"
 
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 
 /* If this fails, the next credit_return tries again. */
 void credit_send(struct weft_peer *peer)

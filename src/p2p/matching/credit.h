@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/parameter.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 
 /* What an unexpected message takes besides its data, roughly. */
 enum { MESSAGE_OVERHEAD = 128 };

@@ -2,7 +2,7 @@
 #include "p2p/calls.h"
 #include "p2p/comm_failure.h"
 #include "p2p/describe_pending.h"
-#include "p2p/message.h"
+#include "p2p/matching/message.h"
 #include "p2p/receive.h"
 
 struct probe_arguments {
@@ -74,7 +74,7 @@ static int take_for_matched_receive(const struct probe_arguments *probe, struct 
     if (message == &no_process)
         return 0;
     TRY(object_register(OBJECT_MESSAGE, &message->object));
-    match_remove_unexpected(queues_of(probe), &message->arrival);
+    match_remove_unexpected(queues_of(probe), &message->entry);
     message->comm = probe->comm;
     comm_retain(probe->comm);
     return 0;
@@ -135,7 +135,7 @@ int weft_imrecv(void *buf, int64_t count, struct datatype *datatype, struct mess
     struct comm *comm = real ? message->comm : object_find(OBJECT_COMM, WEFT_COMM_SELF);
     struct request *request;
     TRY(operation_create(&receive_class, comm, datatype, &request));
-    int error = receive_init(buf, count, datatype, real ? message->arrival.source : WEFT_PROC_NULL,
+    int error = receive_init(buf, count, datatype, real ? message->entry.source : WEFT_PROC_NULL,
                              WEFT_ANY_TAG, comm, CHANNEL_USER, request);
     if (!error && real) {
         object_unregister(OBJECT_MESSAGE, &message->object);

@@ -2,7 +2,7 @@
  * says how it divides the buffer and which tags it has picked. Each of its partitions then travels
  * as a message with its own tag. Those tags are negative, so they meet none of the program's. */
 #include "p2p/calls.h"
-#include "p2p/operation.h"
+#include "p2p/request/operation.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -302,7 +302,7 @@ static int check_partition(struct request *parent, const struct request_class *c
         error = fail(WEFT_ERR_ARG, "partition = %d is ready already; mark each once per start",
                      partition);
     if (error)
-        request_blame(parent);
+        request_set_error_source(parent);
     return error;
 }
 
@@ -369,6 +369,6 @@ int weft_parrived(struct request *request, int partition, bool *flag)
     if (!is_ft_error(error))
         return 0;
     *flag = false;
-    request_blame(request);
+    request_set_error_source(request);
     return error;
 }

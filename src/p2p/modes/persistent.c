@@ -1,7 +1,7 @@
 /* Requests that keep their arguments: the persistent ones, and buffered sends. */
-#include "p2p/buffered.h"
 #include "p2p/calls.h"
-#include "p2p/operation.h"
+#include "p2p/modes/buffered.h"
+#include "p2p/request/operation.h"
 
 static int64_t count_of(const struct request *request)
 {

@@ -1,6 +1,6 @@
 /* The send-receive calls. */
 #include "p2p/calls.h"
-#include "p2p/operation.h"
+#include "p2p/request/operation.h"
 
 #include <stdlib.h>
 
@@ -140,6 +140,6 @@ int weft_sendrecv_replace(void *buf, int64_t count, struct datatype *datatype, i
                                &request));
     int error = weft_wait(&request, status);
     if (error)
-        request_blame(NULL); /* this call's handler is found through `comm` */
+        request_set_error_source(NULL); /* this call's handler is found through `comm` */
     return error;
 }

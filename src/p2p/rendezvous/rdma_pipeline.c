@@ -3,7 +3,7 @@
 #include "base/counter.h"
 #include "base/parameter.h"
 #include "p2p/protocol.h"
-#include "p2p/rdma_access.h"
+#include "p2p/rendezvous/rdma_access.h"
 #include "p2p/rendezvous/rendezvous.h"
 
 #include <stdlib.h>
@@ -177,7 +177,7 @@ static int send_cts(struct pipeline *pipeline, const struct transfer *transfer,
                                      .address = (uintptr_t)bytes_at(transfer, offer->offset),
                                      .size = (uint32_t)offer->size,
                                      .rail = (uint32_t)offer->rail};
-    memcpy(header.key, pinned_key(offer->registration), sizeof header.key);
+    memcpy(header.key, rdma_rkey(offer->registration), sizeof header.key);
     return am_send(pipeline->peer, AM_RDMA_CTS, &header, NULL, 0);
 }
 
@@ -199,7 +199,7 @@ static bool offer_next_piece(struct pipeline *pipeline)
     }
     piece.size = MIN(piece.size, piece_limit(rail));
     piece.registration =
-        pinned_acquire(rail, bytes_at(transfer, piece.offset), piece.size, PIN_TO_RECEIVE);
+        rdma_register(rail, bytes_at(transfer, piece.offset), piece.size, RDMA_TO_RECEIVE);
     pipeline->registration_failed = !piece.registration && !list_is_empty(&pipeline->offered);
     if (pipeline->registration_failed)
         return false;

@@ -36,7 +36,8 @@ static enum copy_class copy_class_of(const struct transfer *transfer)
 {
     if (transfer->capacity < OUTGROWS_CACHE)
         return FITS_CACHE;
-    return huge_pages_hold(rendezvous_address(transfer)) ? LONG_IN_HUGE_PAGES : LONG_IN_SMALL_PAGES;
+    return huge_pages_contain(rendezvous_address(transfer)) ? LONG_IN_HUGE_PAGES
+                                                            : LONG_IN_SMALL_PAGES;
 }
 
 int rendezvous_send_cts(struct transfer *transfer, uint64_t send_id, int64_t offset, int64_t size,

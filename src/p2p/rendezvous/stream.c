@@ -90,7 +90,7 @@ static enum weft_result start_frame(struct weft_endpoint *rail, const struct tra
         rail->peer->unordered_sent += result == WEFT_DONE || result == WEFT_PENDING;
         return result;
     }
-    struct payload payload = {transfer->type, transfer->buffer, range->offset, size};
+    struct am_payload payload = {transfer->type, transfer->buffer, range->offset, size};
     return am_try_send(rail, AM_DATA, &header, &payload, 0) ? WEFT_DONE : WEFT_AGAIN;
 }
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "p2p/transfer.h"
+#include "p2p/rendezvous/transfer.h"
 
 enum stream_method {
     BY_FRAMES, /* the sender sends DATA */

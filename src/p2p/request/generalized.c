@@ -1,6 +1,6 @@
 /* Generalized requests, which the program itself completes. */
 #include "p2p/calls.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 
 #include <stdlib.h>
 

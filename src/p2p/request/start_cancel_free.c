@@ -1,12 +1,12 @@
 /* Starting, cancelling and freeing requests of any kind. */
 #include "p2p/calls.h"
 #include "p2p/cancel.h"
-#include "p2p/operation.h"
+#include "p2p/request/operation.h"
 
 static int blame_if(int error, struct request *request)
 {
     if (error)
-        request_blame(request);
+        request_set_error_source(request);
     return error;
 }
 
@@ -64,6 +64,6 @@ int weft_request_free(struct request **handle)
     }
     int error = request->inactive ? 0 : request->status.error;
     error = blame_if(request->class->dispose ? request->class->dispose(request) : error, request);
-    request_retire(request);
+    request_destroy_or_keep(request);
     return error;
 }

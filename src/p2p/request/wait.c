@@ -2,7 +2,7 @@
 #include "p2p/calls.h"
 #include "p2p/comm_failure.h"
 #include "p2p/describe_pending.h"
-#include "p2p/operation.h"
+#include "p2p/request/operation.h"
 
 struct request_set {
     int count;
@@ -106,7 +106,7 @@ static ALWAYS_INLINE bool wait_or_test(enum completion_mode mode, progress_condi
                                        wait_describer *describe, void *argument)
 {
     bool holds = condition(argument);
-    if (holds && LIKELY(!progress.poll_owed))
+    if (holds && LIKELY(!progress.poll_required))
         return true;
     if (mode != WAIT)
         return (holds ? progress_test : progress_retest)(condition, describe, argument);
@@ -120,7 +120,7 @@ static COLD int report_pending_failure(struct request *request, struct status *s
     if (status)
         *status = (struct status){WEFT_ANY_SOURCE, WEFT_ANY_TAG, .error = error};
     if (blame)
-        request_blame(request);
+        request_set_error_source(request);
     return error;
 }
 
@@ -158,14 +158,14 @@ static NOINLINE int report_slow(enum completion_mode mode, struct request **hand
         *status = request->status;
     int error = request->status.error;
     if (UNLIKELY(error) && blame)
-        request_blame(request);
+        request_set_error_source(request);
     if (mode == INSPECT)
         return error;
     if (UNLIKELY(class->start)) {
         request->inactive = true;
     } else {
         *handle = NULL;
-        request_retire(request);
+        request_destroy_or_keep(request);
     }
     return error;
 }

@@ -34,7 +34,8 @@ void block_signatures_compare(int process, const struct block_signature *given,
     const struct sender_info *theirs = given->sender_info, *ours = expected->sender_info;
     struct check_diagnostic diagnostic;
     if (!theirs || !ours || given->kind != expected->kind ||
-        (given->bytes == expected->bytes && units_agree(&theirs->unit, &ours->unit, given->bytes)))
+        (given->bytes == expected->bytes &&
+         signature_units_match(&theirs->unit, &ours->unit, given->bytes)))
         return;
     if (diagnostic_begin(&diagnostic, DIAGNOSTIC_TYPES, &ours->location, &theirs->location))
         diagnostic_report(&diagnostic,

@@ -18,7 +18,7 @@ struct packed_signature {
 };
 
 static inline struct block_signature
-block_signature_of(struct site *site, enum collective_kind kind, struct span block)
+block_signature_of(struct check_site *site, enum collective_kind kind, struct span block)
 {
     struct block_signature signature = {.kind = kind};
     if (LIKELY(!__builtin_mul_overflow(block.count, block.type->size, &signature.bytes)))

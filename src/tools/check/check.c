@@ -36,7 +36,7 @@ static void at_exit(int status, void *unused)
         check_report_leaked_handles(kind);
     global_unlock();
     if (status == 0 && diagnostic_needs_exit_status())
-        exit(STATUS_OF_FINDINGS);
+        exit(EXIT_CHECK_FAILED);
 }
 
 void check_init(void)

@@ -27,7 +27,7 @@ struct checked_operation {
     bool standard; /* so that MPI is free not to buffer the message */
 
     /* Set by the checker. */
-    struct site *site;
+    struct check_site *site;
     struct held_send_id held;
 };
 

@@ -17,10 +17,10 @@ struct comm_extension check_extension;
 /* One member's side of one collective. */
 struct collective_side {
     struct comm *comm;
-    struct site *site;
+    struct check_site *site;
     enum collective_kind kind;
     int tag;
-    struct blocks out, in;
+    struct span_blocks out, in;
 };
 
 static void send_signature(const struct collective_side *side, int rank, int index)
@@ -88,7 +88,7 @@ static void exchange_with_root(const struct collective_side *side, const struct 
 
 /* Signatures between two ranks keep their order, which is that of the receiver's blocks. */
 static void exchange_with_neighbours(const struct collective_side *side,
-                                     const struct topology *topology)
+                                     const struct comm_topology *topology)
 {
     for (int i = 0; i < topology->destination_count; i++) {
         int index = topology->kind == WEFT_CART ? i ^ 1 : i;
@@ -113,14 +113,14 @@ static void exchange_with_next(const struct collective_side *side)
     }
 }
 
-static bool is_given(const struct blocks *blocks)
+static bool is_given(const struct span_blocks *blocks)
 {
     return (blocks->first.type || blocks->types) && !span_is_in_place(blocks->first);
 }
 
-static struct blocks all_like(struct span span)
+static struct span_blocks all_like(struct span span)
 {
-    return (struct blocks){.first = span, .repeated = true};
+    return (struct span_blocks){.first = span, .repeated = true};
 }
 
 /* All that a member contributes to a reduction. */
@@ -157,7 +157,7 @@ static bool has_equal_blocks(enum collective_kind kind)
 }
 
 static NOINLINE void compare_blocks(const struct collective *call, struct comm *comm,
-                                    struct site *site, uint32_t number)
+                                    struct check_site *site, uint32_t number)
 {
     /* Communicator creation uses the program's tags on this channel, and those are not negative. */
     int tag = INT_MIN + (int)(number % (1u << 30));
@@ -184,7 +184,8 @@ static NOINLINE void compare_blocks(const struct collective *call, struct comm *
         exchange_with_next(&side);
 }
 
-static void exchange_signatures(const struct collective *call, struct comm *comm, struct site *site)
+static void exchange_signatures(const struct collective *call, struct comm *comm,
+                                struct check_site *site)
 {
     uint32_t number = comm->extensions[check_extension.slot].number++;
     if (comm->inter || (!call->op && call->kind != COLL_BCAST)) {
@@ -196,7 +197,7 @@ static void exchange_signatures(const struct collective *call, struct comm *comm
 }
 
 /* The buffer as one span. Blocks at displacements are not one, and are left out. */
-static struct span whole(const struct blocks *blocks, int64_t block_count)
+static struct span whole(const struct span_blocks *blocks, int64_t block_count)
 {
     struct span span = blocks->first;
     if (blocks->counts || !is_given(blocks) ||

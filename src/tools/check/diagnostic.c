@@ -97,7 +97,7 @@ bool diagnostic_begin(struct check_diagnostic *diagnostic, enum diagnostic_kind 
 
 void diagnostic_report(const struct check_diagnostic *diagnostic, const char *format, ...)
 {
-    char text[BOOTSTRAP_FINDING_LIMIT];
+    char text[BOOTSTRAP_CHECK_REPORT_LIMIT];
     int length = snprintf(text, sizeof text, "check [%s]: ", kind_names[diagnostic->kind]);
     va_list values;
     va_start(values, format);
@@ -106,7 +106,7 @@ void diagnostic_report(const struct check_diagnostic *diagnostic, const char *fo
 
     /* By source lines, as the compiler may have made several calls of one. */
     uint64_t seed = diagnostic->kind + 1;
-    if (!bootstrap_tell_finding(
+    if (!bootstrap_send_check_report(
             hash_text(seed, diagnostic->here) + hash_text(seed, diagnostic->there), text)) {
         log_line("%s", text);
         printed = true;

@@ -10,7 +10,7 @@
 
 /* By the window's index: an access that only a later fence can make right, or NULL. MPI_Win_free
  * clears the entry, so a window that reuses the index starts without one. */
-static const struct site **unfenced;
+static const struct check_site **unfenced;
 static uint32_t unfenced_count;
 
 /* Without memory, the access goes unchecked. */
@@ -18,7 +18,7 @@ static void remember_unfenced(const struct window *window)
 {
     if (window->object.index >= unfenced_count) {
         uint32_t count = object_tables[OBJECT_WINDOW].capacity;
-        const struct site **larger = reallocarray(unfenced, count, sizeof(void *));
+        const struct check_site **larger = reallocarray(unfenced, count, sizeof(void *));
         if (!larger)
             return;
         memset(larger + unfenced_count, 0, (count - unfenced_count) * sizeof(void *));
@@ -29,11 +29,11 @@ static void remember_unfenced(const struct window *window)
 }
 
 /* Returns the window's entry, and clears it. */
-static const struct site *take_unfenced(const struct window *window)
+static const struct check_site *take_unfenced(const struct window *window)
 {
     if (window->object.index >= unfenced_count)
         return NULL;
-    const struct site *site = unfenced[window->object.index];
+    const struct check_site *site = unfenced[window->object.index];
     unfenced[window->object.index] = NULL;
     return site;
 }
@@ -47,7 +47,7 @@ void check_access(struct window *window, int rank, bool has_request)
 {
     if (rank == WEFT_PROC_NULL)
         return;
-    enum epoch epoch = window->members[rank].epoch;
+    enum rma_epoch epoch = window->peers[rank].epoch;
     if (epoch == EPOCH_NONE)
         remember_unfenced(window);
     struct check_diagnostic diagnostic;
@@ -62,20 +62,20 @@ void check_access(struct window *window, int rank, bool has_request)
 
 void check_access_types(int rank, int64_t count, struct datatype *from, struct datatype *to)
 {
-    struct unit unit = unit_of(from);
+    struct signature_unit unit = signature_unit_of(from);
     struct check_diagnostic diagnostic;
-    char from_text[UNIT_TEXT_SIZE], to_text[UNIT_TEXT_SIZE];
-    if (rank != WEFT_PROC_NULL && !signature_agrees(&unit, to, count * from->size) &&
+    char from_text[SIGNATURE_TEXT_SIZE], to_text[SIGNATURE_TEXT_SIZE];
+    if (rank != WEFT_PROC_NULL && !signature_matches(&unit, to, count * from->size) &&
         diagnostic_begin(&diagnostic, DIAGNOSTIC_TYPES, &site_here()->location, NULL))
         diagnostic_report(
             &diagnostic,
             "rank %d's %s moves %s into a buffer of %s; give the origin and the target "
             "the same basic types in the same order",
-            this_job.rank, diagnostic.here, unit_describe(from, from_text),
-            unit_describe(to, to_text));
+            this_job.rank, diagnostic.here, signature_unit_describe(from, from_text),
+            signature_unit_describe(to, to_text));
 }
 
-static void report_unfenced(const struct site *site, const char *fault)
+static void report_unfenced(const struct check_site *site, const char *fault)
 {
     struct check_diagnostic diagnostic;
     char later[LOCATION_TEXT_SIZE];
@@ -88,7 +88,7 @@ static void report_unfenced(const struct site *site, const char *fault)
 
 void check_fence(struct window *window, int assertions)
 {
-    const struct site *site = take_unfenced(window);
+    const struct check_site *site = take_unfenced(window);
     if (assertions & WEFT_MODE_NOPRECEDE)
         report_unfenced(site, "asserts that it ends no epoch; leave out MPI_MODE_NOPRECEDE");
 }

@@ -14,7 +14,7 @@ enum { QUARANTINE = 1 << 16 };
 
 struct handle_record {
     int64_t handles;
-    struct site *site; /* that gave the latest handle; with none left, that freed the last */
+    struct check_site *site; /* that gave the latest handle; with none left, that freed the last */
 };
 
 /* By index. */
@@ -122,7 +122,7 @@ void check_report_refused_handle(void)
                           call_location_describe(&record->site->location, freer));
 }
 
-static void report_leaked(enum object_kind kind, const struct site *site)
+static void report_leaked(enum object_kind kind, const struct check_site *site)
 {
     struct check_diagnostic diagnostic;
     if (diagnostic_begin(&diagnostic,
@@ -141,7 +141,7 @@ void check_report_leaked_handles(enum object_kind kind)
         if (items[index].site)
             items[index].site->leak_count += items[index].handles;
     for (uint32_t index = 0; index < records[kind].capacity; index++) {
-        struct site *site = items[index].site;
+        struct check_site *site = items[index].site;
         if (site && site->leak_count > 0) {
             report_leaked(kind, site);
             site->leak_count = 0;

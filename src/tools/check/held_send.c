@@ -32,7 +32,7 @@ struct held_send {
     int age; /* in seconds, roughly */
     bool blocking;
     struct request *request; /* while it is kept incomplete */
-    struct site *site;
+    struct check_site *site;
 };
 
 /* The held sends to one rank, by rising number. Those before `first` are closed. */
@@ -127,18 +127,20 @@ static NOINLINE int make_room(struct held_send_queue *queue)
     return 0;
 }
 
-bool held_send_is_wanted(const struct site *site)
+bool held_send_is_wanted(const struct check_site *site)
 {
     return site->timeouts < TIMEOUT_LIMIT && diagnostic_is_wanted(DIAGNOSTIC_BUFFERING);
 }
 
-int held_send_open(struct weft_peer *peer, struct site *site, int tag, struct held_send_id *id)
+int held_send_open(struct weft_peer *peer, struct check_site *site, int tag,
+                   struct held_send_id *id)
 {
     struct held_send_queue *queue = &queues[peer->process];
     assert(peer->process < this_job.size);
     if (UNLIKELY(queue->end == queue->capacity))
         TRY(make_room(queue));
-    uint32_t number = peer->process == this_job.rank ? ++peer->stamp.number : peer->next_sequence;
+    uint32_t number =
+        peer->process == this_job.rank ? ++peer->next_metadata.number : peer->next_sequence;
     /* A send that failed has left its number to the next. */
     if (queue->end > queue->first && queue->sends[queue->end - 1].number == number)
         queue->end--;

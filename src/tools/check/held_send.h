@@ -6,11 +6,11 @@
  * its ack does come. If no ack comes, the mistake was a missing receive, not buffering.
  *
  * A held send is identified by its peer and the number in its message's metadata
- * (p2p/message_metadata.h). */
+ * (p2p/matching/message_metadata.h). */
 #pragma once
 
-#include "p2p/peer.h"
-#include "p2p/request.h"
+#include "p2p/peer/peer.h"
+#include "p2p/request/request.h"
 #include "tools/check/site.h"
 
 struct held_send_id {
@@ -22,10 +22,11 @@ void held_send_init(void);
 int held_send_start(void);
 
 /* False once the site is known to rely on buffering, or its held sends have timed out too often. */
-bool held_send_is_wanted(const struct site *site);
+bool held_send_is_wanted(const struct check_site *site);
 
 /* Holds the next message to the peer. */
-int held_send_open(struct weft_peer *peer, struct site *site, int tag, struct held_send_id *id);
+int held_send_open(struct weft_peer *peer, struct check_site *site, int tag,
+                   struct held_send_id *id);
 
 /* Makes the complete request incomplete again, unless the ack has arrived. */
 void held_send_attach(struct held_send_id id, struct request *request);

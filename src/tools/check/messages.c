@@ -2,7 +2,7 @@
 
 #include "bootstrap/bootstrap.h"
 #include "p2p/comm_failure.h"
-#include "p2p/message.h"
+#include "p2p/matching/message.h"
 #include "tools/check/diagnostic.h"
 #include "tools/check/held_send.h"
 #include "tools/check/sender_info.h"
@@ -15,17 +15,18 @@ static COLD void report_mismatch(const struct weft_peer *peer,
 {
     struct check_diagnostic diagnostic;
     if (!diagnostic_begin(&diagnostic, DIAGNOSTIC_TYPES,
-                          &((const struct site *)receive->site)->location, &sender_info->location))
+                          &((const struct check_site *)receive->site)->location,
+                          &sender_info->location))
         return;
-    char text[UNIT_TEXT_SIZE];
+    char text[SIGNATURE_TEXT_SIZE];
     diagnostic_report(&diagnostic,
                       "rank %d sends %" PRId64 " x %s with tag %d in %s, but rank %d receives that "
                       "as %" PRId64 " x %s in %s; %s",
                       peer->process, size / MAX(sender_info->unit.size, 1), sender_info->unit_text,
                       tag, diagnostic.there, this_job.rank,
-                      receive->size / MAX(unit_type(receive->type)->size, 1),
-                      unit_describe(receive->type, text), diagnostic.here,
-                      signature_agrees(&sender_info->unit, receive->type, size)
+                      receive->size / MAX(signature_unit_type(receive->type)->size, 1),
+                      signature_unit_describe(receive->type, text), diagnostic.here,
+                      signature_matches(&sender_info->unit, receive->type, size)
                           ? "receive with a larger count, or send less"
                           : "give both calls the same basic types in the same order");
 }
@@ -35,7 +36,7 @@ static void matched(struct weft_peer *peer, struct message_metadata metadata,
 {
     const struct sender_info *sender_info = metadata.sender_info;
     if (UNLIKELY(size > receive->size ||
-                 !signature_agrees(&sender_info->unit, receive->type, size)))
+                 !signature_matches(&sender_info->unit, receive->type, size)))
         report_mismatch(peer, sender_info, receive, tag, size);
     if (sender_info->wants_ack)
         match_ack_send(peer, metadata.number, true);

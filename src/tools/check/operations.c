@@ -2,7 +2,7 @@
  * changed send buffers, overlapping receive buffers and leaked requests. */
 #include "bootstrap/bootstrap.h"
 #include "p2p/calls.h"
-#include "p2p/message.h"
+#include "p2p/matching/message.h"
 #include "tools/check/checksum.h"
 #include "tools/check/internal.h"
 #include "tools/check/receive_range.h"
@@ -25,7 +25,7 @@ static struct pool pool = {
 
 int source_of_message(const struct message *message)
 {
-    return object_is_predefined(&message->object) ? WEFT_PROC_NULL : message->arrival.source;
+    return object_is_predefined(&message->object) ? WEFT_PROC_NULL : message->entry.source;
 }
 
 static bool meets_own_receive(const struct checked_operation *operation)
@@ -98,7 +98,7 @@ static void activate(struct tracked_request *tracked, struct request *request)
     tracked->is_active = true;
     tracked->has_checksum =
         operation->sent.type && diagnostic_is_wanted(DIAGNOSTIC_CHANGED) &&
-        !(operation->received.type && spans_collide(operation->sent, operation->received));
+        !(operation->received.type && spans_alias(operation->sent, operation->received));
     if (tracked->has_checksum)
         tracked->checksum = checksum_of(operation->sent);
     if (operation->received.type) {
@@ -182,7 +182,7 @@ int checked_start(struct request **request)
         return weft_start(request);
     int error = check_operation_start(&tracked->operation);
     if (error)
-        request_blame(*request);
+        request_set_error_source(*request);
     else if (!(error = weft_start(request)))
         activate(tracked, *request);
     else if (tracked->operation.held.peer)
@@ -223,7 +223,7 @@ int checked_request_free(struct request **request)
     return weft_request_free(request);
 }
 
-static void report_leaked(struct site *site, bool active)
+static void report_leaked(struct check_site *site, bool active)
 {
     struct check_diagnostic diagnostic;
     if (!diagnostic_begin(&diagnostic, active ? DIAGNOSTIC_REQUESTS : DIAGNOSTIC_HANDLES,
@@ -237,7 +237,7 @@ static void report_leaked(struct site *site, bool active)
 }
 
 /* NULL unless the program holds the request at the index, in that state. */
-static struct site *site_of_leaked(uint32_t index, bool active)
+static struct check_site *site_of_leaked(uint32_t index, bool active)
 {
     const struct request *request = object_find(OBJECT_REQUEST, index);
     const struct tracked_request *tracked = request ? request->tool_record : NULL;
@@ -248,12 +248,12 @@ static void report_all_leaked(bool active)
 {
     uint32_t end = object_tables[OBJECT_REQUEST].capacity;
     for (uint32_t index = 0; index < end; index++) {
-        struct site *site = site_of_leaked(index, active);
+        struct check_site *site = site_of_leaked(index, active);
         if (site)
             site->leak_count++;
     }
     for (uint32_t index = 0; index < end; index++) {
-        struct site *site = site_of_leaked(index, active);
+        struct check_site *site = site_of_leaked(index, active);
         if (site && site->leak_count > 0) {
             report_leaked(site, active);
             site->leak_count = 0;

@@ -38,7 +38,8 @@ static int compare_starts(const void *first, const void *second)
 }
 
 /* False if it has no data. */
-static ALWAYS_INLINE bool measure(struct receive_range *range, struct span span, struct site *site)
+static ALWAYS_INLINE bool measure(struct receive_range *range, struct span span,
+                                  struct check_site *site)
 {
     int64_t low = span.type->true_lower_bound, size = span_bytes(span);
     range->store = RANGE_NOT_STORED;
@@ -62,8 +63,8 @@ static void list_runs(struct receive_range *range)
     for (int64_t offset = 0; runs && offset < span_bytes(span) && count < most;) {
         struct iovec pieces[RUNS_AT_ONCE];
         int listed = (int)MIN(RUNS_AT_ONCE, most - count);
-        offset += datatype_list(span.type, (void *)span.address, offset, span_bytes(span) - offset,
-                                pieces, &listed);
+        offset += datatype_to_iovec(span.type, (void *)span.address, offset,
+                                    span_bytes(span) - offset, pieces, &listed);
         for (int i = 0; i < listed; i++, count++) {
             uintptr_t low = (uintptr_t)pieces[i].iov_base;
             runs[count] = (struct address_interval){low, low + pieces[i].iov_len};
@@ -161,7 +162,7 @@ static bool lies_above_all(const struct receive_range *range)
             range->bounds.low >= range_at(ascending.previous)->bounds.high);
 }
 
-void receive_range_check(struct span span, struct site *site)
+void receive_range_check(struct span span, struct check_site *site)
 {
     struct receive_range range;
     if (!measure(&range, span, site) || lies_above_all(&range))
@@ -170,7 +171,7 @@ void receive_range_check(struct span span, struct site *site)
     free(range.runs);
 }
 
-void receive_range_add(struct receive_range *range, struct span span, struct site *site)
+void receive_range_add(struct receive_range *range, struct span span, struct check_site *site)
 {
     if (!measure(range, span, site) || !diagnostic_is_wanted(DIAGNOSTIC_OVERLAP))
         return;

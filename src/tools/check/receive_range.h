@@ -14,7 +14,7 @@ struct address_interval {
 struct receive_range {
     struct address_interval bounds; /* first, as the tree compares by it */
     struct span span;
-    struct site *site;
+    struct check_site *site;
     enum range_store store;
     bool is_dense; /* it has no gaps */
     struct list link;
@@ -23,8 +23,8 @@ struct receive_range {
 };
 
 /* Reports an overlap with a buffer that has been added. */
-void receive_range_check(struct span span, struct site *site);
+void receive_range_check(struct span span, struct check_site *site);
 
 /* The same, and then adds the buffer, whose type must live until it is removed. */
-void receive_range_add(struct receive_range *range, struct span span, struct site *site);
+void receive_range_add(struct receive_range *range, struct span span, struct check_site *site);
 void receive_range_remove(struct receive_range *range);

@@ -53,35 +53,35 @@ static int table_add(struct sender_info_table *table, const struct sender_info *
     return 0;
 }
 
-static const struct sender_info *put_first(struct site *site, struct local_sender_info *own)
+static const struct sender_info *put_first(struct check_site *site, struct local_sender_info *own)
 {
     own->next = site->sender_infos;
     site->sender_infos = own;
     return &own->sender_info;
 }
 
-const struct sender_info *sender_info_search(struct site *site, struct datatype *type,
+const struct sender_info *sender_info_search(struct check_site *site, struct datatype *type,
                                              bool wants_ack)
 {
-    struct unit unit = unit_of(type);
+    struct signature_unit unit = signature_unit_of(type);
     int count = 0;
     for (struct local_sender_info **link = &site->sender_infos; *link;
          link = &(*link)->next, count++) {
         struct local_sender_info *own = *link;
-        if (own->sender_info.unit.fingerprint == unit.fingerprint &&
+        if (own->sender_info.unit.signature_hash == unit.signature_hash &&
             own->sender_info.wants_ack == wants_ack) {
             *link = own->next;
             return put_first(site, own);
         }
     }
-    if (count >= TYPES_PER_SITE && unit.fingerprint != FINGERPRINT_OF_ANYTHING)
+    if (count >= TYPES_PER_SITE && unit.signature_hash != SIGNATURE_HASH_WILDCARD)
         return sender_info_search(site, datatype_predefined(WEFT_BYTE), wants_ack);
 
     struct local_sender_info *own = next_id < ID_LIMIT ? malloc(sizeof *own) : NULL;
     if (!own)
         return NULL;
     own->sender_info = (struct sender_info){unit, next_id++, wants_ack, "", site->location};
-    unit_describe(type, own->sender_info.unit_text);
+    signature_unit_describe(type, own->sender_info.unit_text);
     return put_first(site, own);
 }
 
@@ -94,8 +94,8 @@ int sender_info_define(struct weft_peer *peer, const struct sender_info *sender_
     if (peer->process == this_job.rank)
         return 0;
     for (size_t offset = 0; offset < sizeof *sender_info; offset += PIECE_SIZE) {
-        struct payload piece = {NULL, sender_info, (int64_t)offset,
-                                MIN(PIECE_SIZE, sizeof *sender_info - offset)};
+        struct am_payload piece = {NULL, sender_info, (int64_t)offset,
+                                   MIN(PIECE_SIZE, sizeof *sender_info - offset)};
         int error = am_send(peer, define_kind, &(uint32_t){0}, &piece, WEFT_MORE);
         if (error) {
             peer_fail(peer, error); /* it may have half of it */
@@ -111,7 +111,7 @@ int sender_info_use(struct weft_peer *peer, const struct sender_info *sender_inf
     if (LIKELY(state->used == sender_info))
         return 0;
     if (peer->process == this_job.rank) {
-        peer->stamp.sender_info = sender_info;
+        peer->next_metadata.sender_info = sender_info;
     } else {
         TRY(sender_info_define(peer, sender_info));
         TRY(am_send(peer, switch_kind, &(struct sender_info_switch){.id = sender_info->id}, NULL,
@@ -163,9 +163,9 @@ static int handle_switch(struct weft_peer *peer, const void *header, const void 
 {
     (void)data, (void)size;
     uint32_t id = ((const struct sender_info_switch *)header)->id;
-    peer->stamp.sender_info =
+    peer->next_metadata.sender_info =
         peer->process < this_job.size ? sender_info_of(peer->process, id) : NULL;
-    return peer->stamp.sender_info ? 0 : am_malformed(peer, "an unknown id of sender info");
+    return peer->next_metadata.sender_info ? 0 : am_malformed(peer, "an unknown id of sender info");
 }
 
 static int refuse_definition(struct weft_peer *peer, const void *header, const void *data,

@@ -1,18 +1,18 @@
 /* Sender info says from which call site a message was sent, and with which type. It does not make
  * messages longer: a sender sends each record once to a peer, and then only says when it switches
- * to another, which applies to all messages that follow (p2p/message_metadata.h). Only ranks of one
- * job check each other. */
+ * to another, which applies to all messages that follow (p2p/matching/message_metadata.h). Only
+ * ranks of one job check each other. */
 #pragma once
 
 #include "datatype/signature_hash.h"
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 #include "tools/check/site.h"
 
 struct sender_info {
-    struct unit unit;
+    struct signature_unit unit;
     uint32_t id;
     uint32_t wants_ack; /* see held_send.h */
-    char unit_text[UNIT_TEXT_SIZE];
+    char unit_text[SIGNATURE_TEXT_SIZE];
     struct call_location location;
 };
 
@@ -27,15 +27,15 @@ int sender_info_start(void);
  * does. */
 void sender_info_init(void);
 
-NOINLINE const struct sender_info *sender_info_search(struct site *site, struct datatype *type,
-                                                      bool wants_ack);
+NOINLINE const struct sender_info *sender_info_search(struct check_site *site,
+                                                      struct datatype *type, bool wants_ack);
 
 /* NULL when memory has run out. */
-static inline const struct sender_info *sender_info_for(struct site *site, struct datatype *type,
-                                                        bool wants_ack)
+static inline const struct sender_info *sender_info_for(struct check_site *site,
+                                                        struct datatype *type, bool wants_ack)
 {
     const struct local_sender_info *first = site->sender_infos;
-    if (LIKELY(first && first->sender_info.unit.fingerprint == unit_fingerprint(type) &&
+    if (LIKELY(first && first->sender_info.unit.signature_hash == signature_unit_hash(type) &&
                first->sender_info.wants_ack == wants_ack))
         return &first->sender_info;
     return sender_info_search(site, type, wants_ack);

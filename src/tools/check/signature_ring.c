@@ -2,7 +2,7 @@
 
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
-#include "p2p/context.h"
+#include "p2p/matching/context.h"
 
 #include <assert.h>
 #include <stdlib.h>

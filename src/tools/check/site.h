@@ -11,10 +11,10 @@ struct call_location {
 };
 
 /* There is one for each call in the program's code, and it is never freed. */
-struct site {
+struct check_site {
     const char *name;
     const void *address;
-    struct site *next;                      /* in its bucket */
+    struct check_site *next;                /* in its bucket */
     struct local_sender_info *sender_infos; /* kept by sender_info.c */
     int timeouts;                           /* kept by held_send.c */
     int64_t leak_count;                     /* for counting leaks by site; 0 between uses */
@@ -23,17 +23,18 @@ struct site {
 
 enum { SITE_BUCKET_BITS = 10 };
 
-extern struct site *site_buckets[1 << SITE_BUCKET_BITS];
+extern struct check_site *site_buckets[1 << SITE_BUCKET_BITS];
 
-COLD struct site *site_search(struct site **bucket, const char *name, const void *address);
+COLD struct check_site *site_search(struct check_site **bucket, const char *name,
+                                    const void *address);
 
 /* The site of the call that this thread is in. Without memory, one that stands for any. */
-static inline struct site *site_here(void)
+static inline struct check_site *site_here(void)
 {
     const void *address = call_site(&current_call);
-    struct site **bucket =
+    struct check_site **bucket =
         &site_buckets[(uintptr_t)address * 0x9e3779b97f4a7c15u >> (64 - SITE_BUCKET_BITS)];
-    struct site *first = *bucket;
+    struct check_site *first = *bucket;
     if (LIKELY(first && first->address == address && first->name == current_call.name))
         return first;
     return site_search(bucket, current_call.name, address);

@@ -60,9 +60,9 @@ static void update_status_page(const struct long_wait *test, int64_t now)
 static void compare_collectives(void)
 {
     if (idle_period.checks == CHECK_THAT_ASKS)
-        mismatch_ask_peers();
+        mismatch_query_peers();
     else if (idle_period.checks == CHECK_THAT_REVIEWS)
-        mismatch_review_all();
+        mismatch_check_all();
 }
 
 static void search(const struct long_wait *test, int64_t now)
@@ -91,11 +91,11 @@ static void check_rank(const struct long_wait *test, int64_t now)
         !idle_period_goes_on(test, now))
         return;
     exits_ask();
-    if (exit_count > 0 && cancel_without_answer(rank_has_certainly_exited))
+    if (exit_count > 0 && cancel_sends_to_exited(rank_has_certainly_exited))
         idle_period_restart(now);
     else if (now - idle_period.since >= LONGEST_HOLD && held_sends.receiver &&
              held_sends.receiver() >= 0)
-        held_sends.let_go(false);
+        held_sends.release(false);
     else if (oob_is_usable() && (parameters.deadlock != DEADLOCK_OFF || held_sends.receiver))
         search(test, now);
 }
@@ -172,11 +172,11 @@ void deadlock_init(void)
     status_page.name_offset = distance_from_flag(&current_call.name);
     status_page.caller_offset = distance_from_flag(&current_call.caller);
     status_page.fortran_caller_offset = distance_from_flag(&current_call.fortran_caller);
-    status_page.holds = (uintptr_t)&progress.holds;
+    status_page.pending_count_address = (uintptr_t)&progress.pending_count;
     status_page_publish();
 }
 
 void deadlock_finalize(void)
 {
-    mismatch_audit_all();
+    mismatch_final_check_all();
 }

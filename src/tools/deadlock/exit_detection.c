@@ -4,9 +4,9 @@
 #include "base/constants.h"
 #include "base/object.h"
 #include "base/parameter.h"
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 #include "p2p/engine.h"
-#include "p2p/local_exit.h"
+#include "p2p/peer/local_exit.h"
 #include "tools/deadlock/exits.h"
 #include "tools/deadlock/out_of_band.h"
 #include "tools/deadlock/wave.h"
@@ -59,7 +59,7 @@ void exit_detection_start(void)
     static struct failure_listener listener = {.peer_failed = check_at_once};
     oob_set_handler(OOB_EXITS, handle_exits);
     oob_set_handler(OOB_OWN_EXIT, handle_own_exit);
-    engine_say_farewell = announce_own_exit;
+    engine_notify_exit = announce_own_exit;
     if (!bootstrap_can_relay())
         peer_listen_for_failures(&listener);
 }

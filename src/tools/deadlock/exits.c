@@ -64,7 +64,7 @@ void exits_ask(void)
         return;
     has_asked = true;
     is_behind = false;
-    bootstrap_relay(PARTY_LAUNCHER, &exit_count, sizeof exit_count);
+    bootstrap_relay(PARTY_FRONTEND, &exit_count, sizeof exit_count);
 }
 
 void exits_catch_up(void)
@@ -85,6 +85,6 @@ void exits_handle_notice(uint32_t first, const void *ranks, size_t size)
         exit_count++;
     }
     has_asked = false;
-    is_behind = NOTICE_HEADER_SIZE + size == sizeof(struct notice);
+    is_behind = NOTICE_HEADER_SIZE + size == sizeof(struct deadlock_notice);
     progress.steps++;
 }

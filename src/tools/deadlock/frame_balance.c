@@ -1,7 +1,7 @@
 #include "tools/deadlock/frame_balance.h"
 
 #include "bootstrap/bootstrap.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 #include "tools/deadlock/exits.h"
 
 /* Ordered frames are counted by their sequence numbers, at no cost to short messages. */

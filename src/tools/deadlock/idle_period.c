@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "diagnostics/status_page.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 #include "progress/global_lock.h"
 #include "tools/deadlock/frame_balance.h"
 

@@ -4,7 +4,7 @@
 #include "base/object.h"
 #include "bootstrap/deadlock_protocol.h"
 #include "bootstrap/launcher_protocol.h"
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 #include "p2p/engine.h"
 #include "tools/deadlock/exits.h"
 
@@ -39,7 +39,7 @@ static int handle_frame(struct weft_peer *peer, const void *header, const void *
 
 static void handle_notice(const void *bytes, size_t size)
 {
-    struct notice notice;
+    struct deadlock_notice notice;
     struct oob_header header;
     _Static_assert(sizeof header <= NOTICE_QUOTE_SIZE, "a notice must say which message it means");
     if (size < NOTICE_HEADER_SIZE)
@@ -49,7 +49,7 @@ static void handle_notice(const void *bytes, size_t size)
     if (notice.kind == NOTICE_EXITS) {
         exits_handle_notice(notice.number, notice.bytes, size);
         oob_has_work = true;
-    } else if (notice.kind == NOTICE_OUTSIDE && size >= sizeof header) {
+    } else if (notice.kind == NOTICE_FINALIZED && size >= sizeof header) {
         memcpy(&header, notice.bytes, sizeof header);
         if (header.topic < OOB_TOPICS && undelivered_handlers[header.topic])
             undelivered_handlers[header.topic]((int)notice.number, header.number);
@@ -59,7 +59,7 @@ static void handle_notice(const void *bytes, size_t size)
 static void handle_relayed(int from, const void *bytes, size_t size)
 {
     struct oob_header header;
-    if (from == PARTY_LAUNCHER)
+    if (from == PARTY_FRONTEND)
         handle_notice(bytes, size);
     if (from < 0 || size < sizeof header)
         return;
@@ -74,7 +74,7 @@ void oob_set_handler(enum oob_topic topic, void (*handle)(int from, struct oob_f
 
 void oob_start(void)
 {
-    bootstrap_take_relayed = handle_relayed;
+    bootstrap_relay_handler = handle_relayed;
     oob_am_kind = am_register((struct am_handler){.diagnostic = true,
                                                   .expendable = true,
                                                   .header_size = sizeof(struct oob_header),
@@ -106,8 +106,8 @@ static int send_by_frames(int to, struct oob_header header, const void *bytes)
     TRY(peer_get(to, &peer));
     size_t limit = peer->rails[0]->frame_limit;
     for (size_t size = header.total; header.offset < size; header.offset += limit) {
-        struct payload payload = {NULL, bytes, (int64_t)header.offset,
-                                  MIN(size - header.offset, limit)};
+        struct am_payload payload = {NULL, bytes, (int64_t)header.offset,
+                                     MIN(size - header.offset, limit)};
         TRY(am_send(peer, oob_am_kind, &header, &payload, 0));
     }
     return 0;

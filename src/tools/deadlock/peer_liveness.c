@@ -1,6 +1,6 @@
 #include "tools/deadlock/peer_liveness.h"
 
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 #include "tools/deadlock/exits.h"
 #include "tools/deadlock/out_of_band.h"
 #include "transport/registry.h"

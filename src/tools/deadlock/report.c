@@ -161,8 +161,8 @@ void deadlock_report_print(const struct deadlock_report *report)
 {
     for (int i = 0; i < report->count; i++) {
         struct wait_record *record = &report->records[i];
-        rank_status_make_plain(&record->where);
-        text_make_plain(record->near_miss, sizeof record->near_miss);
+        rank_status_sanitize(&record->where);
+        text_sanitize(record->near_miss, sizeof record->near_miss);
     }
     /* In one write if there is memory for that, so that no other output cuts into it. */
     char *text = NULL;

@@ -3,9 +3,9 @@
 #include "bootstrap/bootstrap.h"
 #include "diagnostics/call_site.h"
 #include "memory/monitor.h"
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 #include "p2p/describe_pending.h"
-#include "p2p/transfer.h"
+#include "p2p/rendezvous/transfer.h"
 #include "progress/global_lock.h"
 #include "progress/progress_thread.h"
 #include "tools/deadlock/exits.h"
@@ -16,11 +16,12 @@
 /* Below MPI_THREAD_SERIALIZED the program has promised that its other threads stay out of MPI. */
 static bool another_thread_may_call(int waiting)
 {
-    if (!idle_period.may_use_threads && !lock_has_changed_hands)
+    if (!idle_period.may_use_threads && !lock_has_had_several_threads)
         return false;
     struct stat tasks; /* a folder with two links, and one for each thread */
     return stat("/proc/self/task", &tasks) != 0 ||
-           (int)tasks.st_nlink - 2 != waiting + progress_thread_is_running() + monitor_is_running();
+           (int)tasks.st_nlink - 2 !=
+               waiting + progress_thread_is_running() + memory_monitor_is_running();
 }
 
 /* Nothing comes of data that is on its way to a rank that has exited. */
@@ -82,14 +83,14 @@ void wait_record_fill(const struct long_wait *test, struct wait_record *record)
     struct wait_reason reason = {.count = 0};
     int waiting = describe_rank(test, &reason);
     int receiver = held_sends.receiver ? held_sends.receiver() : -1;
-    bool polls = test && !reason.outsider, has_threads = another_thread_may_call(waiting);
+    bool polls = test && !reason.awaits_other_job, has_threads = another_thread_may_call(waiting);
     *record = (struct wait_record){
         .where = {.rank = this_job.rank, .state = polls ? RANK_POLLING : RANK_WAITING},
         .uncertainties =
             (polls ? UNCERTAIN_POLLING : 0) | (has_threads ? UNCERTAIN_THREADS : 0) |
             (reason.in_transit || data_is_moving() ? UNCERTAIN_IN_TRANSIT : 0) |
             (reason.generalized ? UNCERTAIN_GENERALIZED : 0) |
-            (reason.outsider || processes.count > this_job.size ? UNCERTAIN_OTHER_JOB : 0) |
+            (reason.awaits_other_job || processes.count > this_job.size ? UNCERTAIN_OTHER_JOB : 0) |
             (has_lost_a_peer() || this_job.fault_tolerant ? UNCERTAIN_FAILURES : 0) |
             (has_presumed_exits ? UNCERTAIN_PRESUMED_EXIT : 0) |
             (reason.finalizing && exit_count > 0 && !bootstrap_can_relay() ? UNCERTAIN_LAUNCHER
@@ -98,9 +99,9 @@ void wait_record_fill(const struct long_wait *test, struct wait_record *record)
         .holds_sends = receiver >= 0,
         .waits_only_for_wanted = wait_reason_is_exact(&reason),
         .under_way = reason.under_way || progress.running_tasks > 0,
-        .computing = (!reason.outsider || has_threads) && idle_period_is_computing(test),
+        .computing = (!reason.awaits_other_job || has_threads) && idle_period_is_computing(test),
     };
-    const struct call *call =
+    const struct mpi_call *call =
         &(test ? test : CONTAINER_OF(long_waits.all.next, struct long_wait, link))->call;
     snprintf(record->where.call, sizeof record->where.call, "%s", call->name ? call->name : "MPI");
     rank_status_set_place(&record->where, source_address(call_site(call)));

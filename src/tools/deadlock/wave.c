@@ -209,7 +209,7 @@ static void forward_query(int64_t now)
     ask_silent_children();
     if ((query.releaser == this_job.rank || query.releaser == EVERYBODY) && held_sends.receiver &&
         held_sends.receiver() >= 0) {
-        held_sends.let_go(query.is_certain);
+        held_sends.release(query.is_certain);
         idle_period_restart(now);
     }
 }

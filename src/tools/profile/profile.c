@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/output_file.h"
 #include "base/parameter.h"
-#include "bootstrap/agent_contact.h"
 #include "bootstrap/bootstrap.h"
+#include "bootstrap/spawn_protocol.h"
 #include "diagnostics/current_call.h"
 #include "diagnostics/instrumentation.h"
 #include "p2p/engine.h"
@@ -167,7 +167,7 @@ static void finish_at_exit(int status, void *unused)
     if (status != 0 || getpid() != started_in || mpi_is_running ||
         !(instrumentation & INSTRUMENT_PROFILE))
         return;
-    current_call = (struct call){.name = "exit"};
+    current_call = (struct mpi_call){.name = "exit"};
     global_lock();
     if (engine_acquire(WEFT_THREAD_SINGLE, false) == 0) {
         profile_final_barrier();

@@ -3,7 +3,7 @@
 
 #include "datatype/datatype.h"
 #include "objects/comm.h"
-#include "p2p/request.h"
+#include "p2p/request/request.h"
 #include "tools/profile/call_timer.h"
 
 enum traffic_direction {

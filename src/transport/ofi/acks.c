@@ -183,7 +183,7 @@ static void report_silence(struct ofi_link *link, int64_t now)
     quiet_until = now + silence->length;
     ofi.host->warn(
         "still waiting for rank %d%s, which has not answered by %s for %d s; unless it is "
-        "stopped or busy, name the working cards in WEFT_OFI_CARDS, or set "
+        "stopped or busy, name the working NICs in WEFT_OFI_CARDS, or set "
         "WEFT_TRANSPORTS=self,shm,tcp",
         (int)link->name.rank, is_remote_process(link) ? " of another job" : "",
         link->rail->description, (int)(silence->length / 1000));
@@ -211,7 +211,7 @@ static void review_silence(struct ofi_link *link, int64_t now, int64_t step)
     int64_t failing_for = is_suspect ? link->silence.length : link->silence.ignored_for;
     if (ofi.timeout && failing_for > ofi.timeout)
         time_out(link, "it has not answered",
-                 "unless it has ended, name the working cards in WEFT_OFI_CARDS, or set "
+                 "unless it has ended, name the working NICs in WEFT_OFI_CARDS, or set "
                  "WEFT_TRANSPORTS=self,shm,tcp");
     else if (ofi.timeout && has_lost_connection(link))
         time_out(link, "the connection to it has been down",

@@ -150,7 +150,7 @@ bool ofi_nics_find(bool requested, char reason[WEFT_REASON_SIZE])
     take_best(infos, requested);
     libfabric.freeinfo(infos);
     if (ofi.rail_count == 0)
-        snprintf(reason, WEFT_REASON_SIZE, "libfabric offers no card%s",
+        snprintf(reason, WEFT_REASON_SIZE, "libfabric offers no NIC%s",
                  *ofi.host->parameter("ofi_cards")
                      ? " that ofi_cards names; see the domains in the output of fi_info"
                      : ", only software providers");

@@ -23,7 +23,7 @@ static bool ofi_open(const struct weft_host *host, bool requested, char reason[W
     ofi.host = host;
     /* Loading libfabric can take longer than the rest of a job's start. */
     if (!requested && !ofi_nics_seem_present()) {
-        snprintf(reason, WEFT_REASON_SIZE, "this host has no RDMA card");
+        snprintf(reason, WEFT_REASON_SIZE, "this host has no RDMA NIC");
         return false;
     }
     if (!requested && host->host_count == 1) {
@@ -69,7 +69,7 @@ static bool open_rails(char reason[WEFT_REASON_SIZE])
         int error = ofi_rail_open(rail);
         if (error) {
             snprintf(reason, WEFT_REASON_SIZE,
-                     "%s did not open: %s; check the card, and that `ulimit -l` is large",
+                     "%s did not open: %s; check the NIC, and that `ulimit -l` is large",
                      rail->description, libfabric.strerror(-error));
             ofi_rail_close(rail);
         } else {

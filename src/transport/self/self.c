@@ -1,5 +1,5 @@
 /* The transport from a process to itself. Sends and receives recognise its endpoint and copy from
- * type to type (p2p/self.c); only other frames pass through the queue here. */
+ * type to type (p2p/rendezvous/self.c); only other frames pass through the queue here. */
 #include "base/list.h"
 #include "base/parameter.h"
 #include "transport/transport.h"

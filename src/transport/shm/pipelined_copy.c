@@ -9,7 +9,7 @@ enum { HEAD = 2 * KIB };
 static char *rest_to;
 static const char *rest_from;
 
-void shm_pipeline_write_head(struct cell *cell, char *to, const char *from, size_t size)
+void shm_pipeline_write_head(struct shm_cell *cell, char *to, const char *from, size_t size)
 {
     assert(size > HEAD && size <= BOUNCE_SIZE);
     copy_piece(to, from, HEAD);
@@ -18,7 +18,7 @@ void shm_pipeline_write_head(struct cell *cell, char *to, const char *from, size
     atomic_store_explicit(&cell->unwritten, (uint32_t)(size - HEAD), memory_order_relaxed);
 }
 
-void shm_pipeline_write_rest(struct cell *cell, uint32_t size)
+void shm_pipeline_write_rest(struct shm_cell *cell, uint32_t size)
 {
     uint32_t usual_step = (uint32_t)copy_step(size);
     for (uint32_t done = 0, step; done < size; done += step) {
@@ -29,12 +29,12 @@ void shm_pipeline_write_rest(struct cell *cell, uint32_t size)
     }
 }
 
-static uint32_t unwritten_in(const struct cell *cell)
+static uint32_t unwritten_in(const struct shm_cell *cell)
 {
     return atomic_load_explicit(&cell->unwritten, memory_order_acquire);
 }
 
-enum shm_delivery shm_pipeline_read(struct shm_endpoint *endpoint, const struct cell *cell,
+enum shm_delivery shm_pipeline_read(struct shm_endpoint *endpoint, const struct shm_cell *cell,
                                     const char *data, uint32_t size)
 {
     struct shm_pipelined_copy *pipeline = &endpoint->pipeline;

@@ -21,7 +21,7 @@ enum { PREFETCH_REPLY_LIMIT = 512 };
 enum { CELLS_PER_REPORT = 16 };
 
 /* The cell of a reserved frame whose data is outside it. Its size is 0 at other times. */
-static _Alignas(CACHE_LINE) struct cell staged_cell;
+static _Alignas(CACHE_LINE) struct shm_cell staged_cell;
 
 static char *fragment_data(struct shm_control_block *segment, struct shm_ring *ring,
                            const struct shm_layout *layout, uint32_t offset)
@@ -104,7 +104,7 @@ enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, siz
     assert(staged_cell.size == 0 && header_size <= WEFT_HEADER_LIMIT && size <= base->frame_limit);
     if (UNLIKELY(endpoint->produced == endpoint->room_until) && !find_room(endpoint))
         return WEFT_AGAIN;
-    struct cell *cell = ring_reserve_cell(base, header_size, size);
+    struct shm_cell *cell = shm_ring_reserve_cell(base, header_size, size);
     if (!cell)
         return reserve_outside(endpoint, header_size, size, frame);
     *frame = (struct weft_frame){cell->header, cell->bytes + header_size};
@@ -126,19 +126,19 @@ enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned h
 {
     (void)hints;
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
-    struct cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
+    struct shm_cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
     assert(endpoint->produced < endpoint->room_until);
     if (staged_cell.size == 0) {
-        ring_publish(base, cell, kind);
+        shm_ring_publish(base, cell, kind);
         return WEFT_DONE;
     }
-    memcpy(cell, &staged_cell, offsetof(struct cell, lap));
-    ring_publish(base, cell, kind);
+    memcpy(cell, &staged_cell, offsetof(struct shm_cell, lap));
+    shm_ring_publish(base, cell, kind);
     uint32_t unwritten = atomic_load_explicit(&staged_cell.unwritten, memory_order_relaxed);
     if (unwritten > 0) {
         shm_pipeline_write_rest(cell, unwritten);
         atomic_store_explicit(&staged_cell.unwritten, 0, memory_order_relaxed);
-        atomic_signal_fence(memory_order_seq_cst); /* as in ring_publish */
+        atomic_signal_fence(memory_order_seq_cst); /* as in shm_ring_publish */
         shm_ring_notify(endpoint);
     } else if (staged_cell.size == IN_FRAGMENT) {
         shm_fragment_prefetch_next(staged_cell.data_size);
@@ -147,21 +147,22 @@ enum weft_result shm_commit(struct weft_endpoint *base, uint8_t kind, unsigned h
     return WEFT_DONE;
 }
 
-static ALWAYS_INLINE const struct cell *frame_at(struct shm_ring *ring,
-                                                 const struct shm_layout *layout, uint64_t position)
+static ALWAYS_INLINE const struct shm_cell *
+frame_at(struct shm_ring *ring, const struct shm_layout *layout, uint64_t position)
 {
-    struct cell *cell = cell_at(ring, layout, position);
+    struct shm_cell *cell = cell_at(ring, layout, position);
     uint8_t lap = atomic_load_explicit(&cell->lap, memory_order_acquire);
     return lap == lap_at(layout, position) ? cell : NULL;
 }
 
-static ALWAYS_INLINE const struct cell *next_frame(const struct shm_endpoint *endpoint)
+static ALWAYS_INLINE const struct shm_cell *next_frame(const struct shm_endpoint *endpoint)
 {
     return frame_at(endpoint->in, &endpoint->layout, endpoint->consumed);
 }
 
 static ALWAYS_INLINE void deliver_to_host(const struct shm_endpoint *endpoint,
-                                          const struct cell *cell, const char *data, size_t size)
+                                          const struct shm_cell *cell, const char *data,
+                                          size_t size)
 {
     shm.host->deliver(endpoint->base.peer, cell->kind, cell->header, cell->header_size, data, size);
 }
@@ -180,14 +181,14 @@ static void prefetch_for_ownership(const char *data, size_t size)
         prefetch_to_write(data + at);
 }
 
-static bool is_being_written(const struct cell *cell)
+static bool is_being_written(const struct shm_cell *cell)
 {
     return cell->size == IN_BOUNCE_BUFFER &&
            atomic_load_explicit(&cell->unwritten, memory_order_acquire);
 }
 
 static NOINLINE enum shm_delivery deliver_bounce_buffer(struct shm_endpoint *endpoint,
-                                                        const struct cell *cell)
+                                                        const struct shm_cell *cell)
 {
     uint32_t id = cell->place ^ BOUNCE_IN_PEER, size = cell->data_size;
     if (size > BOUNCE_SIZE || !shm_bounce_is_valid(endpoint, id))
@@ -205,7 +206,7 @@ static NOINLINE enum shm_delivery deliver_bounce_buffer(struct shm_endpoint *end
 }
 
 static NOINLINE enum shm_delivery deliver_fragment(const struct shm_endpoint *endpoint,
-                                                   const struct cell *cell)
+                                                   const struct shm_cell *cell)
 {
     const struct shm_layout *layout = &endpoint->layout;
     uint32_t offset = cell->place;
@@ -219,7 +220,7 @@ static NOINLINE enum shm_delivery deliver_fragment(const struct shm_endpoint *en
 }
 
 static ALWAYS_INLINE enum shm_delivery deliver(struct shm_endpoint *endpoint,
-                                               const struct cell *cell)
+                                               const struct shm_cell *cell)
 {
     size_t size = cell->size;
     if (UNLIKELY(cell->header_size + size > CELL_BYTES))
@@ -232,7 +233,7 @@ static ALWAYS_INLINE enum shm_delivery deliver(struct shm_endpoint *endpoint,
 /* A peer that got a reply last time is likely to get one again, of as many frames. So prefetch
  * their cells for writing. */
 static ALWAYS_INLINE void prefetch_reply_cells(struct shm_endpoint *endpoint,
-                                               const struct cell *incoming)
+                                               const struct shm_cell *incoming)
 {
     uint64_t frames = endpoint->produced - endpoint->produced_at_drain;
     endpoint->produced_at_drain = endpoint->produced;
@@ -245,7 +246,7 @@ static ALWAYS_INLINE void prefetch_reply_cells(struct shm_endpoint *endpoint,
 
 /* Takes at most one lap, so that one busy peer cannot keep us from the others. Says whether
  * anything happened. */
-static NOINLINE bool drain(struct shm_endpoint *endpoint, const struct cell *cell)
+static NOINLINE bool drain(struct shm_endpoint *endpoint, const struct shm_cell *cell)
 {
     prefetch_reply_cells(endpoint, cell);
     const struct shm_layout layout = endpoint->layout;
@@ -275,7 +276,7 @@ bool shm_rings_poll(void)
         uint64_t bits = atomic_load_explicit(&shm.control->busy[first / 64], memory_order_acquire);
         for (; bits; bits &= bits - 1) {
             struct shm_endpoint *endpoint = shm.endpoints[first + (uint32_t)__builtin_ctzll(bits)];
-            const struct cell *cell =
+            const struct shm_cell *cell =
                 LIKELY(endpoint && endpoint->in) ? next_frame(endpoint) : NULL;
             if (cell)
                 happened |= drain(endpoint, cell);
@@ -300,7 +301,7 @@ static bool scan_ring(struct shm_endpoint *endpoint, bool all, int *polled)
     if (!busy && !endpoint->just_dropped && !all)
         return false;
     endpoint->just_dropped = false;
-    const struct cell *cell = next_frame(endpoint);
+    const struct shm_cell *cell = next_frame(endpoint);
     if (cell) {
         if (!busy)
             shm_ring_mark_busy(endpoint);

@@ -7,8 +7,8 @@
 /* Frames in a row, with none coming back, that make a burst; and how far to prefetch in one. */
 enum { BURST = 2, CELLS_AHEAD = 4 };
 
-static inline struct cell *cell_at(struct shm_ring *ring, const struct shm_layout *layout,
-                                   uint64_t position)
+static inline struct shm_cell *cell_at(struct shm_ring *ring, const struct shm_layout *layout,
+                                       uint64_t position)
 {
     return &ring->cells[position & ((1u << layout->cell_shift) - 1)];
 }
@@ -20,19 +20,20 @@ static inline uint8_t lap_at(const struct shm_layout *layout, uint64_t position)
 }
 
 /* The next cell, if it is free and the frame fits in it; else NULL. */
-static ALWAYS_INLINE struct cell *ring_reserve_cell(struct weft_endpoint *base, size_t header_size,
-                                                    size_t size)
+static ALWAYS_INLINE struct shm_cell *shm_ring_reserve_cell(struct weft_endpoint *base,
+                                                            size_t header_size, size_t size)
 {
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     if (UNLIKELY(size > CELL_BYTES - header_size || endpoint->produced == endpoint->room_until))
         return NULL;
-    struct cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
+    struct shm_cell *cell = cell_at(endpoint->out, &shm.layout, endpoint->produced);
     cell->header_size = (uint8_t)header_size;
     cell->size = (uint8_t)size;
     return cell;
 }
 
-static ALWAYS_INLINE void ring_publish(struct weft_endpoint *base, struct cell *cell, uint8_t kind)
+static ALWAYS_INLINE void shm_ring_publish(struct weft_endpoint *base, struct shm_cell *cell,
+                                           uint8_t kind)
 {
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     uint64_t position = endpoint->produced++;

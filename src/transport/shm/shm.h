@@ -26,7 +26,7 @@ enum {
 
 /* One frame. Its data follows the header if it fits, and is in a fragment or a bounce buffer if
  * not. */
-struct cell {
+struct shm_cell {
     union {
         char bytes[CELL_BYTES];
         struct {
@@ -46,7 +46,7 @@ struct shm_ring {
     _Alignas(CACHE_LINE_PAIR) _Atomic uint64_t consumed; /* cells; written by the receiver */
     _Atomic bool needs_space; /* the sender wants a wake-up when that rises */
     _Atomic bool opened;      /* the receiver has read the hello */
-    _Alignas(CACHE_LINE_PAIR) struct cell cells[];
+    _Alignas(CACHE_LINE_PAIR) struct shm_cell cells[];
 };
 
 /* What peers write in a process's segment. */
@@ -114,7 +114,7 @@ extern struct shm_state {
 
 static inline size_t spare_offset(const struct shm_layout *layout)
 {
-    return sizeof(struct shm_ring) + (sizeof(struct cell) << layout->cell_shift);
+    return sizeof(struct shm_ring) + (sizeof(struct shm_cell) << layout->cell_shift);
 }
 
 static inline bool shm_is_remote_process(const struct weft_name *name)

@@ -1,7 +1,7 @@
 /* Opening a listening socket on one of tcp_ports, for the transport and for MPI_Open_port. */
 #include "base/close_on_fork.h"
 #include "base/parameter.h"
-#include "transport/tcp/card.h"
+#include "transport/tcp/interfaces.h"
 
 #include <ctype.h>
 #include <errno.h>

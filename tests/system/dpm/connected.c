@@ -12,7 +12,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { LONG_COUNT = 40000, ROUNDS = 24, CLIENTS = 12, WARM_UP = 4 };
+enum { LONG_COUNT = 40000, ROUNDS = 24, CLIENTS = 28, WARM_UP = 4 };
 
 static char port[MPI_MAX_PORT_NAME];
 static bool serves;

@@ -4,7 +4,7 @@
  *     dynamic abandon WAY [HOST]      spawns a child, disconnects, and ends by "abort" or "kill"
  *     dynamic wrap SCRIPT             spawns a child through a shell script, which gets it as $0
  *     dynamic serve COUNT             prints a port, publishes it as "service", accepts COUNT jobs
- *     dynamic mourn                   prints a port, accepts a job, and waits for its ranks to die
+ *     dynamic await_deaths            prints a port, accepts a job, and waits for its ranks to die
  *     dynamic die PORT                connects to the port, and dies
  *     dynamic call [PORT]             connects to the port, or to the one that is published */
 #include "check.h"
@@ -200,7 +200,7 @@ int main(int argc, char **argv)
         wrap(argv[0], argv[2]);
     else if (strcmp(argv[1], "serve") == 0)
         serve(atoi(argv[2]));
-    else if (strcmp(argv[1], "mourn") == 0)
+    else if (strcmp(argv[1], "await_deaths") == 0)
         await_death();
     else if (strcmp(argv[1], "die") == 0)
         die(argv[2]);

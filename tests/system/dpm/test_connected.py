@@ -47,7 +47,7 @@ def test_a_server_does_not_grow(weft, program, env, scenario):
     with weft.start(program, scenario, env=env) as server, ExitStack() as stack:
         port = server.stdout.readline()
         clients = []
-        for _ in range(12):
+        for _ in range(28):
             job = [weft.command("mpiexec"), "-n", 2, program, scenario, port]
             clients.append(stack.enter_context(weft.start(*job, env=env)))
             assert clients[-1].stdout.readline() == "served\n"
@@ -55,7 +55,7 @@ def test_a_server_does_not_grow(weft, program, env, scenario):
                 assert clients[-1].wait(30) == 0
         descriptors, heap = map(int, server.stdout.readline().split())
         (weft.scratch / "over").touch()
-        assert [job.wait(30) for job in [server, *clients]] == [0] * 13
-    # Since the first count, 14 processes have come and gone. The last two may still leave a trace.
+        assert [job.wait(30) for job in [server, *clients]] == [0] * 29
+    # Since the first count, 46 processes have come and gone. The last two may still leave a trace.
     assert descriptors < 14
-    assert heap < 14 * 400
+    assert heap < 46 * 250

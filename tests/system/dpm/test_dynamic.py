@@ -62,7 +62,7 @@ def test_another_communicator_keeps_a_child_connected(weft, parent):
 @pytest.mark.parametrize("transports", ["self,shm", "self,tcp"])
 def test_the_death_of_a_connected_job_is_an_error(weft, program, transports):
     env = {"WEFT_TRANSPORTS": transports}
-    with weft.start(weft.command("mpiexec"), "-n", 2, program, "mourn", env=env) as server:
+    with weft.start(weft.command("mpiexec"), "-n", 2, program, "await_deaths", env=env) as server:
         weft.mpiexec("-n", 2, program, "die", server.stdout.readline(), env=env, status=137)
         assert server.wait(30) == 0
 

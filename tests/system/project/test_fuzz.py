@@ -4,7 +4,7 @@ import pytest
 
 from harness import ROOT
 
-MUTATIONS = {"hostfile": 300, "parameters": 500, "handshake": 500, "tcp_stream": 500}
+MUTATIONS = {"hostfile": 300, "parameters": 500, "tcp_handshake": 500, "tcp_stream": 500}
 
 
 @pytest.mark.parametrize("target", sorted(path.stem for path in ROOT.glob("tests/fuzz/*.c")))

@@ -9,7 +9,7 @@ from harness import ROOT
 pytestmark = pytest.mark.heavy
 
 
-@pytest.mark.parametrize("name", ["ring", "sweep", "sleep", "lock"])
+@pytest.mark.parametrize("name", ["ring", "ring_scan", "sleep", "lock"])
 def test_the_protocol_holds_and_each_mistake_is_caught(weft, name):
     model = ROOT / f"tests/models/{name}.pml"
     weft.run("spin", "-a", model)

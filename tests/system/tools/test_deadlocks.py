@@ -74,7 +74,7 @@ DEADLOCKS = {
     "idle_thread": (2, [CYCLE]),
 }
 ROOTS = ["called MPI_Bcast with root 0", "called MPI_Bcast with root 1", "(MPI_ERR_ROOT)"]
-DISPUTES = {
+MISMATCHES = {
     "barrier_or_bcast": ["rank 0 called MPI_Barrier", "rank 1 called MPI_Bcast with root 0"],
     "barrier_or_gather": ["rank 0 called MPI_Barrier", "rank 1 called MPI_Gather with root 0"],
     "own_roots": ROOTS,
@@ -150,12 +150,12 @@ def test_a_job_of_one(weft, mistakes):
 
 
 @pytest.mark.parametrize("setting", [{}, SHARED_SEGMENT], ids=["messages", "shared_segment"])
-@pytest.mark.parametrize("case", DISPUTES)
+@pytest.mark.parametrize("case", MISMATCHES)
 def test_ranks_that_disagree_on_a_collective(weft, mistakes, case, setting):
     env = HASTY | setting | {"WEFT_DEADLOCK": "off"}
     result = weft.mpiexec("-n", 2, mistakes, case, env=env, status=None)
     assert result.returncode != 0
-    for phrase in DISPUTES[case]:
+    for phrase in MISMATCHES[case]:
         assert phrase in result.stderr
 
 
@@ -163,7 +163,7 @@ def test_ranks_that_disagree_on_a_collective(weft, mistakes, case, setting):
 def test_a_disagreement_across_hosts(weft, mistakes, two_hosts, case):
     env = HASTY | {"WEFT_DEADLOCK": "off"}
     result = weft.mpiexec(*two_hosts, mistakes, case, env=env, status=None)
-    for phrase in DISPUTES[case]:
+    for phrase in MISMATCHES[case]:
         assert phrase in result.stderr
 
 
@@ -338,5 +338,5 @@ def test_real_hosts_under_ssh_and_srun(weft, mistakes):
     words = [ROOT / "tests/cluster/cluster", "--slurm", "--", "sh", "-ec"]
     result = weft.run(*words, "; echo ======; ".join(commands), env=env, seconds=180)
     for case, report in zip(cases * len(launchers), result.stdout.split("======\n"), strict=True):
-        for phrase in DEADLOCKS[case][1] if case in DEADLOCKS else DISPUTES[case]:
+        for phrase in DEADLOCKS[case][1] if case in DEADLOCKS else MISMATCHES[case]:
             assert phrase in report

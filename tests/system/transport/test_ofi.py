@@ -108,7 +108,7 @@ def test_ofi_admits_only_the_secret_and_the_key(weft, without_mpi, ofi, registra
     [
         ({"WEFT_OFI_LIBRARY": "libnothing.so"}, "install libfabric"),
         ({"FI_PROVIDER": "nothing"}, "check FI_PROVIDER"),
-        ({"WEFT_OFI_CARDS": "nothing"}, "no card that ofi_cards names"),
+        ({"WEFT_OFI_CARDS": "nothing"}, "no NIC that ofi_cards names"),
     ],
 )
 def test_ofi_says_why_it_cannot_start(weft, mixed, ofi, settings, advice):
@@ -193,7 +193,7 @@ def test_a_stopped_peer_is_reported_and_waited_for(weft, send_then_exit, ofi, wh
 
 def test_a_dead_job_is_told_from_a_stopped_one(weft, ofi):
     program, env = weft.compile(ROOT / "tests/system/dpm/dynamic.c"), {**ofi, "WEFT_OFI_TIMEOUT": 1}
-    with weft.start(weft.command("mpiexec"), "-n", 2, program, "mourn", env=env) as server:
+    with weft.start(weft.command("mpiexec"), "-n", 2, program, "await_deaths", env=env) as server:
         weft.mpiexec("-n", 2, program, "die", server.stdout.readline(), env=env, status=137)
         assert server.wait(30) == 0
 

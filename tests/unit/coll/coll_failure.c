@@ -7,8 +7,8 @@
 #include "coll/coll.h"
 #include "init/calls.h"
 #include "op/op.h"
-#include "p2p/active_message.h"
-#include "p2p/context.h"
+#include "p2p/am/active_message.h"
+#include "p2p/matching/context.h"
 #include "progress/global_lock.h"
 
 static void fail_a_member(struct comm *world)

@@ -1,7 +1,7 @@
 /* Random nested datatypes against their type maps: bounds, signatures, moving any range of packed
  * bytes, external32, reductions, and serialised forms, whole and damaged. */
-#include "datatype/external.h"
-#include "datatype/serial.h"
+#include "datatype/datarep.h"
+#include "datatype/serialise.h"
 #include "datatype/signature.h"
 #include "op/calls.h"
 #include "op/op.h"
@@ -126,8 +126,8 @@ static void check_list(const struct sample *sample, int64_t offset, int64_t size
         struct iovec runs[8];
         int count = (int)random_between(1, COUNT_OF(runs));
         int64_t stop =
-            offset + datatype_list(sample->model->type, buffer_in(sample, sample->memory), offset,
-                                   end - offset, runs, &count);
+            offset + datatype_to_iovec(sample->model->type, buffer_in(sample, sample->memory),
+                                       offset, end - offset, runs, &count);
         CHECK(stop > offset && stop <= end);
         for (int run = 0; run < count; run++) {
             CHECK(run == 0 || sample->places[offset] != sample->places[offset - 1] + 1);
@@ -172,7 +172,7 @@ static void check_external_refusal(const struct sample *sample)
 {
     const struct datatype *type = sample->model->type;
     char *external = check_allocate(sample->count * type->external_size);
-    int error = external_pack(type, buffer_in(sample, sample->memory), sample->count, external);
+    int error = external32_pack(type, buffer_in(sample, sample->memory), sample->count, external);
     free(external);
     CHECK_EQUAL(error ? error_class(error) : 0,
                 narrow_longs(sample) ? WEFT_ERR_VALUE_TOO_LARGE : 0);
@@ -186,7 +186,8 @@ static void check_external(const struct sample *sample)
     char *external = check_allocate(size), *next = external;
     char *restored = random_bytes(sample->span), *expected = copy_of(restored, sample->span);
     CHECK_EQUAL(
-        external_pack(model->type, buffer_in(sample, sample->memory), sample->count, external), 0);
+        external32_pack(model->type, buffer_in(sample, sample->memory), sample->count, external),
+        0);
     for (int64_t at = 0; at < sample->count * model->count; at++) {
         struct entry entry = model->entries[at % model->count];
         int64_t kept = entry.type == WEFT_LONG ? 4 : entry_size(entry);
@@ -199,7 +200,7 @@ static void check_external(const struct sample *sample)
     }
     CHECK(next == external + size);
     CHECK_EQUAL(
-        external_unpack(model->type, buffer_in(sample, restored), sample->count, external, size),
+        external32_unpack(model->type, buffer_in(sample, restored), sample->count, external, size),
         sample->size);
     CHECK(memcmp(restored, expected, sample->span) == 0);
     free(external);
@@ -303,7 +304,7 @@ static void check_damaged(int64_t *words, int64_t count)
         struct iovec runs[16];
         int run_count = COUNT_OF(runs);
         int64_t offset = type->size ? random_below(type->size) : 0;
-        datatype_list(type, NULL, offset, MIN(type->size - offset, KIB), runs, &run_count);
+        datatype_to_iovec(type, NULL, offset, MIN(type->size - offset, KIB), runs, &run_count);
         for (int run = 0; run < run_count; run++)
             CHECK((uint64_t)runs[run].iov_base - type->true_lower_bound + runs[run].iov_len <=
                   (uint64_t)type->true_extent);

@@ -7,7 +7,7 @@
 #include "dpm/calls.h"
 #include "init/calls.h"
 #include "objects/comm.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 #include "progress/global_lock.h"
 
 #include <dlfcn.h>

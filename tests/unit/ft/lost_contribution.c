@@ -5,8 +5,8 @@
 #include "ft/calls.h"
 #include "init/calls.h"
 #include "objects/comm.h"
-#include "p2p/peer_failure.h"
-#include "p2p/request.h"
+#include "p2p/peer/peer_failure.h"
+#include "p2p/request/request.h"
 #include "progress/global_lock.h"
 
 int main(void)
@@ -21,7 +21,7 @@ int main(void)
         failure_from_transport(peer_get_or_abort(0), "the test says so");
     CHECK_EQUAL(request_wait(request), 0);
     CHECK_EQUAL(flags, 5);
-    request_retire(request);
+    request_destroy_or_keep(request);
     CHECK_EQUAL(weft_finalize(), 0);
     global_unlock();
     return 0;

@@ -6,7 +6,7 @@
 #include "comm/calls.h"
 #include "ft/calls.h"
 #include "init/calls.h"
-#include "p2p/peer_failure.h"
+#include "p2p/peer/peer_failure.h"
 #include "progress/global_lock.h"
 
 static void lose(int rank)

@@ -22,10 +22,10 @@ int main(void)
         int slot = (int)random_below(SLOTS);
         char *block = blocks[slot];
         if (block) {
-            CHECK(huge_pages_hold((uintptr_t)block + sizes[slot] - 1));
+            CHECK(huge_pages_contain((uintptr_t)block + sizes[slot] - 1));
             CHECK_EQUAL(block[sizes[slot] - 1], slot);
             CHECK(!huge_pages_free(block + 1) && huge_pages_free(block));
-            CHECK(!huge_pages_hold((uintptr_t)block));
+            CHECK(!huge_pages_contain((uintptr_t)block));
             blocks[slot] = NULL;
         } else {
             sizes[slot] = HUGE_PAGE + 1 + (size_t)random_below(3) * 20 * MIB;
@@ -33,7 +33,7 @@ int main(void)
             CHECK(block && (uintptr_t)block % HUGE_PAGE == 0);
             block[sizes[slot] - 1] = (char)slot;
         }
-        CHECK(!huge_pages_hold((uintptr_t)blocks) && !huge_pages_free(blocks));
+        CHECK(!huge_pages_contain((uintptr_t)blocks) && !huge_pages_free(blocks));
     }
     return 0;
 }

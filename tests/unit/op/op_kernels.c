@@ -152,7 +152,7 @@ static void check_halves(void)
 /* With few values, so that ties are common. */
 static void check_locations(struct datatype *pair)
 {
-    const struct datatype *value = pair->recipe.types[0], *index = pair->recipe.types[1];
+    const struct datatype *value = pair->contents.types[0], *index = pair->contents.types[1];
     enum { COUNT = 8 };
     char packed[3][COUNT * 32] = {0}, laid_out[2][COUNT * 32];
     bool minimum = random_below(2);

@@ -1,6 +1,6 @@
 /* A message is cut into as few pieces as its rail allows, which are all about alike. */
 #include "check.h"
-#include "p2p/active_message.h"
+#include "p2p/am/active_message.h"
 
 int main(void)
 {

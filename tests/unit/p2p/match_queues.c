@@ -1,7 +1,7 @@
 /* The match queues agree with the model through random posts, arrivals and cancellations, while
  * they swell past the depth at which they are indexed and drain again. */
 #include "match_model.h"
-#include "p2p/match.h"
+#include "p2p/matching/match.h"
 
 enum { STEPS = 6000, ROUNDS = 30 };
 

@@ -10,7 +10,7 @@
 #include "match_model.h"
 #include "p2p/engine.h"
 #include "p2p/p2p.h"
-#include "p2p/peer.h"
+#include "p2p/peer/peer.h"
 #include "progress/global_lock.h"
 
 #include <libgen.h>

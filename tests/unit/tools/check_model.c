@@ -28,8 +28,8 @@ static void compare(struct datatype *sent_type, const struct datatype **sent, in
         CHECK(taken[at]);
         expected = sent[at]->family == taken[at]->family && sent[at]->format == taken[at]->format;
     }
-    struct unit unit = unit_of(sent_type);
-    CHECK_EQUAL(signature_agrees(&unit, receiver->type, bytes), expected);
+    struct signature_unit unit = signature_unit_of(sent_type);
+    CHECK_EQUAL(signature_matches(&unit, receiver->type, bytes), expected);
     *(expected ? &agreements : &disagreements) += 1;
     free(taken);
 }
@@ -62,8 +62,8 @@ static void check_signatures(const struct model *one, const struct model *other)
     free(sent);
     send_prefix(other);
 
-    char text[UNIT_TEXT_SIZE];
-    CHECK_CONTAINS(unit_describe(one->type, text), "MPI_");
+    char text[SIGNATURE_TEXT_SIZE];
+    CHECK_CONTAINS(signature_unit_describe(one->type, text), "MPI_");
 }
 
 static char memory[2 * REACH];
@@ -118,7 +118,7 @@ static bool share_a_byte(const struct slot *one, const struct slot *other)
 
 static void check_buffer(const struct model *model)
 {
-    static struct site site = {.location.call = "a deliberate overlap"};
+    static struct check_site site = {.location.call = "a deliberate overlap"};
     struct slot *slot = &slots[random_below(SLOTS)];
     vacate(slot);
     int64_t start = REACH + random_below(400);

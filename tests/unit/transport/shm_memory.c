@@ -80,7 +80,7 @@ static void late_store_is_found(void)
         shm.control->busy[0] = 0;
     barrier(false);
     if (rank == 0) {
-        struct cell *cell = ring_reserve_cell(peer.rail, sizeof peer.sent, 0);
+        struct shm_cell *cell = shm_ring_reserve_cell(peer.rail, sizeof peer.sent, 0);
         CHECK(cell);
         memcpy(cell->header, &peer.sent, sizeof peer.sent);
         cell->lap = lap_at(&shm.layout, endpoint->produced++);

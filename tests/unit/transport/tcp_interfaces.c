@@ -1,7 +1,7 @@
 /* The TCP transport's interface filters, its published addresses, and the routes that it
  * chooses. */
 #include "check.h"
-#include "transport/tcp/card.h"
+#include "transport/tcp/interfaces.h"
 
 #include <arpa/inet.h>
 

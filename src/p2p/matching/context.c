@@ -1,0 +1,74 @@
+#include "p2p/matching/context.h"
+
+#include "base/error.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+struct context_table contexts;
+static uint32_t capacity;
+static struct context *closed;
+
+static int add_slot(void)
+{
+    if (contexts.count == capacity) {
+        uint32_t doubled = MAX(2 * capacity, 16);
+        struct context **slots = reallocarray(contexts.slots, doubled, sizeof(struct context *));
+        if (!slots)
+            return fail_no_memory("a communicator");
+        contexts.slots = slots;
+        capacity = doubled;
+    }
+    struct context *context = calloc(1, sizeof *context);
+    if (!context)
+        return fail_no_memory("a communicator");
+    for (int channel = 0; channel < CHANNELS; channel++) {
+        list_init(&context->queues[channel].posted);
+        list_init(&context->queues[channel].unexpected);
+    }
+    context->id.slot = contexts.count;
+    contexts.slots[contexts.count++] = closed = context;
+    return 0;
+}
+
+int context_open(struct context **context)
+{
+    if (!closed)
+        TRY(add_slot());
+    *context = closed;
+    closed = closed->next_closed;
+    (*context)->open = true;
+    return 0;
+}
+
+void context_close(struct context *context)
+{
+    if (context->id.slot < RESERVED_CONTEXTS)
+        return;
+    assert(context->open);
+    for (int channel = 0; channel < CHANNELS; channel++)
+        assert(list_is_empty(&context->queues[channel].posted));
+    contexts.empty_queues(context);
+    context->open = false;
+    context->id.generation++;
+    context->next_closed = closed;
+    closed = context;
+}
+
+int contexts_start(void)
+{
+    struct context *reserved;
+    while (contexts.count < RESERVED_CONTEXTS)
+        TRY(context_open(&reserved));
+    return 0;
+}
+
+void contexts_stop(void)
+{
+    for (uint32_t slot = 0; slot < contexts.count; slot++)
+        free(contexts.slots[slot]);
+    free(contexts.slots);
+    contexts = (struct context_table){0};
+    capacity = 0;
+    closed = NULL;
+}

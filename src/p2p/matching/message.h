@@ -1,0 +1,98 @@
+/* The receiving side: what happens when a message arrives, and when it meets its receive. */
+#pragma once
+
+#include "diagnostics/status_page.h"
+#include "p2p/matching/credit.h"
+#include "p2p/matching/match.h"
+#include "p2p/matching/message_metadata.h"
+#include "p2p/protocol.h"
+
+enum { MESSAGE_INLINE_SIZE = 40 };
+
+/* A message that arrived before its receive. */
+struct message {
+    struct object object; /* only after a matched probe */
+    struct unexpected_entry entry;
+    struct weft_peer *peer;
+    int64_t size;
+    struct message_metadata metadata; /* until its match is reported */
+    char *data;                       /* NULL while the sender has it */
+    uint64_t send_id;                 /* not 0 while the sender waits for an answer */
+    uint64_t address;
+    int64_t credit; /* to return to the sender */
+    bool filling;   /* `data` is still arriving */
+    bool dropped;   /* and nobody will receive it */
+    int error;
+    struct request *matched_receive; /* the receive that waits until it is filled */
+    struct comm *comm;               /* after a matched probe */
+    char inline_data[MESSAGE_INLINE_SIZE];
+};
+
+static inline struct message *message_of(struct unexpected_entry *entry)
+{
+    return CONTAINER_OF(entry, struct message, entry);
+}
+
+COLD int receive_truncation_error(const struct request *request, int64_t size);
+
+/* Fills in the status for a message of `size` bytes, and returns the error to complete with. */
+static inline int receive_set_status(struct request *request, int source, int tag, int64_t size)
+{
+    request->status.source = source;
+    request->status.tag = tag;
+    request->status.bytes = MIN(size, request->size);
+    message_totals_add(&status_page.received, (uint64_t)size);
+    return UNLIKELY(size > request->size) ? receive_truncation_error(request, size) : 0;
+}
+
+/* Takes the receive for an eager message, if it is the first that is posted and has room in one
+ * piece. NULL leaves the message to its handler. */
+static ALWAYS_INLINE struct request *receive_take_first_posted(const struct match_header *envelope,
+                                                               size_t size)
+{
+    struct match_queues *queues = envelope_queues(envelope);
+    struct request *first =
+        queues ? match_first_posted(queues, envelope->source, envelope->tag) : NULL;
+    if (UNLIKELY(!first || (int64_t)size > first->size || !first->type->contiguous))
+        return NULL;
+    match_take_first_posted(queues);
+    return first;
+}
+
+/* For such a receive, once the data is in its buffer. */
+static ALWAYS_INLINE void receive_complete(struct weft_peer *peer, struct request *request,
+                                           const struct match_header *envelope, size_t size)
+{
+    metadata_matched_on_arrival(peer, envelope, request, (int64_t)size);
+    request->status.source = envelope->source;
+    request->status.tag = envelope->tag;
+    request->status.bytes = (int64_t)size;
+    message_totals_add(&status_page.received, size);
+    credit_return(peer, credit_cost((int64_t)size));
+    request_complete(request, 0);
+}
+
+/* Queues a message whose data is all at hand. `credit` is returned when it is consumed. */
+int message_store(struct weft_peer *peer, struct match_queues *queues,
+                  const struct match_header *envelope, const struct am_payload *payload,
+                  int64_t credit);
+
+int message_handle_rts(struct weft_peer *peer, const struct rts_header *rts);
+
+/* Each of these takes over a message that is in no queue. */
+void message_receive(struct message *message, struct request *request);
+void message_drop(struct message *message);
+
+/* Frees the message without telling its sender. */
+void message_free(struct message *message);
+
+void message_filled(struct message *message, int error);
+
+/* Fails the receives that only this peer could satisfy. */
+void receives_fail(struct weft_peer *peer);
+
+/* While this is on, the program's messages that match no posted receive are dropped. */
+void messages_set_refusing(bool refuse_them);
+
+void messages_start(void);
+void messages_stop(void);

@@ -1,0 +1,292 @@
+#include "p2p/modes/buffered.h"
+
+#include "p2p/calls.h"
+#include "p2p/request/operation.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct attached_buffer {
+    struct list link;
+    const void *owner;
+    void *address;
+    int64_t capacity, used;
+    struct list sends; /* oldest first */
+    struct list
+        flushes; /* requests, whose `number` is that of the first send they do not wait for */
+    uint64_t next_number;
+};
+
+struct buffered_send {
+    struct list link;
+    struct attached_buffer *attachment;
+    uint64_t number;
+    struct request request;
+    struct request
+        *user_request; /* the program's request, for as long as it can cancel this send */
+    int64_t size;
+    char data[];
+};
+
+static struct list attachments = LIST_EMPTY(attachments);
+static struct list finished = LIST_EMPTY(finished);
+
+static struct attached_buffer *attachment_of(const void *owner)
+{
+    LIST_FOR_EACH (link, &attachments)
+        if (CONTAINER_OF(link, struct attached_buffer, link)->owner == owner)
+            return CONTAINER_OF(link, struct attached_buffer, link);
+    return NULL;
+}
+
+/* Not in the completion itself, where the last reference to a communicator must not go. */
+static enum task_outcome free_finished(struct task *task)
+{
+    (void)task;
+    while (!list_is_empty(&finished)) {
+        struct buffered_send *send = CONTAINER_OF(list_pop(&finished), struct buffered_send, link);
+        comm_release(send->request.comm);
+        free(send);
+    }
+    return TASK_FINISHED;
+}
+
+static struct task free_task = {.run = free_finished, .calls_program = true};
+
+static void complete_flushes(struct attached_buffer *attachment)
+{
+    uint64_t oldest =
+        list_is_empty(&attachment->sends)
+            ? attachment->next_number
+            : CONTAINER_OF(attachment->sends.next, struct buffered_send, link)->number;
+    while (!list_is_empty(&attachment->flushes) &&
+           CONTAINER_OF(attachment->flushes.next, struct request, link)->number <= oldest)
+        request_complete(CONTAINER_OF(list_pop(&attachment->flushes), struct request, link), 0);
+}
+
+static void send_completed(struct request *request)
+{
+    struct buffered_send *send = request->state;
+    struct request *user_request = send->user_request;
+    request_abort_if_failed(request);
+    send->attachment->used -= send->size;
+    list_remove(&send->link);
+    list_append(&finished, &send->link);
+    progress_defer(&free_task);
+    if (user_request) {
+        user_request->state = NULL;
+        user_request->status.cancelled = request->status.cancelled;
+        user_request->status.refused = request->status.refused;
+        if (!user_request->complete)
+            request_complete(user_request, 0);
+    }
+    complete_flushes(send->attachment);
+}
+
+static int find_room(const struct comm *comm, int64_t size, struct attached_buffer **result)
+{
+    struct attached_buffer *attachment = attachment_of(comm);
+    if (!attachment && comm->session)
+        attachment = attachment_of(comm->session);
+    if (!attachment)
+        attachment = attachment_of(NULL);
+    if (!attachment)
+        return fail(WEFT_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first");
+    if (size > attachment->capacity - attachment->used)
+        return fail(WEFT_ERR_BUFFER,
+                    "the message has %" PRId64 " bytes, but only %" PRId64
+                    " of the attached buffer's %" PRId64
+                    " are free; attach a larger one, or MPI_BUFFER_AUTOMATIC",
+                    size, attachment->capacity - attachment->used, attachment->capacity);
+    *result = attachment;
+    return 0;
+}
+
+static int send_copy(struct request *user_request)
+{
+    struct attached_buffer *attachment;
+    while (progress_poll(false) &&
+           find_room(user_request->comm, user_request->size, &attachment) != 0)
+        continue;
+    TRY(find_room(user_request->comm, user_request->size, &attachment));
+    struct buffered_send *send = malloc(sizeof *send + (size_t)user_request->size);
+    if (!send)
+        return fail_no_memory("a buffered send");
+    *send = (struct buffered_send){.attachment = attachment,
+                                   .number = attachment->next_number++,
+                                   .request = {.comm = user_request->comm},
+                                   .user_request = user_request,
+                                   .size = user_request->size};
+    datatype_pack(user_request->type, user_request->buffer, 0, send->data, send->size);
+    request_prepare(&send->request);
+    send->request.on_complete = send_completed;
+    send->request.state = user_request->state = send;
+    comm_retain(user_request->comm);
+    attachment->used += send->size;
+    list_append(&attachment->sends, &send->link);
+    int error =
+        p2p_start_send(send->data, send->size, datatype_predefined(WEFT_BYTE), user_request->rank,
+                       user_request->tag, user_request->comm, CHANNEL_USER, 0, &send->request);
+    if (error) {
+        buffered_unlink_request(user_request);
+        request_complete(&send->request, 0); /* the caller gets the error */
+    }
+    request_detach(&send->request);
+    return error;
+}
+
+int buffered_start(struct request *request)
+{
+    buffered_unlink_request(request);
+    if (request->rank != WEFT_PROC_NULL)
+        TRY(send_copy(request));
+    if (!request->complete) /* a copy that left at once has completed it */
+        request_complete(request, 0);
+    return 0;
+}
+
+int buffered_cancel(struct request *request)
+{
+    struct buffered_send *send = request->state;
+    if (!send) {
+        request->status.cancelled = request->status.refused || request->status.cancelled;
+        return 0;
+    }
+    TRY(p2p_cancel_send(&send->request));
+    request->complete = false; /* until the receiver's answer is here */
+    return 0;
+}
+
+void buffered_unlink_request(struct request *request)
+{
+    if (request->state)
+        ((struct buffered_send *)request->state)->user_request = NULL;
+    request->state = NULL;
+}
+
+static int attach(const void *owner, void *buffer, int64_t size)
+{
+    if (attachment_of(owner))
+        return fail(WEFT_ERR_BUFFER, "a buffer is attached already; detach it first");
+    struct attached_buffer *attachment = calloc(1, sizeof *attachment);
+    if (!attachment)
+        return fail_no_memory("a buffer's record");
+    attachment->owner = owner;
+    attachment->address = buffer;
+    attachment->capacity = buffer == WEFT_BUFFER_AUTOMATIC ? INT64_MAX : size;
+    list_init(&attachment->sends);
+    list_init(&attachment->flushes);
+    list_append(&attachments, &attachment->link);
+    return 0;
+}
+
+static bool is_flushed(void *owner)
+{
+    const struct attached_buffer *attachment = attachment_of(owner);
+    return !attachment || list_is_empty(&attachment->sends);
+}
+
+void buffered_detach(const void *owner)
+{
+    if (!is_flushed((void *)owner))
+        progress_wait(is_flushed, NULL, (void *)owner);
+    struct attached_buffer *attachment = attachment_of(owner);
+    if (attachment) {
+        list_remove(&attachment->link);
+        free(attachment);
+        free_finished(&free_task);
+    }
+}
+
+static int detach(const void *owner, void **buffer, int64_t *size)
+{
+    const struct attached_buffer *attachment = attachment_of(owner);
+    *buffer = attachment ? attachment->address : NULL;
+    *size = attachment && *buffer != WEFT_BUFFER_AUTOMATIC ? attachment->capacity : 0;
+    buffered_detach(owner);
+    return 0;
+}
+
+static int start_flush(const void *owner, struct request **request)
+{
+    static const struct request_class flush_class;
+    *request = request_create(&flush_class, OBJECT_COMM, NULL);
+    if (!*request)
+        return fail_no_memory("a request");
+    struct attached_buffer *attachment = attachment_of(owner);
+    if (!attachment) {
+        request_complete(*request, 0);
+        return 0;
+    }
+    (*request)->number = attachment->next_number;
+    list_append(&attachment->flushes, &(*request)->link);
+    complete_flushes(attachment);
+    return 0;
+}
+
+static int flush(const void *owner)
+{
+    struct request *request;
+    TRY(start_flush(owner, &request));
+    return weft_wait(&request, NULL);
+}
+
+int weft_buffer_attach(void *buffer, int64_t size)
+{
+    return attach(NULL, buffer, size);
+}
+
+int weft_buffer_detach(void **buffer_addr, int64_t *size)
+{
+    return detach(NULL, buffer_addr, size);
+}
+
+int weft_buffer_flush(void)
+{
+    return flush(NULL);
+}
+
+int weft_buffer_iflush(struct request **request)
+{
+    return start_flush(NULL, request);
+}
+
+int weft_comm_attach_buffer(struct comm *comm, void *buffer, int64_t size)
+{
+    return attach(comm, buffer, size);
+}
+
+int weft_comm_detach_buffer(struct comm *comm, void **buffer_addr, int64_t *size)
+{
+    return detach(comm, buffer_addr, size);
+}
+
+int weft_comm_flush_buffer(struct comm *comm)
+{
+    return flush(comm);
+}
+
+int weft_comm_iflush_buffer(struct comm *comm, struct request **request)
+{
+    return start_flush(comm, request);
+}
+
+int weft_session_attach_buffer(struct session *session, void *buffer, int64_t size)
+{
+    return attach(session, buffer, size);
+}
+
+int weft_session_detach_buffer(struct session *session, void **buffer_addr, int64_t *size)
+{
+    return detach(session, buffer_addr, size);
+}
+
+int weft_session_flush_buffer(struct session *session)
+{
+    return flush(session);
+}
+
+int weft_session_iflush_buffer(struct session *session, struct request **request)
+{
+    return start_flush(session, request);
+}

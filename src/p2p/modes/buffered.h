@@ -1,0 +1,19 @@
+/* Buffered sends. The copies live on the heap, and an attached buffer only sets how many bytes of
+ * them there may be, so no fragmentation or overhead can make a send fail that ought to fit. */
+#pragma once
+
+#include "p2p/request/request.h"
+
+/* Copies the data and starts sending it. Completes `request`, whose `comm`, `type`, `buffer`,
+ * `size`, `rank` and `tag` describe the send. */
+int buffered_start(struct request *request);
+
+/* Stops the send that the request last started, if its receiver has not matched it. */
+int buffered_cancel(struct request *request);
+
+/* Clears the link between a request and the send that it last started. */
+void buffered_unlink_request(struct request *request);
+
+/* Waits for the sends in the buffer of a communicator or session (NULL for the process's), and
+ * detaches it. Does nothing if there is none. Call it when the owner is freed or finalized. */
+void buffered_detach(const void *owner);

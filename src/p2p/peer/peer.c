@@ -1,0 +1,272 @@
+#include "p2p/peer/peer.h"
+
+#include "base/log.h"
+#include "base/parameter.h"
+#include "bootstrap/bootstrap.h"
+#include "bootstrap/liveness.h"
+#include "transport/registry.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct process_table processes;
+static const struct weft_host *transport_host;
+static uint8_t own_address[PUBLISHED_ADDRESS_LIMIT];
+static size_t own_address_size;
+
+struct weft_name process_name(int process)
+{
+    const struct remote_process *remote = remote_process_of(process);
+    return remote ? remote->name : (struct weft_name){this_job.id, (uint64_t)process};
+}
+
+const struct secret *process_secret(int process)
+{
+    const struct remote_process *remote = remote_process_of(process);
+    return remote ? &remote->secret : &this_job.secret;
+}
+
+const char *process_label(int process)
+{
+    static char label[64];
+    struct weft_name name = process_name(process);
+    if (remote_process_of(process))
+        snprintf(label, sizeof label, "rank %" PRIu64 " of job %" PRIx64, name.rank, name.job);
+    else
+        snprintf(label, sizeof label, "rank %d", process);
+    return label;
+}
+
+int process_find(const struct weft_name *name)
+{
+    if (name->job == this_job.id)
+        return name->rank < (uint64_t)this_job.size ? (int)name->rank : -1;
+    for (int process = this_job.size; process < processes.count; process++)
+        if (remote_process_of(process)->address &&
+            memcmp(&remote_process_of(process)->name, name, sizeof *name) == 0)
+            return process;
+    return -1;
+}
+
+static bool find_free_number(int *process)
+{
+    bool has_gaps = processes.remote_count < processes.count - this_job.size;
+    for (*process = this_job.size; has_gaps; ++*process)
+        if (!remote_process_of(*process)->address)
+            return true;
+    size_t count = (size_t)processes.count + 1;
+    void *peers = reallocarray(processes.peers, count, sizeof(struct weft_peer *));
+    if (peers)
+        processes.peers = peers;
+    void *others =
+        reallocarray(processes.others, count - this_job.size, sizeof(struct remote_process));
+    if (others)
+        processes.others = others;
+    if (!peers || !others)
+        return false;
+    *process = processes.count++;
+    return true;
+}
+
+int process_add(const struct weft_name *name, const void *address, size_t address_size,
+                const struct secret *secret, int *process)
+{
+    *process = process_find(name);
+    if (*process >= 0)
+        return 0;
+    if (address_size > PUBLISHED_ADDRESS_LIMIT)
+        return fail(WEFT_ERR_OTHER, "a process of another job sent a damaged address; check that "
+                                    "both jobs use the same version of Weft");
+    void *copy = malloc(MAX(address_size, 1));
+    if (!copy || !find_free_number(process)) {
+        free(copy);
+        return fail_no_memory("a process of another job");
+    }
+    processes.remote_count++;
+    processes.peers[*process] = NULL;
+    *remote_process_of(*process) =
+        (struct remote_process){.name = *name,
+                                .secret = *secret,
+                                .address = memcpy(copy, address, address_size),
+                                .address_size = address_size};
+    return 0;
+}
+
+void process_forget(int process)
+{
+    struct remote_process *remote = remote_process_of(process);
+    assert(remote && remote->address);
+    free(remote->address);
+    free(remote->retired);
+    *remote = (struct remote_process){0};
+    processes.remote_count--;
+    while (processes.count > this_job.size && !remote_process_of(processes.count - 1)->address)
+        processes.count--;
+}
+
+bool process_is_disconnected(int process)
+{
+    return remote_process_of(process) && remote_process_of(process)->disconnected;
+}
+
+int process_address(int process, uint8_t *address, size_t *size)
+{
+    const struct remote_process *remote = remote_process_of(process);
+    if (!remote && process != this_job.rank)
+        return bootstrap_fetch(process, address, size);
+    *size = remote ? remote->address_size : own_address_size;
+    memcpy(address, remote ? remote->address : own_address, *size);
+    return 0;
+}
+
+static int find_rails(struct weft_peer *peer)
+{
+    uint8_t address[PUBLISHED_ADDRESS_LIMIT];
+    size_t size;
+    struct weft_name name = process_name(peer->process);
+    TRY(process_address(peer->process, address, &size));
+    TRY(transports_reach(peer, &name, address, size, peer->rails, &peer->rail_count));
+    if (peer->rail_count == 0)
+        return fail(WEFT_ERR_OTHER,
+                    "no transport in use reaches %s; unset WEFT_TRANSPORTS, or run `weft info` on "
+                    "both hosts to see why each is unusable",
+                    process_label(peer->process));
+    return 0;
+}
+
+static void connect_rail(struct weft_endpoint *rail)
+{
+    if (rail->transport->connect)
+        rail->transport->connect(rail);
+    if (parameters.verbose)
+        log_line("reaches %s through %s%s%s", process_label(rail->peer->process),
+                 rail->transport->name, rail->description ? ", " : "",
+                 rail->description ? rail->description : "");
+}
+
+int peer_connect(int process, struct weft_peer **result)
+{
+    assert(!processes.peers[process]);
+    if (process_is_disconnected(process))
+        return fail(WEFT_ERR_OTHER,
+                    "%s is disconnected from this process; connect to it again first",
+                    process_label(process));
+    struct weft_peer *peer = calloc(1, sizeof *peer);
+    if (!peer)
+        return fail_no_memory("a peer");
+    peer->process = process;
+    peer->credit = parameters.eager_budget;
+    list_init(&peer->backlog);
+    list_init(&peer->streams);
+    list_init(&peer->out_of_order);
+    int error = find_rails(peer);
+    if (error && liveness_of(process) != LIVENESS_ALIVE) {
+        *result = processes.peers[process] = peer;
+        peer_disconnect(peer);
+        transport_host->peer_failed(peer, "it has ended");
+        return 0;
+    }
+    if (error) {
+        free(peer);
+        return error;
+    }
+    *result = processes.peers[process] = peer;
+    for (int rail = 0; rail < peer->rail_count; rail++)
+        connect_rail(peer->rails[rail]);
+    return 0;
+}
+
+static enum weft_result reserve_nothing(struct weft_endpoint *endpoint, size_t header_size,
+                                        size_t size, struct weft_frame *frame)
+{
+    (void)endpoint, (void)header_size, (void)size, (void)frame;
+    return WEFT_AGAIN;
+}
+
+static void ignore(struct weft_endpoint *endpoint)
+{
+    (void)endpoint;
+}
+
+void peer_disconnect(struct weft_peer *peer)
+{
+    static const struct weft_transport null_transport = {
+        .name = "none", .disconnect = ignore, .reserve = reserve_nothing, .wake = ignore};
+    static struct weft_endpoint null_endpoint = {.transport = &null_transport, .frame_limit = KIB};
+    for (int rail = 0; rail < peer->rail_count; rail++)
+        peer->rails[rail]->transport->disconnect(peer->rails[rail]);
+    peer->rails[0] = &null_endpoint;
+    peer->rail_count = 1;
+}
+
+struct weft_peer *peer_get_or_abort(int process)
+{
+    struct weft_peer *peer;
+    int error = peer_get(process, &peer);
+    if (error) {
+        char detail[ERROR_DETAIL_SIZE];
+        error_detail(error, detail);
+        log_line("cannot answer %s: %s", process_label(process), detail);
+        bootstrap_abort(1);
+    }
+    return peer;
+}
+
+static int find_connected(const struct weft_name *name)
+{
+    int process = process_find(name);
+    return process_is_disconnected(process) ? -1 : process;
+}
+
+static struct weft_peer *peer_named(const struct weft_name *name)
+{
+    int process = find_connected(name);
+    struct weft_peer *peer = process < 0 ? NULL : peer_get_or_abort(process);
+    return peer && !peer->error ? peer : NULL;
+}
+
+static bool compute_mac(const struct weft_name *other, const void *text, size_t size,
+                        uint8_t mac[WEFT_PROOF_SIZE])
+{
+    int process = find_connected(other);
+    if (process >= 0)
+        memcpy(mac, mac_compute(process_secret(process), text, size).bytes, WEFT_PROOF_SIZE);
+    return process >= 0;
+}
+
+int processes_start(struct weft_host *host)
+{
+    transport_host = host;
+    host->peer_named = peer_named;
+    host->prove = compute_mac;
+    processes.peers = calloc((size_t)this_job.size, sizeof(struct weft_peer *));
+    if (!processes.peers)
+        return fail_no_memory("the table of peers");
+    processes.count = this_job.size;
+    return 0;
+}
+
+int processes_publish(void)
+{
+    TRY(transports_write_address(own_address, sizeof own_address, &own_address_size));
+    return bootstrap_publish(own_address, own_address_size);
+}
+
+void processes_stop(void)
+{
+    for (int process = 0; process < processes.count; process++) {
+        if (processes.peers[process])
+            peer_disconnect(processes.peers[process]);
+        free(processes.peers[process]);
+        if (remote_process_of(process)) {
+            free(remote_process_of(process)->address);
+            free(remote_process_of(process)->retired);
+        }
+    }
+    free(processes.peers);
+    free(processes.others);
+    processes = (struct process_table){0};
+}

@@ -1,0 +1,138 @@
+/* Processes and peers.
+ *
+ * Each known process has a number that is local to this process. The ranks of this job have their
+ * rank. Remote processes follow as they become known, or take the number of one that is forgotten.
+ * A peer is the connection to a process, and is made on first contact. */
+#pragma once
+
+#include "base/autotuner.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "base/mac.h"
+#include "bootstrap/bootstrap.h"
+#include "progress/progress.h"
+#include "transport/transport.h"
+
+#include <assert.h>
+
+/* What a tool attaches to a message; see p2p/matching/message_metadata.h. */
+struct message_metadata {
+    const struct sender_info *sender_info;
+    uint32_t number;
+};
+
+/* Kinds of long message, which differ in the quickest way to copy them. */
+enum copy_class { FITS_CACHE, LONG_IN_SMALL_PAGES, LONG_IN_HUGE_PAGES, COPY_CLASSES };
+
+struct weft_peer {
+    struct weft_endpoint *rails[WEFT_RAIL_LIMIT]; /* all of one transport */
+    int rail_count;
+    int process;
+    int error;                /* once it has failed */
+    struct task failure_task; /* then fails every operation that waits for it */
+
+    /* Of ordered frames. */
+    uint32_t next_sequence, expected_sequence;
+    /* Counts of the other frames, so that one in flight is not taken for a deadlock. */
+    uint32_t unordered_sent, unordered_handled;
+
+    struct message_metadata next_metadata; /* for the messages that come from it next */
+    int64_t credit;                        /* eager bytes that we may still send */
+    int64_t credit_to_return; /* eager bytes that we have consumed and not yet reported */
+    struct list backlog;      /* frames that found no room */
+    struct list streams;      /* parts of long messages that are still to be moved */
+    struct task send_task;    /* sends both; queued while either has something */
+    int next_rail;            /* that the streams try next */
+    struct autotuner single_copy[COPY_CLASSES]; /* single copy or frames, for its long messages */
+    struct list out_of_order;    /* frames that overtook others, by rising sequence number */
+    struct transfer *fragmented; /* the eager message whose fragments are arriving */
+    /* The receive that its eager frame is being placed in. The frame counts as on its way. */
+    struct request *placed_receive;
+    struct weft_peer *next_failed;
+};
+
+/* A process of another job. */
+struct remote_process {
+    struct weft_name name;
+    struct secret secret; /* that the two jobs share */
+    void *address;        /* NULL if the number is free */
+    size_t address_size;
+    struct weft_peer *retired; /* a closed connection's record, which a communicator may point to */
+    bool disconnected;         /* no contact can be made with it */
+
+    /* Failure handling reads these two; see dpm/connected.h. */
+    int references;  /* such as those of communicators that have it as a member */
+    bool finalizing; /* it sends no more messages */
+};
+
+extern struct process_table {
+    struct remote_process *others; /* by process number, less the job's size */
+    struct weft_peer **peers;      /* by process number; NULL before first contact */
+    int count;
+    int failures, remote_count; /* while both are 0, receives skip the checks for failures */
+    struct weft_peer *first_failed, *last_failed; /* in the order in which they failed */
+} processes;
+
+/* NULL for a process of this job. Valid until the next process_add. */
+static inline struct remote_process *remote_process_of(int process)
+{
+    return process < this_job.size ? NULL : &processes.others[process - this_job.size];
+}
+
+COLD int peer_connect(int process, struct weft_peer **peer);
+
+/* Makes first contact if need be, which never waits for the peer. */
+static inline int peer_get(int process, struct weft_peer **peer)
+{
+    assert(process >= 0 && process < processes.count);
+    *peer = processes.peers[process];
+    return LIKELY(*peer) ? 0 : peer_connect(process, peer);
+}
+
+/* For where there is no call to fail, and the peer would wait for ever. */
+struct weft_peer *peer_get_or_abort(int process);
+
+/* Wakes the peer if it sleeps; call it after a store to shared memory that it may wait for. */
+static inline void peer_wake(struct weft_peer *peer)
+{
+    peer->rails[0]->transport->wake(peer->rails[0]);
+}
+
+/* Whether `attach` and peer_wake work between this process and the peer. */
+static inline bool peer_shares_memory(const struct weft_peer *peer)
+{
+    return peer->rails[0]->transport->attach != NULL;
+}
+
+struct weft_name process_name(int process);
+
+/* The number of the process with this name, or -1. */
+int process_find(const struct weft_name *name);
+
+/* Makes a process of another job known, with the address that it published and the secret that it
+ * shares with this one. If it is known already, only gives its number. */
+int process_add(const struct weft_name *name, const void *address, size_t address_size,
+                const struct secret *secret, int *process);
+
+bool process_is_disconnected(int process);
+
+/* Frees the number of a process of another job, to which nothing refers any more. */
+void process_forget(int process);
+
+/* `address` has room for PUBLISHED_ADDRESS_LIMIT bytes. */
+int process_address(int process, uint8_t *address, size_t *size);
+const struct secret *process_secret(int process);
+
+/* For messages: "rank 3", or "rank 3 of job 1f2e". Valid until the next call. */
+const char *process_label(int process);
+
+/* Closes the rails of a peer that has failed. What takes their place never has room. */
+void peer_disconnect(struct weft_peer *peer);
+
+/* Fills in the host's upcalls that concern peers. */
+int processes_start(struct weft_host *host);
+
+/* Publishes this process's address, once the transports are open. */
+int processes_publish(void);
+
+void processes_stop(void);
