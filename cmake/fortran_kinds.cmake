@@ -8,7 +8,7 @@ target_compile_options(weft_fortran_wide PRIVATE -fdefault-integer-8 -fno-saniti
 set_target_properties(weft_fortran_wide PROPERTIES Fortran_MODULE_DIRECTORY ${wide})
 install(DIRECTORY ${modules}/weft/integer4 ${modules}/weft/integer8 DESTINATION include/weft)
 
-# Beside each mpi_f08, in in_place/, is one for mpifort alone. See src/commands/mpicc/gfortran_wrapper.h.
+# Beside each mpi_f08, in in_place/, is one for mpifort alone. See src/commands/mpicc/gfortran_passes.h.
 function(weft_add_in_place name parent sources)
     set(folder ${PROJECT_BINARY_DIR}/${parent}/in_place)
     file(MAKE_DIRECTORY ${folder})

@@ -1,4 +1,5 @@
-/* Copying where memcpy is not the quickest: a few bytes, or many into memory that is far away. */
+/* Copying where memcpy is not the quickest: a few bytes, or many into memory that is not cached
+ * here. */
 #pragma once
 
 #include "base/autotuner.h"

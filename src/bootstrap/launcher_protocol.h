@@ -8,7 +8,7 @@
 
 enum { LAUNCHER_PROTOCOL_VERSION = 2, JOB_RANK_LIMIT = 1 << 20 };
 
-/* Parties other than ranks, which go by their numbers. */
+/* A party is a sender or receiver of messages: a rank, by its number, or one of these. */
 enum { PARTY_FRONTEND = -1, PARTY_AGENTS = -2 };
 
 enum launcher_message_type {

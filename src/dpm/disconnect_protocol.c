@@ -8,7 +8,7 @@
 #include "dpm/connected.h"
 #include "dpm/process_state.h"
 #include "p2p/peer/peer_failure.h"
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 #include "p2p/request/request.h"
 
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #include "base/parameter.h"
 #include "commands/common/prefix.h"
 #include "loader/audit_environment.h"
-#include "loader/dependencies.h"
+#include "loader/link_check.h"
 #include "loader/search.h"
 
 #include <stdio.h>

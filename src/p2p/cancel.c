@@ -8,7 +8,7 @@
 
 #include "p2p/matching/message.h"
 #include "p2p/p2p.h"
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 
 int p2p_cancel_receive(struct request *request)
 {

@@ -6,7 +6,7 @@
 #include "p2p/matching/match.h"
 #include "p2p/p2p.h"
 #include "p2p/peer/peer_failure.h"
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 
 struct comm_failure_hooks comm_failure_hooks;
 bool channels_were_closed;

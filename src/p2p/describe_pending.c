@@ -1,7 +1,7 @@
 #include "p2p/describe_pending.h"
 
 #include "p2p/matching/message.h"
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 
 #include <inttypes.h>
 

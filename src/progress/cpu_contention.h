@@ -2,7 +2,8 @@
  *
  * Containers on one machine each seem to have all its CPUs, and a yield gives way only within one
  * scheduling group. So a rank would spin through its time slice while the rank that it waits for
- * cannot run. Only sleeping helps then. Jobs on one host are left to the launcher's count. */
+ * cannot run. Only sleeping helps then. For a job on one host, the launcher's count of ranks and
+ * CPUs says whether it is oversubscribed. */
 #pragma once
 
 #include <stdbool.h>

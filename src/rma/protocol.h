@@ -110,7 +110,7 @@ int rma_target_handle_large(struct window *window, struct rma_peer *origin, stru
 int rma_target_handle_type(struct rma_peer *origin, const struct weft_peer *peer,
                            const struct rma_type_header *header, const void *data, size_t size);
 
-/* rdma.c. Whether the access can be an RDMA read or write now. */
+/* rkeys.c. Whether the access can be an RDMA read or write now. */
 bool rma_can_use_rdma(struct window *window, const struct rma_access *access,
                       struct weft_peer *peer);
 int rma_handle_rkey_request(struct window *window, struct rma_peer *origin, struct weft_peer *peer);

@@ -13,7 +13,7 @@
 #include "p2p/matching/match.h"
 #include "p2p/p2p.h"
 #include "p2p/peer/peer_failure.h"
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 #include "progress/global_lock.h"
 #include "rma/calls.h"
 #include "rma/lock.h"

@@ -27,7 +27,7 @@ class Binding:
     large: bool = False
     descriptors: bool = False  # buffers come as assumed-rank arrays, not as addresses
     wide: bool = False  # for -fdefault-integer-8
-    in_place: bool = False  # mpi_f08 that does not copy a(:)%x; see gfortran_wrapper.h
+    in_place: bool = False  # mpi_f08 that does not copy a(:)%x; see gfortran_passes.h
 
     @property
     def name(self) -> str:

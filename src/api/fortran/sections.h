@@ -19,7 +19,7 @@ struct gfortran_descriptor {
 };
 
 /* The descriptor of ISO_Fortran_binding.h, as gfortran lays it out. A procedure gets this one
- * from the module that declares it BIND(C); see src/commands/mpicc/gfortran_wrapper.h. */
+ * from the module that declares it BIND(C); see src/commands/mpicc/gfortran_passes.h. */
 struct c_descriptor {
     char *base;
     size_t element_size;

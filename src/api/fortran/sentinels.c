@@ -1,6 +1,6 @@
 #include "api/fortran/sentinels.h"
 
-#include "api/fortran/common_blocks.h"
+#include "api/fortran/common_block_copies.h"
 
 #define COMMON(name)                                                                               \
     {                                                                                              \

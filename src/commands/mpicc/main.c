@@ -6,7 +6,7 @@
 #include "commands/common/command.h"
 #include "commands/common/prefix.h"
 #include "commands/mpicc/fortran_kinds.h"
-#include "commands/mpicc/gfortran_wrapper.h"
+#include "commands/mpicc/gfortran_passes.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "commands/common/command.h"
 #include "commands/weft/commands.h"
-#include "loader/dependencies.h"
+#include "loader/link_check.h"
 #include "loader/loader.h"
 #include "loader/search.h"
 

@@ -6,7 +6,7 @@
 #include "p2p/am/stored_frame.h"
 #include "p2p/comm_failure.h"
 #include "p2p/matching/message.h"
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 
 #include <assert.h>
 #include <stdlib.h>

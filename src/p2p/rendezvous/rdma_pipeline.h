@@ -7,7 +7,7 @@
  * fails, goes by frames. */
 #pragma once
 
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 
 /* Fetches as much as the inbound transfer has capacity for. Both buffers are contiguous. */
 int rdma_pipeline_pull(struct transfer *transfer, uint64_t send_id);

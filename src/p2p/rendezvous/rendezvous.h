@@ -2,7 +2,7 @@
  * p2p/protocol.h). */
 #pragma once
 
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 
 /* Fetches the data of the sender's transfer into this inbound one, which may finish at once. If the
  * request for it cannot be sent, the peer counts as failed. */

@@ -1,7 +1,7 @@
 /* Messages from a process to itself, which are copied from type to type without frames. */
 #pragma once
 
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 
 static inline bool peer_is_self(const struct weft_peer *peer)
 {

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 
 enum stream_method {
     BY_FRAMES, /* the sender sends DATA */

@@ -5,7 +5,7 @@
 #include "memory/monitor.h"
 #include "p2p/am/active_message.h"
 #include "p2p/describe_pending.h"
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 #include "progress/global_lock.h"
 #include "progress/progress_thread.h"
 #include "tools/deadlock/exits.h"

@@ -201,7 +201,7 @@ void ofi_send_disconnect(struct ofi_link *link);
 /* Sends an ack request or an ack, unless the link has too many under way. */
 bool ofi_send_count(struct ofi_link *link, enum ofi_packet_type type, struct ofi_frame_count count);
 
-/* acks.c: making sure that frames arrive, and giving up peers. */
+/* acks_and_timeouts.c: making sure that frames arrive, and giving up peers. */
 
 /* Schedules an ack request to the peer. */
 static inline void ofi_acks_request(struct ofi_link *link)

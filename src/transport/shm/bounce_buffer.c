@@ -3,7 +3,7 @@
 #include <assert.h>
 
 /* Short data is worth one bounce buffer to a peer, but not one for each message of a burst. */
-enum { SHORTEST_LONG_DATA = 4 * KIB };
+enum { FULL_BUFFER_THRESHOLD = 4 * KIB };
 
 static uint32_t first_offset;
 static uint64_t in_use; /* a bit for each of this process's bounce buffers */
@@ -25,7 +25,7 @@ static uint32_t offset_of_first(uint64_t bits)
 static NOINLINE uint32_t create(struct shm_bounce_buffers *bounce_buffers)
 {
     uint64_t bit = ~in_use & (in_use + 1);
-    if (!bit || !shm_segment_back(offset_of_first(bit), SHORTEST_LONG_DATA)) {
+    if (!bit || !shm_segment_back(offset_of_first(bit), FULL_BUFFER_THRESHOLD)) {
         bounce_buffers->made = BOUNCE_PER_PEER; /* so as not to try again */
         return 0;
     }
@@ -70,7 +70,7 @@ static uint32_t take_any(struct shm_endpoint *endpoint, bool is_long)
 
 uint32_t shm_bounce_take(struct shm_endpoint *endpoint, size_t size)
 {
-    bool is_long = size >= SHORTEST_LONG_DATA;
+    bool is_long = size >= FULL_BUFFER_THRESHOLD;
     uint32_t id = size <= BOUNCE_SIZE ? take_any(endpoint, is_long) : 0;
     return id && is_long && !(id & BOUNCE_FULLY_BACKED) ? back_fully(endpoint, id) : id;
 }

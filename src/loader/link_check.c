@@ -1,4 +1,4 @@
-#include "loader/dependencies.h"
+#include "loader/link_check.h"
 
 #include "base/error.h"
 #include "commands/common/prefix.h"

@@ -1,4 +1,4 @@
-#include "api/fortran/common_blocks.h"
+#include "api/fortran/common_block_copies.h"
 
 #include "base/log.h"
 #include "bootstrap/bootstrap.h"

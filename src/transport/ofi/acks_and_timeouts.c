@@ -9,14 +9,14 @@
 enum {
     REPEAT_MILLISECONDS = 1000, /* an ack request or its ack may be lost as well */
     REQUEST_TRIES = 3,          /* a provider connects again after a failure */
-    LONGEST_STEP = 1000,        /* a longer gap between reviews means that we did not run */
+    LONGEST_STEP = 1000,        /* a longer gap between checks means this process was stopped */
     REMEMBERED_JOBS = 64,
-    FEW_FRAMES = 32, /* fill no connection's queue */
+    FEW_FRAMES = 32, /* so few cannot fill a connection's queue */
     QUERIES_PER_TIMEOUT = 10,
     DEFAULT_WARNING_TIME = 60000, /* before a wait is reported, if there is no timeout */
 };
 
-/* The latest other jobs of which a process was given up. Its other processes have likely died. */
+/* Other jobs in which a process has lately failed. Their other processes have probably died too. */
 static struct {
     uint64_t ids[REMEMBERED_JOBS];
     unsigned count;

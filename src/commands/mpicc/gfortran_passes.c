@@ -1,4 +1,4 @@
-#include "commands/mpicc/gfortran_wrapper.h"
+#include "commands/mpicc/gfortran_passes.h"
 
 #include "base/error.h"
 #include "base/log.h"

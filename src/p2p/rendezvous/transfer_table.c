@@ -1,4 +1,4 @@
-#include "p2p/rendezvous/transfer.h"
+#include "p2p/rendezvous/transfer_table.h"
 
 #include "diagnostics/wait_time.h"
 #include "p2p/comm_failure.h"
@@ -11,9 +11,9 @@
 enum { TRANSFERS_PER_BLOCK = 64 };
 static const uint64_t ONE_GENERATION = 1ull << 32;
 
-/* The share of the time of frames that a single copy may take. It leaves half of the data in the
- * sender's cache, which the receiver pays for later. Only in huge pages is it so quick that the
- * whole exchange gains when the copy does. */
+/* A single copy is used if it takes at most this share of the time that frames take. It leaves half
+ * of the data in the sender's cache, which the receiver pays for later. Only in huge pages is it so
+ * quick that the whole exchange gains when the copy does. */
 enum { USUAL_PERCENT = 70, HUGE_PAGES_PERCENT = 90 };
 
 static struct transfer **table;
