@@ -120,5 +120,5 @@ struct comm_extension coll_extension = {.destroy = destroy_state};
 void coll_init(void)
 {
     comm_extension_register(&coll_extension);
-    mismatch_start();
+    mismatch_init();
 }

@@ -11,7 +11,7 @@
 
 static void destroy(struct comm *comm)
 {
-    for (int slot = 0; slot < comm_extensions.count; slot++)
+    for (int slot = comm_extensions.count; slot-- > 0;)
         if (comm_extensions.by_slot[slot]->destroy)
             comm_extensions.by_slot[slot]->destroy(comm);
     if (comm->local)
@@ -21,6 +21,9 @@ static void destroy(struct comm *comm)
         context_close(comm->context);
     }
     if (comm->group) {
+        for (int slot = comm_extensions.count; slot-- > 0;)
+            if (comm_extensions.by_slot[slot]->drops_groups)
+                comm_extensions.by_slot[slot]->drops_groups(comm);
         group_release(comm->group);
         group_release(comm->remote_group);
     }

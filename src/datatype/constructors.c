@@ -181,13 +181,13 @@ int weft_type_dup(struct datatype *oldtype, struct datatype **newtype)
     TRY(construct(WEFT_COMBINER_DUP, false, ARGUMENTS(ARRAY(0, NULL)), 1, &oldtype, &copy));
     copy->committed = oldtype->committed;
     int error = attributes_copy(ATTRIBUTES_OF(OBJECT_DATATYPE, oldtype), &copy->attributes);
-    if (error)
+    if (error) {
         attributes_discard(ATTRIBUTES_OF(OBJECT_DATATYPE, copy));
-    if (error)
         weft_type_free(&copy);
-    else
-        *newtype = copy;
-    return error;
+        return error;
+    }
+    *newtype = copy;
+    return 0;
 }
 
 /* The dataloop was built with the type, from the dataloops of its constituents. */

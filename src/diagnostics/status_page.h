@@ -7,7 +7,7 @@
 
 #include "diagnostics/rank_status.h"
 
-#define STATUS_PAGE_NAME "weft-beacon-"
+#define STATUS_PAGE_NAME "weft-status-"
 
 enum { STATUS_PAGE_VERSION = 1 };
 

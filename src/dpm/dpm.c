@@ -13,17 +13,20 @@ static void retain_members(struct comm *comm)
     connected_retain_group(comm->remote_group);
 }
 
-static void release_members(struct comm *comm)
+static void forget_if_parent(struct comm *comm)
 {
     parent_comm_destroyed(comm);
-    if (comm->group)
-        connected_release_group(comm->remote_group);
+}
+
+static void release_members(struct comm *comm)
+{
+    connected_release_group(comm->remote_group);
 }
 
 void dpm_init(void)
 {
-    static struct comm_extension extension = {.has_groups = retain_members,
-                                              .destroy = release_members};
+    static struct comm_extension extension = {
+        .has_groups = retain_members, .destroy = forget_if_parent, .drops_groups = release_members};
     comm_extension_register(&extension);
     connected_init();
     disconnect_init();

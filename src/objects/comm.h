@@ -60,8 +60,9 @@ HOLDS_ERRHANDLER(struct comm);
 struct comm_extension {
     int slot;
     void (*has_groups)(struct comm *comm);
-    int (*is_ready)(struct comm *comm); /* others may have begun to use it already */
-    void (*destroy)(struct comm *comm); /* also if its creation failed half-way */
+    int (*is_ready)(struct comm *comm);      /* others may have begun to use it already */
+    void (*destroy)(struct comm *comm);      /* also if its creation failed half-way */
+    void (*drops_groups)(struct comm *comm); /* after that, when it will send nothing more */
 };
 
 extern struct comm_extensions {

@@ -81,7 +81,7 @@ static int handle_digest(struct weft_peer *peer, const void *header, const void 
     return 0;
 }
 
-void digests_start(void)
+void digests_init(void)
 {
     digest_kind = am_register((struct am_handler){.diagnostic = true,
                                                   .header_size = sizeof(struct digest_sums),

@@ -15,7 +15,7 @@ static inline uint64_t digest_mix(uint64_t value)
 }
 
 /* Registers the active message that carries the sums. */
-void digests_start(void);
+void digests_init(void);
 
 /* Once, before the communicator's first collective. */
 int digests_add_comm(const struct comm *comm);

@@ -202,12 +202,12 @@ static int handle_report(struct weft_peer *peer, const void *header, const void 
     return 0;
 }
 
-void mismatch_start(void)
+void mismatch_init(void)
 {
     report_am_kind = am_register((struct am_handler){
         .diagnostic = true, .header_size = sizeof(struct match_header), .handle = handle_report});
     describe_collectives_start();
-    digests_start();
+    digests_init();
 }
 
 static void check_unexpected(struct comm *comm, size_t most)

@@ -14,7 +14,7 @@
 #include "coll/comm_state.h"
 #include "p2p/matching/context.h"
 
-void mismatch_start(void);
+void mismatch_init(void);
 
 /* For a rank in an idle period: the first sends its call reports, and the second checks all
  * evidence. */

@@ -81,7 +81,8 @@ static void describe_agents(void)
     usage_error_on(prefix_path("bin/mpiexec", path));
     job.agent_path = path;
     for (char **setting = environ; *setting; setting++)
-        string_list_add(&job.environment, *setting);
+        if (strchr(*setting, '='))
+            string_list_add(&job.environment, *setting);
     job.options.slurm = hosts_in_slurm_job();
     /* A lost host takes with it those that it has started, so by default none then starts any. */
     bool flat = job.options.slurm || (job.options.fault_tolerant &&

@@ -15,6 +15,7 @@ uint8_t am_register(struct am_handler handler)
     assert(handler.header_size <= WEFT_HEADER_LIMIT);
     assert(!handler.ordered || handler.header_size >= sizeof(uint32_t));
     assert(!handler.place == !handler.placed);
+    assert(!handler.expendable || handler.diagnostic);
     static uint8_t next_kind = AM_FIRST_FREE;
     assert(next_kind < AM_KINDS);
     am_handlers[next_kind] = handler;

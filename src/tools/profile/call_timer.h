@@ -22,6 +22,7 @@ void call_timer_end(const struct timed_call *call);
 
 void call_timer_stop(void);
 
-/* After record_stop: fills in what the summary says of time, and one of its `site_count` sites. */
+/* After call_timer_stop: fills in what the summary says of time, and one of its `site_count` sites.
+ */
 void call_timer_summarize(struct rank_summary *summary);
 void call_timer_summarize_site(int64_t number, struct site_summary *summary);

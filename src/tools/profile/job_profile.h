@@ -24,7 +24,7 @@ struct profile_site {
         int64_t time;
     } least, most;
     char function[FUNCTION_NAME_SIZE];
-    char place[SOURCE_TEXT_SIZE]; /* see site_place */
+    char place[SOURCE_TEXT_SIZE]; /* see profile_site_place */
     struct code_address address;
     char object[];
 };

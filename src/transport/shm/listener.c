@@ -202,7 +202,8 @@ static bool handle_event(int descriptor)
            (handle_pending(descriptor) || shm_connection_handle_event(descriptor));
 }
 
-/* Handles all events, so that a signalled hello cannot stay behind others. */
+/* Handles all events, so that a signalled hello cannot stay behind others. This is a plain set of
+ * descriptors: base/event_loop.h would add a timer descriptor that nothing here needs. */
 bool shm_listener_poll(void)
 {
     struct epoll_event ready[EVENTS_PER_CALL];
