@@ -11,10 +11,12 @@
 enum { TRANSFERS_PER_BLOCK = 64 };
 static const uint64_t ONE_GENERATION = 1ull << 32;
 
-/* A single copy is used if it takes at most this share of the time that frames take. It leaves half
- * of the data in the sender's cache, which the receiver pays for later. Only in huge pages is it so
- * quick that the whole exchange gains when the copy does. */
-enum { USUAL_PERCENT = 70, HUGE_PAGES_PERCENT = 90 };
+/* A single copy is used if it takes at most this percentage of the time that frames take. It leaves
+ * half of the data in the sender's cache, which the receiver pays for later, and the more so the
+ * longer the message. Only in huge pages is it so quick that the whole exchange gains when the copy
+ * does. */
+static const int SINGLE_COPY_PERCENT[COPY_CLASSES] = {
+    [FITS_CACHE] = 70, [LONG_IN_SMALL_PAGES] = 45, [LONG_IN_HUGE_PAGES] = 90};
 
 static struct transfer **table;
 static uint32_t table_size, table_capacity;
@@ -87,9 +89,8 @@ void transfer_finish(struct transfer *transfer)
     struct request *request = transfer->request;
     struct message *message = transfer->message;
     int error = transfer->error;
-    int percent = transfer->copy_class == LONG_IN_HUGE_PAGES ? HUGE_PAGES_PERCENT : USUAL_PERCENT;
     autotuner_end(&transfer->peer->single_copy[transfer->copy_class], transfer->trial,
-                  (size_t)transfer->capacity, percent);
+                  (size_t)transfer->capacity, SINGLE_COPY_PERCENT[transfer->copy_class]);
     transfer_abandon(transfer);
     if (request)
         request_complete(request, error);
