@@ -54,6 +54,7 @@ enum weft_trait {
     WEFT_LIMITS_ACCESS = 1 << 3, /* the transport has `reg_for`, which takes the place of `reg` */
     WEFT_SECRET_KEYS = 1 << 4,   /* no key can be guessed, so open regions may be cached */
     WEFT_GET_OPENS = 1 << 5,     /* the NIC lets peers write to a region for WEFT_GET_INTO */
+    WEFT_BACKS_PARTS = 1 << 6,   /* the transport has `share_unbacked` and `back` */
 };
 
 /* What registered memory is for. */
@@ -230,6 +231,12 @@ struct weft_transport {
     /* Like `reg`, but grants only the `uses` (of enum weft_use), and only of these bytes, which
      * need not be whole pages. Weft looks at it only for endpoints with WEFT_LIMITS_ACCESS. */
     struct weft_region *(*reg_for)(uint32_t rail, void *start, size_t size, unsigned uses);
+
+    /* Like `share`, but no page may be touched until some process has called `back` for it, which
+     * allocates it on that process's NUMA node. `owner` is NULL in the process that made the token.
+     * Weft looks at these only for endpoints with WEFT_BACKS_PARTS. */
+    void *(*share_unbacked)(size_t size, uint64_t *token);
+    bool (*back)(struct weft_endpoint *owner, uint64_t token, size_t offset, size_t size);
 };
 
 #endif

@@ -101,7 +101,7 @@ void *shm_segment_allocate(size_t size, size_t backed, uint64_t *offset)
     void *memory = shm_segment_map(shm.segment, start, size);
     if (!memory)
         return NULL;
-    if (!extend_file(end) || !shm_segment_back(start, backed)) {
+    if (!extend_file(end) || (backed > 0 && !shm_segment_back(start, backed))) {
         munmap(memory, size);
         return NULL;
     }
@@ -159,12 +159,28 @@ void shm_segment_destroy(void)
         remove_hole(&holes);
 }
 
-void *shm_share(size_t size, uint64_t *token)
+static void *share(size_t size, size_t backed, uint64_t *token)
 {
     /* Backing more than the machine has would call the out-of-memory killer and not fail. */
     if (size / (size_t)getpagesize() >= (size_t)sysconf(_SC_PHYS_PAGES))
         return NULL;
-    return shm_segment_allocate(size, size, token);
+    return shm_segment_allocate(size, backed, token);
+}
+
+void *shm_share(size_t size, uint64_t *token)
+{
+    return share(size, size, token);
+}
+
+void *shm_share_unbacked(size_t size, uint64_t *token)
+{
+    return share(size, 0, token);
+}
+
+bool shm_back(struct weft_endpoint *owner, uint64_t token, size_t offset, size_t size)
+{
+    int segment = owner ? ((struct shm_endpoint *)owner)->segment : shm.segment;
+    return shm_segment_back_in(segment, token + offset, size);
 }
 
 void shm_unshare(void *memory, size_t size, uint64_t token)

@@ -142,6 +142,7 @@ static int shm_reach(struct weft_peer *peer, const struct weft_name *name, const
     endpoint->base = (struct weft_endpoint){
         .transport = &shm_transport,
         .peer = peer,
+        .traits = WEFT_BACKS_PARTS,
         .frame_limit = (size_t)parameters.shm_large_fragment_size,
         .eager_limit = (size_t)parameters.shm_eager_limit,
         .remote_limit = parameters.shm_single_copy > 0 ? SINGLE_COPY_PIECE : 0,
@@ -272,4 +273,6 @@ const struct weft_transport shm_transport = {
     .unshare = shm_unshare,
     .attach = shm_attach,
     .wake = shm_wake,
+    .share_unbacked = shm_share_unbacked,
+    .back = shm_back,
 };

@@ -141,6 +141,8 @@ void *shm_segment_allocate(size_t size, size_t backed, uint64_t *offset);
 void shm_segment_release(uint64_t offset, size_t size);
 void *shm_segment_map(int segment, uint64_t offset, size_t size);
 void *shm_share(size_t size, uint64_t *token);
+void *shm_share_unbacked(size_t size, uint64_t *token);
+bool shm_back(struct weft_endpoint *owner, uint64_t token, size_t offset, size_t size);
 void shm_unshare(void *memory, size_t size, uint64_t token);
 enum weft_result shm_attach(struct weft_endpoint *base, uint64_t token, size_t size, void **memory);
 
