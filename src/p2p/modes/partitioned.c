@@ -2,6 +2,7 @@
  * says how it divides the buffer and which tags it has picked. Each of its partitions then travels
  * as a message with its own tag. Those tags are negative, so they meet none of the program's. */
 #include "p2p/calls.h"
+#include "p2p/modes/tag_ranges.h"
 #include "p2p/request/operation.h"
 
 #include <inttypes.h>
@@ -21,7 +22,7 @@ struct partition_message {
 };
 
 struct partitioned_request {
-    struct list link;       /* among the senders */
+    struct tag_range tags;  /* of a send */
     struct request *parent; /* NULL once the program has freed it */
     struct comm *comm;
     int partitions; /* as this side sees the buffer */
@@ -36,40 +37,11 @@ struct partitioned_request {
     struct task free_task;
 };
 
-static struct list senders = LIST_EMPTY(senders);
-static int64_t next_tag;
+static struct tag_space tags = TAG_SPACE_EMPTY(tags, TAG_COUNT);
 
 static int tag_of(const struct partitioned_request *state, int64_t part)
 {
     return (int)(INT_MIN + state->layout.first_tag + part);
-}
-
-static bool tags_are_free(int64_t first, int64_t count)
-{
-    LIST_FOR_EACH (link, &senders) {
-        const struct partition_layout *layout =
-            &CONTAINER_OF(link, struct partitioned_request, link)->layout;
-        if (first < layout->first_tag + layout->parts && layout->first_tag < first + count) {
-            next_tag = layout->first_tag + layout->parts;
-            return false;
-        }
-    }
-    return true;
-}
-
-static int pick_tags(struct partition_layout *layout)
-{
-    for (int laps = 0; laps < 2;) {
-        if (next_tag + layout->parts > TAG_COUNT) {
-            next_tag = 0;
-            laps++;
-        } else if (tags_are_free(next_tag, layout->parts)) {
-            layout->first_tag = next_tag;
-            next_tag += layout->parts;
-            return 0;
-        }
-    }
-    return fail(WEFT_ERR_ARG, "more than %d partitions are in use; free some requests", TAG_COUNT);
 }
 
 static void count_finished(struct partitioned_request *state, int error)
@@ -188,7 +160,7 @@ static int start_receiving(struct request *parent)
 static enum task_outcome free_state(struct task *task)
 {
     struct partitioned_request *state = CONTAINER_OF(task, struct partitioned_request, free_task);
-    list_remove(&state->link);
+    tag_range_release(&tags, &state->tags);
     comm_release(state->comm);
     free(state->parts);
     free(state->staging);
@@ -228,8 +200,10 @@ static int start_setup(struct partitioned_request *state)
     state->layout.parts = state->partitions;
     state->layout.part_size = state->count * parent->type->size;
     TRY(allocate_parts(state));
-    TRY(pick_tags(&state->layout));
-    list_append(&senders, &state->link);
+    if (!tag_range_take(&tags, &state->tags, state->partitions))
+        return fail(WEFT_ERR_ARG, "more than %d partitions are in use; free some requests",
+                    TAG_COUNT);
+    state->layout.first_tag = state->tags.first;
     return p2p_start_send(&state->layout, sizeof state->layout, bytes, parent->rank, parent->tag,
                           parent->comm, CHANNEL_PARTITIONED, 0, &state->setup);
 }
@@ -257,7 +231,7 @@ static int create(const struct request_class *class, void *buffer, int partition
     parent->size = total_count * type->size;
     parent->rank = rank;
     parent->tag = tag;
-    *state = (struct partitioned_request){.link = LIST_EMPTY(state->link),
+    *state = (struct partitioned_request){.tags.link = LIST_EMPTY(state->tags.link),
                                           .parent = parent,
                                           .comm = comm,
                                           .partitions = partitions,
