@@ -14,6 +14,7 @@
 #include "api/callbacks.h"
 #include "api/handles.h"
 #include "api/status.h"
+#include "api/test_all.h"
 #include "api/values.h"
 #include "diagnostics/current_call.h"
 #include "diagnostics/instrumentation.h"

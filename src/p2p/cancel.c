@@ -69,16 +69,14 @@ static int handle_cancel(struct weft_peer *peer, const void *header, const void 
     struct match_queues *queues = envelope_queues(&cancellation->envelope);
     if (!queues || !cancellation->send_id)
         return 0;
-    LIST_FOR_EACH (link, &queues->unexpected) {
-        struct message *message = message_of(CONTAINER_OF(link, struct unexpected_entry, link));
-        if (message->peer == peer && message->send_id == cancellation->send_id &&
-            !message->filling) {
-            match_remove_unexpected(queues, &message->entry);
-            message_free(message);
-            return send_fin(peer, AM_CANCELLED, cancellation->send_id, 0);
-        }
-    }
-    return 0;
+    struct unexpected_entry *entry =
+        match_find_sent(queues, cancellation->envelope.source, cancellation->send_id);
+    struct message *message = entry ? message_of(entry) : NULL;
+    if (!message || message->peer != peer || !message->send_id || message->filling)
+        return 0;
+    match_remove_unexpected(queues, entry);
+    message_free(message);
+    return send_fin(peer, AM_CANCELLED, cancellation->send_id, 0);
 }
 
 static int handle_cancelled(struct weft_peer *peer, const void *header, const void *data,

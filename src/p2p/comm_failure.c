@@ -148,19 +148,12 @@ bool receive_has_pending_failure(const struct request *request)
            request->rank == WEFT_ANY_SOURCE && comm_failed_source(request->comm);
 }
 
-/* Only a receive that has outlived its call can stay posted. Completing one may change the queue.
- */
-static bool fail_one_blocking_wildcard(struct comm *comm)
+/* Only a receive that has outlived its call can stay posted. */
+static int blocking_wildcard_error(const struct request *request, const void *comm)
 {
-    struct match_queues *queues = &comm->context->queues[CHANNEL_USER];
-    LIST_FOR_EACH (link, &queues->posted) {
-        struct request *request = CONTAINER_OF(link, struct request, link);
-        if (request->rank == WEFT_ANY_SOURCE && !request->detached) {
-            fail_posted(queues, request, any_source_error(comm, false));
-            return true;
-        }
-    }
-    return false;
+    return request->rank == WEFT_ANY_SOURCE && !request->detached && comm_failed_source(comm)
+               ? any_source_error(comm, false)
+               : 0;
 }
 
 /* A process that is finalizing and is the last that could send, or -1. */
@@ -206,8 +199,9 @@ void receives_fail_if_senders_finalized(struct request *const *requests, int cou
 
 /* The program may yet cancel a receive of its own that has outlived its call. Files that it has
  * left open are closed together in MPI_Finalize. */
-static int unreachable_source_error(const struct request *request)
+static int unreachable_source_error(const struct request *request, const void *unused)
 {
+    (void)unused;
     const struct comm *comm = request->comm;
     if (request->rank == WEFT_ANY_SOURCE && !this_job.fault_tolerant && comm_failed_source(comm))
         return any_source_error(comm, false);
@@ -215,19 +209,6 @@ static int unreachable_source_error(const struct request *request)
                          ? !request->detached
                          : request->channel == CHANNEL_COLLECTIVE && !comm->closes_on_any_failure;
     return is_needed ? finalized_source_error(comm, request->rank) : 0;
-}
-
-static bool fail_one_unmatchable_receive(struct match_queues *queues)
-{
-    LIST_FOR_EACH (link, &queues->posted) {
-        struct request *request = CONTAINER_OF(link, struct request, link);
-        int error = unreachable_source_error(request);
-        if (error) {
-            fail_posted(queues, request, error);
-            return true;
-        }
-    }
-    return false;
 }
 
 void receive_check_senders(const struct comm *comm, int source)
@@ -248,12 +229,11 @@ static enum task_outcome apply_failures(struct task *task)
         if (!comm || !comm_is_ready(comm))
             continue;
         comm_apply_failures(comm);
-        while (this_job.fault_tolerant && comm_failed_source(comm) &&
-               fail_one_blocking_wildcard(comm))
-            continue;
+        struct match_queues *queues = contexts.slots[slot]->queues;
+        if (this_job.fault_tolerant && comm_failed_source(comm))
+            match_fail_posted(&comm->context->queues[CHANNEL_USER], blocking_wildcard_error, comm);
         for (int channel = 0; processes.remote_count > 0 && channel < CHANNELS; channel++)
-            while (fail_one_unmatchable_receive(&contexts.slots[slot]->queues[channel]))
-                continue;
+            match_fail_posted(&queues[channel], unreachable_source_error, NULL);
     }
     failed_requests++; /* so that waits for several requests look for pending failures */
     if (comm_failure_hooks.processes_left)

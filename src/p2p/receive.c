@@ -79,19 +79,12 @@ int weft_irecv(void *buf, int64_t count, struct datatype *datatype, int source, 
     return operation_return_request(request, error, result);
 }
 
-/* Completing a receive may change the queue, so each search starts afresh. */
-static bool fail_one_receive(struct match_queues *queues, const struct weft_peer *peer)
+static int error_if_from(const struct request *request, const void *argument)
 {
-    LIST_FOR_EACH (link, &queues->posted) {
-        struct request *request = CONTAINER_OF(link, struct request, link);
-        if (request->rank >= 0 &&
-            group_process(request->comm->remote_group, request->rank) == peer->process) {
-            match_withdraw_posted(queues, request);
-            request_complete(request, peer->error);
-            return true;
-        }
-    }
-    return false;
+    const struct weft_peer *peer = argument;
+    bool is_from_peer = request->rank >= 0 &&
+                        group_process(request->comm->remote_group, request->rank) == peer->process;
+    return is_from_peer ? peer->error : 0;
 }
 
 void receives_fail(struct weft_peer *peer)
@@ -101,6 +94,5 @@ void receives_fail(struct weft_peer *peer)
     peer->placed_receive = NULL;
     for (uint32_t slot = 0; slot < contexts.count; slot++)
         for (int channel = 0; channel < CHANNELS; channel++)
-            while (fail_one_receive(&contexts.slots[slot]->queues[channel], peer))
-                continue;
+            match_fail_posted(&contexts.slots[slot]->queues[channel], error_if_from, peer);
 }

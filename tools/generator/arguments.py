@@ -315,6 +315,10 @@ class Argument:
 
     def plan_handles(self, length: str) -> None:
         name, local = self.name, self.local
+        if "tests_all" in self.function.flags:
+            self.checks.append(
+                f"if (test_all_ends_early({name}, {length})) {{ *flag = 0; goto done; }}"
+            )
         self.checks.append(self.take_scratch(self.kind.core, length))
         if not self.parameter.is_input:
             self.checks.append(f"memset({local}, 0, {length} * sizeof *{local});")

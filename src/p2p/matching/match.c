@@ -15,7 +15,7 @@ struct match_index {
     size_t posted_counts[WILDCARD_CLASSES];
     uint64_t next_number;
     /* Messages, under the key of each class of receive that has searched far. */
-    struct queue_table unexpected[WILD_BOTH];
+    struct queue_table unexpected[UNEXPECTED_INDICES];
 };
 
 static enum wildcards wildcards_of(int source, int tag)
@@ -42,8 +42,10 @@ static void drop_table(struct match_queues *queues, struct queue_table *table)
 {
     struct match_index *index = queues->index;
     queue_table_destroy(table);
-    if (!index->posted.slots && !index->unexpected[NO_WILDCARD].slots &&
-        !index->unexpected[WILD_TAG].slots && !index->unexpected[WILD_SOURCE].slots) {
+    bool in_use = index->posted.slots;
+    for (int kind = 0; kind < UNEXPECTED_INDICES; kind++)
+        in_use |= index->unexpected[kind].slots != NULL;
+    if (!in_use) {
         free(index);
         queues->index = NULL;
     }
@@ -137,31 +139,47 @@ NOINLINE struct request *match_search_posted(struct match_queues *queues, int so
     return request;
 }
 
-/* NULL if there is no index for this class. */
-static struct queue_table *unexpected_table(struct match_queues *queues, enum wildcards wildcards)
+/* Senders count their ids alike, so the source is mixed in. Two messages may still share a key. */
+static uint64_t send_key(int source, uint64_t send_id)
 {
-    struct match_index *index = queues->index;
-    return index && index->unexpected[wildcards].slots ? &index->unexpected[wildcards] : NULL;
+    return send_id + (uint32_t)source * 0xd6e8feb86659fd93;
 }
 
-static void index_unexpected(struct match_queues *queues, enum wildcards wildcards,
-                             struct unexpected_entry *entry)
+/* `kind` is a class of wildcards, or BY_SEND_ID. */
+static uint64_t unexpected_key(int kind, const struct unexpected_entry *entry)
 {
-    struct queue_table *table = unexpected_table(queues, wildcards);
-    if (table && !queue_table_append(table, key_of(wildcards, entry->source, entry->tag),
-                                     &entry->key_links[wildcards]))
+    return kind == BY_SEND_ID ? send_key(entry->source, entry->send_id)
+                              : key_of(kind, entry->source, entry->tag);
+}
+
+static struct unexpected_entry *indexed_entry(int kind, struct list *key_link)
+{
+    return CONTAINER_OF(key_link - kind, struct unexpected_entry, key_links);
+}
+
+/* NULL if there is no such index. */
+static struct queue_table *unexpected_table(struct match_queues *queues, int kind)
+{
+    struct match_index *index = queues->index;
+    return index && index->unexpected[kind].slots ? &index->unexpected[kind] : NULL;
+}
+
+static void index_unexpected(struct match_queues *queues, int kind, struct unexpected_entry *entry)
+{
+    struct queue_table *table = unexpected_table(queues, kind);
+    if (table && !queue_table_append(table, unexpected_key(kind, entry), &entry->key_links[kind]))
         drop_table(queues, table);
 }
 
-static void index_all_unexpected(struct match_queues *queues, enum wildcards wildcards)
+static void index_all_unexpected(struct match_queues *queues, int kind)
 {
     if (!has_index(queues))
         return;
-    struct queue_table *table = &queues->index->unexpected[wildcards];
+    struct queue_table *table = &queues->index->unexpected[kind];
     if (!queue_table_init(table, queues->unexpected_count))
         drop_table(queues, table);
     LIST_FOR_EACH (link, &queues->unexpected)
-        index_unexpected(queues, wildcards, CONTAINER_OF(link, struct unexpected_entry, link));
+        index_unexpected(queues, kind, CONTAINER_OF(link, struct unexpected_entry, link));
 }
 
 void match_add_unexpected(struct match_queues *queues, struct unexpected_entry *entry)
@@ -169,8 +187,8 @@ void match_add_unexpected(struct match_queues *queues, struct unexpected_entry *
     list_append(&queues->unexpected, &entry->link);
     status_page.unexpected++;
     queues->unexpected_count++;
-    for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++)
-        index_unexpected(queues, wildcards, entry);
+    for (int kind = 0; kind < UNEXPECTED_INDICES && queues->index; kind++)
+        index_unexpected(queues, kind, entry);
 }
 
 /* A receive with both wildcards takes the first message, so it needs no index. */
@@ -188,9 +206,34 @@ NOINLINE struct unexpected_entry *match_search_unexpected(struct match_queues *q
         const struct queue_table *table = unexpected_table(queues, wildcards);
         if (table) {
             struct list *first = queue_table_first(table, key_of(wildcards, source, tag));
-            return first ? CONTAINER_OF(first - wildcards, struct unexpected_entry, key_links)
-                         : NULL;
+            return first ? indexed_entry(wildcards, first) : NULL;
         }
+    }
+    return NULL;
+}
+
+static struct unexpected_entry *look_up_sent(const struct queue_table *table, int source,
+                                             uint64_t send_id)
+{
+    struct list *first = queue_table_first(table, send_key(source, send_id));
+    for (struct list *link = first; link; link = link->next == first ? NULL : link->next)
+        if (indexed_entry(BY_SEND_ID, link)->source == source)
+            return indexed_entry(BY_SEND_ID, link);
+    return NULL;
+}
+
+struct unexpected_entry *match_find_sent(struct match_queues *queues, int source, uint64_t send_id)
+{
+    size_t steps = 0;
+    LIST_FOR_EACH (link, &queues->unexpected) {
+        struct unexpected_entry *entry = CONTAINER_OF(link, struct unexpected_entry, link);
+        if (entry->source == source && entry->send_id == send_id)
+            return entry;
+        if (++steps == LONGEST_LINEAR_SEARCH)
+            index_all_unexpected(queues, BY_SEND_ID);
+        const struct queue_table *table = unexpected_table(queues, BY_SEND_ID);
+        if (table)
+            return look_up_sent(table, source, send_id);
     }
     return NULL;
 }
@@ -201,12 +244,33 @@ NOINLINE void match_remove_unexpected(struct match_queues *queues, struct unexpe
     list_remove(&entry->link);
     status_page.unexpected--;
     queues->unexpected_count--;
-    for (enum wildcards wildcards = 0; wildcards < WILD_BOTH && queues->index; wildcards++) {
-        struct queue_table *table = unexpected_table(queues, wildcards);
+    for (int kind = 0; kind < UNEXPECTED_INDICES && queues->index; kind++) {
+        struct queue_table *table = unexpected_table(queues, kind);
         if (table && list_is_empty(&queues->unexpected))
             drop_table(queues, table);
         else if (table)
-            queue_table_remove(table, key_of(wildcards, entry->source, entry->tag),
-                               &entry->key_links[wildcards]);
+            queue_table_remove(table, unexpected_key(kind, entry), &entry->key_links[kind]);
+    }
+}
+
+void match_fail_posted(struct match_queues *queues, posted_error *error_of, const void *argument)
+{
+    /* Completing a receive may change the queue, so all are withdrawn first. */
+    for (bool any = true; any;) {
+        struct list failed = LIST_EMPTY(failed);
+        LIST_FOR_EACH_SAFE (link, &queues->posted) {
+            struct request *request = CONTAINER_OF(link, struct request, link);
+            int error = error_of(request, argument);
+            if (error) {
+                match_withdraw_posted(queues, request);
+                request->status.error = error;
+                list_append(&failed, &request->key_link);
+            }
+        }
+        any = !list_is_empty(&failed);
+        while (!list_is_empty(&failed)) {
+            struct request *request = CONTAINER_OF(list_pop(&failed), struct request, key_link);
+            request_complete(request, request->status.error);
+        }
     }
 }

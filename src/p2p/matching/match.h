@@ -12,11 +12,16 @@
 /* Which of source and tag a receive leaves open. */
 enum wildcards { NO_WILDCARD, WILD_TAG, WILD_SOURCE, WILD_BOTH, WILDCARD_CLASSES };
 
+/* Unexpected messages have an index for each class but the last, which takes the first message.
+ * In its place is the one for cancelling. */
+enum { BY_SEND_ID = WILD_BOTH, UNEXPECTED_INDICES };
+
 /* The part of an unexpected message that matching knows. */
 struct unexpected_entry {
     struct list link;
     int source, tag;
-    struct list key_links[WILD_BOTH];
+    uint64_t send_id; /* that it came with, or 0 */
+    struct list key_links[UNEXPECTED_INDICES];
 };
 
 static inline bool match_accepts(int wanted_source, int wanted_tag, int source, int tag)
@@ -37,6 +42,10 @@ static inline void match_post(struct match_queues *queues, struct request *reque
 }
 
 void match_withdraw_posted(struct match_queues *queues, struct request *request);
+
+/* Completes each posted receive for which `error_of` gives an error. */
+typedef int posted_error(const struct request *request, const void *argument);
+void match_fail_posted(struct match_queues *queues, posted_error *error_of, const void *argument);
 
 /* The oldest receive, if it matches and no index has to be kept up; else NULL. */
 static inline struct request *match_first_posted(struct match_queues *queues, int source, int tag)
@@ -70,5 +79,8 @@ static inline struct unexpected_entry *match_find_unexpected(struct match_queues
 {
     return list_is_empty(&queues->unexpected) ? NULL : match_search_unexpected(queues, source, tag);
 }
+
+/* The message that its sender names in order to cancel it, or NULL. */
+struct unexpected_entry *match_find_sent(struct match_queues *queues, int source, uint64_t send_id);
 
 void match_remove_unexpected(struct match_queues *queues, struct unexpected_entry *entry);

@@ -59,7 +59,7 @@ static struct message *create(struct weft_peer *peer, const struct match_header 
     message->size = size;
     message->metadata = metadata_of(peer, envelope);
     message->data = NULL;
-    message->send_id = 0;
+    message->send_id = message->entry.send_id = 0;
     message->credit = 0;
     message->filling = message->dropped = false;
     message->error = 0;
@@ -291,7 +291,7 @@ static int store_rts(struct weft_peer *peer, const struct rts_header *rts,
     if (!message ||
         (follows && (!allocate_data(message) || transfer_to_message(message, &transfer))))
         return fail_to_store(message);
-    message->send_id = rts->send_id;
+    message->send_id = message->entry.send_id = rts->send_id;
     message->address = rts->address;
     match_add_unexpected(queues, &message->entry);
     counters.unexpected_messages++;

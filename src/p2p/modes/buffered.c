@@ -1,6 +1,7 @@
 #include "p2p/modes/buffered.h"
 
 #include "p2p/calls.h"
+#include "p2p/matching/queue_table.h"
 #include "p2p/request/operation.h"
 
 #include <inttypes.h>
@@ -8,7 +9,6 @@
 
 struct attached_buffer {
     struct list link;
-    const void *owner;
     void *address;
     int64_t capacity, used;
     struct list sends; /* oldest first */
@@ -28,15 +28,14 @@ struct buffered_send {
     char data[];
 };
 
-static struct list attachments = LIST_EMPTY(attachments);
+static struct queue_table attachments; /* by owner; not in use while there are none */
 static struct list finished = LIST_EMPTY(finished);
 
 static struct attached_buffer *attachment_of(const void *owner)
 {
-    LIST_FOR_EACH (link, &attachments)
-        if (CONTAINER_OF(link, struct attached_buffer, link)->owner == owner)
-            return CONTAINER_OF(link, struct attached_buffer, link);
-    return NULL;
+    struct list *link =
+        attachments.slots ? queue_table_first(&attachments, (uintptr_t)owner) : NULL;
+    return link ? CONTAINER_OF(link, struct attached_buffer, link) : NULL;
 }
 
 /* Not in the completion itself, where the last reference to a communicator must not go. */
@@ -169,14 +168,15 @@ static int attach(const void *owner, void *buffer, int64_t size)
     if (attachment_of(owner))
         return fail(WEFT_ERR_BUFFER, "a buffer is attached already; detach it first");
     struct attached_buffer *attachment = calloc(1, sizeof *attachment);
-    if (!attachment)
+    if (!attachment || !(attachments.slots || queue_table_init(&attachments, 1)) ||
+        !queue_table_append(&attachments, (uintptr_t)owner, &attachment->link)) {
+        free(attachment);
         return fail_no_memory("a buffer's record");
-    attachment->owner = owner;
+    }
     attachment->address = buffer;
     attachment->capacity = buffer == WEFT_BUFFER_AUTOMATIC ? INT64_MAX : size;
     list_init(&attachment->sends);
     list_init(&attachment->flushes);
-    list_append(&attachments, &attachment->link);
     return 0;
 }
 
@@ -192,7 +192,9 @@ void buffered_detach(const void *owner)
         progress_wait(is_flushed, NULL, (void *)owner);
     struct attached_buffer *attachment = attachment_of(owner);
     if (attachment) {
-        list_remove(&attachment->link);
+        queue_table_remove(&attachments, (uintptr_t)owner, &attachment->link);
+        if (attachments.used == 0)
+            queue_table_destroy(&attachments);
         free(attachment);
         free_finished(&free_task);
     }

@@ -166,6 +166,12 @@ static inline int request_wait(struct request *request)
     return request->status.error;
 }
 
+/* Whether a wait for the program's request, which may be NULL or inactive, would end now. */
+bool request_is_finished(struct request *request);
+
+/* For one that has just been found unfinished: polls as a test does, and asks again. */
+bool request_retest(struct request *request);
+
 /* Calls that take requests name the one at fault here, before they free it. Its owner stays alive
  * until the next one is named. */
 void request_set_error_source(struct request *request);

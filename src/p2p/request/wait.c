@@ -96,6 +96,16 @@ static COLD void describe_set(void *argument, struct wait_reason *reason)
     pending_describe_requests(set->requests, set->count, reason);
 }
 
+bool request_is_finished(struct request *request)
+{
+    return is_finished(request);
+}
+
+bool request_retest(struct request *request)
+{
+    return progress_retest(is_finished, describe_one, request);
+}
+
 enum completion_mode {
     WAIT,
     TEST,

@@ -30,7 +30,7 @@ static void arrive(int id, int source, int tag)
     CHECK_EQUAL(request ? request - requests : NOBODY, model_take(&posted, source, tag));
     if (request)
         return;
-    arrivals[id] = (struct unexpected_entry){.source = source, .tag = tag};
+    arrivals[id] = (struct unexpected_entry){.source = source, .tag = tag, .send_id = id + 1};
     match_add_unexpected(&queues, &arrivals[id]);
     model_add(&unexpected, source, tag, id);
 }
@@ -39,6 +39,42 @@ static void cancel_one(void)
 {
     match_withdraw_posted(&queues,
                           &requests[model_remove(&posted, (int)random_below(posted.count))]);
+}
+
+static void cancel_send(void)
+{
+    int id = model_remove(&unexpected, (int)random_below(unexpected.count));
+    struct unexpected_entry *arrival = &arrivals[id];
+    CHECK(!match_find_sent(&queues, arrival->source + 1, arrival->send_id));
+    CHECK(match_find_sent(&queues, arrival->source, arrival->send_id) == arrival);
+    match_remove_unexpected(&queues, arrival);
+    CHECK(!match_find_sent(&queues, arrival->source, arrival->send_id));
+}
+
+static int receives_asked;
+
+static int error_if_odd(const struct request *request, const void *unused)
+{
+    (void)unused;
+    receives_asked++;
+    return request->rank % 2 ? WEFT_ERR_OTHER : 0;
+}
+
+static void failing_passes_the_queue_twice(void)
+{
+    for (int id = 0; id < STEPS; id++) {
+        requests[id] = (struct request){.rank = id};
+        match_post(&queues, &requests[id]);
+    }
+    global_lock();
+    match_fail_posted(&queues, error_if_odd, NULL);
+    global_unlock();
+    CHECK(receives_asked <= 2 * STEPS);
+    for (int id = 0; id < STEPS; id++) {
+        CHECK_EQUAL(requests[id].complete, id % 2);
+        CHECK_EQUAL(requests[id].status.error, id % 2 ? WEFT_ERR_OTHER : 0);
+        CHECK(match_take_posted(&queues, id, 0) == (id % 2 ? NULL : &requests[id]));
+    }
 }
 
 static bool play_round(void)
@@ -52,6 +88,8 @@ static bool play_round(void)
         int source = (int)random_below(sources), tag = (int)random_below(tags);
         if (posted.count > 0 && random_below(20) == 0)
             cancel_one();
+        else if (unexpected.count > 0 && random_below(20) == 0)
+            cancel_send();
         else if (random_below(100) >= post_share)
             arrive(id, source, tag);
         else
@@ -73,5 +111,6 @@ int main(void)
     for (int round = 0; round < ROUNDS; round++)
         indexed_rounds += play_round();
     CHECK(indexed_rounds > ROUNDS / 2);
+    failing_passes_the_queue_twice();
     return 0;
 }
