@@ -5,6 +5,10 @@
 /* Short data is worth one bounce buffer to a peer, but not one for each message of a burst. */
 enum { FULL_BUFFER_THRESHOLD = 4 * KIB };
 
+/* A peer that has sent fewer frames is unlikely to send a bounce buffer back, or to use it again.
+ */
+enum { FRAMES_BEFORE_CREATING = 3 };
+
 static uint32_t first_offset;
 static uint64_t in_use; /* a bit for each of this process's bounce buffers */
 
@@ -63,9 +67,10 @@ static uint32_t take_any(struct shm_endpoint *endpoint, bool is_long)
     struct shm_bounce_buffers *bounce_buffers = &endpoint->bounce_buffers;
     if (bounce_buffers->held > 0)
         return bounce_buffers->ids[--bounce_buffers->held];
-    /* A peer that has sent nothing is unlikely to send a bounce buffer back. */
     uint32_t limit = is_long ? BOUNCE_PER_PEER : 1;
-    return bounce_buffers->made < limit && endpoint->consumed > 0 ? create(bounce_buffers) : 0;
+    return bounce_buffers->made < limit && endpoint->consumed >= FRAMES_BEFORE_CREATING
+               ? create(bounce_buffers)
+               : 0;
 }
 
 uint32_t shm_bounce_take(struct shm_endpoint *endpoint, size_t size)

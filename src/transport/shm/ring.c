@@ -6,6 +6,7 @@
 
 #include <assert.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 /* With more rings than this to poll, the idle ones are dropped from the control block's bitmap. */
 enum { RINGS_WORTH_POLLING = 8 };
@@ -57,10 +58,34 @@ static void set_needs_space(struct shm_endpoint *endpoint, bool needs_space)
     endpoint->needs_space = needs_space;
 }
 
+size_t shm_ring_first_bytes(void)
+{
+    return MIN(spare_offset(&shm.layout), (size_t)getpagesize());
+}
+
+/* Most pairs exchange few frames, so a ring starts with one page. The receiver polls the cell after
+ * the last frame, so the rest is backed before that page's last cell is written. Says whether the
+ * first page still has room. */
+static COLD bool find_room_in_new_ring(struct shm_endpoint *endpoint)
+{
+    size_t backed = shm_ring_first_bytes(), rest = spare_offset(&shm.layout) - backed;
+    uint64_t last_cell = (backed - sizeof(struct shm_ring)) / sizeof(struct shm_cell) - 1;
+    if (rest > 0 && endpoint->produced < last_cell) {
+        endpoint->room_until = last_cell;
+        return true;
+    }
+    if (rest > 0 && !shm_segment_back(endpoint->ring_offset + backed, rest))
+        shm_abort_job("grow a ring in shared memory");
+    endpoint->ring_backed = true;
+    return false;
+}
+
 static NOINLINE bool find_room(struct shm_endpoint *endpoint)
 {
     if (!endpoint->hello_sent)
         return false;
+    if (UNLIKELY(!endpoint->ring_backed) && find_room_in_new_ring(endpoint))
+        return true;
     /* Acquire: the receiver has finished reading the cells that we are about to overwrite. */
     uint64_t consumed = atomic_load_explicit(&endpoint->out->consumed, memory_order_acquire);
     endpoint->room_until = consumed + (1u << shm.layout.cell_shift);

@@ -158,8 +158,8 @@ static int shm_reach(struct weft_peer *peer, const struct weft_name *name, const
 static void shm_connect(struct weft_endpoint *base)
 {
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
-    endpoint->out = shm_segment_allocate(shm.layout.ring_size, spare_offset(&shm.layout),
-                                         &endpoint->ring_offset);
+    endpoint->out =
+        shm_segment_allocate(shm.layout.ring_size, shm_ring_first_bytes(), &endpoint->ring_offset);
     if (!endpoint->out)
         shm_abort_job("make a ring in shared memory");
     shm_connection_start(endpoint);

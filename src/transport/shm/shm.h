@@ -74,6 +74,7 @@ struct shm_endpoint {
     struct shm_fragment *oldest, *newest; /* in flight */
     uint32_t fragments_held;
     bool needs_space;
+    bool ring_backed; /* beyond its first page; see ring.c */
 
     /* Receiving, and the rest of the peer's segment. All NULL until its hello is here. */
     struct shm_ring *in;
@@ -154,6 +155,8 @@ void shm_fragment_prefetch_next(size_t size);
 void shm_fragments_reclaim(struct shm_endpoint *endpoint, uint64_t consumed);
 
 /* ring.c */
+/* The bytes of a new ring that must be backed. */
+size_t shm_ring_first_bytes(void);
 enum weft_result shm_reserve(struct weft_endpoint *base, size_t header_size, size_t size,
                              struct weft_frame *frame);
 void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t size);

@@ -55,7 +55,7 @@ static void ranges_are_used_again(void)
 static void bounce_buffer_cannot_grow(void)
 {
     struct shm_bounce_buffers *bounce_buffers = &peer_endpoint()->bounce_buffers;
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 6; i++)
         ping_pong(100);
     refused_size = BOUNCE_SIZE;
     for (int i = 0; i < 6; i++)
