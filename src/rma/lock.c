@@ -1,6 +1,7 @@
 #include "rma/lock.h"
 
 #include "base/clock.h"
+#include "base/counter.h"
 #include "progress/global_lock.h"
 #include "rma/wait_reasons.h"
 
@@ -37,29 +38,66 @@ static void describe_wait(void *argument, struct wait_reason *reason)
     rma_describe_lock_wait(wait->window, wait->target, reason);
 }
 
-/* Either the holder sees that we may sleep, or we see its release: all of these are seq_cst. */
+/* Either the holder sees our ticket, or we see its release: all of these are seq_cst. */
+static void sleep_until_granted(struct rma_lock_waiter *wait)
+{
+    struct rma_control_block *control = wait->window->control;
+    struct rma_sleeper *sleeper = &control[wait->window->rank].sleeper;
+    int target = wait->target->rank;
+    bool is_first = sleeper->target == 0;
+    if (is_first) {
+        sleeper->earlier = wait->ticket.earlier;
+        sleeper->exclusive = wait->ticket.exclusive;
+        sleeper->target = target + 1;
+    } else {
+        sleeper->further_threads++;
+    }
+    control[target].lock_sleepers++;
+    progress_wait(is_granted_or_failed, describe_wait, wait);
+    control[target].lock_sleepers--;
+    if (is_first)
+        sleeper->target = 0;
+    else
+        sleeper->further_threads--;
+}
+
 static void take_mapped_lock(struct window *window, struct rma_peer *target)
 {
     struct ticket_lock *lock = &window->control[target->rank].lock;
     struct rma_lock_waiter wait = {window, target, ticket_take(lock, target->exclusive)};
-    if (is_granted_or_failed(&wait) || progress_spin(is_granted_or_failed, &wait))
-        return;
-    _Atomic int *sleepers = &window->control[window->rank].sleepers;
-    atomic_fetch_add(sleepers, 1);
-    progress_wait(is_granted_or_failed, describe_wait, &wait);
-    atomic_fetch_sub(sleepers, 1);
+    if (!is_granted_or_failed(&wait) && !progress_spin(is_granted_or_failed, &wait))
+        sleep_until_granted(&wait);
 }
 
-static int wake_sleepers(struct window *window)
+/* A record that changes while it is read can only cause a needless wake-up, since its new waiter
+ * sees the release. */
+static bool is_let_in(const struct window *window, struct rma_sleeper *sleeper,
+                      const struct rma_peer *released)
 {
-    for (struct rma_peer *other = window->peers; other < window->peers + window->size; other++) {
-        if (atomic_load(&window->control[other->rank].sleepers) == 0)
-            continue;
-        struct weft_peer *peer;
-        struct rma_header header = rma_header_for(window, other);
-        TRY(rma_peer_connect(window, other, &peer));
-        TRY(am_send(peer, rma_kinds.wake, &header, NULL, 0));
-    }
+    if (sleeper->further_threads > 0)
+        return true;
+    if (sleeper->target != released->rank + 1)
+        return false;
+    struct lock_ticket ticket = {sleeper->earlier, sleeper->exclusive};
+    return (released->exclusive || ticket.exclusive) &&
+           ticket_is_granted(&window->control[released->rank].lock, ticket);
+}
+
+static int wake(struct window *window, int rank)
+{
+    struct weft_peer *peer;
+    struct rma_peer *other = &window->peers[rank];
+    struct rma_header header = rma_header_for(window, other);
+    TRY(rma_peer_connect(window, other, &peer));
+    counters.rma_lock_wakeups++;
+    return am_send(peer, rma_kinds.wake, &header, NULL, 0);
+}
+
+static NOINLINE int wake_next_holders(struct window *window, const struct rma_peer *released)
+{
+    for (int rank = 0; rank < window->size; rank++)
+        if (is_let_in(window, &window->control[rank].sleeper, released))
+            TRY(wake(window, rank));
     return 0;
 }
 
@@ -134,9 +172,9 @@ int rma_lock_release(struct window *window, struct rma_peer *target)
         target->out.needs_flush = true;
         return rma_signal_send(window, target, SIGNAL_UNLOCK);
     }
-    struct ticket_lock *lock = &window->control[target->rank].lock;
-    ticket_return(lock, target->exclusive);
-    return ticket_lock_is_busy(lock) ? wake_sleepers(window) : 0;
+    struct rma_control_block *control = &window->control[target->rank];
+    ticket_return(&control->lock, target->exclusive);
+    return control->lock_sleepers > 0 ? wake_next_holders(window, target) : 0;
 }
 
 static void end_drain(struct window *window, int64_t now)

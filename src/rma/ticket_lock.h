@@ -39,8 +39,3 @@ static inline void ticket_return(struct ticket_lock *lock, bool exclusive)
 {
     atomic_fetch_add(&lock->releases, ticket_weight(exclusive));
 }
-
-static inline bool ticket_lock_is_busy(struct ticket_lock *lock)
-{
-    return atomic_load(&lock->requests) != atomic_load(&lock->releases);
-}

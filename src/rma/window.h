@@ -14,12 +14,23 @@
 
 #include <assert.h>
 
+/* What a rank's threads wait for if they may be asleep, so that a release wakes only those that it
+ * lets in. There is room for one thread's ticket. Any further threads are woken by every release.
+ */
+struct rma_sleeper {
+    _Atomic int target; /* 1 + the rank whose lock the ticket is for, or 0 */
+    _Atomic bool exclusive;
+    _Atomic uint64_t earlier;
+    _Atomic int further_threads;
+};
+
 /* The control block of one rank of a mapped window, in shared memory. */
 struct rma_control_block {
     _Alignas(CACHE_LINE) struct ticket_lock lock;
+    _Atomic int lock_sleepers; /* threads of all ranks that may be asleep until `lock` is theirs */
     _Alignas(CACHE_LINE) _Atomic bool accumulate_lock; /* held for updates without CPU atomics */
     _Alignas(CACHE_LINE) _Atomic int atomic_target;    /* 1 + the target of its CPU atomic, or 0 */
-    _Atomic int sleepers; /* its threads that may be asleep until a lock is theirs */
+    _Alignas(CACHE_LINE) struct rma_sleeper sleeper;
 };
 
 /* The kind of access epoch that is open on a target, apart from a fence's. */
