@@ -17,27 +17,34 @@ struct rma_post_wait {
 int weft_win_fence(int assert, struct window *win)
 {
     TRY(window_require_no_access_epoch(win));
-    int error = rma_complete_remotely(win, all_targets(win));
+    int error = rma_complete_all(win, true);
     atomic_thread_fence(memory_order_seq_cst);
     KEEP_FIRST(error, weft_barrier(win->comm));
     win->fenced = !(assert &WEFT_MODE_NOSUCCEED);
     return error;
 }
 
-/* The array is to be freed, and is not NULL for an empty group. */
-static int ranks_in_window(const struct window *window, const struct group *group, int **ranks)
+static int add_member(struct window *window, int group_rank, int rank)
+{
+    struct rma_peer *other;
+    if (rank != WEFT_UNDEFINED)
+        return window_find_peer(window, rank, &other);
+    return fail(WEFT_ERR_GROUP,
+                "rank %d of the group is not in the window; take the group from "
+                "that of MPI_Win_get_group",
+                group_rank);
+}
+
+/* Each of these ranks then has a record. The array is to be freed. */
+static int ranks_in_window(struct window *window, const struct group *group, int **ranks)
 {
     TRY(group_translate(group, window->comm->group, ranks));
-    for (int i = 0; i < group->size; i++) {
-        if ((*ranks)[i] != WEFT_UNDEFINED)
-            continue;
+    int error = 0;
+    for (int i = 0; i < group->size && !error; i++)
+        error = add_member(window, i, (*ranks)[i]);
+    if (error)
         free(*ranks);
-        return fail(WEFT_ERR_GROUP,
-                    "rank %d of the group is not in the window; take the group from "
-                    "that of MPI_Win_get_group",
-                    i);
-    }
-    return 0;
+    return error;
 }
 
 int weft_win_post(struct group *group, int assert, struct window *win)
@@ -50,7 +57,7 @@ int weft_win_post(struct group *group, int assert, struct window *win)
     win->pending_completes += group->size;
     atomic_thread_fence(memory_order_seq_cst);
     for (int i = 0; i < group->size && !(assert &WEFT_MODE_NOCHECK); i++)
-        KEEP_FIRST(error, rma_signal_send(win, &win->peers[ranks[i]], SIGNAL_POST));
+        KEEP_FIRST(error, rma_signal_send(win, window_known_peer(win, ranks[i]), SIGNAL_POST));
     free(ranks);
     return error;
 }
@@ -84,13 +91,15 @@ int weft_win_start(struct group *group, int assert, struct window *win)
     TRY(window_require_no_access_epoch(win));
     TRY(ranks_in_window(win, group, &ranks));
     win->fenced = false;
-    win->started = ranks;
-    win->started_count = group->size;
-    for (int i = 0; i < win->started_count; i++) {
+    win->started = true;
+    for (int i = 0; i < group->size; i++) {
+        struct rma_peer *target = window_known_peer(win, ranks[i]);
         if (!(assert &WEFT_MODE_NOCHECK))
-            KEEP_FIRST(error, await_post(win, &win->peers[ranks[i]]));
-        win->peers[ranks[i]].epoch = EPOCH_STARTED;
+            KEEP_FIRST(error, await_post(win, target));
+        target->epoch = EPOCH_STARTED;
+        list_append(&win->epoch_targets, &target->epoch_link);
     }
+    free(ranks);
     return error;
 }
 
@@ -100,16 +109,17 @@ int weft_win_complete(struct window *win)
 {
     if (!win->started)
         return fail(WEFT_ERR_RMA_SYNC, "no epoch has been started; call MPI_Win_start first");
-    struct rma_target_set targets = {.ranks = win->started, .count = win->started_count};
-    int error = win->flavor == WEFT_WIN_FLAVOR_DYNAMIC ? rma_complete_remotely(win, targets)
-                                                       : rma_complete_locally(win, targets);
-    for (int i = 0; i < targets.count; i++) {
-        struct rma_peer *target = target_at(win, targets, i);
+    int error = 0;
+    if (win->flavor == WEFT_WIN_FLAVOR_DYNAMIC)
+        LIST_FOR_EACH (link, &win->epoch_targets)
+            KEEP_FIRST(error, rma_origin_start_flush(win, epoch_target_at(link)));
+    while (!list_is_empty(&win->epoch_targets)) {
+        struct rma_peer *target = epoch_target_at(list_pop(&win->epoch_targets));
+        KEEP_FIRST(error, rma_complete(win, target, false));
         target->epoch = EPOCH_NONE;
         KEEP_FIRST(error, rma_signal_send(win, target, SIGNAL_COMPLETE));
     }
-    free(win->started);
-    win->started = NULL;
+    win->started = false;
     return error;
 }
 

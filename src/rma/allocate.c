@@ -11,6 +11,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+static const size_t MAPPING_LIMIT = INT64_MAX / 2;
+
 int rma_all_true(struct comm *comm, bool *truth)
 {
     int mine = *truth, all = 0;
@@ -25,41 +27,55 @@ static struct weft_peer *mapping_partner(const struct window *window)
 {
     struct weft_peer *peer;
     if (window->size == 1 ||
-        rma_peer_connect(window, &window->peers[window->rank == 0], &peer) != 0)
+        peer_get(group_process(window->comm->group, window->rank == 0), &peer) != 0)
         return NULL;
     return peer_shares_memory(peer) ? peer : NULL;
 }
 
-void rma_memory_prepare(const struct window *window, const struct info *info,
-                        struct rma_rank_info *own)
+struct rma_memory_needs rma_memory_prepare(const struct window *window, const struct info *info,
+                                           struct rma_part *own)
 {
     int64_t page = getpagesize(), asked = info_get_number(info, "mpi_minimum_memory_alignment", 1);
     bool shared = window->flavor == WEFT_WIN_FLAVOR_SHARED;
     if (asked < 1 || (asked & (asked - 1)) != 0)
         asked = 1;
-    own->alignment = MAX(asked, own->size >= page ? page : CACHE_LINE);
-    if (shared && window->rank > 0 && !info_get_flag(info, "alloc_shared_noncontig", false))
-        own->alignment = 1;
-    bool wanted = shared || (parameters.rma_shared_memory && own->alignment <= page);
-    own->can_map = wanted && mapping_partner(window);
+    int64_t alignment = MAX(asked, own->size >= page ? page : CACHE_LINE);
+    bool contiguous = shared && !info_get_flag(info, "alloc_shared_noncontig", false);
+    own->alignment = contiguous ? 1 : (uint32_t)MIN(alignment, page);
+    bool wanted = shared || (parameters.rma_shared_memory && alignment <= page);
+    return (struct rma_memory_needs){alignment, wanted && mapping_partner(window)};
 }
 
-/* Gives the size of the mapping, or 0 if it is too large. Sets each rank's base if there is a
- * mapping. */
-static size_t lay_out(struct window *window, const struct rma_rank_info *infos, char *mapping)
+/* These two set the parts' offsets from `start` on. They give the end, or 0 if it is too far. */
+
+static size_t lay_out_equal_parts(struct window *window, size_t start)
 {
-    size_t end = (size_t)window->size * sizeof(struct rma_control_block);
-    for (int rank = 0; rank < window->size; rank++) {
-        size_t start = round_up(end, (size_t)MIN(infos[rank].alignment, getpagesize()));
-        end = start + (size_t)infos[rank].size;
-        if (end > INT64_MAX / 2)
+    struct rma_part *part = &window->common_part;
+    part->offset = start;
+    window->part_stride = round_up((size_t)part->size, part->alignment);
+    if (window->part_stride > MAPPING_LIMIT / (size_t)window->size)
+        return 0;
+    return window_part(window, window->size - 1).offset + (size_t)part->size;
+}
+
+static size_t lay_out_unequal_parts(struct window *window, size_t start)
+{
+    size_t end = start;
+    for (struct rma_part *part = window->parts; part < window->parts + window->size; part++) {
+        part->offset = round_up(end, part->alignment);
+        end = part->offset + (size_t)part->size;
+        if (end > MAPPING_LIMIT)
             return 0;
-        if (mapping) {
-            window->peers[rank].base = mapping + start;
-            window->peers[rank].reachable = true;
-        }
     }
     return end;
+}
+
+static size_t lay_out(struct window *window, int64_t alignment)
+{
+    size_t start = round_up((size_t)window->size * sizeof(struct rma_control_block),
+                            (size_t)MIN(alignment, getpagesize()));
+    return window->parts ? lay_out_unequal_parts(window, start)
+                         : lay_out_equal_parts(window, start);
 }
 
 static void *attach(struct weft_peer *owner, uint64_t token, size_t size)
@@ -82,10 +98,10 @@ static void unmap(struct window *window)
 }
 
 /* Leaves `control` NULL on all ranks unless all succeed. */
-static int map(struct window *window, const struct rma_rank_info *infos, struct comm *comm)
+static int map(struct window *window, int64_t alignment, struct comm *comm)
 {
     struct weft_peer *partner = mapping_partner(window);
-    window->mapping_size = lay_out(window, infos, NULL);
+    window->mapping_size = lay_out(window, alignment);
     if (window->rank == 0 && partner && window->mapping_size > 0) {
         window->mapping_owner = partner->rails[0]->transport;
         window->control =
@@ -98,32 +114,31 @@ static int map(struct window *window, const struct rma_rank_info *infos, struct 
     bool mapped = window->control != NULL;
     TRY(rma_all_true(comm, &mapped));
     if (mapped)
-        lay_out(window, infos, (char *)window->control);
+        rma_peer_take_part(window, &window->self);
     else
         unmap(window);
     return 0;
 }
 
-int rma_memory_allocate(struct window *window, const struct rma_rank_info *infos, struct comm *comm)
+int rma_memory_allocate(struct window *window, struct rma_memory_needs of_all,
+                        int64_t own_alignment, struct comm *comm)
 {
-    const struct rma_rank_info *own = &infos[window->rank];
-    bool possible = true;
-    for (int rank = 0; rank < window->size; rank++)
-        possible &= infos[rank].can_map;
-    if (possible)
-        TRY(map(window, infos, comm));
+    int64_t size = window->self.size;
+    if (of_all.can_map)
+        TRY(map(window, of_all.alignment, comm));
     if (window->control)
         return 0;
     if (window->flavor == WEFT_WIN_FLAVOR_SHARED && window->size > 1)
-        return possible ? fail_no_memory("a shared window")
-                        : fail(WEFT_ERR_RMA_SHARED,
-                               "not all ranks of the communicator share memory; make it with "
-                               "MPI_Comm_split_type(MPI_COMM_TYPE_SHARED), and keep shm among "
-                               "WEFT_TRANSPORTS");
-    if (posix_memalign(&window->allocation, (size_t)own->alignment, (size_t)MAX(own->size, 1)) != 0)
+        return of_all.can_map
+                   ? fail_no_memory("a shared window")
+                   : fail(WEFT_ERR_RMA_SHARED,
+                          "not all ranks of the communicator share memory; make it with "
+                          "MPI_Comm_split_type(MPI_COMM_TYPE_SHARED), and keep shm among "
+                          "WEFT_TRANSPORTS");
+    if (posix_memalign(&window->allocation, (size_t)own_alignment, (size_t)MAX(size, 1)) != 0)
         return fail(WEFT_ERR_NO_MEM,
-                    "out of memory for a window of %" PRId64 " bytes; ask for less", own->size);
-    window->peers[window->rank].base = window->allocation;
+                    "out of memory for a window of %" PRId64 " bytes; ask for less", size);
+    window->self.base = window->allocation;
     return 0;
 }
 

@@ -3,23 +3,6 @@
 
 #include "rma/window.h"
 
-/* A set of targets: the listed ranks or, with no list, `count` ranks from `first` on. */
-struct rma_target_set {
-    const int *ranks;
-    int first, count;
-};
-
-static inline struct rma_target_set all_targets(const struct window *window)
-{
-    return (struct rma_target_set){.count = window->size};
-}
-
-static inline struct rma_peer *target_at(const struct window *window, struct rma_target_set targets,
-                                         int position)
-{
-    return &window->peers[targets.ranks ? targets.ranks[position] : targets.first + position];
-}
-
 /* Makes direct stores visible to all before anything that follows. */
 static inline void fence_stores(struct window *window)
 {
@@ -30,8 +13,9 @@ static inline void fence_stores(struct window *window)
     window->stores_unfenced = false;
 }
 
-/* Waits until the program may reuse the operations' buffers. */
-int rma_complete_locally(struct window *window, struct rma_target_set targets);
+/* Waits until the program may reuse the buffers of the operations on a target and, if `remotely`,
+ * until they have taken effect there. */
+int rma_complete(struct window *window, struct rma_peer *target, bool remotely);
 
-/* Waits until the operations have also taken effect at their targets. */
-int rma_complete_remotely(struct window *window, struct rma_target_set targets);
+/* The same for all targets, of which it visits only the pending ones. */
+int rma_complete_all(struct window *window, bool remotely);

@@ -20,17 +20,9 @@ struct window_arguments {
 static int init_window(struct window *window, const struct window_arguments *arguments,
                        struct comm *parent)
 {
-    window->peers = calloc((size_t)window->size, sizeof *window->peers);
-    if (!window->peers)
-        return fail_no_memory("a window");
-    for (int rank = 0; rank < window->size; rank++) {
-        struct rma_peer *other = &window->peers[rank];
-        other->rank = rank;
-        list_init(&other->out.fetches);
-        list_init(&other->out.large_transfers);
-    }
-    window->peers[window->rank].base = arguments->base;
-    window->peers[window->rank].reachable = true;
+    window_peers_init(window);
+    window->self.base = arguments->base;
+    window->self.reachable = true;
     TRY(comm_open(errhandler_predefined(WEFT_ERRORS_RETURN), false, &window->comm));
     window->comm->closes_on_any_failure = true;
     comm_set_groups(window->comm, parent->group, parent->group);
@@ -40,26 +32,19 @@ static int init_window(struct window *window, const struct window_arguments *arg
 
 /* The final allreduce also ensures that no active message arrives before every rank is ready. */
 static int exchange_and_open(struct window *window, const struct window_arguments *arguments,
-                             struct comm *parent, struct rma_rank_info *infos)
+                             struct comm *parent)
 {
-    struct datatype *byte = datatype_predefined(WEFT_BYTE);
     bool allocating = arguments->flavor == WEFT_WIN_FLAVOR_ALLOCATE ||
                       arguments->flavor == WEFT_WIN_FLAVOR_SHARED;
-    struct rma_rank_info own = {.context = window->comm->context->id,
-                                .size = arguments->size,
-                                .unit = arguments->unit,
-                                .window_number = window->number};
+    struct rma_part own = {.size = arguments->size, .unit = arguments->unit};
+    struct rma_memory_needs needs = {0};
     if (allocating)
-        rma_memory_prepare(window, arguments->info, &own);
-    TRY(weft_allgather(&own, sizeof own, byte, infos, sizeof own, byte, parent));
-    for (int rank = 0; rank < window->size; rank++) {
-        window->peers[rank].size = infos[rank].size;
-        window->peers[rank].unit = infos[rank].unit;
-        window->peers[rank].window_number = infos[rank].window_number;
-    }
-    int error = comm_set_contexts(window->comm, &infos->context, sizeof *infos);
+        needs = rma_memory_prepare(window, arguments->info, &own);
+    int64_t own_alignment = needs.alignment;
+    int error = 0;
+    TRY(window_exchange(window, own, &needs, parent, &error));
     if (allocating)
-        KEEP_FIRST(error, rma_memory_allocate(window, infos, parent));
+        KEEP_FIRST(error, rma_memory_allocate(window, needs, own_alignment, parent));
     if (!error)
         window_open(window);
     bool all_ready = !error;
@@ -89,6 +74,8 @@ static int create(struct window_arguments arguments, struct comm *parent, struct
                               .rank = parent->rank,
                               .size = parent->size,
                               .flavor = arguments.flavor,
+                              .epoch_targets = LIST_EMPTY(window->epoch_targets),
+                              .pending_targets = LIST_EMPTY(window->pending_targets),
                               .lock_queue = LIST_EMPTY(window->lock_queue)};
     int error = object_register(OBJECT_WINDOW, &window->object);
     if (error) {
@@ -96,11 +83,9 @@ static int create(struct window_arguments arguments, struct comm *parent, struct
         return error;
     }
     window_check_deferred();
-    struct rma_rank_info *infos = calloc((size_t)window->size, sizeof *infos);
-    error = infos ? init_window(window, &arguments, parent) : fail_no_memory("a window");
+    error = init_window(window, &arguments, parent);
     if (!error)
-        error = exchange_and_open(window, &arguments, parent, infos);
-    free(infos);
+        error = exchange_and_open(window, &arguments, parent);
     if (is_ft_error(error) && comm_is_ready(window->comm))
         window_destroy_broken(window, error);
     else if (error)
@@ -114,7 +99,7 @@ static int allocate(struct window_arguments arguments, struct comm *parent, void
                     struct window **window)
 {
     TRY(create(arguments, parent, window));
-    *base = (*window)->peers[parent->rank].base;
+    *base = (*window)->self.base;
     return 0;
 }
 

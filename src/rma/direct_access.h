@@ -77,9 +77,9 @@ static ALWAYS_INLINE bool try_cpu_atomic(struct window *window, const struct rma
 static ALWAYS_INLINE bool try_fetch_add(const struct window *window, int rank, int64_t displacement,
                                         const void *operand, void *result)
 {
-    if (UNLIKELY(!window->control || (unsigned)rank >= (unsigned)window->size))
+    const struct rma_peer *target = window_likely_peer(window, rank);
+    if (UNLIKELY(!window->control || target->rank != rank))
         return false;
-    const struct rma_peer *target = &window->peers[rank];
     int64_t offset;
     uint64_t value;
     if (UNLIKELY(target->epoch < EPOCH_STARTED ||

@@ -200,6 +200,7 @@ int rma_large_start(struct window *window, const struct rma_access *access,
     transfer->header = *header;
     transfer->start = buffer.start;
     list_append(&out->large_transfers, &transfer->link);
+    window_mark_pending(window, access->target);
     int error = fabric && start_rdma(transfer, fabric) ? 0 : send_as_message(transfer);
     if (!error)
         transfer->request = request;

@@ -86,9 +86,9 @@ static bool is_let_in(const struct window *window, struct rma_sleeper *sleeper,
 static int wake(struct window *window, int rank)
 {
     struct weft_peer *peer;
-    struct rma_peer *other = &window->peers[rank];
-    struct rma_header header = rma_header_for(window, other);
-    TRY(rma_peer_connect(window, other, &peer));
+    struct rma_header header = rma_header_for_rank(window, rank);
+    TRY(window_broken_error(window));
+    TRY(peer_get(group_process(window->comm->group, rank), &peer));
     counters.rma_lock_wakeups++;
     return am_send(peer, rma_kinds.wake, &header, NULL, 0);
 }
@@ -170,6 +170,7 @@ int rma_lock_release(struct window *window, struct rma_peer *target)
 {
     if (!window->control) {
         target->out.needs_flush = true;
+        window_mark_pending(window, target);
         return rma_signal_send(window, target, SIGNAL_UNLOCK);
     }
     struct rma_control_block *control = &window->control[target->rank];
@@ -183,8 +184,8 @@ static void end_drain(struct window *window, int64_t now)
     drain->end = 0;
     drain->next = now + PAUSE_PER_DRAIN * drain->length;
     drain->old_holders = window->holders;
-    for (int rank = 0; rank < window->size; rank++) {
-        struct rma_target_state *in = &window->peers[rank].in;
+    LIST_FOR_EACH (link, &window->peers.all) {
+        struct rma_target_state *in = &rma_peer_at(link)->in;
         in->held_after_drain = in->lock_mode != LOCK_MODE_NONE && !in->lock_link.next;
     }
 }

@@ -91,6 +91,8 @@ static ALWAYS_INLINE int locate(const struct window *window, const struct rma_ca
 
 static NOINLINE int enter_epoch(struct window *window, struct rma_peer *target)
 {
+    if (window->locked_all && target->epoch == EPOCH_NONE)
+        window_join_lock_all(window, target);
     if (target->epoch != EPOCH_NONE)
         return rma_lock_wait(window, target);
     return fail(WEFT_ERR_RMA_SYNC,

@@ -217,6 +217,7 @@ static int send_fragments(struct window *window, const struct rma_access *access
         TRY(throttle(window, access->target, peer, header->size));
         /* For each fragment, since another thread may have sent another datatype during a wait. */
         TRY(set_target_buffer(window, access, peer, header));
+        window_mark_pending(window, access->target);
         TRY(send_frame(access->target, peer, header, access->op == WEFT_NO_OP ? NULL : &payload,
                        access->result, header->from + step >= access->size ? request : NULL));
     }
@@ -235,6 +236,7 @@ static int send_compare_and_swap(struct window *window, const struct rma_access 
     header->size = access->size;
     TRY(throttle(window, access->target, peer, access->size));
     TRY(set_target_buffer(window, access, peer, header));
+    window_mark_pending(window, access->target);
     return send_frame(access->target, peer, header,
                       &(struct am_payload){.buffer = operands, .size = 2 * size}, access->result,
                       NULL);

@@ -19,11 +19,6 @@ static ALWAYS_INLINE void poll_occasionally(struct window *window)
     }
 }
 
-static struct rma_target_set only(int rank)
-{
-    return (struct rma_target_set){.first = rank, .count = 1};
-}
-
 static int acquire(struct window *window, struct rma_peer *target, bool exclusive)
 {
     TRY(rma_lock_request(window, target, exclusive));
@@ -47,37 +42,49 @@ int weft_win_lock(int lock_type, int rank, int assert, struct window *win)
     return assert &WEFT_MODE_NOCHECK ? 0 : acquire(win, target, lock_type == WEFT_LOCK_EXCLUSIVE);
 }
 
+void window_join_lock_all(struct window *window, struct rma_peer *target)
+{
+    assert(window->locked_all && target->epoch == EPOCH_NONE);
+    target->epoch = window->first_epoch;
+    list_append(&window->epoch_targets, &target->epoch_link);
+}
+
+static int lock_now(struct window *window, int rank)
+{
+    struct rma_peer *target;
+    TRY(window_find_peer(window, rank, &target));
+    if (target->epoch == EPOCH_NONE)
+        window_join_lock_all(window, target);
+    return rma_lock_wait(window, target);
+}
+
 /* Memory that the program can load from is locked at once, and the rest on first use. */
 int weft_win_lock_all(int assert, struct window *win)
 {
     TRY(window_require_no_access_epoch(win));
     win->fenced = false;
     win->locked_all = true;
-    bool checked = !(assert &WEFT_MODE_NOCHECK);
+    win->first_epoch = EPOCH_LOCK_UNCHECKED;
+    if (assert & WEFT_MODE_NOCHECK)
+        return 0;
+    win->first_epoch = EPOCH_LOCK_POSTPONED;
+    if (!win->control)
+        return lock_now(win, win->rank);
     for (int rank = 0; rank < win->size; rank++)
-        win->peers[rank].epoch = checked ? EPOCH_LOCK_POSTPONED : EPOCH_LOCK_UNCHECKED;
-    for (int rank = 0; rank < win->size && checked; rank++)
-        if (win->peers[rank].reachable)
-            TRY(rma_lock_wait(win, &win->peers[rank]));
+        TRY(lock_now(win, rank));
     return 0;
 }
 
 /* Active messages are applied in order, so only large transfers must finish before the unlock is
  * sent. */
-static int unlock(struct window *window, struct rma_target_set targets)
+static int release(struct window *window, struct rma_peer *target)
 {
     int error = 0;
-    atomic_thread_fence(memory_order_seq_cst);
-    for (int i = 0; i < targets.count; i++) {
-        struct rma_peer *target = target_at(window, targets, i);
-        if (!list_is_empty(&target->out.large_transfers))
-            KEEP_FIRST(error, rma_complete_locally(window, only(target->rank)));
-        if (target->epoch == EPOCH_LOCK_HELD)
-            KEEP_FIRST(error, rma_lock_release(window, target));
-        target->epoch = EPOCH_NONE;
-    }
-    KEEP_FIRST(error, rma_complete_remotely(window, targets));
-    poll_occasionally(window);
+    if (!list_is_empty(&target->out.large_transfers))
+        error = rma_complete(window, target, false);
+    if (target->epoch == EPOCH_LOCK_HELD)
+        KEEP_FIRST(error, rma_lock_release(window, target));
+    target->epoch = EPOCH_NONE;
     return error;
 }
 
@@ -99,7 +106,11 @@ int weft_win_unlock(int rank, struct window *win)
     if (win->locks == 0 || target->epoch == EPOCH_NONE)
         return refuse_unlocked(rank);
     win->locks--;
-    return unlock(win, only(rank));
+    atomic_thread_fence(memory_order_seq_cst);
+    int error = release(win, target);
+    KEEP_FIRST(error, rma_complete(win, target, true));
+    poll_occasionally(win);
+    return error;
 }
 
 int weft_win_unlock_all(struct window *win)
@@ -107,18 +118,25 @@ int weft_win_unlock_all(struct window *win)
     if (!win->locked_all)
         return fail(WEFT_ERR_RMA_SYNC, "the window is not locked; call MPI_Win_lock_all first");
     win->locked_all = false;
-    return unlock(win, all_targets(win));
+    int error = 0;
+    atomic_thread_fence(memory_order_seq_cst);
+    while (!list_is_empty(&win->epoch_targets))
+        KEEP_FIRST(error, release(win, epoch_target_at(list_pop(&win->epoch_targets))));
+    KEEP_FIRST(error, rma_complete_all(win, true));
+    poll_occasionally(win);
+    return error;
 }
 
-static ALWAYS_INLINE int flush(struct window *window, struct rma_target_set targets, bool remotely)
+/* With no target, flushes all. */
+static ALWAYS_INLINE int flush(struct window *window, struct rma_peer *target, bool remotely)
 {
     int error;
     if (window->control) {
         fence_stores(window);
         error = window->failure;
     } else {
-        error = remotely ? rma_complete_remotely(window, targets)
-                         : rma_complete_locally(window, targets);
+        error =
+            target ? rma_complete(window, target, remotely) : rma_complete_all(window, remotely);
     }
     poll_occasionally(window);
     return error;
@@ -130,9 +148,10 @@ static ALWAYS_INLINE int flush_one(struct window *window, int rank, bool remotel
     if (UNLIKELY(rank == WEFT_PROC_NULL))
         return 0;
     TRY(window_find_peer(window, rank, &target));
-    if (UNLIKELY(target->epoch == EPOCH_NONE || target->epoch == EPOCH_STARTED))
+    if (UNLIKELY(target->epoch == EPOCH_NONE || target->epoch == EPOCH_STARTED) &&
+        !window->locked_all)
         return refuse_unlocked(rank);
-    return flush(window, only(rank), remotely);
+    return flush(window, target, remotely);
 }
 
 static int flush_all(struct window *window, bool remotely)
@@ -141,7 +160,7 @@ static int flush_all(struct window *window, bool remotely)
         return fail(WEFT_ERR_RMA_SYNC,
                     "this rank holds no lock on the window; call MPI_Win_lock or "
                     "MPI_Win_lock_all first");
-    return flush(window, all_targets(window), remotely);
+    return flush(window, NULL, remotely);
 }
 
 int weft_win_flush(int rank, struct window *win)

@@ -18,7 +18,7 @@ static struct attribute_value integer(int value)
 
 void window_predefine_attributes(struct window *window)
 {
-    const struct rma_peer *self = &window->peers[window->rank];
+    const struct rma_peer *self = &window->self;
     *predefined(window, WEFT_WIN_BASE) =
         (struct attribute_value){ATTRIBUTE_POINTER, .pointer = self->base};
     *predefined(window, WEFT_WIN_SIZE) =
@@ -107,8 +107,8 @@ int weft_win_get_group(struct window *win, struct group **group)
 
 static int first_with_memory(const struct window *window)
 {
-    for (int rank = 0; rank < window->size; rank++)
-        if (window->peers[rank].size > 0)
+    for (int rank = 0; window->parts && rank < window->size; rank++)
+        if (window->parts[rank].size > 0)
             return rank;
     return 0;
 }

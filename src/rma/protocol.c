@@ -29,7 +29,7 @@ static bool is_sender(const struct window *window, const struct rma_header *head
                       const struct weft_peer *peer)
 {
     return header->rank >= 0 && header->rank < window->size &&
-           rma_peer_process(window, &window->peers[header->rank]) == peer->process;
+           group_process(window->comm->group, header->rank) == peer->process;
 }
 
 /* Gives no window for a message that is malformed or is to be dropped. Ranks that do not know yet
@@ -44,8 +44,8 @@ static int identify(const struct weft_peer *peer, const struct rma_header *heade
         return 0;
     if (UNLIKELY(!found || !found->link.next || !is_sender(found, header, peer)))
         return error_nonzero(am_malformed(peer, "a frame for a window that it does not share"));
+    TRY(window_find_peer(found, header->rank, sender));
     *window = found;
-    *sender = &found->peers[header->rank];
     return 0;
 }
 
@@ -150,8 +150,11 @@ static int handle_unmapped(struct weft_peer *peer, const void *bytes, const void
     (void)data, (void)size;
     const struct rma_header *header = bytes;
     struct window *window = window_table_find(header->window_number);
-    if (window && is_sender(window, header, peer))
-        window_peer_unmapped(&window->peers[header->rank]);
+    struct rma_peer *sender;
+    if (!window || !window->control || !is_sender(window, header, peer))
+        return 0;
+    TRY(window_find_peer(window, header->rank, &sender));
+    window_peer_unmapped(sender);
     return 0;
 }
 

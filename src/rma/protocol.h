@@ -79,6 +79,11 @@ static inline struct rma_header rma_header_for(const struct window *window,
     return (struct rma_header){0, other->window_number, window->rank};
 }
 
+static inline struct rma_header rma_header_for_rank(const struct window *window, int rank)
+{
+    return (struct rma_header){0, window_part(window, rank).window_number, window->rank};
+}
+
 /* protocol.c */
 void rma_register_handlers(void);
 void rma_peer_cleanup(struct rma_peer *other);

@@ -71,7 +71,7 @@ bool window_exposes(const struct window *window, int64_t offset, const struct da
         return false;
     int64_t count = size <= type->size ? 1 : (size - 1) / type->size + 1;
     if (window->flavor != WEFT_WIN_FLAVOR_DYNAMIC)
-        return rma_range_fits(window->peers[window->rank].size, offset, type, count);
+        return rma_range_fits(window->self.size, offset, type, count);
     return datatype_span(type, count, &low, &span) &&
            (is_attached(window, (uintptr_t)offset + (uintptr_t)low, (size_t)span) ||
             runs_are_attached(window, offset, type, size));

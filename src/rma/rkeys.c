@@ -35,6 +35,7 @@ bool rma_can_use_rdma(struct window *window, const struct rma_access *access,
     if (!out->rkey_requested) {
         out->rkey_requested = rma_signal_send(window, access->target, SIGNAL_RKEY_REQUEST) == 0;
         out->needs_flush = true; /* so that the key arrives before the window is freed */
+        window_mark_pending(window, access->target);
     }
     return out->remote_base != 0;
 }
@@ -43,14 +44,13 @@ bool rma_can_use_rdma(struct window *window, const struct rma_access *access,
  * one, which usually saves the search. */
 static struct registration *register_window(struct window *window, const struct weft_endpoint *rail)
 {
-    struct rma_peer *self = &window->peers[window->rank];
+    struct rma_peer *self = &window->self;
     if (!self->in.registration)
         self->in.registration = rdma_register(rail, self->base, (size_t)self->size, RDMA_AS_WINDOW);
     if (!self->in.registration)
         return NULL;
-    for (int i = 0; i < window->size; i++) {
-        struct registration *registration =
-            window->peers[(window->rank + i) % window->size].in.registration;
+    LIST_FOR_EACH (link, &window->peers.all) {
+        struct registration *registration = rma_peer_at(link)->in.registration;
         if (registration && rdma_is_registered_on(registration, rail))
             return registration_share(registration);
     }
@@ -59,7 +59,7 @@ static struct registration *register_window(struct window *window, const struct 
 
 int rma_handle_rkey_request(struct window *window, struct rma_peer *origin, struct weft_peer *peer)
 {
-    const struct rma_peer *self = &window->peers[window->rank];
+    const struct rma_peer *self = &window->self;
     if (!(peer->rails[0]->traits & WEFT_NEEDS_REGISTRATION) || self->size == 0 ||
         origin->in.registration)
         return 0;

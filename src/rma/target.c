@@ -82,7 +82,7 @@ int rma_target_handle_operation(struct window *window, struct rma_peer *origin,
         origin->in.refused |= !header->fetches;
         return header->fetches ? reply(window, origin, peer, NULL) : 0;
     }
-    void *buffer = rma_peer_address(&window->peers[window->rank], header->offset);
+    void *buffer = rma_peer_address(&window->self, header->offset);
     if (!header->fetches) {
         apply(header, type, buffer, data);
         return 0;
@@ -95,7 +95,7 @@ int rma_target_handle_operation(struct window *window, struct rma_peer *origin,
 int rma_target_handle_large(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
                             const struct rma_operation_header *header)
 {
-    struct rma_buffer buffer = {rma_peer_address(&window->peers[window->rank], header->offset),
+    struct rma_buffer buffer = {rma_peer_address(&window->self, header->offset),
                                 type_of(origin, header)};
     if (!buffer.type || header->from < 0 || header->from >= INT_MAX)
         return am_malformed(peer, "a long put or get that makes no sense");

@@ -1,11 +1,11 @@
 #include "rma/wait_reasons.h"
 
 /* Rank 0's process and its number for the window identify the window on all ranks. */
-static resource_id key_of_lock(const struct window *window, const struct rma_peer *target)
+static resource_id key_of_lock(const struct window *window, int rank)
 {
-    uint64_t name =
-        (uint64_t)group_process(window->comm->group, 0) << 32 | window->peers[0].window_number;
-    return (name * UINT64_C(0x9e3779b97f4a7c15) + target->rank) | UINT64_C(1) << 63;
+    uint64_t name = (uint64_t)group_process(window->comm->group, 0) << 32 |
+                    window_part(window, 0).window_number;
+    return (name * UINT64_C(0x9e3779b97f4a7c15) + rank) | UINT64_C(1) << 63;
 }
 
 static const char *label_of(const struct window *window)
@@ -16,7 +16,7 @@ static const char *label_of(const struct window *window)
 void rma_describe_lock_wait(const struct window *window, const struct rma_peer *target,
                             struct wait_reason *reason)
 {
-    wait_reason_add(reason, key_of_lock(window, target), "%s lock on %s of %s",
+    wait_reason_add(reason, key_of_lock(window, target->rank), "%s lock on %s of %s",
                     target->exclusive ? "an exclusive" : "a shared",
                     process_label(rma_peer_process(window, target)), label_of(window));
 }
@@ -37,16 +37,22 @@ void rma_describe_exposure_wait(void *argument, struct wait_reason *reason)
                     label_of(window));
 }
 
+static void describe_held_lock(const struct window *window, int rank, bool exclusive,
+                               struct wait_reason *reason)
+{
+    wait_reason_hold(reason, key_of_lock(window, rank), "%s lock on %s of %s",
+                     exclusive ? "an exclusive" : "a shared",
+                     process_label(group_process(window->comm->group, rank)), label_of(window));
+}
+
 static void describe_window(const struct window *window, struct wait_reason *reason)
 {
     reason->in_transit |= window->large_serving > 0;
-    for (const struct rma_peer *target = window->peers; target < window->peers + window->size;
-         target++) {
+    LIST_FOR_EACH (link, &window->peers.all) {
+        const struct rma_peer *target = rma_peer_at(link);
         reason->in_transit |= !list_is_empty(&target->out.large_transfers);
         if (target->epoch == EPOCH_LOCK_HELD)
-            wait_reason_hold(reason, key_of_lock(window, target), "%s lock on %s of %s",
-                             target->exclusive ? "an exclusive" : "a shared",
-                             process_label(rma_peer_process(window, target)), label_of(window));
+            describe_held_lock(window, target->rank, target->exclusive, reason);
     }
 }
 
@@ -54,7 +60,7 @@ void rma_describe_held_locks(struct wait_reason *reason)
 {
     for (uint32_t index = 0; index < object_tables[OBJECT_WINDOW].capacity; index++) {
         const struct window *window = object_find(OBJECT_WINDOW, index);
-        if (window && window->peers && window->link.next)
+        if (window && window->link.next)
             describe_window(window, reason);
     }
 }

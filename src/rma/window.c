@@ -8,6 +8,7 @@
 #include "p2p/request/request.h"
 #include "rma/allocate.h"
 #include "rma/calls.h"
+#include "rma/completion.h"
 #include "rma/protocol.h"
 #include "rma/rma.h"
 #include "rma/wait_reasons.h"
@@ -28,12 +29,6 @@ void window_check_deferred(void)
     static struct task task = {.run = free_unmapped};
     if (!list_is_empty(&deferred_windows))
         progress_defer(&task);
-}
-
-int window_refuse_rank(const struct window *window, int rank)
-{
-    return fail(WEFT_ERR_RANK, "there is no rank %d in a window of %d; use one from 0 to %d", rank,
-                window->size, window->size - 1);
 }
 
 int window_require_no_access_epoch(const struct window *window)
@@ -65,7 +60,9 @@ static void on_peer_failure(struct weft_peer *peer)
         if (rank == WEFT_UNDEFINED)
             continue;
         window->failure = peer->error;
-        rma_origin_fail_all(&window->peers[rank], peer->error);
+        struct rma_peer *target = window_known_peer(window, rank);
+        if (target)
+            rma_origin_fail_all(target, peer->error);
     }
     window_check_deferred();
 }
@@ -73,12 +70,14 @@ static void on_peer_failure(struct weft_peer *peer)
 static void break_window(struct window *window)
 {
     window->failure = window_broken_error(window);
-    for (int rank = 0; rank < window->size; rank++)
-        rma_origin_fail_all(&window->peers[rank], window->failure);
+    LIST_FOR_EACH (link, &window->peers.all)
+        rma_origin_fail_all(rma_peer_at(link), window->failure);
 }
 
 static void on_comm_closed(struct comm *comm)
 {
+    if (!comm->closes_on_any_failure) /* it is no window's */
+        return;
     LIST_FOR_EACH (link, &open_windows)
         if (CONTAINER_OF(link, struct window, link)->comm == comm)
             break_window(CONTAINER_OF(link, struct window, link));
@@ -141,10 +140,8 @@ static void free_closed(struct window *window)
 {
     assert(window->large_serving == 0);
     window_table_remove(window);
-    for (int rank = 0; window->peers && rank < window->size; rank++)
-        rma_peer_cleanup(&window->peers[rank]);
-    free(window->peers);
-    window->peers = NULL;
+    window_peers_free(window);
+    free(window->parts);
     rma_memory_free(window);
     if (window->comm)
         comm_release(window->comm);
@@ -163,10 +160,12 @@ void window_destroy(struct window *window)
 
 static bool is_unmapped_by_all(const struct window *window)
 {
-    for (int rank = 1; rank < window->size; rank++)
-        if (!window->peers[rank].in.has_unmapped &&
-            !process_is_gone(rma_peer_process(window, &window->peers[rank])))
+    for (int rank = 1; rank < window->size; rank++) {
+        const struct rma_peer *other = window_known_peer(window, rank);
+        if (!(other && other->in.has_unmapped) &&
+            !process_is_gone(group_process(window->comm->group, rank)))
             return false;
+    }
     return true;
 }
 
@@ -194,8 +193,8 @@ static void send_unmapped(const struct window *window)
 {
     if (!window->control || window->rank == 0)
         return;
-    struct weft_peer *owner = processes.peers[rma_peer_process(window, window->peers)];
-    struct rma_header header = rma_header_for(window, window->peers);
+    struct weft_peer *owner = processes.peers[group_process(window->comm->group, 0)];
+    struct rma_header header = rma_header_for_rank(window, 0);
     if (!owner->error)
         (void)am_send(owner, rma_kinds.unmapped, &header, NULL, 0);
 }
@@ -206,8 +205,7 @@ static void send_unmapped(const struct window *window)
 void window_destroy_broken(struct window *window, int error)
 {
     ft_abandon(window->comm, error);
-    for (int rank = 0; rank < window->size && !window->control; rank++)
-        rma_origin_wait(window, &window->peers[rank]);
+    (void)rma_complete_all(window, false);
     bool deferred = window->control && window->rank == 0 && window->link.next;
     send_unmapped(window);
     close_window(window);
@@ -222,8 +220,6 @@ void window_destroy_broken(struct window *window, int error)
 static int free_broken(struct window **win, int error)
 {
     errhandler_raise_early(OBJECT_WINDOW, &(*win)->object, error);
-    free((*win)->started);
-    (*win)->started = NULL;
     window_destroy_broken(*win, error);
     *win = NULL;
     return error;

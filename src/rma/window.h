@@ -81,7 +81,16 @@ struct rma_target_state {
     bool has_unmapped;     /* it no longer uses our shared segment */
 };
 
-/* What this process knows of one rank of the window, as a target and as an origin. */
+/* What one rank has put into the window. */
+struct rma_part {
+    int64_t size, unit;
+    size_t offset;          /* in the mapping, if there is one */
+    uint32_t alignment;     /* of that offset */
+    uint32_t window_number; /* the rank's own number for the window */
+};
+
+/* What this process knows of one rank of the window, as a target and as an origin. It is made on
+ * first use, and stays at its address until the window is freed. */
 struct rma_peer {
     char *base; /* if it is reachable */
     int64_t size, unit;
@@ -93,6 +102,17 @@ struct rma_peer {
     uint32_t posts;         /* from it, that no MPI_Win_start has used yet */
     struct rma_origin_state out;
     struct rma_target_state in;
+    struct list link;         /* among all of the window's records */
+    struct list pending_link; /* `next` is NULL unless it is among the pending targets */
+    struct list epoch_link;   /* while it is among the targets of the epoch */
+};
+
+/* A hash table by rank; see peer_table.c. */
+struct rma_peer_table {
+    struct rma_peer **slots;
+    uint32_t mask, count;
+    struct list all;
+    struct rma_peer *first_slots[8];
 };
 
 /* A period in which bypassing requests wait too, so that an exclusive request gets its turn. */
@@ -111,8 +131,8 @@ struct rma_region {
 struct window {
     struct object object;
     struct errhandler *errhandler;
-    struct rma_peer *peers;            /* by rank; NULL once the window is freed */
     struct rma_control_block *control; /* by rank; NULL unless the window is mapped */
+    struct rma_peer_table peers;
     int rank, size;
     int flavor;
     uint32_t number;   /* see window_table.h */
@@ -122,8 +142,11 @@ struct window {
     bool fenced;     /* a fence has opened an epoch */
     bool locked_all; /* otherwise `locks` counts the targets of MPI_Win_lock */
     int locks;
-    int *started, started_count; /* the ranks of MPI_Win_start; NULL outside its epoch */
-    bool posted;
+    enum rma_epoch first_epoch; /* that a target gets when MPI_Win_lock_all's epoch first uses it */
+    struct list epoch_targets;  /* of MPI_Win_start, or those that MPI_Win_lock_all's has used */
+    struct list pending_targets; /* all that may have operations or errors to complete */
+    int completing;              /* threads that are going through the pending targets */
+    bool started, posted;
     bool abandoned; /* MPI_Win_free has failed here, but only after its barrier */
     int pending_completes;
     bool stores_unfenced;  /* a put or an accumulate may not be visible to others yet */
@@ -138,6 +161,12 @@ struct window {
     int large_serving;          /* large transfers in progress with us as the target */
     struct rma_region *regions; /* by rising address */
     size_t region_count, region_capacity;
+
+    /* By rank, or NULL if all are equal: rank 0 then has the common part, and the others' offsets
+     * follow evenly. */
+    struct rma_part *parts, common_part;
+    size_t part_stride;
+    struct rma_peer self;
 
     void *allocation; /* private memory that Weft made */
     size_t mapping_size;
@@ -173,16 +202,63 @@ int window_require_no_access_epoch(const struct window *window);
 /* Polls once, and yields the CPU if others need it. */
 void window_poll(void);
 
-COLD int window_refuse_rank(const struct window *window, int rank);
+static inline struct rma_part window_part(const struct window *window, int rank)
+{
+    assert(rank >= 0 && rank < window->size);
+    if (window->parts)
+        return window->parts[rank];
+    struct rma_part part = window->common_part;
+    part.offset += (size_t)rank * window->part_stride;
+    return part;
+}
 
-/* For a rank that is not negative. */
-static inline int window_find_peer(const struct window *window, int rank, struct rma_peer **target)
+/* peer_table.c. The table starts with this process's own record. */
+void window_peers_init(struct window *window);
+void window_peers_free(struct window *window);
+
+/* Copies the rank's part into its record. */
+void rma_peer_take_part(const struct window *window, struct rma_peer *other);
+
+/* NULL if the rank has no record yet. */
+struct rma_peer *window_known_peer(const struct window *window, int rank);
+
+/* The slow path of window_find_peer. If the first gives NULL, the second gives the reason. */
+struct rma_peer *window_find_or_add_peer(struct window *window, int rank);
+COLD int window_refuse_peer(const struct window *window, int rank);
+
+/* For any number. The record is that rank's only if its `rank` says so. */
+static inline struct rma_peer *window_likely_peer(const struct window *window, int rank)
+{
+    return window->peers.slots[(uint32_t)rank & window->peers.mask];
+}
+
+/* For a rank that is not negative. Makes its record on first use. */
+static inline int window_find_peer(struct window *window, int rank, struct rma_peer **target)
 {
     assert(rank >= 0);
-    if (UNLIKELY(rank >= window->size))
-        return error_nonzero(window_refuse_rank(window, rank));
-    *target = &window->peers[rank];
+    *target = window_likely_peer(window, rank);
+    if (UNLIKELY((*target)->rank != rank) && !(*target = window_find_or_add_peer(window, rank)))
+        return error_nonzero(window_refuse_peer(window, rank));
     return 0;
+}
+
+/* For a link of `peers.all`. */
+static inline struct rma_peer *rma_peer_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct rma_peer, link);
+}
+
+/* For a link of `epoch_targets`. */
+static inline struct rma_peer *epoch_target_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct rma_peer, epoch_link);
+}
+
+/* Call it whenever an operation is left for a later call to complete, with no wait in between. */
+static inline void window_mark_pending(struct window *window, struct rma_peer *target)
+{
+    if (UNLIKELY(!target->pending_link.next))
+        list_append(&window->pending_targets, &target->pending_link);
 }
 
 static inline int rma_peer_process(const struct window *window, const struct rma_peer *other)
@@ -213,6 +289,9 @@ static inline int rma_peer_error(const struct window *window, const struct rma_p
     const struct weft_peer *peer = processes.peers[rma_peer_process(window, other)];
     return peer && peer->error ? peer->error : window_broken_error(window);
 }
+
+/* passive_target.c. For the first use of a target that has no epoch yet, after MPI_Win_lock_all. */
+void window_join_lock_all(struct window *window, struct rma_peer *target);
 
 /* hints.c */
 int window_create_hints(struct window *window, const struct info *given);

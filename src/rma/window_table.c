@@ -29,16 +29,32 @@ static int grow(void)
     return 0;
 }
 
-int window_table_add(struct window *window)
+static void issue_number(struct window *window)
 {
-    if (window_table.used >= window_table.capacity / 2)
-        TRY(grow());
     while (*slot_of(++window_table.latest))
         continue;
     window->number = (uint32_t)window_table.latest;
     *slot_of(window->number) = window;
+}
+
+int window_table_add(struct window *window)
+{
+    if (window_table.used >= window_table.capacity / 2)
+        TRY(grow());
+    issue_number(window);
     window_table.used++;
     return 0;
+}
+
+void window_table_renumber(struct window *window, uint32_t number)
+{
+    uint32_t latest = (uint32_t)window_table.latest;
+    if (number <= latest)
+        return;
+    assert(*slot_of(window->number) == window);
+    *slot_of(window->number) = NULL;
+    window_table.latest += number - latest - 1;
+    issue_number(window);
 }
 
 void window_table_remove(const struct window *window)

@@ -15,6 +15,10 @@ extern struct window_table {
 /* Gives the window its `number`. */
 int window_table_add(struct window *window);
 
+/* Moves a window that no message names yet to a higher number, if that has not been issued. It gets
+ * a later one if that number's slot is in use. */
+void window_table_renumber(struct window *window, uint32_t number);
+
 /* Does nothing for a window that is not in it. */
 void window_table_remove(const struct window *window);
 

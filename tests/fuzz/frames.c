@@ -95,7 +95,7 @@ static void open_window(void)
     CHECK_EQUAL(weft_win_create(new_buffer(INTS, integer), INTS * sizeof(int), sizeof(int), NULL,
                                 comm, &window),
                 0);
-    struct rma_peer *target = window->peers;
+    struct rma_peer *target = &window->self;
     window_table_remove(window);
     window_table.latest = WINDOW_INDEX - 1; /* the same for each input */
     CHECK_EQUAL(window_table_add(window), 0);

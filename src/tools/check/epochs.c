@@ -47,7 +47,7 @@ void check_access(struct window *window, int rank, bool has_request)
 {
     if (rank == WEFT_PROC_NULL)
         return;
-    enum rma_epoch epoch = window->peers[rank].epoch;
+    enum rma_epoch epoch = window_known_peer(window, rank)->epoch;
     if (epoch == EPOCH_NONE)
         remember_unfenced(window);
     struct check_diagnostic diagnostic;
