@@ -15,11 +15,24 @@ enum {
     RETRY_SLEEP = 100 * MICROSECOND,
 };
 
+/* The whole lock of a mapped window counts the ranks for which MPI_Win_lock_all has taken it in
+ * place of a ticket on each target. The first exclusive request closes it for good, and exclusive
+ * requests wait until its holders have left. From then on all use tickets, which keep the order of
+ * arrival. */
+enum { WHOLE_LOCK_CLOSED = 1, WHOLE_LOCK_HOLDER = 2 };
+
 struct rma_lock_waiter {
     const struct window *window;
     const struct rma_peer *target;
     struct lock_ticket ticket; /* in a mapped window */
 };
+
+static bool mapped_lock_is_granted(struct rma_control_block *control, int target,
+                                   struct lock_ticket ticket)
+{
+    return ticket_is_granted(&control[target].lock, ticket) &&
+           (!ticket.exclusive || control->whole_lock == WHOLE_LOCK_CLOSED);
+}
 
 /* A failure ends the wait, because the failed rank may be the holder. */
 static bool is_granted_or_failed(void *argument)
@@ -28,7 +41,7 @@ static bool is_granted_or_failed(void *argument)
     const struct window *window = wait->window;
     return window->failure ||
            (window->control
-                ? ticket_is_granted(&window->control[wait->target->rank].lock, wait->ticket)
+                ? mapped_lock_is_granted(window->control, wait->target->rank, wait->ticket)
                 : wait->target->epoch != EPOCH_LOCK_REQUESTED);
 }
 
@@ -65,6 +78,10 @@ static void take_mapped_lock(struct window *window, struct rma_peer *target)
 {
     struct ticket_lock *lock = &window->control[target->rank].lock;
     struct rma_lock_waiter wait = {window, target, ticket_take(lock, target->exclusive)};
+    if (is_granted_or_failed(&wait))
+        return;
+    if (target->exclusive && !(window->control->whole_lock & WHOLE_LOCK_CLOSED))
+        window->control->whole_lock |= WHOLE_LOCK_CLOSED;
     if (!is_granted_or_failed(&wait) && !progress_spin(is_granted_or_failed, &wait))
         sleep_until_granted(&wait);
 }
@@ -98,6 +115,32 @@ static NOINLINE int wake_next_holders(struct window *window, const struct rma_pe
     for (int rank = 0; rank < window->size; rank++)
         if (is_let_in(window, &window->control[rank].sleeper, released))
             TRY(wake(window, rank));
+    return 0;
+}
+
+bool rma_whole_lock_try(struct window *window)
+{
+    _Atomic uint32_t *lock = &window->control->whole_lock;
+    uint32_t seen = *lock;
+    while (!(seen & WHOLE_LOCK_CLOSED))
+        if (atomic_compare_exchange_weak(lock, &seen, seen + WHOLE_LOCK_HOLDER))
+            return window->holds_whole_lock = true;
+    return false;
+}
+
+/* Only the last holder of a closed lock wakes others, which happens once in a window's life. */
+int rma_whole_lock_release(struct window *window)
+{
+    assert(window->holds_whole_lock);
+    window->holds_whole_lock = false;
+    uint32_t before = atomic_fetch_sub(&window->control->whole_lock, WHOLE_LOCK_HOLDER);
+    if (before != WHOLE_LOCK_CLOSED + WHOLE_LOCK_HOLDER)
+        return 0;
+    for (int rank = 0; rank < window->size; rank++) {
+        const struct rma_sleeper *sleeper = &window->control[rank].sleeper;
+        if (sleeper->target != 0 || sleeper->further_threads > 0)
+            TRY(wake(window, rank));
+    }
     return 0;
 }
 

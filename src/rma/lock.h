@@ -14,6 +14,11 @@ int rma_lock_wait(struct window *window, struct rma_peer *target);
 /* The lock must be held. The target has yet to acknowledge the release. */
 int rma_lock_release(struct window *window, struct rma_peer *target);
 
+/* In a mapped window: takes one lock that stands for a shared lock on every rank. Returns false,
+ * with nothing done, if any rank has ever asked for an exclusive lock on the window. */
+bool rma_whole_lock_try(struct window *window);
+int rma_whole_lock_release(struct window *window);
+
 int rma_lock_handle_request(struct window *window, struct rma_peer *origin, enum rma_signal signal);
 int rma_lock_handle_retry(struct window *window, struct rma_peer *origin);
 int rma_lock_handle_release(struct window *window, struct rma_peer *origin);

@@ -67,6 +67,8 @@ int weft_win_lock_all(int assert, struct window *win)
     win->first_epoch = EPOCH_LOCK_UNCHECKED;
     if (assert & WEFT_MODE_NOCHECK)
         return 0;
+    if (win->control && rma_whole_lock_try(win))
+        return win->failure;
     win->first_epoch = EPOCH_LOCK_POSTPONED;
     if (!win->control)
         return lock_now(win, win->rank);
@@ -120,6 +122,8 @@ int weft_win_unlock_all(struct window *win)
     win->locked_all = false;
     int error = 0;
     atomic_thread_fence(memory_order_seq_cst);
+    if (win->holds_whole_lock)
+        error = rma_whole_lock_release(win);
     while (!list_is_empty(&win->epoch_targets))
         KEEP_FIRST(error, release(win, epoch_target_at(list_pop(&win->epoch_targets))));
     KEEP_FIRST(error, rma_complete_all(win, true));

@@ -48,6 +48,8 @@ static void describe_held_lock(const struct window *window, int rank, bool exclu
 static void describe_window(const struct window *window, struct wait_reason *reason)
 {
     reason->in_transit |= window->large_serving > 0;
+    for (int rank = 0; window->holds_whole_lock && rank < window->size; rank++)
+        describe_held_lock(window, rank, false, reason);
     LIST_FOR_EACH (link, &window->peers.all) {
         const struct rma_peer *target = rma_peer_at(link);
         reason->in_transit |= !list_is_empty(&target->out.large_transfers);

@@ -31,6 +31,7 @@ struct rma_control_block {
     _Alignas(CACHE_LINE) _Atomic bool accumulate_lock; /* held for updates without CPU atomics */
     _Alignas(CACHE_LINE) _Atomic int atomic_target;    /* 1 + the target of its CPU atomic, or 0 */
     _Alignas(CACHE_LINE) struct rma_sleeper sleeper;
+    _Atomic uint32_t whole_lock; /* only rank 0's is used; see lock.c */
 };
 
 /* The kind of access epoch that is open on a target, apart from a fence's. */
@@ -141,6 +142,7 @@ struct window {
 
     bool fenced;     /* a fence has opened an epoch */
     bool locked_all; /* otherwise `locks` counts the targets of MPI_Win_lock */
+    bool holds_whole_lock;
     int locks;
     enum rma_epoch first_epoch; /* that a target gets when MPI_Win_lock_all's epoch first uses it */
     struct list epoch_targets;  /* of MPI_Win_start, or those that MPI_Win_lock_all's has used */

@@ -43,6 +43,23 @@ static void count_wakeups(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
+/* The window's first exclusive request finds MPI_Win_lock_all's holders, who use no target. */
+static void wait_for_lock_all(void)
+{
+    if (rank > 0)
+        MPI_Win_lock_all(0, window.win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) {
+        increment(size - 1, 0);
+    } else {
+        usleep(50000);
+        MPI_Win_sync(window.win);
+        CHECK_EQUAL(*(int *)window.memory, 0);
+        MPI_Win_unlock_all(window.win);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 static void *take_turns(void *thread)
 {
     int target = 1 + (int)(intptr_t)thread;
@@ -62,6 +79,7 @@ int main(void)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     window = open_window(ALLOCATED, sizeof(int));
+    wait_for_lock_all();
     count_wakeups();
     pthread_t threads[THREADS];
     for (intptr_t thread = 0; thread < THREADS; thread++)
@@ -70,7 +88,9 @@ int main(void)
         pthread_join(threads[thread], NULL);
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, window.win);
-    CHECK_EQUAL(*(int *)window.memory, rank == 0 ? size : rank <= THREADS ? size * TURNS : 0);
+    CHECK_EQUAL(*(int *)window.memory, rank == 0         ? size
+                                       : rank <= THREADS ? size * TURNS
+                                                         : rank == size - 1);
     MPI_Win_unlock(rank, window.win);
     close_window(&window);
     MPI_T_finalize();

@@ -44,7 +44,7 @@ static void exchange_with_neighbours(bool allocated)
     CHECK(list_is_empty(&window->pending_targets));
     CHECK_EQUAL(memory[previous], previous);
 
-    CHECK_EQUAL(weft_win_lock_all(WEFT_MODE_NOCHECK, window), 0);
+    CHECK_EQUAL(weft_win_lock_all(0, window), 0);
     put_rank(window, previous);
     CHECK_EQUAL(weft_win_flush_all(window), 0);
     CHECK(list_is_empty(&window->pending_targets));
