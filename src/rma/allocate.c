@@ -2,6 +2,7 @@
 #include "rma/allocate.h"
 
 #include "base/parameter.h"
+#include "bootstrap/bootstrap.h"
 #include "coll/coll.h"
 #include "op/op.h"
 
@@ -22,11 +23,23 @@ int rma_all_true(struct comm *comm, bool *truth)
     return 0;
 }
 
+/* Needs no communication. Where a process of another job runs shows only at first contact. */
+static bool is_known_to_span_hosts(const struct group *group)
+{
+    int own_host = bootstrap_host_of(this_job.rank);
+    for (int rank = 0; this_job.host_count > 1 && rank < group->size; rank++) {
+        int process = group_process(group, rank);
+        if (process < this_job.size && bootstrap_host_of(process) != own_host)
+            return true;
+    }
+    return false;
+}
+
 /* Rank 0 makes the mapping with the transport that reaches rank 1. NULL if they share no memory. */
 static struct weft_peer *mapping_partner(const struct window *window)
 {
     struct weft_peer *peer;
-    if (window->size == 1 ||
+    if (window->size == 1 || is_known_to_span_hosts(window->comm->group) ||
         peer_get(group_process(window->comm->group, window->rank == 0), &peer) != 0)
         return NULL;
     return peer_shares_memory(peer) ? peer : NULL;
