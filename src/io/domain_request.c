@@ -12,7 +12,7 @@ enum { SMALL_LAYOUT = 2 * KIB, RUN_BATCH = 256 };
 
 /* The serialised layout follows it. */
 struct domain_request_header {
-    int64_t displacement, position;
+    int64_t displacement, position, size;
 };
 
 /* NULL without memory. */
@@ -41,7 +41,7 @@ int io_buffer_resize(struct io_buffer *bytes, int64_t size)
     return grow(bytes, size) ? 0 : no_room();
 }
 
-static int append(struct io_buffer *bytes, const void *data, int64_t size)
+int io_buffer_append(struct io_buffer *bytes, const void *data, int64_t size)
 {
     int64_t end = bytes->size;
     char *start = grow(bytes, end + size);
@@ -52,13 +52,10 @@ static int append(struct io_buffer *bytes, const void *data, int64_t size)
 }
 
 int domain_request_encoder_open(struct domain_request_encoder *encoder,
-                                const struct file_view *view)
+                                const struct domain_request *whole)
 {
-    encoder->view = view;
-    TRY(datatype_serialise(view->layout, &encoder->layout, &encoder->layout_size));
-    if (encoder->layout_size > SMALL_LAYOUT)
-        domain_request_encoder_close(encoder);
-    return 0;
+    *encoder = (struct domain_request_encoder){.whole = whole};
+    return datatype_serialise(whole->view.layout, &encoder->layout, &encoder->layout_size);
 }
 
 void domain_request_encoder_close(struct domain_request_encoder *encoder)
@@ -75,7 +72,7 @@ static int list_runs(const struct file_view *view, int64_t position, int64_t siz
         int count = RUN_BATCH;
         done += datatype_to_iovec(view->layout, (void *)view->displacement, position + done,
                                   size - done, batch, &count);
-        TRY(append(runs, batch, count * (int64_t)sizeof *batch));
+        TRY(io_buffer_append(runs, batch, count * (int64_t)sizeof *batch));
     }
     return 0;
 }
@@ -95,12 +92,14 @@ static int type_of_runs(const struct iovec *runs, int64_t count, struct datatype
     return datatype_build(draft, type);
 }
 
-static int append_runs(const struct file_view *view, int64_t position, int64_t size,
+static int append_runs(const struct file_view *view, const struct domain_part *parts,
                        struct io_buffer *out)
 {
     struct io_buffer runs = {0};
     struct datatype *type = NULL;
-    int error = list_runs(view, position, size, &runs);
+    int error = 0;
+    for (const struct domain_part *part = parts; part && !error; part = part->next)
+        error = list_runs(view, part->position, part->size, &runs);
     if (!error)
         error = type_of_runs((struct iovec *)runs.data, runs.size / (int64_t)sizeof(struct iovec),
                              &type);
@@ -112,44 +111,50 @@ static int append_runs(const struct file_view *view, int64_t position, int64_t s
     error = datatype_serialise(type, &layout, &layout_size);
     datatype_release(type);
     TRY(error);
-    error = append(out, layout, layout_size);
+    error = io_buffer_append(out, layout, layout_size);
     free(layout);
     return error;
 }
 
-int domain_request_encode(const struct domain_request_encoder *encoder, int64_t position,
-                          int64_t size, struct io_buffer *out)
+int domain_request_encode(const struct domain_request_encoder *encoder,
+                          const struct domain_part *parts, struct io_buffer *out)
 {
-    assert(size > 0 && view_ascends(encoder->view, position, size));
+    const struct domain_request *whole = encoder->whole;
+    assert(parts && view_ascends(&whole->view, whole->position, whole->size));
     struct domain_request_header header = {0};
-    if (encoder->layout)
-        header = (struct domain_request_header){encoder->view->displacement, position};
-    TRY(append(out, &header, sizeof header));
-    return encoder->layout ? append(out, encoder->layout, encoder->layout_size)
-                           : append_runs(encoder->view, position, size, out);
+    for (const struct domain_part *part = parts; part; part = part->next)
+        header.size += part->size;
+    bool as_runs =
+        encoder->layout_size > SMALL_LAYOUT &&
+        encoder->layout_size / (int64_t)sizeof(struct iovec) > view_runs(&whole->view, header.size);
+    if (!as_runs)
+        header =
+            (struct domain_request_header){whole->view.displacement, whole->position, whole->size};
+    TRY(io_buffer_append(out, &header, sizeof header));
+    return as_runs ? append_runs(&whole->view, parts, out)
+                   : io_buffer_append(out, encoder->layout, encoder->layout_size);
 }
 
-static bool lies_within(const struct domain_request *request, int64_t low, int64_t high)
+static bool makes_sense(const struct domain_request *request, int64_t low)
 {
     const struct file_view *view = &request->view;
     return view->displacement >= 0 && request->position >= 0 && request->size > 0 &&
            view_check_range(view, request->position, request->size) == 0 &&
            view_ascends(view, request->position, request->size) &&
-           view_offset(view, request->position) >= low &&
-           view_offset(view, request->position + request->size - 1) < high;
+           view_offset(view, request->position) >= low;
 }
 
-int domain_request_decode(const char *description, int64_t description_size, int64_t size,
-                          int64_t low, int64_t high, struct domain_request *request)
+int domain_request_decode(const char *description, int64_t description_size, int64_t low,
+                          struct domain_request *request)
 {
     struct domain_request_header header;
     if (description_size > (int64_t)sizeof header) {
         memcpy(&header, description, sizeof header);
-        *request =
-            (struct domain_request){{.displacement = header.displacement}, header.position, size};
+        *request = (struct domain_request){
+            {.displacement = header.displacement}, header.position, header.size};
         TRY(datatype_deserialise(description + sizeof header,
                                  description_size - (int64_t)sizeof header, &request->view.layout));
-        if (lies_within(request, low, high))
+        if (makes_sense(request, low))
             return 0;
         datatype_release(request->view.layout);
     }

@@ -13,8 +13,19 @@
 struct file_hints {
     bool aggregate;
     int64_t buffer_size; /* the collective buffer: bytes for each aggregator and round */
-    int aggregators;
+    int aggregators;     /* 0 leaves their number to Weft */
+    int64_t striping_unit, striping_factor; /* 0 unless given */
 };
+
+/* The ranks that access the file in two-phase I/O. The file's domain n is that of aggregator n
+ * modulo `count`. */
+struct io_aggregators {
+    int count;
+    int *ranks;
+};
+
+/* On the internal channel of the file's own communicator. */
+enum { FILE_TAG_POINTER_REQUEST = 0x10f11e, FILE_TAG_POINTER_REPLY, FILE_TAG_TWO_PHASE };
 
 /* Where in the view a call reads or writes. */
 enum io_positioning {
@@ -47,6 +58,7 @@ struct file {
     bool atomic;
     pthread_mutex_t atomic_lock; /* keeps threads apart, which locks on the file cannot do */
     struct file_hints hints;
+    struct io_aggregators aggregators; /* see file_find_aggregators */
     struct file_view view;
     int64_t position; /* the individual pointer, in bytes of the view's stream */
     struct pointer_server *pointer_server; /* on rank 0 */

@@ -64,7 +64,11 @@ static enum task_outcome take_step(struct task *task)
         finish(queued, error);
         return TASK_FINISHED;
     }
-    if (two_phase->pending->complete)
+    if (two_phase->round.unfinished > 0) {
+        two_phase->round.waiter = task;
+        return TASK_FINISHED;
+    }
+    if (!two_phase->pending || two_phase->pending->complete)
         return TASK_ADVANCED;
     two_phase->pending->buffer = task; /* `state` is the collective's own */
     two_phase->pending->on_complete = collective_has_ended;

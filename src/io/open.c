@@ -187,6 +187,7 @@ static void destroy(struct file *file)
     list_remove(&file->link);
     view_release(&file->view);
     comm_release(file->comm);
+    free(file->aggregators.ranks);
     free(file->path_to_delete);
     file_release(file);
 }
@@ -197,17 +198,18 @@ static int create(struct comm *comm, const char *name, int amode, struct file **
     struct file *file = *result = malloc(sizeof *file + strlen(name) + 1);
     if (!file)
         return fail_no_memory("a file");
-    *file = (struct file){
-        .object.references = 1,
-        .pending_calls = LIST_EMPTY(file->pending_calls),
-        .errhandler = errhandler_retain(default_file_errhandler),
-        .comm = comm,
-        .name = memcpy(file + 1, name, strlen(name) + 1),
-        .descriptor = -1,
-        .amode = amode,
-        .atomic_lock = PTHREAD_MUTEX_INITIALIZER,
-        .hints = {true, parameters.io_window_size, (int)MIN(parameters.io_aggregators, comm->size)},
-        .view = view_of_bytes()};
+    *file = (struct file){.object.references = 1,
+                          .pending_calls = LIST_EMPTY(file->pending_calls),
+                          .errhandler = errhandler_retain(default_file_errhandler),
+                          .comm = comm,
+                          .name = memcpy(file + 1, name, strlen(name) + 1),
+                          .descriptor = -1,
+                          .amode = amode,
+                          .atomic_lock = PTHREAD_MUTEX_INITIALIZER,
+                          .hints = {.aggregate = true,
+                                    .buffer_size = parameters.io_window_size,
+                                    .aggregators = (int)MIN(parameters.io_aggregators, comm->size)},
+                          .view = view_of_bytes()};
     comm_retain(comm);
     list_append(&open_files, &file->link);
     return object_register(OBJECT_FILE, &file->object);

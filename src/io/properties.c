@@ -1,6 +1,7 @@
 /* The MPI calls on an open file as a whole: its size, hints, modes and flushing. */
 #include "coll/coll.h"
 #include "comm/calls.h"
+#include "io/aggregators.h"
 #include "io/calls.h"
 #include "io/disk.h"
 #include "io/nfs.h"
@@ -9,6 +10,7 @@
 #include "progress/global_lock.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { BUFFER_LIMIT = 1024 * MIB };
@@ -16,6 +18,9 @@ enum { BUFFER_LIMIT = 1024 * MIB };
 int file_take_hints(struct file *file, const struct info *info)
 {
     struct file_hints *hints = &file->hints;
+    assert(list_is_empty(&file->pending_calls));
+    free(file->aggregators.ranks);
+    file->aggregators.ranks = NULL;
     hints->aggregate = info_get_flag(info, "collective_buffering", hints->aggregate);
     int64_t buffer_size = info_get_number(info, "cb_buffer_size", 0);
     if (buffer_size > 0)
@@ -23,6 +28,12 @@ int file_take_hints(struct file *file, const struct info *info)
     int64_t aggregators = info_get_number(info, "cb_nodes", 0);
     if (aggregators > 0)
         hints->aggregators = (int)MIN(aggregators, file->comm->size);
+    int64_t unit = info_get_number(info, "striping_unit", 0);
+    if (unit > 0 && unit <= BUFFER_LIMIT)
+        hints->striping_unit = unit;
+    int64_t factor = info_get_number(info, "striping_factor", 0);
+    if (factor > 0 && factor <= INT32_MAX)
+        hints->striping_factor = factor;
     return weft_bcast(hints, sizeof *hints, datatype_predefined(WEFT_BYTE), 0, file->comm);
 }
 
@@ -32,11 +43,16 @@ int weft_file_set_info(struct file *fh, struct info *info)
     return file_take_hints(fh, info);
 }
 
-static int describe(const struct file *file, struct info *info)
+static int describe(struct file *file, struct info *info)
 {
+    TRY(file_find_aggregators(file));
     TRY(info_set_flag(info, "collective_buffering", file->hints.aggregate));
-    TRY(info_set_number(info, "cb_buffer_size", file->hints.buffer_size));
-    TRY(info_set_number(info, "cb_nodes", file->hints.aggregators));
+    TRY(info_set_number(info, "cb_buffer_size", io_domain_size(&file->hints)));
+    TRY(info_set_number(info, "cb_nodes", file->aggregators.count));
+    if (file->hints.striping_unit > 0)
+        TRY(info_set_number(info, "striping_unit", file->hints.striping_unit));
+    if (file->hints.striping_factor > 0)
+        TRY(info_set_number(info, "striping_factor", file->hints.striping_factor));
     TRY(info_set(info, "mpi_memory_alloc_kinds", "mpi,system"));
     /* The shortest limit that any ABI has for a value. */
     enum { VALUE_LIMIT = 255 };

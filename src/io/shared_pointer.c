@@ -4,9 +4,6 @@
 
 #include <stdlib.h>
 
-/* On the internal channel of the file's own communicator. */
-enum { TAG_REQUEST = 0x10f11e, TAG_REPLY };
-
 /* Receives a fetch-and-add request, sends the reply, and starts over. */
 struct pointer_server {
     struct comm *comm;
@@ -49,11 +46,13 @@ static enum task_outcome serve(struct task *task)
     server->listening = !asked;
     if (asked) {
         server->message = advance(server, server->message);
-        server->error = p2p_start_send(&server->message, 1, type, last.source, TAG_REPLY,
-                                       server->comm, CHANNEL_INTERNAL, 0, request);
+        server->error =
+            p2p_start_send(&server->message, 1, type, last.source, FILE_TAG_POINTER_REPLY,
+                           server->comm, CHANNEL_INTERNAL, 0, request);
     } else {
-        server->error = p2p_start_receive(&server->message, 1, type, WEFT_ANY_SOURCE, TAG_REQUEST,
-                                          server->comm, CHANNEL_INTERNAL, request);
+        server->error =
+            p2p_start_receive(&server->message, 1, type, WEFT_ANY_SOURCE, FILE_TAG_POINTER_REQUEST,
+                              server->comm, CHANNEL_INTERNAL, request);
     }
     request->complete |= server->error != 0;
     return TASK_FINISHED;
@@ -107,9 +106,10 @@ int shared_pointer_advance(struct file *file, int64_t size, int64_t *before)
     struct request send = {0}, reply = {0};
     request_prepare(&send);
     request_prepare(&reply);
-    TRY(p2p_start_receive(before, 1, type, 0, TAG_REPLY, file->comm, CHANNEL_INTERNAL, &reply));
-    int error =
-        p2p_start_send(&size, 1, type, 0, TAG_REQUEST, file->comm, CHANNEL_INTERNAL, 0, &send);
+    TRY(p2p_start_receive(before, 1, type, 0, FILE_TAG_POINTER_REPLY, file->comm, CHANNEL_INTERNAL,
+                          &reply));
+    int error = p2p_start_send(&size, 1, type, 0, FILE_TAG_POINTER_REQUEST, file->comm,
+                               CHANNEL_INTERNAL, 0, &send);
     if (!error)
         error = request_wait(&send);
     if (error && !reply.complete)

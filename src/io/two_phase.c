@@ -10,8 +10,9 @@ enum { LONG_RUN = 64 * KIB }; /* from here on, a system call for each run is as 
 /* Ends a step with a collective, after which `step` is taken. */
 #define THEN(step, self, collective, ...)                                                          \
     ((self)->next = (step),                                                                        \
-     (self)->blocking ? weft_##collective(__VA_ARGS__, (self)->round.comm)                         \
-                      : weft_i##collective(__VA_ARGS__, (self)->round.comm, &(self)->pending))
+     (self)->blocking                                                                              \
+         ? weft_##collective(__VA_ARGS__, (self)->round.plan.comm)                                 \
+         : weft_i##collective(__VA_ARGS__, (self)->round.plan.comm, &(self)->pending))
 
 static int combine(two_phase_step *step, struct two_phase *self, void *values, int count,
                    uint32_t type, uint32_t op)
@@ -20,109 +21,95 @@ static int combine(two_phase_step *step, struct two_phase *self, void *values, i
                 op_predefined(op));
 }
 
-static int exchange(two_phase_step *step, struct two_phase *self,
-                    const struct alltoallv_buffer *from, const struct alltoallv_buffer *to)
-{
-    struct datatype *byte = datatype_predefined(WEFT_BYTE);
-    return THEN(step, self, alltoallv, from->bytes.data, from->sizes, from->starts, byte,
-                to->bytes.data, to->sizes, to->starts, byte);
-}
-
 /* Sharing an error, as file_agree does. */
 
 static int fail_on_all_ranks(struct two_phase *self)
 {
     self->round.done = 0;
-    return self->own_error ? self->own_error
-                           : file_error_unpack(&self->error_info, self->first_to_fail);
+    return self->round.error ? self->round.error
+                             : file_error_unpack(&self->error_info, self->first_to_fail);
 }
 
 static int broadcast_any_error(struct two_phase *self)
 {
-    if (self->first_to_fail == self->round.comm->size)
+    if (self->first_to_fail == self->round.plan.comm->size)
         return self->on_success(self);
-    self->error_info = file_error_pack(self->own_error);
+    self->error_info = file_error_pack(self->round.error);
     return THEN(fail_on_all_ranks, self, bcast, &self->error_info, sizeof self->error_info,
                 datatype_predefined(WEFT_BYTE), self->first_to_fail);
 }
 
 static int agree(two_phase_step *on_success, struct two_phase *self)
 {
-    const struct comm *comm = self->round.comm;
+    const struct comm *comm = self->round.plan.comm;
     self->on_success = on_success;
-    self->first_to_fail = self->own_error ? comm->rank : comm->size;
+    self->first_to_fail = self->round.error ? comm->rank : comm->size;
     return combine(broadcast_any_error, self, &self->first_to_fail, 1, WEFT_INT, WEFT_MIN);
 }
 
-/* One round, from its last step to its first. */
+/* The rounds. */
 
 static two_phase_step begin_round;
 
+static int finish(struct two_phase *self)
+{
+    self->next = NULL;
+    return 0;
+}
+
 static int end_round(struct two_phase *self)
 {
-    io_round_advance(&self->round);
+    TRY(io_round_end(&self->round));
     counters.io_rounds++;
     return begin_round(self);
 }
 
-static int write_domain(struct two_phase *self)
+static bool messages_have_ended(void *round)
 {
-    self->own_error = io_round_access_domain(&self->round);
-    return end_round(self);
+    return ((struct io_round *)round)->unfinished == 0;
 }
 
-static int gather_data(struct two_phase *self)
+static int begin_round(struct two_phase *self)
 {
-    return exchange(write_domain, self, &self->round.data, &self->round.others_data);
+    if (!io_round_begin(&self->round))
+        return agree(finish, self);
+    self->next = end_round;
+    if (self->blocking)
+        progress_wait(messages_have_ended, NULL, &self->round);
+    return 0;
 }
 
-static int scatter_data(struct two_phase *self)
-{
-    return exchange(end_round, self, &self->round.others_data, &self->round.data);
-}
+/* Planning, from its last step to its first. */
 
-static int read_domain(struct two_phase *self)
+static int decode_requests(struct two_phase *self)
 {
-    self->own_error = io_round_access_domain(&self->round);
-    return agree(scatter_data, self);
+    self->round.error = io_plan_decode(&self->round.plan);
+    if (!self->round.error)
+        self->round.error = io_round_open(&self->round);
+    return agree(begin_round, self);
 }
 
 static int exchange_requests(struct two_phase *self)
 {
-    struct io_round *round = &self->round;
-    return exchange(round->access.writes ? gather_data : read_domain, self, &round->descriptions,
-                    &round->others_descriptions);
+    const struct alltoallv_buffer *from = &self->round.plan.descriptions;
+    const struct alltoallv_buffer *to = &self->round.plan.others_descriptions;
+    struct datatype *byte = datatype_predefined(WEFT_BYTE);
+    return THEN(decode_requests, self, alltoallv, from->bytes.data, from->sizes, from->starts, byte,
+                to->bytes.data, to->sizes, to->starts, byte);
 }
 
-static int allocate_buffers(struct two_phase *self)
+static int allocate_requests(struct two_phase *self)
 {
-    if (!self->own_error)
-        self->own_error = io_round_allocate(&self->round);
+    self->round.error = io_plan_allocate(&self->round.plan);
     return agree(exchange_requests, self);
 }
 
 static int exchange_sizes(struct two_phase *self)
 {
-    struct io_round *round = &self->round;
-    if (self->offset < 0)
-        return agree(begin_round, self);
-    if (self->offset == INT64_MAX) {
-        self->next = NULL;
-        return 0;
-    }
-    /* File domains are aligned, so that no two aggregators share a block of the file system. */
-    int64_t buffer_size = round->access.file->hints.buffer_size;
-    self->own_error = io_round_build_requests(round, self->offset - self->offset % buffer_size);
-    struct datatype *byte = datatype_predefined(WEFT_BYTE);
-    return THEN(allocate_buffers, self, alltoall, round->sent_sizes, sizeof *round->sent_sizes,
-                byte, round->received_sizes, sizeof *round->received_sizes, byte);
-}
-
-/* Finds the first offset that any rank has still to access, or -1 if one has failed. */
-static int begin_round(struct two_phase *self)
-{
-    self->offset = self->own_error ? -1 : io_round_next_offset(&self->round);
-    return combine(exchange_sizes, self, &self->offset, 1, WEFT_INT64_T, WEFT_MIN);
+    struct io_plan *plan = &self->round.plan;
+    struct datatype *type = datatype_predefined(WEFT_INT64_T);
+    return THEN(allocate_requests, self, alltoall, plan->descriptions.sizes, 1, type,
+                plan->others_descriptions.sizes, 1, type);
 }
 
 /* The analysis of the access pattern, from its last step to its first. */
@@ -132,7 +119,7 @@ static bool two_phases_are_faster(const struct two_phase *self)
     const double *sums = self->sums;
     double whole = (double)(self->maxima[MAX_HIGH] + self->maxima[MAX_NEGATED_LOW]);
     bool interleaved = sums[SUM_SPANS] > whole, fine = sums[SUM_SIZE] < sums[SUM_RUNS] * LONG_RUN;
-    bool dense = whole < sums[SUM_RUNS] * LONG_RUN * self->round.comm->size;
+    bool dense = whole < sums[SUM_RUNS] * LONG_RUN * self->round.plan.comm->size;
     /* Ranks that access the same bytes would make an aggregator hold its domain many times over. */
     bool distinct = sums[SUM_SIZE] <= 2 * whole;
     return !self->maxima[MAX_UNORDERED] && interleaved && fine && dense && distinct;
@@ -141,12 +128,12 @@ static bool two_phases_are_faster(const struct two_phase *self)
 static int decide(struct two_phase *self)
 {
     if (two_phases_are_faster(self)) {
-        self->own_error = io_round_open(&self->round);
-        return begin_round(self);
+        self->round.error = io_plan_open(&self->round.plan, -self->maxima[MAX_NEGATED_LOW]);
+        return agree(exchange_sizes, self);
     }
     self->next = NULL;
     global_unlock();
-    int error = disk_access(&self->round.access, &self->round.done);
+    int error = disk_access(&self->round.plan.access, &self->round.done);
     global_lock();
     return error;
 }
@@ -158,7 +145,7 @@ static int reduce_pattern_sums(struct two_phase *self)
 
 static int reduce_pattern_maxima(struct two_phase *self)
 {
-    const struct io_access *access = &self->round.access;
+    const struct io_access *access = &self->round.plan.access;
     const struct file_view *view = &access->file->view;
     int64_t *maxima = self->maxima;
     maxima[MAX_NEGATED_LOW] = -INT64_MAX;
@@ -180,7 +167,7 @@ bool two_phase_is_possible(const struct file *file)
 
 void two_phase_begin(struct two_phase *two_phase, const struct io_access *access, bool blocking)
 {
-    *two_phase = (struct two_phase){.round = {.access = *access, .comm = access->file->comm},
+    *two_phase = (struct two_phase){.round.plan = {.access = *access, .comm = access->file->comm},
                                     .next = reduce_pattern_maxima,
                                     .blocking = blocking};
 }

@@ -1,12 +1,13 @@
-/* Two-phase collective I/O, for views that interleave in small runs. In each round a few ranks, the
- * aggregators, take one file domain each: a range as long as the collective buffer. Every rank
- * sends each aggregator a request, which describes its part of that domain as a datatype, and then
- * sends or receives that part's packed bytes. An aggregator writes only the bytes that some request
- * covers, so nothing outside the views is touched.
+/* Two-phase collective I/O, for views that interleave in small runs. The file is cut into domains
+ * as long as the collective buffer, which a few ranks, the aggregators, take in turn. Every rank
+ * first sends each aggregator one request, which describes its data as a datatype
+ * (io/two_phase_plan.h). In each round, each aggregator then handles one domain, and exchanges
+ * packed bytes with the ranks that have a part in it (io/two_phase_round.h). An aggregator writes
+ * only the bytes that some request covers, so nothing outside the views is touched.
  *
- * An access is a chain of steps, each of which ends with at most one collective. So the same steps
- * serve a blocking call and a task. If the access pattern would not gain from two phases, each rank
- * does independent I/O. */
+ * An access is a chain of steps, each of which ends with at most one collective, or with a round's
+ * messages. So the same steps serve a blocking call and a task. If the access pattern would not
+ * gain from two phases, each rank does independent I/O. */
 #pragma once
 
 #include "io/two_phase_round.h"
@@ -23,11 +24,10 @@ struct two_phase {
     bool blocking;
     struct request *pending; /* otherwise the latest step's collective, for the caller to end */
 
-    int own_error;              /* that the other ranks do not know of yet */
     two_phase_step *on_success; /* the next step if no rank has an error */
     int first_to_fail;
     struct file_error_info error_info;
-    int64_t maxima[PATTERN_MAXIMA], offset;
+    int64_t maxima[PATTERN_MAXIMA];
     double sums[PATTERN_SUMS];
 };
 

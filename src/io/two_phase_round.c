@@ -1,6 +1,6 @@
 #include "io/two_phase_round.h"
 
-#include "p2p/request/request.h"
+#include "p2p/p2p.h"
 #include "progress/global_lock.h"
 
 #include <assert.h>
@@ -9,178 +9,118 @@
 
 enum { MARK_SIZE = 4 * KIB };
 
-/* Shortens a read to what the file has. */
-static int stop_at_end(struct io_access *access)
-{
-    int64_t file_size;
-    global_unlock();
-    int error = disk_size(access->file, &file_size);
-    global_lock();
-    if (!error)
-        access->size =
-            view_bytes_before(&access->file->view, access->position, access->size, file_size);
-    return error;
-}
-
 int io_round_open(struct io_round *round)
 {
-    struct alltoallv_buffer *all[] = {&round->descriptions, &round->data,
-                                      &round->others_descriptions, &round->others_data};
-    size_t ranks = round->comm->size;
-    round->tables = calloc(2 * COUNT_OF(all) * ranks, sizeof *round->tables);
-    round->sent_sizes = calloc(2 * ranks, sizeof *round->sent_sizes);
-    round->requests = calloc(ranks, sizeof *round->requests);
-    if (!round->tables || !round->sent_sizes || !round->requests)
+    const struct io_plan *plan = &round->plan;
+    int64_t parts = plan->parts.size / (int64_t)sizeof(struct domain_part);
+    size_t most = (size_t)MIN(parts, plan->aggregators.count) + (size_t)plan->client_count;
+    if (most > 0 && !(round->messages = calloc(most, sizeof *round->messages)))
         return fail_no_memory("a collective file access");
-    round->received_sizes = round->sent_sizes + ranks;
-    for (size_t index = 0; index < COUNT_OF(all); index++) {
-        all[index]->sizes = round->tables + 2 * index * ranks;
-        all[index]->starts = all[index]->sizes + ranks;
-    }
-    if (!round->access.writes)
-        TRY(stop_at_end(&round->access));
-    return domain_request_encoder_open(&round->encoder, &round->access.file->view);
+    return 0;
 }
 
 void io_round_close(struct io_round *round)
 {
-    domain_request_encoder_close(&round->encoder);
-    free(round->tables);
-    free(round->sent_sizes);
-    free(round->requests);
-    free(round->descriptions.bytes.data);
+    assert(round->unfinished == 0);
+    io_plan_close(&round->plan);
+    free(round->messages);
     free(round->packed.data);
-    free(round->others_descriptions.bytes.data);
-    free(round->others_data.bytes.data);
+    free(round->others_data.data);
     free(round->buffer.data);
     free(round->covered.data);
 }
 
-int64_t io_round_next_offset(const struct io_round *round)
+/* NULL past the last. */
+static const struct domain_part *own_part(const struct io_round *round, int64_t index)
 {
-    const struct io_access *access = &round->access;
-    return round->done < access->size
-               ? view_offset(&access->file->view, access->position + round->done)
-               : INT64_MAX;
+    const struct io_buffer *parts = &round->plan.parts;
+    return index < parts->size / (int64_t)sizeof(struct domain_part)
+               ? (const struct domain_part *)parts->data + index
+               : NULL;
 }
 
-static int locate_data(struct io_round *round)
+/* The first client after `client`, or after NULL the first of all, with a part in this round. */
+static struct io_client *next_client(const struct io_round *round, const struct io_client *client)
 {
-    const struct io_access *access = &round->access;
-    if (access->type->contiguous) {
-        round->data.bytes.data = datatype_start(access->type, access->buffer) + round->done;
-        return 0;
+    struct io_client *clients = round->plan.clients;
+    for (int64_t index = client ? client - clients + 1 : 0; index < round->plan.client_count;
+         index++)
+        if (clients[index].next.size > 0 && clients[index].next.domain == round->domain)
+            return &clients[index];
+    return NULL;
+}
+
+#define FOR_EACH_CLIENT(client, round)                                                             \
+    for (struct io_client * (client) = next_client(round, NULL); (client);                         \
+         (client) = next_client(round, client))
+
+/* Sets the round's domain and parts. Returns false if nothing is left. */
+static bool choose_round(struct io_round *round)
+{
+    const struct io_plan *plan = &round->plan;
+    const struct domain_part *part = own_part(round, round->end_part);
+    int64_t domain = INT64_MAX;
+    for (int index = 0; index < plan->client_count; index++)
+        if (plan->clients[index].next.size > 0)
+            domain = MIN(domain, plan->clients[index].next.domain);
+    int64_t lowest = part ? MIN(domain, part->domain) : domain;
+    if (lowest == INT64_MAX)
+        return false;
+    int64_t number = io_round_of(plan, lowest);
+    round->domain = domain < INT64_MAX && io_round_of(plan, domain) == number ? domain : -1;
+    round->first_part = round->end_part;
+    round->size = 0;
+    for (; part && io_round_of(plan, part->domain) == number;
+         part = own_part(round, ++round->end_part))
+        round->size += part->size;
+    return true;
+}
+
+/* Narrows the collective buffer to the range that the parts cover. */
+static int allocate_domain(struct io_round *round)
+{
+    int64_t low = INT64_MAX, high = 0, data_size = 0;
+    FOR_EACH_CLIENT (client, round) {
+        const struct domain_part *part = &client->next;
+        low = MIN(low, view_offset(&client->rest.view, part->position));
+        high = MAX(high, view_offset(&client->rest.view, part->position + part->size - 1) + 1);
+        data_size += part->size;
     }
-    TRY(io_buffer_resize(&round->packed, round->size));
-    round->data.bytes.data = round->packed.data;
-    if (access->writes)
-        datatype_pack(access->type, access->buffer, round->done, round->packed.data, round->size);
-    return 0;
+    assert(high > low && high - low <= round->plan.domain_size);
+    round->offset = low;
+    TRY(io_buffer_resize(&round->others_data, data_size));
+    TRY(io_buffer_resize(&round->buffer, high - low));
+    return round->plan.access.writes ? io_buffer_resize(&round->covered, high - low) : 0;
 }
 
-int io_round_build_requests(struct io_round *round, int64_t offset)
+static void mark_covered(struct io_round *round, const struct io_client *client)
 {
-    const struct io_access *access = &round->access;
-    const struct file_hints *hints = &access->file->hints;
-    struct alltoallv_buffer *descriptions = &round->descriptions, *data = &round->data;
-    assert(offset % hints->buffer_size == 0 && hints->aggregators <= round->comm->size);
-    descriptions->bytes.size = round->size = 0;
-    for (int64_t index = 0; index < hints->aggregators; index++, offset += hints->buffer_size) {
-        int64_t rank = index * round->comm->size / hints->aggregators;
-        if (rank == round->comm->rank)
-            round->domain_offset = offset;
-        int64_t done = round->done + round->size, position = access->position + done;
-        int64_t size = view_bytes_before(&access->file->view, position, access->size - done,
-                                         offset + hints->buffer_size);
-        descriptions->starts[rank] = descriptions->bytes.size;
-        if (size > 0)
-            TRY(domain_request_encode(&round->encoder, position, size, &descriptions->bytes));
-        descriptions->sizes[rank] = descriptions->bytes.size - descriptions->starts[rank];
-        data->starts[rank] = round->size;
-        data->sizes[rank] = size;
-        round->sent_sizes[rank] = (struct domain_request_sizes){descriptions->sizes[rank], size};
-        round->size += size;
-    }
-    return locate_data(round);
-}
-
-int io_round_allocate(struct io_round *round)
-{
-    struct alltoallv_buffer *descriptions = &round->others_descriptions,
-                            *data = &round->others_data;
-    int64_t descriptions_size = 0, data_size = 0, limit = round->access.file->hints.buffer_size;
-    for (int rank = 0; rank < round->comm->size; rank++) {
-        struct domain_request_sizes sizes = round->received_sizes[rank];
-        /* A description takes at most two words for each byte of data. */
-        if (sizes.data < 0 || sizes.data > limit || sizes.description < 0 ||
-            sizes.description > 16 * limit + 4 * KIB)
-            return fail(WEFT_ERR_IO,
-                        "rank %d announced an impossible part of a collective access; check that "
-                        "all ranks make the same collective calls on the file",
-                        rank);
-        descriptions->starts[rank] = descriptions_size;
-        descriptions_size += descriptions->sizes[rank] = sizes.description;
-        data->starts[rank] = data_size;
-        data_size += data->sizes[rank] = sizes.data;
-    }
-    TRY(io_buffer_resize(&descriptions->bytes, descriptions_size));
-    return io_buffer_resize(&data->bytes, data_size);
-}
-
-/* Also narrows the file domain to the range that the requests cover. */
-static int decode_requests(struct io_round *round)
-{
-    const struct alltoallv_buffer *descriptions = &round->others_descriptions;
-    int64_t end = round->domain_offset + round->access.file->hints.buffer_size;
-    int64_t low = end, high = 0;
-    for (int rank = 0; rank < round->comm->size; rank++) {
-        struct domain_request request;
-        if (round->received_sizes[rank].data == 0)
-            continue;
-        TRY(domain_request_decode(descriptions->bytes.data + descriptions->starts[rank],
-                                  descriptions->sizes[rank], round->received_sizes[rank].data,
-                                  round->domain_offset, end, &request));
-        round->requests[rank] = request;
-        int64_t first = view_offset(&request.view, request.position);
-        int64_t last = view_offset(&request.view, request.position + request.size - 1);
-        low = MIN(low, first);
-        high = MAX(high, last + 1);
-    }
-    round->domain_offset = low;
-    TRY(io_buffer_resize(&round->buffer, MAX(high - low, 0)));
-    return round->access.writes ? io_buffer_resize(&round->covered, round->buffer.size) : 0;
-}
-
-static void mark_covered(struct io_round *round, const struct domain_request *request)
-{
+    const struct domain_part *part = &client->next;
     char marks[MARK_SIZE];
-    memset(marks, 1, MIN(request->size, MARK_SIZE));
-    void *base = view_buffer(&request->view, round->covered.data, round->domain_offset);
-    for (int64_t done = 0; done < request->size; done += MARK_SIZE)
-        datatype_unpack(request->view.layout, base, request->position + done, marks,
-                        MIN(request->size - done, MARK_SIZE));
+    memset(marks, 1, MIN(part->size, MARK_SIZE));
+    void *base = view_buffer(&client->rest.view, round->covered.data, round->offset);
+    for (int64_t done = 0; done < part->size; done += MARK_SIZE)
+        datatype_unpack(client->rest.view.layout, base, part->position + done, marks,
+                        MIN(part->size - done, MARK_SIZE));
 }
 
 static int write_domain(struct io_round *round)
 {
     char *covered = round->covered.data, *end = covered + round->covered.size;
+    const char *data = round->others_data.data;
     memset(covered, 0, round->covered.size);
-    for (int rank = 0; rank < round->comm->size; rank++) {
-        const struct domain_request *request = &round->requests[rank];
-        if (request->size == 0)
-            continue;
-        datatype_unpack(request->view.layout,
-                        view_buffer(&request->view, round->buffer.data, round->domain_offset),
-                        request->position,
-                        round->others_data.bytes.data + round->others_data.starts[rank],
-                        request->size);
-        mark_covered(round, request);
+    FOR_EACH_CLIENT (client, round) {
+        const struct file_view *view = &client->rest.view;
+        datatype_unpack(view->layout, view_buffer(view, round->buffer.data, round->offset),
+                        client->next.position, data, client->next.size);
+        data += client->next.size;
+        mark_covered(round, client);
     }
     /* The collective buffer starts and ends with covered bytes. */
     for (char *start = covered; start && start < end;) {
         char *hole = memchr(start, 0, end - start);
-        TRY(disk_write(round->access.file, round->buffer.data + (start - covered),
-                       (hole ? hole : end) - start, round->domain_offset + (start - covered)));
+        TRY(disk_write(round->plan.access.file, round->buffer.data + (start - covered),
+                       (hole ? hole : end) - start, round->offset + (start - covered)));
         start = hole ? memchr(hole, 1, end - hole) : NULL;
     }
     return 0;
@@ -188,59 +128,158 @@ static int write_domain(struct io_round *round)
 
 static int read_domain(struct io_round *round)
 {
+    struct file *file = round->plan.access.file;
     int64_t got;
-    TRY(disk_read(round->access.file, round->buffer.data, round->buffer.size, round->domain_offset,
-                  &got));
-    if (got < (int64_t)round->buffer.size)
+    TRY(disk_read(file, round->buffer.data, round->buffer.size, round->offset, &got));
+    if (got < round->buffer.size)
         return fail(WEFT_ERR_IO,
                     "\"%.200s\" became shorter during a collective read; keep other programs from "
                     "cutting it meanwhile",
-                    round->access.file->name);
-    for (int rank = 0; rank < round->comm->size; rank++) {
-        const struct domain_request *request = &round->requests[rank];
-        if (request->size > 0)
-            datatype_pack(request->view.layout,
-                          view_buffer(&request->view, round->buffer.data, round->domain_offset),
-                          request->position,
-                          round->others_data.bytes.data + round->others_data.starts[rank],
-                          request->size);
+                    file->name);
+    char *data = round->others_data.data;
+    FOR_EACH_CLIENT (client, round) {
+        const struct file_view *view = &client->rest.view;
+        datatype_pack(view->layout, view_buffer(view, round->buffer.data, round->offset),
+                      client->next.position, data, client->next.size);
+        data += client->next.size;
     }
     return 0;
 }
 
 static int access_domain(struct io_round *round)
 {
-    const struct io_access *access = &round->access;
-    if (round->buffer.size == 0)
-        return 0;
-    TRY(disk_lock(access->file, access->writes, round->domain_offset, (int64_t)round->buffer.size));
-    int error = access->writes ? write_domain(round) : read_domain(round);
-    KEEP_FIRST(error, disk_unlock(access->file));
-    return error;
-}
-
-int io_round_access_domain(struct io_round *round)
-{
-    int error = decode_requests(round);
+    const struct io_access *access = &round->plan.access;
+    global_unlock();
+    int error = disk_lock(access->file, access->writes, round->offset, round->buffer.size);
     if (!error) {
-        global_unlock();
-        error = access_domain(round);
-        global_lock();
+        error = access->writes ? write_domain(round) : read_domain(round);
+        KEEP_FIRST(error, disk_unlock(access->file));
     }
-    for (struct domain_request *request = round->requests;
-         request < round->requests + round->comm->size; request++) {
-        if (request->size > 0)
-            datatype_release(request->view.layout);
-        request->size = 0;
-    }
+    global_lock();
     return error;
 }
 
-void io_round_advance(struct io_round *round)
+static int prepare_own_data(struct io_round *round)
 {
-    const struct io_access *access = &round->access;
-    if (!access->writes && !access->type->contiguous)
+    const struct io_access *access = &round->plan.access;
+    if (access->type->contiguous || round->size == 0)
+        return 0;
+    TRY(io_buffer_resize(&round->packed, round->size));
+    if (access->writes)
+        datatype_pack(access->type, access->buffer, round->done, round->packed.data, round->size);
+    return 0;
+}
+
+static int prepare_data(struct io_round *round)
+{
+    TRY(prepare_own_data(round));
+    if (round->domain < 0)
+        return 0;
+    TRY(allocate_domain(round));
+    return round->plan.access.writes ? 0 : access_domain(round);
+}
+
+static void message_has_ended(struct request *message)
+{
+    struct io_round *round = message->state;
+    assert(round->unfinished > 0);
+    if (--round->unfinished == 0 && round->waiter)
+        progress_defer(round->waiter);
+}
+
+static void receive_has_ended(struct request *message)
+{
+    struct io_round *round = message->state;
+    round->lacks_data |= message->status.bytes == 0;
+    message_has_ended(message);
+}
+
+/* Sends are synchronous, so that no rank runs ahead and fills another's memory. */
+static void start_message(struct io_round *round, bool sends, int rank, char *data, int64_t offset,
+                          int64_t size)
+{
+    struct datatype *byte = datatype_predefined(WEFT_BYTE);
+    struct comm *comm = round->plan.comm;
+    struct request *message = &round->messages[round->message_count];
+    request_prepare(message);
+    message->state = round;
+    message->on_complete = sends ? message_has_ended : receive_has_ended;
+    round->unfinished++;
+    char *start = round->error ? NULL : data + offset;
+    int64_t count = round->error ? 0 : size;
+    int error = sends ? p2p_start_send(start, count, byte, rank, FILE_TAG_TWO_PHASE, comm,
+                                       CHANNEL_INTERNAL, SEND_SYNCHRONOUS, message)
+                      : p2p_start_receive(start, count, byte, rank, FILE_TAG_TWO_PHASE, comm,
+                                          CHANNEL_INTERNAL, message);
+    round->unfinished -= error != 0;
+    round->message_count += error == 0;
+    KEEP_FIRST(round->start_error, error);
+}
+
+static void start_messages(struct io_round *round)
+{
+    const struct io_plan *plan = &round->plan;
+    const struct io_access *access = &plan->access;
+    int64_t offset = 0;
+    FOR_EACH_CLIENT (client, round) {
+        start_message(round, !access->writes, client->rank, round->others_data.data, offset,
+                      client->next.size);
+        offset += client->next.size;
+    }
+    bool in_place = access->type->contiguous;
+    char *data = in_place ? datatype_start(access->type, access->buffer) : round->packed.data;
+    offset = in_place ? round->done : 0;
+    for (int64_t index = round->first_part; index < round->end_part; index++) {
+        const struct domain_part *part = own_part(round, index);
+        int rank = plan->aggregators.ranks[io_aggregator_index(plan, part->domain)];
+        start_message(round, access->writes, rank, data, offset, part->size);
+        offset += part->size;
+    }
+}
+
+bool io_round_begin(struct io_round *round)
+{
+    if (!choose_round(round))
+        return false;
+    if (!round->error)
+        round->error = prepare_data(round);
+    round->message_count = 0;
+    round->lacks_data = false;
+    start_messages(round);
+    return true;
+}
+
+/* After an error of its own, this rank truncates what it receives. */
+static int message_error(const struct io_round *round)
+{
+    TRY(round->start_error);
+    for (int index = 0; index < round->message_count; index++) {
+        int error = round->messages[index].status.error;
+        if (error && !(round->error && error_class(error) == WEFT_ERR_TRUNCATE))
+            return error;
+    }
+    return 0;
+}
+
+static int use_data(struct io_round *round)
+{
+    const struct io_access *access = &round->plan.access;
+    if (access->writes)
+        return round->domain < 0 ? 0 : access_domain(round);
+    if (!access->type->contiguous && round->size > 0)
         datatype_unpack(access->type, access->buffer, round->done, round->packed.data, round->size);
-    assert(round->size <= access->size - round->done);
+    return 0;
+}
+
+int io_round_end(struct io_round *round)
+{
+    assert(round->unfinished == 0 && round->size <= round->plan.access.size - round->done);
+    round->waiter = NULL;
+    TRY(message_error(round));
+    if (!round->error && !round->lacks_data)
+        round->error = use_data(round);
+    FOR_EACH_CLIENT (client, round)
+        io_client_advance(&round->plan, client);
     round->done += round->size;
+    return 0;
 }

@@ -1,53 +1,43 @@
-/* The buffers and the local work of each round of two-phase I/O (io/two_phase.h). */
+/* The rounds of two-phase I/O (io/two_phase.h). Each rank goes through the rounds in which it has
+ * data or a domain, in rising order, and exchanges one message for each part.
+ *
+ * A rank that has an error must still keep others from waiting for ever. So it goes on with empty
+ * messages in place of its data, and drops what it receives. */
 #pragma once
 
-#include "io/disk.h"
-#include "io/domain_request.h"
-
-/* The send or receive arguments of an alltoallv of bytes. */
-struct alltoallv_buffer {
-    struct io_buffer bytes;
-    int64_t *sizes, *starts; /* by rank */
-};
-
-/* The sizes of a request and its data, which an aggregator is told first. */
-struct domain_request_sizes {
-    int64_t description, data;
-};
+#include "io/two_phase_plan.h"
+#include "p2p/request/request.h"
 
 struct io_round {
-    struct io_access access;
-    struct comm *comm;
-    int64_t done, size; /* bytes of the access: before this round, and in it */
-    struct domain_request_encoder encoder;
-    int64_t *tables; /* the memory of all arrays that have an entry for each rank */
-    struct domain_request_sizes *sent_sizes, *received_sizes;
-    struct alltoallv_buffer descriptions, data; /* of this rank's requests */
-    /* The requests to this rank as an aggregator: as received, and decoded (size 0 for none). */
-    struct alltoallv_buffer others_descriptions, others_data;
-    struct domain_request *requests;
-    int64_t domain_offset;
-    struct io_buffer packed;          /* holds `data`, unless the program's buffer does */
-    struct io_buffer buffer, covered; /* nonzero bytes of `covered` are in some request */
+    struct io_plan plan;
+    int error; /* this rank's own, which the others learn at the end */
+
+    int64_t done, size;           /* bytes of this rank's access: before this round, and in it */
+    int64_t first_part, end_part; /* its parts in this round */
+    struct io_buffer packed;      /* their data, unless the program's buffer can serve */
+
+    int64_t domain;                   /* of this rank in this round, or -1 */
+    int64_t offset;                   /* of the collective buffer in the file */
+    struct io_buffer others_data;     /* of the clients' parts, one after the other */
+    struct io_buffer buffer, covered; /* nonzero bytes of `covered` are in some part */
+
+    struct request *messages; /* with room for any round's */
+    int message_count, unfinished;
+    int start_error;     /* of a message that could not be started */
+    bool lacks_data;     /* a message was empty, as its sender has an error */
+    struct task *waiter; /* if set, it is deferred once no message is unfinished */
 };
 
-/* The round starts as zeros, with its `access` and `comm`. Close it also if opening fails. */
+/* For a round that started as zeros, and whose plan is complete. */
 int io_round_open(struct io_round *round);
+
+/* Also closes the plan, at any stage. */
 void io_round_close(struct io_round *round);
 
-/* The first offset that this rank has still to access, or INT64_MAX. */
-int64_t io_round_next_offset(const struct io_round *round);
+/* Begins this rank's next round, or returns false if it has none. Reads its domain, if this is a
+ * read, and starts the messages. Releases the global lock while it accesses the file. */
+bool io_round_begin(struct io_round *round);
 
-/* Divides the next bytes of the access among the file domains from `offset` on. Fills in
- * `sent_sizes`, `descriptions` and, for a write, `data`. */
-int io_round_build_requests(struct io_round *round, int64_t offset);
-
-/* Allocates the buffers for the others' requests and data, by `received_sizes`. */
-int io_round_allocate(struct io_round *round);
-
-/* Writes `others_data` to this rank's file domain, or reads it from there. Releases the global lock
- * meanwhile. */
-int io_round_access_domain(struct io_round *round);
-
-/* Ends a round, after a read has filled `data`. */
-void io_round_advance(struct io_round *round);
+/* Once no message is unfinished: writes the domain or unpacks what was read. Returns an error only
+ * if a message has failed, after which no further round is possible. */
+int io_round_end(struct io_round *round);
