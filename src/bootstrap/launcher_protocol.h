@@ -6,7 +6,7 @@
 
 #include "base/mac.h"
 
-enum { LAUNCHER_PROTOCOL_VERSION = 2, JOB_RANK_LIMIT = 1 << 20 };
+enum { LAUNCHER_PROTOCOL_VERSION = 3, JOB_RANK_LIMIT = 1 << 20 };
 
 /* A party is a sender or receiver of messages: a rank, by its number, or one of these. */
 enum { PARTY_FRONTEND = -1, PARTY_AGENTS = -2 };
@@ -16,7 +16,7 @@ enum launcher_message_type {
     LAUNCHER_MSG_HELLO,     /* struct launcher_hello; the answer is WELCOME or RANK_TAKEN */
     LAUNCHER_MSG_PUBLISH,   /* its address, which its agent keeps */
     LAUNCHER_MSG_FETCH,     /* to a rank, whose agent answers with ADDRESS */
-    LAUNCHER_MSG_BARRIER,   /* it has entered */
+    LAUNCHER_MSG_BARRIER,   /* it has entered, which its agent counts */
     LAUNCHER_MSG_FINALIZED, /* int32_t: whether it may now exit */
     LAUNCHER_MSG_ABORT,     /* int32_t: the job's exit status */
 
@@ -34,7 +34,7 @@ enum launcher_message_type {
     LAUNCHER_MSG_STDERR,
     LAUNCHER_MSG_STDIN_REQUEST,
     LAUNCHER_MSG_DISCONNECTED, /* the rank is gone without finalizing; EXITED follows soon */
-    LAUNCHER_MSG_EXITED,       /* struct rank_exit */
+    LAUNCHER_MSG_EXITED,       /* struct rank_exit, ... */
     LAUNCHER_MSG_STATUS_REPLY, /* see launcher/agent/status_collector.h */
     LAUNCHER_MSG_FAILURE,      /* int32_t: the job's exit status; then the reason */
 
@@ -47,7 +47,7 @@ enum launcher_message_type {
 
     /* Between neighbours in the tree. */
     LAUNCHER_MSG_JOB,            /* see job_encode */
-    LAUNCHER_MSG_DONE,           /* the subtree's ranks have ended, and their output is sent */
+    LAUNCHER_MSG_DONE,           /* the subtree has ended, and its output is sent; as EXITED */
     LAUNCHER_MSG_HEARTBEAT,      /* uint64_t: how many bytes of messages its sender has received */
     LAUNCHER_MSG_HOST_ADDRESSES, /* from an agent; see launcher/tree/reconnect.h */
 
@@ -67,6 +67,8 @@ enum launcher_message_type {
     LAUNCHER_MSG_SIGNAL_SPAWNED, /* to agents; int32_t: a signal for spawned jobs */
 
     LAUNCHER_MSG_SHUTDOWN, /* to a child: its channel is about to be closed on purpose */
+
+    LAUNCHER_MSG_BARRIER_STATE, /* to the parent; int32_t: the subtree's enum barrier_state */
 };
 
 /* Leads every message. */
@@ -92,7 +94,11 @@ struct launcher_welcome {
 /* How far a rank has come with MPI. */
 enum rank_phase { RANK_PHASE_UNINITIALIZED, RANK_PHASE_ACTIVE, RANK_PHASE_FINALIZED };
 
+/* Whether none, some or all of a subtree's live ranks are in the barrier. */
+enum barrier_state { BARRIER_EMPTY, BARRIER_PARTIAL, BARRIER_FULL, BARRIER_STATE_COUNT };
+
 struct rank_exit {
+    int32_t rank;
     int32_t wait_status;
     int32_t phase;
 };

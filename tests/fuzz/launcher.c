@@ -7,6 +7,7 @@
 #include "launcher/iof/output_writer.h"
 #include "launcher/tree/route.h"
 #include "launcher/tree/tree.h"
+#include "launcher/tree/tree_barrier.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -75,13 +76,13 @@ static void seed_tree(void)
     begin(AGENT_TO_LAUNCHER);
     add_message(LAUNCHER_MSG_STDOUT, 2, PARTY_FRONTEND, "one\ntwo", 7);
     add_message(LAUNCHER_MSG_STDERR, PARTY_FRONTEND, PARTY_FRONTEND, "three\n", 6);
-    add_message(LAUNCHER_MSG_BARRIER, 3, PARTY_FRONTEND, NULL, 0);
+    add_number(LAUNCHER_MSG_BARRIER_STATE, PARTY_FRONTEND, PARTY_FRONTEND, BARRIER_FULL);
     add_message(LAUNCHER_MSG_FETCH, 4, 1, NULL, 0);
     add_message(LAUNCHER_MSG_ADDRESS, 4, 0, "addr", 4);
     add_message(LAUNCHER_MSG_STDIN_REQUEST, 0, PARTY_FRONTEND, NULL, 0);
     add_message(LAUNCHER_MSG_DISCONNECTED, 5, PARTY_FRONTEND, NULL, 0);
     add_message(LAUNCHER_MSG_EXITED, 5, PARTY_FRONTEND,
-                &(struct rank_exit){SIGSEGV, RANK_PHASE_ACTIVE}, sizeof(struct rank_exit));
+                &(struct rank_exit){5, SIGSEGV, RANK_PHASE_ACTIVE}, sizeof(struct rank_exit));
     add_message(LAUNCHER_MSG_CHECK_REPORT, 2, PARTY_FRONTEND, "12345678mistake", 15);
     add_number(LAUNCHER_MSG_UNREACHABLE, 2, PARTY_FRONTEND, 4);
     add_message(LAUNCHER_MSG_HOSTS_LOST, PARTY_FRONTEND, PARTY_FRONTEND, "\2\0\0\0\3\0\0\0why", 11);
@@ -222,6 +223,7 @@ bool fuzz_one(const uint8_t *bytes, size_t size)
     ranks = (struct local_ranks){.items = local_ranks, .count = RANKS_PER_HOST};
     for (int i = 0; i < RANKS_PER_HOST; i++)
         local_ranks[i] = (struct local_rank){.number = job.host * RANKS_PER_HOST + i};
+    tree_barrier_start();
     bool accepted =
         (kind == RANK_TO_LAUNCHER ? receive_from_rank : receive_from_tree)(bytes + 1, size - 1);
     output_writer_flush();

@@ -1,9 +1,9 @@
 #include "launcher/agent/agent.h"
 
 #include "base/parameter.h"
+#include "launcher/agent/exit_reports.h"
 #include "launcher/agent/fault_tolerance.h"
 #include "launcher/agent/pmi_store.h"
-#include "launcher/agent/rank_server.h"
 #include "launcher/agent/ranks.h"
 #include "launcher/agent/spawned_launchers.h"
 #include "launcher/agent/status_collector.h"
@@ -15,6 +15,7 @@
 #include "launcher/tree/remote_shell.h"
 #include "launcher/tree/route.h"
 #include "launcher/tree/tree.h"
+#include "launcher/tree/tree_barrier.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -64,13 +65,14 @@ void agent_start(void (*signalled)(int number))
     main_loop_watch(&signals, EPOLLIN);
     tree_start();
     ranks_start();
+    tree_barrier_start();
 }
 
 bool agent_receive(const struct launcher_message *message)
 {
     int32_t number;
     if (message->type == LAUNCHER_MSG_BARRIER_PASSED)
-        rank_server_broadcast(message);
+        tree_barrier_pass();
     else if (message->type == LAUNCHER_MSG_EXIT_EVENTS)
         agent_ft_forward_exits(message);
     else if (message->type == LAUNCHER_MSG_PMI_VALUES)
@@ -197,7 +199,7 @@ int agent_main(void)
         output_readers_pause(PAUSE_FOR_CHANNEL,
                              channel_backlog(&parent_channel) > PARENT_BACKLOG_LIMIT);
         if (has_job && !sent_done && agent_done()) {
-            channel_send(&parent_channel, &(struct launcher_message){.type = LAUNCHER_MSG_DONE});
+            exit_reports_send_done();
             sent_done = true;
         }
     }

@@ -5,6 +5,7 @@
 #include "launcher/common/job.h"
 #include "launcher/common/report.h"
 #include "launcher/tree/route.h"
+#include "launcher/tree/tree_barrier.h"
 
 #include <signal.h>
 #include <string.h>
@@ -24,6 +25,8 @@ void agent_ft_forward_exits(const struct launcher_message *message)
 {
     byte_queue_append(&history, message->body, message->size);
     rank_server_broadcast(message);
+    /* Last, so that ranks which are starting know of the dead when the barrier opens. */
+    tree_barrier_exclude_dead(message);
 }
 
 void agent_ft_replay_exits(struct launcher_channel *channel)

@@ -6,6 +6,7 @@
 #include "launcher/common/job.h"
 #include "launcher/common/report.h"
 #include "launcher/tree/route.h"
+#include "launcher/tree/tree_barrier.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -135,11 +136,11 @@ static void serve(struct local_rank *rank, const char *line)
         get(rank, key);
     } else if (strcmp(command, "put") == 0 && has_key &&
                pmi_field(line, "value", value, sizeof value)) {
-        pmi_store_put(rank->number, key, value);
+        pmi_store_put(key, value);
         reply(rank, "cmd=put_result rc=0 msg=success\n");
     } else if (strcmp(command, "barrier_in") == 0 && !rank->pmi.in_barrier) {
         rank->pmi.in_barrier = true;
-        route_send(LAUNCHER_MSG_BARRIER, rank->number, PARTY_FRONTEND, NULL, 0);
+        tree_barrier_enter(rank);
     } else if (strcmp(command, "finalize") == 0 && rank->pmi.in_use) {
         rank->phase = RANK_PHASE_FINALIZED;
         rank->pmi.in_use = false;

@@ -7,19 +7,27 @@
 #include <string.h>
 
 static void *entries; /* a tree of keys, each followed by its value */
+static struct byte_queue unsent;
 
 static int compare_keys(const void *a, const void *b)
 {
     return strcmp(a, b);
 }
 
-void pmi_store_put(int rank, const char *key, const char *value)
+void pmi_store_flush(void)
 {
-    struct byte_queue pair = {0};
-    byte_queue_append(&pair, key, strlen(key) + 1);
-    byte_queue_append(&pair, value, strlen(value) + 1);
-    route_send(LAUNCHER_MSG_PMI_VALUES, rank, PARTY_FRONTEND, pair.memory, pair.size);
-    byte_queue_clear(&pair);
+    if (unsent.size > 0)
+        route_send(LAUNCHER_MSG_PMI_VALUES, PARTY_FRONTEND, PARTY_FRONTEND, unsent.memory,
+                   unsent.size);
+    byte_queue_clear(&unsent);
+}
+
+void pmi_store_put(const char *key, const char *value)
+{
+    byte_queue_append(&unsent, key, strlen(key) + 1);
+    byte_queue_append(&unsent, value, strlen(value) + 1);
+    if (unsent.size >= CHANNEL_PIECE_SIZE)
+        pmi_store_flush();
 }
 
 const char *pmi_store_get(const char *key)

@@ -5,7 +5,10 @@
 
 #include "launcher/common/channel.h"
 
-void pmi_store_put(int rank, const char *key, const char *value);
+void pmi_store_put(const char *key, const char *value);
+
+/* Sends what this host's ranks have put to the front end. */
+void pmi_store_flush(void);
 
 /* NULL if there is none. */
 const char *pmi_store_get(const char *key);

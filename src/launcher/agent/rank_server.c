@@ -12,6 +12,7 @@
 #include "launcher/common/job.h"
 #include "launcher/common/report.h"
 #include "launcher/tree/route.h"
+#include "launcher/tree/tree_barrier.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -63,6 +64,8 @@ static bool receive_from_rank(struct launcher_channel *channel,
         rank_drain_output(rank);
         return message->to == PARTY_FRONTEND && route_message(message);
     case LAUNCHER_MSG_BARRIER:
+        tree_barrier_enter(rank);
+        return true;
     case LAUNCHER_MSG_UNREACHABLE:
         return message->to == PARTY_FRONTEND && route_message(message);
     case LAUNCHER_MSG_RELAY:

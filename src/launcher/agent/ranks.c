@@ -1,6 +1,7 @@
 #include "launcher/agent/ranks.h"
 
 #include "launcher/agent/binding.h"
+#include "launcher/agent/exit_reports.h"
 #include "launcher/agent/kill_on_close.h"
 #include "launcher/agent/leftovers.h"
 #include "launcher/agent/pmi_server.h"
@@ -76,8 +77,7 @@ static void report_exit(struct local_rank *rank, int wait_status)
             "rank %d on %s has an MPI of its own, which closes the connection to mpiexec when "
             "it finalizes; give each further MPI program an mpiexec of its own",
             rank->number, host_name());
-    struct rank_exit exit_info = {wait_status, rank->phase};
-    route_send(LAUNCHER_MSG_EXITED, rank->number, PARTY_FRONTEND, &exit_info, sizeof exit_info);
+    exit_reports_add((struct rank_exit){rank->number, wait_status, rank->phase});
 }
 
 static void wrapper_timed_out(struct event_timer *timer)

@@ -11,6 +11,9 @@
 
 enum { CHANNEL_MESSAGE_LIMIT = 64 * MIB };
 
+/* About where a list that grows with the job is cut into messages. */
+enum { CHANNEL_PIECE_SIZE = MIB };
+
 struct launcher_message {
     enum launcher_message_type type;
     int from, to;

@@ -4,10 +4,8 @@
 
 #include "launcher/common/channel.h"
 
-void frontend_barrier_enter(int rank);
-
-/* The rank has died, and no barrier waits for it any more. */
-void frontend_barrier_exclude(int rank);
+/* Takes the LAUNCHER_MSG_BARRIER_STATE of the whole tree. False if it is malformed. */
+bool frontend_barrier_set_state(const struct launcher_message *message);
 
 bool frontend_barrier_has_waiters(void);
 

@@ -3,7 +3,6 @@
 #include "launcher/common/job.h"
 #include "launcher/common/report.h"
 #include "launcher/common/subprocess.h"
-#include "launcher/frontend/barrier.h"
 #include "launcher/frontend/deadlock_notices.h"
 #include "launcher/frontend/partition_arbitration.h"
 #include "launcher/tree/route.h"
@@ -31,17 +30,12 @@ static bool *has_exited(int rank)
     return &exited[rank];
 }
 
-/* The barrier opens only after the broadcast, so that ranks which are starting know of the dead. */
 static void broadcast_exits(struct event_timer *timer)
 {
     event_timer_stop(&main_loop, timer);
     struct byte_queue batch = unsent;
     unsent = (struct byte_queue){0};
     route_send(LAUNCHER_MSG_EXIT_EVENTS, PARTY_FRONTEND, PARTY_AGENTS, batch.memory, batch.size);
-    const struct rank_exit_event *events = (const struct rank_exit_event *)batch.memory;
-    for (size_t i = 0; i < batch.size / sizeof *events; i++)
-        if (events[i].died)
-            frontend_barrier_exclude(events[i].rank);
     byte_queue_clear(&batch);
 }
 

@@ -135,6 +135,30 @@ static void rank_ended(int rank, struct rank_exit how)
     check_barrier();
 }
 
+static bool handle_exits(const struct launcher_message *message)
+{
+    struct rank_exit how;
+    if (message->size % sizeof how != 0)
+        return false;
+    for (size_t done = 0; done < message->size; done += sizeof how) {
+        memcpy(&how, message->body + done, sizeof how);
+        if (how.rank < 0 || how.rank >= job.options.size)
+            return false;
+        output_writer_rank_ended(how.rank);
+        rank_ended(how.rank, how);
+        if (!ending)
+            deadlock_notices_rank_exited(how.rank);
+    }
+    return true;
+}
+
+static bool handle_barrier_state(const struct launcher_message *message)
+{
+    bool valid = frontend_barrier_set_state(message);
+    check_barrier();
+    return valid;
+}
+
 static bool handle_failure(const struct launcher_message *message)
 {
     int32_t status;
@@ -151,26 +175,14 @@ static bool handle_failure(const struct launcher_message *message)
 static bool handle_rank_message(const struct launcher_message *message)
 {
     int rank = message->from;
-    struct rank_exit how;
     int32_t status;
     if (message->type == LAUNCHER_MSG_STATUS_REPLY)
         return status_query_receive(message);
-    if (message->type == LAUNCHER_MSG_BARRIER) {
-        frontend_barrier_enter(rank);
-        check_barrier();
-    } else if (message->type == LAUNCHER_MSG_STDIN_REQUEST) {
+    if (message->type == LAUNCHER_MSG_STDIN_REQUEST) {
         stdin_handle_request();
     } else if (message->type == LAUNCHER_MSG_DISCONNECTED) {
         if (first_disconnected == NO_RANK && !job.options.fault_tolerant)
             first_disconnected = rank;
-    } else if (message->type == LAUNCHER_MSG_EXITED &&
-               launcher_message_read(message, &how, sizeof how)) {
-        output_writer_rank_ended(rank);
-        rank_ended(rank, how);
-        if (!ending)
-            deadlock_notices_rank_exited(rank);
-    } else if (message->type == LAUNCHER_MSG_PMI_VALUES) {
-        frontend_barrier_add_pmi_values(message);
     } else if (message->type == LAUNCHER_MSG_DEADLOCK) {
         if (!follows_a_death(rank))
             launcher_report_failure(EXIT_FAILURE, "ending the job because of the deadlock above");
@@ -194,6 +206,14 @@ bool frontend_receive(const struct launcher_message *message)
         output_writer_write(message);
         return true;
     }
+    if (message->type == LAUNCHER_MSG_PMI_VALUES) {
+        frontend_barrier_add_pmi_values(message);
+        return true;
+    }
+    if (message->type == LAUNCHER_MSG_BARRIER_STATE)
+        return handle_barrier_state(message);
+    if (message->type == LAUNCHER_MSG_EXITED)
+        return handle_exits(message);
     if (message->type == LAUNCHER_MSG_CHECK_REPORT)
         return check_reports_receive(message);
     if (message->type == LAUNCHER_MSG_FAILURE)

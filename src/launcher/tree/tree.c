@@ -1,5 +1,6 @@
 #include "launcher/tree/tree.h"
 
+#include "launcher/agent/exit_reports.h"
 #include "launcher/agent/fault_tolerance.h"
 #include "launcher/common/job.h"
 #include "launcher/common/report.h"
@@ -9,6 +10,7 @@
 #include "launcher/tree/reconnect.h"
 #include "launcher/tree/remote_shell.h"
 #include "launcher/tree/route.h"
+#include "launcher/tree/tree_barrier.h"
 
 #include <assert.h>
 #include <signal.h>
@@ -129,8 +131,13 @@ static bool receive_from_child(struct launcher_channel *channel,
     reconnect_finish(&child->reconnect);
     if (message->type == LAUNCHER_MSG_HOST_ADDRESSES)
         return reconnect_set_addresses(&child->reconnect, message);
-    child->done |= message->type == LAUNCHER_MSG_DONE;
-    return message->type == LAUNCHER_MSG_DONE || message->type == LAUNCHER_MSG_HEARTBEAT ||
+    if (message->type == LAUNCHER_MSG_BARRIER_STATE)
+        return tree_barrier_receive(child->host, message);
+    if (message->type == LAUNCHER_MSG_DONE) {
+        child->done = true;
+        return exit_reports_add_from_child(message);
+    }
+    return message->type == LAUNCHER_MSG_HEARTBEAT ||
            (message->to != PARTY_AGENTS && route_message(message));
 }
 
@@ -216,10 +223,23 @@ static void start_child(struct child_agent *child)
         abandon(child);
 }
 
+int tree_child_count(void)
+{
+    return MIN(job.hosts_end - job.host - 1, job.options.fan_out);
+}
+
+/* The inverse of how tree_start divides the hosts. */
+int tree_child_towards(int host)
+{
+    assert(host > job.host && host < job.hosts_end);
+    return (int)(((int64_t)(host - job.host) * tree_child_count() - 1) /
+                 (job.hosts_end - job.host - 1));
+}
+
 void tree_start(void)
 {
     int first = job.host + 1, hosts = job.hosts_end - first;
-    int count = MIN(hosts, job.options.fan_out);
+    int count = tree_child_count();
     children = xcalloc(count, sizeof *children);
     for (int64_t i = 0; i < count && !(i > 0 && children[i - 1].abandoned); i++) {
         struct child_agent *child = &children[child_count++];
@@ -231,10 +251,9 @@ void tree_start(void)
 
 void tree_send(int host, const struct launcher_message *message)
 {
-    assert(host > job.host && host < job.hosts_end);
-    for (struct child_agent *child = children; child < children + child_count; child++)
-        if (host >= child->host && host < child->hosts_end && child->started)
-            channel_send(&child->channel, message);
+    int index = tree_child_towards(host);
+    if (index < child_count && children[index].started)
+        channel_send(&children[index].channel, message);
 }
 
 void tree_broadcast(const struct launcher_message *message)

@@ -8,6 +8,10 @@
 
 void tree_start(void);
 
+/* How many children this process has, and which of them leads to a host below it. */
+int tree_child_count(void);
+int tree_child_towards(int host);
+
 /* Towards one host of this process's subtree, and to all of them. */
 void tree_send(int host, const struct launcher_message *message);
 void tree_broadcast(const struct launcher_message *message);

@@ -1,0 +1,89 @@
+"""What mpiexec and its agents send one another grows with the hosts, not with the ranks."""
+
+import os
+import random
+import re
+import struct
+import time
+from collections import Counter
+
+import pytest
+
+from harness import ROOT
+from jobs import script
+
+ALL_PAIRS = r"""
+#include <mpi.h>
+#include <signal.h>
+#include <stdlib.h>
+int main(int argc, char **argv) {
+    int rank, size, got, wrong = 0;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    for (int step = 1; step < size && argc == 1; step++) {
+        int source = (rank + size - step) % size;
+        MPI_Sendrecv(&rank, 1, MPI_INT, (rank + step) % size, 0, &got, 1, MPI_INT, source, 0,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        wrong |= got != source;
+    }
+    if (argc > 1 && atoi(argv[1]) >> rank & 1) raise(SIGKILL);
+    return MPI_Finalize() || wrong;
+}
+"""
+PROTOCOL = (ROOT / "src/bootstrap/launcher_protocol.h").read_text()
+TYPES = re.findall(r"^    LAUNCHER_MSG_(\w+),", PROTOCOL, re.MULTILINE)
+EXIT_REPORT_DELAY = 0.5
+
+
+@pytest.fixture(scope="module")
+def program(module_weft):
+    return module_weft.compile(ALL_PAIRS)
+
+
+@pytest.fixture(autouse=True)
+def ssh(weft):
+    """Keeps what each agent sends its parent in a file that has its host's name."""
+    login = f'sh -c "$2" | tee "{weft.scratch}/$1"'
+    weft.environment["WEFT_SSH"] = script(weft.scratch / "ssh", login)
+
+
+def sent_by(weft, host):
+    stream = (weft.scratch / host).read_bytes()
+    place = re.search(rb"/\d+\n", stream).end()  # of the banner
+    counts = Counter()
+    while place + 8 <= len(stream):
+        kind, size = struct.unpack_from("II", stream, place)
+        counts[TYPES[kind]] += 1
+        place += 16 + size
+    return counts
+
+
+@pytest.mark.parametrize("mapping", ["core", "node"])
+def test_a_subtree_speaks_for_all_its_ranks(weft, program, mapping):
+    """The agents on a and c each have another below them."""
+    words = ["--host", "a:4,b:4,c:4,d:4", "--map-by", mapping, "--set", "fan_out=2"]
+    began = time.monotonic()
+    weft.mpiexec(*words, program)
+    delays = (time.monotonic() - began) // EXIT_REPORT_DELAY
+    for host in "ac":
+        counts = sent_by(weft, host)
+        assert counts["BARRIER"] == 0
+        assert 2 <= counts["BARRIER_STATE"] <= 4
+        assert counts["EXITED"] <= 2 * delays
+
+
+def test_an_early_exit_is_reported_while_its_host_runs_on(weft, program):
+    words = ["--set", "fan_out=1", "--host", "a,b", program, ":", "--host", "b", "true"]
+    assert "rank 2 on b exited without calling MPI_Init" in weft.mpiexec(*words, status=1).stderr
+
+
+def test_barriers_open_without_ranks_that_die_before_or_between_them(weft, program):
+    generator = random.Random(os.environ.get("TEST_SEED", "1"))
+    rank = '[ $(($1 >> PMI_RANK & 1)) = 0 ] || kill -9 $$; exec "$0" $2'
+    for whole_host in (0, 0b11, 0b1100):
+        dead = (generator.getrandbits(6) | whole_host) & ~(1 << generator.choice([4, 5]))
+        early = dead & generator.getrandbits(6)
+        words = ["--with-ft", "ulfm", "--host", "localhost:2,a:2,b:2", "sh", "-c", rank]
+        errors = weft.mpiexec(*words, program, early, dead).stderr
+        assert sum(1 << int(n) for n in re.findall(r"rank (\d) on .* without it", errors)) == dead
