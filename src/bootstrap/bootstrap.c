@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "bootstrap/agent_contact.h"
+#include "bootstrap/host_table.h"
 #include "bootstrap/line_buffering.h"
 #include "bootstrap/method.h"
 
@@ -23,6 +24,7 @@ static void forget_launcher(void)
 {
     if (bootstrap_state.descriptor >= 0)
         close(bootstrap_state.descriptor);
+    host_table_close();
     free(bootstrap_state.host_of);
     bootstrap_state = (struct bootstrap_state){.descriptor = -1};
 }

@@ -37,7 +37,8 @@ int bootstrap_host_of(int rank);
 int bootstrap_publish(const void *address, size_t size);
 
 /* Fetches the address of a rank of this job, which is empty until that has published one. May wait
- * for the launcher, but never for that rank. Fails if the rank is known to have gone. */
+ * for the launcher (for the native one, only until a barrier has passed), but never for that rank.
+ * Fails if the rank is known to have gone. */
 int bootstrap_fetch(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT], size_t *size);
 
 /* A barrier over the job that leaves the caller free to make progress: enter it, then ask. */

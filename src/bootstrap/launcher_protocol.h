@@ -13,10 +13,10 @@ enum { PARTY_FRONTEND = -1, PARTY_AGENTS = -2 };
 
 enum launcher_message_type {
     /* From a rank. */
-    LAUNCHER_MSG_HELLO,     /* struct launcher_hello; the answer is WELCOME or RANK_TAKEN */
-    LAUNCHER_MSG_PUBLISH,   /* its address, which its agent keeps */
-    LAUNCHER_MSG_FETCH,     /* to a rank, whose agent answers with ADDRESS */
-    LAUNCHER_MSG_BARRIER,   /* it has entered, which its agent counts */
+    LAUNCHER_MSG_HELLO,   /* struct launcher_hello; the answer is WELCOME or RANK_TAKEN */
+    LAUNCHER_MSG_PUBLISH, /* its address, which its agent keeps, and sends with the next barrier */
+    LAUNCHER_MSG_FETCH,   /* to a rank, whose agent answers with ADDRESS */
+    LAUNCHER_MSG_BARRIER, /* it has entered, which its agent counts */
     LAUNCHER_MSG_FINALIZED, /* int32_t: whether it may now exit */
     LAUNCHER_MSG_ABORT,     /* int32_t: the job's exit status */
 
@@ -24,10 +24,10 @@ enum launcher_message_type {
     LAUNCHER_MSG_RELAY,
 
     /* To a rank. */
-    LAUNCHER_MSG_WELCOME,    /* struct launcher_welcome, then with several hosts the host map */
+    LAUNCHER_MSG_WELCOME,    /* struct launcher_welcome, with the host table or else the host map */
     LAUNCHER_MSG_RANK_TAKEN, /* another process is that rank */
     LAUNCHER_MSG_ADDRESS,
-    LAUNCHER_MSG_BARRIER_PASSED,
+    LAUNCHER_MSG_BARRIER_PASSED, /* uint64_t, if it has brought addresses: the host table's size */
 
     /* From an agent to the front end. */
     LAUNCHER_MSG_STDOUT,
@@ -69,6 +69,10 @@ enum launcher_message_type {
     LAUNCHER_MSG_SHUTDOWN, /* to a child: its channel is about to be closed on purpose */
 
     LAUNCHER_MSG_BARRIER_STATE, /* to the parent; int32_t: the subtree's enum barrier_state */
+
+    /* Ahead of a barrier's BARRIER_FULL and BARRIER_PASSED: the records of bootstrap/host_table.h.
+     * A message to the parent has whole records, and those to all agents are cut anywhere. */
+    LAUNCHER_MSG_ADDRESSES,
 };
 
 /* Leads every message. */

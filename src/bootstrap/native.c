@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/hex.h"
 #include "bootstrap/agent_contact.h"
+#include "bootstrap/host_table.h"
 #include "bootstrap/launcher_protocol.h"
 #include "bootstrap/liveness.h"
 #include "bootstrap/method.h"
@@ -48,6 +49,27 @@ static void receive(void *bytes, size_t size)
     }
 }
 
+/* Returns the descriptor that comes with the first byte, or -1. */
+static int receive_with_descriptor(void *bytes, size_t size)
+{
+    int descriptor = -1;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof descriptor)];
+    struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    ssize_t got =
+        TEMP_FAILURE_RETRY(recvmsg(bootstrap_state.descriptor, &message, MSG_CMSG_CLOEXEC));
+    if (got <= 0)
+        bootstrap_launcher_lost();
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    if (rights && rights->cmsg_type == SCM_RIGHTS &&
+        rights->cmsg_len == CMSG_LEN(sizeof descriptor))
+        memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
+    receive((char *)bytes + got, size - got);
+    return descriptor;
+}
+
 void bootstrap_relay(int rank, const void *bytes, size_t size)
 {
     assert(bootstrap_can_relay());
@@ -76,12 +98,24 @@ static void receive_exit_events(size_t size)
         bootstrap_launcher_lost();
 }
 
+static void receive_barrier_passed(size_t size)
+{
+    uint64_t table_size;
+    if (size == sizeof table_size) {
+        receive(&table_size, size);
+        host_table_map_addresses(table_size);
+    } else if (size != 0) {
+        bootstrap_launcher_lost();
+    }
+    bootstrap_state.in_barrier = false;
+}
+
 /* Handles a message that is no reply to a request, or is one that comes too late. */
 static void handle_message(const struct launcher_header *header)
 {
     uint8_t address[PUBLISHED_ADDRESS_LIMIT];
-    if (header->type == LAUNCHER_MSG_BARRIER_PASSED && header->size == 0)
-        bootstrap_state.in_barrier = false;
+    if (header->type == LAUNCHER_MSG_BARRIER_PASSED)
+        receive_barrier_passed(header->size);
     else if (header->type == LAUNCHER_MSG_RELAY)
         receive_relayed(header);
     else if (header->type == LAUNCHER_MSG_EXIT_EVENTS)
@@ -120,16 +154,20 @@ static int fail_on_answer(void)
                                 "mpiexec that belongs to this library");
 }
 
-static int receive_hosts(size_t size)
+/* Of a rank that the agent could not give the host table. */
+static int receive_host_map(size_t size)
 {
-    if (size != (this_job.host_count > 1 ? this_job.size * sizeof(int32_t) : 0))
+    if (this_job.host_count == 1 || size != this_job.size * sizeof(int32_t))
         return fail_on_answer();
-    if (size == 0)
-        return 0;
     if (!(bootstrap_state.host_of = malloc(size)))
         return fail_no_memory("the table of hosts");
     receive(bootstrap_state.host_of, size);
-    for (int rank = 0; rank < this_job.size; rank++)
+    return 0;
+}
+
+static int check_host_map(void)
+{
+    for (int rank = 0; this_job.host_count > 1 && rank < this_job.size; rank++)
         if (bootstrap_state.host_of[rank] < 0 ||
             bootstrap_state.host_of[rank] >= this_job.host_count)
             return fail_on_answer();
@@ -168,7 +206,7 @@ static int receive_welcome(const struct agent_contact *contact, size_t size)
     /* A wrapper such as timeout(1) has moved this process out of the agent's reach. */
     if (getpgrp() != welcome.process_group)
         kill_on_close_connect(contact->agent, getpid());
-    return receive_hosts(size - sizeof welcome);
+    return size > sizeof welcome ? receive_host_map(size - sizeof welcome) : 0;
 }
 
 static int start(bool *taken)
@@ -195,12 +233,17 @@ static int start(bool *taken)
     struct launcher_hello hello = {LAUNCHER_PROTOCOL_VERSION};
     send_to_agent(LAUNCHER_MSG_HELLO, this_job.rank, &hello, sizeof hello);
     struct launcher_header answer;
-    receive(&answer, sizeof answer);
+    int table = receive_with_descriptor(&answer, sizeof answer);
     *taken = answer.type == LAUNCHER_MSG_RANK_TAKEN;
     if (*taken)
         return 0;
-    return answer.type == LAUNCHER_MSG_WELCOME ? receive_welcome(&contact, answer.size)
-                                               : fail_on_answer();
+    int error = answer.type == LAUNCHER_MSG_WELCOME ? receive_welcome(&contact, answer.size)
+                                                    : fail_on_answer();
+    if (!error && !bootstrap_state.host_of)
+        error = host_table_open(table);
+    else if (table >= 0)
+        close(table);
+    return error ? error : check_host_map();
 }
 
 static int barrier_enter(void)
@@ -218,17 +261,6 @@ static int publish(const void *address, size_t size)
     return 0;
 }
 
-static int fetch(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT], size_t *size)
-{
-    if (liveness_of(rank) == LIVENESS_ALIVE)
-        send_to_agent(LAUNCHER_MSG_FETCH, rank, NULL, 0);
-    TRY(await_address(rank, size));
-    if (*size > PUBLISHED_ADDRESS_LIMIT)
-        return fail_on_answer();
-    receive(address, *size);
-    return 0;
-}
-
 static bool poll_agent(void)
 {
     bool any = false;
@@ -237,8 +269,27 @@ static bool poll_agent(void)
     return any;
 }
 
+static int fetch(int rank, uint8_t address[PUBLISHED_ADDRESS_LIMIT], size_t *size)
+{
+    /* The table also has the addresses of the dead, and it comes with the barrier's end. */
+    if (this_job.fault_tolerant || bootstrap_state.in_barrier)
+        poll_agent();
+    if (liveness_of(rank) == LIVENESS_ALIVE) {
+        if (host_table_find_address(rank, address, size))
+            return 0;
+        send_to_agent(LAUNCHER_MSG_FETCH, rank, NULL, 0);
+    }
+    TRY(await_address(rank, size));
+    if (*size > PUBLISHED_ADDRESS_LIMIT)
+        return fail_on_answer();
+    receive(address, *size);
+    return 0;
+}
+
 static void set_finalized(bool finalized)
 {
+    if (finalized)
+        host_table_unmap_addresses(); /* by a later session, other programs may be those ranks */
     send_to_agent(LAUNCHER_MSG_FINALIZED, this_job.rank, &(int32_t){finalized}, sizeof(int32_t));
 }
 

@@ -92,6 +92,7 @@ static void seed_tree(void)
     draft_finish(&draft);
 
     begin(LAUNCHER_TO_AGENT);
+    add_message(LAUNCHER_MSG_ADDRESSES, PARTY_FRONTEND, PARTY_AGENTS, "\4\0\0\0\2\0\0\0ab", 10);
     add_message(LAUNCHER_MSG_BARRIER_PASSED, PARTY_FRONTEND, PARTY_AGENTS, NULL, 0);
     add_message(LAUNCHER_MSG_STDIN, PARTY_FRONTEND, 2, "text", 4);
     add_message(LAUNCHER_MSG_FETCH, 0, 3, NULL, 0);

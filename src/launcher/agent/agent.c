@@ -3,6 +3,7 @@
 #include "base/parameter.h"
 #include "launcher/agent/exit_reports.h"
 #include "launcher/agent/fault_tolerance.h"
+#include "launcher/agent/host_table_writer.h"
 #include "launcher/agent/pmi_store.h"
 #include "launcher/agent/ranks.h"
 #include "launcher/agent/spawned_launchers.h"
@@ -73,6 +74,8 @@ bool agent_receive(const struct launcher_message *message)
     int32_t number;
     if (message->type == LAUNCHER_MSG_BARRIER_PASSED)
         tree_barrier_pass();
+    else if (message->type == LAUNCHER_MSG_ADDRESSES)
+        host_table_writer_add(message);
     else if (message->type == LAUNCHER_MSG_EXIT_EVENTS)
         agent_ft_forward_exits(message);
     else if (message->type == LAUNCHER_MSG_PMI_VALUES)

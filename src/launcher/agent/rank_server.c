@@ -5,6 +5,7 @@
 #include "launcher/agent/binding.h"
 #include "launcher/agent/descendants.h"
 #include "launcher/agent/fault_tolerance.h"
+#include "launcher/agent/host_table_writer.h"
 #include "launcher/agent/kill_on_close.h"
 #include "launcher/agent/pmi_server.h"
 #include "launcher/agent/ranks.h"
@@ -52,6 +53,7 @@ static bool receive_from_rank(struct launcher_channel *channel,
     case LAUNCHER_MSG_PUBLISH:
         byte_queue_clear(&rank->address);
         byte_queue_append(&rank->address, message->body, message->size);
+        rank->address_is_new = true;
         return true;
     case LAUNCHER_MSG_FINALIZED:
         if (!launcher_message_read(message, &finalized, sizeof finalized))
@@ -142,6 +144,37 @@ void rank_server_broadcast(const struct launcher_message *message)
     }
 }
 
+/* A channel carries no descriptors, but the socket is still empty, and so takes this at once. It
+ * fails while this user has too many descriptors in flight, as ranks that exchange segments may. */
+static bool welcome_with_table(const struct local_rank *rank, int descriptor,
+                               struct launcher_welcome *welcome)
+{
+    int table = host_table_writer_descriptor();
+    struct launcher_header header = {LAUNCHER_MSG_WELCOME, sizeof *welcome, PARTY_FRONTEND,
+                                     rank->number};
+    struct iovec parts[] = {{&header, sizeof header}, {welcome, sizeof *welcome}};
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof table)] = {0};
+    struct msghdr message = {.msg_iov = parts,
+                             .msg_iovlen = COUNT_OF(parts),
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    *rights = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof table), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &table, sizeof table);
+    return table >= 0 && sendmsg(descriptor, &message, MSG_NOSIGNAL) > 0;
+}
+
+static void welcome_with_host_map(struct local_rank *rank, const struct launcher_welcome *welcome)
+{
+    struct byte_queue body = {0};
+    byte_queue_append(&body, welcome, sizeof *welcome);
+    job_encode_host_map(&body);
+    channel_send(&rank->channel, &(struct launcher_message){LAUNCHER_MSG_WELCOME, PARTY_FRONTEND,
+                                                            rank->number, body.memory, body.size});
+    byte_queue_clear(&body);
+}
+
 static void send_welcome(struct local_rank *rank, int descriptor)
 {
     assert(!rank->channel.open && rank->phase != RANK_PHASE_ACTIVE);
@@ -158,20 +191,15 @@ static void send_welcome(struct local_rank *rank, int descriptor)
                                        .fault_tolerant = job.options.fault_tolerant,
                                        .first_cpu = binding_first_cpu(local_rank),
                                        .process_group = rank->process};
-    struct byte_queue body = {0};
-    byte_queue_append(&body, &welcome, sizeof welcome);
-    for (int other = 0; welcome.host_count > 1 && other < job.options.size; other++)
-        byte_queue_append(&body, &(int32_t){job.host_of[other] - first_host}, sizeof(int32_t));
-
+    rank->address_is_new = false;
     rank->phase = RANK_PHASE_ACTIVE;
     rank->program = socket_peer_credentials(descriptor).pid;
     rank->channel = (struct launcher_channel){.received = receive_from_rank,
                                               .lost = rank_disconnected,
                                               .message_limit = PUBLISHED_ADDRESS_LIMIT};
     channel_open(&rank->channel, descriptor, descriptor);
-    channel_send(&rank->channel, &(struct launcher_message){LAUNCHER_MSG_WELCOME, PARTY_FRONTEND,
-                                                            rank->number, body.memory, body.size});
-    byte_queue_clear(&body);
+    if (!welcome_with_table(rank, descriptor, &welcome))
+        welcome_with_host_map(rank, &welcome);
     agent_ft_replay_exits(&rank->channel);
 }
 
@@ -320,6 +348,7 @@ void rank_server_open(void)
 {
     if (random_fill(&agent, sizeof agent) != 0)
         launcher_fatal("no random numbers; allow the getrandom system call");
+    host_table_writer_open();
     kill_on_close_listen(listen_as(SOCKET_KILL_ON_CLOSE));
     spawned_launchers_listen(listen_as(SOCKET_SPAWNED));
     listener =

@@ -17,6 +17,7 @@ struct local_rank {
     struct launcher_channel channel;
     enum rank_phase phase;
     struct byte_queue address;
+    bool address_is_new; /* no barrier has carried it */
     struct event_timer wrapper_timer;
 
     /* Of a program that keeps its own MPI. */

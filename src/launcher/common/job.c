@@ -28,6 +28,13 @@ static void put_number(struct byte_queue *body, int32_t number)
     byte_queue_append(body, &number, sizeof number);
 }
 
+void job_encode_host_map(struct byte_queue *body)
+{
+    int first = job_first_host_with_ranks();
+    for (int rank = 0; job.hosts.count - first > 1 && rank < job.options.size; rank++)
+        put_number(body, job.host_of[rank] - first);
+}
+
 static void put_text(struct byte_queue *body, const char *text)
 {
     byte_queue_append(body, text, strlen(text) + 1);

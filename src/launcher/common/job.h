@@ -65,6 +65,9 @@ static inline const char *job_host_name_of(int rank)
     return job.hosts.items[job.host_of[rank]];
 }
 
+/* Appends each rank's host as ranks number them, or nothing if they are all on one. */
+void job_encode_host_map(struct byte_queue *body);
+
 /* The body of LAUNCHER_MSG_JOB for the agent whose subtree has these hosts. */
 void job_encode(struct byte_queue *body, int host, int hosts_end);
 

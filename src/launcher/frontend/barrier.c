@@ -1,8 +1,15 @@
 #include "launcher/frontend/barrier.h"
 
 #include "launcher/tree/route.h"
+#include "launcher/tree/tree.h"
+
+/* Each child's channel holds its own copy of a broadcast, and under srun or with fault tolerance
+ * every host is a child. Beyond this many bytes in all, ranks fetch the addresses that they need.
+ */
+enum { ADDRESS_COPIES_LIMIT = 512 * MIB };
 
 static bool has_waiters;
+static struct byte_queue addresses;
 static struct byte_queue pmi_values;
 static struct byte_queue piece_sizes; /* of size_t: how `pmi_values` is cut into messages */
 
@@ -27,6 +34,20 @@ static void broadcast_pmi_values(void)
     }
 }
 
+void frontend_barrier_add_addresses(const struct launcher_message *message)
+{
+    byte_queue_append(&addresses, message->body, message->size);
+}
+
+static void broadcast_addresses(void)
+{
+    bool fits = addresses.size * tree_child_count() <= ADDRESS_COPIES_LIMIT;
+    for (size_t done = 0; fits && done < addresses.size; done += CHANNEL_PIECE_SIZE)
+        route_send(LAUNCHER_MSG_ADDRESSES, PARTY_FRONTEND, PARTY_AGENTS, addresses.memory + done,
+                   MIN(addresses.size - done, CHANNEL_PIECE_SIZE));
+    byte_queue_clear(&addresses);
+}
+
 bool frontend_barrier_set_state(const struct launcher_message *message)
 {
     int32_t state;
@@ -35,6 +56,7 @@ bool frontend_barrier_set_state(const struct launcher_message *message)
     has_waiters = state == BARRIER_PARTIAL;
     if (state == BARRIER_FULL) {
         broadcast_pmi_values();
+        broadcast_addresses();
         route_send(LAUNCHER_MSG_BARRIER_PASSED, PARTY_FRONTEND, PARTY_AGENTS, NULL, 0);
     }
     return true;

@@ -1,5 +1,5 @@
-/* The barrier over all ranks of the job. It is also PMI's fence: the values that ranks have put go
- * to every agent before it opens. */
+/* The barrier over all ranks of the job. It is also a fence: the addresses that ranks have
+ * published, and the PMI values that they have put, go to every agent before it opens. */
 #pragma once
 
 #include "launcher/common/channel.h"
@@ -9,5 +9,6 @@ bool frontend_barrier_set_state(const struct launcher_message *message);
 
 bool frontend_barrier_has_waiters(void);
 
-/* Keeps an agent's LAUNCHER_MSG_PMI_VALUES until the barrier opens. */
+/* Keep LAUNCHER_MSG_ADDRESSES and PMI_VALUES until the barrier opens. */
+void frontend_barrier_add_addresses(const struct launcher_message *message);
 void frontend_barrier_add_pmi_values(const struct launcher_message *message);

@@ -206,6 +206,10 @@ bool frontend_receive(const struct launcher_message *message)
         output_writer_write(message);
         return true;
     }
+    if (message->type == LAUNCHER_MSG_ADDRESSES) {
+        frontend_barrier_add_addresses(message);
+        return true;
+    }
     if (message->type == LAUNCHER_MSG_PMI_VALUES) {
         frontend_barrier_add_pmi_values(message);
         return true;

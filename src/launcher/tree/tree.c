@@ -131,7 +131,7 @@ static bool receive_from_child(struct launcher_channel *channel,
     reconnect_finish(&child->reconnect);
     if (message->type == LAUNCHER_MSG_HOST_ADDRESSES)
         return reconnect_set_addresses(&child->reconnect, message);
-    if (message->type == LAUNCHER_MSG_BARRIER_STATE)
+    if (message->type == LAUNCHER_MSG_BARRIER_STATE || message->type == LAUNCHER_MSG_ADDRESSES)
         return tree_barrier_receive(child->host, message);
     if (message->type == LAUNCHER_MSG_DONE) {
         child->done = true;

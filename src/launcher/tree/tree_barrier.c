@@ -1,5 +1,7 @@
 #include "launcher/tree/tree_barrier.h"
 
+#include "bootstrap/host_table.h"
+#include "launcher/agent/host_table_writer.h"
 #include "launcher/agent/pmi_store.h"
 #include "launcher/agent/rank_server.h"
 #include "launcher/common/job.h"
@@ -19,6 +21,7 @@ static struct barrier_member *members; /* this host's ranks, then the children *
 static int member_count;
 static int live_members[BARRIER_STATE_COUNT]; /* by state */
 static enum barrier_state reported;
+static struct byte_queue unsent_addresses;
 
 static struct barrier_member *child_member(int host)
 {
@@ -65,14 +68,30 @@ static enum barrier_state combined_state(void)
                                                                             : BARRIER_PARTIAL;
 }
 
+static void flush_addresses(void)
+{
+    if (unsent_addresses.size > 0)
+        route_send(LAUNCHER_MSG_ADDRESSES, PARTY_FRONTEND, PARTY_FRONTEND, unsent_addresses.memory,
+                   unsent_addresses.size);
+    byte_queue_clear(&unsent_addresses);
+}
+
+static void make_room_for_addresses(size_t size)
+{
+    if (unsent_addresses.size + size > CHANNEL_PIECE_SIZE)
+        flush_addresses();
+}
+
 /* On the first host, the barrier may pass within this call. */
 static void report_change(void)
 {
     if (combined_state() == reported)
         return;
     reported = combined_state();
-    if (reported == BARRIER_FULL)
+    if (reported == BARRIER_FULL) {
         pmi_store_flush();
+        flush_addresses();
+    }
     route_send(LAUNCHER_MSG_BARRIER_STATE, PARTY_FRONTEND, PARTY_FRONTEND, &(int32_t){reported},
                sizeof(int32_t));
 }
@@ -89,11 +108,26 @@ static void set_state(struct barrier_member *member, enum barrier_state state)
 
 void tree_barrier_enter(struct local_rank *rank)
 {
-    set_state(&members[rank - ranks.items], BARRIER_FULL);
+    struct barrier_member *member = &members[rank - ranks.items];
+    if (rank->address_is_new && !rank->pmi.in_use && member->live_ranks > 0) {
+        struct address_record record = {rank->number, rank->address.size};
+        make_room_for_addresses(sizeof record + record.size);
+        byte_queue_append(&unsent_addresses, &record, sizeof record);
+        byte_queue_append(&unsent_addresses, rank->address.memory, record.size);
+    }
+    rank->address_is_new = false;
+    set_state(member, BARRIER_FULL);
 }
 
 bool tree_barrier_receive(int host, const struct launcher_message *message)
 {
+    if (message->type == LAUNCHER_MSG_ADDRESSES) {
+        if (child_member(host)->live_ranks > 0) {
+            make_room_for_addresses(message->size);
+            byte_queue_append(&unsent_addresses, message->body, message->size);
+        }
+        return true;
+    }
     uint32_t state;
     if (!launcher_message_read(message, &state, sizeof state) || state >= BARRIER_STATE_COUNT)
         return false;
@@ -118,6 +152,8 @@ void tree_barrier_exclude_dead(const struct launcher_message *message)
 void tree_barrier_pass(void)
 {
     begin_barrier();
+    uint64_t table_size = host_table_writer_commit();
     rank_server_broadcast(&(struct launcher_message){LAUNCHER_MSG_BARRIER_PASSED, PARTY_FRONTEND,
-                                                     PARTY_AGENTS, NULL, 0});
+                                                     PARTY_AGENTS, (const char *)&table_size,
+                                                     table_size ? sizeof table_size : 0});
 }

@@ -1,6 +1,7 @@
 /* Bootstraps a rank under a launcher whose messages are the input. */
 #pragma once
 
+#include "bootstrap/host_table.h"
 #include "bootstrap/method.h"
 #include "fuzz/support/fuzz.h"
 
@@ -19,6 +20,8 @@ static bool run_rank(void)
     CHECK(this_job.local_size <= this_job.size);
     for (int rank = 0; rank < this_job.size; rank++)
         CHECK(bootstrap_host_of(rank) >= 0 && bootstrap_host_of(rank) < this_job.host_count);
+    if (this_job.fault_tolerant)
+        return true; /* its fetch first polls, which reads the input to its end */
     uint8_t address[PUBLISHED_ADDRESS_LIMIT] = {0};
     size_t size;
     if (launcher->publish(address, 1) != 0 || launcher->fetch(0, address, &size) != 0)
@@ -39,7 +42,12 @@ static bool bootstrap_from(const struct bootstrap_method *method)
     bool accepted = fuzz_without_exit(run_rank);
     if (accepted)
         fuzz_without_exit(poll_launcher);
+    uint8_t address[PUBLISHED_ADDRESS_LIMIT];
+    size_t size;
+    if (accepted && host_table_find_address(0, address, &size))
+        CHECK(size <= PUBLISHED_ADDRESS_LIMIT);
     close(bootstrap_state.descriptor);
+    host_table_close();
     free(bootstrap_state.host_of);
     bootstrap_state = (struct bootstrap_state){.descriptor = -1};
     return accepted;

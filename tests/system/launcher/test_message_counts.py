@@ -6,11 +6,12 @@ import re
 import struct
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from harness import ROOT
-from jobs import script
+from jobs import column, read_lines, script
 
 ALL_PAIRS = r"""
 #include <mpi.h>
@@ -71,6 +72,42 @@ def test_a_subtree_speaks_for_all_its_ranks(weft, program, mapping):
         assert counts["BARRIER"] == 0
         assert 2 <= counts["BARRIER_STATE"] <= 4
         assert counts["EXITED"] <= 2 * delays
+        assert counts["ADDRESSES"] == 1
+        # A rank that is contacted before it hears of the barrier's end fetches that one address.
+        assert counts["FETCH"] <= 8
+
+
+def test_no_address_is_fetched_after_a_barrier(weft):
+    weft.mpiexec("--host", "a:3,b:3", "--set", "fan_out=1", weft.program("unit_bootstrap"))
+    assert sent_by(weft, "a")["FETCH"] == sent_by(weft, "b")["FETCH"] == 0
+
+
+def test_each_program_of_a_script_gets_its_own_addresses(weft, program):
+    weft.mpiexec("--host", "localhost:2,a:2", "sh", "-c", '"$0" && "$0" && "$0"', program)
+    assert sent_by(weft, "a")["ADDRESSES"] == 3
+
+
+@pytest.mark.parametrize("blocks", [0, 1])
+def test_a_host_without_room_for_the_table_fetches(weft, blocks):
+    """A block of 512 bytes holds the host map, but not the addresses."""
+    login = f'sh -c "ulimit -f {blocks}; $2" | tee "{weft.scratch}/$1"'
+    ssh = {"WEFT_SSH": script(weft.scratch / "limited", login)}
+    result = weft.mpiexec("--host", "localhost:2,a:1", weft.program("unit_bootstrap"), env=ssh)
+    assert column(result.stdout, "local") == list("221")
+    assert sent_by(weft, "a")["FETCH"] > 0
+
+
+def test_the_ranks_of_a_host_share_one_read_only_table(weft):
+    words = ["--host", "localhost:2,a:2", weft.program("unit_bootstrap"), "stay"]
+    with weft.start(weft.command("mpiexec"), *words) as job:
+        tables = []
+        for pid in column(read_lines(job, 4), "pid"):
+            maps = Path(f"/proc/{pid}/maps").read_text()
+            (table,) = set(re.findall(r" (\S+) \S+ \S+ (\d+) +/memfd:weft-host-table", maps))
+            tables.append(table)
+        job.terminate()
+    assert tables[0] == tables[1] != tables[2] == tables[3]
+    assert tables[0][0] == tables[2][0] == "r--s"
 
 
 def test_an_early_exit_is_reported_while_its_host_runs_on(weft, program):
