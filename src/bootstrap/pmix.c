@@ -5,6 +5,7 @@
 #ifdef WEFT_HAVE_PMIX
 
 #include "base/dynamic_library.h"
+#include "bootstrap/pmi_text.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -143,6 +144,19 @@ static int get_host_name(int rank, char **name)
     return *name ? 0 : fail(WEFT_ERR_OTHER, "PMIx names no host for rank %d; use mpiexec", rank);
 }
 
+/* Slurm gives the whole map in the form that PMI uses. A server need not. */
+static bool get_host_map(void)
+{
+    pmix_value_t *value;
+    if (get_value(PMIX_RANK_WILDCARD, PMIX_ANL_MAP, &value) != PMIX_SUCCESS)
+        return false;
+    char *text = value->type == PMIX_STRING ? value->data.string : NULL;
+    bool found = text && pmi_mapping(text, bootstrap_state.host_of, this_job.size);
+    free(text);
+    free(value);
+    return found;
+}
+
 static bool is_slurm(void)
 {
     static const char prefix[] = "slurm.";
@@ -172,8 +186,8 @@ static int open_store(void)
     this_job.universe_size = get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE);
     TRY(external_create_host_map());
     this_job.application = find_application();
-    /* By name, since Slurm gives node numbers for local ranks only. */
-    return external_number_hosts(get_host_name);
+    /* Else by name, since a server may give node numbers for local ranks only. */
+    return get_host_map() ? 0 : external_number_hosts(get_host_name);
 }
 
 static void close_store(void)

@@ -111,6 +111,39 @@ def test_hosts_wait_longer_than_slurms_fence(weft, cluster):
     assert {output.split()[-1] for output in gone} <= {"status=3", "status=137"}
 
 
+SHOW_PMIX_GETS = r"""
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+static int (*real_get)(void *, const char *, void *, size_t, void *);
+static int get(void *process, const char *key, void *info, size_t count, void *value) {
+    dprintf(1, "get %s\n", key);
+    return real_get(process, key, info, count, value);
+}
+unsigned la_version(unsigned version) { return version; }
+unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
+    return LA_FLG_BINDTO | LA_FLG_BINDFROM;
+}
+uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to,
+                       unsigned *flags, const char *name) {
+    if (!(*flags & LA_SYMB_DLSYM) || strcmp(name, "PMIx_Get") != 0) return symbol->st_value;
+    real_get = (void *)symbol->st_value;
+    return (uintptr_t)get;
+}
+"""
+
+
+def test_slurms_host_map_is_read_in_one_piece(weft, cluster):
+    audit = weft.compile(SHOW_PMIX_GETS, "-shared", "-fPIC", "-Wno-unused-parameter", mpi=False)
+    srun = "srun --quiet -N2 -n3 --mpi=pmix --distribution"
+    ways = {"block": "221", "cyclic": "212"}
+    outputs = cluster("--slurm", *(f"{srun}={way} env LD_AUDIT={audit} $BOOT" for way in ways))
+    for output, local_sizes in zip(outputs, ways.values(), strict=True):
+        assert output.count("get pmix.anlmap") == 3
+        assert "get pmix.hname" not in output
+        assert column(output, "local") == list(local_sizes)
+
+
 def test_appnum_is_unset_where_slurm_does_not_know_it(weft, cluster):
     program = weft.compile(LATE)
     (weft.scratch / "programs").write_text(f"0 {program}\n1 {program}\n")
