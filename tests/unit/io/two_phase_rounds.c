@@ -1,6 +1,7 @@
 /* A two-phase access of many rounds takes only a few collectives, and keeps each aggregator to its
  * own stripes. A disk error in any round fails it on all ranks, and leaves the file usable.
  * ranks: 2 5 */
+#include "bootstrap/bootstrap.h"
 #include "check.h"
 #include "coll/comm_state.h"
 #include "datatype/calls.h"
@@ -94,6 +95,9 @@ int main(void)
     write_and_read(0);
     CHECK(coll_state(file->comm)->count - collectives < 64); /* there are more rounds */
     CHECK(world->rank > 0 || accesses > 64);
+    const int *aggregators = file->aggregators.ranks;
+    CHECK(this_job.host_count == 1 ||
+          bootstrap_host_of(aggregators[0]) != bootstrap_host_of(aggregators[1]));
     for (failing_stripe = SKIPPED / STRIPE; failing_stripe < 30; failing_stripe += 7)
         write_and_read(WEFT_ERR_IO);
     failing_stripe = -1;

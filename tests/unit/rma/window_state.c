@@ -87,12 +87,26 @@ static void make_windows_alone(void)
     }
 }
 
+/* The first window makes the contacts that the collectives need. */
+static void allocate_across_hosts(void)
+{
+    int *memory;
+    struct window *window = make(false, 0, world, &memory);
+    CHECK_EQUAL(weft_win_free(&window), 0);
+    const struct weft_peer *first = processes.peers[0];
+    window = make(true, SLOTS, world, &memory);
+    CHECK(world->rank == 0 || processes.peers[0] == first);
+    CHECK_EQUAL(weft_win_free(&window), 0);
+}
+
 int main(void)
 {
     global_lock();
     CHECK_EQUAL(weft_init(), 0);
     world = object_find(OBJECT_COMM, WEFT_COMM_WORLD);
     integer = datatype_predefined(WEFT_INT);
+    if (this_job.host_count > 1)
+        allocate_across_hosts();
     for (int allocated = 0; allocated < 2; allocated++) {
         exchange_with_neighbours(allocated);
         make_windows_alone();
