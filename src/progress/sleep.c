@@ -132,8 +132,11 @@ static void run_poller(struct waiter *self)
             break;
         int timeout =
             long_waits.before_sleep && !on_progress_thread ? long_waits.before_sleep() : FOREVER;
-        if (timeout == 0)
+        /* Staying armed for a poll that finds nothing saves another brief sleep. */
+        if (timeout == 0 && progress_poll(true))
             break;
+        if (timeout == 0)
+            continue;
         has_event =
             block_in_poll(&set, quiescent && armed == WEFT_DONE, timeout) || armed == WEFT_PENDING;
     }
