@@ -55,6 +55,7 @@ static void stop_at_exit(void)
         if (processes.peers[process])
             processes.peers[process]->error = WEFT_ERR_OTHER; /* so that nothing more is sent */
     messages_stop();
+    credit_stop();
     for (int process = 0; process < processes.count; process++)
         if (processes.peers[process])
             am_discard_queued(processes.peers[process]);

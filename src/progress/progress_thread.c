@@ -65,17 +65,21 @@ static void poll_for_program(void)
     global_unlock();
 }
 
-static void poll_while_parked(void)
+/* Returns the next period. It is short while frames come to a program that does not poll at all,
+ * since a sender may be waiting behind them. */
+static int64_t poll_while_parked(int64_t period, int64_t delay)
 {
     uint32_t polls = progress.polls;
-    timed_sleep(IDLE_POLL_PERIOD);
-    if (!progress.thread_parked || stopping || sleep_state.waiters > 0 ||
-        progress.polls - polls >= BUSY_POLLS)
-        return;
+    timed_sleep(period);
+    polls = progress.polls - polls;
+    if (!progress.thread_parked || stopping || sleep_state.waiters > 0 || polls >= BUSY_POLLS ||
+        (polls > 0 && period < IDLE_POLL_PERIOD))
+        return IDLE_POLL_PERIOD;
     global_lock();
     fesetmode(&float_mode);
-    progress_poll(true);
+    bool happened = progress_poll(true);
     global_unlock();
+    return MIN(happened && polls == 0 ? MAX(delay, MILLISECOND) : 2 * period, IDLE_POLL_PERIOD);
 }
 
 /* The program checks the flag without a fence, so look once more after a while. */
@@ -83,9 +87,10 @@ static void park(int64_t delay)
 {
     progress.thread_parked = true;
     timed_sleep(delay);
+    int64_t period = IDLE_POLL_PERIOD;
     while (progress.thread_parked && !may_be_needed() && !stopping) {
         if (polls_when_idle)
-            poll_while_parked();
+            period = poll_while_parked(period, delay);
         else
             sem_wait(&wakeup);
     }

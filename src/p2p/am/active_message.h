@@ -19,6 +19,8 @@ enum am_kind {
     AM_CANCEL,
     AM_CANCELLED,
     AM_CREDIT,
+    AM_CREDIT_RECALL,
+    AM_CREDIT_RELEASE,
     AM_REFUSED,
     AM_JOB_BARRIER,
     AM_RDMA_CTS,

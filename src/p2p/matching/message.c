@@ -61,7 +61,7 @@ static struct message *create(struct weft_peer *peer, const struct match_header 
     message->data = NULL;
     message->send_id = message->entry.send_id = 0;
     message->credit = 0;
-    message->filling = message->dropped = false;
+    message->filling = message->dropped = message->overdrawn = false;
     message->error = 0;
     message->matched_receive = NULL;
     return message;
@@ -86,6 +86,8 @@ void message_free(struct message *message)
 {
     assert(!message->filling);
     credit_return(message->peer, message->credit);
+    if (UNLIKELY(message->overdrawn))
+        credit_repay(message->peer, message->size);
     if (message->data)
         stored_bytes -= credit_cost(message->size);
     if (message->data != message->inline_data)
@@ -271,8 +273,9 @@ static int accept_rts(struct weft_peer *peer, const struct rts_header *rts, stru
 static void fetch_before_match(struct message *message)
 {
     struct transfer *transfer;
-    if (message->size > parameters.unexpected_limit - stored_bytes - MESSAGE_OVERHEAD ||
-        !allocate_data(message))
+    bool fits = message->size <= parameters.unexpected_limit - stored_bytes - MESSAGE_OVERHEAD;
+    message->overdrawn = !fits && credit_overdraw(message->peer, message->size);
+    if (!(fits || message->overdrawn) || !allocate_data(message))
         return;
     message->error = transfer_to_message(message, &transfer);
     if (message->error)
@@ -322,6 +325,8 @@ static int handle_rts(struct weft_peer *peer, const void *header, const void *da
     bool follows = rts->flags & DATA_FOLLOWS;
     if (rts->size < 0 || peer->fragmented || (follows ? rts->size > INT32_MAX : !rts->send_id))
         return am_malformed(peer, "an impossible RTS");
+    if (rts->flags & MAY_FETCH)
+        credit_note_shortage(peer, rts->size);
     return message_handle_rts(peer, rts);
 }
 

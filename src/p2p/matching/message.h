@@ -22,6 +22,7 @@ struct message {
     int64_t credit; /* to return to the sender */
     bool filling;   /* `data` is still arriving */
     bool dropped;   /* and nobody will receive it */
+    bool overdrawn; /* see credit_overdraw */
     int error;
     struct request *matched_receive; /* the receive that waits until it is filled */
     struct comm *comm;               /* after a matched probe */

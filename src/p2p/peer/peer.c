@@ -4,6 +4,7 @@
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
 #include "bootstrap/liveness.h"
+#include "p2p/matching/credit.h"
 #include "transport/registry.h"
 
 #include <assert.h>
@@ -158,7 +159,7 @@ int peer_connect(int process, struct weft_peer **result)
     if (!peer)
         return fail_no_memory("a peer");
     peer->process = process;
-    peer->credit = parameters.eager_budget;
+    credit_open(peer);
     list_init(&peer->backlog);
     list_init(&peer->streams);
     list_init(&peer->out_of_order);

@@ -39,6 +39,7 @@ struct weft_peer {
     struct message_metadata next_metadata; /* for the messages that come from it next */
     int64_t credit;                        /* eager bytes that we may still send */
     int64_t credit_to_return; /* eager bytes that we have consumed and not yet reported */
+    int64_t credit_batch;     /* how much of that is worth a report */
     struct list backlog;      /* frames that found no room */
     struct list streams;      /* parts of long messages that are still to be moved */
     struct task send_task;    /* sends both; queued while either has something */
@@ -49,6 +50,7 @@ struct weft_peer {
     /* The receive that its eager frame is being placed in. The frame counts as on its way. */
     struct request *placed_receive;
     struct weft_peer *next_failed;
+    struct credit_grant *credit_grant; /* NULL until it runs short; see p2p/matching/credit.h */
 };
 
 /* A process of another job. */
