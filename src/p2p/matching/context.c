@@ -1,13 +1,14 @@
 #include "p2p/matching/context.h"
 
 #include "base/error.h"
+#include "base/index_set.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
 struct context_table contexts;
 static uint32_t capacity;
-static struct context *closed;
+static struct index_set open_slots;
 
 static int add_slot(void)
 {
@@ -27,18 +28,25 @@ static int add_slot(void)
         list_init(&context->queues[channel].unexpected);
     }
     context->id.slot = contexts.count;
-    contexts.slots[contexts.count++] = closed = context;
+    contexts.slots[contexts.count++] = context;
+    return 0;
+}
+
+int context_open_from(uint32_t lowest, struct context **context)
+{
+    uint32_t slot = index_set_next_free(&open_slots, lowest);
+    while (slot >= contexts.count)
+        TRY(add_slot());
+    if (!index_set_add(&open_slots, slot))
+        return fail_no_memory("a communicator");
+    *context = contexts.slots[slot];
+    (*context)->open = true;
     return 0;
 }
 
 int context_open(struct context **context)
 {
-    if (!closed)
-        TRY(add_slot());
-    *context = closed;
-    closed = closed->next_closed;
-    (*context)->open = true;
-    return 0;
+    return context_open_from(0, context);
 }
 
 void context_close(struct context *context)
@@ -51,8 +59,7 @@ void context_close(struct context *context)
     contexts.empty_queues(context);
     context->open = false;
     context->id.generation++;
-    context->next_closed = closed;
-    closed = context;
+    index_set_remove(&open_slots, context->id.slot);
 }
 
 int contexts_start(void)
@@ -70,5 +77,5 @@ void contexts_stop(void)
     free(contexts.slots);
     contexts = (struct context_table){0};
     capacity = 0;
-    closed = NULL;
+    index_set_clear(&open_slots);
 }

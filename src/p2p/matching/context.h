@@ -25,7 +25,6 @@ struct context {
     struct context_id id;
     bool open;
     struct comm *comm; /* whose it is, or the intercommunicator that it serves; may be NULL */
-    struct context *next_closed;
 };
 
 extern struct context_table {
@@ -43,7 +42,9 @@ static inline struct context *context_find(struct context_id id)
     return LIKELY(context->id.generation == id.generation && context->open) ? context : NULL;
 }
 
+/* Both open the lowest slot that they may, so processes with the same communicators pick alike. */
 int context_open(struct context **context);
+int context_open_from(uint32_t lowest, struct context **context);
 
 /* Drops the messages that nobody received. No receive may be posted. */
 void context_close(struct context *context);
