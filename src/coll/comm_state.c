@@ -21,15 +21,6 @@ static int declared_host(const void *group, int rank)
     return group_process(group, rank) / (int)parameters.coll_host_ranks;
 }
 
-/* Only within one job do all members have the same host numbers. */
-static bool is_of_one_job(const struct group *group)
-{
-    for (int rank = 0; rank < group->size; rank++)
-        if (group_process(group, rank) >= this_job.size)
-            return false;
-    return true;
-}
-
 static bool is_on_one_host(const struct group *group, host_finder *host_of)
 {
     for (int rank = 1; rank < group->size; rank++)
@@ -44,7 +35,8 @@ static int find_hosts(const struct comm *comm, struct collective_state *state)
     int hosts =
         declared ? (this_job.size - 1) / (int)parameters.coll_host_ranks + 1 : this_job.host_count;
     host_finder *host_of = declared ? declared_host : real_host;
-    if (!is_of_one_job(comm->group))
+    /* Only within one job do all members have the same host numbers. */
+    if (!group_is_of_this_job(comm->group))
         return 0;
     if (!is_on_one_host(comm->group, host_of))
         return coll_host_map_create(comm->rank, comm->size, hosts, host_of, comm->group,

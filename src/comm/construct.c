@@ -179,16 +179,13 @@ int comm_require_subgroup(const struct comm *comm, const struct group *group)
     if (group->size > 0 && group->session != comm->session)
         return fail(WEFT_ERR_GROUP, "the group and the communicator derive from different "
                                     "sessions; take the group from MPI_Comm_group");
-    int *ranks, error = 0;
-    TRY(group_translate(group, comm->group, &ranks));
-    for (int rank = 0; rank < group->size && !error; rank++)
-        if (ranks[rank] == WEFT_UNDEFINED)
-            error = fail(WEFT_ERR_GROUP,
-                         "rank %d of the group is not in the communicator; give a subset of the "
-                         "group that MPI_Comm_group returns",
-                         rank);
-    free(ranks);
-    return error;
+    for (int rank = 0; rank < group->size; rank++)
+        if (group_rank_of(comm->group, group_process(group, rank)) == WEFT_UNDEFINED)
+            return fail(WEFT_ERR_GROUP,
+                        "rank %d of the group is not in the communicator; give a subset of the "
+                        "group that MPI_Comm_group returns",
+                        rank);
+    return 0;
 }
 
 bool process_precedes(int one, int other)

@@ -4,9 +4,6 @@
 
 #include <stdlib.h>
 
-/* Translating so few ranks one by one is faster than translating the whole group. */
-enum { FEW_RANKS = 16 };
-
 int weft_group_size(struct group *group, int *size)
 {
     *size = group->size;
@@ -45,60 +42,52 @@ int weft_group_translate_ranks(struct group *group1, int n, const int *ranks1, s
     for (int i = 0; i < n; i++)
         if (ranks1[i] != WEFT_PROC_NULL)
             TRY(check_rank(group1, ranks1[i]));
-    int *all = NULL;
-    if (group2->members && n > FEW_RANKS)
-        TRY(group_translate(group1, group2, &all));
     for (int i = 0; i < n; i++) {
         int rank = ranks1[i];
         if (rank == WEFT_PROC_NULL)
             ranks2[i] = rank;
         else
-            ranks2[i] = all ? all[rank] : group_rank_of(group2, group_process(group1, rank));
+            ranks2[i] = group_rank_of(group2, group_process(group1, rank));
     }
-    free(all);
     return 0;
 }
 
-/* All members of `head`, if there is one, and then those of `tested` that are in `other`, or that
- * are not. */
-static int combine(const struct group *head, const struct group *tested, const struct group *other,
-                   bool in_other, struct group **result)
+/* The first `head` members of `other`, and then those of `tested` that are in `other`, or that are
+ * not. */
+static int combine(int head, const struct group *tested, const struct group *other, bool in_other,
+                   struct group **result)
 {
     if (tested->size > 0 && other->size > 0 && tested->session != other->session)
         return fail(WEFT_ERR_GROUP,
                     "the groups derive from different sessions; take both from one");
-    int *ranks, size = 0;
-    TRY(group_translate(tested, other, &ranks));
-    int *members = calloc((size_t)tested->size + (head ? head->size : 0) + 1, sizeof *members);
-    if (!members) {
-        free(ranks);
+    int size = 0;
+    int *members = calloc((size_t)tested->size + head + 1, sizeof *members);
+    if (!members)
         return fail_no_memory("a group");
-    }
-    for (int rank = 0; head && rank < head->size; rank++)
-        members[size++] = group_process(head, rank);
+    for (int rank = 0; rank < head; rank++)
+        members[size++] = group_process(other, rank);
     for (int rank = 0; rank < tested->size; rank++)
-        if ((ranks[rank] != WEFT_UNDEFINED) == in_other)
+        if ((group_rank_of(other, group_process(tested, rank)) != WEFT_UNDEFINED) == in_other)
             members[size++] = group_process(tested, rank);
     int error =
         group_from_list(members, size, (tested->size > 0 ? tested : other)->session, result);
     free(members);
-    free(ranks);
     return error;
 }
 
 int weft_group_union(struct group *group1, struct group *group2, struct group **newgroup)
 {
-    return combine(group1, group2, group1, false, newgroup);
+    return combine(group1->size, group2, group1, false, newgroup);
 }
 
 int weft_group_intersection(struct group *group1, struct group *group2, struct group **newgroup)
 {
-    return combine(NULL, group1, group2, true, newgroup);
+    return combine(0, group1, group2, true, newgroup);
 }
 
 int weft_group_difference(struct group *group1, struct group *group2, struct group **newgroup)
 {
-    return combine(NULL, group1, group2, false, newgroup);
+    return combine(0, group1, group2, false, newgroup);
 }
 
 /* Distinct ranks of a group, in the order in which the program named them. */

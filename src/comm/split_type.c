@@ -18,18 +18,10 @@
 static const char resource_key[] = "mpi_hw_resource_type", pset_key[] = "mpi_pset_name";
 static const char whole_host[] = "mpi_shared_memory";
 
-static bool is_of_this_job(const struct group *group)
-{
-    for (int rank = 0; rank < group->size; rank++)
-        if (group_process(group, rank) >= this_job.size)
-            return false;
-    return true;
-}
-
 /* Jobs number their hosts differently, so between jobs a host is its name and network namespace. */
 static int64_t host_color(const struct comm *comm)
 {
-    if (is_of_this_job(comm->group) && is_of_this_job(comm->remote_group))
+    if (group_is_of_this_job(comm->group) && group_is_of_this_job(comm->remote_group))
         return bootstrap_host_of(this_job.rank);
     struct utsname system;
     uname(&system);

@@ -15,16 +15,54 @@ __attribute__((constructor)) static void predefine_empty_group(void)
     object_predefine(OBJECT_GROUP, &empty.object, WEFT_GROUP_EMPTY);
 }
 
+/* In a group with a list: the rank of the member that has `position` lower processes. */
+static int rank_in_order(const struct group *group, int position)
+{
+    return group->by_process ? group->by_process[position] : position;
+}
+
+static int search_members(const struct group *group, int process)
+{
+    for (int low = 0, high = group->size; low < high;) {
+        int middle = low + (high - low) / 2, rank = rank_in_order(group, middle);
+        if (group->members[rank] == process)
+            return rank;
+        if (group->members[rank] < process)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return WEFT_UNDEFINED;
+}
+
 int group_rank_of(const struct group *group, int process)
 {
-    if (group->members) {
-        for (int rank = 0; rank < group->size; rank++)
-            if (group->members[rank] == process)
-                return rank;
-        return WEFT_UNDEFINED;
-    }
+    if (group->members)
+        return search_members(group, process);
     int distance = process - group->first, rank = distance / group->stride;
     return distance % group->stride == 0 && rank >= 0 && rank < group->size ? rank : WEFT_UNDEFINED;
+}
+
+static bool is_rising(const int *members, int size)
+{
+    for (int rank = 1; rank < size; rank++)
+        if (members[rank] < members[rank - 1])
+            return false;
+    return true;
+}
+
+static int compare_processes(const void *one, const void *other, void *list)
+{
+    const int *members = list;
+    return members[*(const int *)one] - members[*(const int *)other];
+}
+
+static void sort_by_process(struct group *group)
+{
+    group->by_process = group->members + group->size;
+    for (int rank = 0; rank < group->size; rank++)
+        group->by_process[rank] = rank;
+    qsort_r(group->by_process, group->size, sizeof(int), compare_processes, group->members);
 }
 
 /* The list of members, if `initial` has one, is copied to just behind the record. */
@@ -35,12 +73,15 @@ static int create(struct group initial, struct group **result)
         return 0;
     }
     size_t list_size = initial.members ? (size_t)initial.size * sizeof *initial.members : 0;
-    struct group *group = malloc(sizeof *group + list_size);
+    bool needs_sorting = initial.members && !is_rising(initial.members, initial.size);
+    struct group *group = malloc(sizeof *group + (needs_sorting ? 2 : 1) * list_size);
     if (!group)
         return fail_no_memory("a group");
     *group = initial;
     if (initial.members)
         group->members = memcpy(group + 1, initial.members, list_size);
+    if (needs_sorting)
+        sort_by_process(group);
     group->rank = group_rank_of(group, this_job.rank);
     int error = object_register(OBJECT_GROUP, &group->object);
     if (error) {
@@ -80,50 +121,15 @@ void group_release(struct group *group)
     }
 }
 
-struct group_member {
-    int process, rank;
-};
-
-static int compare_processes(const void *one, const void *other)
-{
-    return ((const struct group_member *)one)->process -
-           ((const struct group_member *)other)->process;
-}
-
-static int translate_by_search(const struct group *from, const struct group *to, int *ranks)
-{
-    struct group_member *sorted = reallocarray(NULL, to->size, sizeof *sorted);
-    if (!sorted)
-        return fail_no_memory("the ranks of a group");
-    for (int rank = 0; rank < to->size; rank++)
-        sorted[rank] = (struct group_member){to->members[rank], rank};
-    qsort(sorted, to->size, sizeof *sorted, compare_processes);
-    for (int rank = 0; rank < from->size; rank++) {
-        struct group_member wanted = {.process = group_process(from, rank)};
-        const struct group_member *found =
-            bsearch(&wanted, sorted, to->size, sizeof *sorted, compare_processes);
-        ranks[rank] = found ? found->rank : WEFT_UNDEFINED;
-    }
-    free(sorted);
-    return 0;
-}
-
 int group_translate(const struct group *from, const struct group *to, int **ranks)
 {
     int *result = reallocarray(NULL, MAX(from->size, 1), sizeof *result);
     if (!result)
         return fail_no_memory("the ranks of a group");
-    int error = 0;
-    if (to->members)
-        error = translate_by_search(from, to, result);
-    else
-        for (int rank = 0; rank < from->size; rank++)
-            result[rank] = group_rank_of(to, group_process(from, rank));
-    if (error)
-        free(result);
-    else
-        *ranks = result;
-    return error;
+    for (int rank = 0; rank < from->size; rank++)
+        result[rank] = group_rank_of(to, group_process(from, rank));
+    *ranks = result;
+    return 0;
 }
 
 int group_compare(const struct group *one, const struct group *other, int *result)
@@ -131,11 +137,19 @@ int group_compare(const struct group *one, const struct group *other, int *resul
     *result = one->size == other->size ? WEFT_IDENT : WEFT_UNEQUAL;
     if (one == other || *result == WEFT_UNEQUAL)
         return 0;
-    int *ranks;
-    TRY(group_translate(one, other, &ranks));
-    for (int rank = 0; rank < one->size && *result != WEFT_UNEQUAL; rank++)
-        if (ranks[rank] != rank)
-            *result = ranks[rank] == WEFT_UNDEFINED ? WEFT_UNEQUAL : WEFT_SIMILAR;
-    free(ranks);
+    for (int rank = 0; rank < one->size && *result != WEFT_UNEQUAL; rank++) {
+        int process = group_process(one, rank);
+        if (process != group_process(other, rank))
+            *result = group_rank_of(other, process) == WEFT_UNDEFINED ? WEFT_UNEQUAL : WEFT_SIMILAR;
+    }
     return 0;
+}
+
+bool group_is_of_this_job(const struct group *group)
+{
+    if (group->size == 0)
+        return true;
+    int last = group->size - 1;
+    int highest = group->members ? rank_in_order(group, last) : group->stride > 0 ? last : 0;
+    return group_process(group, highest) < this_job.size;
 }

@@ -12,6 +12,7 @@ struct group {
     /* Evenly spaced members take no memory: without a list, rank r is first + r * stride. */
     int first, stride;
     int *members;
+    int *by_process; /* the ranks in the order of their processes; NULL if `members` is rising */
     struct session *session; /* that it was derived from, or NULL */
 };
 
@@ -21,7 +22,7 @@ static inline int group_process(const struct group *group, int rank)
     return LIKELY(!group->members) ? group->first + rank * group->stride : group->members[rank];
 }
 
-/* WEFT_UNDEFINED for a process that is not a member. Takes linear time if there is a list. */
+/* WEFT_UNDEFINED for a process that is not a member. Takes logarithmic time if there is a list. */
 int group_rank_of(const struct group *group, int process);
 
 /* Both give the predefined empty group for size 0. The list is copied. */
@@ -38,8 +39,11 @@ static inline struct group *group_retain(struct group *group)
 void group_release(struct group *group);
 
 /* Makes an array, to be freed, that gives for each rank of `from` the same process's rank in `to`,
- * or WEFT_UNDEFINED. Takes O(n log n) time at most. */
+ * or WEFT_UNDEFINED. */
 int group_translate(const struct group *from, const struct group *to, int **ranks);
 
 /* Gives WEFT_IDENT, WEFT_SIMILAR or WEFT_UNEQUAL. */
 int group_compare(const struct group *one, const struct group *other, int *result);
+
+/* Whether no member is of another job. All members get the same answer. */
+bool group_is_of_this_job(const struct group *group);
