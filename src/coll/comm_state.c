@@ -29,36 +29,40 @@ static bool is_on_one_host(const struct group *group, host_finder *host_of)
     return true;
 }
 
-static int find_hosts(const struct comm *comm, struct collective_state *state)
+static int find_hosts(struct group *group)
 {
     bool declared = parameters.coll_host_ranks > 0;
     int hosts =
         declared ? (this_job.size - 1) / (int)parameters.coll_host_ranks + 1 : this_job.host_count;
     host_finder *host_of = declared ? declared_host : real_host;
     /* Only within one job do all members have the same host numbers. */
-    if (!group_is_of_this_job(comm->group))
+    if (group->hosts != HOSTS_UNKNOWN || !group_is_of_this_job(group))
         return 0;
-    if (!is_on_one_host(comm->group, host_of))
-        return coll_host_map_create(comm->rank, comm->size, hosts, host_of, comm->group,
-                                    &state->host_map);
-    /* A member that leaves a segment after a failure could free it while others still read it. */
-    state->may_share = !comm->inter && comm->size > 1 && comm->size <= SEGMENT_RANK_LIMIT &&
-                       !this_job.fault_tolerant;
+    bool is_one = is_on_one_host(group, host_of);
+    if (!is_one)
+        TRY(coll_host_map_create(group->rank, group->size, hosts, host_of, group,
+                                 &group->host_map));
+    group->hosts = is_one ? HOSTS_ONE : HOSTS_SEVERAL;
     return 0;
+}
+
+/* A member that leaves a segment after a failure could free it while others still read it. */
+static bool may_share(const struct comm *comm)
+{
+    return comm->group->hosts == HOSTS_ONE && !comm->inter && comm->size > 1 &&
+           comm->size <= SEGMENT_RANK_LIMIT && !this_job.fault_tolerant;
 }
 
 int collective_state_get(struct comm *comm, struct collective_state **state)
 {
     if (UNLIKELY(!coll_state(comm))) {
-        struct collective_state initial = {0};
         TRY(digests_add_comm(comm));
-        TRY(find_hosts(comm, &initial));
-        struct collective_state *made = malloc(sizeof initial);
-        if (!made) {
-            free(initial.host_map);
+        TRY(find_hosts(comm->group));
+        struct collective_state *made = malloc(sizeof *made);
+        if (!made)
             return fail_no_memory("a communicator's first collective");
-        }
-        *made = initial;
+        *made = (struct collective_state){.host_map = comm->group->host_map,
+                                          .may_share = may_share(comm)};
         list_init(&made->tag_window.admitted);
         list_init(&made->tag_window.deferred);
         comm->extensions[coll_extension.slot].state = made;
@@ -102,7 +106,6 @@ static void destroy_state(struct comm *comm)
     if (state->segment)
         coll_segment_leave(state->segment);
     mismatch_free_reports(&state->call_log);
-    free(state->host_map);
     free(state);
     comm->extensions[coll_extension.slot].state = NULL;
 }

@@ -8,7 +8,7 @@
 
 struct collective_state {
     uint32_t count;                 /* of collectives by messages; the next sequence number */
-    struct coll_host_map *host_map; /* NULL if there is nothing to gain from it */
+    struct coll_host_map *host_map; /* the group's; NULL if there is nothing to gain from it */
     struct coll_segment *segment;   /* NULL until enough calls could have used it */
     bool may_share;                 /* all members are on one host, and setup has not failed */
     int64_t unshared_calls;         /* that could have used a segment, or a larger one */

@@ -129,6 +129,13 @@ int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t 
     return mark_addressed(comm);
 }
 
+int comm_set_common_context(struct comm *comm)
+{
+    assert(comm->remote_size > 0 && !comm->has_remote_contexts);
+    comm->common_context = comm->context->id;
+    return mark_addressed(comm);
+}
+
 int comm_finish(struct comm *comm, int error, struct comm **result)
 {
     if (error)

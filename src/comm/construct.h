@@ -17,6 +17,9 @@ void comm_set_groups(struct comm *comm, struct group *group, struct group *remot
 /* Copies the ids of the remote group's contexts, which lie `spacing` bytes apart. */
 int comm_set_contexts(struct comm *comm, const struct context_id *first, size_t spacing);
 
+/* For members that have voted for one id (comm/context_vote.h). */
+int comm_set_common_context(struct comm *comm);
+
 /* The last step of a constructor. After an error, which is returned, it releases the communicator;
  * otherwise it stores it in `result`. */
 int comm_finish(struct comm *comm, int error, struct comm **result);

@@ -1,7 +1,9 @@
 #include "comm/create.h"
 
+#include "bootstrap/bootstrap.h"
 #include "comm/calls.h"
 #include "comm/construct.h"
+#include "comm/context_vote.h"
 #include "comm/properties.h"
 #include "comm/split.h"
 
@@ -61,6 +63,50 @@ static int allgather_entries(struct setup_exchange *exchange, const struct group
     return 0;
 }
 
+static int gather_contexts(struct setup_exchange *exchange, struct comm *comm)
+{
+    struct create_entry *ring = calloc(comm->size, 2 * sizeof *ring);
+    if (!ring)
+        return fail_no_memory("a communicator");
+    int error = allgather_entries(exchange, comm->group, comm->context->id, ring);
+    if (!error)
+        error = comm_set_contexts(comm, &ring->context, sizeof *ring);
+    free(ring);
+    return error;
+}
+
+struct create_vote {
+    uint64_t check;
+    struct context_vote vote;
+    uint32_t clashed; /* somebody has had a message of another exchange */
+};
+
+/* By dissemination, as a vote may be counted twice. */
+static int combine_votes(struct setup_exchange *exchange, struct context_ballot *ballot)
+{
+    const struct group *group = ballot->comm->group;
+    struct create_vote known = {exchange->check, ballot->own, false}, heard;
+    for (int64_t distance = 1; distance < group->size; distance *= 2) {
+        TRY(setup_exchange_sendrecv(exchange, &known, sizeof known,
+                                    rank_at(exchange, group, -distance), &heard, sizeof heard,
+                                    rank_at(exchange, group, distance)));
+        known.clashed |= heard.clashed || heard.check != known.check;
+        context_vote_combine(&known.vote, &heard.vote);
+    }
+    ballot->combined = known.vote;
+    return known.clashed ? setup_exchange_fail_tag_clash() : 0;
+}
+
+static int vote_on_context(struct setup_exchange *exchange, struct comm *comm)
+{
+    struct context_ballot ballot = context_ballot_for(comm);
+    while (!ballot.decided) {
+        TRY(combine_votes(exchange, &ballot));
+        TRY(context_ballot_count(&ballot));
+    }
+    return comm_set_common_context(comm);
+}
+
 int comm_create_among(struct setup_exchange *exchange, struct group *group,
                       struct errhandler *errhandler, struct comm **comm)
 {
@@ -68,14 +114,10 @@ int comm_create_among(struct setup_exchange *exchange, struct group *group,
     struct comm *made;
     TRY(comm_open(errhandler, false, &made));
     comm_set_groups(made, group, group);
-    struct create_entry *ring = calloc(group->size, 2 * sizeof *ring);
-    if (!ring)
-        return comm_finish(made, fail_no_memory("a communicator"), comm);
-    int error = allgather_entries(exchange, group, made->context->id, ring);
-    if (!error)
-        error = comm_set_contexts(made, &ring->context, sizeof *ring);
-    free(ring);
-    return comm_finish(made, error, comm);
+    /* Where members outlive a death, some could leave with an error while others vote again. */
+    bool votes =
+        context_vote_is_used(made) && !this_job.fault_tolerant && group_is_of_this_job(group);
+    return comm_finish(made, (votes ? vote_on_context : gather_contexts)(exchange, made), comm);
 }
 
 int weft_comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **newcomm)

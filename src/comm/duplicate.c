@@ -3,10 +3,12 @@
 #include "coll/coll.h"
 #include "comm/calls.h"
 #include "comm/construct.h"
+#include "comm/context_vote.h"
 #include "comm/properties.h"
 #include "datatype/datatype.h"
 #include "objects/attribute.h"
 #include "objects/topology.h"
+#include "p2p/calls.h"
 #include "p2p/request/request.h"
 
 #include <assert.h>
@@ -17,30 +19,44 @@ enum { ID_SIZE = sizeof(struct context_id) };
 struct comm_duplication {
     struct comm *copy;
     int error;
+    bool votes; /* on one context id, and gathers no table of ids */
+    struct context_ballot ballot;
 
     /* For MPI_Comm_idup. */
     struct comm *parent;
-    struct request *request, *gathers[2];
+    struct request *request, *exchanges[2];
     int unfinished;
     bool abandoned; /* the call has returned an error, so the request has nothing to report */
 
-    struct context_id ids[]; /* the remote group's, and then those for copy->local */
+    struct context_id *ids; /* the remote group's, and then those for copy->local */
+    struct context_id few_ids[CONTEXT_TABLE_LIMIT];
 };
 
-static int begin(struct comm *parent, struct comm_duplication **result)
+static void free_ids(struct comm_duplication *duplication)
+{
+    if (duplication->ids != duplication->few_ids)
+        free(duplication->ids);
+}
+
+/* Sets only what a blocking call needs. */
+static int begin(struct comm *parent, struct comm_duplication *duplication)
 {
     size_t count = (size_t)parent->remote_size + (parent->inter ? parent->size : 0);
-    struct comm_duplication *duplication = malloc(sizeof *duplication + count * ID_SIZE);
-    if (!duplication)
+    duplication->parent = parent;
+    duplication->votes = context_vote_is_used(parent);
+    duplication->ids = duplication->votes || count <= COUNT_OF(duplication->few_ids)
+                           ? duplication->few_ids
+                           : calloc(count, ID_SIZE);
+    if (!duplication->ids)
         return fail_no_memory("a communicator");
-    *duplication = (struct comm_duplication){.parent = parent};
     int error = comm_open(parent->errhandler, parent->inter, &duplication->copy);
     if (error) {
-        free(duplication);
+        free_ids(duplication);
         return error;
     }
     comm_set_groups(duplication->copy, parent->group, parent->remote_group);
-    *result = duplication;
+    if (duplication->votes)
+        duplication->ballot = context_ballot_for(duplication->copy);
     return 0;
 }
 
@@ -55,20 +71,27 @@ static int gather_ids(const struct comm *copy, struct comm *parent, struct conte
     return weft_allgather(&copy->context->id, ID_SIZE, bytes, ids, ID_SIZE, bytes, parent);
 }
 
-static int gather(struct comm_duplication *duplication, bool blocking)
+static int exchange(struct comm_duplication *duplication, bool blocking)
 {
     struct comm *copy = duplication->copy, *parent = duplication->parent;
-    TRY(gather_ids(copy, parent, duplication->ids, blocking ? NULL : &duplication->gathers[0]));
+    if (duplication->votes && blocking)
+        return context_ballot_run(&duplication->ballot, parent);
+    if (duplication->votes)
+        return context_ballot_init_request(&duplication->ballot, parent,
+                                           &duplication->exchanges[0]);
+    TRY(gather_ids(copy, parent, duplication->ids, blocking ? NULL : &duplication->exchanges[0]));
     if (!copy->inter)
         return 0;
     return gather_ids(copy->local, parent->local, duplication->ids + copy->remote_size,
-                      blocking ? NULL : &duplication->gathers[1]);
+                      blocking ? NULL : &duplication->exchanges[1]);
 }
 
 static int set_contexts(const struct comm_duplication *duplication)
 {
     struct comm *copy = duplication->copy;
     TRY(duplication->error);
+    if (duplication->votes)
+        return comm_set_common_context(copy);
     if (copy->inter)
         TRY(comm_set_contexts(copy->local, duplication->ids + copy->remote_size, ID_SIZE));
     return comm_set_contexts(copy, duplication->ids, ID_SIZE);
@@ -76,11 +99,11 @@ static int set_contexts(const struct comm_duplication *duplication)
 
 int comm_duplicate(struct comm *parent, struct comm **copy)
 {
-    struct comm_duplication *duplication;
+    struct comm_duplication duplication;
     TRY(begin(parent, &duplication));
-    duplication->error = gather(duplication, true);
-    int error = comm_finish(duplication->copy, set_contexts(duplication), copy);
-    free(duplication);
+    duplication.error = exchange(&duplication, true);
+    int error = comm_finish(duplication.copy, set_contexts(&duplication), copy);
+    free_ids(&duplication);
     return error;
 }
 
@@ -113,11 +136,12 @@ int weft_comm_dup(struct comm *comm, struct comm **newcomm)
 static void release_duplication(struct request *request)
 {
     struct comm_duplication *duplication = request->state;
-    for (size_t i = 0; i < COUNT_OF(duplication->gathers); i++)
-        if (duplication->gathers[i])
-            request_destroy(duplication->gathers[i]);
+    for (size_t i = 0; i < COUNT_OF(duplication->exchanges); i++)
+        if (duplication->exchanges[i])
+            request_destroy(duplication->exchanges[i]);
     comm_release(duplication->copy);
     comm_release(duplication->parent);
+    free_ids(duplication);
     free(duplication);
 }
 
@@ -130,31 +154,58 @@ static void count_down(struct comm_duplication *duplication, int error)
                          duplication->abandoned ? 0 : set_contexts(duplication));
 }
 
-static void gather_completed(struct request *request)
+/* Counts the round that has ended, and starts the next one if there is any. */
+static bool start_next_round(struct comm_duplication *duplication, struct request *request,
+                             int *error)
 {
-    count_down(request->buffer, request->status.error);
+    if (!*error)
+        *error = context_ballot_count(&duplication->ballot);
+    if (*error || duplication->ballot.decided)
+        return false;
+    request->inactive = true;
+    request->on_complete = NULL;
+    *error = weft_start(&request);
+    return !*error;
 }
 
-static void track_gather(struct comm_duplication *duplication, struct request *request)
+static void exchange_advanced(struct request *request)
 {
+    struct comm_duplication *duplication = request->buffer;
+    while (request->complete) {
+        int error = request->status.error;
+        if (!duplication->votes || !start_next_round(duplication, request, &error)) {
+            count_down(duplication, error);
+            return;
+        }
+    }
+    request->on_complete = exchange_advanced;
+}
+
+static int track_exchange(struct comm_duplication *duplication, struct request *request)
+{
+    if (duplication->votes)
+        TRY(weft_start(&request));
     duplication->unfinished++;
     request->buffer = duplication; /* `state` is the collective's own */
-    if (request->complete)
-        gather_completed(request);
-    else
-        request->on_complete = gather_completed;
+    exchange_advanced(request);
+    return 0;
 }
 
 int weft_comm_idup_with_info(struct comm *comm, struct info *info, struct comm **newcomm,
                              struct request **request)
 {
     static const struct request_class class = {.release = release_duplication};
-    struct comm_duplication *duplication;
-    TRY(begin(comm, &duplication));
+    struct comm_duplication *duplication = calloc(1, sizeof *duplication);
+    int error = duplication ? begin(comm, duplication) : fail_no_memory("a communicator");
+    if (error) {
+        free(duplication);
+        return error;
+    }
     struct request *made = duplication->request =
         request_create(&class, OBJECT_COMM, &comm->object);
     if (!made) {
         comm_release(duplication->copy);
+        free_ids(duplication);
         free(duplication);
         return fail_no_memory("a request");
     }
@@ -162,15 +213,15 @@ int weft_comm_idup_with_info(struct comm *comm, struct info *info, struct comm *
     comm_retain(comm);
 
     duplication->unfinished = 1; /* this call itself */
-    int error = gather(duplication, false);
-    for (size_t i = 0; i < COUNT_OF(duplication->gathers); i++)
-        if (duplication->gathers[i])
-            track_gather(duplication, duplication->gathers[i]);
+    error = exchange(duplication, false);
+    for (size_t i = 0; i < COUNT_OF(duplication->exchanges); i++)
+        if (duplication->exchanges[i])
+            KEEP_FIRST(error, track_exchange(duplication, duplication->exchanges[i]));
     if (!error)
         error = inherit(duplication->copy, comm, info);
     if (error) {
         duplication->abandoned = true;
-        made->freed = true; /* it is destroyed when the gathers have completed */
+        made->freed = true; /* it is destroyed when the exchanges have completed */
         made->object.references = 0;
     } else {
         comm_retain(duplication->copy);

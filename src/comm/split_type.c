@@ -2,15 +2,19 @@
  * that a process which says MPI_UNDEFINED knows to do. */
 #include "base/mac.h"
 #include "bootstrap/bootstrap.h"
+#include "coll/coll.h"
 #include "comm/calls.h"
 #include "comm/construct.h"
+#include "comm/context_vote.h"
 #include "comm/properties.h"
 #include "comm/split.h"
 #include "hardware/hwloc.h"
 #include "objects/session.h"
+#include "op/op.h"
 #include "p2p/comm_failure.h"
 #include "transport/registry.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -56,6 +60,58 @@ static int64_t pset_color(const struct comm *comm, const struct info *info)
         return (int64_t)(this_job.id & INT64_MAX);
     return comm->session && info_is(info, pset_key, PSET_SELF) ? singleton_color(comm)
                                                                : WEFT_UNDEFINED;
+}
+
+/* Collective. Whether all processes split by host, with keys that are equal or follow the ranks. */
+static int all_split_by_host(struct comm *comm, bool by_host, int64_t key, bool *result)
+{
+    int64_t offset = key - comm->rank, own[] = {!by_host, key, -key, offset, -offset};
+    int64_t highest[COUNT_OF(own)];
+    TRY(weft_allreduce(own, highest, COUNT_OF(own), datatype_predefined(WEFT_INT64_T),
+                       op_predefined(WEFT_MAX), comm));
+    *result = !highest[0] && (highest[1] == -highest[2] || highest[3] == -highest[4]);
+    return 0;
+}
+
+/* Counts the members on this host, and lists them if `members` is not NULL. */
+static int list_host_members(const struct group *group, int *members)
+{
+    int host = bootstrap_host_of(this_job.rank), count = 0;
+    for (int rank = 0; rank < group->size; rank++) {
+        int process = group_process(group, rank);
+        if (bootstrap_host_of(process) != host)
+            continue;
+        if (members)
+            members[count] = process;
+        count++;
+    }
+    return count;
+}
+
+static int split_by_known_hosts(struct comm *comm, struct comm **part)
+{
+    int count = list_host_members(comm->group, NULL);
+    assert(count > 0);
+    int *members = calloc(count, sizeof *members);
+    if (!members)
+        return fail_no_memory("a group");
+    list_host_members(comm->group, members);
+    struct group *group;
+    int error = group_from_list(members, count, comm->session, &group);
+    free(members);
+    TRY(error);
+    error = comm_split_into(comm, group, part);
+    group_release(group);
+    return error;
+}
+
+/* The split of the whole communicator. `by_host` says that the colour is host_color. */
+static int split_whole(struct comm *comm, int64_t color, bool by_host, int key, struct comm **part)
+{
+    bool is_known = false;
+    if (context_vote_is_used(comm) && group_is_of_this_job(comm->group))
+        TRY(all_split_by_host(comm, by_host, key, &is_known));
+    return is_known ? split_by_known_hosts(comm, part) : comm_split(comm, color, key, part);
 }
 
 /* Splits `*part`, a part of `whole`, and replaces it by the result, which may be NULL. A failure
@@ -123,18 +179,17 @@ static int split_by_type(struct comm *comm, int type, int key, struct info *info
                          struct comm **part)
 {
     if (type == WEFT_UNDEFINED)
-        return comm_split(comm, WEFT_UNDEFINED, key, part);
+        return split_whole(comm, WEFT_UNDEFINED, false, key, part);
     if (type == WEFT_COMM_TYPE_RESOURCE_GUIDED && info_get(info, pset_key)) {
         if (info_get(info, resource_key))
             return fail(WEFT_ERR_INFO_KEY, "the info has both %s and %s; give one of them",
                         resource_key, pset_key);
-        return comm_split(comm, pset_color(comm, info), key, part);
+        return split_whole(comm, pset_color(comm, info), false, key, part);
     }
     bool for_memory = type == WEFT_COMM_TYPE_SHARED || (type != WEFT_COMM_TYPE_HW_UNGUIDED &&
                                                         info_is(info, resource_key, whole_host));
-    TRY(comm_split(comm,
-                   for_memory && !can_share_memory() ? singleton_color(comm) : host_color(comm),
-                   key, part));
+    bool by_host = !for_memory || can_share_memory();
+    TRY(split_whole(comm, by_host ? host_color(comm) : singleton_color(comm), by_host, key, part));
     if (type == WEFT_COMM_TYPE_SHARED || !*part)
         return 0;
     if (type == WEFT_COMM_TYPE_HW_UNGUIDED)

@@ -111,12 +111,25 @@ int group_from_list(const int *members, int size, struct session *session, struc
     return group_from_range(size > 0 ? members[0] : 0, stride, size, session, group);
 }
 
+int group_first_members(struct group *whole, int count, struct group **group)
+{
+    assert(count >= 0 && count <= whole->size);
+    if (count == whole->size) {
+        *group = group_retain(whole);
+        return 0;
+    }
+    if (whole->members)
+        return group_from_list(whole->members, count, whole->session, group);
+    return group_from_range(whole->first, whole->stride, count, whole->session, group);
+}
+
 void group_release(struct group *group)
 {
     assert(group == &empty || group->object.references > 0);
     if (group != &empty && --group->object.references == 0) {
         object_unregister(OBJECT_GROUP, &group->object);
         session_release(group->session);
+        free(group->host_map);
         free(group);
     }
 }

@@ -1,4 +1,4 @@
-/* Groups: ordered sets of process numbers (p2p/peer/peer.h). They never change. */
+/* Groups: ordered sets of process numbers (p2p/peer/peer.h). The members never change. */
 #pragma once
 
 #include "base/object.h"
@@ -14,6 +14,10 @@ struct group {
     int *members;
     int *by_process; /* the ranks in the order of their processes; NULL if `members` is rising */
     struct session *session; /* that it was derived from, or NULL */
+
+    /* Where the members are. The first collective finds out, for all communicators of the group. */
+    enum { HOSTS_UNKNOWN, HOSTS_ONE, HOSTS_SEVERAL } hosts;
+    struct coll_host_map *host_map; /* may be NULL; see coll/host_map.h */
 };
 
 static inline int group_process(const struct group *group, int rank)
@@ -29,6 +33,9 @@ int group_rank_of(const struct group *group, int process);
 int group_from_range(int first, int stride, int size, struct session *session,
                      struct group **group);
 int group_from_list(const int *members, int size, struct session *session, struct group **group);
+
+/* The first `count` members of a group. */
+int group_first_members(struct group *whole, int count, struct group **group);
 
 static inline struct group *group_retain(struct group *group)
 {

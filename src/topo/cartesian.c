@@ -58,16 +58,23 @@ static void set_position(struct comm_topology *topology, int rank)
     }
 }
 
+/* Anything above `limit` is given as one more than that. */
+static int64_t grid_size(int ndims, const int *dims, int limit)
+{
+    int64_t size = 1;
+    for (int axis = 0; axis < ndims; axis++)
+        size = MIN(size * dims[axis], (int64_t)limit + 1);
+    return size;
+}
+
 int weft_cart_map(struct comm *comm, int ndims, const int *dims, int *newrank)
 {
     TRY(comm_require_intra(comm));
-    int64_t size = 1;
-    for (int axis = 0; axis < ndims; axis++) {
+    for (int axis = 0; axis < ndims; axis++)
         if (dims[axis] < 0)
             return fail(WEFT_ERR_DIMS, "dims[%d] is %d, but must not be negative", axis,
                         dims[axis]);
-        size = MIN(size * dims[axis], (int64_t)comm->size + 1);
-    }
+    int64_t size = grid_size(ndims, dims, comm->size);
     if (size > comm->size)
         return fail(WEFT_ERR_ARG,
                     "the grid has more places than the communicator's %d processes; "
@@ -91,7 +98,8 @@ int weft_cart_create(struct comm *comm_old, int ndims, const int *dims, const in
         }
         set_position(topology, rank);
     }
-    return topology_install(comm_old, 0, topology, comm_cart);
+    return topology_install(comm_old, (int)grid_size(ndims, dims, comm_old->size), topology,
+                            comm_cart);
 }
 
 /* For arrays that have an entry for each dimension, which the entry point cannot check. */
@@ -128,7 +136,7 @@ int weft_cart_sub(struct comm *comm, const int *remain_dims, struct comm **newco
         }
     }
     set_position(part, rank);
-    return topology_install(comm, color, part, newcomm);
+    return topology_install_by_color(comm, color, part, newcomm);
 }
 
 int weft_cartdim_get(struct comm *comm, int *ndims)

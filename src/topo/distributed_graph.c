@@ -64,7 +64,7 @@ int weft_dist_graph_create_adjacent(struct comm *comm_old, int indegree, const i
         topology_copy_ints(topology->distributed.destination_weights, outdegree, destweights,
                            outdegree);
     }
-    TRY(topology_install(comm_old, 0, topology, comm_dist_graph));
+    TRY(topology_install(comm_old, comm_old->size, topology, comm_dist_graph));
     comm_apply_hints(*comm_dist_graph, info);
     return 0;
 }
@@ -193,7 +193,7 @@ int weft_dist_graph_create(struct comm *comm_old, int n, const int *sources, con
     struct comm_topology *topology;
     TRY(collect_graph(
         comm_old, &(struct edge_arguments){n, sources, degrees, destinations, weights}, &topology));
-    TRY(topology_install(comm_old, 0, topology, comm_dist_graph));
+    TRY(topology_install(comm_old, comm_old->size, topology, comm_dist_graph));
     comm_apply_hints(*comm_dist_graph, info);
     return 0;
 }

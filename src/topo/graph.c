@@ -51,7 +51,7 @@ int weft_graph_create(struct comm *comm_old, int nnodes, const int *index, const
             topology->graph.edges + first_edge(index, rank);
         topology->source_count = topology->destination_count = degree(index, rank);
     }
-    return topology_install(comm_old, 0, topology, comm_graph);
+    return topology_install(comm_old, nnodes, topology, comm_graph);
 }
 
 int weft_graphdims_get(struct comm *comm, int *nnodes, int *nedges)

@@ -17,14 +17,28 @@ int topology_create(int kind, size_t ints, struct comm_topology **topology)
     return 0;
 }
 
-int topology_install(struct comm *parent, int color, struct comm_topology *topology,
-                     struct comm **comm)
+static void attach(struct comm *comm, struct comm_topology *topology)
 {
-    int error = comm_split(parent, topology ? color : WEFT_UNDEFINED, 0, comm);
-    if (*comm)
-        (*comm)->topology = topology;
+    if (comm)
+        comm->topology = topology;
     else
         free(topology);
+}
+
+int topology_install(struct comm *parent, int count, struct comm_topology *topology,
+                     struct comm **comm)
+{
+    assert((topology != NULL) == (parent->rank < count));
+    int error = comm_split_first(parent, count, comm);
+    attach(*comm, topology);
+    return error;
+}
+
+int topology_install_by_color(struct comm *parent, int color, struct comm_topology *topology,
+                              struct comm **comm)
+{
+    int error = comm_split(parent, color, 0, comm);
+    attach(*comm, topology);
     return error;
 }
 

@@ -1,5 +1,5 @@
 /* Threads make communicators at the same time, from parents of their own and from a shared one.
- * ranks: 2 3
+ * ranks: 2 3 9
  * labels: threads */
 #include "check.h"
 

@@ -1,11 +1,11 @@
 /* Grids, graphs and distributed graphs against models, and MPI_Dims_create against a full search.
- * ranks: 1 6 */
+ * ranks: 1 6 9 */
 #include "check.h"
 
 #include <mpi.h>
 #include <stddef.h>
 
-enum { MOST = 8, AXES = 3, EDGES = 20, ROUNDS = 12 };
+enum { MOST = 9, AXES = 3, EDGES = 20, ROUNDS = 12 };
 
 static int rank, size;
 
