@@ -1,5 +1,7 @@
 #include "objects/attribute.h"
 
+#include "base/index_set.h"
+
 #include <assert.h>
 #include <stdlib.h>
 
@@ -17,20 +19,26 @@ struct keyval {
 
 /* The newest is first in its list. */
 struct attribute {
-    struct attribute *next;
+    struct attribute *next, *previous;
+    struct attribute **list;
+    struct attribute *next_in_bucket;
     struct keyval *keyval;
     struct attribute_value value;
     bool in_callback; /* its delete callback is running, and may come back to it */
 };
 
 static struct keyval **keyvals; /* by key, from FIRST_KEY on */
-static int keyval_capacity, no_gap_below;
+static int keyval_capacity;
+static struct index_set used_keys;
 
-static int find_room(int *position)
+/* All attributes, hashed by list and keyval. There is a bucket for each, or more. */
+static struct attribute **buckets;
+static size_t bucket_count, attribute_count;
+
+static int take_position(int *position)
 {
-    while (no_gap_below < keyval_capacity && keyvals[no_gap_below])
-        no_gap_below++;
-    if (no_gap_below == keyval_capacity) {
+    *position = (int)index_set_next_free(&used_keys, 0);
+    if (*position == keyval_capacity) {
         int capacity = MAX(2 * keyval_capacity, 16);
         struct keyval **grown = reallocarray(keyvals, capacity, sizeof(struct keyval *));
         if (!grown)
@@ -39,18 +47,18 @@ static int find_room(int *position)
         while (keyval_capacity < capacity)
             keyvals[keyval_capacity++] = NULL;
     }
-    *position = no_gap_below;
-    return 0;
+    return index_set_add(&used_keys, *position) ? 0 : fail_no_memory("an attribute key");
 }
 
 int keyval_create(enum object_kind kind, struct copy_callback on_copy,
                   struct delete_callback on_delete, void *extra_state, int *key)
 {
-    int position;
-    TRY(find_room(&position));
     struct keyval *keyval = malloc(sizeof *keyval);
-    if (!keyval)
-        return fail_no_memory("an attribute key");
+    int position, error = keyval ? take_position(&position) : fail_no_memory("an attribute key");
+    if (error) {
+        free(keyval);
+        return error;
+    }
     *key = FIRST_KEY + position;
     *keyval = (struct keyval){.key = *key,
                               .references = 1,
@@ -68,7 +76,7 @@ static void keyval_release(struct keyval *keyval)
     if (--keyval->references > 0)
         return;
     keyvals[keyval->key - FIRST_KEY] = NULL;
-    no_gap_below = MIN(no_gap_below, keyval->key - FIRST_KEY);
+    index_set_remove(&used_keys, keyval->key - FIRST_KEY);
     free(keyval);
 }
 
@@ -102,34 +110,81 @@ int keyval_free(enum object_kind kind, int *key)
     return 0;
 }
 
-/* The link that points to the key's attribute, or the one that ends the list. */
-static struct attribute **find(struct attribute **link, const struct keyval *keyval)
+/* The link in a bucket that points to the key's attribute, or the one that ends the bucket. */
+static struct attribute **bucket_link(struct attribute **list, const struct keyval *keyval)
 {
-    while (*link && (*link)->keyval != keyval)
-        link = &(*link)->next;
+    uint64_t hash = ((uintptr_t)list ^ (uint64_t)keyval->key << 32) * UINT64_C(0x9e3779b97f4a7c15);
+    struct attribute **link = &buckets[hash >> __builtin_clzll(bucket_count - 1)];
+    while (*link && ((*link)->list != list || (*link)->keyval != keyval))
+        link = &(*link)->next_in_bucket;
     return link;
+}
+
+static struct attribute *find(struct attribute **list, const struct keyval *keyval)
+{
+    return !*list || (*list)->keyval == keyval ? *list : *bucket_link(list, keyval);
+}
+
+static void add_to_bucket(struct attribute *attribute)
+{
+    struct attribute **link = bucket_link(attribute->list, attribute->keyval);
+    attribute->next_in_bucket = *link;
+    *link = attribute;
+}
+
+static int add_buckets(void)
+{
+    size_t old_count = bucket_count, count = MAX(2 * old_count, 16);
+    struct attribute **old = buckets, **grown = calloc(count, sizeof(struct attribute *));
+    if (!grown)
+        return fail_no_memory("an attribute");
+    buckets = grown;
+    bucket_count = count;
+    for (size_t i = 0; i < old_count; i++)
+        while (old[i]) {
+            struct attribute *moved = old[i];
+            old[i] = moved->next_in_bucket;
+            add_to_bucket(moved);
+        }
+    free(old);
+    return 0;
 }
 
 static void push(struct attribute **list, struct attribute *attribute)
 {
+    attribute->list = list;
+    attribute->previous = NULL;
     attribute->next = *list;
+    if (*list)
+        (*list)->previous = attribute;
     *list = attribute;
+    add_to_bucket(attribute);
 }
 
-static struct attribute *pop(struct attribute **link)
+static struct attribute *pop(struct attribute **list, struct attribute *attribute)
 {
-    struct attribute *attribute = *link;
-    *link = attribute->next;
+    struct attribute **link = bucket_link(list, attribute->keyval);
+    assert(*link == attribute);
+    *link = attribute->next_in_bucket;
+    if (*list == attribute)
+        *list = attribute->next;
+    else
+        attribute->previous->next = attribute->next;
+    if (attribute->next)
+        attribute->next->previous = attribute->previous;
     return attribute;
 }
 
 static int push_new(struct attribute **list, struct keyval *keyval, struct attribute_value value)
 {
+    if (attribute_count == bucket_count)
+        TRY(add_buckets());
     struct attribute *attribute = malloc(sizeof *attribute);
     if (!attribute)
         return fail_no_memory("an attribute");
     *attribute = (struct attribute){.keyval = keyval, .value = value};
     keyval->references++;
+    attribute_count++;
     push(list, attribute);
     return 0;
 }
@@ -137,6 +192,7 @@ static int push_new(struct attribute **list, struct keyval *keyval, struct attri
 static void destroy(struct attribute *attribute)
 {
     keyval_release(attribute->keyval);
+    attribute_count--;
     free(attribute);
 }
 
@@ -157,12 +213,12 @@ int attribute_set(struct attribute_holder holder, int key, struct attribute_valu
 {
     struct keyval *keyval;
     TRY(keyval_find(holder.kind, key, &keyval));
-    struct attribute *attribute = *find(holder.list, keyval);
+    struct attribute *attribute = find(holder.list, keyval);
     if (!attribute)
         return push_new(holder.list, keyval, value);
     TRY(run_delete_callback(holder.object, attribute));
     attribute->value = value;
-    push(holder.list, pop(find(holder.list, keyval)));
+    push(holder.list, pop(holder.list, attribute));
     return 0;
 }
 
@@ -171,7 +227,7 @@ int attribute_get(struct attribute_holder holder, int key, struct attribute_valu
 {
     struct keyval *keyval;
     TRY(keyval_find(holder.kind, key, &keyval));
-    struct attribute *attribute = *find(holder.list, keyval);
+    struct attribute *attribute = find(holder.list, keyval);
     *found = attribute != NULL;
     if (attribute)
         *value = &attribute->value;
@@ -182,7 +238,7 @@ static int delete_one(struct attribute_holder holder, struct attribute *attribut
 {
     int error = run_delete_callback(holder.object, attribute);
     if (!error || force)
-        destroy(pop(find(holder.list, attribute->keyval)));
+        destroy(pop(holder.list, attribute));
     return error;
 }
 
@@ -190,7 +246,7 @@ int attribute_delete(struct attribute_holder holder, int key)
 {
     struct keyval *keyval;
     TRY(keyval_find(holder.kind, key, &keyval));
-    struct attribute *attribute = *find(holder.list, keyval);
+    struct attribute *attribute = find(holder.list, keyval);
     return attribute && !attribute->in_callback ? delete_one(holder, attribute, false) : 0;
 }
 
@@ -226,9 +282,9 @@ int attributes_copy(struct attribute_holder holder, struct attribute **copies)
         if (old->keyval->on_copy.invoke)
             error = push_new(&planned, old->keyval, old->value);
     while (planned) {
-        struct attribute *copy = pop(&planned);
+        struct attribute *copy = pop(&planned, planned);
         const struct keyval *keyval = copy->keyval;
-        struct attribute *old = error ? NULL : *find(holder.list, keyval);
+        struct attribute *old = error ? NULL : find(holder.list, keyval);
         bool copied = false;
         if (old)
             error = keyval->on_copy.invoke(keyval->on_copy.function, holder.object, keyval->key,

@@ -1,6 +1,6 @@
 /* Attributes that the program caches on communicators, datatypes and windows. Such an object keeps
- * a list, which starts as NULL. Functions that run callbacks let go of the global lock
- * meanwhile. */
+ * a list, which starts as NULL and must not move. Functions that run callbacks let go of the global
+ * lock meanwhile. */
 #pragma once
 
 #include "base/callback.h"

@@ -1,5 +1,7 @@
 #include "objects/error_code.h"
 
+#include "base/index_set.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +26,8 @@ static struct added_code {
     int member_count;  /* of a class: the codes that were added to it */
     char *string;
 } * added;
-static int added_count, added_capacity, no_gap_below;
+static int added_count, added_capacity;
+static struct index_set used_positions;
 
 struct attribute_value last_used_error_code = {ATTRIBUTE_INTEGER, .integer = WEFT_ERR_LASTCODE};
 
@@ -102,11 +105,10 @@ void error_code_describe(int code, char text[WEFT_MAX_ERROR_STRING])
     snprintf(text, WEFT_MAX_ERROR_STRING, "%s: %s", name, meaning);
 }
 
-static int find_room(int *position)
+static int take_position(int *position)
 {
-    while (no_gap_below < added_count && added[no_gap_below].class_of_code != REMOVED)
-        no_gap_below++;
-    if (no_gap_below == added_capacity) {
+    *position = (int)index_set_next_free(&used_positions, 0);
+    if (*position == added_capacity) {
         int capacity = MAX(2 * added_capacity, 16);
         struct added_code *grown = reallocarray(added, capacity, sizeof *added);
         if (!grown)
@@ -114,8 +116,7 @@ static int find_room(int *position)
         added = grown;
         added_capacity = capacity;
     }
-    *position = no_gap_below;
-    return 0;
+    return index_set_add(&used_positions, *position) ? 0 : fail_no_memory("an error code");
 }
 
 int error_code_add(int class_of_code, int *code)
@@ -126,7 +127,7 @@ int error_code_add(int class_of_code, int *code)
                     "errorclass is %d; give a predefined class or one from MPI_Add_error_class",
                     class_of_code);
     int position;
-    TRY(find_room(&position));
+    TRY(take_position(&position));
     struct added_code *added_class = find_added(class_of_code);
     if (added_class)
         added_class->member_count++;
@@ -157,7 +158,7 @@ int error_code_remove(int code, bool is_class)
     if (added_class)
         added_class->member_count--;
     entry->class_of_code = REMOVED;
-    no_gap_below = MIN(no_gap_below, code - FIRST_ADDED);
+    index_set_remove(&used_positions, code - FIRST_ADDED);
     while (added_count > 0 && added[added_count - 1].class_of_code == REMOVED)
         added_count--;
     last_used_error_code.integer = WEFT_ERR_LASTCODE + added_count;
