@@ -3,6 +3,7 @@
 #include "base/object_name.h"
 #include "bootstrap/bootstrap.h"
 #include "objects/topology.h"
+#include "p2p/comm_failure.h"
 #include "p2p/peer/peer.h"
 
 #include <assert.h>
@@ -143,6 +144,13 @@ int comm_finish(struct comm *comm, int error, struct comm **result)
     else
         *result = comm;
     return error;
+}
+
+void comm_set_child(struct comm *parent, struct comm *child)
+{
+    parent->child = child;
+    if (child && parent->closed_error)
+        comm_close(child, parent->closed_channels, parent->closed_error);
 }
 
 int comm_predefine(uint32_t index, struct comm **comm)

@@ -24,6 +24,11 @@ int comm_set_common_context(struct comm *comm);
  * otherwise it stores it in `result`. */
 int comm_finish(struct comm *comm, int error, struct comm **result);
 
+/* For a call on `parent` that goes on with collectives on `child`, until this is called with NULL.
+ * A failure or a revocation in the parent may keep members from those, so it closes the child too.
+ */
+void comm_set_child(struct comm *parent, struct comm *child);
+
 /* MPI_COMM_WORLD or MPI_COMM_SELF. */
 int comm_predefine(uint32_t index, struct comm **comm);
 

@@ -11,7 +11,6 @@
 #include "hardware/hwloc.h"
 #include "objects/session.h"
 #include "op/op.h"
-#include "p2p/comm_failure.h"
 #include "transport/registry.h"
 
 #include <stdlib.h>
@@ -114,15 +113,13 @@ static int split_whole(struct comm *comm, int64_t color, bool by_host, int key, 
     return is_known ? split_by_known_hosts(comm, part) : comm_split(comm, color, key, part);
 }
 
-/* Splits `*part`, a part of `whole`, and replaces it by the result, which may be NULL. A failure
- * elsewhere in `whole` may keep members from this split, so it closes `*part` too. */
+/* Splits `*part`, a part of `whole`, and replaces it by the result, which may be NULL. */
 static int narrow(struct comm **part, struct comm *whole, int64_t color)
 {
-    struct comm *wider = whole->child = *part;
-    if (whole->closed_error)
-        comm_close(wider, whole->closed_channels, whole->closed_error);
+    struct comm *wider = *part;
+    comm_set_child(whole, wider);
     int error = comm_split(wider, color, 0, part);
-    whole->child = NULL;
+    comm_set_child(whole, NULL);
     comm_release(wider);
     return error;
 }

@@ -1,10 +1,10 @@
 /* Distributed graph topologies, of which a process knows only its own edges. Ranks are never
  * reordered. */
-#include "coll/coll.h"
 #include "comm/construct.h"
+#include "comm/duplicate.h"
 #include "comm/properties.h"
-#include "datatype/datatype.h"
 #include "topo/calls.h"
+#include "topo/edge_exchange.h"
 #include "topo/topology.h"
 
 #include <limits.h>
@@ -69,85 +69,41 @@ int weft_dist_graph_create_adjacent(struct comm *comm_old, int indegree, const i
     return 0;
 }
 
-/* An edge, as the process at one of its ends is told of it. */
-struct edge_end {
-    int neighbor, weight;
-    int outgoing;
-};
-
-/* One direction of an all-to-all exchange of ends. Sizes and offsets are in bytes, by rank. */
-struct edge_buffer {
-    int64_t *sizes, *offsets;
-    struct edge_end *ends;
-    int64_t count;
-};
-
 /* The edges that the program gave to this process. */
 struct edge_arguments {
     int source_count;
+    int64_t count;
     const int *sources, *degrees, *destinations, *weights;
 };
 
-/* Computes the offsets and allocates the ends, once the sizes are known. */
-static int allocate_ends(struct edge_buffer *buffer, int ranks)
+static int list_ends(const struct edge_arguments *edges, int giver, struct edge_ends *ends)
 {
-    int64_t total = 0;
-    for (int rank = 0; rank < ranks; rank++) {
-        buffer->offsets[rank] = total;
-        total += buffer->sizes[rank];
-    }
-    buffer->count = total / (int64_t)sizeof *buffer->ends;
-    buffer->ends = calloc(buffer->count + 1, sizeof *buffer->ends);
-    return buffer->ends ? 0 : fail_no_memory("a graph's edges");
-}
-
-/* Before the ends are allocated, this only adds up the sizes. */
-static void add_end(struct edge_buffer *buffer, int rank, struct edge_end end)
-{
-    if (buffer->ends)
-        buffer->ends[(buffer->offsets[rank] + buffer->sizes[rank]) / sizeof end] = end;
-    buffer->sizes[rank] += sizeof end;
-}
-
-static void sort_ends(const struct edge_arguments *edges, int ranks, struct edge_buffer *buffer)
-{
-    for (int rank = 0; rank < ranks; rank++)
-        buffer->sizes[rank] = 0;
+    *ends = (struct edge_ends){calloc(2 * edges->count + 1, sizeof *ends->items), 2 * edges->count};
+    if (!ends->items)
+        return fail_no_memory("a graph's edges");
     int64_t edge = 0;
     for (int i = 0; i < edges->source_count; i++)
         for (int64_t end = edge + edges->degrees[i]; edge < end; edge++) {
             int from = edges->sources[i], to = edges->destinations[edge];
             int weight = is_array(edges->weights) ? edges->weights[edge] : 1;
-            add_end(buffer, from, (struct edge_end){to, weight, true});
-            add_end(buffer, to, (struct edge_end){from, weight, false});
+            int64_t first = 2 * edge, second = first + 1;
+            ends->items[first] = (struct edge_end){first, giver, from, to, weight, true};
+            ends->items[second] = (struct edge_end){second, giver, to, from, weight, false};
         }
-}
-
-static int exchange_ends(struct comm *comm, const struct edge_arguments *edges,
-                         struct edge_buffer *out, struct edge_buffer *in)
-{
-    struct datatype *bytes = datatype_predefined(WEFT_BYTE);
-    sort_ends(edges, comm->size, out);
-    TRY(allocate_ends(out, comm->size));
-    sort_ends(edges, comm->size, out);
-    TRY(weft_alltoall(out->sizes, sizeof(int64_t), bytes, in->sizes, sizeof(int64_t), bytes, comm));
-    TRY(allocate_ends(in, comm->size));
-    return weft_alltoallv(out->ends, out->sizes, out->offsets, bytes, in->ends, in->sizes,
-                          in->offsets, bytes, comm);
+    return 0;
 }
 
 /* Both ends list parallel edges in the same order: by who gave them, and then as they were given.
  */
-static int graph_from_ends(const struct edge_buffer *in, bool weighted,
-                           struct comm_topology **result)
+static int graph_from_ends(const struct edge_ends *in, bool weighted, struct comm_topology **result)
 {
     int64_t outgoing = 0;
     for (int64_t i = 0; i < in->count; i++)
-        outgoing += in->ends[i].outgoing != 0;
+        outgoing += in->items[i].outgoing != 0;
     TRY(create_graph(in->count - outgoing, outgoing, weighted, result));
     struct comm_topology *topology = *result;
     int source = 0, destination = 0;
-    for (const struct edge_end *end = in->ends; end < in->ends + in->count; end++) {
+    for (const struct edge_end *end = in->items; end < in->items + in->count; end++) {
         if (end->outgoing) {
             topology->destinations[destination] = end->neighbor;
             topology->distributed.destination_weights[destination++] = end->weight;
@@ -159,21 +115,17 @@ static int graph_from_ends(const struct edge_buffer *in, bool weighted,
     return 0;
 }
 
-static int collect_graph(struct comm *comm, const struct edge_arguments *edges,
-                         struct comm_topology **topology)
+/* Gives `comm`, a new duplicate of `parent`, its topology. */
+static int collect_graph(struct comm *parent, struct comm *comm, const struct edge_arguments *edges)
 {
-    size_t ranks = comm->size;
-    int64_t *tables = calloc(4 * ranks, sizeof *tables);
-    if (!tables)
-        return fail_no_memory("a graph's edges");
-    struct edge_buffer out = {.sizes = tables, .offsets = tables + ranks};
-    struct edge_buffer in = {.sizes = tables + 2 * ranks, .offsets = tables + 3 * ranks};
-    int error = exchange_ends(comm, edges, &out, &in);
+    struct edge_ends ends;
+    TRY(list_ends(edges, comm->rank, &ends));
+    comm_set_child(parent, comm);
+    int error = edge_ends_exchange(comm, &ends);
+    comm_set_child(parent, NULL);
     if (!error)
-        error = graph_from_ends(&in, edges->weights != WEFT_UNWEIGHTED, topology);
-    free(in.ends);
-    free(out.ends);
-    free(tables);
+        error = graph_from_ends(&ends, edges->weights != WEFT_UNWEIGHTED, &comm->topology);
+    free(ends.items);
     return error;
 }
 
@@ -190,12 +142,11 @@ int weft_dist_graph_create(struct comm *comm_old, int n, const int *sources, con
         count += degrees[i];
     }
     TRY(check_edges(comm_old, count, destinations, weights));
-    struct comm_topology *topology;
-    TRY(collect_graph(
-        comm_old, &(struct edge_arguments){n, sources, degrees, destinations, weights}, &topology));
-    TRY(topology_install(comm_old, comm_old->size, topology, comm_dist_graph));
-    comm_apply_hints(*comm_dist_graph, info);
-    return 0;
+    struct edge_arguments edges = {n, count, sources, degrees, destinations, weights};
+    struct comm *made;
+    TRY(comm_duplicate(comm_old, &made));
+    comm_apply_hints(made, info);
+    return comm_finish(made, collect_graph(comm_old, made, &edges), comm_dist_graph);
 }
 
 int weft_dist_graph_neighbors_count(struct comm *comm, int *indegree, int *outdegree,

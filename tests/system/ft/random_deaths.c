@@ -184,7 +184,7 @@ static int create_somehow(MPI_Comm comm, MPI_Comm *made)
     MPI_Group group;
     MPI_Request request;
     int code;
-    switch (salt % 5) {
+    switch (salt % 6) {
     case 0:
         return MPI_Comm_dup(comm, made);
     case 1:
@@ -194,6 +194,9 @@ static int create_somehow(MPI_Comm comm, MPI_Comm *made)
     case 3:
         OK(MPI_Comm_idup(comm, made, &request));
         return MPI_Wait(&request, MPI_STATUS_IGNORE);
+    case 4:
+        return MPI_Dist_graph_create(comm, 1, &(int){0}, &(int){1}, &(int){rank_in(comm)},
+                                     MPI_UNWEIGHTED, MPI_INFO_NULL, 0, made);
     default:
         OK(MPI_Comm_group(comm, &group));
         code = MPI_Comm_create_group(comm, group, 0, made);
