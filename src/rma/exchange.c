@@ -2,6 +2,7 @@
 
 #include "coll/coll.h"
 #include "comm/construct.h"
+#include "comm/context_vote.h"
 #include "op/op.h"
 #include "rma/window_table.h"
 
@@ -68,8 +69,12 @@ static int exchange_contexts(struct comm *comm, const struct window_summary *sum
                              struct comm *parent, int *own_error)
 {
     const struct context_id *own = &comm->context->id;
-    if (!differs(summary->slot) && !differs(summary->generation)) {
-        *own_error = comm_set_contexts(comm, own, 0);
+    bool are_equal = !differs(summary->slot) && !differs(summary->generation);
+    if (are_equal || context_vote_is_used(parent)) {
+        struct context_ballot ballot = context_ballot_for(comm);
+        if (!are_equal)
+            TRY(context_ballot_run(&ballot, parent));
+        *own_error = comm_set_common_context(comm);
         return 0;
     }
     void *contexts;

@@ -3,6 +3,7 @@
  * ranks: 2 21 */
 #include "check.h"
 #include "coll/coll.h"
+#include "comm/context_vote.h"
 #include "datatype/datatype.h"
 #include "init/calls.h"
 #include "progress/global_lock.h"
@@ -38,6 +39,7 @@ static void exchange_with_neighbours(bool allocated)
     int next = (world->rank + 1) % size, previous = (world->rank + size - 1) % size;
     struct window *window = make(allocated, SLOTS * sizeof(int), world, &memory);
     CHECK(!window->parts);
+    CHECK(!window->comm->remote_contexts || !context_vote_is_used(world));
     CHECK_EQUAL(weft_win_fence(0, window), 0);
     put_rank(window, next);
     CHECK_EQUAL(weft_win_fence(WEFT_MODE_NOSUCCEED, window), 0);
