@@ -2,6 +2,8 @@
 
 PREFIX ?= /usr/local
 PYTEST = /usr/bin/python3 -m pytest -q
+# Light tests mostly wait, so several run at once.
+TOGETHER = --numprocesses=3 --dist=loadfile
 export PREFIX
 
 .PHONY: all install package demo test test-heavy test-all test-debug test-arm fuzz bench lint parameters-page \
@@ -25,14 +27,14 @@ demo: setup-build all
 
 test: setup-build setup-test all
 	cmake --build build --target tests
-	$(PYTEST) -m "not heavy"
+	$(PYTEST) $(TOGETHER) -m "not heavy"
 
 test-heavy: setup-build setup-test setup-test-all all
 	cmake --build build --target tests
 	$(PYTEST) -m heavy
-	$(PYTEST) -m "transports and not heavy" --transports=self,tcp
-	$(PYTEST) -m "transports and not heavy" --transports=self,test
-	$(PYTEST) -m "not heavy and not other_abi" tests/mpi --set=WEFT_CHECK=1
+	$(PYTEST) $(TOGETHER) -m "transports and not heavy" --transports=self,tcp
+	$(PYTEST) $(TOGETHER) -m "transports and not heavy" --transports=self,test
+	$(PYTEST) $(TOGETHER) -m "not heavy and not other_abi" tests/mpi --set=WEFT_CHECK=1
 
 test-all: setup-test-all test test-heavy
 
@@ -41,7 +43,7 @@ test-debug: setup-build setup-test
 	cmake -S . -B build-debug -G Ninja --log-level=NOTICE -DCMAKE_BUILD_TYPE=Debug -DWEFT_LTO=OFF \
 	    -DCMAKE_C_FLAGS_DEBUG="-O1 -g" $(CMAKE_FLAGS)
 	cmake --build build-debug --target all tests
-	$(PYTEST) --build=build-debug -m "not heavy"
+	$(PYTEST) $(TOGETHER) --build=build-debug -m "not heavy"
 
 # hwloc's headers come from this machine's package, as they are the same for both CPUs.
 test-arm: setup-build setup-test setup-arm

@@ -238,7 +238,8 @@ class Run:
         if result.returncode == 0:  # the job was faster than its planned death
             assert len(result.stdout.splitlines()) == self.size
             return
-        (report,) = re.findall(r"^weft: mpiexec: (.*)", result.stderr, re.M)
+        # The socket of an agent that is stopped still takes a new connection, which mpiexec tells.
+        (report,) = re.findall(r"^weft: mpiexec: (?!.*through a new one)(.*)", result.stderr, re.M)
         if self.how == "k":
             assert result.returncode == 137
             assert (
