@@ -37,6 +37,10 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(config.option.basetemp, ignore_errors=True))
 
 
+def pytest_sessionstart(session):
+    hand_over(session.config, session.config._tmp_path_factory.getbasetemp())
+
+
 def pytest_terminal_summary(terminalreporter, config):
     if os.geteuid() == 0 and not config.stash[DROPS_ROOT]:
         terminalreporter.write_line(
@@ -73,7 +77,6 @@ def as_nobody():
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item):
-    hand_over(item.config, item.config._tmp_path_factory.getbasetemp())
     drops = item.config.stash[DROPS_ROOT] and not item.get_closest_marker("heavy")
     with as_nobody() if drops else contextlib.nullcontext():
         yield
