@@ -90,8 +90,7 @@ static int list_host_members(const struct group *group, int *members)
 static int split_by_known_hosts(struct comm *comm, struct comm **part)
 {
     int count = list_host_members(comm->group, NULL);
-    assert(count > 0);
-    int *members = calloc(count, sizeof *members);
+    int *members = calloc(MAX(count, 1), sizeof *members);
     if (!members)
         return fail_no_memory("a group");
     list_host_members(comm->group, members);

@@ -11,8 +11,8 @@
 #include "commands/mpicc/fortran_buffers.h"
 
 #include "base/error.h"
-#include "commands/mpicc/in_place_calls.h"
 #include "commands/common/command.h"
+#include "commands/mpicc/in_place_calls.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
