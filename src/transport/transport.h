@@ -108,6 +108,7 @@ struct weft_access {
 struct weft_presence {
     uint32_t answers; /* to liveness queries so far; the peer answers as it polls */
     bool has_exited;
+    bool job_has_failed; /* it is of another job, of which some rank here has lost a process */
 };
 
 /* What Weft tells a transport and does for it. Lives until `close`. */

@@ -13,6 +13,7 @@ enum oob_topic {
     OOB_EXITS,
     OOB_OWN_EXIT,
     OOB_PING,
+    OOB_FAILED_JOB,
     OOB_TOPICS
 };
 

@@ -110,10 +110,15 @@ static bool is_of_lost_job(const struct ofi_link *link)
     return false;
 }
 
-static void fail_peer(struct ofi_link *link, const char *reason)
+static void remember_lost_job(const struct ofi_link *link)
 {
     if (is_remote_process(link) && !is_of_lost_job(link))
         lost_jobs.ids[lost_jobs.count++ % REMEMBERED_JOBS] = link->name.job;
+}
+
+static void fail_peer(struct ofi_link *link, const char *reason)
+{
+    remember_lost_job(link);
     /* The sends have completed, so no call may be left to return the error. */
     if (!link->ended && link->needed > link->acked)
         ofi.host->warn("rank %d%s may lack messages: %s", (int)link->name.rank,
@@ -164,6 +169,8 @@ static void query_liveness(struct ofi_link *link)
     /* At once, or frames that wait for it would be taken for a deadlock. */
     if (presence.has_exited)
         ofi_link_end_all(link);
+    if (presence.job_has_failed)
+        remember_lost_job(link);
     if (!is_due)
         return;
     if (silence->asked_at > 0 && presence.answers != silence->answers)

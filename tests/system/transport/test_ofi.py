@@ -198,6 +198,14 @@ def test_a_dead_job_is_told_from_a_stopped_one(weft, ofi):
         assert server.wait(30) == 0
 
 
+def test_a_rank_learns_of_a_dead_job_from_another_rank(weft, ofi):
+    program = weft.compile(PROGRAMS / "late_contact.c")
+    env = {**ofi, "WEFT_OFI_TIMEOUT": 1, "WEFT_PROGRESS_THREAD": "off"}
+    with weft.start(weft.command("mpiexec"), "-n", 4, program, env=env) as server:
+        weft.mpiexec("-n", 2, program, server.stdout.readline(), env=env, status=137)
+        assert server.wait(30) == 0
+
+
 def test_a_revocation_ends_though_unconnected_peers_have_exited(weft, ofi):
     program = weft.compile(PROGRAMS / "late_revocation.c")
     weft.mpiexec("-n", 8, program, env={**ofi, "WEFT_OFI_TIMEOUT": 0})
