@@ -171,7 +171,7 @@ POINTS = """use mpi_f08
     type point
       integer :: x, y
     end type
-    type(point), allocatable, target :: b(:)
+    type(point), allocatable, target, save :: b(:)
     integer, pointer :: p(:)
     integer(MPI_ADDRESS_KIND) :: address
     type(MPI_Request) :: request
@@ -226,10 +226,10 @@ def test_a_copy_can_be_sent(weft, gfortran, buffer):
 @pytest.mark.parametrize(
     ("declaration", "value"),
     [
-        ("class(point), allocatable :: v", "point(7, 8)"),
-        ("class(point), allocatable :: v(:)", "[point(7, 8)]"),
+        ("class(point), allocatable, save :: v", "point(7, 8)"),
+        ("class(point), allocatable, save :: v(:)", "[point(7, 8)]"),
         ("integer :: v(0:1)", "[7, 8]"),
-        ("class(*), allocatable :: v", "point(7, 8)"),
+        ("class(*), allocatable, save :: v", "point(7, 8)"),
     ],
 )
 def test_polymorphic_and_other_whole_buffers(weft, mpifort, declaration, value):
