@@ -196,6 +196,13 @@ static bool has_ended(int process)
            has_sent_all(process);
 }
 
+/* The record of a death goes with the peer, so MPI_Finalize must no longer wait for the process. */
+static void drop_ended(int process)
+{
+    peer_close(processes.peers[process]);
+    dpm_process_of(process)->is_paired = false;
+}
+
 static bool has_peer_in(uint64_t job)
 {
     for (int process = this_job.size; process < processes.count; process++)
@@ -221,7 +228,7 @@ void disconnect_forget_unused(void)
     mark_grouped(grouped);
     for (int process = this_job.size; process < processes.count; process++)
         if (!grouped[process] && remote_process_of(process)->references == 0 && has_ended(process))
-            peer_close(processes.peers[process]);
+            drop_ended(process);
     /* A process that was never contacted is kept as long as another of its job is. */
     for (int process = this_job.size; process < processes.count; process++) {
         const struct remote_process *remote = remote_process_of(process);
