@@ -149,7 +149,9 @@ def test_a_filter_gets_to_finish(weft):
 
 
 def test_a_filter_outlives_the_signal_that_ends_the_job(weft):
-    program = script(weft.scratch / "program", "echo result; echo ready >&2; exec sleep 99")
+    # The file shows that the shell has started the filter, with the pipe as its input.
+    steps = "echo result; until [ -e out.gz ]; do sleep 0.01; done; echo ready >&2; exec sleep 99"
+    program = script(weft.scratch / "program", steps)
     rank = ["bash", "-c", f"{program} | gzip >out.gz"]
     with weft.start(weft.command("mpiexec"), "--set", "kill_grace=30", *rank) as job:
         assert job.stderr.readline() == "ready\n"
