@@ -22,7 +22,7 @@ target_link_libraries(weft_headers INTERFACE ${WEFT_SYSTEM_LIBRARIES})
 
 set(below weft_headers)
 foreach(layer base hardware bootstrap diagnostics transport tuning objects memory datatype op
-        progress p2p coll comm ft topo dpm io rma tools init)
+        progress accelerator p2p coll comm ft topo dpm io rma tools init)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.c)
     list(FILTER sources EXCLUDE REGEX "/src/transport/(ofi|ucx)/") # plug-ins
     set(target weft_${layer})

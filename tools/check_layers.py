@@ -19,6 +19,7 @@ LAYERS = [
     "comm",
     "coll",
     "p2p",
+    "accelerator",
     "progress",
     "op",
     "datatype",

@@ -1,0 +1,63 @@
+/* A device, as one context of the program sees it, and the work that Weft has queued on it.
+ *
+ * Work starts at once and ends in a later poll, so nobody waits for a device under a lock. While
+ * any is pending, waits do not sleep and so are never taken for a deadlock. All state of this folder
+ * is behind the main lock, which its functions take with `vci_upgrade`. */
+#pragma once
+
+#include "accelerator/address.h"
+#include "accelerator/driver.h"
+#include "base/list.h"
+
+/* Transfers in the two directions can overlap, and neither holds up work within the device. */
+enum queue_kind { QUEUE_TO_HOST, QUEUE_FROM_HOST, QUEUE_ON_DEVICE, QUEUE_KINDS };
+
+enum kernel_kind { KERNEL_MOVE, KERNEL_REDUCE, KERNEL_KINDS };
+
+struct device_queue {
+    struct device *device;
+    void *stream;
+    struct list pending; /* completions, in order */
+};
+
+struct device {
+    unsigned index; /* in tags */
+    void *context;
+    _Atomic uint64_t context_id; /* 0 in a free record */
+    struct device_queue queues[QUEUE_KINDS];
+    /* Loaded when a buffer that may need one is classified. NULL if the driver has refused it. */
+    void *kernels[KERNEL_KINDS];
+    _Atomic bool has_tried[KERNEL_KINDS];
+};
+
+extern struct device devices[DEVICE_LIMIT];
+
+static inline struct device *device_of(const void *address)
+{
+    return &devices[device_index_of(address)];
+}
+
+/* The end of some work. The caller sets `done`, and keeps the record until that is called, which
+ * happens in a poll and never in the call that starts the work. It has the global lock, and may
+ * start other work, but not wait. */
+struct device_completion {
+    void (*done)(struct device_completion *completion, int error);
+    struct list link;
+    void *event;
+    int error;
+};
+
+/* Completes when all that is on the queue now has ended. `error` is that of queuing it, or 0. */
+void device_queue_mark(struct device_queue *queue, struct device_completion *completion, int error);
+
+/* A completion that a call can wait for: start the work with `device_wait_begin(&wait)`. */
+struct device_wait {
+    struct device_completion completion;
+    bool is_over;
+    int error;
+};
+
+struct device_completion *device_wait_begin(struct device_wait *wait);
+
+/* Polls, and lets others have the lock, until the work has ended. Returns its error. */
+int device_wait_end(struct device_wait *wait);

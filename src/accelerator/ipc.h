@@ -1,0 +1,39 @@
+/* Lets the processes of a host copy into each other's device memory. The exporter describes a
+ * range, and the importer maps the allocation that holds it and keeps it mapped.
+ *
+ * A mapping keeps memory allocated after its owner has freed it. So the exporter limits how much it
+ * has exported, and recalls what it has freed or has not used for a while. */
+#pragma once
+
+#include "accelerator/device.h"
+
+/* What goes to the importer. */
+struct ipc_range {
+    uint64_t allocation_id, offset;
+    char handle[IPC_HANDLE_SIZE];
+};
+
+struct ipc_export;
+struct ipc_mapping;
+
+/* False if the memory has no handle, or is beyond the limit. Otherwise it is not recalled until
+ * `ipc_export_end`. `process` is the importer. */
+bool ipc_export_begin(const void *start, size_t size, int process, struct ipc_range *range,
+                      struct ipc_export **export);
+void ipc_export_end(struct ipc_export *export);
+
+/* Gives the range's address, with the device's tag, or NULL if the driver refuses. It stays mapped
+ * until `ipc_mapping_end`. `process` is the exporter. */
+void *ipc_mapping_begin(struct device *device, int process, const struct ipc_range *range,
+                        struct ipc_mapping **mapping);
+void ipc_mapping_end(struct ipc_mapping *mapping);
+
+/* The layer that has messages sets the first, and calls the second when one arrives. */
+extern void (*ipc_send_recall)(int process, uint64_t allocation_id);
+void ipc_recall(int process, uint64_t allocation_id);
+
+/* Closes the mappings that have been recalled. Lets go of the lock to do so. */
+void ipc_close_recalled(void);
+
+/* The driver has freed the device's memory and mappings with its context. */
+void ipc_forget(struct device *device);
