@@ -8,6 +8,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+void (*datatype_retire_device_trees)(struct device_tree *trees);
+
 void datatype_destroy(struct object *object)
 {
     struct datatype *type = (struct datatype *)object;
@@ -15,6 +17,8 @@ void datatype_destroy(struct object *object)
     object_unregister(OBJECT_DATATYPE, &type->object);
     for (int64_t index = 0; index < type->contents.type_count; index++)
         datatype_release(type->contents.types[index]);
+    if (type->device_trees)
+        datatype_retire_device_trees(type->device_trees);
     dataloop_sequences_free(type->sequences);
     free(type->given_name);
     free(type);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/object.h"
 #include "datatype/dataloop.h"
+#include "datatype/number_format.h"
 
 #include <assert.h>
 #include <sys/uio.h>
@@ -12,26 +13,7 @@
 enum { DATATYPE_DEPTH_LIMIT = 2048 }; /* of constructors nested in each other */
 
 struct attribute;
-
-/* How the bits of a basic element are read. */
-enum number_format {
-    NUMBER_NONE,
-    NUMBER_INT8,
-    NUMBER_INT16,
-    NUMBER_INT32,
-    NUMBER_INT64,
-    NUMBER_INT128,
-    NUMBER_UINT8,
-    NUMBER_UINT16,
-    NUMBER_UINT32,
-    NUMBER_UINT64,
-    NUMBER_HALF,
-    NUMBER_FLOAT,
-    NUMBER_DOUBLE,
-    NUMBER_LONG_DOUBLE,
-    NUMBER_QUAD,
-    NUMBER_FORMATS
-};
+struct device_tree;
 
 /* The groups of basic types by which the standard says where an op is defined. */
 enum type_family {
@@ -81,7 +63,8 @@ struct datatype {
     int64_t elements;      /* basic ones in one element; a pair has two */
     int64_t external_size; /* of one element in external32 */
     struct attribute *attributes;
-    uint64_t signature_hash; /* see datatype/signature_hash.h; 0 until it is needed */
+    uint64_t signature_hash;          /* see datatype/signature_hash.h; 0 until it is needed */
+    struct device_tree *device_trees; /* copies of its dataloop; see accelerator/enqueue_tree.h */
 
     /* The rest is private to this layer. */
     struct dataloop buffer_loop;  /* any number of elements; its count is unused */
@@ -107,6 +90,9 @@ static inline struct datatype *datatype_predefined(uint32_t index)
 const char *datatype_label(const struct datatype *type);
 
 void datatype_destroy(struct object *object);
+
+/* Set by the layer that gives types their `device_trees`. */
+extern void (*datatype_retire_device_trees)(struct device_tree *trees);
 
 static inline void datatype_retain(struct datatype *type)
 {

@@ -1,7 +1,7 @@
 /* Reading and writing, at any alignment, the numbers that C11 has no plain type for. */
 #pragma once
 
-#include "base/compiler.h"
+#include "datatype/float16.h"
 
 #include <float.h>
 #include <math.h>
@@ -45,36 +45,12 @@ NUMBER_ACCESSORS(double, double, 8)
 NUMBER_ACCESSORS(long_double, long double, LONG_DOUBLE_BYTES)
 NUMBER_ACCESSORS(quad, quad, 16)
 
-/* IEEE's 2-byte format. A float has digits enough that a sum or product of two halves, rounded
- * first to a float and then to a half, is rounded correctly. */
-enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_ONE_DIGIT = 1 << 10 };
-
-/* What a float's bits have more than a half's: digits, and bias in the exponent. */
-enum { FLOAT_EXTRA_DIGITS = 13, FLOAT_EXTRA_BIAS = (127 - 15) << 23 };
-
 static inline float load_half(const char *from)
 {
-    uint32_t bits = load_uint16(from), magnitude = bits & ~HALF_SIGN;
-    uint32_t widened = (magnitude << FLOAT_EXTRA_DIGITS) + FLOAT_EXTRA_BIAS;
-    float value = load_float((const char *)&widened);
-    if (UNLIKELY(magnitude >= HALF_INFINITY))
-        value = magnitude > HALF_INFINITY ? NAN : INFINITY;
-    else if (magnitude < HALF_ONE_DIGIT)
-        value = (float)magnitude * 0x1p-24F;
-    return bits & HALF_SIGN ? -value : value;
+    return float_of_half(load_uint16(from));
 }
 
 static inline void store_half(char *to, float value)
 {
-    float magnitude = fabsf(value);
-    uint32_t bits = isnan(value) ? HALF_NAN : HALF_INFINITY;
-    if (isless(magnitude, 0x1p-14F)) {
-        bits = (uint32_t)rintf(magnitude * 0x1p24F);
-    } else if (isless(magnitude, 0x1p16F)) {
-        /* Rounds to the nearest, or to even. A carry out of the digits goes into the exponent. */
-        bits = load_uint32((const char *)&magnitude) - FLOAT_EXTRA_BIAS;
-        bits += (1 << (FLOAT_EXTRA_DIGITS - 1)) - 1 + (bits >> FLOAT_EXTRA_DIGITS & 1);
-        bits >>= FLOAT_EXTRA_DIGITS;
-    }
-    store_uint16(to, (uint16_t)(bits | (signbit(value) ? HALF_SIGN : 0)));
+    store_uint16(to, half_of_float(value));
 }

@@ -6,7 +6,7 @@
 enum vector_unit { VECTORS_BASELINE, VECTORS_AVX2, VECTORS_AVX512 };
 
 #if defined(__x86_64__)
-#define TARGET_AVX2 __attribute__((target("avx2")))
+#define TARGET_AVX2 __attribute__((target("avx2,f16c"))) /* no CPU has only the first */
 #define TARGET_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vbmi2,bmi2,popcnt")))
 #endif
 

@@ -1,27 +1,13 @@
-/* The arithmetic of the predefined ops. A kernel sets result[i] = left[i] op right[i] over `size`
- * bytes. Its buffers need no alignment, and `result` may be either operand. Integers wrap around.
- * All kernels for one op and format give the same bits, NaNs and zeros included. */
+/* The host's kernels for the predefined ops. A kernel sets result[i] = left[i] op right[i] over
+ * `size` bytes. Its buffers need no alignment, and `result` may be either operand. All kernels for
+ * one op and format give the same bits, NaNs and zeros included. */
 #pragma once
 
 #include "datatype/datatype.h"
 #include "datatype/vector_unit.h"
+#include "op/arithmetic.h"
 
 typedef void op_kernel(const char *left, const char *right, char *result, size_t size);
-
-enum op_arithmetic {
-    ARITHMETIC_SUM,
-    ARITHMETIC_PROD,
-    ARITHMETIC_MIN,
-    ARITHMETIC_MAX,
-    ARITHMETIC_LAND,
-    ARITHMETIC_LOR,
-    ARITHMETIC_LXOR,
-    ARITHMETIC_BAND,
-    ARITHMETIC_BOR,
-    ARITHMETIC_BXOR,
-    ARITHMETIC_COMPLEX_PROD,
-    ARITHMETICS
-};
 
 enum { WIDE_FROM = 128 }; /* bytes; below that, waking the wide vector units does not pay */
 
@@ -32,7 +18,8 @@ op_kernel *op_kernel_avx2(enum op_arithmetic arithmetic, enum number_format form
 op_kernel *op_kernel_avx512(enum op_arithmetic arithmetic, enum number_format format);
 #endif
 
-/* For all that has no vector kernel: complex products, and numbers of 2 or 16 bytes. */
+/* For all that has no vector kernel: complex products, numbers of 16 bytes, and some ops on halves.
+ */
 op_kernel *op_kernel_scalar(enum op_arithmetic arithmetic, enum number_format format);
 
 /* MINLOC or MAXLOC on `count` pairs, laid out either as `pair` says or packed. Padding is neither

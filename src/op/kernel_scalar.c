@@ -11,6 +11,10 @@
         }                                                                                          \
     }
 
+/* Of two NaNs the CPU keeps the one that the compiler happened to put first, so this chooses.
+ * Adding a NaN to itself makes it quiet. */
+#define FIRST_NAN(a, otherwise) (UNLIKELY(isnan(a)) ? (a) + (a) : (otherwise))
+
 #define COMPLEX_PRODUCT(number, type, bytes)                                                       \
     static void complex_prod_##number(const char *left, const char *right, char *result,           \
                                       size_t size)                                                 \
@@ -18,8 +22,12 @@
         for (size_t at = 0; at < size; at += 2 * (size_t)(bytes)) {                                \
             type a = load_##number(left + at), b = load_##number(left + at + (bytes));             \
             type c = load_##number(right + at), d = load_##number(right + at + (bytes));           \
-            store_##number(result + at, (a * c) - (b * d));                                        \
-            store_##number(result + at + (bytes), (a * d) + (b * c));                              \
+            type real = (a * c) - (b * d), imaginary = (a * d) + (b * c);                          \
+            if (UNLIKELY(isunordered(real, imaginary)) &&                                          \
+                (isunordered(a, b) || isunordered(c, d)))                                          \
+                real = imaginary = FIRST_NAN(a, FIRST_NAN(b, FIRST_NAN(c, d + d)));                \
+            store_##number(result + at, real);                                                     \
+            store_##number(result + at + (bytes), imaginary);                                      \
         }                                                                                          \
     }
 
@@ -30,9 +38,11 @@
     KERNEL(max, number, type, bytes, b > a ? b : a)                                                \
     COMPLEX_PRODUCT(number, type, bytes)
 
-REAL_KERNELS(half, float, 2)
 REAL_KERNELS(long_double, long double, 16)
 REAL_KERNELS(quad, quad, 16)
+KERNEL(sum, half, float, 2, FIRST_NAN(a, a + b))
+KERNEL(prod, half, float, 2, FIRST_NAN(a, (a) * (b)))
+COMPLEX_PRODUCT(half, float, 2)
 COMPLEX_PRODUCT(float, float, 4)
 COMPLEX_PRODUCT(double, double, 8)
 KERNEL(sum, uint128, uint128, 16, a + b)
@@ -58,7 +68,7 @@ op_kernel *op_kernel_scalar(enum op_arithmetic arithmetic, enum number_format fo
     static op_kernel *const kernels[NUMBER_FORMATS][ARITHMETICS] = {
         [NUMBER_INT128] = {sum_uint128, prod_uint128, min_int128, max_int128, land_uint128,
                            lor_uint128, lxor_uint128, band_uint128, bor_uint128, bxor_uint128},
-        [NUMBER_HALF] = REAL_ROW(half),
+        [NUMBER_HALF] = {sum_half, prod_half, [ARITHMETIC_COMPLEX_PROD] = complex_prod_half},
         [NUMBER_FLOAT] = {[ARITHMETIC_COMPLEX_PROD] = complex_prod_float},
         [NUMBER_DOUBLE] = {[ARITHMETIC_COMPLEX_PROD] = complex_prod_double},
         [NUMBER_LONG_DOUBLE] = REAL_ROW(long_double),

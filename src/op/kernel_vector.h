@@ -1,6 +1,8 @@
 /* The vector kernels, written once for every width. The file that includes this defines
  * VECTOR_BYTES, VECTOR_TARGET (attributes for its instructions) and VECTOR_LOOKUP (the name of
- * its function in kernel.h). */
+ * its function in kernel.h). If it has instructions that convert half a vector of halves to a
+ * vector of floats and back, it defines VECTOR_WIDEN and VECTOR_NARROW as well. */
+#include "datatype/float16.h"
 #include "op/kernel.h"
 
 #include <string.h>
@@ -78,12 +80,54 @@ typedef char unaligned_bytes __attribute__((vector_size(VECTOR_BYTES), aligned(1
     KERNEL(sum_##type, type, a + BESIDE(a, b))                                                     \
     KERNEL(prod_##type, type, (a) * (BESIDE(a, b)))
 
+/* 16-bit reals that are no NaNs have the order of their magnitudes with their signs. */
+#define MAGNITUDE(a) ((a)&MAGNITUDE_OF_16)
+#define WITH_SIGN(a) ((MAGNITUDE(a) ^ ((a) >> 15)) - ((a) >> 15))
+#define IS_LESS(a, b, infinity)                                                                    \
+    ((WITH_SIGN(a) < WITH_SIGN(b)) & (MAGNITUDE(a) <= (infinity)) & (MAGNITUDE(b) <= (infinity)))
+#define ORDER_KERNELS_OF_16(name, infinity)                                                        \
+    KERNEL(min_##name, int16_t, SELECT(IS_LESS(b, a, infinity), b, a))                             \
+    KERNEL(max_##name, int16_t, SELECT(IS_LESS(a, b, infinity), b, a))
+
+typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES)));
+
+/* A word has two bfloats, and each becomes a float in place. A NaN that comes of them has no bits
+ * that rounding would drop. */
+#define BFLOAT_KERNEL(name)                                                                        \
+    VECTOR_TARGET static ALWAYS_INLINE words name##_in_words(words a, words b)                     \
+    {                                                                                              \
+        words even = (words)name##_float_of((bytes)(a << 16), (bytes)(b << 16));                   \
+        words odd = (words)name##_float_of((bytes)(a & 0xffff0000), (bytes)(b & 0xffff0000));      \
+        return SHIFT_ROUNDED(even, 16) | SHIFT_ROUNDED(odd, 16) << 16;                             \
+    }                                                                                              \
+    KERNEL(name##_bfloat, uint16_t, name##_in_words((words)a, (words)b))
+
+#define HALF_KERNEL(name)                                                                          \
+    VECTOR_TARGET static ALWAYS_INLINE bytes name##_widened(bytes a, bytes b)                      \
+    {                                                                                              \
+        bytes low = name##_float_of((bytes)VECTOR_WIDEN(a, 0), (bytes)VECTOR_WIDEN(b, 0));         \
+        bytes high = name##_float_of((bytes)VECTOR_WIDEN(a, 1), (bytes)VECTOR_WIDEN(b, 1));        \
+        return (bytes)VECTOR_NARROW(low, high);                                                    \
+    }                                                                                              \
+    KERNEL(name##_half, uint16_t, name##_widened((bytes)a, (bytes)b))
+
 INTEGER_KERNELS(8)
 INTEGER_KERNELS(16)
 INTEGER_KERNELS(32)
 INTEGER_KERNELS(64)
 REAL_KERNELS(float)
 REAL_KERNELS(double)
+ORDER_KERNELS_OF_16(half, HALF_INFINITY)
+ORDER_KERNELS_OF_16(bfloat, BFLOAT_INFINITY)
+BFLOAT_KERNEL(sum)
+BFLOAT_KERNEL(prod)
+#ifdef VECTOR_WIDEN
+HALF_KERNEL(sum)
+HALF_KERNEL(prod)
+#else
+#define sum_half NULL
+#define prod_half NULL
+#endif
 
 /* Rows are in the order of enum op_arithmetic. */
 #define INTEGER_ROW(sign, bits)                                                                    \
@@ -103,6 +147,8 @@ op_kernel *VECTOR_LOOKUP(enum op_arithmetic arithmetic, enum number_format forma
         [NUMBER_UINT16] = INTEGER_ROW(uint, 16),
         [NUMBER_UINT32] = INTEGER_ROW(uint, 32),
         [NUMBER_UINT64] = INTEGER_ROW(uint, 64),
+        [NUMBER_HALF] = {sum_half, prod_half, min_half, max_half},
+        [NUMBER_BFLOAT] = {sum_bfloat, prod_bfloat, min_bfloat, max_bfloat},
         [NUMBER_FLOAT] = {sum_float, prod_float, min_float, max_float},
         [NUMBER_DOUBLE] = {sum_double, prod_double, min_double, max_double},
     };

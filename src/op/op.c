@@ -33,8 +33,8 @@ static const struct op_row {
     [WEFT_BXOR] = {"MPI_BXOR", BITS, ARITHMETIC_BXOR},
     [WEFT_MINLOC] = {"MPI_MINLOC", PAIRS, ARITHMETIC_MIN},
     [WEFT_MAXLOC] = {"MPI_MAXLOC", PAIRS, ARITHMETIC_MAX},
-    [WEFT_REPLACE] = {.name = "MPI_REPLACE"},
-    [WEFT_NO_OP] = {.name = "MPI_NO_OP"},
+    [WEFT_REPLACE] = {"MPI_REPLACE", 0, ARITHMETICS},
+    [WEFT_NO_OP] = {"MPI_NO_OP", 0, ARITHMETICS},
 };
 
 static struct op op_table[COUNT_OF(op_rows)];
@@ -125,11 +125,17 @@ static op_kernel *widest_kernel(enum op_arithmetic arithmetic, enum number_forma
     return op_kernel_baseline(arithmetic, format);
 }
 
-static inline op_kernel *kernel_for(const struct op *op, const struct datatype *basic, int64_t size)
+enum op_arithmetic op_arithmetic_of(const struct op *op, const struct datatype *basic)
 {
     enum op_arithmetic arithmetic = op_rows[op->object.index].arithmetic;
     if (arithmetic == ARITHMETIC_PROD && basic->family == FAMILY_COMPLEX)
-        arithmetic = ARITHMETIC_COMPLEX_PROD;
+        return ARITHMETIC_COMPLEX_PROD;
+    return arithmetic;
+}
+
+static inline op_kernel *kernel_for(const struct op *op, const struct datatype *basic, int64_t size)
+{
+    enum op_arithmetic arithmetic = op_arithmetic_of(op, basic);
     op_kernel *kernel = size < WIDE_FROM ? op_kernel_baseline(arithmetic, basic->format)
                                          : widest_kernel(arithmetic, basic->format);
     return LIKELY(kernel) ? kernel : op_kernel_scalar(arithmetic, basic->format);

@@ -41,6 +41,9 @@ int op_check_one_sided(const struct op *op, const struct datatype *type);
 /* Whether every order and grouping of the operands gives the same bits. */
 bool op_is_exact(const struct op *op, const struct datatype *type);
 
+/* What a predefined op computes on a basic type. ARITHMETICS if it does no arithmetic. */
+enum op_arithmetic op_arithmetic_of(const struct op *op, const struct datatype *basic);
+
 /* result[i] = left[i] op right[i], for `count` elements laid out as `type` says. `result` may be
  * either operand. A user's op runs without the global lock, and only it can cause an error (no
  * memory for a copy, which it needs when `result` is `left`). */

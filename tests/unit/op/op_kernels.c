@@ -7,7 +7,7 @@
 
 enum { MAX_SIZE = 400, ROUNDS = 40 };
 
-static const int sizes[NUMBER_FORMATS] = {0, 1, 2, 4, 8, 16, 1, 2, 4, 8, 2, 4, 8, 16, 16};
+static const int sizes[NUMBER_FORMATS] = {0, 1, 2, 4, 8, 16, 1, 2, 4, 8, 2, 2, 4, 8, 16, 16};
 
 static int128 load_integer(enum number_format format, const char *from)
 {
@@ -29,6 +29,8 @@ static void store_real(enum number_format format, char *to, double value)
 {
     if (format == NUMBER_HALF)
         store_half(to, (float)value);
+    else if (format == NUMBER_BFLOAT)
+        store_uint16(to, bfloat_of_float((float)value));
     else if (format == NUMBER_FLOAT)
         store_float(to, (float)value);
     else if (format == NUMBER_DOUBLE)
@@ -41,12 +43,13 @@ static void store_real(enum number_format format, char *to, double value)
 
 /* Their sums and products are exact in a float. NaNs differ in their bits, to show which is kept.
  */
-static double random_real(bool with_nans)
+static double random_real(enum number_format format, bool with_nans)
 {
     uint64_t nan = UINT64_C(0x7ff8) << 48 | (random_next() & UINT64_C(0x8007ffff00000000));
     double specials[] = {0.0, -0.0, load_double((char *)&nan)};
+    int most = format == NUMBER_BFLOAT ? 250 : 900;
     return random_below(2) ? specials[random_below(2 + with_nans)]
-                           : (double)random_between(-900, 900) / 8;
+                           : (double)random_between(-most, most) / 8;
 }
 
 static double real_model(enum op_arithmetic arithmetic, double a, double b)
@@ -74,15 +77,15 @@ static void make_case(enum op_arithmetic arithmetic, enum number_format format, 
             integer_model(arithmetic, load_integer(format, left), load_integer(format, right));
         memcpy(expected, &result, size);
     } else if (arithmetic == ARITHMETIC_COMPLEX_PROD) {
-        double a = random_real(false), b = random_real(false), c = random_real(false),
-               d = random_real(false);
+        double a = random_real(format, false), b = random_real(format, false),
+               c = random_real(format, false), d = random_real(format, false);
         const double values[] = {a, b, c, d, a * c - b * d, a * d + b * c};
         for (int at = 0; at < 6; at++)
             store_real(format, (char *[]){left, right, expected}[at / 2] + at % 2 * size,
                        values[at]);
     } else {
         bool with_nans = format == NUMBER_FLOAT || format == NUMBER_DOUBLE;
-        double a = random_real(with_nans), b = random_real(with_nans);
+        double a = random_real(format, with_nans), b = random_real(format, with_nans);
         store_real(format, left, a);
         store_real(format, right, b);
         store_real(format, expected, real_model(arithmetic, a, b));
@@ -114,8 +117,9 @@ static void check_kernels(enum op_arithmetic arithmetic, enum number_format form
 {
     bool defined = format < NUMBER_HALF
                        ? arithmetic != ARITHMETIC_COMPLEX_PROD
-                       : arithmetic <= ARITHMETIC_MAX || arithmetic == ARITHMETIC_COMPLEX_PROD;
-    CHECK_EQUAL(!!op_kernel_baseline(arithmetic, format) + !!op_kernel_scalar(arithmetic, format),
+                       : arithmetic <= ARITHMETIC_MAX ||
+                             (arithmetic == ARITHMETIC_COMPLEX_PROD && format != NUMBER_BFLOAT);
+    CHECK_EQUAL(op_kernel_baseline(arithmetic, format) || op_kernel_scalar(arithmetic, format),
                 defined);
     check_kernel(op_kernel_baseline(arithmetic, format), arithmetic, format);
     check_kernel(op_kernel_scalar(arithmetic, format), arithmetic, format);
