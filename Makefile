@@ -7,7 +7,7 @@ TOGETHER = --numprocesses=3 --dist=loadfile
 export PREFIX
 
 .PHONY: all install package demo test test-heavy test-all test-debug test-arm test-rdma fuzz bench lint parameters-page options-page \
-	dist portable conda test-libraries bench-interfaces bench-apps symbols profile-picture clean
+	dist portable conda test-libraries bench-interfaces bench-apps symbols ptx profile-picture clean
 .NOTPARALLEL:
 
 all:
@@ -116,6 +116,10 @@ options-page: all
 
 symbols: all
 	tools/symbols.py build >packaging/symbols.txt
+
+# The PTX is in the tree, so that a build needs no Clang.
+ptx:
+	tools/ptx.sh src/accelerator/kernels
 
 profile-picture: all
 	tools/profile_picture.sh

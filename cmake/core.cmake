@@ -13,6 +13,7 @@ weft_gather_table(counters)
 include(cmake/embed.cmake)
 weft_embed(tools/profile/page.html tools/profile/page.css tools/profile/bottlenecks.html
     tools/profile/heat_map.html)
+weft_embed(accelerator/kernels/move.ptx accelerator/kernels/reduce.ptx)
 
 add_library(weft_headers INTERFACE)
 target_include_directories(weft_headers INTERFACE src ${WEFT_GENERATED})

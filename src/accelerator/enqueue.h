@@ -24,6 +24,11 @@ static inline struct typed_data typed_advance(struct typed_data data, int64_t by
     return data;
 }
 
+static inline bool typed_is_mixed(struct typed_data data)
+{
+    return is_on_device(data.buffer) && is_mixed(data.buffer);
+}
+
 /* For an entry point that holds no lock. A kernel that is refused stays NULL. */
 void device_load_kernel(struct device *device, enum kernel_kind kind);
 
@@ -36,7 +41,8 @@ bool device_can_reduce(const struct device *device, const struct op *op,
                        const struct datatype *type);
 
 /* result = left op right, with the same bits as on the host. The three types have one basic type,
- * or are plain bytes that hold it packed, and `result` may be either operand. */
+ * or are plain bytes that hold it packed, and `result` may be either operand. No buffer is mixed,
+ * and the offsets and the size are whole elements. */
 int enqueue_reduce(struct device_queue *queue, const struct op *op, const struct datatype *basic,
                    struct typed_data left, struct typed_data right, struct typed_data result,
                    int64_t size);
