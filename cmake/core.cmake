@@ -36,5 +36,13 @@ foreach(layer base hardware bootstrap diagnostics transport tuning objects memor
     endif()
 endforeach()
 
+add_library(weft_marker MODULE src/loader/marker/marker.c)
+target_compile_options(weft_marker PRIVATE -fno-sanitize=all)
+target_link_options(weft_marker PRIVATE -nostdlib -fno-sanitize=all)
+set_target_properties(weft_marker PROPERTIES
+    PREFIX "" OUTPUT_NAME marker LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
+install(TARGETS weft_marker DESTINATION lib/weft)
+add_dependencies(weft_accelerator weft_marker)
+
 add_library(weft_core INTERFACE)
 target_link_libraries(weft_core INTERFACE ${below})

@@ -1,8 +1,8 @@
 /* A device, as one context of the program sees it, and the work that Weft has queued on it.
  *
  * Work starts at once and ends in a later poll, so nobody waits for a device under a lock. While
- * any is pending, waits do not sleep and so are never taken for a deadlock. All state of this folder
- * is behind the main lock, which its functions take with `vci_upgrade`. */
+ * any is pending, waits do not sleep and so are never taken for a deadlock. All state of this
+ * folder is behind the main lock, which its functions take with `vci_upgrade`. */
 #pragma once
 
 #include "accelerator/address.h"
@@ -24,13 +24,23 @@ struct device {
     unsigned index; /* in tags */
     void *context;
     _Atomic uint64_t context_id; /* 0 in a free record */
+    uint64_t identity;           /* see struct driver */
     struct device_queue queues[QUEUE_KINDS];
+    void **spare_events;
+    size_t spare_count, spare_capacity;
     /* Loaded when a buffer that may need one is classified. NULL if the driver has refused it. */
     void *kernels[KERNEL_KINDS];
     _Atomic bool has_tried[KERNEL_KINDS];
 };
 
 extern struct device devices[DEVICE_LIMIT];
+
+/* The records from this one on have never been used. It is 0 until a call gets a device buffer. */
+extern _Atomic unsigned device_count;
+
+/* These two need no lock. The second takes the global one unless the caller has a lock. */
+struct device *device_find(uint64_t context_id);
+int device_open(const struct allocation *allocation, struct device **device);
 
 static inline struct device *device_of(const void *address)
 {

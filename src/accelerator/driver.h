@@ -13,9 +13,11 @@ enum { IPC_HANDLE_SIZE = 64 };
 struct allocation {
     void *context;
     uint64_t context_id, id; /* neither is ever used again, as contexts and addresses are */
+    int ordinal;
     uintptr_t start;
     size_t size;
     bool has_handle;      /* for other processes */
+    bool is_of_context;   /* and not only of its device */
     bool has_late_copies; /* see `finish_copies` */
 };
 
@@ -34,12 +36,16 @@ struct kernel_launch {
 struct driver {
     const char *name;    /* as in mpi_memory_alloc_kinds */
     const char *library; /* how the name of its file begins */
+    const char *node;    /* a file that exists on hosts that have such a device */
 
     /* Binds the library, which the program has loaded. Does not initialise it. */
     int (*load)(const char *path);
 
-    /* `allocation->context` is NULL for the host's memory. */
+    /* `allocation->context` is NULL for the host's memory, and `size` is 0 unless that is pinned.
+     */
     int (*query)(uintptr_t address, struct allocation *allocation);
+    /* A number that is the same for one device in all processes. */
+    int (*identify)(int ordinal, uint64_t *identity);
     bool (*is_alive)(void *context, uint64_t context_id);
     /* The program's blocking copies may return before they are done. This makes later ones wait,
      * and waits for a while for those that are under way. */

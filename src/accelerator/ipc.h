@@ -9,17 +9,23 @@
 
 /* What goes to the importer. */
 struct ipc_range {
-    uint64_t allocation_id, offset;
+    uint64_t allocation_id, offset, size;
     char handle[IPC_HANDLE_SIZE];
 };
 
 struct ipc_export;
 struct ipc_mapping;
 
+/* Whether `ipc_export_begin` is likely to succeed. */
+bool ipc_can_export(const void *start, size_t size);
+
 /* False if the memory has no handle, or is beyond the limit. Otherwise it is not recalled until
  * `ipc_export_end`. `process` is the importer. */
 bool ipc_export_begin(const void *start, size_t size, int process, struct ipc_range *range,
                       struct ipc_export **export);
+/* The same for a staging block on the device, which the limit does not hold back. */
+bool ipc_export_staging(const void *start, size_t size, int process, struct ipc_range *range,
+                        struct ipc_export **export);
 void ipc_export_end(struct ipc_export *export);
 
 /* Gives the range's address, with the device's tag, or NULL if the driver refuses. It stays mapped
@@ -32,8 +38,6 @@ void ipc_mapping_end(struct ipc_mapping *mapping);
 extern void (*ipc_send_recall)(int process, uint64_t allocation_id);
 void ipc_recall(int process, uint64_t allocation_id);
 
-/* Closes the mappings that have been recalled. Lets go of the lock to do so. */
-void ipc_close_recalled(void);
-
 /* The driver has freed the device's memory and mappings with its context. */
-void ipc_forget(struct device *device);
+void ipc_forget_exports(const struct device *device);
+void ipc_forget_mappings(const struct device *device);

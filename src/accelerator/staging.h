@@ -17,14 +17,16 @@ struct staging_block {
 int staging_take(struct device *device, enum staging_kind kind, size_t size,
                  struct staging_block **block);
 
-/* Only once the device has done with it. Takes NULL, and a block of a device that has been reset. */
+/* Only once the device has done with it. Takes NULL, and a block of a device that has been reset.
+ */
 void staging_give(struct staging_block *block);
+
+/* A pipeline has up to so many pieces under way, of this size. */
+enum { PIPELINE_DEPTH = 4 };
+size_t staging_piece_size(enum staging_kind kind);
 
 /* Whether so much is taken that a pipeline should make do with one block. */
 bool staging_is_scarce(const struct device *device, enum staging_kind kind);
 
-/* Frees idle memory beyond the pools' limit. Lets go of the lock to do so. */
-void staging_trim(void);
-
 /* The driver has freed all of it with its context. */
-void staging_forget(struct device *device);
+void staging_forget(const struct device *device);

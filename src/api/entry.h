@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "accelerator/classify.h"
 #include "api/arrays.h"
 #include "api/buffers.h"
 #include "api/callbacks.h"
@@ -34,6 +35,16 @@
         error = (step);                                                                            \
         if (UNLIKELY(error))                                                                       \
             goto done;                                                                             \
+    } while (0)
+
+/* Gives a buffer's address the tag of its memory. */
+#define CLASSIFY(buffer, call)                                                                     \
+    do {                                                                                           \
+        if (UNLIKELY(driver_may_be_loaded())) {                                                    \
+            struct classified classified = (call);                                                 \
+            STEP(classified.error);                                                                \
+            (buffer) = classified.address;                                                         \
+        }                                                                                          \
     } while (0)
 
 /* How a hot entry point begins. Its slow path is an ordinary entry point, which refuses the call if

@@ -3,6 +3,7 @@
 
 #include "coll/span.h"
 #include "objects/comm.h"
+#include "objects/topology.h"
 #include "op/op.h"
 #include "p2p/request/request.h"
 
@@ -33,6 +34,17 @@ struct collective {
     struct op *op;
     struct span_blocks send, receive; /* a broadcast has only `receive` */
 };
+
+/* How many blocks each buffer has where it is significant, unless they are `repeated`. */
+static inline void collective_count_blocks(const struct collective *call, const struct comm *comm,
+                                           int *sent, int *received)
+{
+    *sent = *received = call->kind == COLL_BCAST            ? 1
+                        : call->kind == COLL_REDUCE_SCATTER ? comm->size
+                                                            : comm->remote_size;
+    if (call->kind == COLL_NEIGHBOR)
+        topology_degrees(comm, received, sent);
+}
 
 /* A reduction's input, which for MPI_IN_PLACE is the receive buffer. */
 static inline struct span collective_operand(const struct collective *call)

@@ -17,8 +17,15 @@ struct coll_resources {
 /* A communicator that is used enough gets shared memory, if it can, and then keeps its plans. */
 enum coll_stage { COLL_STAGE_NEW, COLL_STAGE_SETTING_UP, COLL_STAGE_SETTLED };
 
+/* See coll/device/vote.h. */
+struct device_vote {
+    int64_t time; /* of the last one */
+    int own, result;
+};
+
 struct collective_state {
     uint32_t count;                 /* of collectives; the next sequence number */
+    uint64_t next_vote;             /* the sequence number; set in the last stage */
     struct coll_host_map *host_map; /* the group's; NULL if there is nothing to gain from it */
     enum coll_stage stage;
     int64_t early_calls;      /* in the first stage */
@@ -39,6 +46,7 @@ struct collective_state {
     struct coll_call_log call_log;
     bool can_plan; /* the selector is set */
     struct coll_selector selector;
+    struct device_vote vote;
 };
 
 extern struct comm_extension coll_extension;

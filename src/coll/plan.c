@@ -1,5 +1,6 @@
 #include "coll/plan.h"
 
+#include "accelerator/address.h"
 #include "coll/shm/host.h"
 
 #include <assert.h>
@@ -226,10 +227,42 @@ void plan_throttle(struct plan *plan, int transfers)
         plan_wait(plan);
 }
 
+static bool span_is_on_device(struct span span)
+{
+    return is_on_device((void *)span.address);
+}
+
+/* It needs a transfer's record, as a message does. */
+static void open_device_step(struct plan *plan, const struct plan_step *step)
+{
+    plan->has_messages = true;
+    open_transfer(plan, step);
+}
+
+/* The next step may use its result. */
+static COLD void add_device_step(struct plan *plan, const struct plan_step *step)
+{
+    struct plan_scope outer = plan_enter_scope(plan);
+    open_device_step(plan, step);
+    plan_leave_scope(plan, outer);
+}
+
+void plan_start_device_copy(struct plan *plan, struct span from, struct span to)
+{
+    if (span_bytes(from) > 0)
+        open_device_step(plan,
+                         &(struct plan_step){.kind = STEP_DEVICE_COPY, .from = from, .to = to});
+}
+
 void plan_copy(struct plan *plan, struct span from, struct span to)
 {
     bool in_place = span_starts_with(from, to) && from.type == to.type;
-    if (span_bytes(from) > 0 && !in_place)
+    if (span_bytes(from) == 0 || in_place)
+        return;
+    if (UNLIKELY(span_is_on_device(from) || span_is_on_device(to)))
+        add_device_step(plan,
+                        &(struct plan_step){.kind = STEP_DEVICE_COPY, .from = from, .to = to});
+    else
         add(plan, &(struct plan_step){.kind = STEP_COPY, .from = from, .to = to});
 }
 
@@ -246,7 +279,13 @@ void plan_strided_copy(struct plan *plan, struct span from, struct span to,
 void plan_local_reduce(struct plan *plan, struct span left, struct span right, struct span result)
 {
     assert(plan->op);
-    if (result.count > 0)
+    if (result.count == 0)
+        return;
+    if (UNLIKELY(span_is_on_device(left) || span_is_on_device(right) || span_is_on_device(result)))
+        add_device_step(
+            plan, &(struct plan_step){
+                      .kind = STEP_DEVICE_REDUCE, .from = left, .right = right, .to = result});
+    else
         add(plan, &(struct plan_step){
                       .kind = STEP_REDUCE,
                       .from = left,
@@ -257,7 +296,8 @@ void plan_local_reduce(struct plan *plan, struct span left, struct span right, s
 
 struct span plan_scratch_bytes(struct plan *plan, int64_t size)
 {
-    struct span bytes = {plan->scratch_size, size, datatype_predefined(WEFT_BYTE), SPAN_SCRATCH};
+    struct span bytes = {plan->scratch_tag + plan->scratch_size, size,
+                         datatype_predefined(WEFT_BYTE), SPAN_SCRATCH};
     if (__builtin_add_overflow(plan->scratch_size, round_up(size, CACHE_LINE), &plan->scratch_size))
         plan->failed = true;
     return bytes;

@@ -22,6 +22,9 @@ enum plan_step_kind {
     STEP_RELEASE,
     STEP_FILL_SLOT,
     STEP_TAKE_SLOT,
+    /* These two end by the next wait, as transfers do. */
+    STEP_DEVICE_COPY,
+    STEP_DEVICE_REDUCE,
 };
 
 enum { MOST_BORROWED = 16 };
@@ -81,6 +84,8 @@ struct plan {
     int step_count;
     int open_transfers, most_transfers; /* since the last wait, and between any two */
     size_t scratch_size;
+    uintptr_t scratch_tag;  /* if that memory is on a device */
+    uint64_t *staged_bytes; /* the counter of its device copies, if it runs on host copies */
     struct op *op;
     struct coll_shm *shm; /* NULL unless its maker sets it */
     struct plan_scope scope;
@@ -146,6 +151,9 @@ void plan_copy(struct plan *plan, struct span from, struct span to);
 void plan_strided_copy(struct plan *plan, struct span from, struct span to,
                        struct strided_copy strided_copy);
 void plan_local_reduce(struct plan *plan, struct span left, struct span right, struct span result);
+
+/* A copy to or from a device that ends by the next wait. */
+void plan_start_device_copy(struct plan *plan, struct span from, struct span to);
 
 /* Scratch memory, as plain bytes or laid out like an operand of the op. */
 struct span plan_scratch_bytes(struct plan *plan, int64_t size);

@@ -27,7 +27,8 @@ static void evict(struct plan_cache *cache, size_t slot)
 void plan_cache_offer(struct schedule *schedule, const struct collective *call, uintptr_t distance)
 {
     struct collective_state *state = schedule->state;
-    if (state->stage != COLL_STAGE_SETTLED ||
+    if (state->stage != COLL_STAGE_SETTLED || schedule->planning != PLANNED ||
+        schedule->has_device_buffer ||
         (!state->cache && !(state->cache = calloc(1, sizeof *state->cache))) ||
         !saved_call_hold(&schedule->call, call, schedule->comm) ||
         memory_of(schedule) > MOST_FOR_ONE)

@@ -2,6 +2,8 @@
  * addresses. A call that finds its shape needs no checks and no planning. */
 #pragma once
 
+#include "coll/device/plan.h"
+#include "coll/device/vote.h"
 #include "coll/schedule.h"
 #include "coll/span.h"
 
@@ -52,7 +54,7 @@ static ALWAYS_INLINE struct schedule *plan_cache_find(const struct comm *comm,
     const struct collective_state *state = coll_state(comm);
     struct schedule *schedule =
         LIKELY(state && state->cache) ? state->cache->slots[plan_cache_slot(call)] : NULL;
-    if (UNLIKELY(!schedule || schedule->in_use))
+    if (UNLIKELY(!schedule || schedule->in_use || vote_may_be_due(state, state->count)))
         return NULL;
     const struct collective *kept = &schedule->call.arguments;
     if (call->kind != kept->kind)
@@ -60,8 +62,9 @@ static ALWAYS_INLINE struct schedule *plan_cache_find(const struct comm *comm,
     if (call->kind != COLL_BARRIER) {
         uintptr_t from = call->send.first.address, to = call->receive.first.address;
         uintptr_t kept_from = kept->send.first.address, kept_to = kept->receive.first.address;
-        if (call->root != kept->root || call->op != kept->op ||
-            to - from == schedule->alias_distance || (to == from) != (kept_to == kept_from) ||
+        if (collective_has_device_buffer(call) || call->root != kept->root ||
+            call->op != kept->op || to - from == schedule->alias_distance ||
+            (to == from) != (kept_to == kept_from) ||
             !blocks_have_shape(&call->send, &kept->send, schedule->call.send_blocks) ||
             !blocks_have_shape(&call->receive, &kept->receive, schedule->call.receive_blocks))
             return NULL;

@@ -3,21 +3,18 @@
 #include "base/parameter.h"
 #include "coll/algorithms/algorithms.h"
 #include "coll/coll.h"
+#include "coll/device/plan.h"
+#include "coll/device/vote.h"
 #include "coll/shm/algorithms.h"
 #include "coll/shm/setup.h"
 #include "coll/short_bcast.h"
 
 enum { RANKS_PER_WAIT = 8, BYTES_PER_CALL = 128 * KIB };
 
-static int plan_call(struct schedule *schedule, const struct collective *call, struct coll_shm *shm)
+void planner_add_steps(struct schedule *schedule, const struct collective *call)
 {
     const struct comm *comm = schedule->comm;
     struct plan *plan = &schedule->plan;
-    plan_begin(plan, call->op);
-    plan->shm = shm && !is_forced_to_messages(call->kind) ? shm : NULL;
-    plan->bcast_room = short_bcast_room(call);
-    schedule->planning = PLANNED;
-
     struct team team = team_of_all(comm->rank, comm->size);
     team.host_map = schedule->state->host_map;
     team.local = comm->inter;
@@ -32,6 +29,24 @@ static int plan_call(struct schedule *schedule, const struct collective *call, s
         plan_intracomm(plan, &team, call);
     }
     plan_allow_short_bcast(plan);
+}
+
+static bool goes_by_messages(const struct collective *call, const struct coll_shm *shm)
+{
+    return !shm || is_forced_to_messages(call->kind) ||
+           (UNLIKELY(shm->uses_devices) && collective_may_be_long(call));
+}
+
+static int plan_call(struct schedule *schedule, const struct collective *call, struct coll_shm *shm)
+{
+    struct plan *plan = &schedule->plan;
+    plan_begin(plan, call->op);
+    plan->shm = goes_by_messages(call, shm) ? NULL : shm;
+    plan->bcast_room = short_bcast_room(call);
+    schedule->planning = PLANNED;
+    if (UNLIKELY(collective_has_device_buffer(call)))
+        return device_plan(schedule, call);
+    planner_add_steps(schedule, call);
     return schedule_reserve_memory(schedule);
 }
 
@@ -71,6 +86,22 @@ static int begin_setup(struct schedule *schedule, int64_t limit)
     return 0;
 }
 
+static bool may_vote(const struct schedule *schedule)
+{
+    struct collective_state *state = schedule->state;
+    if (LIKELY(state->stage != COLL_STAGE_SETTLED || !vote_may_be_due(state, schedule->number)))
+        return false;
+    votes_stop_if_decided(state);
+    return vote_may_be_due(state, schedule->number);
+}
+
+static void settle(struct schedule *schedule, struct coll_shm *shm)
+{
+    schedule->state->stage = COLL_STAGE_SETTLED;
+    schedule->state->shm = shm;
+    votes_start(schedule->state, schedule->number);
+}
+
 int planner_begin(struct schedule *schedule, const struct collective *call,
                   enum collective_form form)
 {
@@ -79,7 +110,10 @@ int planner_begin(struct schedule *schedule, const struct collective *call,
     schedule->any_order = parameters.coll_any_order || comm->assertions >> HINT_ANY_ORDER & 1;
     bool is_due = form != FORM_PERSISTENT && state->stage == COLL_STAGE_NEW && !comm->inter &&
                   (state->early_calls += weight_of(call)) > calls_before_setup(comm);
-    if ((form != FORM_BLOCKING || is_due) && !saved_call_hold(&schedule->call, call, comm))
+    schedule->number = state->count - 1;
+    bool awaits_turn = state->stage == COLL_STAGE_SETTING_UP || may_vote(schedule);
+    if ((form != FORM_BLOCKING || is_due || awaits_turn) &&
+        !saved_call_hold(&schedule->call, call, comm))
         return fail_no_memory("a collective's arguments");
     if (form == FORM_PERSISTENT)
         return plan_call(schedule, call, NULL);
@@ -89,8 +123,8 @@ int planner_begin(struct schedule *schedule, const struct collective *call,
         return 0;
     }
     if (is_due)
-        state->stage = COLL_STAGE_SETTLED;
-    if (state->stage != COLL_STAGE_SETTING_UP)
+        settle(schedule, NULL);
+    if (!awaits_turn)
         return plan_call(schedule, call, state->shm);
     postpone(schedule, AWAITS_SHM);
     return 0;
@@ -118,10 +152,8 @@ int planner_restart(struct schedule *schedule)
 
 static void end_setup(struct schedule *schedule)
 {
-    struct collective_state *state = schedule->state;
     if (!schedule->is_persistent) {
-        state->stage = COLL_STAGE_SETTLED;
-        state->shm = schedule->own_shm;
+        settle(schedule, schedule->own_shm);
         schedule->own_shm = NULL;
     } else if (!schedule->own_shm) {
         list_remove(&schedule->link);
@@ -136,6 +168,11 @@ int planner_continue(struct schedule *schedule)
                               schedule->error != 0))
             return schedule_reserve_memory(schedule);
         end_setup(schedule);
+    } else if (schedule->planning == VOTES) {
+        vote_end(schedule);
+    } else if (!schedule->is_persistent && vote_begin(schedule)) {
+        schedule->planning = VOTES;
+        return schedule_reserve_memory(schedule);
     }
     return plan_call(schedule, &schedule->call.arguments,
                      schedule->is_persistent ? schedule->own_shm : schedule->state->shm);

@@ -1,7 +1,5 @@
 #include "coll/saved_call.h"
 
-#include "objects/topology.h"
-
 #include <string.h>
 
 static size_t arrays_size(const struct span_blocks *blocks, int count)
@@ -41,10 +39,7 @@ bool saved_call_hold(struct saved_call *saved, const struct collective *call,
 {
     if (saved->is_held)
         return true;
-    saved->send_blocks = saved->receive_blocks =
-        call->kind == COLL_REDUCE_SCATTER ? comm->size : comm->remote_size;
-    if (call->kind == COLL_NEIGHBOR)
-        topology_degrees(comm, &saved->receive_blocks, &saved->send_blocks);
+    collective_count_blocks(call, comm, &saved->send_blocks, &saved->receive_blocks);
     size_t size = arrays_size(&call->send, saved->send_blocks) +
                   arrays_size(&call->receive, saved->receive_blocks);
     if (!reusable_buffer_reserve(&saved->arrays, size + 1, 0))

@@ -1,8 +1,11 @@
 #include "coll/schedule.h"
 
+#include "accelerator/copy.h"
+#include "accelerator/reduce.h"
 #include "base/copy.h"
 #include "base/error.h"
 #include "coll/describe_wait.h"
+#include "coll/device/plan.h"
 #include "coll/mismatch/digest.h"
 #include "coll/planner.h"
 #include "coll/shm/oversubscribed.h"
@@ -22,6 +25,7 @@ enum { KEPT_MEMORY = 64 * KIB };
 struct schedule_transfer {
     struct request request;
     const struct plan_step *step;
+    struct device_completion completion; /* of a device's step */
 };
 
 struct schedule *schedule_create(struct comm *comm)
@@ -43,6 +47,8 @@ void schedule_destroy(struct schedule *schedule)
 {
     if (schedule->own_shm)
         planner_discard(schedule);
+    if (UNLIKELY(schedule->has_device_buffer))
+        device_plan_release(schedule);
     saved_call_release(&schedule->call, KEPT_MEMORY);
     plan_trim(&schedule->plan, KEPT_MEMORY);
     reusable_buffer_trim(&schedule->scratch, KEPT_MEMORY);
@@ -158,7 +164,7 @@ static void transfer_ended(struct request *request)
     resume_if_ready(schedule);
 }
 
-static int start_transfer(struct schedule *schedule, const struct plan_step *step)
+static struct schedule_transfer *open_slot(struct schedule *schedule, const struct plan_step *step)
 {
     assert(schedule->started < schedule->plan.most_transfers);
     struct schedule_transfer *slot = slot_at(schedule, schedule->started++);
@@ -168,7 +174,12 @@ static int start_transfer(struct schedule *schedule, const struct plan_step *ste
     request->on_complete = transfer_ended;
     request->state = schedule;
     schedule->unfinished++;
+    return slot;
+}
 
+static int start_transfer(struct schedule *schedule, const struct plan_step *step)
+{
+    struct request *request = &open_slot(schedule, step)->request;
     struct comm *comm = step->local ? schedule->comm->local : schedule->comm;
     int tag = step->local ? schedule->local_tag : schedule->signature.tag;
     struct span data = step->kind == STEP_SEND ? step->from : step->to;
@@ -237,8 +248,35 @@ static int take_slot(struct schedule *schedule, const struct plan_step *step)
     return length > room ? schedule_size_error(step, true) : 0;
 }
 
+static void device_step_ended(struct device_completion *completion, int error)
+{
+    request_complete(&CONTAINER_OF(completion, struct schedule_transfer, completion)->request,
+                     error);
+}
+
+static COLD int start_device_step(struct schedule *schedule, const struct plan_step *step)
+{
+    struct device_completion *completion = &open_slot(schedule, step)->completion;
+    void *from = schedule_address(schedule, step->from), *to = schedule_address(schedule, step->to);
+    int64_t size = span_bytes(step->from), room = span_bytes(step->to);
+    vci_upgrade();
+    completion->done = device_step_ended;
+    if (step->kind == STEP_DEVICE_REDUCE) {
+        device_reduce(schedule->plan.op, step->to.type, from,
+                      schedule_address(schedule, step->right), to, room, completion);
+        return 0;
+    }
+    if (schedule->plan.staged_bytes)
+        *schedule->plan.staged_bytes += (uint64_t)size;
+    device_copy((struct typed_data){step->from.type, from, 0},
+                (struct typed_data){step->to.type, to, 0}, MIN(size, room), completion);
+    return size > room ? collective_own_block_error(size, room) : 0;
+}
+
 static NOINLINE int run_other_step(struct schedule *schedule, const struct plan_step *step)
 {
+    if (UNLIKELY(step->kind >= STEP_DEVICE_COPY))
+        return start_device_step(schedule, step);
     if (step->kind == STEP_STRIDED_COPY)
         strided_copy(schedule, step);
     else if (step->kind == STEP_FILL_SLOT)
@@ -285,7 +323,7 @@ static void cancel_transfers(struct schedule *schedule)
     shm_transfers_cancel(schedule);
     for (int index = 0; index < schedule->started; index++) {
         struct schedule_transfer *slot = slot_at(schedule, index);
-        if (slot->request.complete)
+        if (slot->request.complete || slot->step->kind >= STEP_DEVICE_COPY)
             continue;
         if (slot->step->kind == STEP_SEND)
             (void)p2p_cancel_send(&slot->request);

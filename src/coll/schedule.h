@@ -12,7 +12,7 @@
 enum { BLOCKING_LOOKS = 50, NONBLOCKING_LOOKS = 16 };
 
 /* See coll/planner.h. */
-enum planning_stage { PLANNED, SETS_UP_SHM, AWAITS_SHM };
+enum planning_stage { PLANNED, SETS_UP_SHM, AWAITS_SHM, VOTES };
 
 struct schedule {
     struct plan plan;
@@ -26,8 +26,9 @@ struct schedule {
 
     enum planning_stage planning;
     bool is_persistent, is_cached, in_use;
-    bool any_order; /* as it was at the call, for a plan that is made later */
-    int64_t starts; /* of a persistent one */
+    bool any_order;  /* as it was at the call, for a plan that is made later */
+    int64_t starts;  /* of a persistent one */
+    uint32_t number; /* in the communicator's sequence, for a plan that is made later */
     struct coll_shm
         *own_shm;           /* of a persistent one; or else the communicator's, during its setup */
     struct saved_call call; /* unless it is blocking, planned and not cached */
@@ -45,6 +46,11 @@ struct schedule {
     struct shm_transfer *shared; /* the open transfers in shared memory, in order */
     int shared_count, borrowed_count;
     struct shm_channel *borrowed[MOST_BORROWED];
+
+    /* See coll/device/plan.h. */
+    bool has_device_buffer;
+    struct staging_block *device_scratch;
+    struct reusable_buffer host_copies[2];
 
     /* In the background; see background.c. */
     struct tag_window_entry entries[2];

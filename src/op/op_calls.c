@@ -36,14 +36,3 @@ int weft_op_commutative(struct op *op, bool *commute)
     *commute = op->commutative;
     return 0;
 }
-
-int weft_reduce_local(const void *inbuf, void *inoutbuf, int64_t count, struct datatype *datatype,
-                      struct op *op)
-{
-    int64_t size;
-    TRY(op_check(op, datatype));
-    TRY(datatype_packed_size(datatype, count, &size));
-    if (size > 0 && inbuf == inoutbuf)
-        return fail(WEFT_ERR_BUFFER, "inbuf and inoutbuf are the same; pass separate buffers");
-    return op_apply(op, datatype, inbuf, inoutbuf, inoutbuf, count);
-}

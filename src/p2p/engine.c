@@ -5,6 +5,7 @@
 #include "p2p/cancel.h"
 #include "p2p/comm_failure.h"
 #include "p2p/describe_pending.h"
+#include "p2p/device/protocol.h"
 #include "p2p/job_barrier.h"
 #include "p2p/matching/credit.h"
 #include "p2p/matching/message.h"
@@ -146,6 +147,7 @@ static int start(int thread_level, bool with_job)
     own_rails_start();
     messages_start();
     rendezvous_start();
+    device_protocol_start();
     rdma_pipeline_start();
     credit_start();
     cancel_start();

@@ -8,8 +8,9 @@
  *   - it sends a CTS with an address, and the sender puts the data there and sends SENDER_FIN;
  *   - it gets the data itself, or does not want it, and sends RECEIVER_FIN.
  * A receiver that will never match the message sends REFUSED instead; see p2p/cancel.c. On rails
- * that need registration there is a fourth way; see p2p/rendezvous/rdma_pipeline.h. Each side is
- * done when it has accounted for every byte, in whatever order. */
+ * that need registration there is a fourth way; see p2p/rendezvous/rdma_pipeline.h. GPUs have
+ * more; see p2p/device/protocol.h. Each side is done when it has accounted for every byte, in
+ * whatever order. */
 #pragma once
 
 #include "objects/comm.h"
@@ -27,8 +28,9 @@ struct match_header {
 
 enum rts_flag {
     DATA_FOLLOWS = 1 << 0,
-    MAY_FETCH = 1 << 1, /* it lacked only credit, so the receiver may take it before it matches */
-    OFFERED = 1 << 2,   /* see p2p/rendezvous/offer.h */
+    MAY_FETCH = 1 << 1,   /* it lacked only credit, so the receiver may take it before it matches */
+    OFFERED = 1 << 2,     /* see p2p/rendezvous/offer.h */
+    FROM_DEVICE = 1 << 3, /* with MAY_FETCH: more credit would not have made it eager */
 };
 
 struct rts_header {

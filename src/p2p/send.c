@@ -1,8 +1,10 @@
 /* Sends in standard, synchronous and ready mode. */
 #include "p2p/send.h"
 
+#include "accelerator/device.h"
 #include "p2p/calls.h"
 #include "p2p/comm_failure.h"
+#include "p2p/device/protocol.h"
 #include "p2p/matching/credit.h"
 #include "p2p/matching/message.h"
 #include "p2p/rendezvous/offer.h"
@@ -79,6 +81,12 @@ static ALWAYS_INLINE bool send_in_one_frame(const struct send_arguments *send)
     return true;
 }
 
+/* A CPU cannot copy a message to self if the receive's buffer may be on a device. */
+static ALWAYS_INLINE bool devices_are_in_use(void)
+{
+    return atomic_load_explicit(&device_count, memory_order_relaxed) > 0;
+}
+
 /* The other fast path: a send to self whose receive is posted. */
 static ALWAYS_INLINE bool copy_to_posted(const struct send_arguments *send)
 {
@@ -150,7 +158,8 @@ static int start_rendezvous(const struct send_arguments *send, struct rts_header
                                            .remaining = rts->size},
                         &transfer));
     rts->send_id = transfer->id;
-    rts->address = rendezvous_address(transfer);
+    rts->address = UNLIKELY(is_on_device(transfer->buffer)) ? device_rts_address(transfer)
+                                                            : rendezvous_address(transfer);
     held_counters()->rendezvous_messages++;
     int error = offer_send(transfer, rts) ? 0 : send_rts(send, rts);
     if (error)
@@ -175,16 +184,18 @@ static int send_eagerly(struct send_arguments *send, struct rts_header *rts)
 static bool may_send_eagerly(const struct weft_peer *peer, size_t size)
 {
     return size <= peer->rails[0]->eager_limit &&
-           (peer_is_self(peer) || peer->credit >= credit_cost((int64_t)size));
+           (peer_is_self(peer) ? !devices_are_in_use()
+                               : peer->credit >= credit_cost((int64_t)size));
 }
 
-bool send_completes_at_once(const struct comm *comm, int rank, int64_t size)
+bool send_completes_at_once(const void *buffer, int64_t size, int rank, const struct comm *comm)
 {
     if (rank == WEFT_PROC_NULL)
         return true;
     const struct weft_peer *peer =
         comm->spread ? NULL : peer_find(comm->vci, group_process(comm->remote_group, rank));
-    return peer && !peer_is_self(peer) && may_send_eagerly(peer, (size_t)size);
+    return peer && !peer_is_self(peer) && !is_on_device(buffer) &&
+           may_send_eagerly(peer, (size_t)size);
 }
 
 /* Where ranks share CPUs, waiting for a CTS costs two context switches. That is more than the copy
@@ -209,9 +220,12 @@ static NOINLINE int send_slow(struct send_arguments send, struct comm *comm, int
     struct rts_header rts = {send.envelope, .size = (int64_t)send.payload.size};
     bool synchronous = send.flags & SEND_SYNCHRONOUS;
     bool is_short = send.payload.size <= peer->rails[0]->eager_limit;
-    bool eager = may_send_eagerly(peer, send.payload.size) && !(synchronous && peer_is_self(peer));
-    bool has_data = eager || (!is_short && skips_cts(peer, rts.size));
+    bool from_device = is_on_device(send.payload.buffer);
+    bool eager = !from_device && may_send_eagerly(peer, send.payload.size) &&
+                 !(synchronous && peer_is_self(peer));
+    bool has_data = eager || (!is_short && !from_device && skips_cts(peer, rts.size));
     rts.flags = has_data ? DATA_FOLLOWS : is_short && !synchronous ? MAY_FETCH : 0;
+    rts.flags |= from_device ? FROM_DEVICE : 0;
     if (!eager || synchronous)
         return start_rendezvous(&send, &rts, request);
     TRY(send_eagerly(&send, &rts));
@@ -238,7 +252,9 @@ static ALWAYS_INLINE int prepare_send(struct send_arguments *send, const void *b
 
 static ALWAYS_INLINE bool send_fast(const struct send_arguments *send)
 {
-    return peer_is_self(send->peer) ? copy_to_posted(send) : send_in_one_frame(send);
+    if (peer_is_self(send->peer))
+        return LIKELY(!devices_are_in_use()) && copy_to_posted(send);
+    return LIKELY(!is_on_device(send->payload.buffer)) && send_in_one_frame(send);
 }
 
 static ALWAYS_INLINE int start_send(const void *buffer, int64_t count, struct datatype *type,

@@ -5,4 +5,4 @@
 
 /* True if a standard send of `size` bytes that starts now is sure to be done with its buffer.
  * Never for a send to self, whose receive is posted first. */
-bool send_completes_at_once(const struct comm *comm, int rank, int64_t size);
+bool send_completes_at_once(const void *buffer, int64_t size, int rank, const struct comm *comm);

@@ -10,6 +10,8 @@
 THREAD_LOCAL enum poll_phase poll_phase;
 #endif
 
+void (*progress_housekeeping)(void);
+
 /* The state on whose list the task is while it is queued. */
 static struct progress_state *holder_of(const struct task *task)
 {
@@ -100,6 +102,8 @@ NOINLINE bool poll_other_sources(struct progress_state *state, bool slow_path)
     }
     if (slow_path)
         registrations_collect();
+    if (slow_path && state == &progress && progress_housekeeping && !on_progress_thread)
+        progress_housekeeping();
     return (slow_path && state == &progress && poll_launcher()) || happened;
 }
 

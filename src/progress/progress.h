@@ -70,6 +70,9 @@ struct task {
 void progress_defer(struct task *task);
 void progress_withdraw(struct task *task);
 
+/* Optional. Runs with the main lock in the slow-path polls of the program's threads. */
+extern void (*progress_housekeeping)(void);
+
 /* The second half of a poll. */
 bool progress_run_tasks(void);
 

@@ -3,6 +3,7 @@
 from enum import Enum, auto
 
 from .arguments import Argument
+from .classification import classifications
 from .functions import Function
 from .instrumentation import instrumented_call
 from .kinds import Role
@@ -154,7 +155,7 @@ def checked_body(function: Function, large: bool, form: Form) -> list[str]:
     owner_kind, owner = owner_of_errors(function)
     may_be_stopped = "anytime" not in function.flags and form is not Form.FAST_PATH
     steps = ["STEP(check_running());"] * may_be_stopped + checks(arguments)
-    steps += select_part(function, arguments)
+    steps += classifications(function, arguments) + select_part(function, arguments)
     uses_scratch = any("&scratch" in step for step in steps)
 
     lines = [line for argument in arguments for line in argument.variables]
@@ -167,7 +168,7 @@ def checked_body(function: Function, large: bool, form: Form) -> list[str]:
         lines.append(f"{beginning(function, form)}({name}, {caller});")
     lines += [*steps, *late_lock(function, arguments, form), *core_call(function, arguments, form)]
     lines += [line for argument in arguments for line in argument.after]
-    lines += ["done:"] * any("STEP" in step for step in steps)
+    lines += ["done:"] * any("STEP" in step or "CLASSIFY" in step for step in steps)
     lines += ["scratch_end(&scratch);"] * uses_scratch
     if "tool" in function.flags:
         return [*lines, "return entry_end_tool(error);"]

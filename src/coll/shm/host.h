@@ -4,13 +4,15 @@
 #pragma once
 
 #include "coll/shm/segment.h"
+#include "coll/team.h"
 
 struct coll_shm {
     int size, own;    /* members are numbered as in `ranks` */
     const int *ranks; /* in the communicator, rising; NULL for all from 0 on */
     struct host_tree tree;
-    bool oversubscribed; /* on any member */
-    bool fills_host;     /* no other rank of the job is on this host */
+    bool oversubscribed;                 /* on any member */
+    bool fills_host;                     /* no other rank of the job is on this host */
+    bool may_have_devices, uses_devices; /* any member; see coll/device/vote.h */
     bool is_in_digests;
     int segment_count;
     struct coll_segment *segments[LEVEL_LIMIT];
@@ -27,6 +29,13 @@ struct coll_shm {
 static inline int coll_shm_rank(const struct coll_shm *shm, int member)
 {
     return shm->ranks ? shm->ranks[member] : member;
+}
+
+static inline struct team coll_shm_team(const struct coll_shm *shm)
+{
+    struct team team = team_of_all(shm->own, shm->size);
+    team.ranks = shm->ranks;
+    return team;
 }
 
 /* `ranks` must outlive it. NULL if memory is short, and otherwise for free(). */

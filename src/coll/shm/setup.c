@@ -1,5 +1,7 @@
 #include "coll/shm/setup.h"
 
+#include "accelerator/detect.h"
+#include "accelerator/device.h"
 #include "base/counter.h"
 #include "base/temporary.h"
 #include "coll/algorithms/algorithms.h"
@@ -15,7 +17,7 @@ enum setup_stage { TELL_PLACES, CONNECT_GROUPS, TELL_TOKENS, TELL_OUTCOMES, SETU
 /* What each member tells all others, first and last. */
 struct setup_report {
     struct hardware_place place;
-    bool is_able, oversubscribed;
+    bool is_able, oversubscribed, may_have_devices, uses_devices;
 };
 
 struct shm_setup {
@@ -82,13 +84,6 @@ struct coll_shm *coll_shm_begin(const struct comm *comm, int64_t limit)
     return shm;
 }
 
-static struct team host_team(const struct coll_shm *shm)
-{
-    struct team team = team_of_all(shm->own, shm->size);
-    team.ranks = shm->ranks;
-    return team;
-}
-
 static struct span bytes_at(void *address, size_t size)
 {
     return span_of(address, (int64_t)size, datatype_predefined(WEFT_BYTE));
@@ -100,7 +95,9 @@ static void plan_reports(struct plan *plan, const struct coll_shm *shm)
     reports[shm->own].place = hardware_own_place();
     reports[shm->own].is_able = shm->setup->is_able;
     reports[shm->own].oversubscribed = this_job.oversubscribed;
-    struct team team = host_team(shm);
+    reports[shm->own].may_have_devices = host_may_have_device();
+    reports[shm->own].uses_devices = device_count > 0;
+    struct team team = coll_shm_team(shm);
     plan_allgather_dissemination(plan, &team, bytes_at(reports, shm->size * sizeof *reports),
                                  &(struct span_partition){.each = sizeof *reports}, -1);
 }
@@ -113,6 +110,8 @@ static bool read_reports(struct coll_shm *shm)
         const struct setup_report *report = &shm->setup->reports[member];
         all_are_able &= report->is_able;
         shm->oversubscribed |= report->oversubscribed;
+        shm->may_have_devices |= report->may_have_devices;
+        shm->uses_devices |= report->uses_devices;
         shm->setup->places[member] = report->place;
     }
     return all_are_able;
@@ -146,7 +145,7 @@ static void share_segments(struct coll_shm *shm, const struct comm *comm)
  * from the leader to the others. */
 static void plan_in_groups(struct plan *plan, const struct coll_shm *shm, bool tells_tokens)
 {
-    struct team team = host_team(shm);
+    struct team team = coll_shm_team(shm);
     struct host_group groups[LEVEL_LIMIT];
     int count = host_tree_groups(&shm->tree, shm->own, groups);
     for (int level = 0; level < count; level++) {

@@ -27,6 +27,11 @@ enum am_kind {
     AM_RDMA_CTS,
     AM_RDMA_FIN,
     AM_READY,
+    AM_DEVICE_CTS,
+    AM_DEVICE_RANGE,
+    AM_DEVICE_REFUSED,
+    AM_DEVICE_FAILED,
+    AM_DEVICE_RECALL,
     AM_FIRST_FREE, /* am_register hands out the rest */
     AM_KINDS = 96
 };

@@ -1,5 +1,7 @@
 #include "p2p/matching/message.h"
 
+#include "p2p/device/late_fetch.h"
+#include "p2p/device/local.h"
 #include "p2p/matching/credit.h"
 #include "p2p/rendezvous/offer.h"
 #include "p2p/rendezvous/rendezvous.h"
@@ -31,11 +33,15 @@ int receive_truncation_error(const struct request *request, int64_t size)
                 advice);
 }
 
-static ALWAYS_INLINE void receive_bytes(struct request *request, int source, int tag,
-                                        const void *data, int64_t size)
+static ALWAYS_INLINE void receive_bytes(struct request *request, const struct weft_peer *peer,
+                                        int source, int tag, const void *data, int64_t size)
 {
     int error = receive_set_status(request, source, tag, size);
     const struct datatype *type = request->type;
+    if (UNLIKELY(is_on_device(request->buffer))) {
+        device_receive_bytes(request, peer, data, error);
+        return;
+    }
     if (LIKELY(type->contiguous))
         copy_bytes(datatype_start(type, request->buffer), data, (size_t)request->status.bytes);
     else
@@ -62,7 +68,7 @@ static struct message *create(struct weft_peer *peer, const struct match_header 
     message->send_id = message->entry.send_id = 0;
     message->credit = 0;
     message->filling = message->dropped = message->overdrawn = message->is_borrowed = false;
-    message->is_offered = false;
+    message->is_offered = message->awaits_fetch = false;
     message->error = 0;
     message->matched_receive = NULL;
     return message;
@@ -125,6 +131,8 @@ void message_free(struct message *message)
         credit_repay(message->peer, message->size);
     if (UNLIKELY(message->is_offered))
         offer_decline(message->peer, message->address);
+    if (UNLIKELY(message->awaits_fetch))
+        late_fetch_remove(message);
     if (message->data)
         message->peer->messaging->stored_bytes -= credit_cost(message->size);
     if (message->is_borrowed)
@@ -168,7 +176,7 @@ static int handle_eager(struct weft_peer *peer, const void *header, const void *
             return message_store(peer, queues, envelope,
                                  &(struct am_payload){.buffer = data, .size = size}, credit, 0);
         metadata_matched_on_arrival(peer, envelope, request, (int64_t)size);
-        receive_bytes(request, envelope->source, envelope->tag, data, (int64_t)size);
+        receive_bytes(request, peer, envelope->source, envelope->tag, data, (int64_t)size);
     } else {
         metadata_matched_on_arrival(peer, envelope, NULL, (int64_t)size);
     }
@@ -331,7 +339,7 @@ static int accept_rts(struct weft_peer *peer, const struct rts_header *rts, stru
 }
 
 /* Programs count on short sends finishing without a receive, so fetch them while there is room. */
-static void fetch_before_match(struct message *message)
+void message_fetch(struct message *message)
 {
     struct transfer *transfer;
     int64_t stored_bytes = message->peer->messaging->stored_bytes;
@@ -347,8 +355,8 @@ static void fetch_before_match(struct message *message)
     rendezvous_pull(transfer, send_id, message->address);
 }
 
-static int store_rts(struct weft_peer *peer, const struct rts_header *rts,
-                     struct match_queues *queues)
+static int create_for_rts(struct weft_peer *peer, const struct rts_header *rts,
+                          struct message **result)
 {
     struct message *message = create(peer, &rts->envelope, rts->size);
     struct transfer *transfer;
@@ -359,15 +367,37 @@ static int store_rts(struct weft_peer *peer, const struct rts_header *rts,
     message->send_id = message->entry.send_id = rts->send_id;
     message->address = rts->address;
     message->is_offered = rts->flags & OFFERED;
-    match_add_unexpected(queues, &message->entry);
-    held_counters()->unexpected_messages++;
     if (follows) {
         message->credit = credit_cost(message->size);
         expect_fragments(transfer);
-    } else if (rts->flags & MAY_FETCH) {
-        fetch_before_match(message);
     }
+    *result = message;
     return 0;
+}
+
+static int store_rts(struct weft_peer *peer, const struct rts_header *rts,
+                     struct match_queues *queues)
+{
+    struct message *message;
+    TRY(create_for_rts(peer, rts, &message));
+    match_add_unexpected(queues, &message->entry);
+    held_counters()->unexpected_messages++;
+    if (rts->flags & MAY_FETCH && !(rts->flags & DATA_FOLLOWS))
+        (is_on_device((void *)rts->address) ? late_fetch_add : message_fetch)(message);
+    return 0;
+}
+
+/* The fragments are gathered on the host, as those of an unexpected message are. */
+static COLD int gather_for_device(struct weft_peer *peer, const struct rts_header *rts,
+                                  struct request *request)
+{
+    struct message *message;
+    int error = create_for_rts(peer, rts, &message);
+    if (error)
+        request_complete(request, error);
+    else
+        message_receive(message, request);
+    return error;
 }
 
 /* Gives the queues in which the message is to wait. Otherwise `*request` is its receive, or NULL if
@@ -384,6 +414,8 @@ int message_handle_rts(struct weft_peer *peer, const struct rts_header *rts)
 {
     struct request *request;
     struct match_queues *queues = match_rts(rts, &request);
+    if (UNLIKELY(request && is_on_device(request->buffer)) && rts->flags & DATA_FOLLOWS)
+        return gather_for_device(peer, rts, request);
     return queues ? store_rts(peer, rts, queues) : accept_rts(peer, rts, request);
 }
 
@@ -401,7 +433,7 @@ static int handle_rts_with_data(struct weft_peer *peer, const struct rts_header 
     metadata_matched_on_arrival(peer, envelope, request, rts->size);
     answer_sender(peer, request ? AM_RECEIVER_FIN : AM_REFUSED, rts->send_id, rts->size);
     if (request)
-        receive_bytes(request, envelope->source, envelope->tag, data, rts->size);
+        receive_bytes(request, peer, envelope->source, envelope->tag, data, rts->size);
     credit_return(peer, credit_cost(rts->size));
     return 0;
 }
@@ -421,7 +453,7 @@ static int handle_rts(struct weft_peer *peer, const void *header, const void *da
         return am_malformed(peer, "an impossible RTS");
     if (follows && (int64_t)size == rts->size)
         return handle_rts_with_data(peer, rts, data);
-    if (rts->flags & MAY_FETCH)
+    if (rts->flags & MAY_FETCH && !(rts->flags & FROM_DEVICE))
         credit_note_shortage(peer, rts->size);
     return message_handle_rts(peer, rts);
 }
@@ -457,8 +489,8 @@ NOINLINE void message_receive(struct message *message, struct request *request)
     if (UNLIKELY(message->error))
         request_complete(request, message->error);
     else
-        receive_bytes(request, message->entry.source, message->entry.tag, message->data,
-                      message->size);
+        receive_bytes(request, message->peer, message->entry.source, message->entry.tag,
+                      message->data, message->size);
     message_free(message);
 }
 

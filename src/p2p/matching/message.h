@@ -1,6 +1,7 @@
 /* The receiving side: what happens when a message arrives, and when it meets its receive. */
 #pragma once
 
+#include "accelerator/address.h"
 #include "p2p/matching/credit.h"
 #include "p2p/matching/match.h"
 #include "p2p/matching/message_metadata.h"
@@ -19,18 +20,23 @@ struct message {
     char *data;                       /* NULL while the sender has it */
     uint64_t send_id;                 /* not 0 while the sender waits for an answer */
     uint64_t address;
-    int64_t credit;   /* to return to the sender */
-    bool filling;     /* `data` is still arriving */
-    bool dropped;     /* and nobody will receive it */
-    bool overdrawn;   /* see credit_overdraw */
-    bool is_borrowed; /* `data` is in the bounce buffer of `loan` */
-    bool is_offered;  /* `address` stands for an offer that is still to be answered */
+    int64_t credit;    /* to return to the sender */
+    bool filling;      /* `data` is still arriving */
+    bool dropped;      /* and nobody will receive it */
+    bool overdrawn;    /* see credit_overdraw */
+    bool is_borrowed;  /* `data` is in the bounce buffer of `loan` */
+    bool is_offered;   /* `address` stands for an offer that is still to be answered */
+    bool awaits_fetch; /* see p2p/device/late_fetch.h */
     int error;
     struct request *matched_receive; /* the receive that waits until it is filled */
     struct comm *comm;               /* after a matched probe */
     union {
         char inline_data[MESSAGE_INLINE_SIZE];
         struct shm_loan loan;
+        struct {
+            struct list link;
+            int64_t time;
+        } fetch;
     };
 };
 
@@ -66,7 +72,7 @@ static ALWAYS_INLINE struct request *receive_take_first_posted(const struct matc
     struct match_queues *queues = envelope_queues(envelope);
     struct request *first =
         queues ? match_first_posted(queues, envelope->source, envelope->tag) : NULL;
-    if (UNLIKELY(!first || (int64_t)size > first->size ||
+    if (UNLIKELY(!first || (int64_t)size > first->size || is_on_device(first->buffer) ||
                  !(in_steps ? datatype_suits_short_steps : datatype_is_contiguous)(first->type,
                                                                                    (int64_t)size)))
         return NULL;
@@ -94,6 +100,9 @@ int message_store(struct weft_peer *peer, struct match_queues *queues,
                   int64_t credit, uint64_t send_id);
 
 int message_handle_rts(struct weft_peer *peer, const struct rts_header *rts);
+
+/* Asks for the data of a queued message that has only its RTS, if there is room. */
+void message_fetch(struct message *message);
 
 /* Each of these takes over a message that is in no queue. */
 void message_receive(struct message *message, struct request *request);

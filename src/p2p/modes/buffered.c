@@ -1,5 +1,6 @@
 #include "p2p/modes/buffered.h"
 
+#include "accelerator/copy.h"
 #include "p2p/calls.h"
 #include "p2p/matching/queue_table.h"
 #include "p2p/request/operation.h"
@@ -109,11 +110,19 @@ static int find_room(const struct comm *comm, int64_t size, struct attached_buff
 }
 
 /* Attachments change only under the global lock, so any lock lets us read them. */
-bool buffered_needs_no_copy(const struct comm *comm, int rank, int64_t size)
+bool buffered_needs_no_copy(const void *buffer, int64_t size, int rank, const struct comm *comm)
 {
     const struct attached_buffer *attachment = attachment_for(comm);
     return attachment && size <= attachment->capacity - attachment->used &&
-           send_completes_at_once(comm, rank, size);
+           send_completes_at_once(buffer, size, rank, comm);
+}
+
+/* Other threads may take the room while a device makes the copy. */
+static int make_copy(const struct request *request, char *data, struct attached_buffer **attachment)
+{
+    TRY(device_copy_and_wait((struct typed_data){request->type, request->buffer, 0},
+                             typed_bytes(data), request->size));
+    return find_room(request->comm, request->size, attachment);
 }
 
 static int send_copy(struct request *user_request)
@@ -126,12 +135,16 @@ static int send_copy(struct request *user_request)
     struct buffered_send *send = malloc(sizeof *send + (size_t)user_request->size);
     if (!send)
         return fail_no_memory("a buffered send");
-    *send = (struct buffered_send){.attachment = attachment,
-                                   .number = attachment->next_number++,
-                                   .request = {.comm = user_request->comm},
+    *send = (struct buffered_send){.request = {.comm = user_request->comm},
                                    .user_request = user_request,
                                    .size = user_request->size};
-    datatype_pack(user_request->type, user_request->buffer, 0, send->data, send->size);
+    int error = make_copy(user_request, send->data, &attachment);
+    if (error) {
+        free(send);
+        return error;
+    }
+    send->attachment = attachment;
+    send->number = attachment->next_number++;
     request_prepare(&send->request);
     send->request.on_complete = send_completed;
     send->request.state = user_request->state = send;
@@ -139,7 +152,7 @@ static int send_copy(struct request *user_request)
     vcis_pin(ALL_VCIS); /* so that its completion has the global lock */
     attachment->used += send->size;
     list_append(&attachment->sends, &send->link);
-    int error =
+    error =
         p2p_start_send(send->data, send->size, datatype_predefined(WEFT_BYTE), user_request->rank,
                        user_request->tag, user_request->comm, CHANNEL_USER, 0, &send->request);
     if (error) {

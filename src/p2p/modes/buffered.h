@@ -10,7 +10,7 @@ int buffered_start(struct request *request);
 
 /* True if the message fits the attached buffer and would leave at once, so that a standard send
  * does the same. The lock of the communicator's VCI is enough for this. */
-bool buffered_needs_no_copy(const struct comm *comm, int rank, int64_t size);
+bool buffered_needs_no_copy(const void *buffer, int64_t size, int rank, const struct comm *comm);
 
 /* Stops the send that the request last started, if its receiver has not matched it. */
 int buffered_cancel(struct request *request);

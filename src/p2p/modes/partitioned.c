@@ -4,6 +4,7 @@
  *
  * A thread marks a partition ready without a lock, and hands it over to the VCI. It then sends what
  * is ready, unless another thread is at work on that VCI, whose next poll does so. */
+#include "accelerator/copy.h"
 #include "p2p/calls.h"
 #include "p2p/modes/tag_ranges.h"
 #include "p2p/request/operation.h"
@@ -24,6 +25,8 @@ struct partition_message {
     struct vci_work work; /* that sends it */
     struct partitioned_request *state;
     _Atomic bool is_ready;
+    bool is_unpacking; /* from the staging memory to a device */
+    struct device_completion unpacked;
 };
 
 struct partitioned_request {
@@ -56,14 +59,28 @@ static void count_finished(struct partitioned_request *state, int error)
         request_complete(state->parent, state->error);
 }
 
+static void part_unpacked(struct device_completion *completion, int error)
+{
+    struct partition_message *part = CONTAINER_OF(completion, struct partition_message, unpacked);
+    part->is_unpacking = false;
+    count_finished(part->request.state, error);
+}
+
 static void part_completed(struct request *request)
 {
     struct partitioned_request *state = request->state;
     if (state->staging && !request->status.error) {
-        int64_t offset = (CONTAINER_OF(request, struct partition_message, request) - state->parts) *
-                         state->layout.part_size;
-        datatype_unpack(state->parent->type, state->parent->buffer, offset, state->staging + offset,
-                        request->status.bytes);
+        struct partition_message *part = CONTAINER_OF(request, struct partition_message, request);
+        struct typed_data to = {state->parent->type, state->parent->buffer,
+                                (part - state->parts) * state->layout.part_size};
+        const char *data = state->staging + to.offset;
+        if (is_on_device(to.buffer)) {
+            part->is_unpacking = true;
+            part->unpacked.done = part_unpacked;
+            device_copy(typed_bytes(data), to, request->status.bytes, &part->unpacked);
+            return;
+        }
+        datatype_unpack(to.type, to.buffer, to.offset, data, request->status.bytes);
     }
     count_finished(state, request->status.error);
 }
@@ -371,7 +388,7 @@ static bool has_arrived(void *argument)
     int64_t size = state->count * parent->type->size, begin = query->partition * size;
     for (int64_t index = begin / state->layout.part_size;
          index < state->layout.parts && index * state->layout.part_size < begin + size; index++)
-        if (!state->parts[index].request.complete)
+        if (!state->parts[index].request.complete || state->parts[index].is_unpacking)
             return false;
     return true;
 }

@@ -112,7 +112,7 @@ int weft_bsend(const void *buf, int64_t count, struct datatype *datatype, int de
 {
     int64_t size;
     TRY(message_size(count, datatype, &size));
-    if (buffered_needs_no_copy(comm, dest, size))
+    if (buffered_needs_no_copy(buf, size, dest, comm))
         return weft_send(buf, count, datatype, dest, tag, comm);
     vcis_switch(ALL_VCIS);
     struct request *request;

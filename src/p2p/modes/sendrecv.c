@@ -1,4 +1,6 @@
 /* The send-receive calls. They begin with the lock of the receive's VCI. */
+#include "accelerator/copy.h"
+#include "accelerator/staging.h"
 #include "p2p/calls.h"
 #include "p2p/request/operation.h"
 #include "p2p/send.h"
@@ -17,7 +19,9 @@ struct sendrecv {
     struct request send, receive;
     struct request *parent; /* in the nonblocking forms */
     struct datatype *send_type;
-    char copy[]; /* of the data to send, in the forms that replace it */
+    /* In the forms that replace the data to send, one of these has a copy of it. */
+    struct staging_block *device_copy;
+    char copy[];
 };
 
 static void prepare(struct request *part, struct sendrecv *sendrecv,
@@ -160,11 +164,42 @@ static void release(struct request *request)
 {
     struct sendrecv *sendrecv = request->state;
     datatype_release(sendrecv->send_type);
+    staging_give(sendrecv->device_copy);
     free(sendrecv);
     operation_release(request);
 }
 
 static const struct request_class sendrecv_class = {.release = release};
+
+static int create(int64_t copy_size, struct sendrecv **sendrecv)
+{
+    *sendrecv = malloc(sizeof **sendrecv + (size_t)copy_size);
+    if (!*sendrecv)
+        return fail_no_memory("a send-receive");
+    (*sendrecv)->device_copy = NULL;
+    return 0;
+}
+
+/* Makes `out` stand for the copy, which is on the buffer's device if that has room. */
+static int create_with_copy(struct sendrecv_side *out, int64_t size, struct sendrecv **sendrecv)
+{
+    struct staging_block *block = NULL;
+    if (UNLIKELY(is_on_device(out->buffer)))
+        (void)staging_take(device_of(out->buffer), STAGING_ON_DEVICE, (size_t)size, &block);
+    int error = create(block ? 0 : size, sendrecv);
+    char *copy = error ? NULL : block ? block->start : (*sendrecv)->copy;
+    if (!error)
+        error = device_copy_and_wait((struct typed_data){out->type, out->buffer, 0},
+                                     typed_bytes(copy), size);
+    if (error) {
+        staging_give(block);
+        free(*sendrecv);
+        return error;
+    }
+    (*sendrecv)->device_copy = block;
+    *out = (struct sendrecv_side){copy, size, datatype_predefined(WEFT_BYTE), out->rank, out->tag};
+    return 0;
+}
 
 static int start_nonblocking(struct sendrecv_side out, struct sendrecv_side in, bool replace,
                              struct comm *comm, struct request **result)
@@ -174,23 +209,18 @@ static int start_nonblocking(struct sendrecv_side out, struct sendrecv_side in, 
         vcis_switch(ALL_VCIS);
     if (replace)
         TRY(message_size(out.count, out.type, &copy_size));
-    replace = replace && !send_completes_at_once(comm, out.rank, copy_size);
-    struct sendrecv *sendrecv = malloc(sizeof *sendrecv + (replace ? (size_t)copy_size : 0));
-    if (!sendrecv)
-        return fail_no_memory("a send-receive");
+    replace = replace && !send_completes_at_once(out.buffer, copy_size, out.rank, comm);
+    struct sendrecv *sendrecv;
+    TRY(replace ? create_with_copy(&out, copy_size, &sendrecv) : create(0, &sendrecv));
     struct request_pool *pool = comm->spread ? &global_requests : &messaging_of(comm)->requests;
     int error = operation_create_in(pool, &sendrecv_class, comm, in.type, &sendrecv->parent);
     if (error) {
+        staging_give(sendrecv->device_copy);
         free(sendrecv);
         return error;
     }
     if (comm->spread)
         request_pin_vcis(sendrecv->parent);
-    if (replace) {
-        datatype_pack(out.type, out.buffer, 0, sendrecv->copy, copy_size);
-        out = (struct sendrecv_side){sendrecv->copy, copy_size, datatype_predefined(WEFT_BYTE),
-                                     out.rank, out.tag};
-    }
     sendrecv->parent->state = sendrecv;
     sendrecv->send_type = out.type;
     datatype_retain(out.type);
@@ -223,7 +253,7 @@ int weft_sendrecv_replace(void *buf, int64_t count, struct datatype *datatype, i
 {
     int64_t size;
     TRY(message_size(count, datatype, &size));
-    if (send_completes_at_once(comm, dest, size))
+    if (send_completes_at_once(buf, size, dest, comm))
         return weft_sendrecv(buf, count, datatype, dest, sendtag, buf, count, datatype, source,
                              recvtag, comm, status);
     struct request *request;

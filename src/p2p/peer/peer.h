@@ -66,6 +66,8 @@ struct weft_peer {
     struct task leave_task;
     bool other_side_is_ready;
     int rkeys_in_use; /* that it has been given */
+    int ipc_refusals; /* in a row; see p2p/device/protocol.h */
+    int64_t ipc_paused_until;
 
     struct task failure_task; /* fails every operation that waits for the process */
     int loss_error;           /* for that task, from a transport */

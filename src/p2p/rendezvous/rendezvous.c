@@ -1,6 +1,8 @@
 #include "p2p/rendezvous/rendezvous.h"
 
 #include "memory/huge_pages.h"
+#include "p2p/device/pipeline.h"
+#include "p2p/device/protocol.h"
 #include "p2p/peer/own_rails.h"
 #include "p2p/protocol.h"
 #include "p2p/rendezvous/rdma_pipeline.h"
@@ -62,7 +64,12 @@ static int copy_in_halves(struct transfer *transfer, uint64_t send_id, uint64_t 
 
 static int request_data(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
 {
-    bool direct = send_address && may_go_directly(transfer) &&
+    if (UNLIKELY(is_on_device(transfer->buffer))) {
+        device_pull(transfer, send_id, send_address);
+        return 0;
+    }
+    bool direct = send_address && !is_on_device((void *)send_address) &&
+                  may_go_directly(transfer) &&
                   (!needs_registration(transfer) || peer_may_use_rkeys(transfer->peer));
     if (direct && needs_registration(transfer))
         return rdma_pipeline_pull(transfer, send_id);
@@ -84,15 +91,16 @@ void rendezvous_pull(struct transfer *transfer, uint64_t send_id, uint64_t send_
         return;
     }
     int error = 0;
+    bool wants_data = transfer->capacity > 0;
     if (transfer->capacity < transfer->size || transfer->size == 0)
         error = send_fin(peer, AM_RECEIVER_FIN, send_id, transfer->size - transfer->capacity);
-    if (!error && transfer->capacity > 0)
+    if (!error && wants_data)
         error = request_data(transfer, send_id, send_address);
     if (error) {
         peer_fail(peer, error);
         transfer->error = error;
     }
-    if (error || transfer->capacity == 0)
+    if (error || !wants_data)
         transfer_finish(transfer);
 }
 
@@ -101,8 +109,13 @@ static int handle_cts(struct weft_peer *peer, const void *header, const void *da
     (void)data, (void)size;
     const struct cts_header *cts = header;
     struct transfer *transfer = transfer_find(peer, cts->send_id, true);
-    if (!transfer || cts->size == 0 || !transfer_covers(transfer, cts->offset, cts->size))
+    if (!transfer || transfer->piece || cts->size == 0 ||
+        !transfer_covers(transfer, cts->offset, cts->size))
         return am_malformed(peer, "a CTS without an RTS");
+    if (UNLIKELY(is_on_device(transfer->buffer))) {
+        device_pipeline_start(transfer, cts->receive_id, ROUTE_FRAMES, cts->offset, cts->size);
+        return 0;
+    }
     bool put = cts->address && rendezvous_address(transfer);
     return stream_start(transfer, &(struct stream_range){put ? BY_PUT : BY_FRAMES, cts->receive_id,
                                                          cts->address, cts->offset, cts->size});
@@ -114,6 +127,7 @@ static struct transfer *destination(const struct weft_peer *peer, const struct d
 {
     struct transfer *transfer = transfer_find(peer, header->receive_id, false);
     return transfer && transfer != peer->fragmented && size > 0 &&
+                   !is_on_device(transfer->buffer) &&
                    transfer_covers(transfer, header->offset, (int64_t)size)
                ? transfer
                : NULL;
@@ -176,7 +190,8 @@ static void data_placed(struct weft_peer *peer, const void *header, size_t size)
 static int account(struct weft_peer *peer, const struct fin_header *fin, bool outbound)
 {
     struct transfer *transfer = transfer_find(peer, fin->id, outbound);
-    if (!transfer || transfer == peer->fragmented || !transfer_covers(transfer, 0, fin->size))
+    if (!transfer || transfer == peer->fragmented ||
+        !transfer_covers(transfer, transfer->first_offset, fin->size))
         return am_malformed(peer, "a FIN for data that was not under way");
     transfer_account(transfer, fin->size);
     return 0;

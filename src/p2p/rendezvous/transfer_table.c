@@ -3,6 +3,7 @@
 #include "diagnostics/instrumentation.h"
 #include "diagnostics/wait_time.h"
 #include "p2p/comm_failure.h"
+#include "p2p/device/pipeline.h"
 #include "p2p/matching/message.h"
 #include "p2p/p2p.h"
 
@@ -94,8 +95,13 @@ void transfer_abandon(struct transfer *transfer)
 
 void transfer_finish(struct transfer *transfer)
 {
+    if (UNLIKELY(transfer->holds > 0)) {
+        transfer->is_ending = true;
+        return;
+    }
     struct request *request = transfer->request;
     struct message *message = transfer->message;
+    struct device_piece *piece = transfer->piece;
     int error = transfer->error;
     autotuner_end(&transfer->peer->single_copy[transfer->copy_class], transfer->trial,
                   (size_t)transfer->capacity, SINGLE_COPY_PERCENT[transfer->copy_class]);
@@ -104,6 +110,14 @@ void transfer_finish(struct transfer *transfer)
         request_complete(request, error);
     else if (message)
         message_filled(message, error);
+    else if (piece)
+        device_piece_moved(piece, error);
+}
+
+void transfer_release(struct transfer *transfer)
+{
+    if (--transfer->holds == 0 && transfer->is_ending)
+        transfer_finish(transfer);
 }
 
 void transfer_set_moving(struct transfer *transfer)

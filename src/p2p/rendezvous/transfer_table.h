@@ -2,6 +2,7 @@
  * index and a generation, so a stale or forged one finds nothing. */
 #pragma once
 
+#include "accelerator/address.h"
 #include "datatype/datatype.h"
 #include "p2p/peer/peer.h"
 #include "p2p/request/request.h"
@@ -21,16 +22,21 @@ struct transfer {
     bool moving;     /* counted among messages_in_transfer */
     bool cancelling; /* the receiver has been asked to drop the RTS */
     bool refused;    /* the receiver has dropped it, and knows it no more */
+    bool is_ending;  /* it finishes when it is no longer held */
+    int holds;
     enum on_refusal on_refusal;
-    /* What completes when it finishes. Inbound data that nobody wants has neither. */
+    /* What completes when it finishes. Inbound data that nobody wants has none. */
     struct request *request;
-    struct message *message; /* unexpected, and being filled */
+    struct message *message;    /* unexpected, and being filled */
+    struct device_piece *piece; /* see p2p/device/pipeline.h */
     const struct datatype *type;
     void *buffer;
-    int64_t size;      /* of the whole message */
-    int64_t capacity;  /* how much of that the buffer holds */
-    int64_t remaining; /* bytes not yet accounted for */
-    int error;         /* to complete the request with */
+    uint64_t send_id;     /* of a receive into a device buffer */
+    int64_t first_offset; /* of a piece; the bytes before it are not its own */
+    int64_t size;         /* of the whole message */
+    int64_t capacity;     /* how much of that the buffer holds */
+    int64_t remaining;    /* bytes not yet accounted for */
+    int error;            /* to complete the request with */
     enum copy_class copy_class;
     struct autotuner_trial trial; /* of the peer's `single_copy` for that class */
     void *next_free;
@@ -45,7 +51,7 @@ struct transfer *transfer_find(const struct weft_peer *peer, uint64_t id, bool o
 /* Whether a range that came from the peer lies within the buffer. */
 static inline bool transfer_covers(const struct transfer *transfer, int64_t offset, int64_t size)
 {
-    return offset >= 0 && size >= 0 && size <= transfer->remaining &&
+    return offset >= transfer->first_offset && size >= 0 && size <= transfer->remaining &&
            offset <= transfer->capacity - size;
 }
 
@@ -59,6 +65,14 @@ void transfer_account(struct transfer *transfer, int64_t size);
 
 /* Completes the request or the message, and frees the record. */
 void transfer_finish(struct transfer *transfer);
+
+/* While a device works on its buffer, a transfer does not finish, even if its peer fails. */
+static inline void transfer_hold(struct transfer *transfer)
+{
+    transfer->holds++;
+}
+
+void transfer_release(struct transfer *transfer);
 
 /* Frees the record of a transfer that no peer has heard of. */
 void transfer_abandon(struct transfer *transfer);
@@ -77,7 +91,9 @@ bool transfers_are_idle(void);
 void transfer_pool_init(struct messaging *state);
 void transfers_stop(void);
 
+/* Whether a CPU or a transport may take the data as one run of bytes. */
 static inline bool transfer_is_contiguous(const struct transfer *transfer)
 {
-    return datatype_is_contiguous(transfer->type, transfer->capacity);
+    return datatype_is_contiguous(transfer->type, transfer->capacity) &&
+           !is_on_device(transfer->buffer);
 }
