@@ -6,7 +6,7 @@ PYTEST = /usr/bin/python3 -m pytest -q
 TOGETHER = --numprocesses=3 --dist=loadfile
 export PREFIX
 
-.PHONY: all install package demo test test-heavy test-all test-debug test-arm test-rdma fuzz bench lint parameters-page options-page \
+.PHONY: all install package demo test test-heavy test-all test-debug test-arm test-rdma test-gpu fuzz bench lint parameters-page options-page \
 	dist portable conda test-libraries bench-interfaces bench-apps symbols ptx profile-picture clean
 .NOTPARALLEL:
 
@@ -88,6 +88,15 @@ test-rdma: setup-build setup-test setup-rdma all $(if $(filter ucx,$(TRANSPORTS)
 # Debian's aborts on Soft-RoCE. It lies in the build folder, which the tests' user can read.
 $(CONDA_UCX):
 	micromamba create -qy -p $(CURDIR)/build/conda-ucx -c conda-forge ucx
+
+# On a real GPU. It installs nothing, and uses the PATH's Python, which needs pytest and xdist.
+# Processes take turns on a GPU, so more jobs at once would gain little.
+test-gpu:
+	cmake -S . -B build-gpu -G Ninja --log-level=NOTICE -DWEFT_ABIS=standard -DWEFT_FORTRAN=OFF \
+	    -DWEFT_LTO=OFF -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O1 -g1" $(CMAKE_FLAGS)
+	cmake --build build-gpu --target all gpu_tests
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest -q -p xdist.plugin --numprocesses=3 \
+	    --build=build-gpu --real-gpu -m "gpu and not standin" $(GPU_CHECKS) tests/gpu
 
 fuzz: setup-build setup-fuzz
 	tools/fuzz.sh $(TARGETS)

@@ -1,4 +1,4 @@
-"""Options and fixtures, and the collection of the test programs in unit/ and mpi/."""
+"""Options and fixtures, and the collection of the test programs in unit/, mpi/ and gpu/."""
 
 import itertools
 import re
@@ -15,6 +15,7 @@ from harness import ROOT, TIME_LIMIT, UNSUPPORTED, Weft, unsupported
 pytest_plugins = ["ordinary_user", "guest"]
 
 SKIPPED_STATUS = 77
+GPU_PROGRAMS = ROOT / "tests/gpu/programs"
 
 
 def pytest_addoption(parser):
@@ -22,6 +23,7 @@ def pytest_addoption(parser):
     parser.addoption("--transports", help="WEFT_TRANSPORTS for every job, such as self,tcp")
     parser.addoption("--set", action="append", default=[], help="NAME=VALUE for every job")
     parser.addoption("--emulator", default="", help="what runs the programs of a cross build")
+    parser.addoption("--real-gpu", action="store_true", help="use the driver, not its stand-in")
     parser.addoption(
         "--all-installed", action="store_true", help="fail a test that lacks a package or root"
     )
@@ -54,9 +56,17 @@ def make_weft(config, scratch):
     return Weft(build, scratch, settings)
 
 
+def choose_driver(weft, test, settings=()):
+    needs_standin = test.get_closest_marker("standin") or "STANDIN_FAIL" in settings
+    is_real = test.config.getoption("real_gpu") and not needs_standin
+    if test.get_closest_marker("gpu") and not is_real:
+        weft.use_standin()
+    return weft
+
+
 @pytest.fixture
 def weft(request, tmp_path):
-    return make_weft(request.config, tmp_path)
+    return choose_driver(make_weft(request.config, tmp_path), request.node)
 
 
 @pytest.fixture(scope="module")
@@ -78,10 +88,8 @@ def send_then_exit(module_weft):
 
 
 def pytest_collect_file(file_path, parent):
-    if file_path.suffix == ".c" and file_path.parent.parent in (
-        ROOT / "tests/unit",
-        ROOT / "tests/mpi",
-    ):
+    is_in_layer = file_path.parent.parent in (ROOT / "tests/unit", ROOT / "tests/mpi")
+    if file_path.suffix == ".c" and (is_in_layer or file_path.parent == GPU_PROGRAMS):
         return ProgramFile.from_parent(parent, path=file_path)
     return None
 
@@ -116,7 +124,8 @@ class ProgramFile(pytest.File):
 
     def collect(self):
         for count, settings in self.runs():
-            yield self.make_run(count, settings, None, ["transports"] if count else [])
+            label = "gpu" if self.path.parent == GPU_PROGRAMS else "transports"
+            yield self.make_run(count, settings, None, [label] if count else [])
         # The ABIs differ only in the entry layer, which settings and transports do not reach.
         if self.path.parent.parent.name == "mpi":
             for abi, count in itertools.product(["mpich", "openmpi"], self.words("ranks")):
@@ -134,7 +143,7 @@ class ProgramRun(pytest.Item):
     def runtest(self):
         seconds = max(map(int, self.parent.words("seconds")), default=TIME_LIMIT)
         with tempfile.TemporaryDirectory(prefix="weft-test-") as scratch:
-            weft = make_weft(self.config, Path(scratch))
+            weft = choose_driver(make_weft(self.config, Path(scratch)), self, self.settings)
             launcher = shlex.split(self.config.getoption("emulator"))
             if self.ranks:
                 launcher = [*launcher, weft.command("mpiexec"), "-n", self.ranks, *launcher]

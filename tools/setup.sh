@@ -77,7 +77,7 @@ for group in "$@"; do
     portable) install_old_glibc ;;
     test-all)
         install_old_glibc
-        from_conda weft-ptxas ptxas cuda-nvcc-tools=13
+        from_conda weft-ptxas ptxas cuda-nvcc-tools=13 cuda-cudart-dev_linux-64=13
         from_conda weft-petsc python petsc4py mpi4py mpich
         from_conda weft-peers/mpich mpiexec mpich=5.0
         from_conda weft-peers/openmpi mpiexec openmpi=5.0

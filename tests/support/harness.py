@@ -47,6 +47,11 @@ class Weft:
         lines = (self.build / "CMakeCache.txt").read_text().splitlines()
         return next(line.partition("=")[2] for line in lines if line.startswith(f"{name}:"))
 
+    def use_standin(self):
+        """Makes programs find the stand-in for CUDA's driver, even if the real one is there."""
+        folders = [self.program("standin"), self.environment.get("LD_LIBRARY_PATH")]
+        self.environment["LD_LIBRARY_PATH"] = os.pathsep.join(map(str, filter(None, folders)))
+
     def command(self, name):
         return self.build / "bin" / name
 

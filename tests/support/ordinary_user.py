@@ -25,7 +25,8 @@ def pytest_configure(config):
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(OPEN_FILES, hard), hard))
     os.environ.pop("PYTHONUNBUFFERED", None)
     folders = [config.rootpath, config.getoption("build")]
-    config.stash[DROPS_ROOT] = os.geteuid() == 0 and all(map(nobody_can_enter, folders))
+    may_drop = os.geteuid() == 0 and not config.getoption("real_gpu")  # nobody may lack the device
+    config.stash[DROPS_ROOT] = may_drop and all(map(nobody_can_enter, folders))
     if not config.stash[DROPS_ROOT]:
         return
     os.environ["PATH"] = os.pathsep.join(filter(nobody_can_enter, os.get_exec_path()))
@@ -42,7 +43,7 @@ def pytest_sessionstart(session):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    if os.geteuid() == 0 and not config.stash[DROPS_ROOT]:
+    if os.geteuid() == 0 and not config.stash[DROPS_ROOT] and not config.getoption("real_gpu"):
         terminalreporter.write_line(
             "The jobs ran as root, because only root can read this checkout. "
             "Move it, or run the tests as another user, to test what users meet."

@@ -11,6 +11,14 @@ static enum form { BLOCKING, NONBLOCKING, PERSISTENT, FORMS } form;
 static bool large; /* use the _c functions */
 static MPI_Request form_request;
 
+/* The tests of GPU buffers give MPI a copy in other memory (tests/gpu/programs/placed_buffers.h).
+ */
+#ifndef PLACES_BUFFERS
+#define placed_create(memory, size) (memory)
+#define placed_update_all() (void)0
+#define placed_finish(memory) (void)0
+#endif
+
 static inline void form_finish(void)
 {
     if (form == PERSISTENT)
@@ -22,7 +30,8 @@ static inline void form_finish(void)
 }
 
 #define IN_FORM(blocking, nonblocking, persistent, ...)                                            \
-    ((form == BLOCKING      ? blocking(__VA_ARGS__)                                                \
+    (placed_update_all(),                                                                          \
+     (form == BLOCKING      ? blocking(__VA_ARGS__)                                                \
       : form == NONBLOCKING ? nonblocking(__VA_ARGS__, &form_request)                              \
                             : persistent(__VA_ARGS__, MPI_INFO_NULL, &form_request)),              \
      form_finish())
@@ -83,7 +92,7 @@ struct buffer {
     const struct layout *layout;
     MPI_Datatype type;
     int *memory, *expected, *origin;
-    int length;
+    int length, margin;
 };
 
 static inline struct buffer buffer_create(const struct layout *layout, int ints)
@@ -92,7 +101,8 @@ static inline struct buffer buffer_create(const struct layout *layout, int ints)
     buffer.length = abs(layout->stride) * ints + 2 * MARGIN;
     buffer.memory = check_allocate(2 * sizeof(int) * buffer.length);
     buffer.expected = buffer.memory + buffer.length;
-    buffer.origin = buffer.memory + (layout->stride > 0 ? MARGIN : buffer.length - MARGIN);
+    buffer.margin = layout->stride > 0 ? MARGIN : buffer.length - MARGIN;
+    buffer.origin = placed_create(buffer.memory, sizeof(int) * buffer.length) + buffer.margin;
     for (int index = 0; index < 2 * buffer.length; index++)
         buffer.memory[index] = GUARD;
     return buffer;
@@ -105,12 +115,12 @@ static inline int *layout_at(const struct layout *layout, int *origin, int index
 
 static inline void buffer_expect(struct buffer *buffer, int index, int value)
 {
-    layout_at(buffer->layout, buffer->origin, index)[buffer->length] = value;
+    *layout_at(buffer->layout, buffer->expected + buffer->margin, index) = value;
 }
 
 static inline void buffer_put(struct buffer *buffer, int index, int value)
 {
-    *layout_at(buffer->layout, buffer->origin, index) = value;
+    *layout_at(buffer->layout, buffer->memory + buffer->margin, index) = value;
     buffer_expect(buffer, index, value);
 }
 
@@ -124,6 +134,7 @@ static inline int count_in(const struct buffer *buffer, int ints)
 
 static inline void buffer_finish(struct buffer *buffer, const char *file, int line)
 {
+    placed_finish(buffer->memory);
     for (int index = 0; index < buffer->length; index++)
         if (buffer->memory[index] != buffer->expected[index])
             CHECK_FAIL_AT(file, line, "int %d of %d is %d, not %d (form %d, layout %d)", index,
