@@ -84,10 +84,10 @@ class Abi:
                 value = row.values[self.name]
                 if self.name == "openmpi":
                     lines.append(f"EXPORT extern char {value}[{PLACEHOLDER_SIZES[kind]}];")
-                lines.append(f"#define MPI_{row.name} (({HANDLE_TYPES[kind]}){value})")
+                lines.append(f"#define {row.c_name} (({HANDLE_TYPES[kind]}){value})")
             lines.append("")
-        aliases = self.handles.aliases.items()
-        return lines + [f"#define MPI_{alias} MPI_{name}" for alias, name in aliases]
+        aliases, by_name = self.handles.aliases.items(), self.handles.by_name()
+        return lines + [f"#define {alias} {by_name[name].c_name}" for alias, name in aliases]
 
     def constant_definition(self, row: Constant) -> str:
         value = row.values.get(self.name, str(ABSENT))
@@ -154,18 +154,19 @@ class Abi:
         )
 
     def handle_table(self, declaration: str, entry: str) -> list[str]:
-        """`entry` is an initializer, in terms of a handle's {name} and its {fortran} value."""
+        """`entry` is an initializer, with a handle's {name}, {c_name} and {fortran} value."""
         lines = [f"const {declaration}[OBJECT_KINDS][OBJECT_FIRST_DYNAMIC] = {{"]
         for kind, rows in self.handles.sections.items():
             for row in filter(self.has, rows):
-                text = entry.format(name=row.name, fortran=row.values.get("openmpi_fortran"))
+                fortran = row.values.get("openmpi_fortran")
+                text = entry.format(name=row.name, c_name=row.c_name, fortran=fortran)
                 lines.append(f"    [OBJECT_{kind.upper()}]{text},")
         return [*lines, "};"]
 
     def tables_source(self) -> str:
         lines = ['#include "api/handles.h"', '#include "api/values.h"', ""]
         table = self.handle_table
-        lines += table("uintptr_t predefined_handles", "[WEFT_{name}] = (uintptr_t)MPI_{name}")
+        lines += table("uintptr_t predefined_handles", "[WEFT_{name}] = (uintptr_t){c_name}")
         if self.name == "openmpi":
             lines += table("uint8_t predefined_fortran_handles", "[WEFT_{name}] = {fortran}")
             lines += table("uint8_t predefined_fortran_indices", "[{fortran}] = WEFT_{name}")

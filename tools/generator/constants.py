@@ -41,7 +41,7 @@ class Constant:
 @dataclass(frozen=True)
 class Table:
     sections: dict[str, list[Constant]]
-    aliases: dict[str, str]
+    aliases: dict[str, str]  # from a whole C name to a row's name
 
     def by_name(self) -> dict[str, Constant]:
         return {row.name: row for rows in self.sections.values() for row in rows}
@@ -64,7 +64,7 @@ def read_table(path: Path) -> Table:
         elif not words:
             rows.append(table.by_name()[name])
         elif words[0] == "=":
-            table.aliases[name] = words[1]
+            table.aliases[name if name.startswith("MPIX_") else f"MPI_{name}"] = words[1]
         else:
             columns = zip((*ABIS, "openmpi_fortran"), words, strict=False)
             values = {abi: word for abi, word in columns if word != "-"}

@@ -15,7 +15,8 @@ def constants_header(constants: Table, handles: Table) -> str:
     for kind, rows in handles.sections.items():
         lines += ["enum {", *(f"    WEFT_{row.name}," for row in rows)]
         lines += [f"    WEFT_PREDEFINED_{kind.upper()}_COUNT", "};"]
-    lines += [f"#define WEFT_{alias} WEFT_{name}" for alias, name in handles.aliases.items()]
+    for alias, name in handles.aliases.items():
+        lines.append(f"#define WEFT_{alias.partition('_')[2]} WEFT_{name}")
     numbers, addresses = [], []
     for name, row in constants.by_name().items():
         value = CORE_VALUES.get(name, row.values["standard"])

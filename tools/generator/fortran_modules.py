@@ -76,8 +76,10 @@ def handles(abi: Abi, *, f08: bool) -> str:
     lines = []
     for kind, rows in abi.handles.sections.items():
         values = {row.name: handle_value(abi, row) for row in filter(abi.has, rows)}
-        values |= {new: values[old] for new, old in abi.handles.aliases.items() if old in values}
-        for name, number in values.items():
+        names = {row.c_name: row.name for row in filter(abi.has, rows)}
+        names |= {new: old for new, old in abi.handles.aliases.items() if old in values}
+        for c_name, name in names.items():
+            number = values[name]
             value = str(number)
             # The peers' ABIs have no pair of 16-byte reals, so mpifort refuses such doubles.
             if name in PROMOTIONS and (abi.name == "standard" or "DOUBLE" not in name):
@@ -85,9 +87,9 @@ def handles(abi: Abi, *, f08: bool) -> str:
                 value += f"{values[promoted] - number:+}*{switch}"
             c_type = HANDLE_TYPES[kind]
             if f08:
-                lines.append(f"  type({c_type}), parameter :: MPI_{name} = {c_type}({value})")
+                lines.append(f"  type({c_type}), parameter :: {c_name} = {c_type}({value})")
             else:
-                lines += parameter_lines("integer", f"MPI_{name}", value)
+                lines += parameter_lines("integer", c_name, value)
     return "\n".join(lines)
 
 

@@ -166,6 +166,7 @@ def test_constants_and_layouts_match(weft, peer):
     ]
     assert len(names) > 250
     values = [f"MPI_{name}" for name in names if name != "INTEGER16"]  # null in MPICH 4.0
+    values += [row.c_name for row in tables[1].values() if f"#define MPIX_{row.name} " in text]
     values += [f"offsetof(MPI_Status, MPI_{field})" for field in ("SOURCE", "TAG", "ERROR")]
     values += [
         f"sizeof(MPI_{name})" for name in ("Status", "Aint", "Count", "Offset", "Comm", "File")
@@ -304,3 +305,27 @@ def test_mistake_in_the_spec_is_located(tmp_path, entry, complaint):
     (tmp_path / "chapter.txt").write_text(f"layer p2p\n\n{entry}\n")
     with pytest.raises(SpecError, match=f"chapter.txt:3: {complaint}"):
         read_functions(tmp_path)
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_short_floats_of_open_mpi_5(weft):
+    header = PEERS["bench-openmpi"][1]
+    if not header:
+        pytest.skip("bench-openmpi is not installed")
+    source = r"""#include <mpi.h>
+        #include <mpi-ext.h>
+        #include <stdio.h>
+        int main(void) {
+            MPI_Datatype types[] = {MPIX_SHORT_FLOAT, MPIX_C_SHORT_FLOAT_COMPLEX,
+                                    MPIX_CXX_SHORT_FLOAT_COMPLEX};
+            MPI_Init(0, 0);
+            for (int at = 0; at < 3; at++) {
+                unsigned short left[] = {0x4000, 0}, right[] = {0x4200, 0x3c00};
+                MPI_Reduce_local(left, right, 1, types[at], MPI_PROD);
+                printf("%d %x %x\n", MPI_Type_c2f(types[at]), right[0], right[1]);
+            }
+            return MPI_Finalize();
+        }"""
+    program = build_with_header(weft, "openmpi", header, source)
+    assert weft.run(program).stdout == "74 4600 3c00\n75 4600 4000\n76 4600 4000\n"
