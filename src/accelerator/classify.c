@@ -81,9 +81,11 @@ static int survey_block(struct survey *survey, const void *buffer, int64_t count
     survey->has_gaps |= !type->contiguous;
     if (type->contiguous || start + (uintptr_t)span - survey->known_start <= survey->known_size)
         return 0;
-    if (survey->known_is_plain)
-        return lists_addresses(type) ? survey_runs(survey, buffer, type, type->size) : 0;
-    return survey_runs(survey, buffer, type, size);
+    if (survey->known_is_plain && type->true_extent >= WIDE_ELEMENT)
+        TRY(survey_address(survey, start + (uintptr_t)span - 1));
+    if (!survey->known_is_plain)
+        return survey_runs(survey, buffer, type, size);
+    return lists_addresses(type) ? survey_runs(survey, buffer, type, type->size) : 0;
 }
 
 static void load_kernel(struct device *device, enum kernel_kind kind)

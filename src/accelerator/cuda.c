@@ -138,12 +138,6 @@ static int identify(int ordinal, uint64_t *identity)
     return 0;
 }
 
-static bool is_alive(void *context, uint64_t context_id)
-{
-    unsigned long long id;
-    return cuda.cuCtxGetId(context, &id) == CUDA_RESULT_SUCCESS && id + 1 == context_id;
-}
-
 /* A pool's allocations come and go too often to wait for each, and cuMemMap's have no such flag. */
 static int make_copies_wait(const struct allocation *allocation, bool *has_changed)
 {
@@ -266,7 +260,6 @@ const struct driver cuda_driver = {
     .load = load,
     .query = query,
     .identify = identify,
-    .is_alive = is_alive,
     .finish_copies = finish_copies,
     .allocate = allocate,
     .release = release,

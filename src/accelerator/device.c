@@ -22,6 +22,12 @@ struct device *device_find(uint64_t context_id)
     return NULL;
 }
 
+bool allocation_is_freed(const struct allocation *allocation)
+{
+    struct allocation now;
+    return driver->query(allocation->start, &now) != 0 || now.size == 0 || now.id != allocation->id;
+}
+
 static bool is_idle(const struct device *device)
 {
     for (int kind = 0; kind < QUEUE_KINDS; kind++)
@@ -33,8 +39,7 @@ static bool is_idle(const struct device *device)
 /* A reset, or the end of a context, has destroyed all that Weft had in it. */
 static void forget_if_dead(struct device *device)
 {
-    if (!device->context_id || !is_idle(device) ||
-        driver->is_alive(device->context, device->context_id))
+    if (!device->context_id || !is_idle(device) || !allocation_is_freed(&device->probe))
         return;
     ipc_forget_exports(device);
     ipc_forget_mappings(device);
@@ -68,6 +73,9 @@ static int open_locked(const struct allocation *allocation, struct device **resu
         list_init(&queue->pending);
         TRY(driver->create_stream(device->context, &queue->stream));
     }
+    uintptr_t probe;
+    TRY(driver->allocate(device->context, 1, true, &probe));
+    TRY(driver->query(probe, &device->probe));
     device->context_id = allocation->context_id;
     device_count = MAX(device_count, device->index + 1);
     *result = device;

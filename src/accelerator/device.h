@@ -25,6 +25,9 @@ struct device {
     void *context;
     _Atomic uint64_t context_id; /* 0 in a free record */
     uint64_t identity;           /* see struct driver */
+    /* Pinned memory that goes with the context. That shows whether the context still exists, while
+     * any use of a destroyed one's handle may crash. */
+    struct allocation probe;
     struct device_queue queues[QUEUE_KINDS];
     void **spare_events;
     size_t spare_count, spare_capacity;
@@ -37,6 +40,9 @@ extern struct device devices[DEVICE_LIMIT];
 
 /* The records from this one on have never been used. It is 0 until a call gets a device buffer. */
 extern _Atomic unsigned device_count;
+
+/* Whether the memory has been freed, by itself or with its context. Needs no lock. */
+bool allocation_is_freed(const struct allocation *allocation);
 
 /* These two need no lock. The second takes the global one unless the caller has a lock. */
 struct device *device_find(uint64_t context_id);

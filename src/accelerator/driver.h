@@ -41,12 +41,12 @@ struct driver {
     /* Binds the library, which the program has loaded. Does not initialise it. */
     int (*load)(const char *path);
 
-    /* `allocation->context` is NULL for the host's memory, and `size` is 0 unless that is pinned.
+    /* `allocation->context` is NULL for the host's memory, which has no size or id unless it is
+     * pinned.
      */
     int (*query)(uintptr_t address, struct allocation *allocation);
     /* A number that is the same for one device in all processes. */
     int (*identify)(int ordinal, uint64_t *identity);
-    bool (*is_alive)(void *context, uint64_t context_id);
     /* The program's blocking copies may return before they are done. This makes later ones wait,
      * and waits for a while for those that are under way. */
     int (*finish_copies)(const struct allocation *allocation);

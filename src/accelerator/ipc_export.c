@@ -47,12 +47,6 @@ static void recall(struct ipc_export *export)
     free(export);
 }
 
-static bool has_been_freed(const struct allocation *allocation)
-{
-    struct allocation now;
-    return driver->query(allocation->start, &now) != 0 || !now.context || now.id != allocation->id;
-}
-
 static void recall_freed(void)
 {
     int64_t now = clock_now();
@@ -60,7 +54,7 @@ static void recall_freed(void)
         return;
     next_sweep = now + TIME_BETWEEN_SWEEPS;
     LIST_FOR_EACH_SAFE (link, &exports)
-        if (export_of(link)->users == 0 && has_been_freed(&export_of(link)->allocation))
+        if (export_of(link)->users == 0 && allocation_is_freed(&export_of(link)->allocation))
             recall(export_of(link));
 }
 

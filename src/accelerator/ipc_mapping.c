@@ -33,9 +33,9 @@ static void unmap(struct ipc_mapping *mapping)
     list_remove(&mapping->link);
     if (mapping->device) {
         void *context = mapping->device->context;
-        uint64_t context_id = mapping->device->context_id;
+        struct allocation probe = mapping->device->probe;
         vci_set needs = vci_pause();
-        if (driver->is_alive(context, context_id))
+        if (!allocation_is_freed(&probe))
             driver->close_handle(context, mapping->start);
         vci_resume(needs);
     }

@@ -123,11 +123,11 @@ static void free_longest_idle(struct staging_pool *pool)
 {
     struct staging_block *block = block_of(pool->idle_long.next);
     void *context = pool->device->context;
-    uint64_t context_id = pool->device->context_id;
+    struct allocation probe = pool->device->probe;
     bool pinned = pool->kind == STAGING_PINNED;
     remove_idle(block);
     vci_set needs = vci_pause();
-    if (driver->is_alive(context, context_id))
+    if (!allocation_is_freed(&probe))
         driver->release(context, address_without_tag(block->start), pinned);
     vci_resume(needs);
     free(block);
