@@ -7,7 +7,7 @@
  * order. */
 #pragma once
 
-#include "rma/route.h"
+#include "rma/rdma_transfer.h"
 
 /* Unless `suits_rdma`, the accumulate goes in active messages, in its place in the order. */
 int rma_rdma_accumulate(struct rma_route *route, const struct rma_access *access, bool suits_rdma,

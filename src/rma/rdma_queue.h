@@ -1,28 +1,14 @@
 /* The RDMA operations of one origin on one target.
  *
  * They go to their rails in order, and wait in the route while a rail is busy. They finish in any
- * order, and are retired in order. Short or scattered local data passes through the window's bounce
- * buffer, and other data is registered where it lies. A put or get that cannot be done by RDMA
- * becomes a message (large_transfer.c). An atomic may have been applied when it fails, so that ends
- * the job. Errors go to the target's next completing call. */
+ * order, and are retired in order. A put or get that cannot be done by RDMA becomes a message
+ * (large_transfer.c). An atomic may have been applied when it fails, so that ends the job. Errors
+ * go to the target's next completing call. */
 #pragma once
 
 #include "rma/route.h"
 
-/* `size` packed bytes from `from` on of a target buffer, and as many from `local_from` on here. */
-struct rma_transfer {
-    bool is_put;
-    bool copies; /* through the bounce buffer, so that a put's data may be reused on return */
-    struct rma_buffer local;
-    int64_t local_from;
-    const struct datatype *type;
-    int64_t offset, from, size;
-};
-
 enum rma_outcome { OUTCOME_PENDING, OUTCOME_DONE, OUTCOME_FAILED };
-
-/* The route has data keys. Waits while the window has too much under way. */
-int rma_rdma_transfer(struct rma_route *route, const struct rma_transfer *transfer);
 
 /* On the route's atomic rail. `result`, which may be NULL, gets `atomic.size` bytes. */
 int rma_rdma_update_data(struct rma_route *route, struct weft_atomic atomic, void *result);
@@ -57,7 +43,3 @@ bool rma_rdma_is_under_way(const struct rma_route *route);
 
 /* For a target whose endpoints have been disconnected. */
 void rma_rdma_abandon(struct rma_route *route, int error);
-
-/* Whether registering the buffer where it lies beats copying it. */
-bool rma_is_worth_registering(const struct weft_endpoint *rail, const void *start, int64_t size,
-                              bool is_put);

@@ -83,6 +83,11 @@ void rma_registrations_release(struct rma_registrations *made);
 /* Whether the rail can do all that an offloaded window needs. */
 bool rma_rail_can_offload(const struct weft_endpoint *rail);
 
+static inline int rma_route_error(const struct rma_route *route)
+{
+    return route->error ? route->error : window_broken_error(route->window);
+}
+
 static inline bool rma_rail_is_up(const struct weft_endpoint *rail)
 {
     return rail->remote_limit > 0 && !(rail->traits & WEFT_RAIL_DOWN);
