@@ -9,6 +9,7 @@
 
 enum {
     WORD_COUNT = sizeof(struct rma_lock_block) / sizeof(uint64_t),
+    MOST_DOUBLINGS = 6, /* of the pause after a collision */
     WAIT_PER_PAUSE = 8, /* a pause is at most this part of the time without a change */
     LONGEST_PAUSE = 20 * MILLISECOND,
     NAP = 100 * MICROSECOND,
@@ -18,13 +19,32 @@ enum {
 
 enum rma_side rma_side_for(const struct rma_peer *target)
 {
-    return !target->lock_block && rma_route_has_atomics(target->route) ? SIDE_NIC : SIDE_CPU;
+    return !target->lock_block && rma_route_locks_by_nic(target->route) ? SIDE_NIC : SIDE_CPU;
 }
 
-static void copy_by_cpu(struct rma_lock_block *block, struct rma_lock_block *copy)
+static uint64_t load(const uint64_t *word)
 {
-    for (size_t i = 0; i < WORD_COUNT; i++)
-        ((uint64_t *)copy)[i] = atomic_load((_Atomic uint64_t *)block + i);
+    return atomic_load((const _Atomic uint64_t *)word);
+}
+
+static void add_part(struct rma_lock_side *sum, const struct rma_lock_side *part)
+{
+    for (int kind = 0; kind < LOCK_KINDS; kind++) {
+        sum->locks[kind].holders += load(&part->locks[kind].holders);
+        sum->locks[kind].tickets += load(&part->locks[kind].tickets);
+        sum->locks[kind].served += load(&part->locks[kind].served);
+    }
+    uint64_t drain = load(&part->drain);
+    sum->drain = MAX(sum->drain, drain);
+}
+
+static void read_state(const struct rma_lock_block *block, struct rma_lock_state *state)
+{
+    *state = (struct rma_lock_state){.fences = load(&block->fences)};
+    uint64_t parts = PART_FIRST_SLOT + load(&block->slots_used);
+    add_part(&state->sides[SIDE_CPU], &block->cpu);
+    for (uint64_t part = 0; part < parts; part++)
+        add_part(&state->sides[SIDE_NIC], &block->nic[part]);
 }
 
 static uint64_t update_by_cpu(struct rma_lock_block *block, const struct rma_word_header *update)
@@ -41,12 +61,13 @@ static uint64_t update_by_cpu(struct rma_lock_block *block, const struct rma_wor
 int rma_word_handle_request(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
                             const struct rma_word_header *header)
 {
-    struct rma_lock_block copy, *block = window->self.lock_block;
+    struct rma_lock_state copy;
+    struct rma_lock_block *block = window->self.lock_block;
     if (!block || header->word >= WORD_COUNT)
         return am_malformed(peer, "an update of a lock that the window does not have");
     struct rma_word_header reply = {rma_header_for(window, origin),
                                     .operand = update_by_cpu(block, header)};
-    copy_by_cpu(block, &copy);
+    read_state(block, &copy);
     progress_held()->steps += header->action != WORD_READ; /* for the deadlock detector */
     return am_send(peer, rma_kinds.word_reply, &reply,
                    &(struct am_payload){.buffer = &copy, .size = sizeof copy}, 0);
@@ -139,30 +160,75 @@ static int call_target(struct rma_word_call *call, struct rma_word_header header
     return route->error;
 }
 
-/* Reading belongs to no side, so the target's CPU can stand in for a rail that fails. */
+/* It takes all slots, used or not, as a NIC need not read their count first. */
+static NOINLINE int read_by_nic(struct rma_word_call *call)
+{
+    struct rma_route *route = call->target->route;
+    struct rma_lock_block copy;
+    unsigned slots = route->lock_slot ? rma_lock_slot_limit(call->window) : 0;
+    size_t size = (size_t)((char *)(copy.nic + PART_FIRST_SLOT + slots) - (char *)&copy);
+    TRY(rma_rdma_read_lock_block(route, &copy, size, &call->outcome));
+    wait_until(has_ended, call);
+    copy.slots_used = slots;
+    if (call->outcome == OUTCOME_DONE)
+        read_state(&copy, &call->seen);
+    return 0;
+}
+
 int rma_words_read(struct rma_word_call *call)
 {
     struct rma_peer *target = call->target;
     if (target->lock_block) {
-        copy_by_cpu(target->lock_block, &call->seen);
+        read_state(target->lock_block, &call->seen);
         return 0;
     }
-    if (rma_route_has_atomics(target->route)) {
-        call->outcome = OUTCOME_PENDING;
-        TRY(rma_rdma_read_lock_block(target->route, &call->seen, &call->outcome));
-        wait_until(has_ended, call);
+    if (rma_route_locks_by_nic(target->route)) {
+        TRY(read_by_nic(call));
         if (call->outcome == OUTCOME_DONE)
             return 0;
     }
     return call_target(call, (struct rma_word_header){.action = WORD_READ});
 }
 
+/* Its `word` counts from the start of a side. */
 static struct rma_word_header update_of(const struct rma_word_call *call, const uint64_t *word,
                                         enum rma_word_action action, uint64_t operand)
 {
-    return (struct rma_word_header){.action = (uint16_t)action,
-                                    .word = (uint16_t)(word - (const uint64_t *)&call->seen),
-                                    .operand = operand};
+    const uint64_t *side = (const uint64_t *)&call->seen.sides[call->side];
+    return (struct rma_word_header){
+        .action = (uint16_t)action, .word = (uint16_t)(word - side), .operand = operand};
+}
+
+/* Makes it count from the start of the block. */
+static struct rma_word_header placed_at(struct rma_word_header update, size_t side_offset)
+{
+    update.word += side_offset / sizeof(uint64_t);
+    return update;
+}
+
+static struct rma_word_header placed_in_part(struct rma_word_header update, unsigned part)
+{
+    return placed_at(update,
+                     offsetof(struct rma_lock_block, nic) + part * sizeof(struct rma_lock_side));
+}
+
+/* Writes are not ordered, so each is waited for. One that fails may have been applied, and then the
+ * message that repeats it finds the new value, and does nothing. */
+static int update_slot(struct rma_word_call *call, struct rma_word_header update)
+{
+    struct rma_route *route = call->target->route;
+    uint64_t *word = (uint64_t *)&route->slot_words + update.word, previous = *word;
+    *word = update.action == WORD_ADD ? previous + update.operand : update.operand;
+    struct rma_word_header swap = placed_in_part(update, route->lock_slot);
+    swap.action = WORD_COMPARE_SWAP;
+    swap.expected = previous;
+    swap.operand = *word;
+    TRY(rma_rdma_write_lock_word(route, swap.word * sizeof *word, *word, &call->outcome));
+    wait_until(has_ended, call);
+    if (call->outcome != OUTCOME_DONE)
+        TRY(call_target(call, swap));
+    call->previous = previous;
+    return 0;
 }
 
 static struct weft_atomic atomic_for(struct rma_word_header update)
@@ -175,16 +241,25 @@ static struct weft_atomic atomic_for(struct rma_word_header update)
                                 .remote = update.word * sizeof(uint64_t)};
 }
 
-static int update_word(struct rma_word_call *call, struct rma_word_header update)
+static int update_by_atomic(struct rma_word_call *call, struct rma_word_header update,
+                            bool is_awaited)
 {
     struct rma_peer *target = call->target;
-    if (call->side == SIDE_NIC) {
-        call->outcome = OUTCOME_PENDING;
-        TRY(rma_rdma_update_lock_word(target->route, atomic_for(update), &call->previous,
-                                      &call->outcome));
-        wait_until(has_ended, call);
-        return call->outcome == OUTCOME_DONE ? 0 : rma_peer_connection(call->window, target)->error;
-    }
+    TRY(rma_rdma_update_lock_word(target->route, atomic_for(placed_in_part(update, PART_ATOMICS)),
+                                  is_awaited ? &call->previous : NULL, &call->outcome));
+    wait_until(has_ended, call);
+    if (call->outcome == OUTCOME_UNSENT)
+        return call_target(call, placed_in_part(update, PART_STAND_IN));
+    return call->outcome == OUTCOME_DONE ? 0 : rma_peer_connection(call->window, target)->error;
+}
+
+static int update_word(struct rma_word_call *call, struct rma_word_header update, bool is_awaited)
+{
+    struct rma_peer *target = call->target;
+    if (call->side == SIDE_NIC)
+        return target->route->lock_slot ? update_slot(call, update)
+                                        : update_by_atomic(call, update, is_awaited);
+    update = placed_at(update, offsetof(struct rma_lock_block, cpu));
     if (!target->lock_block)
         return call_target(call, update);
     call->previous = update_by_cpu(target->lock_block, &update);
@@ -194,18 +269,23 @@ static int update_word(struct rma_word_call *call, struct rma_word_header update
 int rma_word_add(struct rma_word_call *call, const uint64_t *word, uint64_t addend,
                  uint64_t *previous)
 {
-    TRY(update_word(call, update_of(call, word, WORD_ADD, addend)));
+    uint64_t sum_seen = *word;
+    TRY(update_word(call, update_of(call, word, WORD_ADD, addend), true));
     if (previous)
-        *previous = call->previous;
+        *previous = MAX(call->previous, sum_seen);
     return 0;
 }
 
-int rma_word_compare_swap(struct rma_word_call *call, const uint64_t *word, uint64_t expected,
-                          uint64_t desired)
+/* The part that is updated may be lower than the side as it was seen. */
+int rma_word_raise(struct rma_word_call *call, const uint64_t *word, uint64_t value)
 {
-    struct rma_word_header update = update_of(call, word, WORD_COMPARE_SWAP, desired);
-    update.expected = expected;
-    return update_word(call, update);
+    struct rma_word_header update = update_of(call, word, WORD_COMPARE_SWAP, value);
+    call->previous = *word;
+    do {
+        update.expected = call->previous;
+        TRY(update_word(call, update, true));
+    } while (call->previous != update.expected && call->previous < value);
+    return 0;
 }
 
 int rma_word_add_and_read(struct rma_word_call *call, const uint64_t *word, uint64_t addend)
@@ -218,15 +298,25 @@ int rma_word_add_and_read(struct rma_word_call *call, const uint64_t *word, uint
 /* A transport may need polls to carry the update out. */
 int rma_word_start_add(struct rma_word_call *call, const uint64_t *word, uint64_t addend)
 {
-    if (call->side == SIDE_CPU || !progress_thread_is_running())
-        return rma_word_add(call, word, addend, NULL);
-    return rma_rdma_update_lock_word(
-        call->target->route, atomic_for(update_of(call, word, WORD_ADD, addend)), NULL, NULL);
+    return update_word(call, update_of(call, word, WORD_ADD, addend),
+                       call->side == SIDE_NIC && !progress_thread_is_running());
 }
 
 static bool has_failed(void *call)
 {
     return ((struct rma_word_call *)call)->window->failure != 0;
+}
+
+/* Requests with equal tickets would collide again and again, so each backs off for a random part of
+ * the time that its attempt took, which doubles with each collision. */
+static int64_t take_backoff(struct rma_word_call *call, int64_t now)
+{
+    if (call->collisions_awaited == call->collisions)
+        return 0;
+    call->collisions_awaited = call->collisions;
+    uint64_t random = (uint64_t)(now + call->window->rank) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    uint64_t range = (uint64_t)(now - call->read_time) << MIN(call->collisions, MOST_DOUBLINGS);
+    return (int64_t)(random % (MIN(range, LONGEST_PAUSE) + 1));
 }
 
 int rma_words_poll(struct rma_word_call *call)
@@ -236,12 +326,13 @@ int rma_words_poll(struct rma_word_call *call)
         call->read_time = call->change_time = now;
     call->is_polling = true;
     int64_t longest = MIN(LONGEST_PAUSE, parameters.deadlock_delay * MILLISECOND / WAIT_PER_PAUSE);
-    int64_t end = now + MIN((now - call->change_time) / WAIT_PER_PAUSE, longest);
+    int64_t pause = (now - call->change_time) / WAIT_PER_PAUSE + take_backoff(call, now);
+    int64_t end = now + MIN(pause, longest);
     do
         test_and_nap(has_failed, call);
     while ((now = clock_now()) < end && !has_failed(call));
     TRY(call->window->failure);
-    struct rma_lock_block before = call->seen;
+    struct rma_lock_state before = call->seen;
     TRY(rma_words_read(call));
     call->read_time = now;
     if (memcmp(&before, &call->seen, sizeof before) != 0)

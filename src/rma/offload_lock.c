@@ -29,12 +29,12 @@ static struct lock_request request_for(struct window *window, struct rma_peer *t
 
 static const struct rma_lock_words *own_words(const struct lock_request *request)
 {
-    return &request->call.seen.locks[request->kind][request->call.side];
+    return &request->call.seen.sides[request->call.side].locks[request->kind];
 }
 
 static const struct rma_lock_words *other_words(const struct lock_request *request)
 {
-    return &request->call.seen.locks[request->kind][!request->call.side];
+    return &request->call.seen.sides[!request->call.side].locks[request->kind];
 }
 
 static uint64_t weight_of(bool exclusive)
@@ -46,7 +46,7 @@ static bool sees_conflict(const struct lock_request *request, bool is_counted)
 {
     uint64_t own = own_words(request)->holders - (is_counted ? weight_of(request->exclusive) : 0);
     uint64_t other = other_words(request)->holders;
-    uint64_t all = own + other; /* one side may have released what the other took */
+    uint64_t all = own + other;
     if (request->exclusive)
         return all != 0;
     return all >= weight_of(true) || (request->kind == ACCUMULATE_LOCK && other != 0);
@@ -100,6 +100,7 @@ static int try_in_turn(struct lock_request *request, bool *is_held)
         return 0;
     TRY(announce(request));
     *is_held = !sees_conflict(request, true);
+    request->call.collisions += !*is_held;
     return *is_held ? rma_word_start_add(&request->call, &own_words(request)->served, 1)
                     : withdraw(request);
 }
@@ -119,10 +120,10 @@ static int acquire(struct lock_request *request)
  * the first to find it over begins the next. They start afresh whenever the queue moves. */
 static int is_draining(struct lock_request *request, bool *draining)
 {
-    const uint64_t *drains = request->call.seen.drains;
+    const struct rma_lock_side *sides = request->call.seen.sides;
     struct rma_origin_state *out = &request->call.target->out;
     uint64_t first = (own_words(request)->served + other_words(request)->served + 1) << PHASE_BITS;
-    uint64_t drain = MAX(first, MAX(drains[SIDE_CPU], drains[SIDE_NIC]));
+    uint64_t drain = MAX(first, MAX(sides[SIDE_CPU].drain, sides[SIDE_NIC].drain));
     uint64_t phase = drain % (1 << PHASE_BITS);
     int64_t now = clock_now(), length = (int64_t)FIRST_DRAIN << MIN(phase, LAST_PHASE) / 2;
     if (drain != out->drain) {
@@ -133,8 +134,7 @@ static int is_draining(struct lock_request *request, bool *draining)
     if (now - out->drain_start < (*draining ? length : PAUSE_PER_DRAIN * length))
         return 0;
     *draining = true; /* until the next read shows the new phase */
-    const uint64_t *own = &drains[request->call.side];
-    return rma_word_compare_swap(&request->call, own, *own, drain + 1);
+    return rma_word_raise(&request->call, &sides[request->call.side].drain, drain + 1);
 }
 
 /* Lets the requests that were queued first go ahead, during drains only. It then counts as a holder
@@ -170,12 +170,10 @@ int rma_offload_lock(struct window *window, struct rma_peer *target, bool may_by
     return acquire(&request);
 }
 
-/* If the NIC's rail has gone down since, the target's CPU releases the lock on its own side. That
- * side is read first, so no reader sees the release without what it undoes. */
 int rma_offload_unlock(struct window *window, struct rma_peer *target)
 {
-    enum rma_side side = target->out.lock_side == SIDE_NIC ? rma_side_for(target) : SIDE_CPU;
-    return release(request_for(window, target, EPOCH_LOCK, side, target->exclusive));
+    return release(
+        request_for(window, target, EPOCH_LOCK, target->out.lock_side, target->exclusive));
 }
 
 int rma_accumulate_lock(struct window *window, struct rma_peer *target, enum rma_side side,

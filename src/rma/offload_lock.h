@@ -1,10 +1,11 @@
-/* Locks that origins take by themselves, with atomics on the target's lock block.
+/* Locks that origins take by themselves, by updating the target's lock block.
  *
  * CPUs and the NIC each count their own holders, and exclude each other as in Dekker's algorithm: a
  * request adds itself on its side, then reads both, and withdraws if it sees a conflict or a queue.
  * It then takes a ticket on its side. Its turn comes after its side's earlier tickets and those
  * that the other side had before it took its own, so no two wait for each other and none starves.
- * When its turn has come it tries as before, until it holds the lock.
+ * When its turn has come it tries as before, until it holds the lock. Without atomics, a ticket is
+ * the count that was last read, so several requests may have the same turn.
  *
  * Holders of the accumulate lock that use single atomics share it, but only within a side. */
 #pragma once

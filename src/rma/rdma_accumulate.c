@@ -16,6 +16,7 @@ struct batched_update {
     char *copy;                   /* of the target's bytes */
     struct batched_update *owner; /* of that copy: this update, or an earlier one that covers it */
     bool has_changed;             /* of an owner */
+    enum rma_outcome outcome;     /* OUTCOME_UNSENT until RDMA has taken it over */
 };
 
 struct rma_batch {
@@ -33,7 +34,7 @@ static struct weft_peer *peer_of(const struct rma_route *route)
 
 static bool can_use_nic(const struct rma_route *route)
 {
-    return rma_route_has_atomics(route) && route->atomic_rail->key;
+    return rma_route_locks_by_nic(route) && route->lock_rail->key;
 }
 
 static int atomic_op_for(const struct rma_access *access)
@@ -53,12 +54,12 @@ static int atomic_op_for(const struct rma_access *access)
 /* MPI_NO_OP is a get. Adding 0 would write the word back, and could undo the target's own store. */
 static bool suits_atomic(const struct rma_route *route, const struct rma_access *access)
 {
-    const struct weft_endpoint *rail = route->atomic_rail->endpoint;
+    const struct weft_endpoint *rail = route->lock_rail->endpoint;
     if (access->size < 4 || !rma_is_one_word(access, route->remote_base + (uint64_t)access->offset))
         return false;
     int op = atomic_op_for(access);
     unsigned offered = access->size == 4 ? rail->atomics_32 : rail->atomics_64;
-    return access->op == WEFT_NO_OP || (op != NO_ATOMIC && offered & 1u << op);
+    return access->op == WEFT_NO_OP || (!route->lock_slot && op != NO_ATOMIC && offered & 1u << op);
 }
 
 static int take_error(struct rma_route *route)
@@ -115,19 +116,22 @@ static int move_bytes(struct rma_route *route, const struct rma_access *access, 
                                                            .size = access->size});
 }
 
-static int start_atomic(struct rma_route *route, const struct rma_access *access)
+static int start_atomic(struct rma_route *route, struct batched_update *update)
 {
-    if (access->op == WEFT_NO_OP)
+    const struct rma_access *access = &update->access;
+    if (access->op == WEFT_NO_OP) {
+        update->outcome = OUTCOME_DONE;
         return move_bytes(route, access, access->result.start, false);
+    }
     struct weft_atomic atomic = {.op = atomic_op_for(access),
                                  .size = (uint32_t)access->size,
                                  .remote = (uint64_t)access->offset};
     rma_word_operands(access, &atomic.operand, &atomic.expected);
-    return rma_rdma_update_data(route, atomic, access->result.start);
+    return rma_rdma_update_data(route, atomic, access->result.start, &update->outcome);
 }
 
 /* Operations that are pending together take effect in any order. */
-static int start_atomics(struct rma_route *route, const struct rma_batch *batch)
+static int start_atomics(struct rma_route *route, struct rma_batch *batch)
 {
     for (int next = 0, first_pending = 0; next < batch->count; next++) {
         for (int earlier = first_pending; earlier < next; earlier++) {
@@ -137,7 +141,9 @@ static int start_atomics(struct rma_route *route, const struct rma_batch *batch)
             first_pending = next;
             break;
         }
-        TRY(start_atomic(route, &batch->updates[next].access));
+        if (route->has_lost_atomics) /* the rest must follow that one's message */
+            return 0;
+        TRY(start_atomic(route, &batch->updates[next]));
     }
     return 0;
 }
@@ -168,10 +174,11 @@ static struct batched_update *place_copies(struct rma_batch *batch, struct batch
     return update;
 }
 
-static void combine(const struct batched_update *update)
+static void combine(struct batched_update *update)
 {
     const struct rma_access *access = &update->access;
     size_t size = (size_t)access->size;
+    update->outcome = OUTCOME_DONE;
     if (access->result.type)
         memcpy(access->result.start, update->copy, size);
     if (access->op == WEFT_NO_OP ||
@@ -211,10 +218,11 @@ static int update_by_copies(struct rma_route *route, struct rma_batch *batch)
 }
 
 /* For a rail that has gone down since they were batched. */
-static int send_batch(struct rma_route *route, const struct rma_batch *batch)
+static int send_rest(struct rma_route *route, const struct rma_batch *batch)
 {
     for (int i = 0; i < batch->count; i++)
-        TRY(rma_origin_send(route->window, &batch->updates[i].access, peer_of(route), NULL));
+        if (batch->updates[i].outcome == OUTCOME_UNSENT)
+            TRY(rma_origin_send(route->window, &batch->updates[i].access, peer_of(route), NULL));
     return rma_origin_wait(route->window, route->target);
 }
 
@@ -225,7 +233,7 @@ static int apply_by_rdma(struct rma_route *route, struct rma_batch *batch)
     int error =
         batch->needs_exclusion ? update_by_copies(route, batch) : start_atomics(route, batch);
     KEEP_FIRST(error, unlock(route, batch->needs_exclusion, has_locked));
-    return error;
+    return !error && route->has_lost_atomics ? send_rest(route, batch) : error;
 }
 
 static int apply_batch(struct rma_route *route)
@@ -234,7 +242,7 @@ static int apply_batch(struct rma_route *route)
     if (!batch)
         return 0;
     route->batch = NULL;
-    int error = can_use_nic(route) ? apply_by_rdma(route, batch) : send_batch(route, batch);
+    int error = can_use_nic(route) ? apply_by_rdma(route, batch) : send_rest(route, batch);
     free(batch);
     return error;
 }
@@ -286,7 +294,8 @@ static int add_to_batch(struct rma_route *route, const struct rma_access *access
         batch->needs_exclusion = false;
     }
     struct batched_update *update = &batch->updates[batch->count++];
-    *update = (struct batched_update){.access = keep_access(access, batch->operands + batch->used)};
+    *update = (struct batched_update){.access = keep_access(access, batch->operands + batch->used),
+                                      .outcome = OUTCOME_UNSENT};
     batch->used += batch_space(access);
     batch->needs_exclusion |= !suits_atomic(route, &update->access);
     window_mark_pending(route->window, route->target);

@@ -28,6 +28,7 @@ struct rdma_operation {
     struct rma_buffer result; /* for what arrives in the bounce buffer or in `previous` */
     int64_t result_from;
     enum rma_outcome *outcome;
+    bool reports_posting; /* there, and not its end */
     struct request *request;
     struct request message;
 };

@@ -85,6 +85,13 @@ static int lose_atomic(const struct rma_route *route)
     return error;
 }
 
+/* An atomic, or the put to a lock's slot that takes the place of one. */
+static bool is_update(const struct rdma_operation *operation)
+{
+    return operation->kind == RDMA_ATOMIC ||
+           (operation->kind == RDMA_PUT && operation->is_on_lock_block);
+}
+
 static void end(struct rdma_operation *operation, bool succeeded)
 {
     int error = succeeded ? 0 : rma_route_error(operation->route);
@@ -92,7 +99,7 @@ static void end(struct rdma_operation *operation, bool succeeded)
         failed_flushes++;
     if (succeeded || error) {
         finish(operation, error);
-        held_counters()->rma_remote_atomics += succeeded && operation->kind == RDMA_ATOMIC;
+        held_counters()->rma_remote_atomics += succeeded && is_update(operation);
         held_counters()->rma_remote_accesses +=
             succeeded && operation->kind <= RDMA_GET && !operation->is_on_lock_block;
     } else if (operation->kind == RDMA_ATOMIC) {
@@ -122,11 +129,30 @@ static enum weft_result post(struct rdma_operation *operation)
     if (operation->kind == RDMA_FLUSH)
         return rail->transport->flush(rail, &operation->completion);
     if (operation->kind == RDMA_ATOMIC)
-        return rail->transport->atomic(rail, &operation->atomic, &operation->completion);
+        return operation->route->has_lost_atomics
+                   ? WEFT_FAILED
+                   : rail->transport->atomic(rail, &operation->atomic, &operation->completion);
     if (!operation->access.local_region)
         return WEFT_FAILED;
     return (operation->kind == RDMA_PUT ? rail->transport->put : rail->transport->get)(
         rail, &operation->access, &operation->completion);
+}
+
+static void report(struct rdma_operation *operation, enum rma_outcome outcome)
+{
+    if (operation->outcome)
+        *operation->outcome = outcome;
+    operation->outcome = NULL;
+}
+
+/* No later atomic is tried, even if the rail comes back, as it could overtake this one's message.
+ */
+static void return_unsent(struct rdma_operation *atomic)
+{
+    atomic->route->has_lost_atomics = true;
+    atomic->state = RDMA_FINISHED;
+    atomic->has_failed = true;
+    report(atomic, OUTCOME_UNSENT);
 }
 
 static void post_waiting(struct rma_route *route)
@@ -137,7 +163,13 @@ static void post_waiting(struct rma_route *route)
         if (result == WEFT_AGAIN)
             return;
         route->unposted = route->unposted->next;
+        if (result == WEFT_FAILED && operation->kind == RDMA_ATOMIC && !rma_route_error(route)) {
+            return_unsent(operation);
+            continue;
+        }
         operation->state = RDMA_POSTED;
+        if (operation->reports_posting)
+            report(operation, OUTCOME_DONE);
         if (result != WEFT_PENDING)
             end(operation, result == WEFT_DONE);
     }
@@ -169,12 +201,11 @@ static void deliver(struct rdma_operation *operation)
         datatype_unpack(operation->result.type, operation->result.start, operation->result_from,
                         is_atomic ? &operation->previous : operation->access.local.start,
                         is_atomic ? operation->atomic.size : (int64_t)operation->access.local.size);
-    if (operation->outcome)
-        *operation->outcome = operation->has_failed ? OUTCOME_FAILED : OUTCOME_DONE;
+    report(operation, operation->has_failed ? OUTCOME_FAILED : OUTCOME_DONE);
     if (operation->request)
         request_complete(operation->request, operation->route->target->out.error);
     /* The deadlock detector counts no frame for it, but it may end another rank's wait. */
-    progress_held()->steps += is_atomic;
+    progress_held()->steps += is_update(operation);
 }
 
 static void retire_finished(struct rma_route *route)
@@ -336,23 +367,26 @@ void rdma_operation_use_bounce(struct rdma_operation *operation, size_t size)
 }
 
 static int create_atomic(struct rma_route *route, struct weft_atomic atomic, void *result,
-                         struct rdma_operation **made)
+                         enum rma_outcome *outcome, struct rdma_operation **made)
 {
-    TRY(rdma_operation_create(route, RDMA_ATOMIC, route->atomic_rail, made));
+    TRY(rdma_operation_create(route, RDMA_ATOMIC, route->lock_rail, made));
     (*made)->atomic = atomic;
     (*made)->atomic.previous = &(*made)->previous; /* so that its completion shows it applied */
+    (*made)->outcome = outcome;
+    *outcome = OUTCOME_PENDING;
     if (result)
         rdma_operation_set_result(*made, bytes_at(result), 0);
     return 0;
 }
 
-int rma_rdma_update_data(struct rma_route *route, struct weft_atomic atomic, void *result)
+int rma_rdma_update_data(struct rma_route *route, struct weft_atomic atomic, void *result,
+                         enum rma_outcome *outcome)
 {
     struct rdma_operation *operation;
-    atomic.key = route->atomic_rail->key;
+    atomic.key = route->lock_rail->key;
     atomic.remote += route->remote_base;
-    TRY(create_atomic(route, atomic, result, &operation));
-    route->atomic_rail->needs_flush = true;
+    TRY(create_atomic(route, atomic, result, outcome, &operation));
+    route->lock_rail->needs_flush = true;
     rdma_operation_submit(operation);
     return 0;
 }
@@ -363,26 +397,45 @@ int rma_rdma_update_lock_word(struct rma_route *route, struct weft_atomic atomic
     struct rdma_operation *operation;
     atomic.key = route->lock_key;
     atomic.remote += route->remote_lock_block;
-    TRY(create_atomic(route, atomic, previous, &operation));
-    operation->outcome = outcome;
+    TRY(create_atomic(route, atomic, previous, outcome, &operation));
+    operation->reports_posting = !previous;
     operation->is_on_lock_block = true;
     rdma_operation_submit(operation);
     return 0;
 }
 
-int rma_rdma_read_lock_block(struct rma_route *route, struct rma_lock_block *copy,
+static int create_on_lock_block(struct rma_route *route, enum rdma_operation_kind kind,
+                                size_t offset, size_t size, enum rma_outcome *outcome,
+                                struct rdma_operation **made)
+{
+    TRY(rdma_make_room(route, size));
+    TRY(rdma_operation_create(route, kind, route->lock_rail, made));
+    rdma_operation_use_bounce(*made, size);
+    (*made)->access.remote = route->remote_lock_block + offset;
+    (*made)->access.key = route->lock_key;
+    (*made)->is_on_lock_block = true;
+    (*made)->outcome = outcome;
+    *outcome = OUTCOME_PENDING;
+    return 0;
+}
+
+int rma_rdma_write_lock_word(struct rma_route *route, size_t offset, uint64_t value,
                              enum rma_outcome *outcome)
 {
-    struct rdma_operation *operation;
-    TRY(rdma_make_room(route, sizeof *copy));
-    TRY(rdma_operation_create(route, RDMA_GET, route->atomic_rail, &operation));
-    rdma_operation_use_bounce(operation, sizeof *copy);
-    rdma_operation_set_result(operation, bytes_at(copy), 0);
-    operation->access.remote = route->remote_lock_block;
-    operation->access.key = route->lock_key;
-    operation->outcome = outcome;
-    operation->is_on_lock_block = true;
-    rdma_operation_submit(operation);
+    struct rdma_operation *put;
+    TRY(create_on_lock_block(route, RDMA_PUT, offset, sizeof value, outcome, &put));
+    memcpy(put->access.local.start, &value, sizeof value);
+    rdma_operation_submit(put);
+    return 0;
+}
+
+int rma_rdma_read_lock_block(struct rma_route *route, struct rma_lock_block *copy, size_t size,
+                             enum rma_outcome *outcome)
+{
+    struct rdma_operation *get;
+    TRY(create_on_lock_block(route, RDMA_GET, 0, size, outcome, &get));
+    rdma_operation_set_result(get, bytes_at(copy), 0);
+    rdma_operation_submit(get);
     return 0;
 }
 

@@ -2,22 +2,32 @@
  *
  * They go to their rails in order, and wait in the route while a rail is busy. They finish in any
  * order, and are retired in order. A put or get that cannot be done by RDMA becomes a message
- * (large_transfer.c). An atomic may have been applied when it fails, so that ends the job. Errors
- * go to the target's next completing call. */
+ * (large_transfer.c). An atomic that fails after its rail has taken it may have been applied, so
+ * that ends the job. Errors go to the target's next completing call. */
 #pragma once
 
 #include "rma/route.h"
 
-enum rma_outcome { OUTCOME_PENDING, OUTCOME_DONE, OUTCOME_FAILED };
+enum rma_outcome {
+    OUTCOME_PENDING,
+    OUTCOME_DONE,
+    OUTCOME_FAILED,
+    OUTCOME_UNSENT, /* an atomic that its rail did not take, and that the caller must send itself */
+};
 
-/* On the route's atomic rail. `result`, which may be NULL, gets `atomic.size` bytes. */
-int rma_rdma_update_data(struct rma_route *route, struct weft_atomic atomic, void *result);
+/* These four go by the route's lock rail, and set `*outcome` in the end. */
 
-/* These two set `*outcome` in the end. Completing the target does not wait for them. The first
- * takes NULL for both pointers if nobody does. */
+/* `result`, which may be NULL, gets `atomic.size` bytes. */
+int rma_rdma_update_data(struct rma_route *route, struct weft_atomic atomic, void *result,
+                         enum rma_outcome *outcome);
+
+/* Completing the target does not wait for these. Without `previous`, an update counts as done once
+ * the rail has taken it. A write that fails may have been applied. */
 int rma_rdma_update_lock_word(struct rma_route *route, struct weft_atomic atomic,
                               uint64_t *previous, enum rma_outcome *outcome);
-int rma_rdma_read_lock_block(struct rma_route *route, struct rma_lock_block *copy,
+int rma_rdma_write_lock_word(struct rma_route *route, size_t offset, uint64_t value,
+                             enum rma_outcome *outcome);
+int rma_rdma_read_lock_block(struct rma_route *route, struct rma_lock_block *copy, size_t size,
                              enum rma_outcome *outcome);
 
 /* The request completes once the operations so far need their local buffers no more. */

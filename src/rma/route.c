@@ -62,6 +62,13 @@ static int send_data_key(struct window *window, struct rma_peer *origin, struct 
     return registration ? send_item(window, origin, peer, header, registration) : 0;
 }
 
+static int send_lock_slot(struct window *window, struct rma_peer *origin, struct weft_peer *peer)
+{
+    uint64_t slot = atomic_fetch_add((_Atomic uint64_t *)&window->self.lock_block->slots_used, 1);
+    struct rma_route_header header = {.item = ROUTE_LOCK_SLOT, .value = PART_FIRST_SLOT + slot};
+    return send_item(window, origin, peer, header, NULL);
+}
+
 /* Atomics exclude each other only within one NIC, so the first origin's choice holds for all. */
 static int send_lock_key(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
                          uint16_t rail)
@@ -69,8 +76,11 @@ static int send_lock_key(struct window *window, struct rma_peer *origin, struct 
     struct rma_lock_block *block = window->self.lock_block;
     struct rma_route_header header = {
         .item = ROUTE_LOCK_KEY, .rail = rail, .value = (uintptr_t)block};
-    if (!window->is_offloaded || !rma_rail_can_offload(peer->rails[rail]) ||
-        peer->rails[rail]->traits & WEFT_SOFTWARE_ATOMICS)
+    bool needs_slot = peer->rails[rail]->traits & WEFT_SOFTWARE_ATOMICS;
+    if (!window->is_offloaded || !rma_rail_can_offload(peer->rails[rail]))
+        return 0;
+    if (needs_slot && (!(peer->rails[rail]->traits & WEFT_NIC_ACCESSES) ||
+                       block->slots_used == rma_lock_slot_limit(window)))
         return 0;
     if (!window->lock_registration)
         window->lock_registration =
@@ -78,6 +88,8 @@ static int send_lock_key(struct window *window, struct rma_peer *origin, struct 
     if (!window->lock_registration ||
         !rdma_is_registered_on(window->lock_registration, peer->rails[rail]))
         return 0;
+    if (needs_slot)
+        TRY(send_lock_slot(window, origin, peer));
     return send_item(window, origin, peer, header, window->lock_registration);
 }
 
@@ -127,10 +139,13 @@ int rma_route_handle_item(struct rma_peer *target, struct weft_peer *peer,
         rail->key = rdma_key_unpack(rail->endpoint, data, size);
         route->has_keys |= rail->key != NULL;
         route->remote_base = header->value;
+    } else if (header->item == ROUTE_LOCK_SLOT && !route->lock_key &&
+               header->value - PART_FIRST_SLOT < rma_lock_slot_limit(route->window)) {
+        route->lock_slot = (unsigned)header->value;
     } else if (header->item == ROUTE_LOCK_KEY && !route->lock_key) {
         if (rma_rail_can_offload(rail->endpoint))
             route->lock_key = rdma_key_unpack(rail->endpoint, data, size);
-        route->atomic_rail = route->lock_key ? rail : NULL;
+        route->lock_rail = route->lock_key ? rail : NULL;
         route->remote_lock_block = header->value;
     } else if (header->item == ROUTE_SEGMENT && !route->segment && peer_shares_memory(peer)) {
         map_segment(route, rail->endpoint, header->value);

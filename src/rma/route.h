@@ -10,9 +10,11 @@
 
 /* What a target tells an origin, one in each ROUTE message. */
 enum rma_route_item {
-    ROUTE_DATA_KEY, /* the data is an rkey for the window's memory, on one rail */
-    ROUTE_LOCK_KEY, /* likewise for the lock block, on the rail that all atomics take */
-    ROUTE_SEGMENT,  /* `value` is the token of its shared segment */
+    ROUTE_DATA_KEY,  /* the data is an rkey for the window's memory, on one rail */
+    ROUTE_LOCK_SLOT, /* `value` is the origin's part of the lock block; before the next, if at all
+                      */
+    ROUTE_LOCK_KEY,  /* an rkey for the lock block, on the rail that all locks and atomics take */
+    ROUTE_SEGMENT,   /* `value` is the token of its shared segment */
     ROUTE_END,
 };
 
@@ -37,9 +39,10 @@ struct rma_route {
     bool has_keys;
     uint64_t remote_base;
 
-    struct rma_route_rail *atomic_rail; /* NULL without a lock key */
+    struct rma_route_rail *lock_rail; /* NULL without a lock key */
     struct weft_key *lock_key;
     uint64_t remote_lock_block;
+    unsigned lock_slot; /* its part of the lock block, where the NIC has no atomics; or 0 */
 
     /* Of rdma_queue.c. */
     struct list operations; /* in the order of their numbers */
@@ -48,6 +51,7 @@ struct rma_route {
     uint64_t started, awaited; /* completing the target waits for the numbers below the second */
     struct task post_task;
     bool is_advancing;
+    bool has_lost_atomics; /* for good, since the rail has refused one */
 
     /* Of rdma_accumulate.c. */
     bool is_accumulating;    /* one thread at a time, which keeps the order */
@@ -56,6 +60,7 @@ struct rma_route {
     /* Of lock_words.c and offload_lock.c. */
     struct rma_word_call *word_call; /* that waits for its WORD_REPLY */
     uint64_t fences_seen;
+    struct rma_lock_side slot_words; /* as this rank has written them */
 };
 
 /* Collective, once all ranks have opened the window: in a small offloaded one, asks for all routes,
@@ -94,8 +99,14 @@ static inline bool rma_rail_is_up(const struct weft_endpoint *rail)
 }
 
 /* For a route that may be NULL. */
-static inline bool rma_route_has_atomics(const struct rma_route *route)
+static inline bool rma_route_locks_by_nic(const struct rma_route *route)
 {
-    return route && route->atomic_rail && !route->error &&
-           rma_rail_is_up(route->atomic_rail->endpoint);
+    return route && route->lock_rail && !route->error && !route->has_lost_atomics &&
+           rma_rail_is_up(route->lock_rail->endpoint);
+}
+
+/* How many slots a lock block of the window may have in use. */
+static inline unsigned rma_lock_slot_limit(const struct window *window)
+{
+    return (unsigned)MIN(window->size - 1, LOCK_SLOT_LIMIT);
 }

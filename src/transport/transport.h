@@ -83,6 +83,9 @@ struct weft_buffer {
 enum weft_trait {
     /* `atomic` waits for a poll of its target, so one message does more in the same time. */
     WEFT_SOFTWARE_ATOMICS = 1 << 9,
+    /* With that: `get` and `put` need no such poll, and a get sees the puts that have completed
+     * without `awaits_flush`. Weft then locks windows by those two alone. */
+    WEFT_NIC_ACCESSES = 1 << 10,
     WEFT_SAME_PROCESS = 1 << 0,       /* and the same instance */
     WEFT_NEEDS_REGISTRATION = 1 << 1, /* remote access works on registered memory only */
     WEFT_REGISTERS_FREELY =

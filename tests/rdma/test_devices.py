@@ -65,6 +65,10 @@ def test_a_buffer_that_is_mapped_again_sends_its_new_bytes(weft, stale_registrat
     assert weft.mpiexec("-n", 2, stale_registrations, way).stdout.split() == ["current"] * 2
 
 
+def test_passive_epochs_complete_on_a_stopped_target(weft):
+    weft.mpiexec("-n", 3, weft.compile(ROOT / "tests/system/rma/stopped_target.c", "-O1"))
+
+
 @pytest.mark.parametrize("tenth", range(10))
 def test_a_hundred_jobs_in_a_row_end_cleanly(weft, rail_steps, tenth):
     for job in range(10 * tenth, 10 * tenth + 10):

@@ -165,10 +165,18 @@ static bool allows(struct test_rkey key, uint32_t rail, uint64_t address, uint64
     return key.slot < PIN_SLOTS && region_allows(&regions[key.slot], key, rail, address, size, use);
 }
 
-/* An atomic that fails ends the job, so that happens only on demand. */
+/* An atomic that fails under way ends the job, so that happens only on demand. */
 static bool access_fails(enum test_packet_type type)
 {
     return type == PACKET_ATOMIC ? loses_atomics : fault(24);
+}
+
+/* TEST_REFUSE_ATOMICS=N refuses one in about N, as a rail does that has gone down. */
+static bool refuses_atomic(void)
+{
+    static uint64_t count;
+    const char *period = getenv("TEST_REFUSE_ATOMICS");
+    return period && ++count % (strtoull(period, NULL, 10) + host->name.rank) == 0;
 }
 
 /* Pins know memory by the address that the CPU uses. */
@@ -197,7 +205,8 @@ static enum weft_result prepare(const struct test_rdma_operation *operation, uin
                                    .size = size,
                                    .stage_offset = slot * operation->link->endpoint.remote_limit,
                                    .access_slot = slot};
-    return access_fails(operation->type) ? WEFT_FAILED : WEFT_DONE;
+    bool is_refused = operation->type == PACKET_ATOMIC ? refuses_atomic() : fault(24);
+    return is_refused ? WEFT_FAILED : WEFT_DONE;
 }
 
 static void submit(const struct test_rdma_operation *operation,
@@ -254,6 +263,8 @@ enum weft_result memory_atomic(struct weft_endpoint *endpoint, const struct weft
 {
     if ((atomic->size != 4 && atomic->size != 8) || atomic->remote % atomic->size != 0)
         misuse("an atomic is not on an aligned integer");
+    if (endpoint->traits & WEFT_NIC_ACCESSES)
+        misuse("an atomic would need its target's CPU");
     struct test_rdma_operation operation = {.link = (struct test_link *)endpoint,
                                             .completion = completion,
                                             .type = PACKET_ATOMIC,

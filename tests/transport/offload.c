@@ -18,6 +18,14 @@ bool offload_start(void)
     return true;
 }
 
+uint32_t offload_traits(void)
+{
+    const char *setting = getenv("TEST_OFFLOAD");
+    if (!setting)
+        return WEFT_SOFTWARE_ATOMICS;
+    return strcmp(setting, "accesses") == 0 ? WEFT_SOFTWARE_ATOMICS | WEFT_NIC_ACCESSES : 0;
+}
+
 bool offload_read(pid_t process, uint64_t remote, void *local, size_t size)
 {
     return process_vm_readv(process, &(struct iovec){local, size}, 1,

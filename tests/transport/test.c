@@ -2,6 +2,7 @@
 #include "test.h"
 
 #include "check.h"
+#include "offload.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -161,7 +162,7 @@ static int test_reach(struct weft_instance *instance, struct weft_peer *peer,
         link->socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         CHECK(link->socket >= 0);
         CHECK(connect(link->socket, address, size) == 0 || errno == ECONNREFUSED);
-        link->endpoint.traits |= getenv("TEST_OFFLOAD") ? 0 : WEFT_SOFTWARE_ATOMICS;
+        link->endpoint.traits |= offload_traits();
         endpoints[rail] = &link->endpoint;
     }
     return rail_count;

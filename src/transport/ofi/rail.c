@@ -146,6 +146,14 @@ static uint32_t traits_of(const struct fi_domain_attr *domain)
            (is_iwarp(domain->name) ? WEFT_GET_OPENS : 0);
 }
 
+/* ofi_rxm passes reads and writes to the NIC, but sends atomics in packets. */
+static uint32_t offload_of(const struct fi_info *info)
+{
+    if (ofi_provider_is(info, "cxi"))
+        return 0;
+    return WEFT_SOFTWARE_ATOMICS | (ofi_provider_is(info, "verbs;ofi_rxm") ? WEFT_NIC_ACCESSES : 0);
+}
+
 int ofi_rail_open(struct ofi_rail *rail)
 {
     struct fi_info *info = rail->info;
@@ -154,8 +162,7 @@ int ofi_rail_open(struct ofi_rail *rail)
              info->domain_attr->name);
     rail->connects =
         strstr(info->fabric_attr->prov_name, "ofi_rxm") || ofi_provider_is(info, "tcp");
-    rail->traits =
-        traits_of(info->domain_attr) | (ofi_provider_is(info, "cxi") ? 0 : WEFT_SOFTWARE_ATOMICS);
+    rail->traits = traits_of(info->domain_attr) | offload_of(info);
     /* The provider `sockets` keeps an injected packet for some later poll, and never says which. */
     size_t inject_size = ofi_provider_is(info, "sockets") ? 0 : info->tx_attr->inject_size;
     rail->inject_limit = inject_size < INJECT_LIMIT ? inject_size : INJECT_LIMIT;

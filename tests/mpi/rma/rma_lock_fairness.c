@@ -1,7 +1,8 @@
 /* An exclusive lock is granted while MPI_Win_lock_all epochs overlap without a pause, and epochs
  * that wait for each other still get on while an exclusive request waits for them.
  * ranks: 4
- * with: WEFT_TRANSPORTS=self,test TEST_OFFLOAD=1 */
+ * with: WEFT_TRANSPORTS=self,test TEST_OFFLOAD=1
+ * with: WEFT_TRANSPORTS=self,test TEST_OFFLOAD=accesses */
 #include "rma_windows.h"
 
 #include <unistd.h>

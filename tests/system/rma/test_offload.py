@@ -10,6 +10,7 @@ from jobs import script
 PROGRAMS = Path(__file__).parent
 MODEL = ROOT / "tests/mpi/rma/rma_passive_model.c"
 NIC = {"WEFT_TRANSPORTS": "self,test", "TEST_OFFLOAD": 1}
+WITHOUT_ATOMICS = {"TEST_OFFLOAD": "accesses"}
 CALM = {"TEST_TRANSPORT": "calm"}
 BREAKING = {"WEFT_TRANSPORTS": "self,test,tcp", "WEFT_TCP_INCLUDE": "lo"}
 BETWEEN_HOSTS = {
@@ -26,11 +27,15 @@ def on_two_hosts(weft, source, *arguments, env, each=2, **options):
     return weft.mpiexec(*command, env={**env, "WEFT_SSH": ssh}, **options)
 
 
-@pytest.mark.parametrize("thread", ["on", "off"])
-def test_passive_epochs_complete_on_a_stopped_target(weft, thread):
+@pytest.mark.parametrize(
+    "setting",
+    [{}, {"WEFT_PROGRESS_THREAD": "off"}, WITHOUT_ATOMICS],
+    ids=["atomics", "no_thread", "no_atomics"],
+)
+def test_passive_epochs_complete_on_a_stopped_target(weft, setting):
     """However many origins there are, it registers its memory and its locks once."""
     program = weft.compile(PROGRAMS / "stopped_target.c")
-    result = weft.mpiexec("-n", 4, program, env=NIC | CALM | {"WEFT_PROGRESS_THREAD": thread})
+    result = weft.mpiexec("-n", 4, program, env=NIC | CALM | setting)
     assert result.stdout.splitlines() == ["2 registrations"] * 2
 
 
@@ -41,8 +46,8 @@ def test_cpus_and_a_nic_contend_for_a_stopped_target(weft):
 
 @pytest.mark.parametrize(
     "setting",
-    [CALM, {}, {"WEFT_RMA_CONNECT_LIMIT": 0, "WEFT_RMA_OFFLOAD_BLOCKS": 2}],
-    ids=["calm", "faults", "first_use"],
+    [CALM, {}, {"WEFT_RMA_CONNECT_LIMIT": 0, "WEFT_RMA_OFFLOAD_BLOCKS": 2}, WITHOUT_ATOMICS],
+    ids=["calm", "faults", "first_use", "no_atomics"],
 )
 def test_cpus_nics_and_messages_follow_the_model(weft, setting):
     on_two_hosts(weft, MODEL, env=BETWEEN_HOSTS["nic"] | setting)
@@ -73,6 +78,13 @@ def test_a_lost_atomic_ends_the_job_and_names_the_way_out(weft):
     assert result.returncode != 0
     assert "WEFT_RMA_OFFLOAD=off" in result.stderr
     weft.mpiexec("-n", 2, program, env=env | {"WEFT_RMA_OFFLOAD": "off"})
+
+
+def test_atomics_that_a_rail_refuses_go_by_messages(weft):
+    """Each route is hit once, at some step of a lock, an unlock or a batch of accumulates."""
+    program = weft.compile(MODEL)
+    for period in (1, 4, 9, 14, 23):
+        weft.mpiexec("-n", 4, program, env=NIC | CALM | {"TEST_REFUSE_ATOMICS": period})
 
 
 def test_a_lock_held_through_a_nic_outlives_its_rail(weft):
