@@ -3,8 +3,8 @@
  *   - they stay in send buffers until they are acknowledged;
  *   - the send buffers of a link that breaks go to another link, or wait for one;
  *   - a frame that comes again is dropped.
- * What acknowledges a frame, and what shows that a link is broken, depends on the network: see
- * transport/tcp/tcp.h and transport/failover/guard.h. */
+ * transport/failover/stall.h finds a link that is broken. What acknowledges a frame depends on the
+ * network: see transport/tcp/tcp.h and transport/failover/guard.h. */
 #pragma once
 
 #include "transport/failover/receive_window.h"

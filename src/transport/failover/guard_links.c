@@ -88,7 +88,7 @@ void guard_links_probe(struct guard *guard, struct guard_link *link)
 {
     link->is_used = false;
     link->awaits_answer = true;
-    link->probed_at = link->silent_for;
+    link->probed_at = link->answer_wait.silent_for;
     guard_send_control(guard, link, GUARD_PROBE);
     guard_watch(guard);
 }
@@ -187,7 +187,7 @@ static void warn_of_loss(struct guard *guard)
 static void note_answer(struct guard *guard, struct guard_link *link)
 {
     link->awaits_answer = false;
-    link->silent_for = 0;
+    link->answer_wait = (struct stall_watch){0};
     if (is_backup(guard, link) || link->state == LINK_FAILED)
         return;
     guard_nics_of(guard)->down &= ~nic_bit(link);
@@ -199,7 +199,7 @@ static void note_answer(struct guard *guard, struct guard_link *link)
         return;
     bool had_no_way = guard->rails[0].link->state == LINK_SILENT;
     link->state = LINK_UP;
-    link->ignored_for = 0;
+    link->ack_wait = (struct stall_watch){0};
     assign_rails(guard);
     if (had_no_way)
         guard_begin_resending(guard);
@@ -239,27 +239,30 @@ static void leave_silent_link(struct guard *guard, struct guard_link *link)
 {
     char reason[WEFT_REASON_SIZE];
     snprintf(reason, sizeof reason, "it has not answered there for %.1f s, but does elsewhere",
-             (double)link->silent_for / SECOND);
+             (double)link->answer_wait.silent_for / SECOND);
     link->state = LINK_SILENT;
     note_loss(guard, link, reason);
     move_traffic(guard);
 }
 
-/* `lacks_ack` if the link took the first frame that is not acknowledged, a review or more ago. */
-static void judge(struct guard *guard, struct guard_link *link, bool lacks_ack, int64_t step)
+static enum stall_verdict answer_verdict(const struct guard *guard, const struct guard_link *link)
 {
-    bool is_waiting = link->awaits_answer || lacks_ack;
-    link->ignored_for = is_waiting ? link->ignored_for + (guard->was_heard ? step : 0) : 0;
+    return stall_verdict(&link->answer_wait, patience_with(guard, link));
+}
+
+static void judge(struct guard *guard, struct guard_link *link)
+{
     if (link->state == LINK_SILENT) {
-        if (link->silent_for >= STALLS_BEFORE_ABANDONING * guard_stall_time() &&
+        if (link->answer_wait.silent_for >= STALLS_BEFORE_ABANDONING * guard_stall_time() &&
             link != guard->rails[0].link)
             fail_link(guard, link, NULL);
     } else if (link->state == LINK_FAILED || link->has_unkept_frames) {
         return;
-    } else if (link->awaits_answer && link->ignored_for >= patience_with(guard, link)) {
+    } else if (answer_verdict(guard, link) == STALL_CERTAIN) {
         leave_silent_link(guard, link);
-    } else if (link->ignored_for >= guard_stall_time()) {
-        link->ignored_for = 0;
+    } else if (answer_verdict(guard, link) == STALL_NONE &&
+               stall_verdict(&link->ack_wait, guard_stall_time()) == STALL_CERTAIN) {
+        link->ack_wait = (struct stall_watch){0};
         if (!fail_link(guard, link, "it answers, but has lost a packet"))
             guard_begin_resending(guard);
     }
@@ -271,7 +274,8 @@ static bool is_due_for_probe(const struct guard_link *link, bool is_wanted)
     if (link->state == LINK_FAILED || !link->endpoint)
         return false;
     if (link->awaits_answer)
-        return link->unsent || link->silent_for >= 2 * link->probed_at + guard_stall_time() / 4;
+        return link->unsent ||
+               link->answer_wait.silent_for >= 2 * link->probed_at + guard_stall_time() / 4;
     return is_wanted || link->is_used || link->state == LINK_SILENT;
 }
 
@@ -281,8 +285,9 @@ static bool send_probes(struct guard *guard)
 {
     bool has_suspect = false, has_hope = false, awaits_answer = false;
     for (const struct guard_link *link = guard->links; link < guard_backup_link(guard); link++) {
-        has_suspect |= link->state == LINK_UP && link->awaits_answer && link->silent_for > 0;
-        has_hope |= link->state == LINK_UP && link->silent_for < patience_with(guard, link);
+        has_suspect |= link->state == LINK_UP && answer_verdict(guard, link) != STALL_NONE;
+        has_hope |=
+            link->state == LINK_UP && link->answer_wait.silent_for < patience_with(guard, link);
     }
     bool asks_backup = has_suspect && !has_hope && open_backup(guard);
     const struct guard_link *oldest = guard_link_of_oldest(guard);
@@ -302,10 +307,12 @@ bool guard_links_review(struct guard *guard, int64_t step)
     uint64_t acknowledged = guard->delivery.acknowledged;
     bool is_stuck = acknowledged < guard->sent_at_review && acknowledged == guard->acked_at_review;
     const struct guard_link *stuck = is_stuck ? guard_link_of_oldest(guard) : NULL;
+    enum stall_evidence waited = guard->was_heard ? STALL_PEER_ALIVE : STALL_PEER_QUIET;
     for (struct guard_link *link = guard->links; link <= guard_backup_link(guard); link++) {
-        link->silent_for += link->awaits_answer ? step : 0;
+        stall_note(&link->answer_wait, link->awaits_answer ? waited : STALL_NO_WAIT, step);
+        stall_note(&link->ack_wait, link == stuck ? waited : STALL_NO_WAIT, step);
         if (!is_backup(guard, link))
-            judge(guard, link, link == stuck, step);
+            judge(guard, link);
     }
     guard->was_heard = false;
     guard->sent_at_review = guard->delivery.next_number;

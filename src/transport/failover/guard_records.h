@@ -5,8 +5,9 @@
 #include "base/parameter.h"
 #include "transport/failover/delivery.h"
 #include "transport/failover/guard.h"
+#include "transport/failover/stall.h"
 
-enum { GUARD_FRAME_LIMIT = 256 * KIB, REVIEWS_PER_STALL = 10 };
+enum { GUARD_FRAME_LIMIT = 256 * KIB };
 
 /* Follows the data of a frame of GUARD_NUMBERED_KIND, as its header may be full. */
 struct guard_trailer {
@@ -41,8 +42,9 @@ struct guard_link {
     bool is_used;           /* or has refused something, since its latest probe */
     bool awaits_answer;
     unsigned unsent; /* a bit for each enum guard_control_type that has found no room */
-    int64_t silent_for, probed_at; /* since the first probe without an answer; and in that time */
-    int64_t ignored_for;           /* the part of its wait in which the peer has been heard */
+    struct stall_watch answer_wait; /* since the first probe without an answer */
+    int64_t probed_at;              /* in that wait */
+    struct stall_watch ack_wait;    /* while it has the first frame that is not acknowledged */
 };
 
 struct guard_rail {

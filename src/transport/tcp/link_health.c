@@ -1,14 +1,10 @@
-/* Finding links that have stalled. The time limit applies only to the peer's kernel, so a
- * process that computes or is stopped never counts as failed. */
+/* Reviewing links for stalls (transport/failover/stall.h). It is the peer's kernel that answers,
+ * which it can whether or not the process runs. */
 #include "transport/tcp/tcp.h"
 
 #include <errno.h>
 
-enum {
-    CHECKS_PER_STALL = 10,
-    KERNEL_TICKS = 20 * MILLISECOND, /* by which its times may be off */
-    SUSPICION_SHARE = 5, /* all links are probed after this fraction of the stall time */
-};
+enum { KERNEL_TICKS = 20 * MILLISECOND }; /* by which its times may be off */
 
 static void check_links(struct event_timer *timer);
 
@@ -17,7 +13,7 @@ void tcp_health_watch(struct tcp_instance *instance)
     instance->health_check.expired = check_links;
     if (!event_timer_is_running(&instance->health_check))
         event_timer_start(&instance->loop, &instance->health_check,
-                          tcp_stall_time() / CHECKS_PER_STALL);
+                          tcp_stall_time() / REVIEWS_PER_STALL);
 }
 
 void tcp_health_stop(struct tcp_instance *instance)
@@ -25,8 +21,6 @@ void tcp_health_stop(struct tcp_instance *instance)
     event_timer_stop(&instance->loop, &instance->health_check);
 }
 
-/* An idle link looks well even if it is dead. With a frame on each, and at both ends, all that are
- * dead are found in the time that it takes to find one. */
 void tcp_health_probe_links(struct tcp_peer *peer, enum tcp_frame_type type)
 {
     for (int i = 0; i < peer->link_count; i++)
@@ -51,16 +45,17 @@ static void probe_links_near(const struct tcp_link *suspect, int64_t now)
 static void check_for_stall(struct tcp_link *link)
 {
     int64_t now = clock_now(), silence = tcp_socket_silence(link->watch.descriptor);
-    int64_t waited = now - link->unanswered_since;
-    if (link->unanswered_since == 0 || silence < waited + KERNEL_TICKS) {
-        link->unanswered_since = silence < 0 ? 0 : now;
-        link->suspected = false;
-    } else if (waited >= tcp_stall_time()) {
+    int64_t step = now - link->reviewed_at;
+    bool has_waited =
+        link->reviewed_at != 0 && silence >= link->ack_wait.silent_for + step + KERNEL_TICKS;
+    link->reviewed_at = silence < 0 ? 0 : now;
+    enum stall_verdict before = stall_verdict(&link->ack_wait, tcp_stall_time());
+    stall_note(&link->ack_wait, has_waited ? STALL_PEER_ALIVE : STALL_NO_WAIT, step);
+    enum stall_verdict verdict = stall_verdict(&link->ack_wait, tcp_stall_time());
+    if (verdict == STALL_CERTAIN)
         tcp_output_break(link, ETIMEDOUT);
-    } else if (waited >= tcp_stall_time() / SUSPICION_SHARE && !link->suspected) {
-        link->suspected = true;
+    else if (verdict == STALL_SUSPECTED && before == STALL_NONE)
         probe_links_near(link, now);
-    }
 }
 
 static void check_links(struct event_timer *timer)

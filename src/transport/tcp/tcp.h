@@ -18,6 +18,7 @@
 #include "base/list.h"
 #include "base/parameter.h"
 #include "transport/failover/delivery.h"
+#include "transport/failover/stall.h"
 #include "transport/set.h"
 #include "transport/tcp/coalescing.h"
 #include "transport/tcp/frame.h"
@@ -88,8 +89,8 @@ struct tcp_link {
     int nominal_speed;      /* as the interface reports it */
     int64_t opened_at;
     bool has_failover; /* it is watched for stalls, and its pieces are kept until acknowledged */
-    bool suspected;
-    int64_t unanswered_since; /* or 0, if its kernel waits for no acknowledgement */
+    struct stall_watch ack_wait; /* its kernel's */
+    int64_t reviewed_at;         /* or 0, if its kernel then waited for no acknowledgement */
     struct tcp_output out;
     struct tcp_input in;
     struct tcp_rate_meter meter;
