@@ -32,6 +32,8 @@ struct ucx_operation *ucx_operation_take(struct ucx_instance *instance,
 void ucx_operation_release(struct ucx_operation *operation)
 {
     struct ucx_operation **list = free_list(operation->instance, operation->type);
+    if (operation->pinned)
+        ucp.mem_unmap(operation->instance->context, operation->pinned);
     free(operation->heap);
     operation->next = *list;
     *list = operation;
@@ -75,11 +77,12 @@ void ucx_operation_on_receive(void *request, ucs_status_t status, size_t size, v
 
 ucp_request_param_t ucx_operation_parameters(struct ucx_operation *operation)
 {
-    return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
-                                                 UCP_OP_ATTR_FIELD_USER_DATA |
-                                                 UCP_OP_ATTR_FIELD_FLAGS,
-                                 .cb.send = on_request_end,
-                                 .user_data = operation};
+    return (ucp_request_param_t){
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                        UCP_OP_ATTR_FIELD_FLAGS | (operation->pinned ? UCP_OP_ATTR_FIELD_MEMH : 0),
+        .memh = operation->pinned,
+        .cb.send = on_request_end,
+        .user_data = operation};
 }
 
 void ucx_operation_add_request(struct ucx_operation *operation, ucs_status_ptr_t answer)

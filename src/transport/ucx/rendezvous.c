@@ -16,14 +16,15 @@ static enum weft_result start_sending(struct ucx_link *link, enum ucx_operation_
                                       const struct weft_buffer *data,
                                       struct weft_completion *completion)
 {
-    if (!ucx_can_register(ucx_owner_of(link), data)) {
+    struct ucx_operation *operation = ucx_operation_take(ucx_owner_of(link), type);
+    if (!operation)
+        return WEFT_AGAIN;
+    if (!ucx_operation_pin(operation, data)) {
+        ucx_operation_release(operation);
         link->endpoint.bulk_limit = 0; /* until the next review, Weft copies data into frames */
         ucx_watch(link);
         return WEFT_AGAIN;
     }
-    struct ucx_operation *operation = ucx_operation_take(ucx_owner_of(link), type);
-    if (!operation)
-        return WEFT_AGAIN;
     memcpy(operation->header, header, header_size);
     if (type == OPERATION_OFFER) {
         uint64_t name = (uintptr_t)operation;
@@ -70,10 +71,11 @@ enum weft_result ucx_offer(struct weft_endpoint *endpoint, uint16_t kind, const 
 static enum weft_result fetch(struct ucx_operation *operation, struct ucx_link *link,
                               void *descriptor, void *destination, size_t size)
 {
+    struct weft_buffer place = {.start = destination, .size = size};
+    bool is_direct = ucx_operation_pin(operation, &place);
     ucp_request_param_t parameters = ucx_operation_parameters(operation);
     parameters.cb.recv_am = ucx_operation_on_receive;
-    struct weft_buffer place = {.start = destination, .size = size};
-    if (ucx.fills_directly && !ucx_can_register(operation->instance, &place)) {
+    if (ucx.fills_directly && !is_direct) {
         parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
         parameters.datatype = ucx.frame_type;
         operation->destination = destination;

@@ -10,7 +10,7 @@ typedef uint32_t key_size_field;
 
 struct ucx_region {
     struct weft_region region;
-    ucp_mem_h handle; /* NULL if peers have no access */
+    ucp_mem_h handle; /* NULL if nothing had to be registered */
     char key[];
 };
 
@@ -38,6 +38,14 @@ static struct ucx_region *region_with_key(ucp_context_h context, ucp_mem_h handl
     return region;
 }
 
+static struct ucx_region *region_without_key(ucp_mem_h handle)
+{
+    struct ucx_region *region = malloc(sizeof *region);
+    if (region)
+        *region = (struct ucx_region){.handle = handle};
+    return region;
+}
+
 static ucp_mem_h map(ucp_context_h context, const struct weft_buffer *buffer)
 {
     ucp_mem_map_params_t wanted = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
@@ -51,29 +59,28 @@ static ucp_mem_h map(ucp_context_h context, const struct weft_buffer *buffer)
     return status == UCS_OK ? handle : NULL;
 }
 
-bool ucx_can_register(const struct ucx_instance *instance, const struct weft_buffer *buffer)
+bool ucx_operation_pin(struct ucx_operation *operation, const struct weft_buffer *buffer)
 {
     if (!ucx.uses_rdma || buffer->size == 0)
         return true;
-    ucp_mem_h handle = map(instance->context, buffer);
-    if (handle)
-        ucp.mem_unmap(instance->context, handle);
-    return handle != NULL;
+    operation->pinned = map(operation->instance->context, buffer);
+    return operation->pinned != NULL;
 }
 
 struct weft_region *ucx_register(struct weft_instance *base, uint32_t rail,
                                  const struct weft_buffer *buffer, unsigned uses)
 {
     (void)rail;
-    /* UCX registers the local side of an access by itself. */
-    static struct ucx_region local;
-    if (!(uses & (WEFT_PEERS_READ | WEFT_PEERS_WRITE | WEFT_PEERS_UPDATE)))
-        return ucx_can_register(ucx_instance_of(base), buffer) ? &local.region : NULL;
+    static struct ucx_region unregistered;
+    bool is_local = !(uses & (WEFT_PEERS_READ | WEFT_PEERS_WRITE | WEFT_PEERS_UPDATE));
+    if (is_local && !ucx.uses_rdma)
+        return &unregistered.region;
     ucp_context_h context = ucx_instance_of(base)->context;
     ucp_mem_h handle = map(context, buffer);
     if (!handle)
         return NULL;
-    struct ucx_region *region = region_with_key(context, handle);
+    struct ucx_region *region =
+        is_local ? region_without_key(handle) : region_with_key(context, handle);
     if (!region)
         ucp.mem_unmap(context, handle);
     return region ? &region->region : NULL;
@@ -146,6 +153,8 @@ static enum weft_result get_or_put(struct ucx_link *link, bool is_put,
     if (!start.operation)
         return start.result;
     ucp_request_param_t parameters = ucx_operation_parameters(start.operation);
+    parameters.memh = ((const struct ucx_region *)access->local_region)->handle;
+    parameters.op_attr_mask |= parameters.memh ? UCP_OP_ATTR_FIELD_MEMH : 0;
     void *local = access->local.start;
     size_t size = access->local.size;
     ucx_operation_add_request(

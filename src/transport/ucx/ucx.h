@@ -118,6 +118,7 @@ struct ucx_operation {
     const char *source; /* of a frame whose data UCX packs, or NULL */
     char *destination;  /* of a receive whose data UCX unpacks */
     void *heap;         /* freed with it */
+    ucp_mem_h pinned;   /* its data, until then; or NULL */
     size_t header_size, size;
     union {
         char header[WEFT_HEADER_LIMIT + sizeof(struct ucx_trailer) + sizeof(uint64_t)];
@@ -441,8 +442,9 @@ void ucx_review(struct ucx_instance *instance);
 /* rma.c: registration and remote memory. */
 
 /* UCX asks for write access even to send, so it cannot register constants, and locked memory may
- * be short. It may find that out midway, and then fails the transfer. So this tries first. */
-bool ucx_can_register(const struct ucx_instance *instance, const struct weft_buffer *buffer);
+ * be short. It may find that out midway, and then fails the transfer. So this registers first, and
+ * says whether that worked or was not needed. */
+bool ucx_operation_pin(struct ucx_operation *operation, const struct weft_buffer *buffer);
 
 struct weft_region *ucx_register(struct weft_instance *base, uint32_t rail,
                                  const struct weft_buffer *buffer, unsigned uses);
