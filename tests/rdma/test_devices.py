@@ -6,6 +6,7 @@ import pytest
 
 from guest import DEVICES, SYSTEM_PATH
 from harness import ROOT
+from jobs import script
 
 PROGRAMS = ROOT / "tests/system/transport"
 LONG = 4 << 20
@@ -88,6 +89,43 @@ def test_pinned_memory_hardly_grows_with_the_peers(weft):
 
 
 @pytest.fixture
+def two_hosts(weft):
+    """Settings with which --host a,b is this machine twice, and any transport but shm is used."""
+    fabric = weft.environment["WEFT_TRANSPORTS"].removeprefix("self,")
+    return {
+        "WEFT_SSH": script(weft.scratch / "ssh", 'exec sh -c "$2"'),
+        "WEFT_TRANSPORTS": "^shm,test" + (",ucx" if fabric == "ofi" else ""),
+        "WEFT_TCP_INCLUDE": "lo",
+    }, fabric
+
+
+def test_doctor_times_each_device(weft, two_hosts):
+    env, fabric = two_hosts
+    output = weft.run(weft.command("weft"), "doctor", "--host", "a,b", env=env).stdout
+    for n in range(DEVICES):
+        assert re.search(rf"{fabric} rxe{n}(:1)? +[\d.]+ us +\d+ MB/s", output)
+
+
+def test_info_says_which_transport_takes_each_device(weft, two_hosts):
+    env, fabric = two_hosts
+    output = weft.run(weft.command("weft"), "info", env=env).stdout
+    for n in range(DEVICES):
+        assert re.search(rf"^  rxe{n}\n(      .*\n)*      {fabric} +takes it", output, re.M)
+
+
+def test_a_job_on_two_hosts_takes_the_fabric_by_itself(weft, rail_steps, two_hosts):
+    env, fabric = two_hosts
+    result = weft.mpiexec("--host", "a,b", rail_steps, *EXCHANGE, env=env | {"WEFT_VERBOSE": 1})
+    assert re.search(rf"rank 1\b.* {fabric}\b.*rxe", result.stderr)
+
+
+def test_a_job_that_can_pin_little_goes_on_over_tcp(weft, rail_steps, two_hosts):
+    job = [weft.command("mpiexec"), "--host", "a,b", rail_steps, *EXCHANGE]
+    env, _ = two_hosts
+    assert "ulimit -l" in weft.run("prlimit", f"--memlock={64 << 10}", *job, env=env).stderr
+
+
+@pytest.fixture
 def restored_devices(weft):
     """A device that has been down is made anew."""
     yield
@@ -103,14 +141,15 @@ def restored_devices(weft):
 
 @pytest.mark.usefixtures("ofi", "restored_devices")
 @pytest.mark.parametrize("device", range(DEVICES))
-def test_a_job_outlives_the_loss_of_a_device(weft, rail_steps, device):
-    """The link goes down amid checked messages of all sizes, which go on for some more rounds."""
-    script = f"""
+@pytest.mark.parametrize("work", ["traffic", "epochs"])
+def test_a_job_outlives_the_loss_of_a_device(weft, rail_steps, work, device):
+    """The link goes down amid checked messages or epochs, which go on for some more rounds."""
+    lines = f"""
         after_rounds() {{ : >rounds; until [ $(wc -c <rounds) -ge $1 ]; do sleep 1; done; }}
         (after_rounds 2; ip link set net{device} down; after_rounds 3; touch stop) &
         "$@"; status=$?
         [ -e stop ] || kill $!
         exit $status"""
-    job = [weft.command("mpiexec"), "-n", 2, rail_steps, "* traffic", *EXCHANGE]
-    result = weft.run("sh", "-c", script, "sh", *job, env={"PATH": SYSTEM_PATH}, as_root=True)
+    job = [weft.command("mpiexec"), "-n", 2, rail_steps, f"* {work}", *EXCHANGE]
+    result = weft.run("sh", "-c", lines, "sh", *job, env={"PATH": SYSTEM_PATH}, as_root=True)
     assert re.search(rf"on rxe{device} to rank \d is down", result.stderr)

@@ -5,7 +5,8 @@
  *   1 run COMMAND     stays away from MPI while a shell command runs
  *   * barrier
  *   * traffic         all exchange random, checked messages until the file "stop" exists; rank 0
- *                     adds a byte to the file "rounds" after each round */
+ *                     adds a byte to the file "rounds" after each round
+ *   * epochs          likewise, all count in passive target epochs on each other */
 #include "check.h"
 
 #include <mpi.h>
@@ -81,11 +82,38 @@ static void exchange_bursts(int round)
         finish(&messages[i], &requests[i]);
 }
 
-static void keep_up_traffic(void)
+/* One counter is guarded by the lock, and the other is updated atomically. */
+static void count_in_epochs(int round)
+{
+    static MPI_Win window;
+    static long counters[2];
+    if (round == 0)
+        MPI_Win_create(counters, sizeof counters, sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD,
+                       &window);
+    for (int i = 0; i < BURST * size; i++) {
+        long value, one = 1;
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, i % size, 0, window);
+        MPI_Get(&value, 1, MPI_LONG, i % size, 0, 1, MPI_LONG, window);
+        MPI_Win_flush(i % size, window);
+        value++;
+        MPI_Put(&value, 1, MPI_LONG, i % size, 0, 1, MPI_LONG, window);
+        MPI_Win_unlock(i % size, window);
+        MPI_Win_lock(MPI_LOCK_SHARED, i % size, 0, window);
+        MPI_Accumulate(&one, 1, MPI_LONG, i % size, 1, 1, MPI_LONG, MPI_SUM, window);
+        MPI_Win_unlock(i % size, window);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, window);
+    CHECK_EQUAL(counters[0], (round + 1) * BURST * size);
+    CHECK_EQUAL(counters[1], counters[0]);
+    MPI_Win_unlock(rank, window);
+}
+
+static void keep_up(void (*do_round)(int round))
 {
     CHECK(size <= RANK_LIMIT);
     for (int round = 0, stop = 0; !stop; round++) {
-        exchange_bursts(round);
+        do_round(round);
         stop = access("stop", F_OK) == 0;
         MPI_Allreduce(MPI_IN_PLACE, &stop, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
         if (rank == 0) {
@@ -114,7 +142,9 @@ static void take_step(const char *action)
     else if (strcmp(action, "barrier") == 0)
         MPI_Barrier(MPI_COMM_WORLD);
     else if (strcmp(action, "traffic") == 0)
-        keep_up_traffic();
+        keep_up(exchange_bursts);
+    else if (strcmp(action, "epochs") == 0)
+        keep_up(count_in_epochs);
     else
         CHECK_FAIL("no such step: %s", action);
 }
