@@ -1,5 +1,6 @@
 #include "rma/route.h"
 
+#include "accelerator/address.h"
 #include "base/parameter.h"
 #include "p2p/peer/own_rails.h"
 #include "rma/allocate.h"
@@ -55,7 +56,7 @@ static int send_data_key(struct window *window, struct rma_peer *origin, struct 
     const struct rma_peer *self = &window->self;
     struct rma_route_header header = {
         .item = ROUTE_DATA_KEY, .rail = rail, .value = (uintptr_t)self->base};
-    if (self->size == 0)
+    if (self->size == 0 || is_on_device(self->base))
         return 0;
     struct registration *registration = rma_registration_on(
         &window->registrations, peer->rails[rail], self->base, (size_t)self->size, RDMA_AS_WINDOW);
