@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,7 +117,7 @@ static void describe_symbol(const char *symbol, char text[SOURCE_TEXT_SIZE])
     free(name);
 }
 
-const char *source_describe(struct code_address address, char text[SOURCE_TEXT_SIZE])
+static const char *describe_native(struct code_address address, char text[SOURCE_TEXT_SIZE])
 {
     void *module = *address.object ? module_of(address.object) : NULL;
     if (module && describe_line(module, address.offset, text))
@@ -128,5 +129,18 @@ const char *source_describe(struct code_address address, char text[SOURCE_TEXT_S
         snprintf(text, SOURCE_TEXT_SIZE, "%s+0x%" PRIx64, basename(address.object), address.offset);
     else
         snprintf(text, SOURCE_TEXT_SIZE, "an unknown place");
+    return text;
+}
+
+const char *source_describe(struct code_address address, char text[SOURCE_TEXT_SIZE])
+{
+    const char *python = strrchr(address.object, '\n');
+    if (!python)
+        return describe_native(address, text);
+    char object[PATH_MAX];
+    snprintf(object, sizeof object, "%.*s", (int)(python - address.object), address.object);
+    size_t length =
+        *object ? strlen(describe_native((struct code_address){object, address.offset}, text)) : 0;
+    snprintf(text + length, SOURCE_TEXT_SIZE - length, "%s%s", length ? " from " : "", python + 1);
     return text;
 }

@@ -6,7 +6,8 @@
 
 enum { SOURCE_TEXT_SIZE = 160 };
 
-/* An address in a form that holds in any process that sees the same files. */
+/* An address in a form that holds in any process that sees the same files. If Python led to the
+ * address, `object` goes on with a line break and "job.py:12", which source_describe shows too. */
 struct code_address {
     const char *object; /* the path of the program or library; "" if the address is in none */
     uint64_t offset;    /* the address as that file has it */

@@ -39,6 +39,8 @@ extern struct status_page {
     int64_t next_offset, pauses_offset;
     int64_t name_offset, caller_offset, fortran_caller_offset; /* of its current_call's members */
 
+    uint64_t python; /* the address of python_runtime */
+
     uint64_t waiting_thread; /* the one with the oldest long wait, or 0 */
 
     /* Times on the monotonic clock. */

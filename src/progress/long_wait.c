@@ -1,6 +1,7 @@
 #include "progress/long_wait.h"
 
 #include "base/clock.h"
+#include "diagnostics/call_site.h"
 #include "diagnostics/status_page.h"
 #include "progress/progress_thread.h"
 
@@ -29,7 +30,7 @@ void long_wait_begin(struct long_wait *wait, progress_condition *condition,
                                .describe = describe,
                                .argument = argument,
                                .thread = &lock_self,
-                               .call = current_call,
+                               .call = current_call_with_site(),
                                .since = clock_now()};
     list_append(&long_waits.all, &wait->link);
     note_change();

@@ -1,6 +1,7 @@
 #include "progress/threads.h"
 
 #include "diagnostics/current_call.h"
+#include "diagnostics/python_stack.h"
 #include "progress/progress_thread.h"
 #include "progress/vci.h"
 
@@ -49,6 +50,7 @@ static void add_to_list(void)
     if (has_had_one)
         lock_has_had_several_threads = true;
     has_had_one = true;
+    python_note_thread();
     lock_self.next = first;
     first = &lock_self;
     count++;

@@ -97,6 +97,8 @@ int mismatch_error(const struct coll_mismatch *mismatch, const void *site, bool 
     const struct coll_call_info *other = &mismatch->calls[one == mismatch->calls];
     char texts[2][CALL_INFO_TEXT_SIZE], location[SOURCE_TEXT_SIZE] = "";
     vci_upgrade();
+    if (!is_past && site == call_site(&current_call))
+        site = call_site_here(); /* the log has no Python lines, which would slow it down */
     if (site && one->process == this_job.rank)
         source_locate(site, location);
     digests_disable();

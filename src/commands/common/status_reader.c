@@ -1,5 +1,7 @@
 #include "commands/common/status_reader.h"
 
+#include "diagnostics/python_stack.h"
+
 #include <dirent.h>
 #include <elf.h>
 #include <errno.h>
@@ -160,9 +162,9 @@ static bool find_mapping(pid_t pid, uint64_t address, char path[PATH_MAX], uint6
 
 /* A site in Weft itself, where the call's name is, is what a Fortran call leaves behind. */
 static void locate(const struct status_reader *reader, uint64_t site, uint64_t name,
-                   struct rank_status *where)
+                   const char *python_place, struct rank_status *where)
 {
-    char path[PATH_MAX] = "", library[PATH_MAX] = "";
+    char path[PATH_MAX] = "", library[PATH_MAX] = "", joined[PATH_MAX + SOURCE_TEXT_SIZE];
     uint64_t base = 0, library_base = 0;
     Elf64_Ehdr header;
     if (!find_mapping(reader->pid, site, path, &base) ||
@@ -170,17 +172,24 @@ static void locate(const struct status_reader *reader, uint64_t site, uint64_t n
         !peek(reader, base, &header, sizeof header))
         return;
     uint64_t offset = site - 1 - (header.e_type == ET_DYN ? base : 0);
-    rank_status_set_place(where, (struct code_address){path, offset});
+    rank_status_set_place(where, python_join((struct code_address){path, offset}, python_place,
+                                             joined, sizeof joined));
 }
 
+/* Python's frames show the call's line only until the call returns. */
 static void read_call(const struct status_reader *reader, const struct status_page *seen,
-                      struct rank_status *where)
+                      bool is_in_call, struct rank_status *where)
 {
+    char python_place[SOURCE_TEXT_SIZE] = "";
+    if (is_in_call)
+        python_place_read(
+            (struct python_thread){reader->pid, seen->python, seen->thread + seen->name_offset},
+            python_place);
     uint64_t name = peek_word(reader, seen->thread + seen->name_offset);
     uint64_t site = peek_word(reader, seen->thread + seen->fortran_caller_offset);
     site = site ? site : peek_word(reader, seen->thread + seen->caller_offset);
     if (peek(reader, name, where->call, sizeof where->call) && strncmp(where->call, "MPI", 3) == 0)
-        locate(reader, site, name, where);
+        locate(reader, site, name, python_place, where);
     else /* the thread has ended */
         snprintf(where->call, sizeof where->call, "a call");
 }
@@ -201,7 +210,7 @@ void status_reader_finish(struct status_reader *reader, struct rank_snapshot *sn
     where->state = RANK_ENDED;
     if (!sample(reader, &seen, &inside))
         return;
-    read_call(reader, &seen, where);
+    read_call(reader, &seen, inside || seen.waiting_since, where);
     int64_t now = clock_now();
     bool polls = seen.polling_until > now;
     where->state = is_stopped(reader->pid) ? RANK_STOPPED

@@ -1,7 +1,7 @@
 /* The call sites of the program's MPI calls, and what the checker keeps for each. */
 #pragma once
 
-#include "diagnostics/current_call.h"
+#include "diagnostics/call_site.h"
 
 /* Holds no pointer, so that it can be sent to the rank that reports it. */
 struct call_location {
@@ -31,7 +31,7 @@ COLD struct check_site *site_search(struct check_site **bucket, const char *name
 /* The site of the call that this thread is in. Without memory, one that stands for any. */
 static inline struct check_site *site_here(void)
 {
-    const void *address = call_site(&current_call);
+    const void *address = call_site_here();
     struct check_site **bucket =
         &site_buckets[(uintptr_t)address * 0x9e3779b97f4a7c15u >> (64 - SITE_BUCKET_BITS)];
     struct check_site *first = *bucket;

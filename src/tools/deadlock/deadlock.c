@@ -4,6 +4,7 @@
 #include "base/constants.h"
 #include "base/parameter.h"
 #include "coll/mismatch/mismatch.h"
+#include "diagnostics/call_site.h"
 #include "diagnostics/status_page.h"
 #include "p2p/cancel.h"
 #include "tools/deadlock/exit_detection.h"
@@ -143,7 +144,7 @@ static void after_failed_test(progress_condition *condition, wait_describer *des
         check_rank(&(struct long_wait){.condition = condition,
                                        .describe = describe,
                                        .argument = argument,
-                                       .call = current_call},
+                                       .call = current_call_with_site()},
                    now);
 }
 
