@@ -11,9 +11,10 @@ weft_gather_table(parameters)
 weft_gather_table(counters)
 
 include(cmake/embed.cmake)
-weft_embed(tools/profile/page.html tools/profile/page.css tools/profile/bottlenecks.html
-    tools/profile/heat_map.html)
 weft_embed(accelerator/kernels/move.ptx accelerator/kernels/reduce.ptx)
+weft_embed(diagnostics/profile/page.html diagnostics/profile/page.css
+    diagnostics/profile/bottlenecks.html diagnostics/profile/heat_map.html
+    diagnostics/profile/data_tables.html)
 
 add_library(weft_headers INTERFACE)
 target_include_directories(weft_headers INTERFACE src ${WEFT_GENERATED})

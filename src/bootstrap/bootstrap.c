@@ -165,6 +165,12 @@ bool bootstrap_send_check_report(uint64_t key, const char *text)
     return method == &bootstrap_native;
 }
 
+void bootstrap_share_profile(int descriptor)
+{
+    if (method == &bootstrap_native)
+        native_share_profile(descriptor);
+}
+
 bool bootstrap_send_warning(const char *topic, const char *text)
 {
     if (method == &bootstrap_native)

@@ -76,6 +76,10 @@ bool bootstrap_send_check_report(uint64_t key, const char *text);
  * cannot. */
 bool bootstrap_send_warning(const char *topic, const char *text);
 
+/* Lets the launcher map this rank's diagnostics/profile/record.h, if it is one that can. The
+ * descriptor has to stay open. */
+void bootstrap_share_profile(int descriptor);
+
 /* Ends the whole job with this exit status. The reason has been printed. Works at any time. */
 _Noreturn void bootstrap_abort(int status);
 

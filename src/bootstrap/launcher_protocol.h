@@ -88,6 +88,9 @@ enum launcher_message_type {
     LAUNCHER_MSG_RELAY_TO_ALL, /* from a rank to the front end; every rank gets it as RELAY */
 
     LAUNCHER_MSG_SLOTS, /* between a spawned job and its parents; see launcher/agent/slot_relay.h */
+
+    LAUNCHER_MSG_PROFILE_RECORD, /* from a rank to its agent; int32_t: a descriptor of the rank's */
+    LAUNCHER_MSG_PROFILE_PART,   /* to the front end; see launcher/agent/profile_records.h */
 };
 
 /* Leads every message. */

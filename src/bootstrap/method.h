@@ -27,6 +27,7 @@ extern const struct bootstrap_method bootstrap_native, bootstrap_pmi, bootstrap_
 
 void native_send_check_report(uint64_t key, const char *text);
 void native_send_warning(const char *topic, const char *text);
+void native_share_profile(int descriptor);
 void native_send_deadlock(void);
 
 /* Waits for a socket as needed. False if its other end has gone. */

@@ -305,6 +305,12 @@ void native_send_warning(const char *topic, const char *text)
     send_to_agent(LAUNCHER_MSG_WARNING, PARTY_FRONTEND, body, (size_t)size);
 }
 
+void native_share_profile(int descriptor)
+{
+    send_to_agent(LAUNCHER_MSG_PROFILE_RECORD, this_job.rank, &(int32_t){descriptor},
+                  sizeof(int32_t));
+}
+
 void liveness_report_unreachable(int rank)
 {
     if (this_job.fault_tolerant && rank < this_job.size && liveness_of(rank) == LIVENESS_ALIVE)

@@ -5,10 +5,15 @@
 
 #include "base/compiler.h"
 
-extern THREAD_LOCAL struct thread_wait_time {
+struct wait_time {
     int64_t since; /* by clock_now; 0 while the thread works */
     int64_t total; /* of the stretches that have ended */
-} waiting;
+};
+
+extern THREAD_LOCAL struct wait_time waiting;
+
+/* If set, a copy of that is kept there, for the case that the rank ends in its call. */
+extern THREAD_LOCAL struct wait_time *waiting_copy;
 
 /* Long messages that have met their receive and are not yet complete. Kept by p2p. */
 extern size_t messages_in_transfer;

@@ -1,6 +1,7 @@
 #include "io/transfer.h"
 
 #include "coll/coll.h"
+#include "diagnostics/profile/file_activity.h"
 #include "io/nonblocking.h"
 #include "io/representation.h"
 #include "io/shared_pointer.h"
@@ -115,6 +116,7 @@ int file_transfer_prepare(const struct io_call *call, struct io_prepared_call *p
         .call = *call,
         .access = {call->file, call->writes, .buffer = call->buffer, .type = call->type}};
     datatype_retain(call->type); /* the program may free it meanwhile */
+    profile_access_begins(call->file->name);
     int error = position_and_stage(prepared);
     if (error)
         prepared->access.size = 0;
@@ -125,6 +127,7 @@ int file_transfer_finish(struct io_prepared_call *prepared, int error, int64_t *
 {
     const struct io_call *call = &prepared->call;
     struct file *file = call->file;
+    profile_access_ends(file->name, call->writes, error ? 0 : *bytes);
     if (prepared->staged && call->writes)
         *bytes = error ? 0 : call->count * call->type->size;
     else if (prepared->staged && !error)

@@ -20,6 +20,8 @@ def traffic_members(function: Function, passed: dict[str, str]) -> dict[str, str
     if not direction:
         return {}
     members = {"direction": direction, "comm": "window_comm(win_)" if "win" in passed else "comm_"}
+    if "win" in passed:
+        members["is_one_sided"] = "true"
     for name in {"dest", "root", "target_rank"} & passed.keys():
         members["rank"] = passed[name]
     layouts = function.typed_layouts
@@ -47,6 +49,8 @@ def traffic_count(function: Function, passed: dict[str, str]) -> str | None:
         local = f"{request.name}_"
         requests = f"{local}, {request.length}" if request.is_array else f"&{local}, 1"
         return f"traffic_count_starts(&timed, {requests});"
+    if {"fh", "count", "datatype"} <= passed.keys():
+        return f"timed.bytes = {passed['count']} > 0 ? {passed['count']} * datatype_->size : 0;"
     members = traffic_members(function, passed)
     # Also if it sends nothing, since an earlier request may have had the same index.
     if "persistent" in function.flags:
@@ -55,15 +59,26 @@ def traffic_count(function: Function, passed: dict[str, str]) -> str | None:
     return f"traffic_count(&timed, &(struct call_traffic){{{text}}});" if members else None
 
 
+def file_note(function: Function, passed: dict[str, str]) -> list[str]:
+    """What says which file the call keeps busy."""
+    if function.name == "File_open":
+        return ["if (is_timed) call_timer_note_file(&timed, filename);"]
+    if "fh" in passed:
+        return ["if (is_timed && fh_) call_timer_note_file(&timed, fh_->name);"]
+    return []
+
+
 def profiled(function: Function, arguments: list[Argument], lines: list[str]) -> list[str]:
     """Wraps the lines that call the core function."""
     if function.flags & {"anytime", "untimed"}:
         return lines
-    counting = traffic_count(function, {each.name: each.passed for each in arguments})
+    passed = {each.name: each.passed for each in arguments}
+    counting = traffic_count(function, passed)
     return [
         "struct timed_call timed;",
         "bool is_timed = instrumentation & INSTRUMENT_PROFILE;",
         "if (is_timed) call_timer_begin(&timed);",
+        *file_note(function, passed),
         *lines,
         *([f"if (is_timed && !error) {counting}"] if counting else []),
         "if (is_timed) call_timer_end(&timed);",

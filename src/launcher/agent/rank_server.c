@@ -11,6 +11,7 @@
 #include "launcher/agent/host_table_writer.h"
 #include "launcher/agent/kill_on_close.h"
 #include "launcher/agent/pmi_server.h"
+#include "launcher/agent/profile_records.h"
 #include "launcher/agent/ranks.h"
 #include "launcher/agent/slot_relay.h"
 #include "launcher/agent/spawned_launchers.h"
@@ -80,6 +81,8 @@ static bool receive_from_rank(struct launcher_channel *channel,
         return message->to >= 0 && route_message(message);
     case LAUNCHER_MSG_FETCH:
         return address_cache_fetch(rank, message);
+    case LAUNCHER_MSG_PROFILE_RECORD:
+        return profile_records_map(rank, message);
     default:
         return false;
     }

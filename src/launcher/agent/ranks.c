@@ -6,6 +6,7 @@
 #include "launcher/agent/kill_on_close.h"
 #include "launcher/agent/leftovers.h"
 #include "launcher/agent/pmi_server.h"
+#include "launcher/agent/profile_records.h"
 #include "launcher/agent/rank_environment.h"
 #include "launcher/agent/rank_server.h"
 #include "launcher/agent/spawned_launchers.h"
@@ -78,6 +79,7 @@ static void report_exit(struct local_rank *rank, int wait_status)
             "it finalizes; give each further MPI program an mpiexec of its own",
             rank->number, host_name());
     exit_reports_add((struct rank_exit){rank->number, wait_status, rank->phase});
+    profile_records_send(rank);
 }
 
 static void wrapper_timed_out(struct event_timer *timer)

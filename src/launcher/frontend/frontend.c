@@ -10,6 +10,7 @@
 #include "launcher/frontend/barrier.h"
 #include "launcher/frontend/check_reports.h"
 #include "launcher/frontend/deadlock_notices.h"
+#include "launcher/frontend/early_profile.h"
 #include "launcher/frontend/failure_detector.h"
 #include "launcher/frontend/rank_warnings.h"
 #include "launcher/frontend/slot_server.h"
@@ -198,6 +199,8 @@ static bool handle_rank_message(const struct launcher_message *message)
     int32_t status;
     if (message->type == LAUNCHER_MSG_STATUS_REPLY)
         return status_query_receive(message);
+    if (message->type == LAUNCHER_MSG_PROFILE_PART)
+        return early_profile_receive(message);
     if (message->type == LAUNCHER_MSG_SLOTS)
         return slot_server_receive(message);
     if (message->type == LAUNCHER_MSG_STDIN_REQUEST) {
@@ -326,6 +329,7 @@ int frontend_run(int time_limit_seconds)
     output_writer_release_deferred();
     status_query_finish();
     agent_finish();
+    early_profile_write();
     if (check_reports_summarize() && exit_status == 0)
         exit_status = EXIT_CHECK_FAILED;
     while (!output_writer_flush() && !(may_drop_output && grace_is_over))

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "bootstrap/bootstrap.h"
 #include "diagnostics/call_site.h"
-#include "diagnostics/current_call.h"
-#include "diagnostics/wait_time.h"
+#include "diagnostics/profile/file_activity.h"
 #include "tools/profile/timeline.h"
 
 #include <assert.h>
@@ -22,20 +22,15 @@ enum { OVERSUBSCRIBED_PART = 10 };
 struct timed_site {
     const char *function;
     const void *caller;
-    struct call_cost cost;
 };
 
 static struct timed_site_table {
     uint16_t slots[SLOTS]; /* a hash table of site numbers, counted from 1 */
-    int count;
     struct timed_site sites[SITE_LIMIT];
 } * table;
 
-static int64_t started, stopped, without_cpu_before;
-static int open_calls;
-static bool overlapped;
-static int64_t inside_since, time_inside; /* with at least one call open */
-static int64_t end_of_failed_test;        /* 0 unless the latest call found nothing to do */
+static int64_t without_cpu_before;
+static int64_t end_of_failed_test; /* 0 unless the latest call found nothing to do */
 
 /* How long the main thread has been ready to run but had no CPU; 0 if the kernel does not say. */
 static int64_t time_without_cpu(void)
@@ -49,14 +44,20 @@ static int64_t time_without_cpu(void)
     return found == 1 ? time : 0;
 }
 
-int call_timer_start(void)
+int call_timer_create(void)
 {
     table = calloc(1, sizeof *table);
-    if (!table)
-        return fail_no_memory("the profile");
+    return table ? 0 : fail_no_memory("the profile");
+}
+
+void call_timer_start(void)
+{
     without_cpu_before = time_without_cpu();
-    started = clock_now();
-    return 0;
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    own_record->summary.wall_start = wall.tv_sec * SECOND + wall.tv_nsec;
+    own_record->summary.start = clock_now();
+    own_record->summary.oversubscribed = this_job.oversubscribed; /* until it is measured */
 }
 
 static uint16_t *slot_for(const char *function, const void *caller)
@@ -70,17 +71,29 @@ static uint16_t *slot_for(const char *function, const void *caller)
     }
 }
 
+/* At once, since the rank may end without warning. */
+static COLD int add_site(const char *function, const void *caller)
+{
+    int number = (int)own_record->summary.site_count;
+    assert(number < SITE_LIMIT);
+    table->sites[number] = (struct timed_site){function, caller};
+    struct site_summary *site = &own_record->sites[number];
+    struct code_address address = source_address(caller);
+    site->offset = address.offset;
+    snprintf(site->object, sizeof site->object, "%s", address.object);
+    snprintf(site->function, sizeof site->function, "%s", function);
+    own_record->summary.site_count++;
+    return number;
+}
+
 /* MPI has fewer functions than the table has room for beyond PLACE_LIMIT. */
 static int site_number(const char *function, const void *caller)
 {
     uint16_t *slot = slot_for(function, caller);
-    if (!*slot && table->count >= PLACE_LIMIT && caller)
+    if (!*slot && own_record->summary.site_count >= PLACE_LIMIT && caller)
         return site_number(function, NULL);
-    if (!*slot) {
-        assert(table->count < SITE_LIMIT);
-        table->sites[table->count] = (struct timed_site){.function = function, .caller = caller};
-        *slot = (uint16_t)++table->count;
-    }
+    if (!*slot)
+        *slot = (uint16_t)(add_site(function, caller) + 1);
     return *slot - 1;
 }
 
@@ -90,74 +103,72 @@ NOINLINE void call_timer_begin(struct timed_call *call)
     wait_time_end_at(now); /* of an outer call, which is running the program's callback */
     *call = (struct timed_call){.start = now,
                                 .waited_before = waiting.total,
+                                .site = site_number(current_call.name, call_site_here()),
                                 .track = timeline_take_track(),
+                                .file = -1,
+                                .outer_copy = waiting_copy,
                                 .peer = NO_PEER};
-    if (open_calls++ == 0)
-        inside_since = now;
-    else
-        overlapped = true;
+    if (own_record->in_mpi.under_way > 0)
+        own_record->summary.overlapped = true;
+    busy_time_begin(&own_record->in_mpi, now);
+    if (call->track == NO_TRACK)
+        return;
+    struct open_call *open = &own_record->open_calls[call->track];
+    *open = (struct open_call){now, call->site, waiting.total, waiting};
+    waiting_copy = &open->waiting;
+}
+
+void call_timer_note_file(struct timed_call *call, const char *name)
+{
+    call->file = file_activity_begin(name);
 }
 
 /* Whether the call continues a loop of tests or probes that find nothing. */
 static bool is_polling(const struct timed_call *call)
 {
-    return waiting.since && open_calls == 1 && call->start == inside_since &&
+    const struct busy_time *in_mpi = &own_record->in_mpi;
+    return waiting.since && in_mpi->under_way == 1 && call->start == in_mpi->since &&
            call->start - end_of_failed_test < POLLING_GAP;
 }
 
 NOINLINE void call_timer_end(const struct timed_call *call)
 {
-    if (stopped)
+    waiting_copy = call->outer_copy;
+    if (own_record->stop)
         return;
-    assert(open_calls > 0);
+    assert(own_record->in_mpi.under_way > 0);
+    if (call->file >= 0)
+        file_activity_end(call->file);
     int64_t now = clock_now(), start = call->start;
     bool polling = is_polling(call);
     if (polling)
-        start = inside_since = end_of_failed_test;
+        start = own_record->in_mpi.since = end_of_failed_test;
     end_of_failed_test = waiting.since ? now : 0;
     wait_time_end_at(now);
-    if (--open_calls == 0)
-        time_inside += now - inside_since;
+    busy_time_end(&own_record->in_mpi, now);
+    if (call->track != NO_TRACK)
+        own_record->open_calls[call->track].start = 0;
 
     int64_t waited = polling ? now - start : waiting.total - call->waited_before;
     struct timeline_event event = {.start = start,
                                    .end = now,
                                    .cost = {1, now - start, waited, call->bytes},
-                                   .site = site_number(current_call.name, call_site(&current_call)),
+                                   .site = call->site,
                                    .peer = call->peer,
                                    .track = call->track};
-    call_cost_add(&table->sites[event.site].cost, &event.cost);
+    call_cost_add(&own_record->sites[event.site].cost, &event.cost);
     timeline_add(&event);
+    own_record->summary.event_count = timeline.count;
+    own_record->summary.resolution = timeline.resolution;
+    if (event.cost.time > MICROSECOND) /* a shorter call has done nothing with a GPU */
+        own_record->summary.counters = counters;
 }
 
 void call_timer_stop(void)
 {
-    stopped = clock_now();
-}
-
-void call_timer_summarize(struct rank_summary *summary)
-{
-    assert(stopped);
-    struct call_cost all = {0};
-    for (int number = 0; number < table->count; number++)
-        call_cost_add(&all, &table->sites[number].cost);
-    /* Calls that overlap add up to more than the time that passed. */
-    double share_waiting = (double)all.waiting / (double)MAX(all.time, 1);
-    summary->start = started;
-    summary->computing = stopped - started - time_inside;
-    summary->waiting = (int64_t)(share_waiting * (double)time_inside);
-    summary->transfer = time_inside - summary->waiting;
-    summary->site_count = table->count;
-    summary->oversubscribed =
-        time_without_cpu() - without_cpu_before > (stopped - started) / OVERSUBSCRIBED_PART;
-    summary->overlapped = overlapped;
-}
-
-void call_timer_summarize_site(int64_t number, struct site_summary *summary)
-{
-    const struct timed_site *site = &table->sites[number];
-    struct code_address address = source_address(site->caller);
-    *summary = (struct site_summary){.cost = site->cost, .offset = address.offset};
-    snprintf(summary->object, sizeof summary->object, "%s", address.object);
-    snprintf(summary->function, sizeof summary->function, "%s", site->function);
+    struct rank_summary *summary = &own_record->summary;
+    summary->counters = counters;
+    rank_record_stop(own_record, clock_now());
+    summary->oversubscribed = time_without_cpu() - without_cpu_before >
+                              (own_record->stop - summary->start) / OVERSUBSCRIBED_PART;
 }

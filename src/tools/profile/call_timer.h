@@ -1,28 +1,27 @@
-/* Times this rank's MPI calls, and sums them by call site. */
+/* Times this rank's MPI calls, and sums them by call site in own_record. */
 #pragma once
 
-#include "tools/profile/summary.h"
-
-/* Once a rank has called from this many places, later ones count as unknown. */
-enum { PLACE_LIMIT = 4096, SITE_LIMIT = PLACE_LIMIT + 1024 };
+#include "diagnostics/profile/record.h"
 
 /* On an entry point's stack. */
 struct timed_call {
     int64_t start, waited_before;
-    int track;
-    int peer; /* these two are traffic.c's to set */
+    int site, track;
+    int file;                     /* the number of the one that it keeps busy, or -1 */
+    struct wait_time *outer_copy; /* waiting_copy of the call whose callback has made this one */
+    int peer;                     /* these two are traffic.c's to set */
     int64_t bytes;
 };
 
-int call_timer_start(void);
+int call_timer_create(void);
+void call_timer_start(void);
 
 /* Around the core function. The call is the thread's current_call. */
 void call_timer_begin(struct timed_call *call);
 void call_timer_end(const struct timed_call *call);
 
-void call_timer_stop(void);
+/* After call_timer_begin: the call is on that file. */
+void call_timer_note_file(struct timed_call *call, const char *name);
 
-/* After call_timer_stop: fills in what the summary says of time, and one of its `site_count` sites.
- */
-void call_timer_summarize(struct rank_summary *summary);
-void call_timer_summarize_site(int64_t number, struct site_summary *summary);
+/* Completes the record's summary. */
+void call_timer_stop(void);

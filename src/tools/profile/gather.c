@@ -5,13 +5,13 @@
 #include "base/log.h"
 #include "base/radix_tree.h"
 #include "bootstrap/bootstrap.h"
+#include "diagnostics/profile/record.h"
+#include "diagnostics/profile/trace.h"
 #include "p2p/p2p.h"
 #include "tools/profile/timeline.h"
-#include "tools/profile/trace.h"
-#include "tools/profile/traffic.h"
 
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
 /* The tags of communicators that are being made, which share the channel, are not negative. */
 enum { TAG = INT32_MIN };
@@ -21,7 +21,7 @@ enum { CLOCK_READINGS = 5, TREE_RADIX = 4 };
 enum { CAPACITIES_DIFFER = -1 };
 
 /* One rank's records. Its events are in the timeline. */
-struct rank_records {
+struct passed_records {
     struct {
         int64_t clock_offset; /* how far its clock is ahead of the rank's that has the records */
         struct rank_summary summary;
@@ -81,18 +81,6 @@ static int receive_from(int rank, void *data, int64_t size)
     return status.bytes == size ? 0 : refuse_records(rank);
 }
 
-static void summarize(struct rank_records *own)
-{
-    struct rank_summary *summary = &own->head.summary;
-    call_timer_summarize(summary);
-    traffic_summarize(&summary->traffic);
-    summary->event_count = timeline.count;
-    summary->resolution = timeline.resolution;
-    gethostname(summary->host, sizeof summary->host - 1);
-    for (int64_t number = 0; number < summary->site_count; number++)
-        call_timer_summarize_site(number, &own->sites[number]);
-}
-
 static int send_sites(int parent, const struct job_profile *profile)
 {
     struct merged_site *sites = calloc(MAX(profile->site_count, 1), sizeof *sites), *next = sites;
@@ -105,19 +93,26 @@ static int send_sites(int parent, const struct job_profile *profile)
     return error;
 }
 
+static int send_files(int parent, const struct job_files *files)
+{
+    struct profile_file *copies = calloc(MAX(files->count, 1), sizeof *copies);
+    if (!copies)
+        return fail_no_memory("the profile");
+    for (int i = 0; i < files->count; i++)
+        copies[i] = *files->list[i];
+    int error = send_to(parent, copies, files->count * (int64_t)sizeof *copies);
+    free(copies);
+    return error;
+}
+
 /* The profile's pointers travel too, and the parent ignores them. */
 static int send_profile(int parent, const struct job_profile *profile)
 {
     TRY(send_to(parent, profile, sizeof *profile));
     TRY(send_to(parent, profile->ranks,
                 (profile->end_rank - profile->first_rank) * (int64_t)sizeof *profile->ranks));
-    return send_sites(parent, profile);
-}
-
-static void terminate_names(struct site_summary *site)
-{
-    site->object[OBJECT_PATH_SIZE - 1] = '\0';
-    site->function[FUNCTION_NAME_SIZE - 1] = '\0';
+    TRY(send_sites(parent, profile));
+    return profile->files.count > 0 ? send_files(parent, &profile->files) : 0;
 }
 
 static int merge_sites(int child, int count, struct job_profile *profile)
@@ -129,10 +124,24 @@ static int merge_sites(int child, int count, struct job_profile *profile)
         return fail_no_memory("the profile");
     int error = receive_from(child, sites, count * (int64_t)sizeof *sites);
     for (int i = 0; i < count && !error; i++) {
-        terminate_names(&sites[i].summary);
+        site_summary_terminate(&sites[i].summary);
         error = job_profile_merge_site(profile, &sites[i]);
     }
     free(sites);
+    return error;
+}
+
+static int merge_files(int child, int count, struct job_files *files)
+{
+    if (!is_below(count, JOB_FILE_LIMIT + 2))
+        return refuse_records(child);
+    struct profile_file *parts = calloc(count, sizeof *parts);
+    if (!parts)
+        return fail_no_memory("the profile");
+    int error = receive_from(child, parts, count * (int64_t)sizeof *parts);
+    for (int i = 0; i < count && !error; i++)
+        error = job_files_merge(files, &parts[i]);
+    free(parts);
     return error;
 }
 
@@ -146,16 +155,20 @@ static int merge_child(int child, struct job_profile *part, struct job_profile *
     for (int64_t i = 0; i < count; i++)
         ranks[i].host[HOST_NAME_SIZE - 1] = '\0';
     job_profile_merge(profile, part);
-    return merge_sites(child, part->site_count, profile);
+    TRY(merge_sites(child, part->site_count, profile));
+    return part->files.count != 0 ? merge_files(child, part->files.count, &profile->files) : 0;
 }
 
-static int merge_subtree(struct rank_records *own, struct job_profile *profile)
+static int merge_subtree(struct passed_records *own, struct job_profile *profile)
 {
-    summarize(own);
+    own->head.summary = own_record->summary;
+    memcpy(own->sites, own_record->sites, own->head.summary.site_count * sizeof *own->sites);
     profile->start = own->head.summary.start;
     job_profile_add_rank(profile, this_job.rank, &own->head.summary);
     for (int64_t i = 0; i < own->head.summary.site_count; i++)
         TRY(job_profile_add_site(profile, this_job.rank, &own->sites[i]));
+    for (int64_t i = 0; i < own->head.summary.file_count; i++)
+        TRY(job_files_add(&profile->files, this_job.rank, &own_record->files[i]));
     struct job_profile *part = malloc(sizeof *part);
     int error = part ? 0 : fail_no_memory("the profile");
     for (int child = this_job.rank + 1; child < profile->end_rank && !error;
@@ -193,33 +206,27 @@ static int measure_clock(int rank, int64_t *offset)
     return 0;
 }
 
-static bool is_within(int64_t value, int64_t end)
-{
-    return value >= 0 && value < end;
-}
-
 /* The rank's events take the place of those in our timeline, which have been passed on. */
-static int receive_records(int rank, struct rank_records *records)
+static int receive_records(int rank, struct passed_records *records)
 {
     struct rank_summary *summary = &records->head.summary;
     TRY(receive_from(rank, &records->head, sizeof records->head));
-    if (!is_within(summary->site_count, SITE_LIMIT + 1) ||
-        !is_within(summary->event_count, timeline.capacity + 1))
+    if (!is_below(summary->site_count, SITE_LIMIT + 1) ||
+        !is_below(summary->event_count, timeline.capacity + 1))
         return refuse_records(rank);
     TRY(receive_from(rank, records->sites, summary->site_count * (int64_t)sizeof *records->sites));
     TRY(receive_from(rank, timeline.events,
                      summary->event_count * (int64_t)sizeof(struct timeline_event)));
     summary->host[HOST_NAME_SIZE - 1] = '\0';
     for (int64_t i = 0; i < summary->site_count; i++)
-        terminate_names(&records->sites[i]);
+        site_summary_terminate(&records->sites[i]);
     for (int64_t i = 0; i < summary->event_count; i++)
-        if (!is_within(timeline.events[i].site, summary->site_count) ||
-            !is_within(timeline.events[i].track, TRACKS))
+        if (!timeline_event_is_valid(&timeline.events[i], summary))
             return refuse_records(rank);
     return 0;
 }
 
-static int send_records(const struct rank_records *records)
+static int send_records(const struct passed_records *records)
 {
     const struct rank_summary *summary = &records->head.summary;
     int parent = radix_tree_parent(job_tree(), this_job.rank);
@@ -230,7 +237,8 @@ static int send_records(const struct rank_records *records)
 }
 
 /* Rank 0 writes a timeline to the trace, and any other rank sends it to its parent. */
-static int pass_on(int rank, struct rank_records *records, struct job_profile *profile, FILE *trace)
+static int pass_on(int rank, struct passed_records *records, struct job_profile *profile,
+                   FILE *trace)
 {
     if (this_job.rank > 0)
         return send_records(records);
@@ -247,7 +255,8 @@ static int pass_on(int rank, struct rank_records *records, struct job_profile *p
 }
 
 /* In the order of the ranks, and one at a time, so that no rank holds more than one timeline. */
-static int pass_on_timelines(struct rank_records *records, struct job_profile *profile, FILE *trace)
+static int pass_on_timelines(struct passed_records *records, struct job_profile *profile,
+                             FILE *trace)
 {
     TRY(pass_on(this_job.rank, records, profile, trace));
     for (int child = this_job.rank + 1; child < profile->end_rank; child = subtree_end(child)) {
@@ -282,7 +291,7 @@ static int find_common_capacity(int64_t *capacity)
     return 0;
 }
 
-static int gather_with(struct rank_records *records, struct job_profile *profile, FILE *trace)
+static int gather_with(struct passed_records *records, struct job_profile *profile, FILE *trace)
 {
     int64_t capacity;
     TRY(find_common_capacity(&capacity));
@@ -302,7 +311,7 @@ static int gather_with(struct rank_records *records, struct job_profile *profile
 
 static int gather(struct job_profile *profile, FILE *trace)
 {
-    struct rank_records *records = calloc(1, sizeof *records);
+    struct passed_records *records = calloc(1, sizeof *records);
     if (!records)
         return fail_no_memory("the profile");
     int error = gather_with(records, profile, trace);

@@ -2,7 +2,7 @@
  * rank merges the profiles of its children with its own, and then passes on their timelines. */
 #pragma once
 
-#include "tools/profile/job_profile.h"
+#include "diagnostics/profile/job_profile.h"
 
 #include <stdio.h>
 

@@ -6,144 +6,83 @@
 #include "base/output_file.h"
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
+#include "bootstrap/liveness.h"
 #include "bootstrap/spawn_protocol.h"
 #include "diagnostics/current_call.h"
 #include "diagnostics/instrumentation.h"
+#include "diagnostics/profile/documents.h"
 #include "p2p/engine.h"
 #include "progress/global_lock.h"
 #include "tools/profile/call_timer.h"
 #include "tools/profile/gather.h"
-#include "tools/profile/page.h"
 #include "tools/profile/timeline.h"
-#include "tools/profile/trace.h"
 #include "tools/profile/traffic.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <locale.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* On rank 0. It is made in memory, so that it can be saved elsewhere if its place fails. */
-struct profile_document {
-    const char *what, *extension;
-    char *path; /* NULL if it is not wanted */
-    FILE *stream;
-    char *text;
-    size_t size;
-};
-
-static struct profile_document page = {.what = "profile", .extension = "html"},
-                               trace = {.what = "trace", .extension = "json"};
-static pid_t started_in;
-
 /* A spawned job inherits the path, and must not replace its parent's file. */
-static int choose_path(struct profile_document *document, const char *wanted)
+static int choose_path(const char *wanted, const char *what, char chosen[PATH_MAX])
 {
     if (!*wanted)
         return 0;
-    if (!getenv(PARENT_VARIABLE))
-        return output_file_check(wanted, document->what, &document->path);
-    const char *dot = strrchr(basename(wanted), '.');
-    int stem = (int)(dot ? (size_t)(dot - wanted) : strlen(wanted));
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s.%08" PRIx32 "%s", stem, wanted, (uint32_t)this_job.id,
-             wanted + stem);
-    return output_file_check(path, document->what, &document->path);
+    char own[PATH_MAX], *absolute;
+    if (getenv(PARENT_VARIABLE)) {
+        const char *dot = strrchr(basename(wanted), '.');
+        int stem = (int)(dot ? (size_t)(dot - wanted) : strlen(wanted));
+        snprintf(own, sizeof own, "%.*s.%08" PRIx32 "%s", stem, wanted, (uint32_t)this_job.id,
+                 wanted + stem);
+        wanted = own;
+    }
+    TRY(output_file_check(wanted, what, &absolute));
+    bool fits = snprintf(chosen, PATH_MAX, "%s", absolute) < PATH_MAX;
+    free(absolute);
+    return fits ? 0 : fail(WEFT_ERR_BAD_FILE, "the %s's path is too long; give another", what);
 }
 
-static int choose_paths(void)
+static int make_request(struct profile_request *request)
 {
-    TRY(choose_path(&page, parameters.profile));
-    TRY(choose_path(&trace, parameters.trace));
-    if (page.path && trace.path && strcmp(page.path, trace.path) == 0)
+    snprintf(request->program, sizeof request->program, "%s", program_invocation_short_name);
+    TRY(choose_path(parameters.profile, "profile", request->page));
+    TRY(choose_path(parameters.trace, "trace", request->trace));
+    if (*request->page && strcmp(request->page, request->trace) == 0)
         return fail(WEFT_ERR_BAD_FILE,
                     "the profile and the trace would both go to '%s'; give "
                     "each a file of its own",
-                    page.path);
+                    request->page);
     return 0;
 }
 
-static void save_elsewhere(const struct profile_document *document, int problem)
-{
-    const char *folder = getenv("TMPDIR");
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/weft-%s-%016" PRIx64 ".%s", folder && *folder ? folder : "/tmp",
-             document->what, this_job.id, document->extension);
-    bool saved = output_file_write(path, document->text, document->size) == 0;
-    log_line("cannot write the %s to %s (%s)%s%s", document->what, document->path,
-             strerror(problem), saved ? ", so it is in " : " or to ", path);
-}
-
-static void document_open(struct profile_document *document)
-{
-    if (document->path)
-        document->stream = open_memstream(&document->text, &document->size);
-}
-
-static void document_save(struct profile_document *document)
-{
-    if (!document->path)
-        return;
-    bool is_whole = document->stream && !ferror(document->stream);
-    is_whole &= document->stream && fclose(document->stream) == 0;
-    int problem = is_whole ? output_file_write(document->path, document->text, document->size) : 0;
-    if (!is_whole)
-        log_line("out of memory for the %s; lower WEFT_TRACE_EVENTS", document->what);
-    else if (problem)
-        save_elsewhere(document, problem);
-    else
-        log_line("wrote the %s to %s", document->what, document->path);
-    free(document->text);
-}
-
-static int write_documents(struct job_profile *profile)
-{
-    document_open(&trace);
-    if (trace.stream)
-        trace_begin(trace.stream, profile);
-    TRY(profile_gather_receive(profile, trace.stream));
-    if (trace.stream)
-        trace_end(trace.stream);
-    document_open(&page);
-    if (page.stream)
-        profile_page_write(page.stream, profile);
-    document_save(&page);
-    document_save(&trace);
-    return 0;
-}
-
-static int profile_whole_job(void)
+static int profile_whole_job(const struct profile_writer *writer)
 {
     struct job_profile *profile;
     TRY(job_profile_create(this_job.size, 0, this_job.size, &profile));
-    profile->program = program_invocation_short_name;
     profile->host_count = this_job.host_count;
-    /* The program's locale may write numbers with a comma, which JSON and CSS do not take. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), before = uselocale(plain);
-    int error = write_documents(profile);
-    uselocale(before);
-    freelocale(plain);
+    profile_documents_write(writer, profile);
     job_profile_destroy(profile);
-    return error;
+    return 0;
 }
 
 /* The program's results do not depend on its profile, so a failure here is only reported. */
 static void finish(void)
 {
+    struct profile_writer writer = {&own_record->job, this_job.id, profile_gather_receive,
+                                    log_line};
     instrumentation &= ~(unsigned)INSTRUMENT_PROFILE;
     call_timer_stop();
     /* A rank that keeps no profile has left. Only the launcher would notice, and only in this. */
     int error = engine_barrier();
-    if (!error)
-        error = this_job.rank == 0 ? profile_whole_job() : profile_gather_send();
-    if (error) {
-        char detail[ERROR_DETAIL_SIZE];
-        error_detail(error, detail);
-        log_line("no profile or trace is written: %s", detail);
+    /* Only the launcher has the records of the dead. */
+    if (!error && liveness.dead_count == 0) {
+        own_record->is_delivered = true;
+        error = this_job.rank == 0 ? profile_whole_job(&writer) : profile_gather_send();
     }
+    if (error)
+        profile_report_failure(&writer, error);
     engine_drain();
 }
 
@@ -164,8 +103,7 @@ int profile_final_barrier(void)
 static void finish_at_exit(int status, void *unused)
 {
     (void)unused;
-    if (status != 0 || getpid() != started_in || mpi_is_running ||
-        !(instrumentation & INSTRUMENT_PROFILE))
+    if (status != 0 || mpi_is_running || !(instrumentation & INSTRUMENT_PROFILE))
         return;
     current_call = (struct mpi_call){.name = "exit"};
     global_lock();
@@ -176,17 +114,32 @@ static void finish_at_exit(int status, void *unused)
     global_unlock();
 }
 
+/* A forked child would write to its parent's record. */
+static void stop_in_child(void)
+{
+    instrumentation &= ~(unsigned)INSTRUMENT_PROFILE;
+}
+
 int profile_start(void)
 {
-    if (started_in || (!*parameters.profile && !*parameters.trace))
+    if (own_record || (!*parameters.profile && !*parameters.trace))
         return 0;
+    struct profile_request request = {"", "", ""};
     if (this_job.rank == 0)
-        TRY(choose_paths());
+        TRY(make_request(&request));
+    int64_t events =
+        *parameters.trace ? MAX(parameters.trace_events / this_job.size, FEWEST_EVENTS) : 0;
+    int descriptor;
     TRY(traffic_start());
-    if (*parameters.trace)
-        TRY(timeline_start(parameters.trace_events / this_job.size));
-    TRY(call_timer_start());
-    started_in = getpid();
+    TRY(call_timer_create());
+    TRY(rank_record_create(events, &descriptor));
+    own_record->job = request;
+    gethostname(own_record->summary.host, HOST_NAME_SIZE - 1);
+    timeline_start(own_record->events, events);
+    call_timer_start();
+    if (descriptor >= 0)
+        bootstrap_share_profile(descriptor);
+    pthread_atfork(NULL, NULL, stop_in_child);
     on_exit(finish_at_exit, NULL);
     instrumentation |= INSTRUMENT_PROFILE;
     return 0;

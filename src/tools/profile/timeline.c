@@ -1,24 +1,19 @@
 #include "tools/profile/timeline.h"
 
 #include "base/clock.h"
-#include "base/error.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
 struct timeline timeline;
 static uint32_t free_tracks;
 static struct timeline_event *latest[TRACKS];
 
-int timeline_start(int64_t capacity)
+void timeline_start(struct timeline_event *events, int64_t capacity)
 {
-    timeline = (struct timeline){.capacity = MAX(capacity, FEWEST_EVENTS)};
-    timeline.events = calloc((size_t)timeline.capacity, sizeof(struct timeline_event));
-    if (!timeline.events)
-        return fail_no_memory("the trace");
+    assert(capacity == 0 || capacity >= FEWEST_EVENTS);
+    timeline = (struct timeline){.events = events, .capacity = capacity};
     free_tracks = UINT32_MAX;
-    return 0;
 }
 
 int timeline_take_track(void)
@@ -39,7 +34,7 @@ static bool continues_wait(const struct timeline_event *earlier, const struct ti
 
 static void join(struct timeline_event *earlier, const struct timeline_event *later)
 {
-    earlier->mixed |= later->mixed || later->site != earlier->site;
+    earlier->mixed = earlier->mixed || later->mixed || later->site != earlier->site;
     if (later->cost.time > earlier->cost.time)
         earlier->site = later->site;
     if (later->peer != earlier->peer)
@@ -80,6 +75,8 @@ void timeline_add(const struct timeline_event *event)
         return;
     assert(!(free_tracks & 1u << event->track));
     free_tracks |= 1u << event->track;
+    if (timeline.capacity == 0)
+        return;
     if (timeline.count == timeline.capacity)
         coarsen();
     append(event);

@@ -3,18 +3,18 @@
  * until half is free. So the timeline covers the whole run, and long calls stay as they were. */
 #pragma once
 
-#include "tools/profile/summary.h"
+#include "diagnostics/profile/summary.h"
 
-enum { TRACKS = 32, NO_TRACK = -1, FEWEST_EVENTS = 256 };
+enum { NO_TRACK = -1, FEWEST_EVENTS = 256 };
 
 extern struct timeline {
-    struct timeline_event *events; /* NULL unless a trace is wanted */
+    struct timeline_event *events;
     int64_t count, capacity;
     int64_t resolution;
 } timeline;
 
-/* The capacity is raised to FEWEST_EVENTS. */
-int timeline_start(int64_t capacity);
+/* The capacity is at least FEWEST_EVENTS, or 0 if no trace is wanted. */
+void timeline_start(struct timeline_event *events, int64_t capacity);
 
 /* For a call that begins. NO_TRACK leaves it out of the timeline. */
 int timeline_take_track(void);

@@ -19,30 +19,33 @@ struct persistent_traffic {
     int count;
 };
 
-static struct traffic_totals totals;
 static int64_t *sent_to;                      /* by rank */
 static struct persistent_traffic *persistent; /* by the request's index */
 static size_t persistent_count;
+static int cell_step;
 
 int traffic_start(void)
 {
+    cell_step = map_step(this_job.size);
     sent_to = calloc((size_t)this_job.size, sizeof *sent_to);
     return sent_to ? 0 : fail_no_memory("the profile");
 }
 
 static void count_message(struct timed_call *call, struct counted_message message, bool fetched)
 {
-    struct size_class *class = &totals.sizes[size_class_of(message.bytes)];
+    struct traffic_totals *totals = &own_record->summary.traffic;
+    struct size_class *class = &totals->sizes[size_class_of(message.bytes)];
     class->messages++;
     class->bytes += message.bytes;
     call->bytes += message.bytes;
     if (message.peer == NO_PEER)
         return;
     assert(message.peer >= 0 && message.peer < this_job.size);
-    if (fetched)
-        totals.fetched[message.peer / map_step(this_job.size)] += message.bytes;
-    else
-        sent_to[message.peer] += message.bytes;
+    (fetched ? totals->fetched : totals->sent)[message.peer / cell_step] += message.bytes;
+    if (!fetched && (sent_to[message.peer] += message.bytes) > totals->most_sent) {
+        totals->most_sent = sent_to[message.peer];
+        totals->most_sent_to = message.peer;
+    }
 }
 
 static bool is_self(const struct comm *comm, int rank)
@@ -139,6 +142,8 @@ NOINLINE void traffic_count(struct timed_call *call, const struct call_traffic *
         count_message(call, message, traffic->direction == FROM_ONE);
         if (destinations == 1)
             call->peer = message.peer;
+        if (traffic->is_one_sided && message.peer != NO_PEER)
+            own_record->summary.traffic.targeted[message.peer / cell_step]++;
     }
 }
 
@@ -148,17 +153,5 @@ void traffic_count_starts(struct timed_call *call, struct request *const *reques
         size_t index = requests[i]->object.index;
         for (int part = 0; index < persistent_count && part < persistent[index].count; part++)
             count_message(call, persistent[index].messages[part], false);
-    }
-}
-
-void traffic_summarize(struct traffic_totals *traffic)
-{
-    *traffic = totals;
-    for (int rank = 0; rank < this_job.size; rank++) {
-        traffic->sent[rank / map_step(this_job.size)] += sent_to[rank];
-        if (sent_to[rank] > traffic->most_sent) {
-            traffic->most_sent = sent_to[rank];
-            traffic->most_sent_to = rank;
-        }
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datatype/datatype.h"
+#include "io/file.h"
 #include "objects/comm.h"
 #include "p2p/request/request.h"
 #include "tools/profile/call_timer.h"
@@ -22,6 +23,7 @@ struct call_traffic {
     enum traffic_direction direction;
     const struct comm *comm;
     int rank;
+    bool is_one_sided;
     int64_t count;
     const int64_t *counts;
     const struct datatype *type;
@@ -33,5 +35,3 @@ int traffic_start(void);
 
 void traffic_count(struct timed_call *call, const struct call_traffic *traffic);
 void traffic_count_starts(struct timed_call *call, struct request *const *requests, int count);
-
-void traffic_summarize(struct traffic_totals *traffic);

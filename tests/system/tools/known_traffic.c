@@ -5,6 +5,8 @@
 #include <locale.h>
 #include <mpi.h>
 #include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { RANKS = 3, ROOM = 4000, ROUNDS = 2000 };
@@ -109,6 +111,79 @@ static void threads(void)
     pthread_join(thread, NULL);
 }
 
+/* Each rank writes 128 KiB and three small pieces, and reads 10 bytes up to the end of the file. */
+static void files(void)
+{
+    static char block[128 << 10];
+    MPI_File file;
+    MPI_Request request;
+    MPI_File_open(MPI_COMM_WORLD, "<data>", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+    MPI_Offset start = rank * (MPI_Offset)sizeof block, end = RANKS * sizeof block;
+    MPI_File_iwrite_at_all(file, start, block, sizeof block, MPI_BYTE, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_File_write_at(file, start, block, 25, MPI_INT, MPI_STATUS_IGNORE);
+    MPI_File_write_at_all_begin(file, start, block, 100, MPI_BYTE);
+    MPI_File_write_at_all_end(file, block, MPI_STATUS_IGNORE);
+    MPI_File_iwrite_at(file, start, block, 100, MPI_BYTE, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_File_sync(file);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_File_sync(file);
+    MPI_File_read_at(file, end - 10, block, 100, MPI_BYTE, MPI_STATUS_IGNORE);
+    MPI_File_close(&file);
+    if (rank == 1 && MPI_File_open(MPI_COMM_SELF, "own", MPI_MODE_CREATE | MPI_MODE_WRONLY,
+                                   MPI_INFO_NULL, &file) == MPI_SUCCESS) {
+        MPI_File_write(file, block, 7, MPI_BYTE, MPI_STATUS_IGNORE);
+        MPI_File_close(&file);
+    }
+}
+
+/* Rank 1 ends the job in the way that END names, when all have done their work. */
+static void early_end(void)
+{
+    const char *how = getenv("END");
+    files();
+    messages();
+    if (rank != 1) {
+        MPI_Sendrecv(out, 0, MPI_BYTE, 1, 1, in, 1, MPI_BYTE, 1, 1, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+        return;
+    }
+    for (int i = 1; i < RANKS; i++)
+        MPI_Recv(in, 0, MPI_BYTE, MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    usleep(50000);
+    CHECK(how);
+    if (strcmp(how, "abort") == 0)
+        MPI_Abort(MPI_COMM_WORLD, 5);
+    else if (strcmp(how, "exit") == 0)
+        _exit(0);
+    else if (strcmp(how, "kill") == 0)
+        raise(SIGKILL);
+    else if (strcmp(how, "deadlock") == 0)
+        MPI_Barrier(MPI_COMM_WORLD);
+    puts("ready");
+    fflush(stdout);
+    pause();
+}
+
+static void survived_death(void)
+{
+    messages();
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1)
+        raise(SIGKILL);
+}
+
+static void forked(void)
+{
+    if (fork() == 0) {
+        MPI_Comm_get_name(MPI_COMM_WORLD, out, &rank);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
 static void remove_folder(void)
 {
     CHECK(rank != 0 || rmdir("folder") == 0);
@@ -162,7 +237,8 @@ static const struct {
 } cases[] = {CASE(messages),   CASE(reversed),  CASE(persistent),    CASE(in_place),
              CASE(neighbours), CASE(one_sided), CASE(polling),       CASE(late),
              CASE(threads),    CASE(spawn),     CASE(remove_folder), CASE(change_surroundings),
-             CASE(child)};
+             CASE(child),      CASE(files),     CASE(early_end),     CASE(survived_death),
+             CASE(forked)};
 
 int main(int argc, char **argv)
 {

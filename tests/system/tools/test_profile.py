@@ -1,10 +1,11 @@
-"""mpiexec --profile and --trace. unit/tools/profile_page.c tests the page on made-up jobs."""
+"""mpiexec --profile and --trace. unit/diagnostics/profile_page.c tests made-up large jobs."""
 
 import html
 import json
 import os
 import re
 import shutil
+import signal
 
 import pytest
 
@@ -94,6 +95,117 @@ def test_trace_is_bounded_and_keeps_every_call(weft, program):
             ends[each["tid"]] = round((each["ts"] + each["dur"]) * 1000)
 
 
+def figures(weft):
+    return json.loads(page(weft, "p.json"))
+
+
+def check_files(profile):
+    files = {each.pop("name"): each for each in profile["files"]}
+    keys = ["ranks", "bytes_written", "bytes_read", "writes", "reads", "small_accesses"]
+    written = 3 * (128 * 1024 + 300)
+    assert {name: [each[key] for key in keys] for name, each in files.items()} == {
+        "<data>": [3, written, 30, 12, 3, 12],
+        "own": [1, 7, 0, 1, 0, 1],
+    }
+    data = files["<data>"]
+    assert 0 < data["time_ns"] <= profile["all_files"]["time_ns"] <= profile["elapsed_ns"]
+    assert data["bytes_per_second"] == pytest.approx((written + 30) * 1e9 / data["time_ns"], abs=1)
+    assert profile["all_files"]["bytes_written"] == written + 7
+
+
+def test_files(weft, program):
+    weft.mpiexec("-n", 3, "--profile", "p.json", program, "files")
+    check_files(figures(weft))
+    sizes = {each["call"]: each["bytes"] for each in figures(weft)["sites"]}
+    assert (sizes["MPI_File_write_at"], sizes["MPI_File_iwrite_at_all"]) == (300, 3 << 17)
+    weft.mpiexec("-n", 3, "--profile", "p.html", program, "files")
+    assert "&#60;data&#62;</code><td>3<td>385 KiB<td>30 B<td>15<td>12<" in page(weft)
+    assert "id=windows" not in page(weft)
+
+
+def test_one_sided_calls(weft, program):
+    weft.mpiexec("-n", 3, "--profile", "p.JSON", program, "one_sided")
+    kinds = json.loads(page(weft, "p.JSON"))["one_sided"]
+    assert kinds.pop("operations_by_target") == [0, 1, 1]
+    used = {kind: (each["calls"], each["bytes"]) for kind, each in kinds.items() if each["calls"]}
+    assert used == {"put": (1, 20), "get": (1, 30), "fence": (6, 0)}
+    weft.mpiexec("-n", 3, "--profile", "p.html", program, "one_sided")
+    assert "<b>Get</b><td>1<td>30 B<" in page(weft)
+    assert "id=files" not in page(weft)
+
+
+def names_in(value):
+    if isinstance(value, dict):
+        return {*value, *names_in(list(value.values()))}
+    return {name for each in value for name in names_in(each)} if isinstance(value, list) else set()
+
+
+def test_json_adds_up_and_is_documented(weft, program):
+    weft.mpiexec("-n", 3, "--profile", "p.json", program, "messages")
+    profile = figures(weft)
+    assert profile["finished"]
+    assert profile["traffic"] == [[0, 40, 0], [0, 0, 44], [48, 0, 0]]
+    assert profile["busiest_pair"] == {"from": 2, "to": 0, "bytes": 48}
+    assert profile["message_sizes"] == [{"up_to": 64, "messages": 3, "bytes": 132}]
+    for key in "computing_ns", "waiting_ns", "transfer_ns":
+        assert profile[key] == sum(each[key] for each in profile["ranks"])
+    times = [each["time_ns"] for each in profile["sites"]]
+    assert times == sorted(times, reverse=True)
+    assert sum(times) == profile["waiting_ns"] + profile["transfer_ns"]
+    manual = (ROOT / "docs/guides/profiling.md").read_text()
+    assert [name for name in names_in(profile) if f"`{name}`" not in manual] == []
+
+
+def check_early_end(weft, stderr, ended_in):
+    assert stderr.count("wrote the profile") == stderr.count("wrote the trace") == 1
+    profile = figures(weft)
+    assert not profile["finished"]
+    assert profile["traffic"] == [[0, 40, 0], [0, 0, 44], [48, 0, 0]]
+    check_files(profile)
+    open_sites = {each["call"]: each for each in profile["sites"] if each["unfinished"]}
+    assert {call: each["unfinished"] for call, each in open_sites.items()} == ended_in
+    last = events(weft, 2)[-1]
+    assert (last["name"], last["args"]["unfinished"]) == ("MPI_Sendrecv", True)
+    assert last["args"]["at"].startswith("known_traffic.c:")
+    assert 0 < last["args"]["waiting_us"] <= last["dur"]
+
+
+@pytest.mark.parametrize(
+    ("how", "status"), [("abort", 5), ("exit", 1), ("kill", 137), ("deadlock", 1)]
+)
+def test_failed_job_has_a_profile_and_a_trace(weft, program, how, status):
+    words = ["-n", 3, "--profile", "p.json", "--trace", "t.json", program, "early_end"]
+    env = {"END": how, "WEFT_DEADLOCK_DELAY": 100, "WEFT_DEADLOCK": "abort"}
+    result = weft.mpiexec(*words, env=env, status=status)
+    barrier = {"MPI_Barrier": 1} if how == "deadlock" else {}
+    check_early_end(weft, result.stderr, {"MPI_Sendrecv": 2} | barrier)
+
+
+def test_cancelled_job_has_a_profile_and_a_trace(weft, program):
+    words = ["-n", 3, "--profile", "p.json", "--trace", "t.json", program, "early_end"]
+    with weft.start(weft.command("mpiexec"), *words, env={"END": "never"}) as job:
+        assert job.stdout.readline() == "ready\n"
+        job.send_signal(signal.SIGTERM)
+        check_early_end(weft, job.communicate(timeout=60)[1], {"MPI_Sendrecv": 2})
+
+
+def test_page_says_where_a_job_ended(weft, program):
+    weft.mpiexec("-n", 3, *BOTH, program, "early_end", env={"END": "abort"}, status=5)
+    assert "This job did not finish" in page(weft)
+    assert "Rank 0 and 1 more ended in MPI_Sendrecv at <code>known_traffic.c:" in page(weft)
+
+
+def test_profile_has_the_dead_of_a_job_that_goes_on(weft, program):
+    words = ["-n", 3, "--with-ft", "ulfm", "--profile", "p.json", program, "survived_death"]
+    weft.mpiexec(*words, status=None)
+    assert figures(weft)["traffic"] == [[0, 40, 0], [0, 0, 44], [48, 0, 0]]
+
+
+def test_forked_child_is_left_out(weft, program):
+    weft.mpiexec("-n", 3, "--profile", "p.json", program, "forked")
+    assert "MPI_Comm_get_name" not in page(weft, "p.json")
+
+
 def test_job_without_a_launcher(weft, example):
     weft.run(example, env={"WEFT_PROFILE": "p.html"})
     assert heading(page(weft)) == "Computing limits this job, not MPI"
@@ -159,9 +271,9 @@ def test_bad_parameter_fails_mpi_init(weft, example, variables, message):
     assert result.stdout == ""
 
 
-def test_failed_job_leaves_the_old_page(weft, program):
+def test_job_that_fails_before_mpi_leaves_the_old_page(weft):
     (weft.scratch / "p.html").write_text("old")
-    weft.mpiexec("-n", 3, "--profile", "p.html", program, "remove_folder", status=1)
+    weft.mpiexec("-n", 3, "--profile", "p.html", "false", status=1)
     assert page(weft) == "old"
 
 
@@ -233,6 +345,7 @@ def test_chromium_shows_a_page_of_1000_ranks(weft):
     assert heading(result.stdout) == "The others wait for rank 517"
     assert "<b>&lt;script&gt;alert(" in result.stdout
     assert not re.search("<script|<img", re.sub(r'title="[^"]*"', "", result.stdout))
-    assert re.findall(r'<section id="(\w+)"', result.stdout) == ["ranks", "map", "sizes", "sites"]
+    sections = re.findall(r'<section id="(\w+)"', result.stdout)
+    assert sections == ["ranks", "map", "sizes", "sites", "files", "gpu"]
     assert "CONSOLE" not in result.stderr  # such as a refusal to load something
     assert (weft.scratch / "p.png").stat().st_size > 20_000

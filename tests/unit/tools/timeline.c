@@ -31,7 +31,8 @@ static void begin_call(struct timeline_event *call)
 int main(void)
 {
     struct timeline_event calls[THREADS];
-    CHECK_EQUAL(timeline_start(1), 0);
+    static struct timeline_event events[FEWEST_EVENTS];
+    timeline_start(events, FEWEST_EVENTS);
     for (int thread = 0; thread < THREADS; thread++)
         begin_call(&calls[thread]);
     for (int i = 1; i <= CALLS; i++) {

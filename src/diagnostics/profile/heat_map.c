@@ -1,8 +1,8 @@
-#include "tools/profile/heat_map.h"
+#include "diagnostics/profile/heat_map.h"
 
-#include "tools/profile/heat_map.html.h"
-#include "tools/profile/template.h"
-#include "tools/profile/text.h"
+#include "diagnostics/profile/heat_map.html.h"
+#include "diagnostics/profile/template.h"
+#include "diagnostics/profile/text.h"
 
 enum { SIDE = 300, MARGIN = 44 }; /* in the picture's own units */
 enum { MOST_LABELS = 8, MOST_RANKS_WITH_TIPS = 24 };
@@ -90,7 +90,7 @@ static void write_key(FILE *out, const struct job_profile *profile, const struct
 void heat_map_write(FILE *out, const struct job_profile *profile)
 {
     struct heat_map map = {.bytes = profile->map, .step = map_step(profile->rank_count)};
-    map.cells = (profile->rank_count + map.step - 1) / map.step;
+    map.cells = map_cells(profile->rank_count);
     for (int from = 0; from < map.cells; from++)
         for (int to = 0; to < map.cells; to++)
             map.most = MAX(map.most, map.bytes[from][to]);

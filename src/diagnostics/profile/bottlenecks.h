@@ -6,7 +6,7 @@
  * the cost of imbalance. */
 #pragma once
 
-#include "tools/profile/job_profile.h"
+#include "diagnostics/profile/job_profile.h"
 
 #include <stdio.h>
 

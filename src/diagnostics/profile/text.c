@@ -1,4 +1,4 @@
-#include "tools/profile/text.h"
+#include "diagnostics/profile/text.h"
 
 #include "base/compiler.h"
 

@@ -2,10 +2,17 @@
 #include "base/clock.h"
 #include "base/output_file.h"
 #include "check.h"
-#include "tools/profile/page.h"
-#include "tools/profile/text.h"
+#include "diagnostics/profile/page.h"
+#include "diagnostics/profile/text.h"
 
-enum { RANKS = 1000, RANKS_PER_HOST = 50, SITES = 40, RUN = 100, PAGE_LIMIT = 100 * KIB };
+enum {
+    RANKS = 1000,
+    RANKS_PER_HOST = 50,
+    SITES = 40,
+    FILES_PER_RANK = 5,
+    RUN = 100,
+    PAGE_LIMIT = 100 * KIB
+};
 
 static const char hostile[] = "<script>alert('\"&')</script>\xff";
 
@@ -31,12 +38,19 @@ static void add_rank(struct job_profile *profile, const struct job *job, int ran
         summary.traffic.sent[cell] = SECOND / (1 + 3 * abs(cell - rank / map_step(RANKS)));
     for (int class = 0; class < SIZE_CLASSES; class ++)
         summary.traffic.sizes[class] = (struct size_class){1, (int64_t)1 << 2 * class};
+    summary.counters.gpu_staged_remote_bytes = MIB;
+    summary.counters.io_rounds = 1;
     job_profile_add_rank(profile, rank, &summary);
     for (int number = 0; number < SITES; number++) {
         int64_t time = summary.waiting >> (SITES - number);
-        struct site_summary site = {{job->calls, time, time, 0}, number, "", "MPI_Recv"};
+        struct site_summary site = {{job->calls, time, time, 0}, 0, number, "MPI_Recv", ""};
         snprintf(site.object, sizeof site.object, "/none/<img src=x>");
         CHECK_EQUAL(job_profile_add_site(profile, rank, &site), 0);
+    }
+    for (int number = 0; number < FILES_PER_RANK; number++) {
+        struct file_summary file = {{0, MIB, 0, 1, 0}, 1 + random_below(SECOND), ""};
+        snprintf(file.name, sizeof file.name, "%s.%d.%d", hostile, rank, number);
+        CHECK_EQUAL(job_files_add(&profile->files, rank, &file), 0);
     }
 }
 
@@ -48,9 +62,10 @@ static char *page_of(struct job job)
     profile->host_count = RANKS / RANKS_PER_HOST;
     for (int rank = 0; rank < RANKS; rank++)
         add_rank(profile, &job, rank);
-    CHECK_EQUAL(profile->costliest_count, COSTLIEST_SITES);
-    for (int i = 0; i < COSTLIEST_SITES; i++)
-        CHECK_EQUAL(profile->costliest[i]->address.offset, SITES - 1 - i);
+    job_profile_sort(profile);
+    const struct profile_site *site = profile->site_list;
+    for (int i = 0; i < SITES / 2; i++, site = site->next)
+        CHECK_EQUAL(site->address.offset, SITES - 1 - i);
 
     char *text;
     size_t size;
@@ -58,6 +73,9 @@ static char *page_of(struct job job)
     profile_page_write(out, profile);
     fclose(out);
     job_profile_destroy(profile);
+    CHECK_CONTAINS(text, "All 4,097 or more files</b><td><td>4.88 GiB<td><td>5,000<");
+    CHECK_CONTAINS(text, "<table>\n<tr><td><b>1000 MiB</b><td class='text place fill'>GPU bytes");
+    CHECK(!strstr(text, "IPC") && !strstr(text, "Rounds"));
     CHECK(size < PAGE_LIMIT);
     CHECK(!strstr(text, "<script") && !strstr(text, "<img") && !strchr(text, '\xff'));
     return text;

@@ -1,7 +1,7 @@
 /* The page's map of who sends to whom. */
 #pragma once
 
-#include "tools/profile/job_profile.h"
+#include "diagnostics/profile/job_profile.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
-#include "tools/profile/template.h"
+#include "diagnostics/profile/template.h"
 
-#include "tools/profile/text.h"
+#include "diagnostics/profile/text.h"
 
 #include <assert.h>
 #include <stdarg.h>

@@ -1,8 +1,7 @@
-#include "tools/profile/trace.h"
+#include "diagnostics/profile/trace.h"
 
 #include "base/clock.h"
-#include "tools/profile/text.h"
-#include "tools/profile/timeline.h"
+#include "diagnostics/profile/text.h"
 
 #include <inttypes.h>
 
@@ -21,7 +20,7 @@ void trace_begin(FILE *out, const struct job_profile *profile)
 {
     fputs("{\"displayTimeUnit\":\"ns\",\"otherData\":{\"program\":\"", out);
     write_json(out, profile->program);
-    fputs("\"},\"traceEvents\":[", out);
+    fprintf(out, "\",\"finished\":%s},\"traceEvents\":[", profile->ended_early ? "false" : "true");
 }
 
 static void name_rank(FILE *out, int rank, const struct rank_summary *summary)
@@ -72,7 +71,7 @@ static void write_event(FILE *out, int rank, const struct timeline_event *event,
         fprintf(out, ",\"bytes\":%" PRId64, event->cost.bytes);
     if (event->peer != NO_PEER)
         fprintf(out, ",\"peer\":%d", event->peer);
-    fputs("}}", out);
+    fputs(event->unfinished ? ",\"unfinished\":true}}" : "}}", out);
 }
 
 void trace_add_rank(FILE *out, int rank, const struct rank_summary *summary,

@@ -1,6 +1,6 @@
 /* The syntax of the profile page's templates, and that values stay text. */
 #include "check.h"
-#include "tools/profile/template.h"
+#include "diagnostics/profile/template.h"
 
 static const char template[] = "<!-- A comment. -->\n"
                                "<!-- row_end -->\n"

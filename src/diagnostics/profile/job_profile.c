@@ -1,4 +1,4 @@
-#include "tools/profile/job_profile.h"
+#include "diagnostics/profile/job_profile.h"
 
 #include "base/error.h"
 
@@ -21,6 +21,7 @@ int job_profile_create(int rank_count, int first_rank, int end_rank, struct job_
 void job_profile_destroy(struct job_profile *profile)
 {
     tdestroy(profile->sites, free);
+    job_files_clear(&profile->files);
     free(profile);
 }
 
@@ -38,6 +39,7 @@ static void add_traffic(struct job_profile *profile, int rank, const struct traf
     for (int other = 0; other < MAP_SIDE; other++) {
         profile->map[own][other] += traffic->sent[other];
         profile->map[other][own] += traffic->fetched[other];
+        profile->targeted[other] += traffic->targeted[other];
     }
     add_sizes(profile, traffic->sizes);
     if (traffic->most_sent > profile->busiest_pair.bytes) {
@@ -51,14 +53,17 @@ void job_profile_add_rank(struct job_profile *profile, int rank, const struct ra
 {
     assert(rank >= profile->first_rank && rank < profile->end_rank);
     struct profile_rank *times = &profile->ranks[rank - profile->first_rank];
-    *times = (struct profile_rank){summary->computing, summary->waiting, summary->transfer, ""};
-    memcpy(times->host, summary->host, sizeof times->host);
+    *times =
+        (struct profile_rank){summary->computing, summary->waiting, summary->transfer, true, ""};
+    memcpy(times->host, summary->host, sizeof times->host - 1);
     profile->computing += times->computing;
     profile->waiting += times->waiting;
     profile->transfer += times->transfer;
     profile->elapsed = MAX(profile->elapsed, rank_working(times) + times->waiting);
     profile->oversubscribed |= summary->oversubscribed != 0;
     profile->overlapped |= summary->overlapped != 0;
+    profile->files.time = MAX(profile->files.time, summary->file_time);
+    counters_add(&profile->counters, &summary->counters);
     add_traffic(profile, rank, &summary->traffic);
 }
 
@@ -73,6 +78,10 @@ void job_profile_merge(struct job_profile *profile, const struct job_profile *pa
     for (int sender = 0; sender < MAP_SIDE; sender++)
         for (int receiver = 0; receiver < MAP_SIDE; receiver++)
             profile->map[sender][receiver] += part->map[sender][receiver];
+    for (int target = 0; target < MAP_SIDE; target++)
+        profile->targeted[target] += part->targeted[target];
+    profile->files.time = MAX(profile->files.time, part->files.time);
+    counters_add(&profile->counters, &part->counters);
     add_sizes(profile, part->sizes);
     if (part->busiest_pair.bytes > profile->busiest_pair.bytes)
         profile->busiest_pair = part->busiest_pair;
@@ -107,23 +116,6 @@ struct profile_site *job_profile_find_site(struct job_profile *profile,
     return profile->site_list = fresh;
 }
 
-static void rank_among_costliest(struct job_profile *profile, struct profile_site *site)
-{
-    struct profile_site **list = profile->costliest;
-    int position = 0;
-    while (position < profile->costliest_count && list[position] != site)
-        position++;
-    if (position == COSTLIEST_SITES) {
-        if (site->cost.time <= list[--position]->cost.time)
-            return;
-    } else if (position == profile->costliest_count) {
-        profile->costliest_count++;
-    }
-    for (; position > 0 && list[position - 1]->cost.time < site->cost.time; position--)
-        list[position] = list[position - 1];
-    list[position] = site;
-}
-
 int job_profile_merge_site(struct job_profile *profile, const struct merged_site *part)
 {
     struct profile_site *site = job_profile_find_site(profile, &part->summary);
@@ -135,7 +127,10 @@ int job_profile_merge_site(struct job_profile *profile, const struct merged_site
         site->most = part->most;
     site->ranks += (int)part->ranks;
     call_cost_add(&site->cost, &part->summary.cost);
-    rank_among_costliest(profile, site);
+    if (part->summary.unfinished > 0 &&
+        (site->unfinished == 0 || part->most.rank < site->unfinished_rank))
+        site->unfinished_rank = part->most.rank; /* such sites come from one rank at a time */
+    site->unfinished += part->summary.unfinished;
     return 0;
 }
 
@@ -145,6 +140,39 @@ int job_profile_add_site(struct job_profile *profile, int rank, const struct sit
     return job_profile_merge_site(profile, &(struct merged_site){*summary, 1, own, own});
 }
 
+static struct profile_site *merge_by_time(struct profile_site *one, struct profile_site *other)
+{
+    struct profile_site *first = NULL, **end = &first;
+    while (one && other) {
+        struct profile_site **costlier = one->cost.time >= other->cost.time ? &one : &other;
+        *end = *costlier;
+        end = &(*costlier)->next;
+        *costlier = *end;
+    }
+    *end = one ? one : other;
+    return first;
+}
+
+/* Takes that many from the front of the list. */
+static struct profile_site *take_sorted(struct profile_site **list, int count)
+{
+    if (count > 1) {
+        struct profile_site *half = take_sorted(list, count / 2);
+        return merge_by_time(half, take_sorted(list, count - count / 2));
+    }
+    struct profile_site *site = *list;
+    *list = site->next;
+    site->next = NULL;
+    return site;
+}
+
+void job_profile_sort(struct job_profile *profile)
+{
+    if (profile->site_count > 0)
+        profile->site_list = take_sorted(&profile->site_list, profile->site_count);
+    job_files_sort(&profile->files);
+}
+
 struct merged_site profile_site_export(const struct profile_site *site)
 {
     struct merged_site merged = {
@@ -152,6 +180,21 @@ struct merged_site profile_site_export(const struct profile_site *site)
     memcpy(merged.summary.function, site->function, sizeof site->function);
     memcpy(merged.summary.object, site->object, strlen(site->object));
     return merged;
+}
+
+bool job_profile_next_gpu_figure(const struct job_profile *profile, size_t *position,
+                                 struct gpu_figure *figure)
+{
+    while (*position < counter_count) {
+        const struct counter *counter = &counter_table[(*position)++];
+        *figure = (struct gpu_figure){counter->name, counter->meaning, 0,
+                                      strstr(counter->name, "_bytes") != NULL};
+        size_t offset = (const char *)counter->value - (const char *)&counters;
+        memcpy(&figure->value, (const char *)&profile->counters + offset, sizeof figure->value);
+        if (figure->value != 0 && strncmp(counter->name, "gpu_", strlen("gpu_")) == 0)
+            return true;
+    }
+    return false;
 }
 
 double job_profile_share(const struct job_profile *profile, int64_t time)

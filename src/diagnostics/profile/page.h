@@ -2,7 +2,7 @@
  * a fixed size with the number of ranks. */
 #pragma once
 
-#include "tools/profile/job_profile.h"
+#include "diagnostics/profile/job_profile.h"
 
 #include <stdio.h>
 

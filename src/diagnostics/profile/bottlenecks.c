@@ -1,18 +1,25 @@
-#include "tools/profile/bottlenecks.h"
+#include "diagnostics/profile/bottlenecks.h"
 
 #include "base/clock.h"
-#include "tools/profile/bottlenecks.html.h"
-#include "tools/profile/template.h"
-#include "tools/profile/text.h"
+#include "diagnostics/profile/bottlenecks.html.h"
+#include "diagnostics/profile/template.h"
+#include "diagnostics/profile/text.h"
 
 #include <string.h>
 
 /* A loss of less than this share of the run is not worth a sentence. */
 static const double NOTABLE = 0.1;
+/* Nor are so few accesses to files. */
+enum { FEW_ACCESSES = 100 };
 /* Nor is a rank slow that works less than this share of the run longer than others. */
 static const double SLOW_MARGIN = 0.05;
 
-enum { NAMED_RANKS = 4, RANK_LIST_SIZE = 80, LATENCY_BOUND_WAIT = 50 * MICROSECOND };
+enum {
+    NAMED_SITES = 5,
+    NAMED_RANKS = 4,
+    RANK_LIST_SIZE = 80,
+    LATENCY_BOUND_WAIT = 50 * MICROSECOND
+};
 
 static int count_working_over(const struct job_profile *profile, int64_t time)
 {
@@ -40,6 +47,8 @@ struct bottlenecks bottlenecks_of(const struct job_profile *profile)
 {
     const struct profile_rank *ranks = profile->ranks;
     struct bottlenecks bottlenecks = {.typical_work = median_work(profile), .slow_work = INT64_MAX};
+    if (profile->missing_ranks > 0) /* any of which may have been the slow one */
+        return bottlenecks;
     for (int rank = 0; rank < profile->rank_count; rank++) {
         if (rank_working(&ranks[rank]) > rank_working(&ranks[bottlenecks.busiest]))
             bottlenecks.busiest = rank;
@@ -114,8 +123,7 @@ static void explain_imbalance(FILE *out, const struct job_profile *profile,
 static bool waits_are_brief(const struct job_profile *profile)
 {
     int64_t brief = 0, all = 0;
-    for (int i = 0; i < profile->costliest_count; i++) {
-        const struct profile_site *site = profile->costliest[i];
+    for (const struct profile_site *site = profile->site_list; site; site = site->next) {
         bool polls = strstr(site->function, "Test") || strstr(site->function, "probe");
         all += site->cost.waiting;
         if (!polls && site->cost.waiting < site->cost.calls * LATENCY_BOUND_WAIT)
@@ -155,9 +163,61 @@ static void explain_transfer(FILE *out, const struct job_profile *profile)
     template_write(out, bottlenecks_html, "transfer_end", NULL);
 }
 
+/* The part of the transfer time that is spent in calls on files. */
+static int64_t transfer_in_files(const struct job_profile *profile)
+{
+    int64_t time = 0;
+    for (const struct profile_site *site = profile->site_list; site; site = site->next)
+        if (strncmp(site->function, "MPI_File_", strlen("MPI_File_")) == 0)
+            time += site->cost.time - site->cost.waiting;
+    return time;
+}
+
+static void explain_files(FILE *out, const struct job_profile *profile)
+{
+    const struct file_traffic *total = &profile->files.total;
+    int64_t accesses = total->reads + total->writes;
+    if (accesses == 0 || (double)profile->files.time < NOTABLE * (double)profile->elapsed)
+        return;
+    template_write(out, bottlenecks_html, "files",
+                   FIELD("written", as_bytes(total->bytes_written).text),
+                   FIELD("read", as_bytes(total->bytes_read).text),
+                   FIELD("time", as_time(profile->files.time).text),
+                   FIELD("rate", as_bytes(file_rate(total, profile->files.time)).text), NULL);
+    if (total->small_accesses > MAX(accesses / 2, FEW_ACCESSES))
+        template_write(
+            out, bottlenecks_html, "small_accesses",
+            FIELD("share", as_percent((double)total->small_accesses / (double)accesses).text),
+            FIELD("count", as_count(accesses).text), FIELD("small", as_bytes(SMALL_ACCESS).text),
+            NULL);
+    template_write(out, bottlenecks_html, "paragraph_end", NULL);
+}
+
+static void explain_early_end(FILE *out, const struct job_profile *profile)
+{
+    template_write(out, bottlenecks_html, "early_begin", NULL);
+    int named = 0;
+    for (struct profile_site *site = profile->site_list; site; site = site->next) {
+        if (site->unfinished == 0 || named++ >= NAMED_SITES)
+            continue;
+        template_write(out, bottlenecks_html, site->unfinished > 1 ? "early_calls" : "early_call",
+                       FIELD("rank", as_integer(site->unfinished_rank).text),
+                       FIELD("more", as_count(site->unfinished - 1).text),
+                       FIELD("function", site->function), FIELD("place", profile_site_place(site)),
+                       NULL);
+    }
+    if (named > NAMED_SITES)
+        template_write(out, bottlenecks_html, "early_elsewhere", NULL);
+    if (profile->missing_ranks > 0)
+        template_write(out, bottlenecks_html, "early_missing",
+                       FIELD("missing", as_count(profile->missing_ranks).text),
+                       FIELD("ranks", as_count(profile->rank_count).text), NULL);
+    template_write(out, bottlenecks_html, "paragraph_end", NULL);
+}
+
 static void explain_costliest_site(FILE *out, const struct job_profile *profile)
 {
-    struct profile_site *site = profile->costliest[0];
+    struct profile_site *site = profile->site_list;
     template_write(out, bottlenecks_html, "costliest_site", FIELD("function", site->function),
                    FIELD("place", profile_site_place(site)),
                    FIELD("share", as_percent(job_profile_share(profile, site->cost.time)).text),
@@ -170,10 +230,15 @@ static void write_heading(FILE *out, const struct job_profile *profile,
     double transfer = job_profile_share(profile, profile->transfer);
     double worst = MAX(transfer, MAX(bottlenecks->imbalance, bottlenecks->common_waiting));
     char ranks[RANK_LIST_SIZE];
-    if (worst < NOTABLE)
+    if (profile->missing_ranks > 0)
+        template_write(out, bottlenecks_html, "heading_incomplete", NULL);
+    else if (worst < NOTABLE)
         template_write(out, bottlenecks_html, "heading_computing", NULL);
     else if (worst == transfer)
-        template_write(out, bottlenecks_html, "heading_transfer", NULL);
+        template_write(out, bottlenecks_html,
+                       transfer_in_files(profile) > profile->transfer / 2 ? "heading_files"
+                                                                          : "heading_transfer",
+                       NULL);
     else if (worst == bottlenecks->common_waiting)
         template_write(out, bottlenecks_html, cause_of_common_waiting(profile).heading, NULL);
     else if (bottlenecks->slow_count > 0)
@@ -186,6 +251,8 @@ static void write_heading(FILE *out, const struct job_profile *profile,
 void bottlenecks_write(FILE *out, const struct job_profile *profile,
                        const struct bottlenecks *bottlenecks)
 {
+    if (profile->ended_early)
+        explain_early_end(out, profile);
     write_heading(out, profile, bottlenecks);
     template_write(
         out, bottlenecks_html, "shares",
@@ -201,7 +268,8 @@ void bottlenecks_write(FILE *out, const struct job_profile *profile,
     }
     if (job_profile_share(profile, profile->transfer) >= NOTABLE)
         explain_transfer(out, profile);
-    if (profile->costliest_count > 0)
+    explain_files(out, profile);
+    if (profile->site_list)
         explain_costliest_site(out, profile);
     if (profile->oversubscribed)
         template_write(out, bottlenecks_html, "note_oversubscribed", NULL);

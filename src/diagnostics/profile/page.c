@@ -1,15 +1,16 @@
-#include "tools/profile/page.h"
+#include "diagnostics/profile/page.h"
 
-#include "tools/profile/bottlenecks.h"
-#include "tools/profile/heat_map.h"
-#include "tools/profile/page.css.h"
-#include "tools/profile/page.html.h"
-#include "tools/profile/template.h"
-#include "tools/profile/text.h"
+#include "diagnostics/profile/bottlenecks.h"
+#include "diagnostics/profile/data_tables.h"
+#include "diagnostics/profile/heat_map.h"
+#include "diagnostics/profile/page.css.h"
+#include "diagnostics/profile/page.html.h"
+#include "diagnostics/profile/template.h"
+#include "diagnostics/profile/text.h"
 
 #include <time.h>
 
-enum { MOST_RANK_ROWS = 32 };
+enum { MOST_RANK_ROWS = 32, MOST_SITE_ROWS = 15 };
 
 /* In per cent. */
 static struct number_text bar_width(int64_t part, int64_t whole)
@@ -40,6 +41,8 @@ static void write_rank_row(FILE *out, const struct job_profile *profile,
         if (rank_working(&profile->ranks[rank]) > rank_working(&profile->ranks[shown]))
             shown = rank;
     const struct profile_rank *rank = &profile->ranks[shown];
+    if (!rank->has_record)
+        return;
     template_write(out, page_html, "rank_row",
                    FIELD("attributes", rank_is_slow(bottlenecks, rank) ? " class=slow" : ""),
                    FIELD("rank", as_integer(shown).text), FIELD("host", rank->host),
@@ -105,7 +108,7 @@ static void write_sizes(FILE *out, const struct job_profile *profile)
 static void write_site_row(FILE *out, const struct job_profile *profile, struct profile_site *site)
 {
     const struct call_cost *cost = &site->cost;
-    int64_t longest = profile->costliest[0]->cost.time;
+    int64_t longest = profile->site_list->cost.time;
     template_write(out, page_html, "site_row", FIELD("function", site->function),
                    FIELD("place", profile_site_place(site)),
                    FIELD("share", as_percent(job_profile_share(profile, cost->time)).text),
@@ -123,8 +126,9 @@ static void write_site_row(FILE *out, const struct job_profile *profile, struct 
 static void write_sites(FILE *out, const struct job_profile *profile)
 {
     template_write(out, page_html, "sites_begin", NULL);
-    for (int i = 0; i < profile->costliest_count; i++)
-        write_site_row(out, profile, profile->costliest[i]);
+    struct profile_site *site = profile->site_list;
+    for (int rows = 0; site && rows < MOST_SITE_ROWS; rows++, site = site->next)
+        write_site_row(out, profile, site);
     template_write(out, page_html, "sites_end", NULL);
 }
 
@@ -145,5 +149,6 @@ void profile_page_write(FILE *out, const struct job_profile *profile)
     if (has_many_rows(profile))
         write_sizes(out, profile);
     write_sites(out, profile);
+    data_tables_write(out, profile);
     template_write(out, page_html, "footer", FIELD("version", WEFT_VERSION), NULL);
 }
