@@ -24,6 +24,24 @@ struct rma_access {
     const void *comparand; /* for a compare-and-swap */
 };
 
+/* Of a put or a get. */
+static inline struct rma_buffer rma_own_buffer(const struct rma_access *access)
+{
+    return access->source.type ? access->source : access->result;
+}
+
+static ALWAYS_INLINE bool rma_buffer_is_on_device(struct rma_buffer buffer)
+{
+    return buffer.type && is_on_device(buffer.start);
+}
+
+/* Whether any of the origin's buffers is on a device. */
+static ALWAYS_INLINE bool rma_is_from_device(const struct rma_access *access)
+{
+    return rma_buffer_is_on_device(access->source) || rma_buffer_is_on_device(access->result) ||
+           is_on_device(access->comparand);
+}
+
 /* A dynamic window's base is a null pointer. */
 static inline void *rma_peer_address(const struct rma_peer *target, int64_t offset)
 {

@@ -159,7 +159,7 @@ static int require_posted(const struct window *window)
 static int end_exposure(struct window *window)
 {
     window->posted = false;
-    return all_operations_have_arrived(window) ? 0 : window->failure;
+    return all_operations_have_arrived(window) ? window_take_device_error(window) : window->failure;
 }
 
 int weft_win_wait(struct window *win)

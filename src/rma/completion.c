@@ -1,6 +1,7 @@
 #include "rma/completion.h"
 
 #include "p2p/request/request.h"
+#include "rma/device_copies.h"
 #include "rma/lock.h"
 #include "rma/rdma_accumulate.h"
 #include "rma/rdma_queue.h"
@@ -39,9 +40,10 @@ int rma_complete(struct window *window, struct rma_peer *target, bool remotely)
 
 /* The signal is ordered after the operations, so they need no acknowledgement, except on a dynamic
  * window, where only the target can find a range error. The target itself waits for the large
- * transfers that it serves, but knows nothing of RDMA. */
+ * transfers that it serves, but knows nothing of RDMA or of copies by IPC. */
 int rma_prepare_close(struct window *window, struct rma_peer *target)
 {
+    rma_device_await_copies(target);
     if (window->flavor == WEFT_WIN_FLAVOR_DYNAMIC)
         return rma_origin_start_flush(window, target);
     if (!target->route)
@@ -56,7 +58,7 @@ static bool is_complete(const struct rma_peer *target)
     const struct rma_origin_state *out = &target->out;
     const struct rma_route *route = target->route;
     return !rma_origin_needs_flush(target) && !out->error && list_is_empty(&out->fetches) &&
-           list_is_empty(&out->large_transfers) &&
+           list_is_empty(&out->large_transfers) && list_is_empty(&out->device_copies) &&
            (!route || (!route->batch && !route->is_accumulating && rma_rdma_is_flushed(route)));
 }
 

@@ -26,6 +26,7 @@ static int init_window(struct window *window, const struct window_arguments *arg
     window_peers_init(window);
     window->self.base = arguments->base;
     window->self.reachable = true;
+    window->self.has_device_memory = is_on_device(arguments->base);
     TRY(comm_open(errhandler_predefined(WEFT_ERRORS_RETURN), false, &window->comm));
     window->comm->closes_on_any_failure = true;
     comm_set_groups(window->comm, parent->group, parent->group);
@@ -122,6 +123,8 @@ static int create(struct window_arguments arguments, struct comm *parent, struct
                               .opened_origins = LIST_EMPTY(window->opened_origins),
                               .own_lock.locked_out_origins =
                                   LIST_EMPTY(window->own_lock.locked_out_origins),
+                              .jobs = {.running = LIST_EMPTY(window->jobs.running),
+                                       .waiting = LIST_EMPTY(window->jobs.waiting)},
                               .lock_queue = LIST_EMPTY(window->lock_queue)};
     int error = object_register(OBJECT_WINDOW, &window->object);
     if (error) {

@@ -28,15 +28,28 @@ int rma_store_early_frame(struct rma_peer *origin, uint8_t kind, const void *hea
 }
 
 /* Any frames that are stored already came after it. */
-int rma_store_locked_out_frame(struct window *window, struct rma_peer *origin, const void *header,
-                               const void *data, size_t size)
+static int store_first(struct rma_peer *origin, enum rma_awaited awaited, uint8_t kind,
+                       const void *header, const void *data, size_t size)
 {
     struct list *frames = &origin->in.early_frames;
-    TRY(rma_store_early_frame(origin, rma_kinds.operation, header, data, size));
+    TRY(rma_store_early_frame(origin, kind, header, data, size));
     struct list *stored = frames->previous;
     list_remove(stored);
     list_append(frames->next, stored);
-    origin->in.awaited = AWAITS_ACCUMULATE_LOCK;
+    origin->in.awaited = awaited;
+    return 0;
+}
+
+int rma_store_signal_behind_jobs(struct rma_peer *origin, const void *header, const void *data,
+                                 size_t size)
+{
+    return store_first(origin, AWAITS_DEVICE, rma_kinds.signal, header, data, size);
+}
+
+int rma_store_locked_out_frame(struct window *window, struct rma_peer *origin, const void *header,
+                               const void *data, size_t size)
+{
+    TRY(store_first(origin, AWAITS_ACCUMULATE_LOCK, rma_kinds.operation, header, data, size));
     list_append(&window->own_lock.locked_out_origins, &origin->in.early_link);
     return 0;
 }

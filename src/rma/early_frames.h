@@ -20,6 +20,10 @@ int rma_store_locked_out_frame(struct window *window, struct rma_peer *origin, c
                                const void *data, size_t size);
 void rma_handle_locked_out_frames(struct window *window);
 
+/* Likewise, until the origin's last job has ended (device_target.h). */
+int rma_store_signal_behind_jobs(struct rma_peer *origin, const void *header, const void *data,
+                                 size_t size);
+
 /* The origin's next frames are early until this rank has left that many fences. */
 void rma_await_fence(struct window *window, struct rma_peer *origin, uint64_t fences);
 

@@ -152,5 +152,6 @@ int weft_win_fence(int assert, struct window *win)
     win->fence_epoch_is_used = false;
     rma_fence_passed(win);
     win->fenced = !(assert &WEFT_MODE_NOSUCCEED);
+    KEEP_FIRST(error, window_take_device_error(win));
     return error ? error : take_fence_error(win);
 }

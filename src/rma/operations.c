@@ -1,6 +1,7 @@
 /* MPI_Put, MPI_Get and the accumulate calls. Each is checked, and then done with loads and stores
  * or sent to its target. */
 #include "rma/calls.h"
+#include "rma/device_access.h"
 #include "rma/direct_access.h"
 #include "rma/lock.h"
 #include "rma/remote_access.h"
@@ -142,6 +143,10 @@ static ALWAYS_INLINE int perform(struct window *window, const struct rma_call *c
     struct rma_access access;
     TRY(prepare(window, call, &access));
     if (LIKELY(access.size > 0)) {
+        if (UNLIKELY(access.target->has_device_memory || rma_is_from_device(&access))) {
+            struct rma_access copy = access;
+            return rma_device_access(window, &copy, request);
+        }
         if (!access.target->reachable) {
             struct rma_access copy = access; /* so that the original can stay in registers */
             return rma_remote_access(window, &copy, request);
@@ -261,7 +266,8 @@ int weft_fetch_and_op(const void *origin_addr, void *result_addr, struct datatyp
         return fail(WEFT_ERR_TYPE, "the datatype is derived; use a predefined one, or call "
                                    "MPI_Get_accumulate");
     if (LIKELY(op->object.index == WEFT_SUM && datatype->family == FAMILY_INTEGER &&
-               datatype->size == sizeof(uint64_t) &&
+               datatype->size == sizeof(uint64_t) && !is_on_device(origin_addr) &&
+               !is_on_device(result_addr) &&
                try_fetch_add(win, target_rank, target_disp, origin_addr, result_addr)))
         return 0;
     struct rma_buffer source = {(void *)origin_addr,

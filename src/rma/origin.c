@@ -1,6 +1,8 @@
 /* The origin's side of the protocol: sending operations to a target, and handling its replies. */
+#include "accelerator/copy.h"
 #include "base/parameter.h"
 #include "datatype/serialise.h"
+#include "rma/device_copies.h"
 #include "rma/protocol.h"
 #include "rma/wait_reasons.h"
 
@@ -12,6 +14,8 @@ enum {
     THROTTLE_BYTES = 2 * MIB,
     EARLY_BYTES = 64 * KIB, /* likewise, that the target may have to store until the epoch opens */
     FRAME_COST = 128,       /* what a frame counts as, besides its data */
+    DEVICE_BYTES = MIB,     /* between waits for a device, at either end, to catch up */
+    DEVICE_FRAME_COST = 8 * KIB,
 };
 
 /* An OPERATION that waits for its reply. */
@@ -55,9 +59,26 @@ static void complete_oldest_fetch(struct rma_origin_state *out, int error)
         datatype_release(fetch->result.type);
     pool_give(fetch->pool, fetch);
     if (request)
-        request_complete(request, error);
+        request_complete(request, error ? error : out->device_error);
     else if (UNLIKELY(error))
         out->error = error;
+}
+
+/* The copy takes over the request. */
+static NOINLINE void deliver_to_device(struct rma_peer *target, struct rma_fetch *fetch,
+                                       const void *data)
+{
+    int error =
+        rma_device_deliver(target, fetch->result, fetch->from, data, fetch->size, fetch->request);
+    if (error)
+        rma_device_note_error(target, error);
+    else
+        fetch->request = NULL;
+}
+
+static COLD int error_of_empty_reply(const struct rma_peer *target)
+{
+    return target->out.device_error ? target->out.device_error : rma_refuse_unattached(target);
 }
 
 bool rma_origin_handle_reply(struct rma_peer *target, bool refused, const void *data, size_t size)
@@ -65,19 +86,21 @@ bool rma_origin_handle_reply(struct rma_peer *target, bool refused, const void *
     struct rma_origin_state *out = &target->out;
     if (UNLIKELY(list_is_empty(&out->fetches)))
         return false;
-    const struct rma_fetch *fetch = CONTAINER_OF(out->fetches.next, struct rma_fetch, link);
+    struct rma_fetch *fetch = CONTAINER_OF(out->fetches.next, struct rma_fetch, link);
     if (UNLIKELY(size > 0 && (int64_t)size != fetch->size))
         return false;
     rma_origin_note_open(target); /* as an epoch begins with no fetch outstanding */
     const struct datatype *type = fetch->result.type;
-    if (size > 0 && LIKELY(type->contiguous))
+    if (size > 0 && UNLIKELY(is_on_device(fetch->result.start)))
+        deliver_to_device(target, fetch, data);
+    else if (size > 0 && LIKELY(type->contiguous))
         copy_bytes(datatype_start(type, fetch->result.start) + fetch->from, data, size);
     else if (size > 0)
         datatype_unpack(type, fetch->result.start, fetch->from, data, fetch->size);
     if (UNLIKELY(refused))
         out->error = rma_refuse_unattached(target);
-    complete_oldest_fetch(out, UNLIKELY((int64_t)size < fetch->size) ? rma_refuse_unattached(target)
-                                                                     : 0);
+    complete_oldest_fetch(out,
+                          UNLIKELY((int64_t)size < fetch->size) ? error_of_empty_reply(target) : 0);
     return true;
 }
 
@@ -177,8 +200,9 @@ static int wait_for_flush(struct window *window, struct rma_peer *target, uint64
 int rma_origin_wait(struct window *window, struct rma_peer *target)
 {
     int error = wait_for_flush(window, target, target->out.large_started);
+    rma_device_await_copies(target);
     KEEP_FIRST(error, target->out.error);
-    target->out.error = 0;
+    target->out.error = target->out.device_error = 0;
     return error ? error : rma_peer_error(window, target);
 }
 
@@ -271,10 +295,26 @@ static bool is_below_fetch_limit(void *target)
     return ((struct rma_peer *)target)->out.fetch_bytes < THROTTLE_BYTES;
 }
 
+/* Handlers take frames faster than a device does their work, so the transport holds nobody back.
+ * The wait is for the flush of the time before, which leaves the target with work meanwhile. */
+static NOINLINE int throttle_for_device(struct window *window, struct rma_peer *target,
+                                        int64_t size)
+{
+    if ((target->out.device_bytes += size + DEVICE_FRAME_COST) < DEVICE_BYTES)
+        return 0;
+    target->out.device_bytes = 0;
+    TRY(wait_for_flush(window, target, 0));
+    rma_device_await_copies(target);
+    return rma_origin_start_flush(window, target);
+}
+
 /* Keeps a long series of operations from filling this process's memory, or the target's. */
-static int throttle(struct window *window, struct rma_peer *target, struct weft_peer *peer,
+static int throttle(struct window *window, const struct rma_access *access, struct weft_peer *peer,
                     int64_t size)
 {
+    struct rma_peer *target = access->target;
+    if (UNLIKELY(target->has_device_memory || is_on_device(access->result.start)))
+        TRY(throttle_for_device(window, target, size));
     TRY(rma_origin_limit_early(window, target, size));
     if (UNLIKELY(am_has_backlog(peer)) &&
         (window->backlogged += size + FRAME_COST) > THROTTLE_BYTES) {
@@ -286,23 +326,32 @@ static int throttle(struct window *window, struct rma_peer *target, struct weft_
     return rma_peer_error(window, target);
 }
 
-static int send_fragments(struct window *window, const struct rma_access *access,
-                          struct weft_peer *peer, struct rma_operation_header *header,
-                          struct request *request)
+int rma_origin_send_fragments(struct window *window, const struct rma_access *access,
+                              struct weft_peer *peer, struct rma_operation_header *header,
+                              int64_t end, struct request *request)
 {
     int64_t limit = (int64_t)peer->rails[0]->frame_limit;
     int64_t step = LIKELY(access->size <= limit) ? limit : whole_elements(access->type, limit);
-    for (; header->from < access->size; header->from += step) {
-        header->size = MIN(step, access->size - header->from);
+    for (; header->from < end; header->from += header->size) {
+        header->size = MIN(step, end - header->from);
         struct am_payload payload = {access->source.type, access->source.start, header->from,
                                      (size_t)header->size};
-        TRY(throttle(window, access->target, peer, header->size));
+        TRY(throttle(window, access, peer, header->size));
         /* For each fragment, since another thread may have sent another datatype during a wait. */
         TRY(set_target_buffer(window, access, peer, header));
         window_mark_pending(window, access->target);
         TRY(send_frame(access->target, peer, header, access->op == WEFT_NO_OP ? NULL : &payload,
-                       access->result, header->from + step >= access->size ? request : NULL));
+                       access->result,
+                       header->from + header->size == access->size ? request : NULL));
     }
+    return 0;
+}
+
+static int read_operand(void *to, const void *from, int64_t size)
+{
+    if (UNLIKELY(is_on_device(from)))
+        return device_copy_and_wait(typed_bytes(from), typed_bytes(to), size);
+    memcpy(to, from, (size_t)size);
     return 0;
 }
 
@@ -312,11 +361,11 @@ static int send_compare_and_swap(struct window *window, const struct rma_access 
     char operands[2 * COMPARAND_LIMIT];
     size_t size = (size_t)access->size;
     assert(size <= COMPARAND_LIMIT);
-    memcpy(operands, access->source.start, size);
-    memcpy(operands + size, access->comparand, size);
+    TRY(read_operand(operands, access->source.start, access->size));
+    TRY(read_operand(operands + size, access->comparand, access->size));
     header->atomicity = COMPARES;
     header->size = access->size;
-    TRY(throttle(window, access->target, peer, access->size));
+    TRY(throttle(window, access, peer, access->size));
     TRY(set_target_buffer(window, access, peer, header));
     window_mark_pending(window, access->target);
     return send_frame(access->target, peer, header,
@@ -329,6 +378,16 @@ static bool suits_message(const struct rma_access *access)
 {
     return !access->atomic && access->size >= parameters.rma_bulk_threshold &&
            access->size % access->type->size == 0;
+}
+
+int rma_origin_send_large(struct window *window, const struct rma_access *access,
+                          struct weft_peer *peer, struct rma_operation_header *header,
+                          struct request *request)
+{
+    TRY(request ? rma_origin_await_opening(window, access->target)
+                : rma_origin_limit_early(window, access->target, 0));
+    TRY(set_target_buffer(window, access, peer, header));
+    return rma_large_start(window, access, header, request);
 }
 
 int rma_origin_send(struct window *window, const struct rma_access *access, struct weft_peer *peer,
@@ -344,10 +403,9 @@ int rma_origin_send(struct window *window, const struct rma_access *access, stru
         .atomicity = access->atomic ? ACCUMULATES : NOT_ATOMIC, .whole = access->size};
     if (access->comparand)
         return send_compare_and_swap(window, access, peer, &header);
-    if (LIKELY(!suits_message(access)))
-        return send_fragments(window, access, peer, &header, request);
-    TRY(request ? rma_origin_await_opening(window, access->target)
-                : rma_origin_limit_early(window, access->target, 0));
-    TRY(set_target_buffer(window, access, peer, &header));
-    return rma_large_start(window, access, &header, request);
+    if (UNLIKELY(suits_message(access)))
+        return rma_origin_send_large(window, access, peer, &header, request);
+    if (UNLIKELY(rma_buffer_is_on_device(access->source)))
+        return rma_send_from_device(window, access, peer, &header, request);
+    return rma_origin_send_fragments(window, access, peer, &header, access->size, request);
 }

@@ -147,7 +147,8 @@ static int release(struct window *window, struct rma_peer *target)
     int error = 0;
     if (window->is_offloaded || (target->route && !rma_rdma_is_flushed(target->route)))
         error = rma_complete(window, target, true);
-    else if (!list_is_empty(&target->out.large_transfers))
+    else if (!list_is_empty(&target->out.large_transfers) ||
+             !list_is_empty(&target->out.device_copies))
         error = rma_complete(window, target, false);
     if (target->epoch == EPOCH_LOCK_HELD || target->out.awaited == AWAITS_LOCK)
         KEEP_FIRST(error, rma_lock_release(window, target));

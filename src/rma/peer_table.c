@@ -54,6 +54,7 @@ static void insert(struct rma_peer_table *table, struct rma_peer *other, int ran
     *other = (struct rma_peer){.rank = rank};
     list_init(&other->out.fetches);
     list_init(&other->out.large_transfers);
+    list_init(&other->out.device_copies);
     list_init(&other->in.early_frames);
     list_append(&table->all, &other->link);
     *slot_of(table, rank) = other;

@@ -19,8 +19,8 @@ static struct attribute_value integer(int value)
 void window_predefine_attributes(struct window *window)
 {
     const struct rma_peer *self = &window->self;
-    *predefined(window, WEFT_WIN_BASE) =
-        (struct attribute_value){ATTRIBUTE_POINTER, .pointer = self->base};
+    *predefined(window, WEFT_WIN_BASE) = (struct attribute_value){
+        ATTRIBUTE_POINTER, .pointer = (void *)address_without_tag(self->base)};
     *predefined(window, WEFT_WIN_SIZE) =
         (struct attribute_value){ATTRIBUTE_ADDRESS_INTEGER, .address = self->size};
     *predefined(window, WEFT_WIN_DISP_UNIT) = integer((int)MIN(self->unit, INT_MAX));
@@ -125,6 +125,6 @@ int weft_win_shared_query(struct window *win, int rank, int64_t *size, int64_t *
     *disp_unit = target->unit;
     /* Where parts follow each other, even an empty one has a place. */
     bool nowhere = *size == 0 && info_get_flag(win->hints, "alloc_shared_noncontig", false);
-    *baseptr = nowhere || !target->reachable ? NULL : target->base;
+    *baseptr = nowhere || !target->reachable ? NULL : (void *)address_without_tag(target->base);
     return 0;
 }

@@ -1,7 +1,10 @@
 /* The active message handlers: each finds the window and the sender's rank, and dispatches. */
 #include "rma/protocol.h"
 
+#include "accelerator/ipc.h"
 #include "p2p/am/stored_frame.h"
+#include "rma/device_access.h"
+#include "rma/device_copies.h"
 #include "rma/early_frames.h"
 #include "rma/fence.h"
 #include "rma/lock.h"
@@ -19,6 +22,18 @@ int rma_refuse_unattached(const struct rma_peer *target)
                 "an access went to memory that rank %d has not attached to the window; use an "
                 "address from MPI_Get_address on that rank, between its attach and detach",
                 target->rank);
+}
+
+int rma_refuse_partial_put(const struct rma_peer *origin)
+{
+    return fail(WEFT_ERR_INTERN, "only a part of a long put from rank %d arrived; report this",
+                origin->rank);
+}
+
+int rma_error_at_target(const struct rma_peer *target, const char *detail, size_t size)
+{
+    return fail(WEFT_ERR_OTHER, "a one-sided operation failed at its target, rank %d: %.*s",
+                target->rank, (int)MIN(size, ERROR_DETAIL_SIZE), detail);
 }
 
 static int send_signal(struct window *window, struct rma_peer *other, enum rma_signal signal,
@@ -74,9 +89,16 @@ static int identify(const struct weft_peer *peer, const struct rma_header *heade
 
 /* For what the sender says as an origin, in the order of its epochs. */
 static int follow_signal(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
-                         uint32_t signal, const void *data, size_t size)
+                         const struct rma_signal_header *header, const void *data, size_t size)
 {
     struct rma_target_state *in = &origin->in;
+    uint32_t signal = header->value;
+    if (UNLIKELY(in->jobs > 0))
+        return rma_store_signal_behind_jobs(origin, header, data, size);
+    if (UNLIKELY(in->device_error) && (signal == SIGNAL_COMPLETE || signal == SIGNAL_IN_FENCE)) {
+        window->device_error = in->device_error; /* as no reply follows these */
+        in->device_error = 0;
+    }
     uint64_t count = 0;
     if (size == sizeof count)
         memcpy(&count, data, size);
@@ -121,8 +143,7 @@ static ALWAYS_INLINE int follow_frame(struct window *window, struct rma_peer *or
     if (kind == rma_kinds.operation)
         return rma_target_handle_operation(window, origin, peer, header, data, size);
     if (kind == rma_kinds.signal)
-        return follow_signal(window, origin, peer,
-                             ((const struct rma_signal_header *)header)->value, data, size);
+        return follow_signal(window, origin, peer, header, data, size);
     if (kind == rma_kinds.large)
         return rma_target_handle_large(window, origin, peer, header);
     vci_upgrade(); /* to make the datatype */
@@ -196,10 +217,14 @@ static int handle_signal(struct weft_peer *peer, const void *header, const void 
         error = rma_lock_handle_retry(window, sender);
     } else if (signal == SIGNAL_ROUTE_REQUEST) {
         error = rma_route_handle_request(window, sender, peer);
+    } else if (signal == SIGNAL_ON_DEVICE && !sender->reachable) {
+        rma_device_handle_announcement(sender, data, size);
+    } else if (signal == SIGNAL_DEVICE_FAILED) {
+        rma_device_note_error(sender, rma_error_at_target(sender, data, size));
     } else if (rma_frames_are_early(sender)) {
         error = rma_store_early_frame(sender, rma_kinds.signal, header, data, size);
     } else {
-        error = follow_signal(window, sender, peer, signal, data, size);
+        error = follow_signal(window, sender, peer, header, data, size);
     }
     rma_handle_early_frames(window); /* of those that were granted the lock */
     return error;
@@ -287,6 +312,9 @@ void rma_peer_cleanup(struct rma_peer *other)
         datatype_release(other->in.cached_type);
     if (other->in.rkey_holder)
         other->in.rkey_holder->rkeys_in_use--;
+    if (other->in.export)
+        ipc_export_end(other->in.export);
     rma_route_free(other);
+    free(other->out.range);
     free(other->in.description);
 }

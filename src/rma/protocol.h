@@ -5,7 +5,7 @@
  * acknowledges all that came before it; a fetch of no bytes serves only as a flush. A target
  * datatype that is neither predefined nor contiguous is sent ahead in TYPE messages, and the target
  * caches it until another replaces it. A large put or get is a LARGE message, and its data is a
- * point-to-point message on the window's communicator. */
+ * point-to-point message on the window's communicator. So is a large accumulate between devices. */
 #pragma once
 
 #include "p2p/am/active_message.h"
@@ -31,6 +31,8 @@ struct rma_header {
 };
 
 enum { CACHED_TYPE = 0 }; /* in place of a predefined type's index */
+
+enum { LARGE_ACCUMULATE_LIMIT = 16 * MIB }; /* the target needs room for all of its operands */
 
 enum rma_atomicity {
     NOT_ATOMIC,
@@ -83,9 +85,11 @@ enum rma_signal {
     SIGNAL_ROUTE_REQUEST,
     SIGNAL_LOCK_DEFERRED, /* a bypassing request waits for a drain; the origin must retry */
     SIGNAL_LOCK_RETRY,
-    SIGNAL_START,       /* what follows awaits a post */
-    SIGNAL_AFTER_FENCE, /* what follows awaits the fence whose number is the data */
-    SIGNAL_IN_FENCE,    /* the sender has entered that fence */
+    SIGNAL_START,         /* what follows awaits a post */
+    SIGNAL_AFTER_FENCE,   /* what follows awaits the fence whose number is the data */
+    SIGNAL_IN_FENCE,      /* the sender has entered that fence */
+    SIGNAL_ON_DEVICE,     /* an access has reached a device; the data may be an ipc_range */
+    SIGNAL_DEVICE_FAILED, /* in an operation that the next reply covers; the data says how */
 };
 
 /* Also the header of a REPLY, whose value says whether an access was refused since the last one. */
@@ -121,10 +125,24 @@ int rma_signal_send_count(struct window *window, struct rma_peer *other, enum rm
 int rma_handle_stored_frame(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
                             const struct stored_frame *frame);
 COLD int rma_refuse_unattached(const struct rma_peer *target);
+COLD int rma_refuse_partial_put(const struct rma_peer *origin);
+
+/* The error for the target's text, which need not end with a null character. */
+COLD int rma_error_at_target(const struct rma_peer *target, const char *detail, size_t size);
 
 /* origin.c. The request, which may be NULL, completes unless rma_origin_send fails. */
 int rma_origin_send(struct window *window, const struct rma_access *access, struct weft_peer *peer,
                     struct request *request);
+
+/* Sends the packed bytes from `header->from` to `end`. The request goes with the access's last. */
+int rma_origin_send_fragments(struct window *window, const struct rma_access *access,
+                              struct weft_peer *peer, struct rma_operation_header *header,
+                              int64_t end, struct request *request);
+
+/* Sends a LARGE message and starts its transfer. */
+int rma_origin_send_large(struct window *window, const struct rma_access *access,
+                          struct weft_peer *peer, struct rma_operation_header *header,
+                          struct request *request);
 
 /* Returns false if the reply does not match the oldest outstanding fetch. */
 bool rma_origin_handle_reply(struct rma_peer *target, bool refused, const void *data, size_t size);
@@ -134,6 +152,13 @@ int rma_origin_announce_fence(struct window *window, struct rma_peer *target);
 
 /* Waits until the target has opened the epoch. */
 int rma_origin_await_opening(struct window *window, struct rma_peer *target);
+
+/* The same, before an access that goes past the target. */
+static inline int rma_origin_await_epoch(struct window *window, struct rma_peer *target)
+{
+    TRY(rma_origin_announce_fence(window, target));
+    return rma_origin_await_opening(window, target);
+}
 
 /* Counts a frame that is about to be sent. Waits first if the target may be storing too much. */
 int rma_origin_limit_early(struct window *window, struct rma_peer *target, int64_t size);
@@ -159,7 +184,8 @@ static inline bool rma_origin_needs_flush(const struct rma_peer *target)
 /* Asks the target to acknowledge all that it was sent. Does not wait. */
 int rma_origin_start_flush(struct window *window, struct rma_peer *target);
 
-/* Waits for the replies and large transfers that are outstanding now, and returns their error. */
+/* Waits for the replies, large transfers and device copies that are outstanding now, and returns
+ * their error. */
 int rma_origin_wait(struct window *window, struct rma_peer *target);
 
 /* Fails all outstanding operations on the target. */
@@ -173,6 +199,18 @@ int rma_target_handle_large(struct window *window, struct rma_peer *origin, stru
                             const struct rma_operation_header *header);
 int rma_target_handle_type(struct rma_peer *origin, const struct weft_peer *peer,
                            const struct rma_type_header *header, const void *data, size_t size);
+
+/* Does a well-formed operation on the host's memory, or with no type a flush. */
+int rma_target_apply(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
+                     const struct rma_operation_header *header, const struct datatype *type,
+                     const char *data);
+int rma_target_reply(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
+                     const struct am_payload *payload);
+
+/* device_source.c. As rma_origin_send_fragments, for a whole access whose source is on a device. */
+int rma_send_from_device(struct window *window, const struct rma_access *access,
+                         struct weft_peer *peer, struct rma_operation_header *header,
+                         struct request *request);
 
 /* large_transfer.c. Both sides of a put or get whose data is a point-to-point message. */
 int rma_large_start(struct window *window, const struct rma_access *access,

@@ -12,6 +12,13 @@ enum { RUNS_AT_ONCE = 64 };
 struct rma_region {
     uintptr_t start, end;
     size_t copies; /* only an empty one can be attached more than once */
+    uintptr_t tag; /* 0 on the host */
+};
+
+/* The kinds of memory in the regions that an access has met so far. */
+struct memory_kinds {
+    uintptr_t tag; /* of one on a device */
+    bool has_host_memory, has_several_tags;
 };
 
 /* Regions that overlap are equal, as are empty ones at one address. An empty one lies between its
@@ -25,15 +32,25 @@ static int compare_regions(const void *first, const void *second)
 static struct rma_region *find(const struct window *window, uintptr_t start, size_t size)
 {
     struct rma_region **node =
-        tfind(&(struct rma_region){start, start + size, 0}, &window->regions, compare_regions);
+        tfind(&(struct rma_region){start, start + size, 0, 0}, &window->regions, compare_regions);
     return node ? *node : NULL;
 }
 
-/* The bytes may go on from one region into the next. */
-static bool is_attached(const struct window *window, uintptr_t start, size_t size)
+static void note_kind(struct memory_kinds *kinds, uintptr_t tag)
+{
+    kinds->has_host_memory |= !tag;
+    kinds->has_several_tags |= tag && kinds->tag && tag != kinds->tag;
+    kinds->tag = tag ? tag : kinds->tag;
+}
+
+/* The bytes may go on from one region into the next. `kinds` may be NULL. */
+static bool is_attached(const struct window *window, uintptr_t start, size_t size,
+                        struct memory_kinds *kinds)
 {
     for (const struct rma_region *region; start < UINTPTR_MAX && (region = find(window, start, 1));
          start = region->end) {
+        if (kinds)
+            note_kind(kinds, region->tag);
         if (size <= region->end - start)
             return true;
         size -= region->end - start;
@@ -42,7 +59,7 @@ static bool is_attached(const struct window *window, uintptr_t start, size_t siz
 }
 
 static bool runs_are_attached(const struct window *window, int64_t offset,
-                              const struct datatype *type, int64_t size)
+                              const struct datatype *type, int64_t size, struct memory_kinds *kinds)
 {
     for (int64_t from = 0; size > 0;) {
         struct iovec runs[RUNS_AT_ONCE];
@@ -50,7 +67,7 @@ static bool runs_are_attached(const struct window *window, int64_t offset,
         int64_t listed =
             datatype_to_iovec(type, (void *)(uintptr_t)offset, from, size, runs, &count);
         for (int i = 0; i < count; i++)
-            if (!is_attached(window, (uintptr_t)runs[i].iov_base, runs[i].iov_len))
+            if (!is_attached(window, (uintptr_t)runs[i].iov_base, runs[i].iov_len, kinds))
                 return false;
         from += listed;
         size -= listed;
@@ -65,8 +82,9 @@ bool rma_range_fits(int64_t size, int64_t offset, const struct datatype *type, i
            low >= 0 && span <= size - low;
 }
 
-bool window_exposes(const struct window *window, int64_t offset, const struct datatype *type,
-                    int64_t size)
+static ALWAYS_INLINE bool exposes(const struct window *window, int64_t offset,
+                                  const struct datatype *type, int64_t size,
+                                  struct memory_kinds *kinds)
 {
     int64_t low, span;
     if (size <= 0 || type->size == 0)
@@ -75,8 +93,29 @@ bool window_exposes(const struct window *window, int64_t offset, const struct da
     if (window->flavor != WEFT_WIN_FLAVOR_DYNAMIC)
         return rma_range_fits(window->self.size, offset, type, count);
     return datatype_span(type, count, &low, &span) &&
-           (is_attached(window, (uintptr_t)offset + (uintptr_t)low, (size_t)span) ||
-            runs_are_attached(window, offset, type, size));
+           (is_attached(window, (uintptr_t)offset + (uintptr_t)low, (size_t)span, kinds) ||
+            runs_are_attached(window, offset, type, size, kinds));
+}
+
+bool window_exposes(const struct window *window, int64_t offset, const struct datatype *type,
+                    int64_t size)
+{
+    return exposes(window, offset, type, size, NULL);
+}
+
+void *window_device_address(const struct window *window, int64_t offset,
+                            const struct datatype *type, int64_t size)
+{
+    struct memory_kinds kinds = {0};
+    if (!window->self.has_device_memory || !exposes(window, offset, type, size, &kinds))
+        return NULL;
+    if (window->flavor != WEFT_WIN_FLAVOR_DYNAMIC)
+        return (void *)((uintptr_t)window->self.base + (uintptr_t)offset);
+    const void *tag = (const void *)kinds.tag;
+    if (!tag)
+        return NULL;
+    return address_with_tag((uintptr_t)offset, device_index_of(tag),
+                            is_mixed(tag) || kinds.has_host_memory || kinds.has_several_tags);
 }
 
 static int require_dynamic(const struct window *window)
@@ -87,11 +126,13 @@ static int require_dynamic(const struct window *window)
                                      "MPI_Win_create_dynamic");
 }
 
-static int add_region(struct window *window, uintptr_t start, size_t size)
+static int add_region(struct window *window, const void *base, size_t size)
 {
+    uintptr_t start = address_without_tag(base);
     struct rma_region *region = malloc(sizeof *region);
     if (region)
-        *region = (struct rma_region){start, start + size, 1};
+        *region = (struct rma_region){start, start + size, 1, (uintptr_t)base - start};
+    window->self.has_device_memory |= is_on_device(base);
     if (region && tsearch(region, &window->regions, compare_regions))
         return 0;
     free(region);
@@ -103,13 +144,13 @@ int weft_win_attach(struct window *win, void *base, int64_t size)
     TRY(require_dynamic(win));
     if (size < 0)
         return fail(WEFT_ERR_SIZE, "size is %" PRId64 "; it must not be negative", size);
-    struct rma_region *known = find(win, (uintptr_t)base, (size_t)size);
+    struct rma_region *known = find(win, address_without_tag(base), (size_t)size);
     if (!known)
-        return add_region(win, (uintptr_t)base, (size_t)size);
+        return add_region(win, base, (size_t)size);
     if (size > 0 || known->end > known->start)
         return fail(WEFT_ERR_RMA_ATTACH,
                     "the %" PRId64 " bytes at %p overlap attached memory; detach that first", size,
-                    base);
+                    (void *)address_without_tag(base));
     known->copies++;
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "rma/remote_access.h"
 
 #include "base/parameter.h"
+#include "rma/device_access.h"
 #include "rma/direct_access.h"
 #include "rma/lock.h"
 #include "rma/offload_lock.h"
@@ -12,7 +13,10 @@ enum { SHORTEST_MEAN_BLOCK = 256 };
 static int access_directly(struct window *window, const struct rma_access *access,
                            struct request *request)
 {
-    direct_access(window, access);
+    if (UNLIKELY(rma_is_from_device(access)))
+        TRY(rma_direct_access_from_device(window, access));
+    else
+        direct_access(window, access);
     held_counters()->rma_host_accesses++;
     if (request)
         request_complete(request, window->failure);
@@ -23,12 +27,11 @@ static int put_or_get(const struct rma_access *access, struct request *request)
 {
     struct rma_route *route = access->target->route;
     bool is_put = access->source.type != NULL;
-    TRY(rma_rdma_transfer(route,
-                          &(struct rma_transfer){.is_put = is_put,
-                                                 .local = is_put ? access->source : access->result,
-                                                 .type = access->type,
-                                                 .offset = access->offset,
-                                                 .size = access->size}));
+    TRY(rma_rdma_transfer(route, &(struct rma_transfer){.is_put = is_put,
+                                                        .local = rma_own_buffer(access),
+                                                        .type = access->type,
+                                                        .offset = access->offset,
+                                                        .size = access->size}));
     return request ? rma_rdma_add_request(route, request) : 0;
 }
 
@@ -52,16 +55,11 @@ static int access_passive_target(struct window *window, const struct rma_access 
     TRY(rma_offload_await_fence(window, target));
     if (target->base)
         return access_directly(window, access, request);
+    bool suits_rdma = !is_too_scattered(access) && !rma_is_from_device(access);
     if (access->atomic)
-        return rma_rdma_accumulate(target->route, access, !is_too_scattered(access), request);
-    return is_too_scattered(access) ? rma_origin_send(window, access, peer, request)
-                                    : put_or_get(access, request);
-}
-
-static int await_epoch(struct window *window, struct rma_peer *target)
-{
-    TRY(rma_origin_announce_fence(window, target));
-    return rma_origin_await_opening(window, target);
+        return rma_rdma_accumulate(target->route, access, suits_rdma, request);
+    return suits_rdma ? put_or_get(access, request)
+                      : rma_origin_send(window, access, peer, request);
 }
 
 static bool is_known_to_be_open(const struct window *window, const struct rma_peer *target)
@@ -84,7 +82,7 @@ static int access_within_host(struct window *window, const struct rma_access *ac
         TRY(rma_lock_wait(window, target));
     if (!is_known_to_be_open(window, target) && !access->atomic &&
         access->size >= parameters.rma_bulk_threshold)
-        TRY(await_epoch(window, target));
+        TRY(rma_origin_await_epoch(window, target));
     if (is_known_to_be_open(window, target) &&
         !(access->atomic && rma_origin_has_frames_under_way(target)))
         return access_directly(window, access, request);
@@ -95,10 +93,10 @@ static int access_within_host(struct window *window, const struct rma_access *ac
 static bool gains_by_rdma(const struct window *window, const struct rma_access *access,
                           const struct weft_endpoint *rail)
 {
-    struct rma_buffer own = access->source.type ? access->source : access->result;
+    struct rma_buffer own = rma_own_buffer(access);
     return rail->traits & WEFT_NEEDS_REGISTRATION && rail->remote_limit > 0 && !access->atomic &&
            window->flavor != WEFT_WIN_FLAVOR_DYNAMIC && access->type->contiguous &&
-           own.type->contiguous &&
+           own.type->contiguous && !is_on_device(own.start) &&
            rma_is_worth_registering(rail, datatype_start(own.type, own.start), access->size,
                                     access->source.type != NULL);
 }
@@ -116,6 +114,6 @@ int rma_access_by_route(struct window *window, const struct rma_access *access,
     TRY(rma_route_request(window, target));
     if (!target->route->has_keys)
         return rma_origin_send(window, access, peer, request);
-    TRY(await_epoch(window, target));
+    TRY(rma_origin_await_epoch(window, target));
     return put_or_get(access, request);
 }

@@ -1,6 +1,6 @@
 /* The target's side of the protocol: applying operations. Nothing in a message is trusted. */
 #include "datatype/serialise.h"
-#include "rma/protocol.h"
+#include "rma/device_target.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -34,9 +34,11 @@ static bool is_well_formed(const struct rma_operation_header *header, const stru
            (unit > 0 && header->size % unit == 0 && header->from % unit == 0);
 }
 
-static int reply(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
-                 const struct am_payload *payload)
+int rma_target_reply(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
+                     const struct am_payload *payload)
 {
+    if (UNLIKELY(origin->in.device_error))
+        TRY(rma_device_send_error(window, origin, peer));
     struct rma_signal_header header = {rma_header_for(window, origin), origin->in.refused};
     origin->in.refused = false;
     return am_send(peer, rma_kinds.reply, &header, payload, payload ? WEFT_MORE : 0);
@@ -61,27 +63,23 @@ static int apply_and_reply(struct window *window, struct rma_peer *origin, struc
         return fail_no_memory("the result of a one-sided operation");
     payload_pack(target, before);
     apply(header, target->type, (void *)target->buffer, data);
-    int error =
-        reply(window, origin, peer, &(struct am_payload){.buffer = before, .size = target->size});
+    int error = rma_target_reply(window, origin, peer,
+                                 &(struct am_payload){.buffer = before, .size = target->size});
     if (before != on_stack)
         free(before);
     return error;
 }
 
 /* A reply has all that was asked for, or nothing. */
-int rma_target_handle_operation(struct window *window, struct rma_peer *origin,
-                                struct weft_peer *peer, const struct rma_operation_header *header,
-                                const char *data, size_t size)
+int rma_target_apply(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
+                     const struct rma_operation_header *header, const struct datatype *type,
+                     const char *data)
 {
-    if (header->size == 0 && header->fetches)
-        return reply(window, origin, peer, NULL);
-    const struct datatype *type = type_of(origin, header);
-    if (UNLIKELY(!is_well_formed(header, type, size) ||
-                 (header->fetches && (size_t)header->size > peer->rails[0]->frame_limit)))
-        return am_malformed(peer, "a one-sided operation that makes no sense");
+    if (!type)
+        return rma_target_reply(window, origin, peer, NULL);
     if (UNLIKELY(!window_exposes(window, header->offset, type, header->whole))) {
         origin->in.refused |= !header->fetches;
-        return header->fetches ? reply(window, origin, peer, NULL) : 0;
+        return header->fetches ? rma_target_reply(window, origin, peer, NULL) : 0;
     }
     void *buffer = rma_peer_address(&window->self, header->offset);
     if (!header->fetches) {
@@ -89,8 +87,39 @@ int rma_target_handle_operation(struct window *window, struct rma_peer *origin,
         return 0;
     }
     struct am_payload target = {type, buffer, header->from, (size_t)header->size};
-    return header->op == WEFT_NO_OP ? reply(window, origin, peer, &target)
+    return header->op == WEFT_NO_OP ? rma_target_reply(window, origin, peer, &target)
                                     : apply_and_reply(window, origin, peer, header, &target, data);
+}
+
+int rma_target_handle_operation(struct window *window, struct rma_peer *origin,
+                                struct weft_peer *peer, const struct rma_operation_header *header,
+                                const char *data, size_t size)
+{
+    if (header->size == 0 && header->fetches)
+        return UNLIKELY(origin->in.jobs > 0)
+                   ? rma_device_add_job(window, origin, peer, header, NULL, NULL, 0)
+                   : rma_target_reply(window, origin, peer, NULL);
+    struct datatype *type = type_of(origin, header);
+    if (UNLIKELY(!is_well_formed(header, type, size) ||
+                 (header->fetches && (size_t)header->size > peer->rails[0]->frame_limit)))
+        return am_malformed(peer, "a one-sided operation that makes no sense");
+    return UNLIKELY(window->self.has_device_memory)
+               ? rma_device_add_job(window, origin, peer, header, type, data, size)
+               : rma_target_apply(window, origin, peer, header, type, data);
+}
+
+/* The origin has checked the range, as the window is not dynamic. */
+static bool is_large_accumulate(const struct window *window,
+                                const struct rma_operation_header *header,
+                                const struct datatype *type)
+{
+    struct rma_operation_header whole = *header;
+    whole.from = 0;
+    whole.size = header->whole;
+    return header->atomicity == ACCUMULATES && !header->fetches && header->size == 0 &&
+           header->whole <= LARGE_ACCUMULATE_LIMIT &&
+           is_well_formed(&whole, type, (size_t)whole.size) &&
+           window_device_address(window, header->offset, type, header->whole);
 }
 
 int rma_target_handle_large(struct window *window, struct rma_peer *origin, struct weft_peer *peer,
@@ -98,8 +127,16 @@ int rma_target_handle_large(struct window *window, struct rma_peer *origin, stru
 {
     struct rma_buffer buffer = {rma_peer_address(&window->self, header->offset),
                                 type_of(origin, header)};
-    if (!buffer.type || header->from < 0 || header->from >= INT_MAX)
+    if (!buffer.type || header->from < 0 || header->from >= INT_MAX ||
+        (header->atomicity != NOT_ATOMIC && !is_large_accumulate(window, header, buffer.type)))
         return am_malformed(peer, "a long put or get that makes no sense");
+    if (header->atomicity != NOT_ATOMIC)
+        return rma_device_add_job(window, origin, peer, header, buffer.type, NULL, 0);
+    void *on_device = window_device_address(window, header->offset, buffer.type, header->whole);
+    if (on_device) {
+        buffer.start = on_device;
+        TRY(rma_device_announce(window, origin, peer));
+    }
     bool allowed = window_exposes(window, header->offset, buffer.type, header->whole);
     origin->in.refused |= !allowed;
     return rma_large_serve(window, origin, buffer, allowed ? header->whole : 0, header->fetches,

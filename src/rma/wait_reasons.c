@@ -1,5 +1,6 @@
 #include "rma/wait_reasons.h"
 
+#include "rma/device_target.h"
 #include "rma/rdma_queue.h"
 
 /* Rank 0's process and its number for the window identify the window on all ranks. */
@@ -75,7 +76,7 @@ static void describe_held_lock(const struct window *window, int rank, bool exclu
 
 static void describe_window(const struct window *window, struct wait_reason *reason)
 {
-    reason->in_transit |= window->large_serving > 0;
+    reason->in_transit |= window->large_serving > 0 || rma_has_device_jobs(window);
     for (int rank = 0; window->holds_whole_lock && rank < window->size; rank++)
         describe_held_lock(window, rank, false, reason);
     LIST_FOR_EACH (link, &window->peers.all) {

@@ -9,6 +9,7 @@
 #include "rma/allocate.h"
 #include "rma/calls.h"
 #include "rma/completion.h"
+#include "rma/device_target.h"
 #include "rma/fence.h"
 #include "rma/protocol.h"
 #include "rma/rdma_queue.h"
@@ -135,7 +136,7 @@ void window_release(struct window *window)
 
 static bool serves_no_transfer(void *window)
 {
-    return ((struct window *)window)->large_serving == 0;
+    return ((struct window *)window)->large_serving == 0 && !rma_has_device_jobs(window);
 }
 
 /* Also finishes what no other call waits for, such as the release of a lock. */

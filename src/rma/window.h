@@ -7,9 +7,12 @@
  *
  * Where it has a route (route.h), an origin goes past the target: by loads and stores within a
  * host, and by RDMA. In an *offloaded* window, it does so with all operations of passive target
- * epochs, and takes its locks by itself (offload_lock.h). */
+ * epochs, and takes its locks by itself (offload_lock.h).
+ *
+ * Buffers on a device take ways of their own (device_access.h). */
 #pragma once
 
+#include "accelerator/address.h"
 #include "objects/attribute.h"
 #include "objects/comm.h"
 #include "objects/info.h"
@@ -64,6 +67,7 @@ enum rma_awaited {
     AWAITS_POST,
     AWAITS_LOCK,
     AWAITS_ACCUMULATE_LOCK, /* the epoch is open, but the target's own lock is taken */
+    AWAITS_DEVICE,          /* a signal stays behind the origin's jobs */
 };
 
 /* This process's state as the origin of operations on one target. */
@@ -84,6 +88,13 @@ struct rma_origin_state {
     uint64_t drain;               /* the latest phase seen of such a lock's drains */
     int64_t drain_start;
     int error; /* for the next call that completes operations */
+
+    int device_error;          /* until that call, also for requests */
+    struct list device_copies; /* unfinished, oldest first */
+    uint64_t copies_started;
+    int64_t device_bytes;    /* sent to or fetched for a device, since we last waited for that */
+    struct ipc_range *range; /* of the target's memory, if it has exported that */
+    bool ipc_is_refused;
 };
 
 /* How an origin holds, or waits for, the lock on our memory. */
@@ -111,6 +122,11 @@ struct rma_target_state {
     bool lock_deferred;    /* it has been told to retry, and has not yet */
     bool held_after_drain; /* it held the lock when the latest drain ended */
     bool has_unmapped;     /* it no longer uses our shared segment */
+
+    bool knows_of_device; /* it has had SIGNAL_ON_DEVICE */
+    int jobs;             /* see device_target.h */
+    int device_error;     /* of one of those, until a reply or the end of the epoch reports it */
+    struct ipc_export *export;
 };
 
 /* What one rank has put into the window. */
@@ -124,11 +140,13 @@ struct rma_part {
 /* What this process knows of one rank of the window, as a target and as an origin. It is made on
  * first use, and stays at its address until the window is freed. */
 struct rma_peer {
-    char *base; /* if it is reachable, or its route maps it */
+    char *base; /* if it is reachable, or its route maps it; with its tag */
     int64_t size, unit;
     enum rma_epoch epoch;
     bool exclusive; /* of our lock on it */
-    bool reachable; /* by loads and stores */
+    bool reachable; /* in this address space */
+    /* Now or earlier. Another rank says so when it is first accessed there. */
+    bool has_device_memory;
     int rank;
     uint32_t window_number;            /* its own number for the window */
     uint32_t posts;                    /* from it, that no MPI_Win_start has used yet */
@@ -183,6 +201,13 @@ struct rma_own_lock {
     struct rma_lock_turn turn;
     bool is_held; /* by that task */
     struct list locked_out_origins;
+};
+
+/* The operations that wait for this rank's devices; see device_target.h. */
+struct rma_jobs {
+    struct list running, waiting; /* oldest first; none waits unless one runs */
+    int running_count;
+    const struct device *device; /* of the running ones */
 };
 
 struct window {
@@ -244,6 +269,8 @@ struct window {
     struct registration *lock_registration;
     struct rma_rdma_state rdma;
     struct rma_own_lock own_lock;
+    struct rma_jobs jobs;
+    int device_error;      /* of a job, for the next fence or end of an exposure epoch */
     bool is_unused_by_all; /* MPI_Win_free has succeeded */
 
     struct attribute *attributes;
@@ -385,3 +412,14 @@ bool rma_range_fits(int64_t size, int64_t offset, const struct datatype *type, i
 /* Whether the first `size` packed bytes of a buffer at `offset` lie in our part of the window. */
 bool window_exposes(const struct window *window, int64_t offset, const struct datatype *type,
                     int64_t size);
+
+/* That buffer's address with its tag, if it is exposed and any of it is on a device. Else NULL. */
+void *window_device_address(const struct window *window, int64_t offset,
+                            const struct datatype *type, int64_t size);
+
+static inline int window_take_device_error(struct window *window)
+{
+    int error = window->device_error;
+    window->device_error = 0;
+    return error;
+}

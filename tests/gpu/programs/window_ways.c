@@ -1,0 +1,178 @@
+/* What a window on a device shows the program, and which ways its data takes.
+ * ranks: 2 */
+#include "errors.h"
+#include "gpu.h"
+#include "pvar.h"
+
+enum { COUNT = 256 * 1024, BYTES = COUNT * sizeof(int), LONG_COUNT = 17 * COUNT + 3 };
+
+static int rank;
+static bool shares_memory;
+
+static struct gpu_buffer upload_series(int count, int factor)
+{
+    int *values = check_allocate(count * sizeof(int));
+    for (int i = 0; i < count; i++)
+        values[i] = i * factor;
+    struct gpu_buffer buffer = gpu_upload(DEVICE_MEMORY, values, count * sizeof(int));
+    free(values);
+    return buffer;
+}
+
+static void check_series(struct gpu_buffer buffer, int factor)
+{
+    int *values = gpu_download(buffer);
+    for (int i = 0; i < (int)(buffer.size / sizeof(int)); i++)
+        CHECK_EQUAL(values[i], i * factor);
+    free(values);
+}
+
+static MPI_Win expose(struct gpu_buffer buffer)
+{
+    MPI_Win win;
+    MPI_Win_create(buffer.start, (MPI_Aint)buffer.size, sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
+                   &win);
+    return win;
+}
+
+static void gives_plain_addresses(void)
+{
+    struct gpu_buffer memory = upload_series(COUNT, 0);
+    MPI_Win win = expose(memory);
+    char *base = NULL;
+    MPI_Win_get_attr(win, MPI_WIN_BASE, &base, &(int){0});
+    CHECK_EQUAL(base, memory.start);
+    MPI_Win_shared_query(win, rank, &(MPI_Aint){0}, &(int){0}, &base);
+    CHECK_EQUAL(base, memory.start);
+    MPI_Win_free(&win);
+    gpu_free(memory);
+}
+
+static void checks_attached_ranges(void)
+{
+    struct gpu_buffer memory = upload_series(COUNT, 0), own = upload_series(COUNT, 1);
+    MPI_Aint start, other;
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    CHECK_WORKS(MPI_Win_attach(win, memory.start, BYTES / 2));
+    CHECK_FAILS(MPI_Win_attach(win, memory.start + 8, 8), MPI_ERR_RMA_ATTACH);
+    MPI_Get_address(memory.start, &start);
+    MPI_Sendrecv(&start, 1, MPI_AINT, !rank, 0, &other, 1, MPI_AINT, !rank, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    MPI_Win_lock_all(0, win);
+    for (int count = 2; count <= COUNT / 2; count += COUNT / 4) {
+        MPI_Aint last = other + BYTES / 2 - 4;
+        CHECK_WORKS(MPI_Accumulate(own.start, 1, MPI_INT, !rank, other, 1, MPI_INT, MPI_SUM, win));
+        CHECK_WORKS(MPI_Put(own.start, count, MPI_INT, !rank, last, count, MPI_INT, win));
+        CHECK_FAILS(MPI_Win_flush(!rank, win), MPI_ERR_RMA_RANGE);
+        CHECK_WORKS(MPI_Get(own.start, count, MPI_INT, !rank, last, count, MPI_INT, win));
+        CHECK_FAILS(MPI_Win_flush(!rank, win), MPI_ERR_RMA_RANGE);
+    }
+    CHECK_WORKS(MPI_Win_unlock_all(win));
+    MPI_Barrier(MPI_COMM_WORLD);
+    check_series(memory, 0);
+    check_series(own, 1);
+    CHECK_WORKS(MPI_Win_detach(win, memory.start));
+    MPI_Win_free(&win);
+    gpu_free(memory);
+    gpu_free(own);
+}
+
+/* After the first access, the target does nothing, and a strided put is one launch. */
+static void copies_by_ipc(void)
+{
+    struct gpu_buffer memory = upload_series(2 * COUNT, 0), own = upload_series(COUNT, 1);
+    struct gpu_buffer back = upload_series(COUNT, 0);
+    MPI_Datatype column;
+    MPI_Type_vector(COUNT, 1, 2, MPI_INT, &column);
+    MPI_Type_commit(&column);
+    MPI_Win win = expose(memory);
+    MPI_Win_lock_all(0, win);
+    MPI_Put(own.start, 1, MPI_INT, !rank, 0, 1, MPI_INT, win);
+    MPI_Win_flush(!rank, win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    struct pvar by_ipc = pvar_start("gpu_window_ipc_bytes"),
+                opened = pvar_start("gpu_handles_opened");
+    uint64_t work = standin ? standin->count("work") : 0;
+    MPI_Put(own.start, COUNT, MPI_INT, !rank, 0, 1, column, win);
+    MPI_Win_flush(!rank, win);
+    MPI_Get(back.start, COUNT, MPI_INT, !rank, 0, 1, column, win);
+    MPI_Win_unlock_all(win);
+    check_series(back, 1);
+    CHECK_EQUAL(pvar_end(by_ipc), shares_memory ? 2 * BYTES : 0);
+    CHECK_EQUAL(pvar_end(opened), shares_memory);
+    if (standin && shares_memory)
+        CHECK_EQUAL(standin->count("work") - work, 2);
+    MPI_Win_free(&win);
+    MPI_Type_free(&column);
+    gpu_free(memory);
+    gpu_free(own);
+    gpu_free(back);
+}
+
+/* Longer than one message of an accumulate, and than the pieces in which frames are staged. */
+static void accumulates_long_arrays(void)
+{
+    struct gpu_buffer memory = upload_series(LONG_COUNT, 1), own = upload_series(LONG_COUNT, 2);
+    struct gpu_buffer before = upload_series(2 * COUNT, 0);
+    MPI_Win win = expose(memory);
+    MPI_Request request;
+    if (rank == 0) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+        MPI_Get_accumulate(own.start, 2 * COUNT, MPI_INT, before.start, 2 * COUNT, MPI_INT, 1, 0,
+                           2 * COUNT, MPI_INT, MPI_MIN, win);
+        MPI_Win_flush(1, win);
+        struct pvar staged = pvar_start("gpu_staged_window_bytes");
+        MPI_Raccumulate(own.start, LONG_COUNT, MPI_INT, 1, 0, LONG_COUNT, MPI_INT, MPI_SUM, win,
+                        &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(pvar_end(staged), 0);
+        gpu_copy(own.start, memory.start, own.size);
+        MPI_Win_unlock(1, win);
+        check_series(before, 1);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    check_series(memory, rank == 0 ? 1 : 3);
+    MPI_Win_free(&win);
+    gpu_free(memory);
+    gpu_free(own);
+    gpu_free(before);
+}
+
+/* While the target's device is busy, the origin waits rather than fill the target's memory. */
+static void holds_back_a_fast_origin(void)
+{
+    enum { UPDATES = 2000 };
+    struct gpu_buffer memory = upload_series(2, 0);
+    MPI_Win win = expose(memory);
+    struct pvar flushes = pvar_start("rma_acknowledgements");
+    MPI_Win_lock_all(0, win);
+    for (int i = 0; rank == 0 && i < UPDATES; i++) {
+        static const int one = 1;
+        MPI_Accumulate(&one, 1, MPI_INT, 1, 1, 1, MPI_INT, MPI_SUM, win);
+        if (i == 0)
+            MPI_Win_flush(1, win);
+    }
+    MPI_Win_unlock_all(win);
+    CHECK(pvar_end(flushes) >= (rank == 0 ? UPDATES / 256 : 0));
+    MPI_Barrier(MPI_COMM_WORLD);
+    check_series(memory, rank == 0 ? 0 : UPDATES);
+    MPI_Win_free(&win);
+    gpu_free(memory);
+}
+
+int main(int argc, char **argv)
+{
+    const char *transports = getenv("WEFT_TRANSPORTS");
+    shares_memory = !transports || strstr(transports, "shm");
+    gpu_start();
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    copies_by_ipc();
+    gives_plain_addresses();
+    checks_attached_ranges();
+    accumulates_long_arrays();
+    holds_back_a_fast_origin();
+    return MPI_Finalize();
+}
