@@ -7,7 +7,8 @@ TOGETHER = --numprocesses=3 --dist=loadfile
 export PREFIX
 
 .PHONY: all install package demo test test-heavy test-all test-debug test-arm test-rdma test-gpu fuzz bench lint parameters-page options-page \
-	dist portable conda test-libraries bench-interfaces bench-apps symbols ptx profile-picture clean
+	dist portable conda test-libraries bench-interfaces bench-apps symbols ptx profile-picture \
+	gpu-peer bench-gpu clean
 .NOTPARALLEL:
 
 all:
@@ -110,6 +111,21 @@ bench-interfaces: setup-build setup-bench-interfaces all
 
 bench-apps: setup-build setup-bench-apps all
 	bench/run.py --suite applications
+
+# For a GPU machine without a network, `make gpu-peer` packs Open MPI elsewhere.
+GPU_PEER = build-gpu-peer/openmpi.tar.gz
+gpu-peer: $(GPU_PEER)
+
+$(GPU_PEER):
+	bench/gpu_peer.py $@
+
+# Open MPI's ABI is for mpi4py.
+bench-gpu: $(GPU_PEER)
+	cmake -S . -B build-bench-gpu -G Ninja --log-level=NOTICE '-DWEFT_ABIS=standard;openmpi' \
+	    -DWEFT_FORTRAN=OFF $(CMAKE_FLAGS)
+	cmake --build build-bench-gpu
+	python3 bench/run.py --suite gpu --weft build-bench-gpu --peer $(GPU_PEER) $(BENCH_FLAGS) \
+	    $(foreach case,$(CASES),'$(case)')
 
 lint: setup-build setup-lint all
 	tools/check_layers.py

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from contestants import Contestant
 
-RANKS = {"shm": 2, "crowd": 3 * len(os.sched_getaffinity(0)), "tcp": 2, "solo": 1}
+RANKS = {"shm": 2, "four": 4, "crowd": 3 * len(os.sched_getaffinity(0)), "tcp": 2, "solo": 1}
 JOB_SECONDS = 90
 
 Times = dict[str, float]  # microseconds by contestant; infinite if it failed or was wrong
@@ -35,17 +35,19 @@ def matching(cases: list[str], patterns: list[str]) -> list[str]:
     return [case for case in cases if not patterns or any(matches(case, p) for p in patterns)]
 
 
-def launch(who: Contestant, setting: str, ranks: int, names: list[str]) -> tuple[str, bool]:
+def launch(
+    who: Contestant, setting: str, ranks: int, names: list[str], seconds: float = JOB_SECONDS
+) -> tuple[str, bool]:
     """The job's output, and whether it ended well."""
     variables = os.environ | who.variables | (who.over_tcp if setting == "tcp" else {})
     # Without a launcher, nothing binds the threads to one CPU.
     launcher = [] if setting == "solo" else [*who.launcher, "-n", str(ranks)]
     job = subprocess.run(
-        ["timeout", "--kill-after=5", str(JOB_SECONDS), *launcher, *who.program, *names],
+        ["timeout", "--kill-after=5", f"{seconds:.1f}", *launcher, *who.program, *names],
         env=variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=None if who.name == "Weft" else subprocess.DEVNULL,
+        stderr=None if who.name == "Weft" or "BENCH_VERBOSE" in os.environ else subprocess.DEVNULL,
         text=True,
         errors="replace",
     )
@@ -58,19 +60,29 @@ def time_start(who: Contestant, case: str) -> float:
     return (time.perf_counter() - began) * 1e6 if ended_well else math.inf
 
 
+def time_in_one_job(
+    who: Contestant, cases: list[str], seconds: float = JOB_SECONDS
+) -> tuple[dict[str, float], str | None]:
+    """Of one setting. Gives the times of the cases that ended, and the case that ended the job."""
+    setting = cases[0].partition(":")[0]
+    names = [case.partition(":")[2] for case in cases]
+    output, _ = launch(who, setting, RANKS[setting], names, seconds)
+    times = {
+        f"{setting}:{words[0]}": math.inf if words[1] == "wrong" else float(words[1])
+        for words in map(str.split, output.splitlines())
+        if len(words) == 2 and words[0] in names
+    }
+    return times, next((case for case in cases if case not in times), None)
+
+
 def time_cases(who: Contestant, cases: list[str]) -> dict[str, float]:
     """Of one setting. After a case that ends the job, another job goes on with the next."""
-    setting, family = family_of(cases[0]).split(":")
-    if family == "start":
+    if family_of(cases[0]).endswith(":start"):
         return {case: time_start(who, case) for case in cases}
     times: dict[str, float] = {}
-    while names := [case.partition(":")[2] for case in cases if case not in times]:
-        output, _ = launch(who, setting, RANKS[setting], names)
-        lines = [line.split() for line in output.splitlines()]
-        printed = {words[0]: words[1] for words in lines if len(words) == 2 and words[0] in names}
-        for name in names[: len(printed) + 1]:
-            figure = printed.get(name, "wrong")
-            times[f"{setting}:{name}"] = math.inf if figure == "wrong" else float(figure)
+    while left := [case for case in cases if case not in times]:
+        ended, fatal = time_in_one_job(who, left)
+        times |= ended | ({fatal: math.inf} if fatal else {})
     return times
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent / "program"
+HOST_PROGRAM = sorted(SOURCES.glob("*.c"))
 PEERS = Path(os.environ.get("YARDSTICK_PEERS", Path.home() / ".cache/weft-peers"))
 PACKAGES = {"openmpi": "openmpi=5.0", "mpich": "mpich=5.0", "impi": "impi_rt"}
 OPTIMISE = ["-O3", "-march=native"]
@@ -30,15 +31,21 @@ class Contestant:
         )
 
 
-def install_peers() -> None:
-    for name, package in PACKAGES.items():
-        if (PEERS / name / "bin/mpiexec").exists():
-            continue
+def install(name: str, *packages: str, sign: str = "bin/mpiexec") -> Path:
+    """Unless the file `sign` is there."""
+    prefix = PEERS / name
+    if not (prefix / sign).exists():
         if not shutil.which("micromamba"):
             sys.exit("The other MPIs come from conda-forge. Install micromamba, then try again.")
-        print(f"Installing {package} from conda-forge into {PEERS / name}", file=sys.stderr)
-        command = ["micromamba", "create", "-qy", "-p", str(PEERS / name), "-c", "conda-forge"]
-        subprocess.run([*command, package], check=True, stdout=subprocess.DEVNULL)
+        print(f"Installing {' '.join(packages)} from conda-forge into {prefix}", file=sys.stderr)
+        command = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
+        subprocess.run([*command, *packages], check=True, stdout=subprocess.DEVNULL)
+    return prefix
+
+
+def install_peers() -> None:
+    for name, package in PACKAGES.items():
+        install(name, package)
 
 
 def stay_on_loopback() -> None:
@@ -51,25 +58,28 @@ def stay_on_loopback() -> None:
         os.execvp("unshare", ["unshare", "-n", "sh", "-c", script, "sh", sys.executable, *sys.argv])
 
 
-def compile_program(name: str, compiler: str, *flags: str) -> list[str]:
+def compile_program(
+    name: str, compiler: str, *flags: str, sources: list[Path] = HOST_PROGRAM
+) -> list[str]:
     """Into the current directory, unless it is there."""
     program = Path(name).resolve()
     if not program.exists():
-        sources = sorted(SOURCES.glob("*.c"))
         options = [*OPTIMISE, "-D_GNU_SOURCE", "-pthread", "-w", "-o", str(program)]
         subprocess.run([compiler, *options, *sources, *flags], check=True)
     return [str(program)]
 
 
+def flags_for(prefix: Path) -> list[str]:
+    """The program then names no folder, so it loads whichever library of that ABI it is given."""
+    return [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib", "-lmpi"]
+
+
 def program_for(peer: str) -> list[str]:
-    """It names no folder, so it loads whichever library of that ABI it is given."""
-    libraries = PEERS / peer / "lib"
-    flags = [f"-I{PEERS / peer}/include", f"-L{libraries}", f"-Wl,-rpath-link,{libraries}", "-lmpi"]
-    return compile_program(f"bench-{peer}", "cc", *flags)
+    return compile_program(f"bench-{peer}", "cc", *flags_for(PEERS / peer))
 
 
-def weft(prefix: Path) -> Contestant:
-    program = compile_program("bench-weft", f"{prefix}/bin/mpicc")
+def weft(prefix: Path, program: list[str] | None = None) -> Contestant:
+    program = program or compile_program("bench-weft", f"{prefix}/bin/mpicc")
     over_tcp = {"WEFT_TRANSPORTS": "self,tcp"}
     return Contestant("Weft", [f"{prefix}/bin/mpiexec"], program, over_tcp=over_tcp)
 

@@ -35,6 +35,9 @@ typedef void trial_action(struct trial *trial);
 
 enum { BLOCK_FOR_EACH_RANK = -1 };
 
+/* Where the two buffers lie, in the program for GPUs. */
+enum memory { DEVICE, POOL, MANAGED, HOST_TO_DEVICE };
+
 struct operation {
     const char *name;
     trial_action *step;
@@ -42,6 +45,7 @@ struct operation {
     trial_action *begin;
     int blocks;  /* that each buffer holds, if more than one */
     int threads; /* that run the steps at once, if any but the main one */
+    enum memory memory;
 };
 
 /* Each family's list ends with an operation that has no name. */
@@ -61,6 +65,16 @@ static inline double *block_of(const struct trial *trial, double *buffer, int bl
     return buffer + (size_t)block * trial->count;
 }
 
+/* What the two programs differ in. It is in host.c for the host's memory, and in ../gpu. */
+extern const struct family {
+    const char *name;
+    const struct operation *operations;
+} families[];
+
+void prepare_process(void);
+void make_buffers(struct trial *trial, enum memory memory, size_t bytes);
+void free_buffers(struct trial *trial, enum memory memory);
+void set_timing(bool is_timing);
 void write_values(double *buffer, int count, double first);
 void check_values(struct trial *trial, const double *buffer, int count, double first, int slope);
 
@@ -97,8 +111,8 @@ void free_objects(struct trial *trial);
     }
 
 /* Parts that several families use. */
-trial_action step_exchange, step_burst, step_allreduce, step_scattered, step_neighbours,
-    step_put_fence;
+trial_action step_pingpong, step_exchange, step_burst, step_allreduce, step_bcast, step_alltoall,
+    step_scattered, step_neighbours, step_put_fence, step_get_pscw;
 trial_action begin_duplicate, begin_indexed, begin_ring, begin_created, begin_allocated;
 
 /* Nanoseconds for a cache line to pass between the first two CPUs. It uses no MPI. */

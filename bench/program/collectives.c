@@ -39,7 +39,7 @@ static void broadcast(struct trial *trial, MPI_Request *request)
     check_block(trial, trial->receive, root, 0);
 }
 
-static void step_bcast(struct trial *trial)
+void step_bcast(struct trial *trial)
 {
     broadcast(trial, NULL);
 }
@@ -81,7 +81,7 @@ static void step_allgather(struct trial *trial)
     check_from_each(trial, 0);
 }
 
-static void step_alltoall(struct trial *trial)
+void step_alltoall(struct trial *trial)
 {
     write_own(trial, trial->send, trial->size);
     if (trial->indices)

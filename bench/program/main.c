@@ -10,27 +10,12 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { BATCHES = 5, MOST_THREADS = 2, HUNG_SECONDS = 10 };
+enum { BATCHES = 5, FIRST_STEPS = 4, MOST_THREADS = 2, HUNG_SECONDS = 10 };
 static const double BATCH_SECONDS = 0.003, CASE_SECONDS = 0.05;
 
 /* New threads take milliseconds to spread over the CPUs. */
 enum { THREAD_STEPS = 100 };
 static const double THREAD_BATCH_SECONDS = 0.02;
-
-static const struct family {
-    const char *name;
-    const struct operation *operations;
-} families[] = {
-    {"messages", message_operations},
-    {"datatypes", datatype_operations},
-    {"reductions", reduction_operations},
-    {"collectives", collective_operations},
-    {"windows", window_operations},
-    {"files", file_operations},
-    {"objects", object_operations},
-    {"threads", thread_operations},
-    {NULL, NULL},
-};
 
 struct worker {
     _Alignas(128) struct trial trial;
@@ -72,10 +57,26 @@ static double time_steps(const struct operation *operation, long steps)
     return seconds;
 }
 
+static void take_checked_steps(const struct operation *operation, long steps)
+{
+    set_timing(false);
+    time_steps(operation, steps);
+    set_timing(true);
+}
+
 static int compare_times(const void *left, const void *right)
 {
     return (*(const double *)left > *(const double *)right) -
            (*(const double *)left < *(const double *)right);
+}
+
+/* Doubles the steps until they take `least` seconds, and gives their time. */
+static double lengthen(const struct operation *operation, long *steps, double least)
+{
+    double seconds;
+    while ((seconds = time_steps(operation, *steps)) < least)
+        *steps *= 2;
+    return seconds;
 }
 
 /* Finding the length of a batch also warms up. A slow case gets fewer batches. */
@@ -83,14 +84,16 @@ static double median_step_seconds(const struct operation *operation)
 {
     long steps = operation->threads ? THREAD_STEPS : 1;
     double batch = operation->threads ? THREAD_BATCH_SECONDS : BATCH_SECONDS;
-    time_steps(operation, steps);
-    double seconds, spent = 0, times[BATCHES];
-    while ((seconds = time_steps(operation, steps)) < batch / 2)
-        steps *= 2;
+    take_checked_steps(operation, steps);
+    double spent = 0, times[BATCHES], seconds = lengthen(operation, &steps, batch / 2);
+    /* One of the first steps may have made a connection, or mapped memory. */
+    if (steps <= FIRST_STEPS && seconds < CASE_SECONDS)
+        seconds = lengthen(operation, &steps, batch / 2);
     steps = (long)((double)steps * batch / seconds) + 1;
     int batches = 0;
     while (batches < BATCHES && (spent < CASE_SECONDS || batches % 2 == 0))
         spent += times[batches++] = time_steps(operation, steps);
+    take_checked_steps(operation, 1);
     qsort(times, batches, sizeof *times, compare_times);
     return times[batches / 2] / (double)steps;
 }
@@ -113,8 +116,7 @@ static void begin_trial(struct trial *trial, const struct operation *operation, 
     trial->previous = (trial->rank + trial->size - 1) % trial->size;
     trial->next = (trial->rank + 1) % trial->size;
     size_t blocks = operation->blocks == BLOCK_FOR_EACH_RANK ? trial->size : operation->blocks;
-    trial->send = allocate((blocks ? blocks : 1) * bytes);
-    trial->receive = allocate((blocks ? blocks : 1) * bytes);
+    make_buffers(trial, operation->memory, (blocks ? blocks : 1) * bytes);
     if (operation->begin)
         operation->begin(trial);
 }
@@ -132,8 +134,7 @@ static void run_case(const char *name, const struct operation *operation, int by
         struct trial *trial = &workers[index].trial;
         wrong |= trial->wrong;
         free_objects(trial);
-        free(trial->send);
-        free(trial->receive);
+        free_buffers(trial, operation->memory);
     }
     MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     if (workers->trial.rank == 0 && wrong)
@@ -177,6 +178,7 @@ int main(int argc, char **argv)
     for (int index = 1; index < argc; index++)
         if (strstr(argv[index], "threads/") == argv[index])
             level = MPI_THREAD_MULTIPLE;
+    prepare_process();
     MPI_Init_thread(NULL, NULL, level, &provided);
     if (provided < level)
         MPI_Abort(MPI_COMM_WORLD, 1);

@@ -42,7 +42,7 @@ static void round_trip(struct trial *trial, enum variant variant)
         send_to(trial, partner, variant);
 }
 
-static void step_pingpong(struct trial *trial)
+void step_pingpong(struct trial *trial)
 {
     round_trip(trial, PLAIN);
 }

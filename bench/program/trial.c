@@ -1,22 +1,8 @@
-/* The data and the objects of a trial. */
+/* The memory and the objects of a trial. */
 #include "bench.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-void write_values(double *buffer, int count, double first)
-{
-    for (int index = 0; index < count; index++)
-        buffer[index] = first + index;
-}
-
-void check_values(struct trial *trial, const double *buffer, int count, double first, int slope)
-{
-    long mistakes = 0;
-    for (int index = 0; index < count; index++)
-        mistakes += buffer[index] != first + slope * index;
-    trial->wrong |= mistakes > 0;
-}
 
 void *allocate(size_t bytes)
 {

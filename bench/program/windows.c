@@ -35,7 +35,7 @@ void step_put_fence(struct trial *trial)
     check_block(trial, trial->exposed, trial->previous, 0);
 }
 
-static void step_get_pscw(struct trial *trial)
+void step_get_pscw(struct trial *trial)
 {
     if (trial->origins == MPI_GROUP_NULL)
         find_neighbours(trial);

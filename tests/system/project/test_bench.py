@@ -50,3 +50,25 @@ def test_the_broad_figure_takes_the_best_other_of_the_middle_round(driver):
     assert (whole.count, whole.median, whole.worst.case, whole.behind) == (3, 2, "shm:a/y/8B", 1)
     assert whole.mean == pytest.approx(2)
     assert report.weft_failed
+
+
+def test_a_gpu_case_that_dies_or_never_ends_costs_no_other(driver, tmp_path):
+    import gpu_suite
+    from contestants import Contestant
+
+    text = """for c; do case $c in
+        */dies/*) exit 1;; */errs/1) echo $c wrong;; */hangs/*) exec sleep 100;; *) echo $c 2;;
+        esac; done"""
+    who = Contestant("other", [], [str(script(tmp_path / "program", text))])
+    names = ["one/1", "dies/1", "dies/2", "errs/1", "errs/2", "hangs/1", "late/1"]
+    cases = [f"solo:a/{name}" for name in names]
+    times = gpu_suite.take_turn(who, cases, 2)
+    assert [times.get(case) for case in cases] == [2, math.inf, None, math.inf, 2, None, None]
+
+
+def test_gpu_figures_come_from_one_round_and_hide_no_failure(driver):
+    from gpu_suite import figures
+
+    rounds = [{"Weft": ours, "A": 8, "B": 16} for ours in (4, 1, 2)]
+    assert figures([*rounds, {"Weft": 0.1}]) == rounds[2]
+    assert figures([*rounds, {"Weft": math.inf}])["Weft"] == math.inf
