@@ -17,7 +17,7 @@ import contestants
 from contest import Rounds, Times
 from contestants import SOURCES, Contestant
 
-SHARED_PARTS = "main trial cache_line messages reductions collectives windows".split()
+SHARED_PARTS = ["main", "trial", "cache_line", "messages", "reductions", "collectives", "windows"]
 PROGRAM = [*(SOURCES / f"{part}.c" for part in SHARED_PARTS), *SOURCES.parent.glob("gpu/*.c")]
 EXAMPLES = SOURCES.parent.parent / "examples"
 

@@ -1,35 +1,31 @@
-/* MPICH's and Open MPI's extensions for GPUs, which answer as in a build without GPU support. */
+/* MPICH's and Open MPI's extensions for GPUs. */
 #include "api/entry.h"
 
-#ifndef ABI_STANDARD
-
-/* Programs ask before they pass memory that is on a GPU. Weft takes only the host's. */
-#define NO_GPU(kind)                                                                               \
+/* Programs ask before they pass memory that is on a GPU, and often before they load its driver. So
+ * the answer does not depend on that, and is the same on all ranks. */
+#define SUPPORTS(kind, answer)                                                                     \
     EXPORT int MPIX_Query_##kind##_support(void)                                                   \
     {                                                                                              \
-        return false;                                                                              \
+        return answer;                                                                             \
     }
 
-NO_GPU(cuda)
-
-#ifdef ABI_OPENMPI
-NO_GPU(rocm)
-#else
-NO_GPU(hip)
-NO_GPU(ze)
+SUPPORTS(cuda, true)
+SUPPORTS(rocm, false)
+SUPPORTS(hip, false)
+SUPPORTS(ze, false)
 
 EXPORT int MPIX_GPU_query_support(int gpu_type, int *is_supported)
 {
-    (void)gpu_type;
-    *is_supported = false;
+    *is_supported = gpu_type == MPIX_GPU_SUPPORT_CUDA;
     return MPI_SUCCESS;
 }
 
+#ifdef ABI_MPICH
 static int fail_for_lack_of_stream(const char *name, const void *caller)
 {
     entry_begin(name, caller);
-    return entry_fail(fail(WEFT_ERR_OTHER, "no communicator has a GPU stream, as Weft takes only "
-                                           "host memory; turn off the program's use of streams"),
+    return entry_fail(fail(WEFT_ERR_OTHER, "no communicator has a GPU stream, as Weft has no calls "
+                                           "for streams; turn off the program's use of streams"),
                       name, OBJECT_COMM, (uintptr_t)MPI_COMM_WORLD);
 }
 
@@ -47,6 +43,4 @@ ON_GPU_STREAM(Recv_enqueue)
 ON_GPU_STREAM(Send_enqueue)
 ON_GPU_STREAM(Wait_enqueue)
 ON_GPU_STREAM(Waitall_enqueue)
-#endif
-
 #endif

@@ -34,6 +34,7 @@ static void destroy(struct comm *comm)
     object_unregister(OBJECT_COMM, &comm->object);
     free(comm->remote_contexts);
     free(comm->name);
+    free(comm->memory_kinds);
     free(comm);
 }
 

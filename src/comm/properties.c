@@ -4,7 +4,7 @@
 #include "coll/coll.h"
 #include "comm/calls.h"
 #include "comm/construct.h"
-#include "objects/info.h"
+#include "objects/memory_kinds.h"
 #include "p2p/spread.h"
 
 /* Bit n of comm->assertions holds the nth of these. */
@@ -85,6 +85,7 @@ int weft_comm_get_name(struct comm *comm, char *comm_name, int *resultlen)
 
 void comm_apply_hints(struct comm *comm, const struct info *info)
 {
+    memory_kinds_take_assertion(comm, info);
     unsigned before = comm->assertions;
     for (size_t i = 0; info && i < COUNT_OF(assertions); i++) {
         bool holds = info_get_flag(info, assertions[i], comm->assertions >> i & 1);
@@ -107,7 +108,7 @@ int weft_comm_set_info(struct comm *comm, struct info *info)
 int weft_comm_get_info(struct comm *comm, struct info **info_used)
 {
     TRY(info_create(info_used));
-    int error = info_set(*info_used, MEMORY_KINDS_KEY, MEMORY_KINDS);
+    int error = memory_kinds_describe(*info_used, comm);
     for (size_t i = 0; i < COUNT_OF(assertions) && !error; i++)
         error = info_set_flag(*info_used, assertions[i], comm->assertions >> i & 1);
     return info_finish(info_used, error);

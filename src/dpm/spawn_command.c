@@ -78,6 +78,7 @@ static const struct spawn_key program_keys[] = {
     {"--env=", KEY_LINES, {"env", "PMIX_ENVAR"}},
     {"--env=", KEY_LINES, {"ompi_param"}},
     {"--env=WEFT_INITIAL_ERRHANDLER=", KEY_TEXT, {"mpi_initial_errhandler"}},
+    {"--env=WEFT_MEMORY_ALLOC_KINDS=", KEY_TEXT, {"mpi_memory_alloc_kinds"}},
 };
 
 /* The first command that has one of these decides for all. */

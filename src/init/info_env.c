@@ -5,11 +5,12 @@
 #include "comm/calls.h"
 #include "init/calls.h"
 #include "init/runtime.h"
-#include "objects/info.h"
+#include "objects/memory_kinds.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -56,7 +57,11 @@ static int describe_start(struct info *info, const char *command, struct joined_
     TRY(info_set(info, "arch", system.machine));
     if (getcwd(directory, sizeof directory))
         TRY(info_set(info, "wdir", directory));
-    return info_set(info, MEMORY_KINDS_KEY, MEMORY_KINDS);
+    /* What the launcher was asked for. Parameters may not have been read yet. */
+    const char *kinds = getenv("WEFT_MEMORY_ALLOC_KINDS");
+    char requested[WEFT_MAX_INFO_VAL];
+    snprintf(requested, sizeof requested, "%s", kinds ? kinds : "mpi,system");
+    return info_set(info, MEMORY_KINDS_KEY, requested);
 }
 
 /* MPI_Info_create_env lacks the last three, since it must answer alike before and after MPI_Init.

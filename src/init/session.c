@@ -3,10 +3,10 @@
 #include "init/calls.h"
 #include "init/runtime.h"
 #include "objects/group.h"
-#include "objects/info.h"
+#include "objects/memory_kinds.h"
 
 #include <stdio.h>
-#include <strings.h>
+#include <string.h>
 
 static const char *const psets[] = {PSET_WORLD, PSET_SELF};
 
@@ -38,7 +38,9 @@ int weft_session_init(struct info *info, struct errhandler *errhandler, struct s
     TRY(errhandler_check(errhandler, OBJECT_SESSION));
     int thread_level;
     TRY(find_thread_level(info, &thread_level));
-    struct session *made = malloc(sizeof *made);
+    const char *kinds = info_get(info, MEMORY_KINDS_KEY);
+    size_t kinds_size = kinds ? strlen(kinds) + 1 : 0;
+    struct session *made = malloc(sizeof *made + kinds_size);
     if (!made)
         return fail_no_memory("a session");
     int error = object_register(OBJECT_SESSION, &made->object);
@@ -48,6 +50,7 @@ int weft_session_init(struct info *info, struct errhandler *errhandler, struct s
     }
     made->errhandler = errhandler_retain(errhandler);
     made->thread_level = thread_level;
+    made->memory_kinds = kinds ? memcpy(made + 1, kinds, kinds_size) : NULL;
     /* The engine starts only once, and a later session may ask for more than this one. */
     error = runtime_acquire_for_session(WEFT_THREAD_MULTIPLE);
     if (error)
@@ -70,7 +73,7 @@ int weft_session_get_info(struct session *session, struct info **info_used)
     TRY(info_create(info_used));
     int error = info_set(*info_used, "thread_level", thread_level_name(session->thread_level));
     if (!error)
-        error = info_set(*info_used, MEMORY_KINDS_KEY, MEMORY_KINDS);
+        error = memory_kinds_describe_session(*info_used, session);
     return info_finish(info_used, error);
 }
 

@@ -6,7 +6,7 @@
 #include "io/disk.h"
 #include "io/nfs.h"
 #include "io/nonblocking.h"
-#include "objects/info.h"
+#include "objects/memory_kinds.h"
 #include "progress/global_lock.h"
 
 #include <inttypes.h>
@@ -19,6 +19,7 @@ int file_take_hints(struct file *file, const struct info *info)
 {
     struct file_hints *hints = &file->hints;
     assert(list_is_empty(&file->pending_calls));
+    memory_kinds_take_assertion(file->comm, info);
     struct file_hints old = *hints;
     hints->aggregate = info_get_flag(info, "collective_buffering", hints->aggregate);
     int64_t buffer_size = info_get_number(info, "cb_buffer_size", 0);
@@ -58,7 +59,7 @@ static int describe(struct file *file, struct info *info)
         TRY(info_set_number(info, "striping_unit", file->hints.striping_unit));
     if (file->hints.striping_factor > 0)
         TRY(info_set_number(info, "striping_factor", file->hints.striping_factor));
-    TRY(info_set(info, "mpi_memory_alloc_kinds", "mpi,system"));
+    TRY(memory_kinds_describe(info, file->comm));
     /* The shortest limit that any ABI has for a value. */
     enum { VALUE_LIMIT = 255 };
     return strlen(file->name) <= VALUE_LIMIT ? info_set(info, "filename", file->name) : 0;

@@ -48,6 +48,7 @@ struct comm {
     struct comm_topology *topology;
     struct session *session; /* that of its group */
     char *name;
+    char *memory_kinds;  /* as asserted, or NULL; see objects/memory_kinds.h */
     unsigned assertions; /* the hints that are true; see comm/properties.c */
 
     /* What a failure or a revocation does to its messages; see p2p/comm_failure.h. */

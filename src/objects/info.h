@@ -44,4 +44,4 @@ int64_t info_get_number(const struct info *info, const char *key, int64_t otherw
 
 /* The kinds of memory that buffers may be in. */
 #define MEMORY_KINDS_KEY "mpi_memory_alloc_kinds"
-#define MEMORY_KINDS "mpi,system"
+#define MEMORY_KINDS "mpi,system,cuda"

@@ -10,6 +10,7 @@ struct session {
     struct object object;
     struct errhandler *errhandler;
     int thread_level;
+    const char *memory_kinds; /* as requested, or NULL; it lies after the record */
 };
 HOLDS_ERRHANDLER(struct session);
 

@@ -151,9 +151,9 @@ def test_a_missing_variable_is_named_though_the_program_holds_a_copy(weft, name)
 @pytest.mark.parametrize(
     ("soname", "kinds"), [("libmpi.so.12", "cuda hip ze"), ("libmpi.so.40", "cuda rocm")]
 )
-def test_programs_are_told_that_gpu_memory_is_not_supported(weft, soname, kinds):
-    calls = [f"MPIX_Query_{kind}_support()" for kind in kinds.split()]
-    calls += ["MPIX_GPU_query_support(0, &answer) || answer"] * (soname == "libmpi.so.12")
+def test_programs_are_told_that_only_cuda_memory_is_supported(weft, soname, kinds):
+    calls = [f"MPIX_Query_{kind}_support() != {int(kind == 'cuda')}" for kind in kinds.split()]
+    calls += [f"MPIX_GPU_query_support({n}, &answer) || answer != {int(n == 0)}" for n in range(3)]
     source = f"int answer = 1; int main(void) {{ return {' || '.join(calls)}; }}"
     weft.run(
         linked_to(weft, weft.build / FOLDERS[soname] / soname, "-w", source=source),
