@@ -17,5 +17,8 @@ def listed_runs():
 
 
 @pytest.mark.parametrize(("program", "ranks", "settings"), list(listed_runs()))
-def test_with_device_buffers(weft, program, ranks, settings):
-    weft.mpiexec("-n", ranks, weft.program(f"gpu_mpi_{program}"), env=settings)
+def test_with_device_buffers(request, weft, program, ranks, settings):
+    path = weft.program(f"gpu_mpi_{program}")
+    result = weft.mpiexec("-n", ranks, path, env={**settings, "STANDIN_COUNTS": 1})
+    if not request.config.getoption("real_gpu"):
+        assert "cuEventRecord" in result.stderr, "Weft has done nothing on the device"

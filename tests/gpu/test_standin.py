@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.standin]
         ("overrun", "but their allocation ends"),
         ("free", "freed and allocated again"),
         ("context", "a context that is not current"),
+        ("destroy", "the context has been destroyed"),
         ("reset", "the stream has been destroyed"),
     ],
 )

@@ -148,6 +148,12 @@ static void break_rule(const char *rule)
     }
     if (strcmp(rule, "context") == 0)
         gpu_choose_device(gpu_local_rank() + 1);
+    if (strcmp(rule, "destroy") == 0) {
+        CUcontext context;
+        CU(CtxCreate_v2, &context, 0, gpu_device);
+        CU(CtxDestroy_v2, context);
+        cu.CtxGetId(context, &(unsigned long long){0});
+    }
     if (strcmp(rule, "reset") == 0) {
         CU(DevicePrimaryCtxReset_v2, gpu_device);
         gpu_choose_device(gpu_local_rank());

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 static const size_t ARENA_SIZE = (size_t)16 << 30;
+static const size_t GAP = 2 << 20; /* from whatever the host maps below the arena */
 
 /* Sorted by their starts. */
 struct table {
@@ -79,7 +80,7 @@ void address_space_create(void)
 
 uintptr_t addresses_take(size_t size)
 {
-    uintptr_t start = arena + PAGE;
+    uintptr_t start = arena + GAP;
     for (size_t at = 0; at < taken.count && taken.entries[at].start - start < size; at++)
         start = taken.entries[at].start + taken.entries[at].size;
     if (size > arena + ARENA_SIZE - start)

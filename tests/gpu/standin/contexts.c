@@ -85,7 +85,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
     if (!is_device(device))
         return CUDA_ERROR_INVALID_DEVICE;
     *uuid = (CUuuid){"stand-in device"};
-    uuid->bytes[sizeof uuid->bytes - 1] = (char)device;
+    uuid->bytes[0] = (char)device;
     return CUDA_SUCCESS;
 }
 
@@ -133,8 +133,16 @@ CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
     return CUDA_SUCCESS;
 }
 
+/* The driver frees what a handle points to, unless it is a primary context's. */
+static void check_handle(CUcontext context)
+{
+    if (context && !context->id && context != &primary_contexts[context->device])
+        misuse("the context has been destroyed");
+}
+
 static void push(CUcontext context)
 {
+    check_handle(context);
     if (depth == STACK_LIMIT)
         misuse("%d contexts have been pushed and not popped", depth);
     stack[depth++] = context;
@@ -155,7 +163,8 @@ CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
 CUresult cuCtxDestroy_v2(CUcontext context)
 {
     CALL(NEEDS_INIT);
-    if (!context || !context->id || context == &primary_contexts[context->device])
+    check_handle(context);
+    if (!context || context == &primary_contexts[context->device])
         return CUDA_ERROR_INVALID_CONTEXT;
     destroy(context);
     depth -= context == current_context();
@@ -183,8 +192,6 @@ CUresult cuCtxPushCurrent_v2(CUcontext context)
     CALL(NEEDS_INIT);
     if (!context)
         return CUDA_ERROR_INVALID_VALUE;
-    if (!context->id && context != &primary_contexts[context->device])
-        misuse("the context has been destroyed");
     push(context);
     return CUDA_SUCCESS;
 }
@@ -227,6 +234,7 @@ CUresult cuCtxSetFlags(unsigned flags)
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
 {
     CALL(NEEDS_INIT);
+    check_handle(context);
     context = context ? context : current_context();
     if (!context || !context->id)
         return context ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_ERROR_INVALID_CONTEXT;
