@@ -152,8 +152,7 @@ static int send_piece(struct device_piece *piece)
 /* Lets both sides finish without the range. */
 static void skip_range(struct transfer *transfer, uint64_t remote_id, int64_t size, int error)
 {
-    uint8_t kind = transfer->outbound ? AM_DEVICE_FAILED : AM_RECEIVER_FIN;
-    device_fail_peer_if(transfer->peer, send_fin(transfer->peer, kind, remote_id, size));
+    device_send_fin(transfer, remote_id, size, error);
     KEEP_FIRST(transfer->error, error);
     transfer_account(transfer, size);
 }

@@ -6,8 +6,9 @@
 #include "p2p/device/pipeline.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { FIRST_PAUSE = 1 * MILLISECOND, MOST_DOUBLINGS = 15 };
+enum { FIRST_PAUSE = 1 * MILLISECOND, MOST_DOUBLINGS = 15, CAUSE_LIMIT = 120 };
 
 /* An RTS's address has a bit that says whether the buffer has a handle, and above it part of the
  * device's identity. */
@@ -116,12 +117,28 @@ int device_send_range(struct weft_peer *peer, struct device_range_header *header
                    range ? &(struct am_payload){.buffer = range, .size = sizeof *range} : NULL, 0);
 }
 
+/* The receiver's error may end the job before the sender has reported its own. */
+static int send_failure(struct weft_peer *peer, uint64_t id, int64_t size, int error)
+{
+    char detail[ERROR_DETAIL_SIZE];
+    error_detail(error, detail);
+    struct am_payload cause = {.buffer = detail, .size = MIN(strcspn(detail, ";"), CAUSE_LIMIT)};
+    return am_send(peer, AM_DEVICE_FAILED, &(struct fin_header){id, size}, &cause, 0);
+}
+
+void device_send_fin(const struct transfer *transfer, uint64_t id, int64_t size, int error)
+{
+    struct weft_peer *peer = transfer->peer;
+    uint8_t kind = transfer->outbound ? AM_SENDER_FIN : AM_RECEIVER_FIN;
+    device_fail_peer_if(peer, error && transfer->outbound ? send_failure(peer, id, size, error)
+                                                          : send_fin(peer, kind, id, size));
+}
+
 static void end_copy(struct device_completion *completion, int error)
 {
     struct range_copy *copy = CONTAINER_OF(completion, struct range_copy, completion);
     struct transfer *transfer = copy->transfer;
-    uint8_t kind = !transfer->outbound ? AM_RECEIVER_FIN : error ? AM_DEVICE_FAILED : AM_SENDER_FIN;
-    device_fail_peer_if(transfer->peer, send_fin(transfer->peer, kind, copy->piece_id, copy->size));
+    device_send_fin(transfer, copy->piece_id, copy->size, error);
     counters.gpu_ipc_bytes += transfer->outbound ? 0 : (uint64_t)copy->size;
     KEEP_FIRST(transfer->error, error);
     transfer_account(transfer, copy->size);
@@ -190,15 +207,17 @@ static int handle_refused(struct weft_peer *peer, const void *header, const void
 
 static int handle_failed(struct weft_peer *peer, const void *header, const void *data, size_t size)
 {
-    (void)data, (void)size;
     const struct fin_header *fin = header;
     struct transfer *transfer = transfer_find(peer, fin->id, false);
     if (!transfer || transfer == peer->fragmented ||
         !transfer_covers(transfer, transfer->first_offset, fin->size))
         return am_malformed(peer, "a failure of data that was not under way");
-    KEEP_FIRST(transfer->error,
-               fail(WEFT_ERR_OTHER, "%s could not read the message from its GPU; see its error",
-                    process_label(peer->process)));
+    KEEP_FIRST(
+        transfer->error,
+        fail(WEFT_ERR_OTHER,
+             "%s could not read the message from its GPU (%.*s); look for the cause on that rank",
+             process_label(peer->process), (int)MIN(size, CAUSE_LIMIT),
+             size ? (const char *)data : ""));
     transfer_account(transfer, fin->size);
     return 0;
 }

@@ -9,7 +9,7 @@
  *   - a DEVICE_CTS asks the sender to be the exporter; otherwise the receiver is;
  *   - the exporter sends a DEVICE_RANGE for each piece, and the other side answers with its FIN;
  *   - after a DEVICE_REFUSED, or a DEVICE_RANGE without a handle, the receiver asks for frames.
- * A sender whose device fails sends DEVICE_FAILED in place of data. */
+ * A sender whose device fails sends DEVICE_FAILED, with the cause, in place of data. */
 #pragma once
 
 #include "accelerator/ipc.h"
@@ -37,6 +37,9 @@ void device_protocol_start(void);
 
 int device_send_range(struct weft_peer *peer, struct device_range_header *header,
                       const struct ipc_range *range);
+
+/* Tells the peer that this side has done with `size` bytes of its transfer `id`. */
+void device_send_fin(const struct transfer *transfer, uint64_t id, int64_t size, int error);
 
 /* After a refusal, messages with the peer are staged for a time that doubles with each one. */
 void device_pause_ipc(struct weft_peer *peer);
