@@ -28,7 +28,7 @@ foreach(source ${sources})
     weft_add_gpu_test(gpu_${name} ${source})
 endforeach()
 
-# gpu_mpi_NAME is mpi_NAME, linked again so that its heap and stack are a device's memory.
+# gpu_mpi_NAME is mpi_NAME, linked again so that its own memory is a device's.
 add_library(device_heap OBJECT EXCLUDE_FROM_ALL tests/gpu/device_heap.c)
 target_include_directories(device_heap PRIVATE tests/support)
 target_link_options(device_heap INTERFACE

@@ -3,13 +3,13 @@
  * CPU can reach it. So the program may do all that it does with host buffers, at any time.
  *
  * A real GPU has only managed memory of that sort. The stand-in lets the CPU at any kind, so there
- * the kinds are drawn at random, and the main thread's stack is device memory too. */
+ * the kinds are drawn at random, and static variables and the main thread's stack count too. */
 #include "gpu.h"
 
 #include <pthread.h>
 
 /* Larger blocks, and those beyond so many in all, stay on the host. */
-static const size_t BLOCK_SIZE_LIMIT = 32 << 20, TOTAL_LIMIT = 256 << 20, STACK_SIZE = 8 << 20;
+static const size_t BLOCK_SIZE_LIMIT = 32 << 20, TOTAL_LIMIT = 256 << 20;
 enum { BLOCK_COUNT_LIMIT = 2000 };
 
 int __real_main(int argc, char **argv);
@@ -113,31 +113,24 @@ void __wrap_free(void *start)
         __real_free(start);
 }
 
-struct arguments {
-    int count;
-    char **values;
-};
-
-static void *run_main(void *given)
+static void adopt_variables(void)
 {
-    const struct arguments *arguments = given;
-    return (void *)(intptr_t)__real_main(arguments->count, arguments->values);
+    extern char __data_start[], _end[];
+    pthread_attr_t attributes;
+    void *stack;
+    size_t stack_size;
+    standin->adopt(__data_start, (size_t)(_end - __data_start));
+    CHECK_EQUAL(pthread_getattr_np(pthread_self(), &attributes), 0);
+    pthread_attr_getstack(&attributes, &stack, &stack_size);
+    pthread_attr_destroy(&attributes);
+    standin->adopt(stack, stack_size);
 }
 
 int __wrap_main(int argc, char **argv)
 {
     gpu_start();
+    if (standin)
+        adopt_variables();
     CU(CtxSetCurrent, NULL);
-    if (!standin)
-        return __real_main(argc, argv);
-
-    pthread_attr_t attributes;
-    pthread_t thread;
-    void *status;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstack(&attributes, allocate_exposed(DEVICE_MEMORY, STACK_SIZE).start,
-                          STACK_SIZE);
-    CHECK_EQUAL(pthread_create(&thread, &attributes, run_main, &(struct arguments){argc, argv}), 0);
-    pthread_join(thread, &status);
-    return (int)(intptr_t)status;
+    return __real_main(argc, argv);
 }

@@ -11,7 +11,7 @@ def listed_runs():
     for line in Path(__file__).with_name("mpi_programs.txt").read_text().splitlines():
         if words := line.partition("#")[0].split():
             settings = dict(word.split("=", 1) for word in words if "=" in word)
-            marks = [pytest.mark.heavy] if "heavy" in words else []
+            marks = [getattr(pytest.mark, word) for word in words[2:] if "=" not in word]
             name = ",".join([words[0], f"n{words[1]}", *(word for word in words if "=" in word)])
             yield pytest.param(words[0], words[1], settings, marks=marks, id=name)
 
@@ -21,4 +21,4 @@ def test_with_device_buffers(request, weft, program, ranks, settings):
     path = weft.program(f"gpu_mpi_{program}")
     result = weft.mpiexec("-n", ranks, path, env={**settings, "STANDIN_COUNTS": 1})
     if not request.config.getoption("real_gpu"):
-        assert "cuEventRecord" in result.stderr, "Weft has done nothing on the device"
+        assert "cuEventRecord" in result.stderr

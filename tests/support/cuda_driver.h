@@ -195,4 +195,6 @@ struct standin_controls {
     void (*on_wait)(void (*hook)(const char *name));
     /* Lets the CPU at the device memory that holds `address`, which Weft cannot tell. */
     void (*expose)(const void *address);
+    /* Makes memory of the host pass for a pool's of the current device, for good. */
+    void (*adopt)(const void *start, size_t size);
 };

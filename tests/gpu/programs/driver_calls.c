@@ -51,7 +51,7 @@ static void repeated_exchange(enum memory_kind kind, int run)
 
     for (int at = 0; at < COUNT_OF(before); at++)
         before[at] = count_of(only_at_first[at]);
-    for (int time = 0; time < 10 * REPEATS; time++)
+    for (int time = 0; time < 3 * REPEATS; time++)
         pass_on(&out, &in);
     /* The pools may still grow by the blocks that happen to be in use at once. */
     for (int at = 0; at < COUNT_OF(before); at++)

@@ -117,9 +117,14 @@ void backing_discard(struct backing backing, size_t size)
               (off_t)whole_pages(size));
 }
 
+static bool is_in_arena(uintptr_t address)
+{
+    return address - arena < ARENA_SIZE;
+}
+
 char *hidden_address(uintptr_t address)
 {
-    return (char *)(address + ARENA_SIZE);
+    return (char *)(is_in_arena(address) ? address + ARENA_SIZE : address);
 }
 
 static void map_backing(const struct range *range, void *place)
@@ -138,7 +143,8 @@ struct range *range_add(struct range range)
     struct range *added = check_allocate(sizeof *added);
     *added = range;
     added->id = ++newest_range_id;
-    map_backing(added, hidden_address(range.start));
+    if (is_in_arena(range.start))
+        map_backing(added, hidden_address(range.start));
     table_add(&ranges, (struct entry){range.start, range.size, added});
     return added;
 }
@@ -165,7 +171,7 @@ struct range *range_after(uintptr_t address)
 
 bool is_pageable(uintptr_t address)
 {
-    return address - arena >= ARENA_SIZE && address >= 4096 && address >> 53 == 0;
+    return !is_in_arena(address) && !range_find(address) && address >= 4096 && address >> 53 == 0;
 }
 
 struct range *range_check(uintptr_t address, size_t size, uint64_t known_id, const char *what)

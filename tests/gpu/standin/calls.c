@@ -152,8 +152,18 @@ static void control_expose(const void *address)
     pthread_mutex_unlock(&lock);
 }
 
-const struct standin_controls standin_controls = {control_count, control_fail, control_hold,
-                                                  control_on_wait, control_expose};
+static void control_adopt(const void *start, size_t size)
+{
+    pthread_mutex_lock(&lock);
+    range_add((struct range){.start = (uintptr_t)start,
+                             .size = size,
+                             .kind = RANGE_POOL,
+                             .device = current_context()->device});
+    pthread_mutex_unlock(&lock);
+}
+
+const struct standin_controls standin_controls = {control_count,   control_fail,   control_hold,
+                                                  control_on_wait, control_expose, control_adopt};
 
 /* A list of NAME, for every call, or NAME:N for only the Nth. */
 static void read_failures(const char *setting)

@@ -31,9 +31,8 @@ struct launch {
 enum { RECENT_RANGES = 4 };
 static const struct launch *running;
 static struct {
-    uintptr_t start, end;
+    uintptr_t start, end, hidden_distance;
 } recent[RECENT_RANGES];
-static uintptr_t hidden_distance;
 
 /* No context has enabled peer access. */
 static bool is_within_reach(const struct range *range, CUcontext context)
@@ -43,18 +42,21 @@ static bool is_within_reach(const struct range *range, CUcontext context)
     return range->context ? range->context == context : range->device == context->device;
 }
 
-static COLD void allow_access(uint64_t address, unsigned size)
+/* Gives its place in `recent`. */
+static COLD int allow_access(uint64_t address, unsigned size)
 {
-    static unsigned oldest;
+    static int newest;
     const struct range *range =
         range_check(address, size, running->work.known_id, "a kernel accesses");
     if (!is_within_reach(range, running->work.context))
         misuse("a kernel accesses %p, which belongs to another context", (void *)address);
     if (address % size)
         misuse("a kernel accesses %u bytes at %p, which is misaligned", size, (void *)address);
-    recent[oldest].start = range->start;
-    recent[oldest].end = range->start + range->size;
-    oldest = (oldest + 1) % RECENT_RANGES;
+    newest = (newest + 1) % RECENT_RANGES;
+    recent[newest].start = range->start;
+    recent[newest].end = range->start + range->size;
+    recent[newest].hidden_distance = (uintptr_t)hidden_address(address) - address;
+    return newest;
 }
 
 static inline void *kernel_memory(uint64_t address, unsigned size)
@@ -63,14 +65,13 @@ static inline void *kernel_memory(uint64_t address, unsigned size)
     while (at < RECENT_RANGES && (address < recent[at].start || address + size > recent[at].end))
         at++;
     if (at == RECENT_RANGES || address & (size - 1))
-        allow_access(address, size);
-    return (void *)(address + hidden_distance);
+        at = allow_access(address, size);
+    return (void *)(address + recent[at].hidden_distance);
 }
 
 static void run_kernel(struct work *work)
 {
     running = (struct launch *)work;
-    hidden_distance = (uintptr_t)hidden_address(0);
     memset(recent, 0, sizeof recent);
     if (running->is_move)
         move_grid(&running->move, running->threads);

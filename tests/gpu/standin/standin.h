@@ -115,7 +115,7 @@ bool addresses_find(uintptr_t address, uintptr_t *start, size_t *size);
 struct backing backing_create(size_t size);
 void backing_discard(struct backing backing, size_t size);
 
-/* Maps the backing, and gives the range a new id. */
+/* Maps the backing, unless the memory is adopted, and gives the range a new id. */
 struct range *range_add(struct range range);
 void range_remove(struct range *range);
 void range_expose(const struct range *range);
