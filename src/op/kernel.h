@@ -18,7 +18,8 @@ op_kernel *op_kernel_avx2(enum op_arithmetic arithmetic, enum number_format form
 op_kernel *op_kernel_avx512(enum op_arithmetic arithmetic, enum number_format format);
 #endif
 
-/* For all that has no vector kernel: complex products, numbers of 16 bytes, and some ops on halves.
+/* For all that may lack a vector kernel: complex products, numbers of 16 bytes, and some ops on
+ * halves.
  */
 op_kernel *op_kernel_scalar(enum op_arithmetic arithmetic, enum number_format format);
 

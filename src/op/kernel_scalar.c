@@ -15,7 +15,17 @@
  * Adding a NaN to itself makes it quiet. */
 #define FIRST_NAN(a, otherwise) (UNLIKELY(isnan(a)) ? (a) + (a) : (otherwise))
 
+/* A NaN in any operand shows in the real part, so the loop tests only that. */
 #define COMPLEX_PRODUCT(number, type, bytes)                                                       \
+    static COLD bool store_first_nan_##number(const char *left, const char *right, char *result)   \
+    {                                                                                              \
+        type a = load_##number(left), b = load_##number(left + (bytes));                           \
+        type c = load_##number(right), d = load_##number(right + (bytes));                         \
+        type nan = FIRST_NAN(a, FIRST_NAN(b, FIRST_NAN(c, d + d)));                                \
+        for (int part = 0; isnan(nan) && part < 2; part++)                                         \
+            store_##number(part ? result + (bytes) : result, nan);                                 \
+        return isnan(nan);                                                                         \
+    }                                                                                              \
     static void complex_prod_##number(const char *left, const char *right, char *result,           \
                                       size_t size)                                                 \
     {                                                                                              \
@@ -23,9 +33,9 @@
             type a = load_##number(left + at), b = load_##number(left + at + (bytes));             \
             type c = load_##number(right + at), d = load_##number(right + at + (bytes));           \
             type real = (a * c) - (b * d), imaginary = (a * d) + (b * c);                          \
-            if (UNLIKELY(isunordered(real, imaginary)) &&                                          \
-                (isunordered(a, b) || isunordered(c, d)))                                          \
-                real = imaginary = FIRST_NAN(a, FIRST_NAN(b, FIRST_NAN(c, d + d)));                \
+            if (UNLIKELY(isnan(real)) &&                                                           \
+                store_first_nan_##number(left + at, right + at, result + at))                      \
+                continue;                                                                          \
             store_##number(result + at, real);                                                     \
             store_##number(result + at + (bytes), imaginary);                                      \
         }                                                                                          \

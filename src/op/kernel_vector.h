@@ -1,7 +1,9 @@
 /* The vector kernels, written once for every width. The file that includes this defines
  * VECTOR_BYTES, VECTOR_TARGET (attributes for its instructions) and VECTOR_LOOKUP (the name of
  * its function in kernel.h). If it has instructions that convert half a vector of halves to a
- * vector of floats and back, it defines VECTOR_WIDEN and VECTOR_NARROW as well. */
+ * vector of floats and back, it defines VECTOR_WIDEN and VECTOR_NARROW as well. For complex
+ * products it defines VECTOR_PERMUTE (of the words in each 16 bytes) and VECTOR_ANY (lane of a
+ * mask). */
 #include "datatype/float16.h"
 #include "op/kernel.h"
 
@@ -111,6 +113,32 @@ typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES)));
     }                                                                                              \
     KERNEL(name##_half, uint16_t, name##_widened((bytes)a, (bytes)b))
 
+/* The patterns copy each real part over its number, or each imaginary part, or swap the two. The
+ * scalar kernel does the last numbers, and chooses among NaNs. */
+#define COMPLEX_KERNEL(type, format, reals, imaginaries, swapped)                                  \
+    VECTOR_TARGET static void complex_prod_##type(const char *left, const char *right,             \
+                                                  char *result, size_t size)                       \
+    {                                                                                              \
+        typedef type vector __attribute__((vector_size(VECTOR_BYTES)));                            \
+        op_kernel *scalar = op_kernel_scalar(ARITHMETIC_COMPLEX_PROD, format);                     \
+        vector signs = {0};                                                                        \
+        for (size_t lane = 0; lane < VECTOR_BYTES / sizeof(type); lane++)                          \
+            signs[lane] = lane % 2 ? 0 : (type)-0.0;                                               \
+        size_t at = 0;                                                                             \
+        for (; at + VECTOR_BYTES <= size; at += VECTOR_BYTES) {                                    \
+            bytes a = VECTOR_AT(left + at), b = VECTOR_AT(right + at);                             \
+            vector crossed =                                                                       \
+                (vector)VECTOR_PERMUTE(a, imaginaries) * (vector)VECTOR_PERMUTE(b, swapped);       \
+            vector product = (vector)VECTOR_PERMUTE(a, reals) * (vector)b +                        \
+                             (vector)((bytes)crossed ^ (bytes)signs);                              \
+            if (UNLIKELY(VECTOR_ANY(product != product)))                                          \
+                scalar(left + at, right + at, result + at, VECTOR_BYTES);                          \
+            else                                                                                   \
+                VECTOR_AT(result + at) = (bytes)product;                                           \
+        }                                                                                          \
+        scalar(left + at, right + at, result + at, size - at);                                     \
+    }
+
 INTEGER_KERNELS(8)
 INTEGER_KERNELS(16)
 INTEGER_KERNELS(32)
@@ -127,6 +155,13 @@ HALF_KERNEL(prod)
 #else
 #define sum_half NULL
 #define prod_half NULL
+#endif
+#ifdef VECTOR_PERMUTE
+COMPLEX_KERNEL(float, NUMBER_FLOAT, 0xa0, 0xf5, 0xb1)
+COMPLEX_KERNEL(double, NUMBER_DOUBLE, 0x44, 0xee, 0x4e)
+#else
+#define complex_prod_float NULL
+#define complex_prod_double NULL
 #endif
 
 /* Rows are in the order of enum op_arithmetic. */
@@ -149,8 +184,10 @@ op_kernel *VECTOR_LOOKUP(enum op_arithmetic arithmetic, enum number_format forma
         [NUMBER_UINT64] = INTEGER_ROW(uint, 64),
         [NUMBER_HALF] = {sum_half, prod_half, min_half, max_half},
         [NUMBER_BFLOAT] = {sum_bfloat, prod_bfloat, min_bfloat, max_bfloat},
-        [NUMBER_FLOAT] = {sum_float, prod_float, min_float, max_float},
-        [NUMBER_DOUBLE] = {sum_double, prod_double, min_double, max_double},
+        [NUMBER_FLOAT] = {sum_float, prod_float, min_float,
+                          max_float, [ARITHMETIC_COMPLEX_PROD] = complex_prod_float},
+        [NUMBER_DOUBLE] = {sum_double, prod_double, min_double,
+                           max_double, [ARITHMETIC_COMPLEX_PROD] = complex_prod_double},
     };
     return kernels[format][arithmetic];
 }

@@ -4,6 +4,7 @@
 #include "datatype/load_store.h"
 #include "op/kernel.h"
 #include "op/op.h"
+#include "special_numbers.h"
 
 enum { MAX_SIZE = 400, ROUNDS = 40 };
 
@@ -131,6 +132,18 @@ static void check_kernels(enum op_arithmetic arithmetic, enum number_format form
 #endif
 }
 
+/* The vector kernels give the scalar one's bits also where NaNs and infinities meet. */
+static inline void check_special_products(op_kernel *kernel, enum number_format format)
+{
+    enum { SIZE = 64 * KIB };
+    static char left[SIZE], right[SIZE], expected[SIZE];
+    fill_with_special_numbers(left, SIZE, sizes[format]);
+    fill_with_special_numbers(right, SIZE, sizes[format]);
+    op_kernel_scalar(ARITHMETIC_COMPLEX_PROD, format)(left, right, expected, SIZE);
+    kernel(left, right, left, SIZE);
+    CHECK(memcmp(left, expected, SIZE) == 0);
+}
+
 static int half_bits(float value)
 {
     char bytes[2];
@@ -209,6 +222,14 @@ int main(void)
         for (int arithmetic = 0; arithmetic < ARITHMETICS; arithmetic++)
             check_kernels(arithmetic, format);
     check_halves();
+#if defined(__x86_64__)
+    for (int format = NUMBER_FLOAT; format <= NUMBER_DOUBLE; format++) {
+        if (vector_unit_widest() >= VECTORS_AVX2)
+            check_special_products(op_kernel_avx2(ARITHMETIC_COMPLEX_PROD, format), format);
+        if (vector_unit_widest() >= VECTORS_AVX512)
+            check_special_products(op_kernel_avx512(ARITHMETIC_COMPLEX_PROD, format), format);
+    }
+#endif
     for (uint32_t index = 1; index < OBJECT_FIRST_DYNAMIC; index++)
         for (int round = 0; datatype_predefined(index)->family == FAMILY_PAIR && round < ROUNDS;
              round++)
