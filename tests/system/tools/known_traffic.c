@@ -144,14 +144,13 @@ static void early_end(void)
     const char *how = getenv("END");
     files();
     messages();
-    if (rank != 1) {
-        MPI_Sendrecv(out, 0, MPI_BYTE, 1, 1, in, 1, MPI_BYTE, 1, 1, MPI_COMM_WORLD,
+    if (rank != 1) { /* they wait for themselves, which no peer's end cuts short */
+        MPI_Sendrecv(out, 0, MPI_BYTE, 1, 1, in, 1, MPI_BYTE, rank, 1, MPI_COMM_WORLD,
                      MPI_STATUS_IGNORE);
         return;
     }
     for (int i = 1; i < RANKS; i++)
         MPI_Recv(in, 0, MPI_BYTE, MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    usleep(50000);
     CHECK(how);
     if (strcmp(how, "abort") == 0)
         MPI_Abort(MPI_COMM_WORLD, 5);
@@ -160,7 +159,7 @@ static void early_end(void)
     else if (strcmp(how, "kill") == 0)
         raise(SIGKILL);
     else if (strcmp(how, "deadlock") == 0)
-        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Probe(rank, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     puts("ready");
     fflush(stdout);
     pause();

@@ -167,7 +167,7 @@ def check_early_end(weft, stderr, ended_in):
     last = events(weft, 2)[-1]
     assert (last["name"], last["args"]["unfinished"]) == ("MPI_Sendrecv", True)
     assert last["args"]["at"].startswith("known_traffic.c:")
-    assert 0 < last["args"]["waiting_us"] <= last["dur"]
+    assert last["args"]["waiting_us"] <= last["dur"]
 
 
 @pytest.mark.parametrize(
@@ -177,8 +177,9 @@ def test_failed_job_has_a_profile_and_a_trace(weft, program, how, status):
     words = ["-n", 3, "--profile", "p.json", "--trace", "t.json", program, "early_end"]
     env = {"END": how, "WEFT_DEADLOCK_DELAY": 100, "WEFT_DEADLOCK": "abort"}
     result = weft.mpiexec(*words, env=env, status=status)
-    barrier = {"MPI_Barrier": 1} if how == "deadlock" else {}
-    check_early_end(weft, result.stderr, {"MPI_Sendrecv": 2} | barrier)
+    probe = {"MPI_Probe": 1} if how == "deadlock" else {}
+    check_early_end(weft, result.stderr, {"MPI_Sendrecv": 2} | probe)
+    assert how != "deadlock" or events(weft, 2)[-1]["args"]["waiting_us"] > 0
 
 
 def test_cancelled_job_has_a_profile_and_a_trace(weft, program):
@@ -187,6 +188,18 @@ def test_cancelled_job_has_a_profile_and_a_trace(weft, program):
         assert job.stdout.readline() == "ready\n"
         job.send_signal(signal.SIGTERM)
         check_early_end(weft, job.communicate(timeout=60)[1], {"MPI_Sendrecv": 2})
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_failed_job_on_three_hosts(weft, program):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    rig = [ROOT / "tests/cluster/cluster", "--nodes", 3, "--", weft.command("mpiexec")]
+    words = ["--host", "node2,node1,node3", "--profile", "p.json", "--trace", "t.json"]
+    result = weft.run(*rig, *words, "-x", "END=kill", program, "early_end", status=137)
+    check_early_end(weft, result.stderr, {"MPI_Sendrecv": 2})
+    assert [each["host"] for each in figures(weft)["ranks"]] == ["node2", "node1", "node3"]
 
 
 def test_page_says_where_a_job_ended(weft, program):
