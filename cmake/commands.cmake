@@ -1,8 +1,19 @@
 # The compiler wrappers, the weft command, and what makes other MPIs' programs load Weft.
 
-add_library(weft_cli STATIC src/commands/common/command.c src/commands/common/status_reader.c
-    src/commands/common/prefix.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/commands/common/*.c)
+foreach(name byte_queue fatal string_list subprocess)
+    list(APPEND cli_sources src/launcher/common/${name}.c)
+endforeach()
+add_library(weft_cli STATIC ${cli_sources})
 target_link_libraries(weft_cli PUBLIC weft_diagnostics)
+
+file(GLOB stack_reader_sources CONFIGURE_DEPENDS src/commands/stack_reader/*.c)
+add_executable(stack_reader ${stack_reader_sources})
+target_link_libraries(stack_reader PRIVATE weft_cli)
+set_target_properties(stack_reader PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
+install(TARGETS stack_reader DESTINATION lib/weft)
+add_dependencies(mpiexec stack_reader)
 
 add_library(weft_audit MODULE src/loader/audit/audit.c src/loader/audit/static_tls.c)
 target_include_directories(weft_audit PRIVATE src)
@@ -42,7 +53,7 @@ include(cmake/pkg_config.cmake)
 weft_embed(commands/weft/parameters_page.md)
 file(GLOB_RECURSE weft_sources CONFIGURE_DEPENDS src/commands/weft/*.c)
 list(FILTER weft_sources EXCLUDE REGEX "/pingpong\\.c$")
-add_executable(weft ${weft_sources} src/launcher/common/fatal.c src/launcher/common/string_list.c)
+add_executable(weft ${weft_sources})
 target_link_libraries(weft PRIVATE weft_loader weft_tuning)
 install(TARGETS weft DESTINATION bin)
 

@@ -13,7 +13,7 @@ _weft() {
         _weft_offer -W "$("$1" --help | sed -n 's/^  weft \([a-z-]*\).*/\1/p' | sort -u)"
     elif [[ $2 == -* ]]; then
         _weft_offer -W "$("$1" --help | grep -F "  weft ${COMP_WORDS[1]} " | _weft_options)"
-    elif ((COMP_CWORD == 2)) && [[ $3 != top ]]; then
+    elif ((COMP_CWORD == 2)) && [[ $3 != top && $3 != stacks ]]; then
         _weft_offer -c
     fi
 }

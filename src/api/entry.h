@@ -21,6 +21,7 @@
 #include "api/test_all.h"
 #include "api/values.h"
 #include "api/wait_any.h"
+#include "diagnostics/call_arguments.h"
 #include "diagnostics/current_call.h"
 #include "diagnostics/instrumentation.h"
 #include "p2p/matching/message.h"

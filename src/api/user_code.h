@@ -1,6 +1,7 @@
 /* The program's language, and running its own code from inside an MPI call. */
 #pragma once
 
+#include "diagnostics/call_arguments.h"
 #include "diagnostics/current_call.h"
 #include "progress/global_lock.h"
 
@@ -15,6 +16,7 @@ extern THREAD_LOCAL enum binding_language caller_language;
 /* What is known of a call that runs the program's code, which may call MPI in turn. */
 struct outer_call {
     struct mpi_call call;
+    struct call_arguments arguments;
     enum binding_language language;
     vci_set needs; /* 0 if it held no lock */
     bool holds_outside_call;
@@ -22,7 +24,8 @@ struct outer_call {
 
 static inline struct outer_call user_code_begin(void)
 {
-    struct outer_call outer = {current_call, caller_language, 0, lock_self.holds_outside_call};
+    struct outer_call outer = {current_call, call_arguments, caller_language, 0,
+                               lock_self.holds_outside_call};
     caller_language = LANGUAGE_C;
     current_call.fortran_caller = NULL;
     lock_self.holds_outside_call = false;
@@ -41,6 +44,7 @@ static inline void user_code_end(const struct outer_call *outer)
     }
     lock_self.holds_outside_call = outer->holds_outside_call;
     current_call = outer->call;
+    call_arguments = outer->arguments;
     caller_language = outer->language;
 }
 

@@ -14,7 +14,8 @@ static socklen_t make_address(struct sockaddr_un *address, enum socket_name name
         [SOCKET_CPU] = "weft-cpu-",     [SOCKET_RANK] = "weft-rank-",
         [SOCKET_TOP] = "weft-top-",     [SOCKET_RECONNECT] = "weft-reconnect-",
         [SOCKET_PORT] = "weft-port-",   [SOCKET_SPAWNED] = "weft-spawn-",
-        [SOCKET_INPUT] = "weft-input-", [SOCKET_SLOTS] = "weft-slots-"};
+        [SOCKET_INPUT] = "weft-input-", [SOCKET_SLOTS] = "weft-slots-",
+        [SOCKET_CRASH] = "weft-crash-"};
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     char *digits = stpcpy(address->sun_path + 1, prefixes[name]);
     hex_encode(digits, &number, sizeof number);

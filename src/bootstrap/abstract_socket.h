@@ -11,11 +11,12 @@ enum socket_name {
     SOCKET_KILL_ON_CLOSE, /* see kill_on_close_connect */
     SOCKET_CPU,           /* held by the job that has bound a rank to this CPU */
     SOCKET_RANK,          /* held by the process that is this rank, to mark that it lives */
-    SOCKET_TOP,           /* where `weft top` reaches the front end that has this pid */
+    SOCKET_TOP,           /* where `weft` reaches the front end that has this pid */
     SOCKET_SPAWNED,       /* where the front ends of spawned jobs register with an agent */
     SOCKET_SLOTS,         /* where they ask for slots */
     SOCKET_RECONNECT,     /* where a second login reaches an agent whose first has fallen silent */
     SOCKET_PORT,          /* from MPI_Open_port */
+    SOCKET_CRASH,         /* where the dying ranks of this job reach the stack reader */
     SOCKET_INPUT,         /* where an agent gets the standard input of a front end on its host */
 };
 

@@ -80,6 +80,9 @@ bool bootstrap_send_warning(const char *topic, const char *text);
  * descriptor has to stay open. */
 void bootstrap_share_profile(int descriptor);
 
+/* Sends mpiexec the report of this rank's death. Async-signal-safe. */
+void bootstrap_send_crash_report(const char *text, size_t size);
+
 /* Ends the whole job with this exit status. The reason has been printed. Works at any time. */
 _Noreturn void bootstrap_abort(int status);
 

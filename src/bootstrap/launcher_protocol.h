@@ -6,7 +6,7 @@
 
 #include "base/mac.h"
 
-enum { LAUNCHER_PROTOCOL_VERSION = 4, JOB_RANK_LIMIT = 1 << 20 };
+enum { LAUNCHER_PROTOCOL_VERSION = 5, JOB_RANK_LIMIT = 1 << 20 };
 
 /* A party is a sender or receiver of messages: a rank, by its number, or one of these. */
 enum { PARTY_FRONTEND = -1, PARTY_AGENTS = -2 };
@@ -91,6 +91,10 @@ enum launcher_message_type {
 
     LAUNCHER_MSG_PROFILE_RECORD, /* from a rank to its agent; int32_t: a descriptor of the rank's */
     LAUNCHER_MSG_PROFILE_PART,   /* to the front end; see launcher/agent/profile_records.h */
+
+    LAUNCHER_MSG_CRASH_REPORT, /* from a rank; see diagnostics/crash_protocol.h */
+    LAUNCHER_MSG_STACK_QUERY,  /* to agents; see launcher/agent/stack_collector.h */
+    LAUNCHER_MSG_STACK_REPLY,
 };
 
 /* Leads every message. */

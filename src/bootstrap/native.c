@@ -317,6 +317,17 @@ void liveness_report_unreachable(int rank)
         send_to_agent(LAUNCHER_MSG_UNREACHABLE, PARTY_FRONTEND, &(int32_t){rank}, sizeof(int32_t));
 }
 
+/* Not through try_send, whose buffer may not fit on a stack for signals. */
+void bootstrap_send_crash_report(const char *text, size_t size)
+{
+    assert(bootstrap_can_relay() && size <= PUBLISHED_ADDRESS_LIMIT);
+    struct launcher_header header = {LAUNCHER_MSG_CRASH_REPORT, size, this_job.rank,
+                                     PARTY_FRONTEND};
+    struct iovec parts[] = {{&header, sizeof header}, {(char *)text, size}};
+    sendmsg(bootstrap_state.descriptor,
+            &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)}, MSG_NOSIGNAL);
+}
+
 void native_send_deadlock(void)
 {
     try_send(LAUNCHER_MSG_DEADLOCK, PARTY_FRONTEND, NULL, 0);

@@ -1,11 +1,12 @@
 #include "diagnostics/rank_status.h"
 
+#include "diagnostics/rank_ranges.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     MOST_LINES = 20,
-    MOST_RANGES = 5,
     MOST_REASONS = 4, /* ranks in one call with more different reasons than this get one line */
 };
 
@@ -19,6 +20,7 @@ struct rank_listing {
     FILE *stream;
     struct listed_rank *ranks;
     int count;
+    int *members; /* room for all */
 };
 
 typedef bool status_predicate(const struct listed_rank *one, const struct listed_rank *other);
@@ -108,26 +110,15 @@ static bool reasons_vary_widely(const struct rank_listing *listing, int leader)
 /* Prints "ranks 0-3, 5" for the leader and those like it, and returns how many they are. */
 static int list_ranks(struct rank_listing *listing, int leader, status_predicate *alike)
 {
-    int members = 0, ranges = 0;
-    for (int index = leader; index < listing->count; index++)
-        members += belongs(listing, leader, alike, index);
-    fputs(members == 1 ? "  rank " : "  ranks ", listing->stream);
+    int members = 0;
     for (int index = leader; index < listing->count; index++) {
-        if (!belongs(listing, leader, alike, index))
-            continue;
-        int from = entry(listing, index)->rank, to = from;
-        listing->ranks[index].listed = true;
-        while (belongs(listing, leader, alike, index + 1) &&
-               entry(listing, index + 1)->rank == to + 1) {
-            listing->ranks[++index].listed = true;
-            to++;
+        if (belongs(listing, leader, alike, index)) {
+            listing->ranks[index].listed = true;
+            listing->members[members++] = entry(listing, index)->rank;
         }
-        if (++ranges <= MOST_RANGES)
-            fprintf(listing->stream, to > from ? "%s%d-%d" : "%s%d", ranges > 1 ? ", " : "", from,
-                    to);
     }
-    if (ranges > MOST_RANGES)
-        fprintf(listing->stream, ", ... (%d in all)", members);
+    fputs("  ", listing->stream);
+    rank_ranges_print(listing->stream, listing->members, members);
     return members;
 }
 
@@ -177,9 +168,10 @@ static void find_place(struct rank_listing *listing, int index)
 
 void rank_status_print(FILE *stream, const struct rank_status *first, size_t stride, int count)
 {
-    struct rank_listing listing = {stream, calloc(count, sizeof *listing.ranks), count};
-    if (!listing.ranks)
-        return;
+    struct rank_listing listing = {stream, calloc(count, sizeof *listing.ranks), count,
+                                   calloc(count, sizeof *listing.members)};
+    if (!listing.ranks || !listing.members)
+        count = 0;
     for (int index = 0; index < count; index++) {
         listing.ranks[index].status = (const void *)((const char *)first + index * stride);
         find_place(&listing, index);
@@ -195,4 +187,5 @@ void rank_status_print(FILE *stream, const struct rank_status *first, size_t str
                   stream);
     }
     free(listing.ranks);
+    free(listing.members);
 }

@@ -70,7 +70,7 @@ static void open_module(struct object_file *file)
         close(descriptor);
 }
 
-static void *module_of(const char *path)
+void *source_module(const char *path)
 {
     for (const struct object_file *file = files; file; file = file->next)
         if (strcmp(file->path, path) == 0)
@@ -87,7 +87,7 @@ static void *module_of(const char *path)
 }
 
 /* Asks each compilation unit, since Clang leaves out the index from addresses to units. */
-static bool describe_line(void *module, uint64_t address, char text[SOURCE_TEXT_SIZE])
+bool source_find_line(void *module, uint64_t address, struct source_line *found)
 {
     uint64_t bias = 0;
     for (void *unit = NULL; (unit = dw.next_unit(module, unit, &bias));) {
@@ -96,15 +96,37 @@ static bool describe_line(void *module, uint64_t address, char text[SOURCE_TEXT_
         const char *file = line ? dw.line_file(line, NULL, NULL) : NULL;
         int number = 0;
         if (file && dw.line_number(line, &number) == 0 && number > 0) {
-            snprintf(text, SOURCE_TEXT_SIZE, "%s:%d", basename(file), number);
+            *found = (struct source_line){file, number, unit, address - bias};
             return true;
         }
     }
     return false;
 }
 
+static bool describe_line(void *module, uint64_t address, char text[SOURCE_TEXT_SIZE])
+{
+    struct source_line line;
+    if (!source_find_line(module, address, &line))
+        return false;
+    snprintf(text, SOURCE_TEXT_SIZE, "%s:%d", basename(line.file), line.number);
+    return true;
+}
+
+/* Makes "Grid<std::pair<int, int> >::get" into "Grid<>::get", up to the name of any operator. */
+static void drop_template_arguments(char *name)
+{
+    char *kept = name;
+    for (int depth = 0; *name && (depth > 0 || strncmp(name, "operator", 8) != 0); name++) {
+        depth -= *name == '>' && depth > 0;
+        if (depth == 0)
+            *kept++ = *name;
+        depth += *name == '<';
+    }
+    memmove(kept, name, strlen(name) + 1);
+}
+
 /* A C++ program brings the function that makes its symbols readable. Parameters are left out. */
-static void describe_symbol(const char *symbol, char text[SOURCE_TEXT_SIZE])
+void source_describe_symbol(const char *symbol, char text[SOURCE_TEXT_SIZE])
 {
     char *(*demangle)(const char *symbol, char *buffer, size_t *size, int *status);
     void *address = strncmp(symbol, "_Z", 2) == 0 ? dlsym(RTLD_DEFAULT, "__cxa_demangle") : NULL;
@@ -113,18 +135,20 @@ static void describe_symbol(const char *symbol, char text[SOURCE_TEXT_SIZE])
     char *parameters = name ? strrchr(name, '(') : NULL;
     if (parameters)
         *parameters = '\0';
+    if (name)
+        drop_template_arguments(name);
     snprintf(text, SOURCE_TEXT_SIZE, "%s", name ? name : symbol);
     free(name);
 }
 
 static const char *describe_native(struct code_address address, char text[SOURCE_TEXT_SIZE])
 {
-    void *module = *address.object ? module_of(address.object) : NULL;
+    void *module = *address.object ? source_module(address.object) : NULL;
     if (module && describe_line(module, address.offset, text))
         return text;
     const char *function = module ? dw.symbol_at(module, address.offset) : NULL;
     if (function)
-        describe_symbol(function, text);
+        source_describe_symbol(function, text);
     else if (*address.object)
         snprintf(text, SOURCE_TEXT_SIZE, "%s+0x%" PRIx64, basename(address.object), address.offset);
     else

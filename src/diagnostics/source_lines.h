@@ -16,3 +16,17 @@ struct code_address {
 /* Writes "solver.c:42"; without debug information "solve"; without symbols "solver+0x1a2b"; and for
  * no object "an unknown place". Returns `text`. */
 const char *source_describe(struct code_address address, char text[SOURCE_TEXT_SIZE]);
+
+/* The steps of that, for those who ask libdw for more. A module is its Dwfl_Module, or NULL if the
+ * file cannot be read. */
+void *source_module(const char *path);
+
+struct source_line {
+    const char *file;
+    int number;
+    void *unit;       /* the Dwarf_Die of its compilation unit */
+    uint64_t address; /* as that has it */
+};
+
+bool source_find_line(void *module, uint64_t address, struct source_line *found);
+void source_describe_symbol(const char *symbol, char text[SOURCE_TEXT_SIZE]);

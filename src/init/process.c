@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
+#include "diagnostics/crash_signals.h"
 #include "init/setup_report.h"
 #include "progress/vci.h"
 
@@ -13,6 +14,7 @@ static int set_up(void)
     log_set_prefix("rank %d", this_job.rank);
     TRY(parameters_load(this_job.rank == 0));
     parameters.verbose |= parameters.log_level >= LOG_LEVEL_DEBUG;
+    crash_signals_install();
     vcis_start();
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
+#include "diagnostics/crash_report.h"
 #include "diagnostics/current_call.h"
 #include "objects/error_code.h"
 
@@ -41,11 +42,17 @@ static _Noreturn void abort_job(const char *call, int error)
     int code = error_class(error), class_of_code = error_code_class(code);
     const char *sentence = *detail ? detail : error_code_meaning(code);
     const char *name = error_code_name(class_of_code);
+    char message[2 * ERROR_DETAIL_SIZE];
     if (name)
-        log_line("%s: %s (%s)", call, sentence, name);
+        snprintf(message, sizeof message, "%s: %s (%s)", call, sentence, name);
     else
-        log_line("%s: %s (error code %d)", call, *sentence ? sentence : "the program's own error",
-                 code);
+        snprintf(message, sizeof message, "%s: %s (error code %d)", call,
+                 *sentence ? sentence : "the program's own error", code);
+    /* Where a rank happened to be when another died does not matter. */
+    if (class_of_code == WEFT_ERR_PROC_FAILED)
+        log_line("%s", message);
+    else
+        crash_report_error(name ? name : "an error", message);
     bootstrap_abort(class_of_code > 0 && class_of_code <= WEFT_ERR_ABI ? class_of_code
                                                                        : EXIT_FAILURE);
 }

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from .abi import Abi
+from .call_arguments import calls_table
 from .constants import ABIS, read_table
 from .core_headers import adapters_header, calls_header, constants_header
 from .entries import entry_sources
@@ -72,6 +73,7 @@ def main(source: Path, build: Path, fortran_abis: list[str]) -> None:
         write(generated / layer / "calls.h", calls_header(members))
     write(generated / "api/calls.h", adapters_header(functions))
     write_folder(generated / "api/entries", entry_sources(exported))
+    write(generated / "commands/stack_reader/mpi_calls.def", calls_table(exported))
 
     abis = {name: Abi(name, constants, handles) for name in ABIS}
     pages = read_pages(source / "spec/manual", exported)

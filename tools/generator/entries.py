@@ -3,6 +3,7 @@
 from enum import Enum, auto
 
 from .arguments import Argument
+from .call_arguments import keep_arguments
 from .classification import classifications
 from .functions import Function
 from .instrumentation import instrumented_call
@@ -166,6 +167,7 @@ def checked_body(function: Function, large: bool, form: Form) -> list[str]:
     if "unlocked" not in function.flags:
         caller = "current_call.caller" if form is Form.SLOW_PATH else "__builtin_return_address(0)"
         lines.append(f"{beginning(function, form)}({name}, {caller});")
+    lines += keep_arguments(function, large)
     lines += [*steps, *late_lock(function, arguments, form), *core_call(function, arguments, form)]
     lines += [line for argument in arguments for line in argument.after]
     lines += ["done:"] * any("STEP" in step or "CLASSIFY" in step for step in steps)

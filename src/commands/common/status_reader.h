@@ -40,8 +40,16 @@ void status_reader_sample(struct status_reader *reader);
 /* Samples once more, and fills in all but the rank and the host. */
 void status_reader_finish(struct status_reader *reader, struct rank_snapshot *snapshot);
 
-/* What mpiexec replies when a process of its user connects to SOCKET_TOP: a message whose body is
- * this, and then a snapshot of each rank. */
+/* What a process of mpiexec's user may ask on SOCKET_TOP, in a message whose body is an int32_t.
+ * The answer to a request for stacks is the text of their tree. */
+enum tool_request {
+    TOOL_REQUEST_NONE,
+    TOOL_REQUEST_STATUS,
+    TOOL_REQUEST_STACKS,
+    TOOL_REQUEST_THREADS, /* the stacks of all threads */
+};
+
+/* Begins the answer to TOOL_REQUEST_STATUS, and a snapshot of each rank follows. */
 struct status_reply_header {
     uint32_t version; /* STATUS_PAGE_VERSION */
     int32_t size;

@@ -6,6 +6,7 @@ enum { STATUS_USAGE = 2 };
 int command_doctor(char **words);
 int command_info(char **words);
 int command_run(char **words);
+int command_stacks(char **words);
 int command_top(char **words);
 
 /* Tells which ABI a program needs, and whether Weft has all that it imports. */

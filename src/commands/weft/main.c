@@ -21,6 +21,8 @@ static const struct subcommand {
      command_info},
     {"run", "run PROGRAM [ARGUMENT...]", "run a program on Weft under another launcher",
      command_run},
+    {"stacks", "stacks [--threads] [PID]", "show the stacks of a job's ranks as one tree",
+     command_stacks},
     {"top", "top [--once|--json] [PID]", "show what the ranks of your running jobs are doing",
      command_top},
 };

@@ -2,8 +2,8 @@
 #include "commands/weft/top.h"
 
 #include "base/log.h"
-#include "commands/common/command.h"
 #include "commands/weft/commands.h"
+#include "commands/weft/running_jobs.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -39,21 +39,6 @@ static bool parse(char **words, struct top_options *options)
     return true;
 }
 
-static int explain_absence(const struct top_options *options, const struct job_views *views)
-{
-    if (views->refused > 0)
-        log_line("ranks are running, but their memory may not be read; start the job with Weft's "
-                 "mpiexec, or allow debuggers to attach (sysctl kernel.yama.ptrace_scope=0)");
-    else if (options->pid)
-        log_line("process %d is not the mpiexec or a rank of a running job of yours; `weft top` "
-                 "alone shows those",
-                 options->pid);
-    else
-        log_line("no job of yours is running on this host; run `weft top` where its mpiexec or one "
-                 "of its ranks runs");
-    return EXIT_FAILURE;
-}
-
 static void show(const struct top_options *options, const struct job_views *views)
 {
     struct winsize screen = {0};
@@ -75,17 +60,17 @@ int command_top(char **words)
         return STATUS_USAGE;
     for (bool is_first = true;; is_first = false) {
         struct job_views views;
-        int status = command_status(job_views_collect(options.pid, &views));
-        bool goes_on = status == 0 && views.count > 0;
+        job_views_collect(options.pid, &views);
+        bool goes_on = views.count > 0;
         if (goes_on)
             show(&options, &views);
-        else if (status == 0 && is_first)
-            status = explain_absence(&options, &views);
+        else if (is_first)
+            running_jobs_explain_absence("top", options.pid, views.refused);
         job_views_free(&views);
         if (fflush(stdout) != 0)
             return EXIT_FAILURE;
         if (!goes_on || options.once)
-            return status;
+            return is_first && !goes_on ? EXIT_FAILURE : EXIT_SUCCESS;
         nanosleep(&(struct timespec){.tv_nsec = PAUSE}, NULL);
     }
 }

@@ -21,7 +21,7 @@ struct job_views {
 
 /* Samples this user's jobs on this host for STATUS_SAMPLE_SPAN; with a `pid`, only the job whose
  * mpiexec or rank that is. Finding none is no error. */
-int job_views_collect(pid_t pid, struct job_views *views);
+void job_views_collect(pid_t pid, struct job_views *views);
 void job_views_free(struct job_views *views);
 
 /* With at most `rows` ranks for each job, and lines cut at `columns`. */

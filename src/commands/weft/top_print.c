@@ -57,14 +57,16 @@ static void print_row(const struct rank_snapshot *rank, int columns)
 {
     const struct rank_status *where = &rank->where;
     const char *place = place_of(where);
-    char cells[6][CELL_SIZE] = {""}, line[LINE_SIZE];
+    char cells[6][CELL_SIZE] = {""}, pid[CELL_SIZE] = "", line[LINE_SIZE];
+    if (rank->pid > 0)
+        snprintf(pid, sizeof pid, "%d", rank->pid);
     if (rank->waited > 0)
         snprintf(cells[0], CELL_SIZE, "%.1fs", (double)rank->waited / SECOND);
     snprintf(line, sizeof line,
-             "%5d %-10.10s %-9s %7s %4.0f%% %6s %6s %6s %6s %6s %5" PRId64 " %5" PRId64 " %5" PRId64
-             "  %s%s%s%s %s",
-             where->rank, rank->host, state_names[where->state], cells[0], 100 * share_in_mpi(rank),
-             short_number((double)rank->sent.bytes, cells[1]),
+             "%5d %-10.10s %7s %-9s %7s %4.0f%% %6s %6s %6s %6s %6s %5" PRId64 " %5" PRId64
+             " %5" PRId64 "  %s%s%s%s %s",
+             where->rank, rank->host, pid, state_names[where->state], cells[0],
+             100 * share_in_mpi(rank), short_number((double)rank->sent.bytes, cells[1]),
              short_number((double)rank->received.bytes, cells[2]),
              short_number(per_second(rank, rank->sent_in_span.bytes), cells[3]),
              short_number(per_second(rank, rank->received_in_span.bytes), cells[4]),
@@ -79,10 +81,10 @@ static void print_table(const struct job_view *view, int rows, int columns)
     printf("%s %d: %d rank%s", view->has_launcher ? "mpiexec" : "The job of process", view->pid,
            view->size, view->size == 1 ? "" : "s");
     printf(view->count < view->size ? ", %d of them on this host\n" : "\n", view->count);
-    print_cut(
-        " RANK HOST       STATE         FOR   MPI   SENT   RCVD  OUT/s   IN/s  MSG/s  PEND UNEXP"
-        " BKLOG  CALL",
-        columns);
+    print_cut(" RANK HOST           PID STATE         FOR   MPI   SENT   RCVD  OUT/s   IN/s  MSG/s "
+              " PEND UNEXP"
+              " BKLOG  CALL",
+              columns);
     for (int i = 0; i < MIN(view->count, rows); i++)
         print_row(&view->snapshots[i], columns);
     if (view->count > rows)

@@ -9,6 +9,7 @@
 #include "launcher/agent/ranks.h"
 #include "launcher/agent/scheduler_signals.h"
 #include "launcher/agent/spawned_launchers.h"
+#include "launcher/agent/stack_collector.h"
 #include "launcher/agent/status_collector.h"
 #include "launcher/common/job.h"
 #include "launcher/common/report.h"
@@ -85,6 +86,8 @@ bool agent_receive(const struct launcher_message *message)
         rank_server_broadcast(message);
     else if (message->type == LAUNCHER_MSG_PMI_VALUES)
         return pmi_store_update(message);
+    else if (message->type == LAUNCHER_MSG_STACK_QUERY)
+        return stack_collector_start(message);
     else if (!launcher_message_read(message, &number, sizeof number))
         return false;
     else if (message->type == LAUNCHER_MSG_SIGNAL)
@@ -104,7 +107,7 @@ bool agent_receive(const struct launcher_message *message)
 
 bool agent_done(void)
 {
-    return ranks_done() && tree_done();
+    return ranks_done() && tree_done() && !stack_collector_is_busy();
 }
 
 void agent_finish(void)

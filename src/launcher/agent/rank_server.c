@@ -67,6 +67,7 @@ static bool receive_from_rank(struct launcher_channel *channel,
     case LAUNCHER_MSG_DEADLOCK:
     case LAUNCHER_MSG_CHECK_REPORT:
     case LAUNCHER_MSG_WARNING:
+    case LAUNCHER_MSG_CRASH_REPORT:
         rank_drain_output(rank);
         return message->to == PARTY_FRONTEND && route_message(message);
     case LAUNCHER_MSG_BARRIER:

@@ -64,10 +64,11 @@ static void send_replies(void)
         } body = {number, {.where.state = all[i].state}};
         if (all[i].is_readable && clock_now() < end)
             status_reader_finish(&all[i].reader, &body.sighting);
-        if (has_just_died(&ranks.items[i], body.sighting.where.state))
+        const struct local_rank *rank = &ranks.items[i];
+        body.sighting.pid = rank->channel.open ? rank->program : rank->process;
+        if (has_just_died(rank, body.sighting.where.state))
             body.sighting.where.state = RANK_UNKNOWN;
-        route_send(LAUNCHER_MSG_STATUS_REPLY, ranks.items[i].number, PARTY_FRONTEND, &body,
-                   sizeof body);
+        route_send(LAUNCHER_MSG_STATUS_REPLY, rank->number, PARTY_FRONTEND, &body, sizeof body);
     }
     free(all);
 }

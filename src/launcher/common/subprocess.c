@@ -119,7 +119,8 @@ static void exec_child(const struct subprocess_spec *spec, pid_t parent)
         fcntl(kill_socket, F_DUPFD, AGENT_PMI_DESCRIPTOR + 1);
     if (spec->cpus)
         cpu_mask_bind(spec->cpus);
-    setrlimit(RLIMIT_NOFILE, &original_limit);
+    if (original_limit.rlim_max > 0) /* subprocess_init has raised it */
+        setrlimit(RLIMIT_NOFILE, &original_limit);
     sigprocmask(SIG_SETMASK, spec->blocked ? spec->blocked : &original_mask, NULL);
     /* Unlike execve, this gives a script with no "#!" line to the shell. */
     execvpe(spec->path, spec->arguments, spec->environment);

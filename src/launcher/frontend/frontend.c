@@ -9,13 +9,16 @@
 #include "launcher/common/subprocess.h"
 #include "launcher/frontend/barrier.h"
 #include "launcher/frontend/check_reports.h"
+#include "launcher/frontend/crash_reports.h"
 #include "launcher/frontend/deadlock_notices.h"
 #include "launcher/frontend/early_profile.h"
 #include "launcher/frontend/failure_detector.h"
 #include "launcher/frontend/rank_warnings.h"
 #include "launcher/frontend/slot_server.h"
 #include "launcher/frontend/spawned_job.h"
+#include "launcher/frontend/stack_query.h"
 #include "launcher/frontend/status_query.h"
+#include "launcher/frontend/tool_clients.h"
 #include "launcher/iof/output_writer.h"
 #include "launcher/iof/stdin.h"
 #include "launcher/iof/stdin_sharing.h"
@@ -82,14 +85,35 @@ static bool follows_a_death(int rank)
     return first_disconnected != NO_RANK && first_disconnected != rank;
 }
 
-static const char *advice_for(int wait_status)
+/* Before they are told to stop. */
+static void report_where_ranks_are(void)
 {
+    tool_clients_refuse();
+    status_query_start_final();
+    stack_query_start_final();
+}
+
+static void serve_tools(void)
+{
+    status_query_serve_clients();
+    stack_query_serve_clients();
+}
+
+static const char *advice_for(int rank, struct rank_exit how)
+{
+    int wait_status = how.wait_status;
+    if (crash_reports_have(rank))
+        return "its stack is below";
     if (!WIFSIGNALED(wait_status))
         return "see its output for the cause";
     if (WTERMSIG(wait_status) == SIGKILL)
         return "if nobody killed it, check whether its host ran out of memory";
     if (signal_asks_to_end(WTERMSIG(wait_status)) && WTERMSIG(wait_status) != SIGQUIT)
         return "see who sent it, as a scheduler does if the job is cancelled or out of time";
+    /* Only the thread that started MPI has a stack for the handler of an overflow. */
+    if (WTERMSIG(wait_status) == SIGSEGV && how.phase == RANK_PHASE_ACTIVE)
+        return "a debugger or a core file (ulimit -c) shows where; if it has threads, try larger "
+               "stacks (OMP_STACKSIZE)";
     return "a debugger or a core file (ulimit -c) shows where";
 }
 
@@ -127,7 +151,7 @@ static void rank_ended(int rank, struct rank_exit how)
         launcher_report_failure(status, "rank %d on %s %s%s; %s", rank, host,
                                 subprocess_describe_status(how.wait_status),
                                 how.phase == RANK_PHASE_ACTIVE ? " before MPI_Finalize" : "",
-                                advice_for(how.wait_status));
+                                advice_for(rank, how));
     } else if (status != 0 && exit_status == 0) {
         /* The others need nothing more from it, and may be writing their results. */
         exit_status = status;
@@ -188,7 +212,7 @@ static bool handle_scheduler_signal(const struct launcher_message *message)
         return false;
     if (!is_reported && !ending) {
         launcher_report("the job got SIG%s, probably from the scheduler", signal_name(number));
-        status_query_start_final();
+        report_where_ranks_are();
     }
     return is_reported = true;
 }
@@ -201,10 +225,14 @@ static bool handle_rank_message(const struct launcher_message *message)
         return status_query_receive(message);
     if (message->type == LAUNCHER_MSG_PROFILE_PART)
         return early_profile_receive(message);
+    if (message->type == LAUNCHER_MSG_STACK_REPLY)
+        return stack_query_receive(message);
     if (message->type == LAUNCHER_MSG_SLOTS)
         return slot_server_receive(message);
     if (message->type == LAUNCHER_MSG_STDIN_REQUEST) {
         stdin_handle_request();
+    } else if (message->type == LAUNCHER_MSG_CRASH_REPORT) {
+        crash_reports_receive(message);
     } else if (message->type == LAUNCHER_MSG_DISCONNECTED) {
         if (first_disconnected == NO_RANK && !job.options.fault_tolerant)
             first_disconnected = rank;
@@ -281,7 +309,7 @@ static void interrupt(int number)
         interrupted_at = clock_now();
         launcher_report("got SIG%s, and passed it on; ranks that still run in %d s will be killed",
                         signal_name(number), job.options.kill_grace);
-        status_query_start_final();
+        report_where_ranks_are();
         end_job(number);
     } else if (clock_now() - interrupted_at > REPEAT_AFTER) {
         kill_ranks(&grace_timer);
@@ -305,7 +333,7 @@ static void timed_out(struct event_timer *timer)
     may_drop_output = true;
     route_to_agents(LAUNCHER_MSG_SIGNAL_SPAWNED, SIGTERM);
     if (!ending)
-        status_query_start_final();
+        report_where_ranks_are();
     launcher_report_failure(
         EXIT_TIMEOUT,
         "the job timed out after %d s; allow it more with --timeout or MPIEXEC_TIMEOUT",
@@ -323,11 +351,13 @@ int frontend_run(int time_limit_seconds)
     output_writer_start();
     agent_start(signalled);
     stdin_sharing_offer();
-    status_query_listen();
+    tool_clients_listen(serve_tools);
     for (output_writer_flush(); !agent_done(); output_writer_flush())
         main_loop_run_once();
     output_writer_release_deferred();
     status_query_finish();
+    stack_query_finish();
+    crash_reports_flush();
     agent_finish();
     early_profile_write();
     if (check_reports_summarize() && exit_status == 0)

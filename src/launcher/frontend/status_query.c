@@ -1,23 +1,15 @@
 #include "launcher/frontend/status_query.h"
 
-#include "bootstrap/abstract_socket.h"
 #include "commands/common/status_reader.h"
 #include "launcher/agent/status_collector.h"
 #include "launcher/common/job.h"
+#include "launcher/frontend/tool_clients.h"
 #include "launcher/tree/route.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-enum { CLIENT_LIMIT = 8, REPLY_TIMEOUT = 2 * SECOND /* with agents that do not answer */ };
-
-/* A connection from `weft top`, which closes it when it has its answer. */
-static struct top_client {
-    struct launcher_channel channel;
-    bool is_served;
-} clients[CLIENT_LIMIT];
+enum { REPLY_TIMEOUT = 2 * SECOND /* with agents that do not answer */ };
 
 static struct rank_snapshot *replies; /* by rank; NULL between queries */
 static int32_t number;
@@ -53,14 +45,7 @@ static void send_to_clients(void)
     byte_queue_append(&body, &(struct status_reply_header){STATUS_PAGE_VERSION, job.options.size},
                       sizeof(struct status_reply_header));
     byte_queue_append(&body, replies, job.options.size * sizeof *replies);
-    for (struct top_client *client = clients; client < clients + CLIENT_LIMIT; client++) {
-        if (!client->is_served)
-            channel_send(&client->channel,
-                         &(struct launcher_message){.type = LAUNCHER_MSG_STATUS_REPLY,
-                                                    .body = body.memory,
-                                                    .size = body.size});
-        client->is_served = true;
-    }
+    tool_clients_answer(TOOL_REQUEST_STATUS, body.memory, body.size);
     byte_queue_clear(&body);
 }
 
@@ -118,41 +103,8 @@ void status_query_finish(void)
         finish_query(&finish_timer);
 }
 
-static bool reject_message(struct launcher_channel *channel, const struct launcher_message *message)
+void status_query_serve_clients(void)
 {
-    (void)channel, (void)message;
-    return false;
-}
-
-static void client_closed(struct launcher_channel *channel)
-{
-    (void)channel;
-}
-
-static void accept_client(struct event_watch *watch)
-{
-    int descriptor = accept4(watch->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (descriptor < 0)
-        return;
-    struct top_client *client = clients;
-    while (client < clients + CLIENT_LIMIT && client->channel.open)
-        client++;
-    if (client == clients + CLIENT_LIMIT || number == STATUS_QUERY_FINAL ||
-        socket_peer_credentials(descriptor).uid != geteuid()) {
-        close(descriptor);
-        return;
-    }
-    *client = (struct top_client){.channel = {.received = reject_message, .lost = client_closed}};
-    channel_open(&client->channel, descriptor, descriptor);
-    if (!replies)
+    if (!replies && tool_clients_await(TOOL_REQUEST_STATUS))
         start_query(number % INT32_MAX + 1);
-}
-
-/* The name may be taken by a front end in another pid namespace. The job runs all the same. */
-void status_query_listen(void)
-{
-    static struct event_watch listener = {.ready = accept_client};
-    listener.descriptor = abstract_socket_bind(SOCKET_TOP, getpid(), SOCK_NONBLOCK);
-    if (listener.descriptor >= 0 && listen(listener.descriptor, CLIENT_LIMIT) == 0)
-        main_loop_watch(&listener, EPOLLIN);
 }

@@ -3,8 +3,8 @@
 
 #include "launcher/common/channel.h"
 
-/* Lets `weft top` connect. */
-void status_query_listen(void);
+/* Starts a query if a client awaits one and none is running. */
+void status_query_serve_clients(void);
 
 /* Call before the ranks are told to stop. Prints their status once the agents have replied. */
 void status_query_start_final(void);
