@@ -35,6 +35,7 @@ struct crash_record {
     /* The thread's latest MPI call, which it may have left. */
     char call[CALL_NAME_SIZE];
     uint64_t call_site, arguments[CALL_ARGUMENT_LIMIT];
+    uint64_t python, current_call; /* as in struct python_thread */
 
     int32_t signal;      /* 0 for an error */
     uint32_t has_origin; /* the rest of the signal's members are known */

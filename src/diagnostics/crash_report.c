@@ -7,6 +7,7 @@
 #include "bootstrap/abstract_socket.h"
 #include "bootstrap/bootstrap.h"
 #include "diagnostics/current_call.h"
+#include "diagnostics/python_stack.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,6 +15,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -85,6 +87,9 @@ static int connect_to_reader(void)
 
 static bool send_record(int connection, struct crash_record *record)
 {
+    /* Python's frames are read as a debugger would. Under Yama, the agent has that right. */
+    if (record->python && !record->has_agent)
+        prctl(PR_SET_PTRACER, socket_peer_credentials(connection).pid, 0, 0, 0);
     int files[] = {[CRASH_MAPS] = open("/proc/self/maps", O_RDONLY | O_CLOEXEC),
                    [CRASH_MEMORY] = open("/proc/self/mem", O_RDONLY | O_CLOEXEC)};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)] = {0};
@@ -156,6 +161,8 @@ static void complete_record(struct crash_record *record)
     if (current_call.name)
         strncpy(record->call, current_call.name, sizeof record->call - 1);
     record->call_site = (uintptr_t)call_site(&current_call);
+    record->python = python_is_present() ? (uintptr_t)&python_runtime : 0;
+    record->current_call = (uintptr_t)&current_call;
     for (int i = 0; i < CALL_ARGUMENT_LIMIT; i++)
         record->arguments[i] = (uintptr_t)call_arguments.addresses[i];
 }

@@ -68,14 +68,15 @@ static struct stack_text read_stack(const struct crash_record *record, struct pr
 {
     struct thread_start start = {.registers = record->registers,
                                  .is_in_handler = record->signal && !record->has_origin,
-                                 .is_main_thread = record->is_main_thread};
+                                 .is_main_thread = record->is_main_thread,
+                                 .python = {image->pid, record->python, record->current_call}};
     struct stack stack = stack_unwind(image, &start);
     if (stack.end == STACK_NEEDS_LIBDW && *record->error)
         stack_add_frame(&stack, image, record->call_site - 1);
     struct stack_text text =
         stack_describe(&stack, record->signal ? STACK_OF_SIGNAL : STACK_OF_ERROR,
                        is_in_latest_call(record, image, &stack) ? record->call : "");
-    free(stack.frames);
+    stack_free(&stack);
     return text;
 }
 

@@ -1,6 +1,7 @@
 #include "commands/stack_reader/live_stacks.h"
 
 #include "commands/common/stack_protocol.h"
+#include "commands/common/status_reader.h"
 #include "commands/stack_reader/frame_names.h"
 #include "commands/stack_reader/stack_text.h"
 #include "commands/stack_reader/thread_stop.h"
@@ -53,6 +54,12 @@ static int open_task_file(const struct seen_thread *thread, const char *name)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+static uint64_t find_python(pid_t process)
+{
+    struct status_reader rank;
+    return status_reader_start(&rank, process) == STATUS_READER_READY ? rank.first.python : 0;
+}
+
 static void unwind(struct seen_thread *thread, struct thread_start start)
 {
     int memory = open_task_file(thread, "mem");
@@ -66,8 +73,11 @@ static void unwind(struct seen_thread *thread, struct thread_start start)
     struct process_image image;
     process_image_open(&image, thread->process, maps, memory);
     start.is_main_thread = thread->id == thread->process;
-    free(thread->stack.frames);
-    thread->stack = image.count > 0 ? stack_unwind(&image, &start) : (struct stack){0};
+    if (start.is_main_thread)
+        start.python = (struct python_thread){thread->process, find_python(thread->process), 0};
+    stack_free(&thread->stack);
+    if (image.count > 0)
+        thread->stack = stack_unwind(&image, &start);
     process_image_close(&image);
 }
 
@@ -85,6 +95,7 @@ static bool look_without_stopping(struct seen_thread *thread)
     if (!is_blocked || memcmp(&before, &after, sizeof after) != 0) {
         /* It has run meanwhile, so only its first frame is certain. */
         thread->stack.count = MIN(thread->stack.count, 1);
+        thread->stack.python_count = 0;
         thread->stack.end = STACK_BROKEN;
     }
     return thread->stack.end != STACK_COMPLETE && system_call_survives_stop(before.system_call) &&

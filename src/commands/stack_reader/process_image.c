@@ -104,7 +104,8 @@ static enum code_owner owner_of(const char *name)
                  {"libmpi_abi.so", OWNER_WEFT},  {"libmpi.so", OWNER_WEFT},
                  {"python3", OWNER_PYTHON},      {"libpython3", OWNER_PYTHON},
                  {"MPI.cpython-", OWNER_PYTHON}, {"MPI.mpich.", OWNER_PYTHON},
-                 {"MPI.openmpi.", OWNER_PYTHON}, {"MPI.mpiabi.", OWNER_PYTHON}};
+                 {"MPI.openmpi.", OWNER_PYTHON}, {"MPI.mpiabi.", OWNER_PYTHON},
+                 {"_ctypes.", OWNER_PYTHON},     {"libffi.", OWNER_PYTHON}};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (text_starts_with(name, known[i].start))
             return known[i].owner;

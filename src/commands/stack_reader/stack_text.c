@@ -13,6 +13,7 @@ struct description {
     int count; /* without the start-up code */
     enum stack_kind kind;
     const char *latest_call;
+    bool has_python;
     struct stack_text text;
 };
 
@@ -117,17 +118,49 @@ static int add_call(struct description *stack, int entry)
     return call.innermost_of_weft - 1;
 }
 
-static void add_frames(struct description *stack)
+/* The frame that runs the innermost Python function, or else the interpreter's innermost. */
+static int find_evaluation(const struct description *stack)
 {
-    for (int index = stack->count - 1; index >= 0;) {
+    int innermost = stack->count;
+    for (int index = 0; index < stack->count; index++) {
+        if (!belongs_to(&stack->frames[index], OWNER_PYTHON))
+            continue;
+        if (strstr(frame_symbol(stack->frames[index]), "PyEval_EvalFrame"))
+            return index;
+        innermost = MIN(innermost, index);
+    }
+    return innermost;
+}
+
+/* Python's frames stand for the interpreter's, and all that are outside those. Returns the next
+ * frame to show. */
+static int add_python(struct description *described, const struct stack *stack)
+{
+    for (int i = stack->python_count - 1; i >= 0; i--)
+        string_list_add_formatted(&described->text.lines, "%s at %s", stack->python[i].function,
+                                  stack->python[i].place);
+    return (stack->python_count > 0 ? find_evaluation(described) : described->count) - 1;
+}
+
+/* Of libc's frames, only the one that was called has a name that users know. */
+static bool is_shown(const struct description *stack, int index)
+{
+    const struct frame *frame = &stack->frames[index];
+    if (belongs_to(frame, OWNER_PYTHON) && stack->has_python)
+        return index == 0 && stack->kind == STACK_OF_SIGNAL;
+    return !belongs_to(frame, OWNER_LIBC) || index == stack->count - 1 ||
+           !belongs_to(frame + 1, OWNER_LIBC);
+}
+
+static void add_frames(struct description *stack, int outermost)
+{
+    for (int index = outermost; index >= 0;) {
         const struct frame *frame = &stack->frames[index];
         if (belongs_to(frame, OWNER_WEFT)) {
             index = add_call(stack, index);
             continue;
         }
-        /* Of libc's frames, only the one that was called has a name that users know. */
-        if (!belongs_to(frame, OWNER_LIBC) || index == stack->count - 1 ||
-            !belongs_to(frame + 1, OWNER_LIBC))
+        if (is_shown(stack, index))
             add_frame(stack, index);
         index--;
     }
@@ -172,12 +205,15 @@ struct stack_text stack_describe(const struct stack *stack, enum stack_kind kind
         [STACK_TOO_DEEP] = "(the outer calls are too many to follow)",
         [STACK_BROKEN] = "(the outer calls cannot be seen)",
         [STACK_NEEDS_LIBDW] = "(install libdw, from elfutils, to see the whole stack)"};
-    struct description described = {
-        stack->frames, count_without_startup(stack), kind, latest_call, {.call = NULL}};
+    struct description described = {.frames = stack->frames,
+                                    .count = count_without_startup(stack),
+                                    .kind = kind,
+                                    .latest_call = latest_call,
+                                    .has_python = stack->python_count > 0};
     struct string_list *lines = &described.text.lines;
     if (stack->end != STACK_COMPLETE)
         string_list_add(lines, ends[stack->end]);
-    add_frames(&described);
+    add_frames(&described, add_python(&described, stack));
     reverse(lines->items, lines->count);
     fold_recursion(lines);
     int limit = kind == STACK_LIVE ? LINES_OF_LIVE : LINES_OF_CRASH;

@@ -4,8 +4,9 @@
 #include "launcher/common/fatal.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 
-enum { FRAME_LIMIT = 1000, ENTRY_CODE_SIZE = 128 };
+enum { FRAME_LIMIT = 1000, PYTHON_FRAME_LIMIT = 1000, ENTRY_CODE_SIZE = 128 };
 
 /* As in diagnostics/source_lines.c, libdw's headers are not needed. */
 struct dwfl_callbacks {
@@ -195,6 +196,16 @@ static bool is_complete(const struct stack *stack, bool is_main_thread)
     return is_in_libc(last) && is_in_libc(last - 1) && !is_in_libc(last - 2);
 }
 
+static void read_python(struct stack *stack, struct python_thread thread)
+{
+    static struct python_frame frames[PYTHON_FRAME_LIMIT];
+    int count = thread.runtime ? python_stack_read(thread, frames, PYTHON_FRAME_LIMIT) : 0;
+    stack->python = memcpy(xcalloc(count, sizeof *frames), frames, count * sizeof *frames);
+    stack->python_count = count;
+    if (count == PYTHON_FRAME_LIMIT)
+        stack->end = STACK_TOO_DEEP;
+}
+
 struct stack stack_unwind(struct process_image *image, const struct thread_start *start)
 {
     now = (struct unwinding){image, *start, {0}, 0};
@@ -213,5 +224,13 @@ struct stack stack_unwind(struct process_image *image, const struct thread_start
                     : is_complete(&now.stack, start->is_main_thread) ? STACK_COMPLETE
                     : now.stack.count == FRAME_LIMIT                 ? STACK_TOO_DEEP
                                                                      : STACK_BROKEN;
+    read_python(&now.stack, start->python);
     return now.stack;
+}
+
+void stack_free(struct stack *stack)
+{
+    free(stack->frames);
+    free(stack->python);
+    *stack = (struct stack){0};
 }

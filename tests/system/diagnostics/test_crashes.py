@@ -10,6 +10,7 @@ import pytest
 
 from harness import unsupported
 from test_deadlocks import two_hosts  # noqa: F401
+from test_python import python, save  # noqa: F401
 
 SOURCE = Path(__file__).with_name("crashes.c")
 FORTRAN = SOURCE.with_suffix(".f90")
@@ -200,6 +201,22 @@ def test_fortran_keeps_its_own_backtrace(weft):
     head, frames = only_entry(weft.mpiexec("-n", 1, "./heat", "short", status=SEGV))
     assert re.fullmatch("rank 0: SIGSEGV in MPI_Barrier: .* including ierror", head)
     assert frames == ["MPI_Barrier", at("heat", "BARRIER", FORTRAN)]
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("mistake", "status", "head"),
+    [
+        ("mpi.MPI_Send(data, 1, BYTE, 9, 0, WORLD)", 6, "MPI_ERR_RANK in MPI_Send"),
+        ("ctypes.string_at(8)", SEGV, f"SIGSEGV: {READ} address 0x8"),
+    ],
+)
+def test_python_has_its_own_frames(weft, python, mistake, status, head):  # noqa: F811
+    job = save(weft, f"from binding import *\ndef step():\n    {mistake}\nstart()\nstep()\n")
+    found, frames = only_entry(weft.mpiexec("-n", 1, python, job, status=status))
+    assert found.startswith(f"rank 0: {head}")
+    assert frames[-2:] == ["step at job.py:3", "<module> at job.py:5"]
+    assert not [frame for frame in frames if "PyEval" in frame]
 
 
 TEMPLATE = """#include <mpi.h>

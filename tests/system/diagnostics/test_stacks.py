@@ -15,6 +15,7 @@ import pytest
 from harness import TIME_LIMIT
 from jobs import read_lines, wait_for_state
 from test_deadlocks import two_hosts  # noqa: F401
+from test_python import python, save  # noqa: F401
 
 SOURCE = Path(__file__).with_name("live.c")
 LINES = SOURCE.read_text().splitlines()
@@ -132,6 +133,26 @@ def test_threads_and_a_stopped_rank(weft, live):
         wait_for_state(pids[1:], "T")
         os.kill(pids[1], signal.SIGCONT)
         finish(job, pids)
+
+
+PYTHON = """from binding import *
+def compute():
+    while True: pass
+rank = start()
+print(flush=True)
+compute() if rank else mpi.MPI_Barrier(WORLD)
+"""
+
+
+@pytest.mark.plain
+def test_python_has_its_own_frames(weft, python):  # noqa: F811
+    model = {
+        0: ["<module> at job.py:6", "MPI_Barrier"],
+        1: ["<module> at job.py:6", "compute at job.py:3"],
+    }
+    with weft.start(weft.command("mpiexec"), "-n", 2, python, save(weft, PYTHON)) as job:
+        read_lines(job, 2)
+        look(weft, job.pid, until=lambda tree: calls_by_rank(tree) == model)
 
 
 @pytest.mark.heavy
