@@ -31,6 +31,7 @@ endforeach()
 # gpu_mpi_NAME is mpi_NAME, linked again so that its own memory is a device's.
 add_library(device_heap OBJECT EXCLUDE_FROM_ALL tests/gpu/device_heap.c)
 target_include_directories(device_heap PRIVATE tests/support)
+set_target_properties(device_heap PROPERTIES C_VISIBILITY_PRESET default) # as the linker asks
 target_link_options(device_heap INTERFACE
     LINKER:--wrap=main,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free)
 file(STRINGS tests/gpu/mpi_programs.txt lines REGEX "^[a-z]")
