@@ -216,18 +216,32 @@ static int create_stream(void *context, void **stream)
     return leave_context(CALL(cuStreamCreate, stream, CUDA_STREAM_NON_BLOCKING));
 }
 
-static int copy(void *context, void *stream, const struct row_copy *rows)
+/* The driver gives a short copy from the host to the compute engine, where it waits for the turn of
+ * this process. One of two rows goes to a copy engine. */
+static struct row_copy for_copy_engine(struct row_copy copy)
 {
+    enum { SHORTEST_FOR_COPY_ENGINE = 32 * KIB };
+    if (copy.is_from_host && copy.rows == 1 && copy.size < SHORTEST_FOR_COPY_ENGINE &&
+        copy.size % 2 == 0) {
+        copy.rows = 2;
+        copy.size = copy.from_stride = copy.to_stride = copy.size / 2;
+    }
+    return copy;
+}
+
+static int copy(void *context, void *stream, const struct row_copy *wanted)
+{
+    struct row_copy rows = for_copy_engine(*wanted);
     TRY(enter_context(context));
-    if (rows->rows == 1)
-        return leave_context(CALL(cuMemcpyAsync, rows->to, rows->from, rows->size, stream));
+    if (rows.rows == 1)
+        return leave_context(CALL(cuMemcpyAsync, rows.to, rows.from, rows.size, stream));
     struct cuda_copy_2d copy = {
         .from = {.memory_type = CUDA_MEMORY_UNIFIED,
-                 .device = rows->from,
-                 .pitch = rows->from_stride},
-        .to = {.memory_type = CUDA_MEMORY_UNIFIED, .device = rows->to, .pitch = rows->to_stride},
-        .width = rows->size,
-        .height = rows->rows};
+                 .device = rows.from,
+                 .pitch = rows.from_stride},
+        .to = {.memory_type = CUDA_MEMORY_UNIFIED, .device = rows.to, .pitch = rows.to_stride},
+        .width = rows.size,
+        .height = rows.rows};
     return leave_context(CALL(cuMemcpy2DAsync_v2, &copy, stream));
 }
 

@@ -109,22 +109,43 @@ static void keep_event(struct device *device, void *event)
     device->spare_events[device->spare_count++] = event;
 }
 
-/* Says whether the first completion of the queue was due. */
+static struct device_completion *completion_of(struct list *link)
+{
+    return CONTAINER_OF(link, struct device_completion, link);
+}
+
+static void record_event(struct device_queue *queue, struct device_completion *completion)
+{
+    struct device *device = queue->device;
+    void *event = device->spare_count > 0 ? device->spare_events[--device->spare_count] : NULL;
+    completion->event_error = driver->record_event(device->context, queue->stream, &event);
+    if (completion->event_error && event)
+        keep_event(device, event);
+    completion->event = completion->event_error ? NULL : event;
+    completion->has_event = true;
+}
+
+/* Completes all up to the queue's first event, and says so, if that has been reached. */
 static bool complete_first(struct device_queue *queue)
 {
-    struct device_completion *first =
-        CONTAINER_OF(queue->pending.next, struct device_completion, link);
+    if (!completion_of(queue->pending.previous)->has_event)
+        record_event(queue, completion_of(queue->pending.previous));
+    struct device_completion *last = completion_of(queue->pending.next);
+    while (!last->has_event)
+        last = completion_of(last->link.next);
     bool is_reached = true;
-    if (first->event)
-        KEEP_FIRST(first->error, driver->test_event(first->event, &is_reached));
+    int error = last->event ? driver->test_event(last->event, &is_reached) : last->event_error;
     if (!is_reached)
         return false;
-    if (first->event)
-        keep_event(queue->device, first->event);
-    list_remove(&first->link);
-    first->done(first, first->error);
-    if (--pending_count == 0)
-        vcis_unpin(ALL_VCIS);
+    if (last->event)
+        keep_event(queue->device, last->event);
+    for (bool is_last = false; !is_last;) {
+        struct device_completion *first = completion_of(list_pop(&queue->pending));
+        is_last = first == last;
+        first->done(first, first->error ? first->error : error);
+        if (--pending_count == 0)
+            vcis_unpin(ALL_VCIS);
+    }
     return true;
 }
 
@@ -145,16 +166,15 @@ static enum task_outcome poll_queues(struct task *task)
 
 static struct task poll_task = {.run = poll_queues};
 
+/* Work within a device takes less time than an event, so all that is queued before a poll shares
+ * one. Pieces on their way to or from the host are each needed as soon as they end. */
 void device_queue_mark(struct device_queue *queue, struct device_completion *completion, int error)
 {
     vci_upgrade();
-    struct device *device = queue->device;
-    void *event = device->spare_count > 0 ? device->spare_events[--device->spare_count] : NULL;
-    int record_error = driver->record_event(device->context, queue->stream, &event);
-    if (record_error && event)
-        keep_event(device, event);
-    completion->event = record_error ? NULL : event;
-    completion->error = error ? error : record_error;
+    completion->error = error;
+    completion->has_event = false;
+    if (queue != &queue->device->queues[QUEUE_ON_DEVICE])
+        record_event(queue, completion);
     list_append(&queue->pending, &completion->link);
     if (pending_count++ == 0)
         vcis_pin(ALL_VCIS);

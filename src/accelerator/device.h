@@ -12,6 +12,10 @@
 /* Transfers in the two directions can overlap, and neither holds up work within the device. */
 enum queue_kind { QUEUE_TO_HOST, QUEUE_FROM_HOST, QUEUE_ON_DEVICE, QUEUE_KINDS };
 
+/* So many bytes go to the host and back in the time that a shared device takes to change processes.
+ */
+enum { STAGED_WITHIN_A_TURN = 512 * KIB };
+
 enum kernel_kind { KERNEL_MOVE, KERNEL_REDUCE, KERNEL_KINDS };
 
 struct device_queue {
@@ -29,6 +33,7 @@ struct device {
      * any use of a destroyed one's handle may crash. */
     struct allocation probe;
     struct device_queue queues[QUEUE_KINDS];
+    bool is_shared; /* known to be, with another process, which takes turns with this one */
     void **spare_events;
     size_t spare_count, spare_capacity;
     /* Loaded when a buffer that may need one is classified. NULL if the driver has refused it. */
@@ -59,8 +64,9 @@ static inline struct device *device_of(const void *address)
 struct device_completion {
     void (*done)(struct device_completion *completion, int error);
     struct list link;
-    void *event;
-    int error;
+    bool has_event; /* or else it ends with the next one that has */
+    void *event;    /* NULL if that could not be recorded */
+    int error, event_error;
 };
 
 /* Completes when all that is on the queue now has ended. `error` is that of queuing it, or 0. */

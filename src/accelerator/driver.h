@@ -25,6 +25,7 @@ struct allocation {
 struct row_copy {
     uintptr_t from, to;
     size_t size, rows, from_stride, to_stride;
+    bool is_from_host; /* known to be */
 };
 
 struct kernel_launch {

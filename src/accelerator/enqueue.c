@@ -126,7 +126,8 @@ int enqueue_move(struct device_queue *queue, struct typed_data from, struct type
     if (typed_is_mixed(from) || typed_is_mixed(to))
         return enqueue_rows(queue, from, to, size);
     if (is_contiguous(from, size) && is_contiguous(to, size)) {
-        struct row_copy copy = {start_of(from), start_of(to), size, 1, size, size};
+        struct row_copy copy = {
+            start_of(from), start_of(to), size, 1, size, size, !is_on_device(from.buffer)};
         return driver->copy(queue->device->context, queue->stream, &copy);
     }
     if (!has_kernel(queue->device, KERNEL_MOVE))

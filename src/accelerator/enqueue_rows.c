@@ -96,8 +96,8 @@ static int add_row(struct row_merger *merger, struct piece from, struct piece to
         !can_follow(copy, copy->from, copy->from_stride, open->from_limit, from.start) ||
         !can_follow(copy, copy->to, copy->to_stride, open->to_limit, to.start)) {
         TRY(issue(merger, copy));
-        *open =
-            (struct open_copy){{from.start, to.start, size, 1, size, size}, from.limit, to.limit};
+        *open = (struct open_copy){
+            {from.start, to.start, size, 1, size, size, false}, from.limit, to.limit};
     } else if (++copy->rows == 2) {
         copy->from_stride = from.start - copy->from;
         copy->to_stride = to.start - copy->to;

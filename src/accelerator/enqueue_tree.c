@@ -148,8 +148,13 @@ static int upload(struct device_tree *tree, const struct tree_plan *plan)
              placement = placement->next)
             tree->numbers |= write_sequence(plan, placement, pinned->block->start);
         tree->address = address_without_tag(tree->memory->block->start);
-        struct row_copy copy = {
-            (uintptr_t)pinned->block->start, tree->address, plan->size, 1, plan->size, plan->size};
+        struct row_copy copy = {(uintptr_t)pinned->block->start,
+                                tree->address,
+                                plan->size,
+                                1,
+                                plan->size,
+                                plan->size,
+                                true};
         error = driver->copy(queue->device->context, queue->stream, &copy);
     }
     if (error) {

@@ -44,6 +44,8 @@ static int plan_call(struct schedule *schedule, const struct collective *call, s
     plan->shm = goes_by_messages(call, shm) ? NULL : shm;
     plan->bcast_room = short_bcast_room(call);
     schedule->planning = PLANNED;
+    schedule->state->selector.on_devices =
+        shm && shm->uses_devices && shm->size == schedule->comm->size;
     if (UNLIKELY(collective_has_device_buffer(call)))
         return device_plan(schedule, call);
     planner_add_steps(schedule, call);

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+/* The model's segments suit a CPU's caches. A device takes as long to start on one as to move this
+ * much. */
+enum { DEVICE_SEGMENT_SIZE = 128 * MIB };
+
 void coll_selector_init(struct coll_selector *selector, int ranks, bool on_one_host,
                         const struct coll_host_map *host_map, struct cost_machine machine)
 {
@@ -39,7 +43,10 @@ struct coll_choice coll_select(const struct team *team, struct coll_query query)
     if (UNLIKELY(answer->members != team->size ||
                  memcmp(&answer->query, &query, sizeof query) != 0))
         *answer = (struct selector_answer){team->size, query, ask_model(team, query)};
-    return answer->choice;
+    struct coll_choice choice = answer->choice;
+    if (UNLIKELY(team->selector->on_devices) && choice.segment_size > 0)
+        choice.segment_size = MAX(choice.segment_size, DEVICE_SEGMENT_SIZE);
+    return choice;
 }
 
 struct coll_query query_for_reduction(enum coll_family family, const struct plan *plan,

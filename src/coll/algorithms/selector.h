@@ -9,7 +9,8 @@ enum { SELECTOR_ANSWERS = 16 };
 
 struct coll_selector {
     struct cost_shape shape;
-    bool any_order; /* the program lets commutative ops leave the fixed tree */
+    bool any_order;  /* the program lets commutative ops leave the fixed tree */
+    bool on_devices; /* all are on one host, and move long data from device to device */
     struct selector_answer {
         int members;
         struct coll_query query;

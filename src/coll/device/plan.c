@@ -65,12 +65,19 @@ static uint64_t *find_obstacle(const struct plan *plan)
     return NULL;
 }
 
+/* Each rank's kernel would need a turn on a device that they share. */
+static bool host_is_quicker(const struct collective *call, const struct device *device)
+{
+    return call->op && device->is_shared && !call->receive.counts &&
+           span_bytes(call->receive.first) <= STAGED_WITHIN_A_TURN;
+}
+
 static uint64_t *try_on_device(struct schedule *schedule, const struct collective *call)
 {
     struct plan *plan = &schedule->plan;
     void *buffer = address_of(call->receive.first);
     struct device *device = device_of(is_on_device(buffer) ? buffer : address_of(call->send.first));
-    if (plan->shm || !collective_may_be_long(call))
+    if (plan->shm || !collective_may_be_long(call) || host_is_quicker(call, device))
         return &counters.gpu_staged_collective_bytes;
     plan->scratch_tag = (uintptr_t)address_with_tag(0, device->index, false);
     planner_add_steps(schedule, call);

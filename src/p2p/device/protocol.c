@@ -10,9 +10,8 @@
 
 enum { FIRST_PAUSE = 1 * MILLISECOND, MOST_DOUBLINGS = 15, CAUSE_LIMIT = 120 };
 
-/* An RTS's address has a bit that says whether the buffer has a handle, and above it part of the
- * device's identity. */
-enum { HAS_HANDLE = 1, IDENTITY_BITS = 47 };
+/* An RTS's address has two bits about the buffer, and above them part of the device's identity. */
+enum { HAS_HANDLE = 1, IS_ONE_RUN = 2, IDENTITY_SHIFT = 2, IDENTITY_BITS = 46 };
 
 /* This side's copy to or from a range of the peer's. */
 struct range_copy {
@@ -54,10 +53,11 @@ void device_count_staged(const struct weft_peer *peer, int64_t size)
 static uint64_t describe_buffer(const struct transfer *transfer)
 {
     uint64_t identity = device_of(transfer->buffer)->identity % (UINT64_C(1) << IDENTITY_BITS);
-    bool has_handle = datatype_is_contiguous(transfer->type, transfer->capacity) &&
-                      ipc_can_export(datatype_start(transfer->type, transfer->buffer),
-                                     (size_t)transfer->capacity);
-    return (uintptr_t)address_with_tag(identity << 1 | has_handle, 0, false);
+    bool is_one_run = datatype_is_contiguous(transfer->type, transfer->capacity);
+    bool has_handle = is_one_run && ipc_can_export(datatype_start(transfer->type, transfer->buffer),
+                                                   (size_t)transfer->capacity);
+    return (uintptr_t)address_with_tag(
+        identity << IDENTITY_SHIFT | (is_one_run ? IS_ONE_RUN : 0) | has_handle, 0, false);
 }
 
 uint64_t device_rts_address(const struct transfer *transfer)
@@ -68,20 +68,31 @@ uint64_t device_rts_address(const struct transfer *transfer)
 /* Exporting the buffer itself saves a copy. Between devices, a write is quicker than a read.
  * Processes take turns on one device, and a turn costs ten times a short copy, so there the lower
  * rank does the copies of both directions. */
-static bool sender_should_export(const struct transfer *transfer, uint64_t senders)
+static bool sender_should_export(const struct transfer *transfer, uint64_t own, uint64_t senders)
 {
-    uint64_t own = describe_buffer(transfer);
     return senders & HAS_HANDLE &&
            (!(own & HAS_HANDLE) || (own == senders && this_job.rank < transfer->peer->process));
 }
 
+/* Through a device's staging block, the two would each need a turn on the device that they share.
+ * Copies to and from the host need none. */
+static bool host_is_quicker(const struct transfer *transfer, uint64_t own, uint64_t senders)
+{
+    return own == senders && (own & (HAS_HANDLE | IS_ONE_RUN)) == IS_ONE_RUN &&
+           transfer->capacity <= STAGED_WITHIN_A_TURN;
+}
+
 void device_pull(struct transfer *transfer, uint64_t send_id, uint64_t rts_address)
 {
+    vci_upgrade();
     struct weft_peer *peer = transfer->peer;
     bool by_ipc = is_on_device((void *)rts_address) && may_use_ipc(peer);
+    uint64_t own = by_ipc ? describe_buffer(transfer) : 0;
+    device_of(transfer->buffer)->is_shared |= by_ipc && (own ^ rts_address) >> IDENTITY_SHIFT == 0;
+    by_ipc = by_ipc && !host_is_quicker(transfer, own, rts_address);
     struct cts_header cts = {send_id, transfer->id, 0, transfer->capacity, 0};
     transfer->send_id = send_id;
-    if (by_ipc && sender_should_export(transfer, rts_address))
+    if (by_ipc && sender_should_export(transfer, own, rts_address))
         device_fail_peer_if(peer, am_send(peer, AM_DEVICE_CTS, &cts, NULL, 0));
     else
         device_pipeline_start(transfer, send_id, by_ipc ? ROUTE_BUFFER : ROUTE_FRAMES, 0,

@@ -5,7 +5,7 @@
 #include "gpu_ring.h"
 #include "pvar.h"
 
-enum { COUNT = 20000, BYTES = COUNT * sizeof(int), AT_ONCE = 3, SHORT_CALLS = 20 };
+enum { COUNT = 140000, BYTES = COUNT * sizeof(int), AT_ONCE = 3, SHORT_CALLS = 20 };
 enum { MOST_ROUNDS = 2000 }; /* votes are at most 16,384 calls apart */
 
 struct sum {
