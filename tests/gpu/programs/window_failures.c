@@ -40,7 +40,7 @@ static int note(int error)
     char text[MPI_MAX_ERROR_STRING];
     MPI_Error_string(error, text, &(int){0});
     errors[0] += error != MPI_SUCCESS;
-    errors[1] += strstr(text, call) || strstr(text, "could not read the message");
+    errors[1] += strstr(text, call) != NULL;
     return error;
 }
 

@@ -162,6 +162,46 @@ static void holds_back_a_fast_origin(void)
     gpu_free(memory);
 }
 
+/* Accumulates on the host, on two devices, and on all three at once, keep their order. */
+static void orders_across_memories(void)
+{
+    enum { PLACES = 3, STEPS = 60 };
+    struct gpu_buffer places[PLACES];
+    MPI_Aint addresses[PLACES];
+    unsigned model[PLACES] = {0}, operands[STEPS][PLACES];
+    MPI_Datatype all;
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, &win);
+    for (int i = 0; i < PLACES; i++) {
+        gpu_choose_device(i);
+        places[i] = gpu_upload(i < 2 ? DEVICE_MEMORY : HOST_MEMORY, model, sizeof *model);
+        MPI_Win_attach(win, places[i].start, sizeof *model);
+        MPI_Get_address(places[i].start, &addresses[i]);
+    }
+    MPI_Type_create_hindexed_block(PLACES, 1, addresses, MPI_UNSIGNED, &all);
+    MPI_Type_commit(&all);
+    MPI_Win_fence(0, win);
+    for (int step = 0; step < STEPS; step++) {
+        int place = (int)random_below(PLACES + 1);
+        for (int i = 0; i < PLACES; i++) {
+            unsigned operand = operands[step][i] = (unsigned)random_next() | 1;
+            model[i] = place == PLACES ? model[i] + operand : model[i] * (place == i ? operand : 1);
+        }
+        if (place == PLACES)
+            MPI_Accumulate(operands[step], PLACES, MPI_UNSIGNED, 0, 0, 1, all, MPI_SUM, win);
+        else
+            MPI_Accumulate(&operands[step][place], 1, MPI_UNSIGNED, 0, addresses[place], 1,
+                           MPI_UNSIGNED, MPI_PROD, win);
+    }
+    MPI_Win_fence(0, win);
+    for (int i = 0; i < PLACES; i++)
+        CHECK_BUFFER(places[i], &model[i]);
+    MPI_Win_free(&win);
+    MPI_Type_free(&all);
+    for (int i = 0; i < PLACES; i++)
+        gpu_free(places[i]);
+}
+
 int main(int argc, char **argv)
 {
     const char *transports = getenv("WEFT_TRANSPORTS");
@@ -174,5 +214,6 @@ int main(int argc, char **argv)
     checks_attached_ranges();
     accumulates_long_arrays();
     holds_back_a_fast_origin();
+    orders_across_memories();
     return MPI_Finalize();
 }
