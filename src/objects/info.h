@@ -41,7 +41,3 @@ bool info_is(const struct info *info, const char *key, const char *word);
 /* Hints may be ignored, so these give `otherwise` for a value that they cannot read, too. */
 bool info_get_flag(const struct info *info, const char *key, bool otherwise);
 int64_t info_get_number(const struct info *info, const char *key, int64_t otherwise);
-
-/* The kinds of memory that buffers may be in. */
-#define MEMORY_KINDS_KEY "mpi_memory_alloc_kinds"
-#define MEMORY_KINDS "mpi,system,cuda"

@@ -1,5 +1,5 @@
 /* A window's hints. Weft keeps the strongest promises whatever they say, and only reports them. */
-#include "objects/info.h"
+#include "objects/memory_kinds.h"
 #include "rma/calls.h"
 #include "rma/window.h"
 
@@ -59,7 +59,8 @@ int window_create_hints(struct window *window, const struct info *given)
         TRY(info_set(window->hints, hint->key, hint->initial));
         TRY(take(window->hints, hint, given));
     }
-    return info_set(window->hints, MEMORY_KINDS_KEY, MEMORY_KINDS);
+    memory_kinds_take_assertion(window->comm, given);
+    return 0;
 }
 
 int weft_win_set_info(struct window *win, struct info *info)
@@ -67,10 +68,12 @@ int weft_win_set_info(struct window *win, struct info *info)
     for (const struct window_hint *hint = known; hint < known + COUNT_OF(known); hint++)
         if (!hint->fixed)
             TRY(take(win->hints, hint, info));
+    memory_kinds_take_assertion(win->comm, info);
     return 0;
 }
 
 int weft_win_get_info(struct window *win, struct info **info_used)
 {
-    return info_duplicate(win->hints, info_used);
+    TRY(info_duplicate(win->hints, info_used));
+    return info_finish(info_used, memory_kinds_describe(*info_used, win->comm));
 }

@@ -57,6 +57,12 @@ static void check_objects(MPI_Comm parent, const char *kinds, const char *assert
     check_and_free(&info, kinds, asserted);
     MPI_File_close(&file);
 
+    MPI_Win window;
+    MPI_Win_create_dynamic(hints, parent, &window);
+    MPI_Win_get_info(window, &info);
+    check_and_free(&info, kinds, asserted);
+    MPI_Win_free(&window);
+
     MPI_Comm_free(&child);
     MPI_Comm_free(&comm);
     MPI_Info_free(&hints);
