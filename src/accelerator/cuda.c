@@ -116,6 +116,7 @@ static int query(uintptr_t address, struct allocation *allocation)
                                      "or later; update the driver, or copy the data to the host");
     allocation->has_late_copies = !is_synchronous;
     allocation->has_handle = has_handle && !is_managed;
+    allocation->is_managed = is_managed;
     allocation->is_of_context = context != NULL;
     if (!context)
         TRY(find_context(allocation->ordinal, &context));

@@ -16,7 +16,8 @@ struct allocation {
     int ordinal;
     uintptr_t start;
     size_t size;
-    bool has_handle;      /* for other processes */
+    bool has_handle; /* for other processes */
+    bool is_managed;
     bool is_of_context;   /* and not only of its device */
     bool has_late_copies; /* see `finish_copies` */
 };

@@ -177,7 +177,12 @@ static void send_filled(struct device_completion *completion, int error)
 static int take_block(struct device_piece *piece, enum staging_kind kind)
 {
     const struct device_pipeline *pipeline = piece->pipeline;
-    piece->size = MIN(pipeline->end - pipeline->next, (int64_t)staging_piece_size(kind));
+    int64_t most = (int64_t)staging_piece_size(kind);
+    if (kind == STAGING_PINNED) /* so that the stages of a message of moderate size overlap too */
+        most = MIN(most,
+                   (int64_t)round_up(MAX(pipeline->transfer->capacity / PIPELINE_DEPTH, most / 8),
+                                     CACHE_LINE));
+    piece->size = MIN(pipeline->end - pipeline->next, most);
     return staging_take(device_of(pipeline->transfer->buffer), kind, (size_t)piece->size,
                         &piece->block);
 }

@@ -11,7 +11,7 @@
 enum { FIRST_PAUSE = 1 * MILLISECOND, MOST_DOUBLINGS = 15, CAUSE_LIMIT = 120 };
 
 /* An RTS's address has two bits about the buffer, and above them part of the device's identity. */
-enum { HAS_HANDLE = 1, IS_ONE_RUN = 2, IDENTITY_SHIFT = 2, IDENTITY_BITS = 46 };
+enum { HAS_HANDLE = 1, STAGES_WITHOUT_TURN = 2, IDENTITY_SHIFT = 2, IDENTITY_BITS = 46 };
 
 /* This side's copy to or from a range of the peer's. */
 struct range_copy {
@@ -50,14 +50,24 @@ void device_count_staged(const struct weft_peer *peer, int64_t size)
         (uint64_t)size;
 }
 
+/* Managed memory and gaps take the compute engine even on the way to the host. */
+static uint64_t traits_of(const struct transfer *transfer)
+{
+    const char *start = datatype_start(transfer->type, transfer->buffer);
+    struct allocation allocation;
+    if (!datatype_is_contiguous(transfer->type, transfer->capacity))
+        return 0;
+    if (ipc_can_export(start, (size_t)transfer->capacity))
+        return HAS_HANDLE;
+    bool is_plain =
+        driver->query(address_without_tag(start), &allocation) == 0 && !allocation.is_managed;
+    return is_plain ? STAGES_WITHOUT_TURN : 0;
+}
+
 static uint64_t describe_buffer(const struct transfer *transfer)
 {
     uint64_t identity = device_of(transfer->buffer)->identity % (UINT64_C(1) << IDENTITY_BITS);
-    bool is_one_run = datatype_is_contiguous(transfer->type, transfer->capacity);
-    bool has_handle = is_one_run && ipc_can_export(datatype_start(transfer->type, transfer->buffer),
-                                                   (size_t)transfer->capacity);
-    return (uintptr_t)address_with_tag(
-        identity << IDENTITY_SHIFT | (is_one_run ? IS_ONE_RUN : 0) | has_handle, 0, false);
+    return (uintptr_t)address_with_tag(identity << IDENTITY_SHIFT | traits_of(transfer), 0, false);
 }
 
 uint64_t device_rts_address(const struct transfer *transfer)
@@ -78,7 +88,7 @@ static bool sender_should_export(const struct transfer *transfer, uint64_t own, 
  * Copies to and from the host need none. */
 static bool host_is_quicker(const struct transfer *transfer, uint64_t own, uint64_t senders)
 {
-    return own == senders && (own & (HAS_HANDLE | IS_ONE_RUN)) == IS_ONE_RUN &&
+    return own == senders && own & STAGES_WITHOUT_TURN &&
            transfer->capacity <= STAGED_WITHIN_A_TURN;
 }
 
