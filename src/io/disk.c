@@ -1,4 +1,6 @@
 #include "io/disk.h"
+
+#include "io/worker.h"
 #include "p2p/request/request.h"
 
 #include <errno.h>
@@ -208,9 +210,30 @@ static int move_packed(const struct io_access *access, int64_t position, char *d
     return read_runs(access, position, data, size, done);
 }
 
+bool io_access_is_plain(const struct io_access *access)
+{
+    return access->type->contiguous && !is_on_device(access->buffer);
+}
+
+int io_access_copy(const struct io_access *access, int64_t offset, char *packed, int64_t size)
+{
+    if (size == 0)
+        return 0;
+    if (is_on_device(access->buffer)) {
+        struct typed_data own = {access->type, access->buffer, offset};
+        return access->writes ? io_copy_with_device(own, typed_bytes(packed), size)
+                              : io_copy_with_device(typed_bytes(packed), own, size);
+    }
+    if (access->writes)
+        datatype_pack(access->type, access->buffer, offset, packed, size);
+    else
+        datatype_unpack(access->type, access->buffer, offset, packed, size);
+    return 0;
+}
+
 static int move(const struct io_access *access, int64_t *done)
 {
-    if (access->type->contiguous)
+    if (io_access_is_plain(access))
         return move_packed(access, access->position, datatype_start(access->type, access->buffer),
                            access->size, done);
     char *packed = malloc(MIN(access->size, PIECE_SIZE));
@@ -220,10 +243,11 @@ static int move(const struct io_access *access, int64_t *done)
     for (bool more = true; more && *done < access->size;) {
         int64_t piece = MIN(access->size - *done, PIECE_SIZE), moved = 0;
         if (access->writes)
-            datatype_pack(access->type, access->buffer, *done, packed, piece);
-        error = move_packed(access, access->position + *done, packed, piece, &moved);
+            error = io_access_copy(access, *done, packed, piece);
+        if (!error)
+            error = move_packed(access, access->position + *done, packed, piece, &moved);
         if (!access->writes)
-            datatype_unpack(access->type, access->buffer, *done, packed, moved);
+            KEEP_FIRST(error, io_access_copy(access, *done, packed, moved));
         *done += moved;
         more = !error && moved == piece;
     }

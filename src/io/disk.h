@@ -13,6 +13,12 @@ struct io_access {
     struct datatype *type;
 };
 
+/* Whether the buffer's packed bytes lie in one run of the host's memory. */
+bool io_access_is_plain(const struct io_access *access);
+
+/* Packs `size` bytes of the buffer, from `offset` on, for a write; for a read it unpacks them. */
+int io_access_copy(const struct io_access *access, int64_t offset, char *packed, int64_t size);
+
 /* Both go on after a short transfer. A read stops at the end of the file. */
 int disk_write(struct file *file, const void *data, int64_t size, int64_t offset);
 int disk_read(const struct file *file, void *data, int64_t size, int64_t offset, int64_t *done);

@@ -42,6 +42,7 @@ struct split_collective {
     bool begun, writes;
     enum io_positioning positioning;
     int64_t bytes;
+    struct request *request; /* if the access goes on in the background */
 };
 
 #define NO_POINTER_PAGE UINT64_MAX
@@ -79,6 +80,8 @@ struct file {
     struct access_order order;
     struct split_collective split;
     struct list pending_calls; /* pending collective accesses; see io/nonblocking.h */
+    int64_t pending_count;     /* of those and the independent ones */
+    struct io_worker *worker;  /* NULL until it is needed */
     char *path_to_delete;      /* on closing; absolute, as the program may change its directory */
     struct list link;          /* among the open files */
 };

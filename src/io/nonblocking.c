@@ -1,17 +1,20 @@
 #include "io/nonblocking.h"
 
+#include "base/parameter.h"
 #include "io/two_phase.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
 struct io_pending_call {
-    struct list link;
+    bool is_collective;
+    struct list link; /* only then */
     struct task task;
     struct io_prepared_call prepared;
     struct two_phase two_phase;
     struct request *request;
     int start_error; /* already returned by the call, so the request reports none */
+    int error;       /* of the steps */
 };
 
 static void start_first(struct file *file)
@@ -20,19 +23,35 @@ static void start_first(struct file *file)
         progress_defer(&CONTAINER_OF(file->pending_calls.next, struct io_pending_call, link)->task);
 }
 
-static void finish(struct io_pending_call *queued, int error)
+static enum task_outcome finish(struct task *task)
 {
+    struct io_pending_call *queued = CONTAINER_OF(task, struct io_pending_call, task);
     struct request *request = queued->request;
     struct file *file = queued->prepared.call.file;
     request->status.bytes = two_phase_end(&queued->two_phase);
-    error =
-        file_transfer_finish(&queued->prepared, queued->start_error ? queued->start_error : error,
-                             &request->status.bytes);
-    assert(file->pending_calls.next == &queued->link);
-    list_remove(&queued->link);
+    int error = queued->start_error ? queued->start_error : queued->error;
+    error = file_transfer_finish(&queued->prepared, error, &request->status.bytes);
+    if (queued->is_collective) {
+        assert(file->pending_calls.next == &queued->link);
+        list_remove(&queued->link);
+        start_first(file);
+    }
+    file->pending_count--;
     request_complete(request, queued->start_error ? 0 : error);
     free(queued);
-    start_first(file);
+    return TASK_FINISHED;
+}
+
+/* A read may end with a conversion, which may be the program's, or wait for a device. */
+static enum task_outcome end_steps(struct io_pending_call *queued, int error)
+{
+    queued->error = error;
+    if (!queued->prepared.staged || queued->prepared.call.writes)
+        return finish(&queued->task);
+    queued->task.run = finish;
+    queued->task.calls_program = true;
+    progress_defer(&queued->task);
+    return TASK_FINISHED;
 }
 
 static void collective_has_ended(struct request *collective)
@@ -60,8 +79,10 @@ static enum task_outcome take_step(struct task *task)
     int error = end_collective(two_phase);
     if (!error)
         error = two_phase->next(two_phase);
-    if (error || !two_phase->next) {
-        finish(queued, error);
+    if (error || !two_phase->next)
+        return end_steps(queued, error);
+    if (two_phase->job.is_pending) {
+        two_phase->job.waiter = task;
         return TASK_FINISHED;
     }
     if (two_phase->round.unfinished > 0) {
@@ -80,7 +101,8 @@ static void release_file(struct request *request)
     file_release(CONTAINER_OF(request->owner, struct file, object));
 }
 
-int file_start_collective(const struct io_call *call, struct request **result)
+/* Gives NULL if there is no memory. */
+static struct io_pending_call *prepare(const struct io_call *call)
 {
     static const struct request_class class = {.release = release_file};
     struct file *file = call->file;
@@ -88,37 +110,93 @@ int file_start_collective(const struct io_call *call, struct request **result)
     struct request *request = queued ? request_create(&class, OBJECT_FILE, &file->object) : NULL;
     if (!request) {
         free(queued);
-        return fail_no_memory("a request");
+        return NULL;
     }
     file->object.references++;
-    int error = file_transfer_prepare(call, &queued->prepared);
-    two_phase_begin(&queued->two_phase, &queued->prepared.access, false);
     queued->request = request;
-    queued->start_error = error;
-    /* A read ends with the conversion, which may be the program's. */
-    bool converts = queued->prepared.staged && !call->writes;
-    queued->task = (struct task){.run = take_step, .calls_program = converts};
+    queued->start_error = file_transfer_prepare(call, &queued->prepared);
+    queued->task = (struct task){.run = take_step};
+    return queued;
+}
+
+/* Returns the call's error. */
+static int hand_out(struct io_pending_call *queued, struct request **result)
+{
+    struct request *request = queued->request;
+    queued->prepared.call.file->pending_count++;
     request_detach(request);
-    if (error) {
+    if (queued->start_error) {
         request->freed = true; /* it goes away when its part is over */
         request->object.references = 0;
     } else {
         *result = request;
     }
+    return queued->start_error;
+}
+
+int file_start_collective(const struct io_call *call, struct request **request)
+{
+    struct file *file = call->file;
+    struct io_pending_call *queued = prepare(call);
+    if (!queued)
+        return fail_no_memory("a request");
+    queued->is_collective = true;
+    two_phase_begin(&queued->two_phase, &queued->prepared.access, false);
     bool is_first = list_is_empty(&file->pending_calls);
     list_append(&file->pending_calls, &queued->link);
     if (is_first)
         start_first(file);
+    return hand_out(queued, request);
+}
+
+/* Copies for the file's thread are started by polls, which may be rare without a progress thread.
+ */
+bool file_can_start_alone(const struct io_call *call)
+{
+    int64_t size;
+    return !__builtin_mul_overflow(call->count, call->type->size, &size) &&
+           io_worker_suits(call->file, size) &&
+           (parameters.progress_thread || !is_on_device(call->buffer)) &&
+           io_worker_start(call->file) == 0;
+}
+
+int file_start_alone(const struct io_call *call, struct request **request)
+{
+    if (call->collective)
+        file_wait_collectives(call->file);
+    struct io_pending_call *queued = prepare(call);
+    if (!queued)
+        return fail_no_memory("a request");
+    struct io_access *access = &queued->prepared.access;
+    if (call->collective && access_order_applies(call->file))
+        KEEP_FIRST(queued->start_error, access_order_keep(access));
+    if (queued->start_error)
+        access->size = 0;
+    queued->is_collective = false;
+    two_phase_begin_alone(&queued->two_phase, access);
+    int error = hand_out(queued, request);
+    (void)take_step(&queued->task); /* it submits the job, or ends the call */
     return error;
 }
 
-static bool has_no_pending_calls(void *file)
+static bool has_no_pending_collectives(void *file)
 {
     return list_is_empty(&((struct file *)file)->pending_calls);
 }
 
 void file_wait_collectives(struct file *file)
 {
-    if (!has_no_pending_calls(file))
-        progress_wait(has_no_pending_calls, NULL, file);
+    if (!has_no_pending_collectives(file))
+        progress_wait(has_no_pending_collectives, NULL, file);
+}
+
+static bool has_nothing_pending(void *file)
+{
+    return ((struct file *)file)->pending_count == 0;
+}
+
+void file_wait_all(struct file *file)
+{
+    if (!has_nothing_pending(file))
+        progress_wait(has_nothing_pending, NULL, file);
 }

@@ -186,7 +186,7 @@ void file_release(struct file *file)
 
 static void destroy(struct file *file)
 {
-    assert(list_is_empty(&file->pending_calls));
+    assert(file->pending_count == 0 && !file->worker);
     shared_pointer_close(file);
     if (file->descriptor >= 0)
         close(file->descriptor);
@@ -273,7 +273,10 @@ int weft_file_delete(const char *filename)
 
 static int close_collectively(struct file *file)
 {
-    file_wait_collectives(file);
+    file_wait_all(file);
+    if (file->split.request)
+        request_destroy(file->split.request);
+    io_worker_stop(file);
     (void)access_order_settle(&file->order); /* the agreement below would fail as well */
     global_unlock();
     file_mapping_close(&file->mapping);

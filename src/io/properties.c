@@ -6,6 +6,7 @@
 #include "io/disk.h"
 #include "io/nfs.h"
 #include "io/nonblocking.h"
+#include "io/worker.h"
 #include "objects/memory_kinds.h"
 #include "progress/global_lock.h"
 
@@ -101,7 +102,7 @@ static int require_shared_locks(struct file *file)
 
 int weft_file_set_atomicity(struct file *fh, bool flag)
 {
-    file_wait_collectives(fh);
+    file_wait_all(fh);
     TRY(file_require_same(fh->comm, flag, "flag"));
     if (flag && !fh->atomic && !(fh->amode & WEFT_MODE_RDONLY))
         TRY(require_shared_locks(fh));
@@ -117,6 +118,7 @@ int weft_file_get_atomicity(struct file *fh, bool *flag)
 
 int weft_file_get_size(struct file *fh, int64_t *size)
 {
+    io_worker_wait(fh);
     global_unlock();
     int error = disk_size(fh, size);
     global_lock();
@@ -125,7 +127,7 @@ int weft_file_get_size(struct file *fh, int64_t *size)
 
 static int change_size(struct file *file, int64_t size, bool reserve)
 {
-    file_wait_collectives(file);
+    file_wait_all(file);
     /* This also waits for every rank's earlier accesses. */
     TRY(file_require_same(file->comm, size, "size"));
     if (size < 0)
@@ -153,7 +155,7 @@ int weft_file_preallocate(struct file *fh, int64_t size)
 
 int weft_file_sync(struct file *fh)
 {
-    file_wait_collectives(fh);
+    file_wait_all(fh);
     int error = file_require_no_split(fh);
     global_unlock();
     if (!error)

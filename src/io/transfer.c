@@ -1,5 +1,6 @@
 #include "io/transfer.h"
 
+#include "accelerator/host_copy.h"
 #include "coll/coll.h"
 #include "diagnostics/profile/file_activity.h"
 #include "io/nonblocking.h"
@@ -80,6 +81,31 @@ static int place(const struct io_call *call, int64_t size, int64_t *position)
     return 0;
 }
 
+static int encode(const struct io_call *call, void *staged)
+{
+    struct host_copy copy;
+    int error = host_copy_begin(&copy, call->buffer, call->count, call->type, true);
+    if (!error)
+        error = representation_encode(call->file->view.representation, copy.buffer, call->count,
+                                      call->type, staged);
+    KEEP_FIRST(error, host_copy_end(&copy, false));
+    return error;
+}
+
+/* After a short read, the rest of the buffer keeps its data. */
+static int decode(const struct io_prepared_call *prepared, int64_t *bytes)
+{
+    const struct io_call *call = &prepared->call;
+    struct host_copy copy;
+    int error = host_copy_begin(&copy, call->buffer, call->count, call->type,
+                                *bytes < prepared->access.size);
+    if (!error)
+        error = representation_decode(call->file->view.representation, copy.buffer, call->count,
+                                      call->type, prepared->staged, *bytes, bytes);
+    KEEP_FIRST(error, host_copy_end(&copy, !error));
+    return error;
+}
+
 /* Puts a buffer in the file's representation in place of the program's. */
 static int stage(const struct io_call *call, struct io_access *access, void **staged)
 {
@@ -88,9 +114,7 @@ static int stage(const struct io_call *call, struct io_access *access, void **st
         return fail_no_memory("converting a file's data");
     access->buffer = *staged;
     access->type = datatype_predefined(WEFT_BYTE);
-    return call->writes ? representation_encode(call->file->view.representation, call->buffer,
-                                                call->count, call->type, *staged)
-                        : 0;
+    return call->writes ? encode(call, *staged) : 0;
 }
 
 static int position_and_stage(struct io_prepared_call *prepared)
@@ -131,8 +155,7 @@ int file_transfer_finish(struct io_prepared_call *prepared, int error, int64_t *
     if (prepared->staged && call->writes)
         *bytes = error ? 0 : call->count * call->type->size;
     else if (prepared->staged && !error)
-        error = representation_decode(file->view.representation, call->buffer, call->count,
-                                      call->type, prepared->staged, *bytes, bytes);
+        error = decode(prepared, bytes);
     free(prepared->staged);
     datatype_release(call->type);
     /* So that a second try leaves no hole, unless a later call has moved the pointer on. */
@@ -141,11 +164,17 @@ int file_transfer_finish(struct io_prepared_call *prepared, int error, int64_t *
     return error;
 }
 
+/* Accesses in rank order do not interleave. */
+bool file_transfer_may_exchange(const struct io_call *call)
+{
+    return call->collective && call->positioning != IN_RANK_ORDER &&
+           two_phase_is_possible(call->file);
+}
+
 static int move(const struct io_prepared_call *prepared, int64_t *done)
 {
     const struct io_call *call = &prepared->call;
-    /* Accesses in rank order do not interleave. */
-    if (call->collective && call->positioning != IN_RANK_ORDER && two_phase_is_possible(call->file))
+    if (file_transfer_may_exchange(call))
         return two_phase_access(&prepared->access, done);
     if (call->collective && access_order_applies(call->file))
         TRY(access_order_keep(&prepared->access));
@@ -159,6 +188,7 @@ int file_transfer(const struct io_call *call, int64_t *bytes)
 {
     if (call->collective)
         file_wait_collectives(call->file);
+    io_worker_wait(call->file);
     struct io_prepared_call prepared;
     int error = file_transfer_prepare(call, &prepared);
     KEEP_FIRST(error, move(&prepared, bytes));

@@ -17,6 +17,9 @@ struct io_call {
  * collective call, with no data, so that the others do not hang. */
 int file_transfer(const struct io_call *call, int64_t *bytes);
 
+/* Whether the call may move data between ranks. The result is the same on all. */
+bool file_transfer_may_exchange(const struct io_call *call);
+
 /* A call that has its place in the file, and its data in the file's representation. */
 struct io_prepared_call {
     struct io_call call;

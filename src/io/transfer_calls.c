@@ -1,5 +1,5 @@
-/* The MPI calls that read and write. A nonblocking one moves the data before it returns, unless it
- * may aggregate with other ranks; a split collective one does its work when it begins. */
+/* The MPI calls that read and write. A short nonblocking one, or the beginning of a short split
+ * one, moves the data before it returns, unless it involves other ranks. */
 #include "io/calls.h"
 #include "io/nonblocking.h"
 #include "io/two_phase.h"
@@ -22,6 +22,8 @@ static int start(const struct io_call *call, struct request **request)
     static const struct request_class file_request_class;
     if (call->collective && two_phase_is_allowed(call->file))
         return file_start_collective(call, request);
+    if (file_can_start_alone(call))
+        return file_start_alone(call, request);
     struct request *new = request_create(&file_request_class, OBJECT_FILE, NULL);
     if (!new)
         return fail_no_memory("a request");
@@ -36,9 +38,14 @@ static int start(const struct io_call *call, struct request **request)
 
 static int begin(const struct io_call *call)
 {
-    int64_t bytes;
-    TRY(file_transfer(call, &bytes));
-    call->file->split = (struct split_collective){true, call->writes, call->positioning, bytes};
+    struct split_collective split = {true, call->writes, call->positioning, 0, NULL};
+    if (file_transfer_may_exchange(call))
+        TRY(file_start_collective(call, &split.request));
+    else if (file_can_start_alone(call))
+        TRY(file_start_alone(call, &split.request));
+    else
+        TRY(file_transfer(call, &split.bytes));
+    call->file->split = split;
     return 0;
 }
 
@@ -51,9 +58,15 @@ static int end(struct file *file, bool writes, enum io_positioning positioning,
                     "no such split collective call has begun on \"%s\"; pair each _begin with the "
                     "_end of the same name",
                     file->name);
-    status->bytes = file->split.bytes;
-    file->split.begun = false;
-    return 0;
+    struct split_collective split = file->split;
+    file->split = (struct split_collective){0};
+    status->bytes = split.bytes;
+    if (!split.request)
+        return 0;
+    int error = request_wait(split.request);
+    status->bytes = split.request->status.bytes;
+    request_destroy(split.request);
+    return error;
 }
 
 int weft_file_read(struct file *fh, void *buf, int64_t count, struct datatype *datatype,

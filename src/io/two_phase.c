@@ -26,6 +26,37 @@ static int combine(two_phase_step *step, struct two_phase *self, void *values, i
                 op_predefined(op));
 }
 
+/* Ends a step with work on `size` bytes that needs no lock, whose result `step` finds in the job.
+ * A task may not wait for a device, so it leaves any work on a device's buffer to the thread. */
+static int work_then(two_phase_step *step, struct two_phase *self, int (*work)(struct io_job *),
+                     int64_t size)
+{
+    const struct io_access *access = &self->round.plan.access;
+    self->job = (struct io_job){.run = work};
+    if (size == 0)
+        return step(self);
+    bool on_device = is_on_device(access->buffer);
+    if (!self->blocking && (on_device || io_worker_suits(access->file, size))) {
+        self->job.error = io_worker_start(access->file);
+        if (!self->job.error) {
+            self->next = step;
+            io_worker_submit(access->file, &self->job);
+            return 0;
+        }
+        if (on_device)
+            return step(self);
+    }
+    global_unlock();
+    self->job.error = work(&self->job);
+    global_lock();
+    return step(self);
+}
+
+static struct io_round *round_of(struct io_job *job)
+{
+    return &CONTAINER_OF(job, struct two_phase, job)->round;
+}
+
 /* Sharing an error, as file_agree does. */
 
 static int fail_on_all_ranks(struct two_phase *self)
@@ -62,11 +93,23 @@ static int finish(struct two_phase *self)
     return 0;
 }
 
+static int work_on_round(struct io_job *job)
+{
+    return io_round_work(round_of(job));
+}
+
 static int end_round(struct two_phase *self)
 {
-    TRY(io_round_end(&self->round));
+    KEEP_FIRST(self->round.error, self->job.error);
+    io_round_end(&self->round);
     counters.io_rounds++;
     return begin_round(self);
+}
+
+static int end_exchange(struct two_phase *self)
+{
+    TRY(io_round_end_exchange(&self->round));
+    return work_then(end_round, self, work_on_round, io_round_work_size(&self->round));
 }
 
 static bool messages_have_ended(void *round)
@@ -74,14 +117,21 @@ static bool messages_have_ended(void *round)
     return ((struct io_round *)round)->unfinished == 0;
 }
 
+static int exchange(struct two_phase *self)
+{
+    KEEP_FIRST(self->round.error, self->job.error);
+    io_round_exchange(&self->round);
+    self->next = end_exchange;
+    if (self->blocking)
+        progress_wait(messages_have_ended, NULL, &self->round);
+    return 0;
+}
+
 static int begin_round(struct two_phase *self)
 {
     if (!io_round_begin(&self->round))
         return agree(finish, self);
-    self->next = end_round;
-    if (self->blocking)
-        progress_wait(messages_have_ended, NULL, &self->round);
-    return 0;
+    return work_then(exchange, self, work_on_round, io_round_work_size(&self->round));
 }
 
 /* Planning, from its last step to its first. */
@@ -134,13 +184,21 @@ static bool two_phases_are_faster(const struct two_phase *self)
     return !self->maxima[MAX_UNORDERED] && interleaved && fine && dense && distinct;
 }
 
-static int access_independently(struct two_phase *self)
+static int work_on_access(struct io_job *job)
+{
+    struct io_round *round = round_of(job);
+    return disk_access(&round->plan.access, &round->done);
+}
+
+static int end_access(struct two_phase *self)
 {
     self->next = NULL;
-    global_unlock();
-    int error = disk_access(&self->round.plan.access, &self->round.done);
-    global_lock();
-    return error;
+    return self->job.error;
+}
+
+static int access_independently(struct two_phase *self)
+{
+    return work_then(end_access, self, work_on_access, self->round.plan.access.size);
 }
 
 static int decide(struct two_phase *self)
@@ -209,6 +267,12 @@ void two_phase_begin(struct two_phase *two_phase, const struct io_access *access
     *two_phase = (struct two_phase){.round.plan = {.access = *access, .comm = access->file->comm},
                                     .next = first,
                                     .blocking = blocking};
+}
+
+void two_phase_begin_alone(struct two_phase *two_phase, const struct io_access *access)
+{
+    two_phase_begin(two_phase, access, false);
+    two_phase->next = access_independently;
 }
 
 int64_t two_phase_end(struct two_phase *two_phase)

@@ -5,12 +5,13 @@
  * packed bytes with the ranks that have a part in it (io/two_phase_round.h). An aggregator writes
  * only the bytes that some request covers, so nothing outside the views is touched.
  *
- * An access is a chain of steps, each of which ends with at most one collective, or with a round's
- * messages. So the same steps serve a blocking call and a task. If the access pattern would not
- * gain from two phases, each rank does independent I/O. */
+ * An access is a chain of steps, each of which ends with at most one collective, a round's
+ * messages, or a job for the file's thread. So the same steps serve a blocking call and a task. If
+ * the access pattern would not gain from two phases, each rank does independent I/O. */
 #pragma once
 
 #include "io/two_phase_round.h"
+#include "io/worker.h"
 
 struct two_phase;
 typedef int two_phase_step(struct two_phase *two_phase);
@@ -23,6 +24,7 @@ struct two_phase {
     two_phase_step *next;  /* NULL at the end; not to be taken after an error */
     bool blocking;
     struct request *pending; /* otherwise the latest step's collective, for the caller to end */
+    struct io_job job;       /* or its job, if that is pending; the caller sets its waiter */
 
     two_phase_step *on_success; /* the next step if no rank has an error */
     int first_to_fail;
@@ -42,6 +44,9 @@ bool two_phase_is_allowed(const struct file *file);
 bool two_phase_is_possible(const struct file *file);
 
 void two_phase_begin(struct two_phase *two_phase, const struct io_access *access, bool blocking);
+
+/* For a nonblocking access that needs no other rank. */
+void two_phase_begin_alone(struct two_phase *two_phase, const struct io_access *access);
 
 /* Gives the bytes that were moved. */
 int64_t two_phase_end(struct two_phase *two_phase);

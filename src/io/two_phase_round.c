@@ -1,7 +1,6 @@
 #include "io/two_phase_round.h"
 
 #include "p2p/p2p.h"
-#include "progress/global_lock.h"
 
 #include <assert.h>
 #include <limits.h>
@@ -164,34 +163,39 @@ static int read_domain(struct io_round *round)
 static int access_domain(struct io_round *round)
 {
     const struct io_access *access = &round->plan.access;
-    global_unlock();
-    int error = disk_lock(access->file, access->writes, round->offset, round->buffer.size);
-    if (!error) {
-        error = access->writes ? write_domain(round) : read_domain(round);
-        KEEP_FIRST(error, disk_unlock(access->file));
-    }
-    global_lock();
+    TRY(disk_lock(access->file, access->writes, round->offset, round->buffer.size));
+    int error = access->writes ? write_domain(round) : read_domain(round);
+    KEEP_FIRST(error, disk_unlock(access->file));
     return error;
 }
 
-static int prepare_own_data(struct io_round *round)
+/* A write packs before the exchange and accesses the domain after it, and a read the other way. */
+static bool works_on_domain(const struct io_round *round)
 {
-    const struct io_access *access = &round->plan.access;
-    if (access->type->contiguous || round->size == 0)
-        return 0;
-    TRY(io_buffer_resize(&round->packed, round->size));
-    if (access->writes)
-        datatype_pack(access->type, access->buffer, round->done, round->packed.data, round->size);
-    return 0;
+    return round->plan.access.writes == round->has_exchanged;
 }
 
-static int prepare_data(struct io_round *round)
+int64_t io_round_work_size(const struct io_round *round)
 {
-    TRY(prepare_own_data(round));
-    if (round->domain < 0)
+    if (round->error || round->lacks_data)
         return 0;
-    TRY(allocate_domain(round));
-    return round->plan.access.writes ? 0 : access_domain(round);
+    if (works_on_domain(round))
+        return round->domain < 0 ? 0 : round->buffer.size;
+    return io_access_is_plain(&round->plan.access) ? 0 : round->size;
+}
+
+int io_round_work(struct io_round *round)
+{
+    if (works_on_domain(round))
+        return access_domain(round);
+    return io_access_copy(&round->plan.access, round->done, round->packed.data, round->size);
+}
+
+static int allocate_buffers(struct io_round *round)
+{
+    if (!io_access_is_plain(&round->plan.access) && round->size > 0)
+        TRY(io_buffer_resize(&round->packed, round->size));
+    return round->domain < 0 ? 0 : allocate_domain(round);
 }
 
 static void message_has_ended(struct request *message)
@@ -231,17 +235,18 @@ static void start_message(struct io_round *round, bool sends, int rank, char *da
     KEEP_FIRST(round->start_error, error);
 }
 
-static void start_messages(struct io_round *round)
+void io_round_exchange(struct io_round *round)
 {
     const struct io_plan *plan = &round->plan;
     const struct io_access *access = &plan->access;
+    round->has_exchanged = true;
     int64_t offset = 0;
     FOR_EACH_CLIENT (client, round) {
         start_message(round, !access->writes, client->rank, round->others_data.data, offset,
                       client->next.size);
         offset += client->next.size;
     }
-    bool in_place = access->type->contiguous;
+    bool in_place = io_access_is_plain(access);
     char *data = in_place ? datatype_start(access->type, access->buffer) : round->packed.data;
     offset = in_place ? round->done : 0;
     for (int64_t index = round->first_part; index < round->end_part; index++) {
@@ -257,16 +262,17 @@ bool io_round_begin(struct io_round *round)
     if (!choose_round(round))
         return false;
     if (!round->error)
-        round->error = prepare_data(round);
+        round->error = allocate_buffers(round);
     round->message_count = 0;
-    round->lacks_data = false;
-    start_messages(round);
+    round->lacks_data = round->has_exchanged = false;
     return true;
 }
 
 /* After an error of its own, this rank truncates what it receives. */
-static int message_error(const struct io_round *round)
+int io_round_end_exchange(struct io_round *round)
 {
+    assert(round->unfinished == 0);
+    round->waiter = NULL;
     TRY(round->start_error);
     for (int index = 0; index < round->message_count; index++) {
         int error = round->messages[index].status.error;
@@ -276,25 +282,10 @@ static int message_error(const struct io_round *round)
     return 0;
 }
 
-static int use_data(struct io_round *round)
+void io_round_end(struct io_round *round)
 {
-    const struct io_access *access = &round->plan.access;
-    if (access->writes)
-        return round->domain < 0 ? 0 : access_domain(round);
-    if (!access->type->contiguous && round->size > 0)
-        datatype_unpack(access->type, access->buffer, round->done, round->packed.data, round->size);
-    return 0;
-}
-
-int io_round_end(struct io_round *round)
-{
-    assert(round->unfinished == 0 && round->size <= round->plan.access.size - round->done);
-    round->waiter = NULL;
-    TRY(message_error(round));
-    if (!round->error && !round->lacks_data)
-        round->error = use_data(round);
+    assert(round->size <= round->plan.access.size - round->done);
     FOR_EACH_CLIENT (client, round)
         io_client_advance(&round->plan, client);
     round->done += round->size;
-    return 0;
 }

@@ -24,6 +24,7 @@ struct io_round {
     struct request *messages; /* with room for any round's */
     int message_count, unfinished;
     int start_error;     /* of a message that could not be started */
+    bool has_exchanged;  /* the messages have been started */
     bool lacks_data;     /* a message was empty, as its sender has an error */
     struct task *waiter; /* if set, it is deferred once no message is unfinished */
 };
@@ -34,10 +35,17 @@ int io_round_open(struct io_round *round);
 /* Also closes the plan, at any stage. */
 void io_round_close(struct io_round *round);
 
-/* Begins this rank's next round, or returns false if it has none. Reads its domain, if this is a
- * read, and starts the messages. Releases the global lock while it accesses the file. */
+/* A round goes: begin, work, exchange, end the exchange, work, end. The first returns false if this
+ * rank has no further round. */
 bool io_round_begin(struct io_round *round);
+void io_round_end(struct io_round *round);
 
-/* Once no message is unfinished: writes the domain or unpacks what was read. Returns an error only
- * if a message has failed, after which no further round is possible. */
-int io_round_end(struct io_round *round);
+/* The work is to pack or unpack this rank's data, or to access its domain. It is done without the
+ * global lock, and only if it has a size. Keep its error in the round. */
+int64_t io_round_work_size(const struct io_round *round);
+int io_round_work(struct io_round *round);
+
+/* The first starts the messages, and the second is for when none is unfinished. After its error no
+ * further round is possible. */
+void io_round_exchange(struct io_round *round);
+int io_round_end_exchange(struct io_round *round);

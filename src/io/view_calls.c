@@ -91,7 +91,7 @@ static int make_view(struct file *file, struct file_view *view, const char *data
 int weft_file_set_view(struct file *fh, int64_t disp, struct datatype *etype,
                        struct datatype *filetype, const char *datarep, struct info *info)
 {
-    file_wait_collectives(fh);
+    file_wait_all(fh);
     /* MPI_DISPLACEMENT_CURRENT must count every rank's earlier use of the shared pointer. */
     if (fh->amode & WEFT_MODE_SEQUENTIAL)
         TRY(file_agree(fh->comm, 0));
