@@ -55,6 +55,17 @@ static bool lists_addresses(const struct datatype *type)
     return false;
 }
 
+/* Parts of a type merge if their allocations touch, but one copy may not cross from one to the
+ * next. */
+static int survey_run(struct survey *survey, uintptr_t start, size_t size)
+{
+    TRY(survey_address(survey, start));
+    if (survey->known_is_plain || start + size - survey->known_start <= survey->known_size)
+        return 0;
+    survey->has_other_memory = true;
+    return survey_address(survey, start + size - 1);
+}
+
 static int survey_runs(struct survey *survey, const void *buffer, const struct datatype *type,
                        int64_t size)
 {
@@ -63,7 +74,7 @@ static int survey_runs(struct survey *survey, const void *buffer, const struct d
         int count = RUNS_AT_ONCE;
         offset += datatype_to_iovec(type, buffer, offset, size - offset, runs, &count);
         for (int index = 0; index < count; index++)
-            TRY(survey_address(survey, (uintptr_t)runs[index].iov_base));
+            TRY(survey_run(survey, (uintptr_t)runs[index].iov_base, runs[index].iov_len));
     }
     return 0;
 }
@@ -79,13 +90,15 @@ static int survey_block(struct survey *survey, const void *buffer, int64_t count
     uintptr_t start = (uintptr_t)buffer + (uintptr_t)low;
     TRY(survey_address(survey, start));
     survey->has_gaps |= !type->contiguous;
-    if (type->contiguous || start + (uintptr_t)span - survey->known_start <= survey->known_size)
+    if (start + (uintptr_t)span - survey->known_start <= survey->known_size)
         return 0;
-    if (survey->known_is_plain && type->true_extent >= WIDE_ELEMENT)
+    if (survey->known_is_plain && !type->contiguous && type->true_extent >= WIDE_ELEMENT)
         TRY(survey_address(survey, start + (uintptr_t)span - 1));
     if (!survey->known_is_plain)
         return survey_runs(survey, buffer, type, size);
-    return lists_addresses(type) ? survey_runs(survey, buffer, type, type->size) : 0;
+    return !type->contiguous && lists_addresses(type)
+               ? survey_runs(survey, buffer, type, type->size)
+               : 0;
 }
 
 static void load_kernel(struct device *device, enum kernel_kind kind)
