@@ -51,6 +51,11 @@ def test_a_host_that_does_not_start_is_a_problem(doctor):
     assert re.search(r"\bb\b", result.stderr)
 
 
+def test_a_host_that_hangs_is_a_problem(doctor):
+    result = doctor("--host", "a,b", "--timeout", 1, on_b="exec sleep 50", status=1)
+    assert "A job hangs as it starts" in result.stdout
+
+
 def test_hosts_without_a_flag_are_refused(doctor):
     assert "weft doctor --host a,b" in doctor("a,b", status=2).stderr
 

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { SECONDS_TO_SURVEY = 60 }; /* twice what a silent host is given by default */
+
 void doctor_note_problem(struct doctor *doctor, const char *format, ...)
 {
     char *text;
@@ -22,8 +24,8 @@ void doctor_note_problem(struct doctor *doctor, const char *format, ...)
 
 static void examine(struct doctor *doctor)
 {
-    struct reports survey =
-        probe_job_run(doctor, 0, "bin/weft", (char *[]){"doctor", "--survey", NULL});
+    struct reports survey = probe_job_run(doctor, SECONDS_TO_SURVEY, "bin/weft",
+                                          (char *[]){"doctor", "--survey", NULL});
     doctor->launch_seconds = survey.seconds;
     if (survey.status == 0 && survey_read(doctor, &survey)) {
         printf("Launch    %d host%s in %.1f s\n", doctor->host_count,
@@ -34,6 +36,10 @@ static void examine(struct doctor *doctor)
         doctor_note_problem(doctor,
                             "Some hosts gave no report. Leave out the options that redirect "
                             "the ranks' output.");
+    } else if (survey.status == EXIT_TIMEOUT) {
+        doctor_note_problem(doctor,
+                            "A job hangs as it starts, in a login or in a NIC's driver. Run `weft "
+                            "info` on each host to find which, or allow more time with --timeout.");
     } else {
         doctor_note_problem(doctor,
                             "A job does not start on these hosts: mpiexec ended with status %d. "

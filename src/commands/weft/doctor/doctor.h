@@ -46,7 +46,7 @@ struct doctor {
 /* probe_job.c */
 
 /* Runs a command, which is below Weft's folder, once on each host. mpiexec explains a failure on
- * standard error. A time limit of 0 is none. */
+ * standard error. A --timeout among the user's options replaces `seconds`. */
 struct reports probe_job_run(const struct doctor *doctor, int seconds, const char *command,
                              char *const *arguments);
 void reports_free(struct reports *reports);

@@ -60,7 +60,7 @@ struct reports probe_job_run(const struct doctor *doctor, int seconds, const cha
     char limit[16];
     snprintf(limit, sizeof limit, "%d", seconds);
     add_path(&words, "bin/mpiexec");
-    add_words(&words, (char *[]){"--pernode", seconds ? "--timeout" : NULL, limit, NULL});
+    add_words(&words, (char *[]){"--pernode", "--timeout", limit, NULL});
     add_words(&words, doctor->options);
     add_path(&words, command);
     add_words(&words, arguments);
