@@ -77,7 +77,7 @@ int ucx_reach(struct weft_instance *base, struct weft_peer *peer, const struct w
         free_link(link);
         return -1;
     }
-    link->endpoint.traits |= ucx.uses_rdma ? 0 : WEFT_SOFTWARE_ATOMICS;
+    link->endpoint.traits |= ucx.offload_traits;
     memcpy(link->address, address, size);
     endpoints[0] = &link->endpoint;
     return 1;

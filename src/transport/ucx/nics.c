@@ -74,21 +74,43 @@ static void note_resource(const char *transport, const char *name)
         append(device->transports, sizeof device->transports, ", ", transport);
 }
 
-/* UCX tells its resources only in print, each as "# resource 0 : ... -- rc_verbs/mlx5_0:1". */
-bool ucx_nics_note(ucp_context_h context)
+/* UCX tells its resources only in print. NULL if memory has run out. */
+static char *printed_info(const struct ucx_instance *instance)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream)
+        return NULL;
+    ucp.context_print_info(instance->context, stream);
+    ucp.worker_print_info(instance->worker, stream);
+    fclose(stream);
+    return text;
+}
+
+/* UCX takes a NIC's atomics only if it has all kinds, which rules out plain verbs. */
+static uint32_t offload_traits(bool has_atomics)
+{
+    if (ucx.uses_rdma && has_atomics)
+        return 0;
+    for (int i = 0; i < device_count; i++)
+        if (strstr(devices[i].transports, "rc_"))
+            return WEFT_SOFTWARE_ATOMICS | WEFT_NIC_ACCESSES;
+    return WEFT_SOFTWARE_ATOMICS;
+}
+
+/* The lines are like "# resource 0 : ... -- rc_mlx5/mlx5_0:1" and "# atomics: 0:rc_mlx5/mlx5_0:1".
+ */
+bool ucx_nics_note(const struct ucx_instance *first)
 {
     unsigned major, minor, patch;
     ucp.get_version(&major, &minor, &patch);
     snprintf(ucx.description, sizeof ucx.description, "UCX %u.%u.%u on", major, minor, patch);
     device_count = 0;
-    char *text = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&text, &size);
-    if (!stream)
-        return false;
-    ucp.context_print_info(context, stream);
-    bool has_only_tcp = true;
-    for (char *rest = fclose(stream) == 0 ? text : NULL, *line; (line = strsep(&rest, "\n"));) {
+    char *text = printed_info(first);
+    bool has_only_tcp = text != NULL, has_atomics = false;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        has_atomics |= strstr(line, " atomics: ") && strchr(line, '/');
         char *name = strstr(line, " resource ") ? strrchr(line, ' ') + 1 : NULL;
         const char *transport = strsep(&name, "/");
         if (!transport || !name)
@@ -98,6 +120,7 @@ bool ucx_nics_note(ucp_context_h context)
         has_only_tcp &= strcmp(transport, "tcp") == 0;
     }
     free(text);
+    ucx.offload_traits = offload_traits(has_atomics);
     return has_only_tcp;
 }
 

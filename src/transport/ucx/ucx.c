@@ -79,7 +79,7 @@ static bool start(struct ucx_instance *instance, char reason[WEFT_REASON_SIZE])
     }
     if (instance->base.number > 0)
         return true;
-    adapt_to_devices(ucx_nics_note(instance->context));
+    adapt_to_devices(ucx_nics_note(instance));
     if (ucx_library_has_thread())
         ucx.host->note_thread();
     return true;

@@ -175,6 +175,7 @@ extern struct ucx_process {
     size_t frame_limit, eager_limit;
     int64_t timeout; /* in milliseconds; 0 for none */
     bool has_nic, uses_rdma, fills_directly;
+    uint32_t offload_traits; /* what its NICs do without the target's CPU */
     ucp_datatype_t frame_type;
     char description[128];
 } ucx;
@@ -236,6 +237,7 @@ static inline struct ucx_link *ucx_link_numbered(const struct ucx_instance *inst
     X(worker_create)                                                                               \
     X(worker_destroy)                                                                              \
     X(worker_get_address)                                                                          \
+    X(worker_print_info)                                                                           \
     X(worker_progress)                                                                             \
     X(worker_release_address)                                                                      \
     X(worker_set_am_recv_handler)                                                                  \
@@ -279,8 +281,9 @@ bool ucx_file_has(const char *folder, const char *name, const char *text);
 /* Looks at the machine without loading anything. */
 bool ucx_nics_are_present(char reason[WEFT_REASON_SIZE]);
 
-/* Notes the context's devices, and fills `ucx.description`. Says whether TCP is all it has. */
-bool ucx_nics_note(ucp_context_h context);
+/* Notes the instance's devices, and fills in what `ucx` says of them. Says whether TCP is all that
+ * it has. */
+bool ucx_nics_note(const struct ucx_instance *first);
 void ucx_nics_list(struct weft_instance *first, bool all, weft_nic_visitor *visit, void *context);
 
 /* operation.c: the life of an operation. */
