@@ -122,7 +122,9 @@ def test_a_job_on_two_hosts_takes_the_fabric_by_itself(weft, rail_steps, two_hos
 def test_a_job_that_can_pin_little_goes_on_over_tcp(weft, rail_steps, two_hosts):
     job = [weft.command("mpiexec"), "--host", "a,b", rail_steps, *EXCHANGE]
     env, _ = two_hosts
-    assert "ulimit -l" in weft.run("prlimit", f"--memlock={64 << 10}", *job, env=env).stderr
+    lines = weft.run("prlimit", f"--memlock={8 << 20}", *job, env=env).stderr.splitlines()
+    assert 1 <= len(lines) <= 2  # one for each fabric
+    assert all("goes on over tcp" in line and "ulimit -l" in line for line in lines)
 
 
 @pytest.fixture

@@ -51,12 +51,16 @@ void ucx_shield_end(const struct ucx_shield *before)
     pthread_sigmask(SIG_SETMASK, &before->mask, NULL);
 }
 
+static bool set_unless_set(const struct setting *setting)
+{
+    return !getenv(setting->name) && setenv(setting->name, setting->value, false) == 0;
+}
+
 static void *open_library(void)
 {
     bool is_ours[SETTING_COUNT];
     for (int i = 0; i < SETTING_COUNT; i++)
-        is_ours[i] =
-            !getenv(settings[i].name) && setenv(settings[i].name, settings[i].value, false) == 0;
+        is_ours[i] = set_unless_set(&settings[i]);
     void *library = dlopen(ucx.host->parameter("ucx_library"), RTLD_NOW | RTLD_LOCAL);
     for (int i = 0; i < SETTING_COUNT; i++)
         if (is_ours[i])
@@ -147,7 +151,7 @@ bool ucx_library_load(char reason[WEFT_REASON_SIZE])
 }
 
 /* Not every build of UCX lets threads share a context, so no two workers do. */
-static ucs_status_t open_context(struct ucx_instance *instance)
+ucs_status_t ucx_context_open(struct ucx_instance *instance)
 {
     ucp_params_t wanted = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
@@ -165,9 +169,13 @@ ucs_status_t ucx_worker_open(struct ucx_instance *instance)
                                                 UCP_WORKER_PARAM_FIELD_EVENT_FD,
                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED,
                                   .event_fd = instance->sleep_set};
-    ucs_status_t status = open_context(instance);
-    if (status == UCS_OK)
-        status = ucp.worker_create(instance->context, &wanted, &instance->worker);
+    /* Each of its default segments of 8 KiB costs a system call. Later instances open while other
+     * threads may read the environment. */
+    static const struct setting segment = {"UCX_TCP_TX_SEG_SIZE", "64k"};
+    bool is_ours = ucx.has_only_tcp && instance->base.number == 0 && set_unless_set(&segment);
+    ucs_status_t status = ucp.worker_create(instance->context, &wanted, &instance->worker);
+    if (is_ours)
+        unsetenv(segment.name);
     if (status != UCS_OK)
         return status;
     return ucp.worker_get_address(instance->worker, &instance->address, &instance->address_size);

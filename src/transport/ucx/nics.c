@@ -74,7 +74,8 @@ static void note_resource(const char *transport, const char *name)
         append(device->transports, sizeof device->transports, ", ", transport);
 }
 
-/* UCX tells its resources only in print. NULL if memory has run out. */
+/* UCX tells these things only in print: of the worker if there is one, and else of the context.
+ * NULL if memory has run out. */
 static char *printed_info(const struct ucx_instance *instance)
 {
     char *text = NULL;
@@ -82,46 +83,49 @@ static char *printed_info(const struct ucx_instance *instance)
     FILE *stream = open_memstream(&text, &size);
     if (!stream)
         return NULL;
-    ucp.context_print_info(instance->context, stream);
-    ucp.worker_print_info(instance->worker, stream);
+    if (instance->worker)
+        ucp.worker_print_info(instance->worker, stream);
+    else
+        ucp.context_print_info(instance->context, stream);
     fclose(stream);
     return text;
 }
 
-/* UCX takes a NIC's atomics only if it has all kinds, which rules out plain verbs. */
-static uint32_t offload_traits(bool has_atomics)
-{
-    if (ucx.uses_rdma && has_atomics)
-        return 0;
-    for (int i = 0; i < device_count; i++)
-        if (strstr(devices[i].transports, "rc_"))
-            return WEFT_SOFTWARE_ATOMICS | WEFT_NIC_ACCESSES;
-    return WEFT_SOFTWARE_ATOMICS;
-}
-
-/* The lines are like "# resource 0 : ... -- rc_mlx5/mlx5_0:1" and "# atomics: 0:rc_mlx5/mlx5_0:1".
- */
-bool ucx_nics_note(const struct ucx_instance *first)
+/* Each is like "# resource 0 : ... -- rc_verbs/mlx5_0:1". */
+void ucx_nics_note(const struct ucx_instance *first)
 {
     unsigned major, minor, patch;
     ucp.get_version(&major, &minor, &patch);
     snprintf(ucx.description, sizeof ucx.description, "UCX %u.%u.%u on", major, minor, patch);
     device_count = 0;
     char *text = printed_info(first);
-    bool has_only_tcp = text != NULL, has_atomics = false;
+    ucx.has_only_tcp = text != NULL;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        has_atomics |= strstr(line, " atomics: ") && strchr(line, '/');
         char *name = strstr(line, " resource ") ? strrchr(line, ' ') + 1 : NULL;
         const char *transport = strsep(&name, "/");
         if (!transport || !name)
             continue;
         note_resource(transport, name);
         ucx.uses_rdma |= strchr(name, ':') != NULL;
-        has_only_tcp &= strcmp(transport, "tcp") == 0;
+        ucx.has_only_tcp &= strcmp(transport, "tcp") == 0;
     }
     free(text);
-    ucx.offload_traits = offload_traits(has_atomics);
-    return has_only_tcp;
+}
+
+/* UCX takes a NIC's atomics only if it has all kinds, which rules out plain verbs. It then prints
+ * "# atomics: 0:rc_mlx5/mlx5_0:1". */
+uint32_t ucx_nics_offload_traits(const struct ucx_instance *first)
+{
+    char *text = ucx.uses_rdma ? printed_info(first) : NULL;
+    const char *line = text ? strstr(text, " atomics: ") : NULL;
+    bool has_atomics = line && line[strcspn(line, "/\n")] == '/';
+    free(text);
+    if (has_atomics)
+        return 0;
+    for (int i = 0; i < device_count; i++)
+        if (strstr(devices[i].transports, "rc_"))
+            return WEFT_SOFTWARE_ATOMICS | WEFT_NIC_ACCESSES;
+    return WEFT_SOFTWARE_ATOMICS;
 }
 
 static void describe(struct weft_nic nic, weft_nic_visitor *visit, void *context)

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 /* A packed key leads with its size, since UCX unpacks without one. */
 typedef uint32_t key_size_field;
@@ -65,6 +67,24 @@ bool ucx_operation_pin(struct ucx_operation *operation, const struct weft_buffer
         return true;
     operation->pinned = map(operation->instance->context, buffer);
     return operation->pinned != NULL;
+}
+
+/* A process with CAP_IPC_LOCK, as in many containers, is not held to its limit. */
+bool ucx_may_pin(const struct ucx_instance *instance, size_t size)
+{
+    struct rlimit limit;
+    if (!ucx.uses_rdma || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= size)
+        return true;
+    struct weft_buffer beyond = {.size = limit.rlim_cur + 1};
+    beyond.start =
+        mmap(NULL, beyond.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (beyond.start == MAP_FAILED)
+        return false;
+    ucp_mem_h handle = map(instance->context, &beyond);
+    if (handle)
+        ucp.mem_unmap(instance->context, handle);
+    munmap(beyond.start, beyond.size);
+    return handle != NULL;
 }
 
 struct weft_region *ucx_register(struct weft_instance *base, uint32_t rail,

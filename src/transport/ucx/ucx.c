@@ -18,14 +18,17 @@ enum {
      * shared memory, and the 64 KiB that UCX reads from a socket. */
     FRAME_LIMIT = 8192,
     TCP_FRAME_LIMIT = 65536 - 128,
+    PINNED_MEBIBYTES = 256, /* for an instance, which pins about 95 on two ports while it is idle */
 };
 
 struct ucx_process ucx;
+static int instance_count; /* that have started; they do so one at a time */
 
 static bool ucx_open(const struct weft_host *host, bool requested, char reason[WEFT_REASON_SIZE])
 {
     ucx =
         (struct ucx_process){.host = host, .timeout = 1000 * host->parameter_number("ucx_timeout")};
+    instance_count = 0;
     ucx.has_nic = ucx_nics_are_present(reason);
     if (!requested && !ucx.has_nic)
         return false;
@@ -52,34 +55,58 @@ static bool open_sleep_set(struct ucx_instance *instance)
            epoll_ctl(instance->sleep_set, EPOLL_CTL_ADD, instance->sleep_timer, &readable) == 0;
 }
 
-static void adapt_to_devices(bool has_only_tcp)
+static void adapt_to_devices(const struct ucx_instance *first)
 {
-    ucx.frame_limit = has_only_tcp ? TCP_FRAME_LIMIT : FRAME_LIMIT;
+    ucx_nics_note(first);
+    ucx.frame_limit = ucx.has_only_tcp ? TCP_FRAME_LIMIT : FRAME_LIMIT;
     ucx.eager_limit = (size_t)ucx.host->parameter_number("ucx_eager_limit");
-    if (!has_only_tcp) /* there UCX packs in small pieces, and each costs a system call */
+    if (!ucx.has_only_tcp) /* there UCX packs in small pieces, and each costs a system call */
         ucx_direct_fill_start();
+}
+
+static bool has_started(ucs_status_t status, const char *advice, char reason[WEFT_REASON_SIZE])
+{
+    if (status != UCS_OK)
+        snprintf(reason, WEFT_REASON_SIZE, "UCX did not start: %s; %s", ucp.status_string(status),
+                 advice);
+    return status == UCS_OK;
+}
+
+/* UCX pins its buffers only once it is in use. If it cannot, it logs errors for ever. */
+static bool has_locked_memory(const struct ucx_instance *instance, char reason[WEFT_REASON_SIZE])
+{
+    size_t mebibytes = PINNED_MEBIBYTES * (size_t)(instance_count + 1);
+    if (ucx_may_pin(instance, mebibytes << 20))
+        return true;
+    snprintf(reason, WEFT_REASON_SIZE, "UCX needs `ulimit -l` to allow %zu MiB", mebibytes);
+    return false;
 }
 
 static bool start(struct ucx_instance *instance, char reason[WEFT_REASON_SIZE])
 {
-    if (instance->base.number == 0 && !ucx_library_load(reason))
+    bool is_first = instance->base.number == 0;
+    if (is_first && !ucx_library_load(reason))
         return false;
     if (!open_sleep_set(instance)) {
         snprintf(reason, WEFT_REASON_SIZE, "it could not start: %s", strerror(errno));
         return false;
     }
+    if (!has_started(ucx_context_open(instance),
+                     "check UCX_TLS and UCX_NET_DEVICES against `ucx_info -d`", reason))
+        return false;
+    if (is_first)
+        adapt_to_devices(instance);
+    if (!has_locked_memory(instance, reason))
+        return false;
     ucs_status_t status = ucx_worker_open(instance);
     if (status == UCS_OK && !ucx_set_handlers(instance))
         status = UCS_ERR_NO_MEMORY;
-    if (status != UCS_OK) {
-        snprintf(reason, WEFT_REASON_SIZE, "UCX did not start: %s; %s", ucp.status_string(status),
-                 instance->context ? "check the NIC, and that `ulimit -l` is large"
-                                   : "check UCX_TLS and UCX_NET_DEVICES against `ucx_info -d`");
+    if (!has_started(status, "check the NIC, and that `ulimit -l` is large", reason))
         return false;
-    }
-    if (instance->base.number > 0)
+    instance_count++;
+    if (!is_first)
         return true;
-    adapt_to_devices(ucx_nics_note(instance));
+    ucx.offload_traits = ucx_nics_offload_traits(instance);
     if (ucx_library_has_thread())
         ucx.host->note_thread();
     return true;
@@ -108,9 +135,9 @@ static struct weft_instance *ucx_open_instance(const struct weft_instance *base,
     }
     *instance = (struct ucx_instance){.base = *base, .sleep_set = -1, .sleep_timer = -1};
     struct ucx_shield shield = ucx_shield_begin();
-    bool has_started = start(instance, reason);
+    bool is_open = start(instance, reason);
     ucx_shield_end(&shield);
-    if (!has_started) {
+    if (!is_open) {
         int cause = errno;
         free_instance(instance);
         errno = cause;

@@ -174,8 +174,8 @@ extern struct ucx_process {
     ucp_config_t *config;
     size_t frame_limit, eager_limit;
     int64_t timeout; /* in milliseconds; 0 for none */
-    bool has_nic, uses_rdma, fills_directly;
-    uint32_t offload_traits; /* what its NICs do without the target's CPU */
+    bool has_nic, uses_rdma, has_only_tcp, fills_directly;
+    uint32_t offload_traits;
     ucp_datatype_t frame_type;
     char description[128];
 } ucx;
@@ -266,7 +266,8 @@ void ucx_shield_end(const struct ucx_shield *before);
 /* Loads UCX, and fills `ucx.config`. */
 bool ucx_library_load(char reason[WEFT_REASON_SIZE]);
 
-/* Makes the instance's context, worker and address. */
+/* These make the instance's context, and then its worker and address. */
+ucs_status_t ucx_context_open(struct ucx_instance *instance);
 ucs_status_t ucx_worker_open(struct ucx_instance *instance);
 void ucx_worker_close(struct ucx_instance *instance);
 
@@ -281,9 +282,10 @@ bool ucx_file_has(const char *folder, const char *name, const char *text);
 /* Looks at the machine without loading anything. */
 bool ucx_nics_are_present(char reason[WEFT_REASON_SIZE]);
 
-/* Notes the instance's devices, and fills in what `ucx` says of them. Says whether TCP is all that
- * it has. */
-bool ucx_nics_note(const struct ucx_instance *first);
+/* Fills in what `ucx` says of devices, before the instance has its worker. */
+void ucx_nics_note(const struct ucx_instance *first);
+/* What they do without the target's CPU, once it has. */
+uint32_t ucx_nics_offload_traits(const struct ucx_instance *first);
 void ucx_nics_list(struct weft_instance *first, bool all, weft_nic_visitor *visit, void *context);
 
 /* operation.c: the life of an operation. */
@@ -448,6 +450,9 @@ void ucx_review(struct ucx_instance *instance);
  * be short. It may find that out midway, and then fails the transfer. So this registers first, and
  * says whether that worked or was not needed. */
 bool ucx_operation_pin(struct ucx_operation *operation, const struct weft_buffer *buffer);
+
+/* Whether the limit on locked memory lets this process pin so much in all. */
+bool ucx_may_pin(const struct ucx_instance *instance, size_t size);
 
 struct weft_region *ucx_register(struct weft_instance *base, uint32_t rail,
                                  const struct weft_buffer *buffer, unsigned uses);

@@ -1,5 +1,6 @@
 """The ucx transport, on UCX's own TCP and shared memory."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -68,13 +69,24 @@ def test_offers_follow_the_model(weft, offered, any_version, tls):
     assert weft.mpiexec("-n", 2, offered, env={**any_version, "UCX_TLS": tls}).stderr == ""
 
 
-@pytest.mark.parametrize("tls", ["tcp", "sm"])
-def test_a_receiver_that_cannot_pin_gets_its_data(weft, offered, any_version, tls):
+@pytest.fixture
+def without_pinning(weft, any_version):
     real = any_version["WEFT_UCX_LIBRARY"]
     link = [real, f"-Wl,-rpath,{NEWEST.parent}"] if real == NEWEST else ["-lucp"]
     shim = weft.compile(PROGRAMS / "ucx_without_pinning.c", "-shared", "-fPIC", *link, mpi=False)
-    env = {**any_version, "UCX_TLS": tls, "WEFT_UCX_LIBRARY": shim}
-    assert weft.mpiexec("-n", 2, offered, env=env).stderr == ""
+    return {**any_version, "WEFT_UCX_LIBRARY": shim}
+
+
+@pytest.mark.parametrize("tls", ["tcp", "sm"])
+def test_a_receiver_that_cannot_pin_gets_its_data(weft, offered, without_pinning, tls):
+    assert weft.mpiexec("-n", 2, offered, env={**without_pinning, "UCX_TLS": tls}).stderr == ""
+
+
+def test_ucx_does_not_start_where_it_could_not_pin_its_buffers(weft, offered, without_pinning):
+    job = ["prlimit", "--memlock=65536", weft.command("mpiexec"), "-n", 2, offered]
+    result = weft.run(*job, env={**without_pinning, "NO_LOCKED_MEMORY": 1}, status=None)
+    assert result.returncode != 0
+    assert re.search("rank 1: .*UCX needs `ulimit -l` to allow 256 MiB", result.stderr)
 
 
 def test_remote_memory_follows_the_model(weft, without_mpi, any_version):

@@ -1,5 +1,6 @@
-/* Stands before UCX, and acts as a NIC does on which rank 1 has run out of locked memory. It also
- * refuses a context that would cache registrations. */
+/* Stands before UCX, and acts as a NIC does on which rank 1 runs out of locked memory once it has
+ * started, or with NO_LOCKED_MEMORY before. It also refuses a context that would cache
+ * registrations. */
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -9,12 +10,14 @@
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
+static bool has_started;
+
 static bool can_pin(void)
 {
     const char *rank = getenv("PMI_RANK");
     if (!rank)
         abort();
-    return strcmp(rank, "1") != 0;
+    return strcmp(rank, "1") != 0 || !(has_started || getenv("NO_LOCKED_MEMORY"));
 }
 
 ucs_status_t ucp_init_version(unsigned major, unsigned minor, const ucp_params_t *wanted,
@@ -35,6 +38,13 @@ void ucp_context_print_info(ucp_context_h context, FILE *stream)
 {
     REAL(ucp_context_print_info)(context, stream);
     fputs("# resource 9 : md 9 dev 9 flags -- rc_verbs/test_0:1\n", stream);
+}
+
+ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t *wanted,
+                               ucp_worker_h *worker)
+{
+    has_started = true;
+    return REAL(ucp_worker_create)(context, wanted, worker);
 }
 
 ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *wanted,
