@@ -101,7 +101,7 @@ def test_a_hello_without_the_secret_is_ignored(weft, without_mpi, ucx):
 
 
 def test_ucx_leaves_the_program_its_signals(weft, own_signals, any_version):
-    weft.mpiexec("-n", 2, own_signals, env=any_version)
+    weft.mpiexec("-n", 2, own_signals, env={**any_version, "WEFT_CRASH_STACKS": "off"})
 
 
 @pytest.mark.parametrize(
