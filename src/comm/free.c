@@ -1,6 +1,7 @@
 #include "comm/free.h"
 
 #include "coll/mismatch/mismatch.h"
+#include "coll/mismatch/skipped.h"
 #include "comm/calls.h"
 #include "objects/attribute.h"
 #include "p2p/modes/buffered.h"
@@ -20,6 +21,7 @@ int comm_free(struct comm **comm, int (*last_use)(struct comm *comm))
         TRY(last_use(freed));
     freed->freed = true;
     mismatch_final_check(freed);
+    skipped_collectives_report(freed);
     comm_release(freed);
     *comm = NULL;
     return 0;

@@ -5,6 +5,7 @@
 #include "coll/comm_state.h"
 #include "coll/mismatch/digest_table.h"
 #include "coll/mismatch/report.h"
+#include "coll/mismatch/skipped.h"
 #include "diagnostics/current_call.h"
 #include "objects/session.h"
 #include "p2p/am/active_message.h"
@@ -16,8 +17,9 @@ static uint8_t digest_kind;
 enum { MOST_POLLS = 4096 };
 
 static _Atomic bool is_disabled;
-static bool are_final; /* MPI is about to stop, and they have yet to be compared */
-static bool is_fatal;  /* the error handler of the last session */
+static bool are_final;      /* MPI is about to stop, and they have yet to be compared */
+static bool is_in_finalize; /* and not in MPI_Session_finalize */
+static bool is_fatal;       /* the error handler of the last session */
 
 int digests_add_comm(const struct comm *comm)
 {
@@ -53,6 +55,11 @@ void digests_disable(void)
 {
     if (!is_disabled)
         is_disabled = true;
+}
+
+bool digests_are_disabled(void)
+{
+    return is_disabled;
 }
 
 static int handle_digest(struct weft_peer *peer, const void *header, const void *data, size_t size)
@@ -119,14 +126,16 @@ void digests_poll(void)
         continue;
 }
 
-/* A peer whose sums are here leaves the comparison to this rank, and may have exited. Without a
- * barrier, a peer that finishes later needs even sums of 0. */
+/* A peer whose sums are here leaves the comparison to this rank, and may have exited, unless it
+ * waits in the same barrier. Without a barrier, a peer that finishes later needs even sums of 0. */
 static void send_sums(struct weft_peer *peer, bool barrier_follows)
 {
     struct peer_digest known = peer_digest_read(peer->process);
-    struct digest_sums own = {shared_comms_with(peer->process), known.sent, known.received};
+    struct digest_sums own = {shared_comms_with(peer->process), known.sent, known.received,
+                              barrier_follows};
+    uint64_t comms_here = known.theirs.is_from_finalize && barrier_follows ? 0 : known.theirs.comms;
     if ((barrier_follows && !(own.sent | own.received)) ||
-        own.comms <= MAX(known.comms_sent, known.theirs.comms))
+        own.comms <= MAX(known.comms_sent, comms_here))
         return;
     struct peer_digest *digest = digest_of(peer->process);
     if (!digest)
@@ -139,6 +148,7 @@ int coll_finalize(struct session *session)
 {
     if (!is_last_use(session))
         return 0;
+    is_in_finalize = !session;
     is_fatal = session && errhandler_is_fatal(session->errhandler);
     digests_poll();
     close_sums();
@@ -148,9 +158,12 @@ int coll_finalize(struct session *session)
     return 0;
 }
 
+/* In MPI_Finalize both ranks compare, so it is left to the receiver, which may know the call. */
 static bool has_mismatch(int rank)
 {
     struct peer_digest own = peer_digest_read(rank);
+    if (own.theirs.is_from_finalize && is_in_finalize)
+        return own.received != own.theirs.sent;
     return own.theirs.comms == shared_comms_with(rank) &&
            (own.sent != own.theirs.received || own.received != own.theirs.sent);
 }
@@ -163,9 +176,11 @@ int digests_compare(void)
         if (!processes.peers[process] || !has_mismatch(process))
             continue;
         digests_disable();
+        TRY(skipped_collective_error(process));
         return fail(WEFT_ERR_NOT_SAME,
                     "rank %d and rank %d disagreed on an earlier collective's kind, root, op, "
-                    "count or type, so its result may be wrong; give all ranks matching "
+                    "count or type, or only one of them called it, so its result may be wrong; "
+                    "give all ranks matching "
                     "arguments (mpiexec --check names calls whose counts or types differ)",
                     process, this_job.rank);
     }

@@ -27,6 +27,7 @@ void digest_add_received(int process, uint64_t hash);
 /* Turns the comparison off. A collective has failed here, so the sums may differ for a reason
  * that the program already knows. */
 void digests_disable(void);
+bool digests_are_disabled(void);
 
 /* Polls for the sums that have arrived. */
 void digests_poll(void);

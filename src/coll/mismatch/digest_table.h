@@ -6,10 +6,12 @@
 
 /* Making a communicator takes all its members, and a rank sends its sums only when it has
  * finished with all of its own. So if two ranks count equally many communicators, their sums
- * cover the same collectives. */
+ * cover the same collectives. So do those of two ranks in MPI_Finalize, whose barrier neither has
+ * passed. There the counts differ if only one has called collectives on some communicator. */
 struct digest_sums {
     uint64_t comms; /* that have had collectives, with both ranks as members */
     uint64_t sent, received;
+    uint64_t is_from_finalize;
 };
 
 struct peer_digest {

@@ -2,6 +2,7 @@
 
 #include "coll/describe_wait.h"
 #include "coll/mismatch/digest.h"
+#include "coll/mismatch/skipped.h"
 #include "coll/schedule.h"
 #include "coll/shm/host.h"
 #include "coll/shm/transfers.h"
@@ -181,6 +182,7 @@ void mismatch_init(void)
         .diagnostic = true, .header_size = sizeof(struct match_header), .handle = handle_report});
     describe_collectives_start();
     digests_init();
+    skipped_collectives_init();
 }
 
 /* Returns whether a message with this tag is of a collective that has a mismatch. */

@@ -16,6 +16,7 @@ enum { SHORTEST_BORROWED = 256 };
 static bool refusing; /* the program will post no more receives */
 
 struct metadata_hooks metadata_hooks;
+void (*collective_message_dropped)(int process, int tag);
 
 int receive_truncation_error(const struct request *request, int64_t size)
 {
@@ -179,6 +180,8 @@ static int handle_eager(struct weft_peer *peer, const void *header, const void *
         receive_bytes(request, peer, envelope->source, envelope->tag, data, (int64_t)size);
     } else {
         metadata_matched_on_arrival(peer, envelope, NULL, (int64_t)size);
+        if (envelope_channel(envelope) == CHANNEL_COLLECTIVE && collective_message_dropped)
+            collective_message_dropped(peer->process, envelope->tag);
     }
     credit_return(peer, credit);
     return 0;

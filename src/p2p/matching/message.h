@@ -108,6 +108,9 @@ void message_fetch(struct message *message);
 void message_receive(struct message *message, struct request *request);
 void message_drop(struct message *message);
 
+/* Is told of a short message of a collective whose communicator is gone. */
+extern void (*collective_message_dropped)(int process, int tag);
+
 /* Frees the message without telling its sender. */
 void message_free(struct message *message);
 

@@ -52,6 +52,29 @@ def test_a_mismatch_that_leaves_nobody_waiting_is_an_error(
 
 
 @pytest.fixture(scope="module")
+def skipping(module_weft):
+    return module_weft.compile(ROOT / "tests/system/coll/skipped_collective.c")
+
+
+@pytest.mark.transports
+@pytest.mark.parametrize(
+    ("before", "comm", "call", "name"),
+    [
+        (0, "world", "MPI_Finalize", "MPI_COMM_WORLD"),
+        (40, "world", "MPI_Finalize", "MPI_COMM_WORLD"),
+        (0, "freed_after", "MPI_Comm_free", "rows"),
+        (40, "freed_after", "MPI_Comm_free", "rows"),
+        (0, "freed_before", "MPI_Finalize", "a communicator that has been freed"),
+    ],
+)
+def test_a_collective_that_only_some_ranks_call_is_named(weft, skipping, before, comm, call, name):
+    result = weft.mpiexec("-n", 2, skipping, before, comm, status=None)
+    assert result.returncode != 0
+    text = " ".join(result.stderr.split())
+    assert re.search(f"{call}.*rank 1 called MPI_Bcast on {name}, but rank 0 never did", text), text
+
+
+@pytest.fixture(scope="module")
 def agreeing(module_weft):
     return module_weft.compile(ROOT / "tests/system/coll/matching_sessions.c")
 
