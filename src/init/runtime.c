@@ -10,6 +10,7 @@
 #include "p2p/job_barrier.h"
 #include "p2p/modes/buffered.h"
 #include "progress/global_lock.h"
+#include "tools/check/threads.h"
 #include "tools/deadlock/deadlock.h"
 
 #include <assert.h>
@@ -50,6 +51,7 @@ static int acquire(int thread_level, bool with_job)
     TRY(engine_acquire(thread_level, with_job));
     setup_report_print();
     deadlock_note_thread_level(thread_level);
+    check_note_thread_level(thread_level);
     int error = uses == 0 ? start() : 0;
     if (error) {
         stop();

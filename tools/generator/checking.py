@@ -10,6 +10,8 @@ from .kinds import Role
 # Lines before the call, and after it.
 Lines = tuple[list[str], list[str]]
 
+NO_SPAN = "span_of(NULL, 0, NULL)"
+
 
 def is_described(function: Function) -> bool:
     """Whether it is a collective for which coll/calls.c has a `describe_` function."""
@@ -36,11 +38,13 @@ def message_initializer(function: Function, values: dict[str, str]) -> str | Non
             ".comm = comm_, .dest = dest_",
             f".tag = {values[tag.name]}",
             f".standard = {str('unheld' not in function.flags).lower()}",
+            f".ready = {str('ready' in function.flags).lower()}",
         ]
     if layouts and (function.of_kind("source") or function.of_kind("message")):
         source = values.get("source", "source_of_message(message_)")
         received = next(each for each in layouts if "const" not in each.buffer.modifiers)
         members.append(f".received = {span(values, source, received)}")
+        members.append(f".posts_receive = {str('source' in values).lower()}")
     return f"{{{', '.join(members)}}}" if members else None
 
 
@@ -94,32 +98,122 @@ def handles(arguments: list[Argument]) -> Lines:
     return before, after
 
 
-def epochs(function: Function, values: dict[str, str]) -> Lines:
-    if "fence" in function.flags:
-        return ["check_fence(win_, assert_);"], []
-    if "after_fences" in function.flags:
-        return ["check_no_fence_epoch(win_);"], []
-    if "target_rank" not in values:
+def local_spans(function: Function, arguments: list[Argument]) -> tuple[str, str]:
+    """The first buffer that the call reads in this process, and the first that it writes."""
+    by_name = {argument.name: argument for argument in arguments}
+    spans: dict[bool, str] = {}
+    for layout in function.typed_layouts:
+        if layout == function.target_layout or not layout.type:
+            continue
+        buffer = by_name[layout.buffer.name]
+        factors = [by_name[each.name].passed for each in (layout.partitions, layout.count) if each]
+        count = " * (uint64_t)".join(factors) or "1"
+        datatype = by_name[layout.type.name].passed
+        if partner := function.of_kind("dest"):
+            datatype = f"{by_name[partner.name].passed} == WEFT_PROC_NULL ? NULL : {datatype}"
+        elif condition := buffer.condition():
+            datatype = f"{condition} ? {datatype} : NULL"
+        is_read = "const" in layout.buffer.modifiers
+        spans.setdefault(is_read, f"span_of({buffer.passed}, {count}, {datatype})")
+    return spans.get(True, NO_SPAN), spans.get(False, NO_SPAN)
+
+
+def access(function: Function, arguments: list[Argument], values: dict[str, str]) -> Lines:
+    origin, result = local_spans(function, arguments)
+    target = function.target_layout
+    count = values[target.count.name] if target and target.count else "1"
+    datatype = values[target.type.name if target and target.type else "datatype"]
+    members = [
+        "win_, target_rank_",
+        origin,
+        result,
+        f"span_of((void *){values['target_disp']}, {count}, {datatype})",
+        str("op" in values or not target).lower(),
+        "NULL",
+    ]
+    before = [f"struct checked_access access = {{{', '.join(members)}}};"]
+    after = ["access.request = request_;"] * makes_request(function)
+    return [*before, "check_access_start(&access);"], [
+        *after,
+        "if (!error) check_access_end(&access);",
+    ]
+
+
+def buffers(function: Function, arguments: list[Argument], values: dict[str, str]) -> Lines:
+    """For those that `operation` leaves out."""
+    if "target_rank" in values:
+        return access(function, arguments, values)
+    if function.typed_layouts and not declaration(function, values):
+        return [f"check_buffers({', '.join(local_spans(function, arguments))});"], []
+    return [], []
+
+
+def window_memory(function: Function, values: dict[str, str]) -> Lines:
+    window = function.of_kind("win")
+    if window and window.is_input and window.is_output:
+        return ["check_window_free(win_);"], []
+    if not window or "base" not in values:
         return [], []
-    after = [f"check_access(win_, target_rank_, {str(makes_request(function)).lower()});"]
-    if target := function.target_layout:
-        local = [each for each in function.typed_layouts if each != target]
-        written = [each for each in local if "const" not in each.buffer.modifiers]
-        source, sink = (target, written[0]) if written else (local[0], target)
-        parts = (source.count, source.type, sink.type)
-        types = ", ".join(values[part.name] for part in parts if part)
-        after.append(f"check_access_types(target_rank_, {types});")
-    return [], [f"if (!error) {line}" for line in after]
+    if "size" not in values:
+        return [f"check_memory_withdrawn(win_, {values['base']});"], []
+    memory = f"{values['base']}, {values['size']}"
+    exposed = f"if (!error) check_memory_exposed(win_, {memory});"
+    return [f"check_memory_to_expose({memory});"], [exposed]
+
+
+def epochs(function: Function, values: dict[str, str]) -> Lines:
+    before = ["check_fence(win_, assert_);"] * ("fence" in function.flags)
+    before += ["check_no_fence_epoch(win_);"] * ("after_fences" in function.flags)
+    before += ["check_exposure_end(win_);"] * ("ends_exposure" in function.flags)
+    if "completes" not in function.flags:
+        return before, []
+    before.append(f"check_completion_begin(win_, {values.get('rank', 'WEFT_ANY_SOURCE')});")
+    return before, ["check_completion_end(win_, error);"]
+
+
+def collective_object(function: Function) -> str | None:
+    """The communicator or window on which only one thread at a time may make this call."""
+    if "fence" in function.flags:
+        return "win_"
+    comms = [each for each in function.parameters if each.kind_name == "comm" and each.is_input]
+    constructs = any(
+        each.kind_name in ("comm", "win", "file") and not each.is_input
+        for each in function.parameters
+    )
+    # A tag tells calls apart, and recovery from a failure does not wait for other threads.
+    is_exempt = function.of_kind("tag") or "extension" in function.flags
+    if comms and ("collective" in function.flags or (constructs and not is_exempt)):
+        return f"{comms[0].name}_"
+    return None
+
+
+def threads(function: Function) -> Lines:
+    if "anytime" in function.flags:
+        return [], []
+    before, after = ["check_call_begin();"], ["check_call_end();"]
+    if shared := collective_object(function):
+        before += [
+            "struct running_collective running;",
+            f"check_collective_begin(&running, {shared});",
+        ]
+        after.insert(0, "check_collective_end(&running);")
+    return before, after
 
 
 def checked_call(function: Function, arguments: list[Argument], call: str) -> list[str]:
     """`call` is the statement that calls the core function and sets `error`."""
     values = {argument.name: argument.passed for argument in arguments}
-    handles_before, handles_after = handles(arguments)
-    epochs_before, epochs_after = epochs(function, values)
-    lines = ["held_send_check_timeouts();"] * ("polls" in function.flags)
-    lines += [*handles_before, *epochs_before, *operation(function, values, call)]
-    lines += [*epochs_after, *handles_after]
+    lines = operation(function, values, call)
+    wrappers: list[Lines] = [  # from the innermost on
+        buffers(function, arguments, values),
+        epochs(function, values),
+        window_memory(function, values),
+        handles(arguments),
+        (["held_send_check_timeouts();"] * ("polls" in function.flags), []),
+        threads(function),
+    ]
+    for before, after in wrappers:
+        lines = [*before, *lines, *after]
     if lines == [call]:
         return lines
     return ["if (checking()) {", *(f"    {line}" for line in lines), "} else {", f"    {call}", "}"]

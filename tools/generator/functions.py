@@ -21,6 +21,7 @@ FLAGS = {"hot", "flat", "anytime", "unlocked", "tool", "removed", "own", "adapte
 FLAGS |= {"extension", "collective", "staged", "retains_buffer", "persistent", "file_errors"}
 FLAGS |= {"per_vci", "lockless", "c_only", "old_attribute", "untimed", "starts"}
 FLAGS |= {"intercepted", "polls", "tests_all", "picks_any", "unheld", "fence", "after_fences"}
+FLAGS |= {"ready", "completes", "ends_exposure"}
 OPTIONS = {"as", "returns", "traffic"}
 # What an entry takes over from the entry whose parameters it starts with.
 INHERITED = {"collective", "staged", "retains_buffer", "traffic"}

@@ -77,7 +77,9 @@ static struct message *create(struct weft_peer *peer, const struct match_header 
 
 static void report_match(struct message *message, const struct request *receive)
 {
-    metadata_matched(message->peer, message->metadata, receive, message->entry.tag, message->size);
+    struct message_metadata metadata = message->metadata;
+    metadata.was_unexpected = true;
+    metadata_matched(message->peer, metadata, receive, message->entry.tag, message->size);
     message->metadata.sender_info = NULL;
 }
 

@@ -19,7 +19,7 @@ static inline struct message_metadata metadata_of(const struct weft_peer *peer,
     if (LIKELY(!peer->next_metadata.sender_info) || envelope_channel(envelope) != CHANNEL_USER)
         return (struct message_metadata){0};
     return (struct message_metadata){peer->next_metadata.sender_info,
-                                     peer->next_metadata.number + envelope->sequence};
+                                     peer->next_metadata.number + envelope->sequence, false};
 }
 
 /* A message has met its receive or, if that is NULL, will never do so. */

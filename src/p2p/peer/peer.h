@@ -20,6 +20,7 @@
 struct message_metadata {
     const struct sender_info *sender_info;
     uint32_t number;
+    bool was_unexpected;
 };
 
 /* Kinds of long message, which differ in the quickest way to copy them. */

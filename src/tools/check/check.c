@@ -2,8 +2,10 @@
 #include "base/parameter.h"
 #include "bootstrap/bootstrap.h"
 #include "progress/global_lock.h"
+#include "tools/check/conflicts.h"
 #include "tools/check/internal.h"
 #include "tools/check/messages.h"
+#include "tools/check/origin_buffers.h"
 #include "tools/check/sender_info.h"
 #include "tools/check/signature_exchange.h"
 #include "tools/check/signature_ring.h"
@@ -44,6 +46,7 @@ void check_init(void)
     sender_info_init();
     held_send_init();
     signature_ring_init();
+    conflicts_init();
     comm_extension_register(&check_extension);
 }
 
@@ -77,6 +80,8 @@ void check_stop(void)
         return;
     check_messages_stop();
     signature_exchange_stop();
+    origin_buffers_forget(NULL);
+    window_memory_stop();
     check_report_leaked_requests();
     for (enum object_kind kind = 0; world_has_ended && kind < OBJECT_KINDS; kind++)
         if (!may_be_freed_after_finalize(kind) && kind != OBJECT_SESSION)

@@ -7,6 +7,7 @@
 #include "coll/collective.h"
 #include "diagnostics/instrumentation.h"
 #include "tools/check/held_send.h"
+#include "tools/check/threads.h"
 
 struct message;
 struct window;
@@ -25,6 +26,8 @@ struct checked_operation {
     struct comm *comm; /* if it sends a message of the program's */
     int dest, tag;
     bool standard; /* so that MPI is free not to buffer the message */
+    bool ready;
+    bool posts_receive;
 
     /* Set by the checker. */
     struct check_site *site;
@@ -57,6 +60,11 @@ int checked_startall(int count, struct request **array_of_requests);
 int checked_cancel(struct request **request);
 int checked_request_free(struct request **request);
 
+/* Buffers (buffers.c) */
+
+/* Before any other call that has buffers. */
+void check_buffers(struct span read, struct span written);
+
 /* Collectives (collectives.c) */
 
 /* Before the call: has the members compare their types, and fills in `operation`. */
@@ -79,13 +87,34 @@ void check_handle_freed(enum object_kind kind, uint32_t index);
 /* A handle with this index names no object. May be called without the lock. */
 void check_handle_refused(enum object_kind kind, uint32_t index);
 
-/* Windows (epochs.c) */
+/* Windows (accesses.c, epochs.c and window_memory.c) */
 
-/* After a call that moves data. */
-void check_access(struct window *window, int rank, bool has_request);
+/* A one-sided call. A buffer that it does not have has no type. */
+struct checked_access {
+    struct window *window;
+    int rank;
+    struct span origin, result;
+    struct span target; /* its address is the displacement */
+    bool is_atomic;
+    struct request *request;
+};
 
-/* Data goes from one buffer to the other, which may be the longer. */
-void check_access_types(int rank, int64_t count, struct datatype *from, struct datatype *to);
+/* Before the call, and after one that has succeeded. */
+void check_access_start(const struct checked_access *access);
+void check_access_end(const struct checked_access *access);
+
+/* Around a call that completes the accesses to a rank, or to all (WEFT_ANY_SOURCE). */
+void check_completion_begin(const struct window *window, int rank);
+void check_completion_end(const struct window *window, int error);
+
+/* Before and after the program's memory is put into a window, and before it is taken out. */
+void check_memory_to_expose(const void *base, int64_t size);
+void check_memory_exposed(const struct window *window, const void *base, int64_t size);
+void check_memory_withdrawn(const struct window *window, const void *base);
+void check_window_free(const struct window *window);
+
+/* Before a call that ends an epoch in which others may have accessed this rank's memory. */
+void check_exposure_end(const struct window *window);
 
 /* Before a fence, and before any other call that ends a fence's epoch. */
 void check_fence(struct window *window, int assertions);

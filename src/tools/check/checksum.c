@@ -63,13 +63,15 @@ uint64_t checksum_of(const struct span *span)
     return add_bytes(0, datatype_start(span->type, (void *)span->address), span_bytes(*span));
 }
 
-bool span_is_mapped(const struct span *span)
+bool range_is_mapped(uintptr_t start, size_t size)
 {
-    if (LIKELY(span_bytes(*span) < SHORTEST_MAPPING) || !span->type->contiguous)
-        return true;
-    uintptr_t start = (uintptr_t)datatype_start(span->type, (void *)span->address);
     uintptr_t slack = start % (uintptr_t)sysconf(_SC_PAGESIZE);
     /* MS_ASYNC does nothing but check the range. */
-    return msync((void *)(start - slack), span_bytes(*span) + slack, MS_ASYNC) == 0 ||
-           errno != ENOMEM;
+    return msync((void *)(start - slack), size + slack, MS_ASYNC) == 0 || errno != ENOMEM;
+}
+
+bool span_is_mapped(const struct span *span)
+{
+    return LIKELY(span_bytes(*span) < SHORTEST_MAPPING) || !span->type->contiguous ||
+           range_is_mapped(span_as_bytes(*span).address, (size_t)span_bytes(*span));
 }

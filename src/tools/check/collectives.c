@@ -6,6 +6,7 @@
  * (signature_exchange.h). */
 #include "bootstrap/bootstrap.h"
 #include "objects/topology.h"
+#include "tools/check/buffers.h"
 #include "tools/check/internal.h"
 #include "tools/check/signature_exchange.h"
 #include "tools/check/signature_ring.h"
@@ -224,16 +225,54 @@ static void find_buffers(const struct collective *call, const struct comm *comm,
         operation->sent.type = operation->received.type = NULL;
 }
 
+/* `partners` may be NULL. */
+static void check_blocks(const struct span_blocks *blocks, int count, const int *partners,
+                         struct check_site *site, enum buffer_role role)
+{
+    enum { MOST_BLOCKS = 4 }; /* the last are the likeliest to run past the end */
+    for (int index = count, left = MOST_BLOCKS; is_given(blocks) && index-- > 0 && left > 0;) {
+        struct span block = block_at(blocks, index);
+        if (block.count > 0 && (!partners || partners[index] != WEFT_PROC_NULL)) {
+            buffer_examine(site, &block, role);
+            left--;
+        }
+    }
+}
+
+/* For the buffers that find_buffers leaves out. */
+static NOINLINE void check_separate_blocks(const struct collective *call, const struct comm *comm,
+                                           struct check_site *site)
+{
+    const struct comm_topology *topology = comm->topology;
+    if (call->kind == COLL_NEIGHBOR) {
+        check_blocks(&call->send, topology->destination_count, topology->destinations, site,
+                     BUFFER_READ);
+        check_blocks(&call->receive, topology->source_count, topology->sources, site,
+                     BUFFER_WRITTEN);
+    } else if (call->kind == COLL_REDUCE_SCATTER) {
+        struct span own = span_slice(call->receive.first, 0, call->receive.counts[comm->rank]);
+        buffer_examine(site, &own, BUFFER_WRITTEN);
+    } else {
+        if (call->send.counts)
+            check_blocks(&call->send, comm->remote_size, NULL, site, BUFFER_READ);
+        if (call->receive.counts)
+            check_blocks(&call->receive, comm->remote_size, NULL, site, BUFFER_WRITTEN);
+    }
+}
+
 __attribute__((flatten)) void check_collective(const struct collective *call, struct comm *comm,
                                                struct checked_operation *operation)
 {
     operation->comm = NULL;
     operation->dest = operation->tag = 0;
-    operation->standard = false;
+    operation->standard = operation->ready = operation->posts_receive = false;
     operation->site = site_here();
     operation->held = (struct held_send_id){0};
     if (diagnostic_is_wanted(DIAGNOSTIC_TYPES) && !comm->closed_channels &&
         !collective_is_refused(call, comm))
         exchange_signatures(call, comm, operation->site);
     find_buffers(call, comm, operation);
+    if (UNLIKELY(call->send.counts || call->receive.counts || call->kind == COLL_NEIGHBOR) &&
+        is_sampled(&operation->site->calls) && !collective_is_refused(call, comm))
+        check_separate_blocks(call, comm, operation->site);
 }

@@ -13,11 +13,13 @@
 #include <strings.h>
 
 static const char *const kind_names[DIAGNOSTIC_KINDS] = {
-    [DIAGNOSTIC_TYPES] = "types",       [DIAGNOSTIC_BUFFERING] = "buffering",
-    [DIAGNOSTIC_CHANGED] = "changed",   [DIAGNOSTIC_OVERLAP] = "overlap",
-    [DIAGNOSTIC_FREED] = "freed",       [DIAGNOSTIC_EPOCHS] = "epochs",
-    [DIAGNOSTIC_REQUESTS] = "requests", [DIAGNOSTIC_HANDLES] = "handles",
-    [DIAGNOSTIC_MESSAGES] = "messages",
+    [DIAGNOSTIC_TYPES] = "types",         [DIAGNOSTIC_BUFFERING] = "buffering",
+    [DIAGNOSTIC_CHANGED] = "changed",     [DIAGNOSTIC_OVERLAP] = "overlap",
+    [DIAGNOSTIC_FREED] = "freed",         [DIAGNOSTIC_EPOCHS] = "epochs",
+    [DIAGNOSTIC_REQUESTS] = "requests",   [DIAGNOSTIC_HANDLES] = "handles",
+    [DIAGNOSTIC_MESSAGES] = "messages",   [DIAGNOSTIC_MEMORY] = "memory",
+    [DIAGNOSTIC_VARIABLES] = "variables", [DIAGNOSTIC_CONFLICTS] = "conflicts",
+    [DIAGNOSTIC_READY] = "ready",         [DIAGNOSTIC_THREADS] = "threads",
 };
 
 unsigned skipped_diagnostics;
@@ -34,7 +36,8 @@ static int skip_kind(const char *word, size_t length)
     }
     return fail(WEFT_ERR_ARG,
                 "WEFT_CHECK_SKIP cannot hold '%.*s'; give some of types, buffering, changed, "
-                "overlap, freed, epochs, requests, handles and messages, with commas between",
+                "overlap, freed, epochs, requests, handles, messages, memory, variables, "
+                "conflicts, ready and threads, with commas between",
                 (int)length, word);
 }
 

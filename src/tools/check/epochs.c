@@ -43,10 +43,8 @@ static int process_of(const struct window *window, int rank)
     return group_process(window->comm->group, rank);
 }
 
-void check_access(struct window *window, int rank, bool has_request)
+static void check_epoch(const struct window *window, int rank, bool has_request)
 {
-    if (rank == WEFT_PROC_NULL)
-        return;
     enum rma_epoch epoch = window_known_peer(window, rank)->epoch;
     if (epoch == EPOCH_NONE)
         remember_unfenced(window);
@@ -60,12 +58,13 @@ void check_access(struct window *window, int rank, bool has_request)
             this_job.rank, diagnostic.here, process_of(window, rank));
 }
 
-void check_access_types(int rank, int64_t count, struct datatype *from, struct datatype *to)
+/* Data goes from one buffer to the other, which may be the longer. */
+static void check_types(int64_t count, struct datatype *from, struct datatype *to)
 {
     struct signature_unit unit = signature_unit_of(from);
     struct check_diagnostic diagnostic;
     char from_text[SIGNATURE_TEXT_SIZE], to_text[SIGNATURE_TEXT_SIZE];
-    if (rank != WEFT_PROC_NULL && !signature_matches(&unit, to, count * from->size) &&
+    if (!signature_matches(&unit, to, count * from->size) &&
         diagnostic_begin(&diagnostic, DIAGNOSTIC_TYPES, &site_here()->location, NULL))
         diagnostic_report(
             &diagnostic,
@@ -73,6 +72,15 @@ void check_access_types(int rank, int64_t count, struct datatype *from, struct d
             "the same basic types in the same order",
             this_job.rank, diagnostic.here, signature_unit_describe(from, from_text),
             signature_unit_describe(to, to_text));
+}
+
+void epochs_check_access(const struct checked_access *access)
+{
+    check_epoch(access->window, access->rank, access->request != NULL);
+    if (access->result.type)
+        check_types(access->target.count, access->target.type, access->result.type);
+    else
+        check_types(access->origin.count, access->origin.type, access->target.type);
 }
 
 static void report_unfenced(const struct check_site *site, const char *fault)

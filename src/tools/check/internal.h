@@ -31,7 +31,10 @@ void check_report_refused_handle(void);
 /* Reports the handles of a kind that the program has not freed. */
 void check_report_leaked_handles(enum object_kind kind);
 
+void epochs_check_access(const struct checked_access *access);
 void check_report_epoch_error(int error);
+
+void window_memory_stop(void);
 
 /* Its slot counts the collectives that have been checked on a communicator. */
 extern struct comm_extension check_extension;

@@ -31,6 +31,19 @@ static COLD void report_mismatch(const struct weft_peer *peer,
                           : "give both calls the same basic types in the same order");
 }
 
+static COLD void report_early(const struct weft_peer *peer, const struct sender_info *sender_info,
+                              const struct request *receive, int tag)
+{
+    struct check_diagnostic diagnostic;
+    if (diagnostic_begin(&diagnostic, DIAGNOSTIC_READY, &sender_info->location,
+                         &((const struct check_site *)receive->site)->location))
+        diagnostic_report(&diagnostic,
+                          "the message with tag %d of rank %d's %s arrived before rank %d's %s was "
+                          "posted, which a ready send must not; use MPI_Send, or wait until the "
+                          "receiver says that it is ready",
+                          tag, peer->process, diagnostic.here, this_job.rank, diagnostic.there);
+}
+
 static void matched(struct weft_peer *peer, struct message_metadata metadata,
                     const struct request *receive, int tag, int64_t size)
 {
@@ -38,6 +51,8 @@ static void matched(struct weft_peer *peer, struct message_metadata metadata,
     if (UNLIKELY(size > receive->size ||
                  !signature_matches(&sender_info->unit, receive->type, size)))
         report_mismatch(peer, sender_info, receive, tag, size);
+    if (UNLIKELY(sender_info->is_ready && metadata.was_unexpected))
+        report_early(peer, sender_info, receive, tag);
     if (sender_info->wants_ack)
         match_ack_send(peer, metadata.number, true);
 }

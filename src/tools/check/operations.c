@@ -3,8 +3,10 @@
 #include "bootstrap/bootstrap.h"
 #include "p2p/calls.h"
 #include "p2p/matching/message.h"
+#include "tools/check/buffers.h"
 #include "tools/check/checksum.h"
 #include "tools/check/internal.h"
+#include "tools/check/origin_buffers.h"
 #include "tools/check/receive_range.h"
 #include "tools/check/sender_info.h"
 
@@ -43,6 +45,7 @@ static int label_message(struct checked_operation *operation)
     TRY(peer_get(process, &peer));
     if (UNLIKELY(peer->error))
         return 0; /* the send will say so */
+    operation->site->is_ready_send = operation->ready;
     bool held = operation->standard && held_send_is_wanted(operation->site) &&
                 !(process == this_job.rank && meets_own_receive(operation));
     const struct sender_info *sender_info =
@@ -53,10 +56,25 @@ static int label_message(struct checked_operation *operation)
     return held ? held_send_open(peer, operation->site, operation->tag, &operation->held) : 0;
 }
 
+/* A ready send counts as early only if a poll has found it before its receive was posted. */
+static void look_for_ready_sends(struct check_site *site)
+{
+    enum { MOST_POLLS = 16 };
+    if (LIKELY(!is_sampled(&site->calls) && !has_seen_ready_send) ||
+        !diagnostic_is_wanted(DIAGNOSTIC_READY))
+        return;
+    for (int polls = 0; polls < MOST_POLLS && progress_poll(site->calls == 1); polls++)
+        continue;
+}
+
 int check_operation_start(struct checked_operation *operation)
 {
     if (!operation->site)
         operation->site = site_here();
+    buffer_check(operation->site, &operation->sent, BUFFER_READ);
+    buffer_check(operation->site, &operation->received, BUFFER_WRITTEN);
+    if (operation->posts_receive)
+        look_for_ready_sends(operation->site);
     receiving_site = operation->site;
     operation->held.peer = NULL;
     return operation->comm && operation->sent.type ? label_message(operation) : 0;
@@ -85,6 +103,8 @@ static ALWAYS_INLINE void copy_operation(struct checked_operation *to,
     to->dest = from->dest;
     to->tag = from->tag;
     to->standard = from->standard;
+    to->ready = from->ready;
+    to->posts_receive = from->posts_receive;
     to->site = from->site;
     to->held.peer = from->held.peer;
     to->held.number = from->held.number;
@@ -113,6 +133,7 @@ static void activate(struct tracked_request *tracked, struct request *request)
     tracked->is_active = true;
     tracked->has_checksum =
         operation->sent.type && diagnostic_is_wanted(DIAGNOSTIC_CHANGED) &&
+        span_is_on_host(&operation->sent) &&
         !(operation->received.type && spans_alias(operation->sent, operation->received));
     if (tracked->has_checksum)
         tracked->checksum = checksum_of(&operation->sent);
@@ -183,6 +204,8 @@ __attribute__((flatten)) static void reported(struct request *request, bool is_l
         report_change(tracked);
     if (tracked->is_active && tracked->operation.held.peer)
         held_send_seen_complete(tracked->operation.held);
+    if (UNLIKELY(origin_buffer_count > 0))
+        origin_buffers_end_request(request, true);
     deactivate(tracked);
     if (is_last) {
         detach(request);
@@ -227,6 +250,7 @@ int checked_cancel(struct request **request)
 int checked_request_free(struct request **request)
 {
     struct request *freed = *request;
+    origin_buffers_end_request(freed, false);
     if (freed->tool_record) {
         stop_holding(freed->tool_record);
         deactivate(freed->tool_record);

@@ -11,8 +11,9 @@
 #include <stdlib.h>
 
 enum {
-    RUN_LIMIT = 1 << 20, /* a buffer in more pieces is not compared */
-    GAPPED_LIMIT = 64,   /* only this many of the latest buffers with gaps are compared */
+    RUN_LIMIT = 1 << 20,      /* a buffer in more pieces is not compared */
+    GAPPED_LIMIT = 64,        /* only this many of the latest buffers with gaps are compared */
+    SELF_RUN_LIMIT = 1 << 13, /* only this many runs are compared with each other */
     RUNS_AT_ONCE = 128,
 };
 
@@ -88,6 +89,25 @@ static const struct address_interval *runs_of(struct receive_range *range, size_
         list_runs(range);
     *count = range->run_count;
     return range->runs;
+}
+
+bool span_overlaps_itself(const struct span *span)
+{
+    const struct datatype *type = span->type;
+    if (type->order == BLOCKS_ASCEND && (span->count == 1 || type->extent >= type->true_extent))
+        return false;
+    if (type->runs > SELF_RUN_LIMIT)
+        return false;
+    /* At a place where no address wraps around, which a displacement need not be. */
+    struct receive_range range = {.span = span_of((void *)(UINTPTR_MAX / 2),
+                                                  MIN(span->count, SELF_RUN_LIMIT / type->runs),
+                                                  span->type)};
+    list_runs(&range);
+    bool overlaps = false;
+    for (size_t i = 1; i < range.run_count; i++)
+        overlaps |= range.runs[i].low < range.runs[i - 1].high;
+    free(range.runs);
+    return overlaps;
 }
 
 /* Looks for the runs of the one that has fewer among those of the other. */

@@ -22,6 +22,9 @@ struct receive_range {
     size_t run_count;
 };
 
+/* Whether a byte is in two of its first runs. */
+bool span_overlaps_itself(const struct span *span);
+
 /* Reports an overlap with a buffer that has been added. */
 void receive_range_check(const struct span *span, struct check_site *site);
 

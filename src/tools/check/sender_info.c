@@ -28,6 +28,7 @@ static struct sender_info_peer {
 } * states;         /* by rank */
 
 static uint32_t next_id;
+bool has_seen_ready_send;
 
 struct sender_info_switch {
     uint32_t sequence, id;
@@ -80,7 +81,8 @@ const struct sender_info *sender_info_search(struct check_site *site, struct dat
     struct local_sender_info *own = next_id < ID_LIMIT ? malloc(sizeof *own) : NULL;
     if (!own)
         return NULL;
-    own->sender_info = (struct sender_info){unit, next_id++, wants_ack, "", site->location};
+    own->sender_info =
+        (struct sender_info){unit, next_id++, wants_ack, site->is_ready_send, "", site->location};
     signature_unit_describe(type, own->sender_info.unit_text);
     return put_first(site, own);
 }
@@ -154,6 +156,7 @@ static int handle_definition(struct weft_peer *peer, const void *header, const v
     if (!is_valid(from->arriving) || table_find(&from->received, from->arriving->id))
         return am_malformed(peer, "invalid sender info");
     TRY(table_add(&from->received, from->arriving));
+    has_seen_ready_send |= from->arriving->is_ready;
     from->arriving = NULL;
     from->arrived = 0;
     return 0;

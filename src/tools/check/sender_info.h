@@ -12,6 +12,7 @@ struct sender_info {
     struct signature_unit unit;
     uint32_t id;
     uint32_t wants_ack; /* see held_send.h */
+    uint64_t is_ready;
     char unit_text[SIGNATURE_TEXT_SIZE];
     struct call_location location;
 };
@@ -20,6 +21,9 @@ struct local_sender_info {
     struct local_sender_info *next; /* of the same site */
     struct sender_info sender_info;
 };
+
+/* Whether a record of a ready send has arrived. */
+extern bool has_seen_ready_send;
 
 int sender_info_start(void);
 

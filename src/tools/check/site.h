@@ -10,6 +10,14 @@ struct call_location {
     char object[400]; /* with `offset`, a struct code_address */
 };
 
+enum buffer_role { BUFFER_READ, BUFFER_WRITTEN, BUFFER_EXPOSED, BUFFER_AT_TARGET, BUFFER_ROLES };
+
+struct site_buffers {
+    uintptr_t latest; /* a hash of its address, count and type */
+    uint64_t longest; /* about that many bytes */
+    uint64_t count;
+};
+
 /* There is one for each call in the program's code, and it is never freed. */
 struct check_site {
     const char *name;
@@ -17,9 +25,20 @@ struct check_site {
     struct check_site *next;                /* in its bucket */
     struct local_sender_info *sender_infos; /* kept by sender_info.c */
     int timeouts;                           /* kept by held_send.c */
-    int64_t leak_count;                     /* for counting leaks by site; 0 between uses */
+    bool is_ready_send;
+    int64_t leak_count;                        /* for counting leaks by site; 0 between uses */
+    uint64_t calls;                            /* for is_sampled */
+    struct site_buffers buffers[BUFFER_ROLES]; /* kept by buffers.h */
     struct call_location location;
 };
+
+enum { SAMPLED_AT_FIRST = 128, SAMPLING_PERIOD = 4096 };
+
+/* For checks that cost much more than a short message. Counts one more case at a site. */
+static inline bool is_sampled(uint64_t *count)
+{
+    return ++*count <= SAMPLED_AT_FIRST || *count % SAMPLING_PERIOD == 0;
+}
 
 enum { SITE_BUCKET_BITS = 10 };
 

@@ -73,7 +73,7 @@ static const struct {
 #define STRUCT(arrays)                                                                             \
     2, arrays.lengths, arrays.bytes, (MPI_Datatype[])                                              \
     {                                                                                              \
-        MPI_INT, MPI_FLOAT                                                                         \
+        MPI_INT, MPI_INT32_T                                                                       \
     }
 #define SUBARRAY(arrays) 2, arrays.sizes, arrays.lengths, arrays.places, MPI_ORDER_C, MPI_INT
 #define DARRAY(arrays)                                                                             \

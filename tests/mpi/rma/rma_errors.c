@@ -20,6 +20,7 @@ static void test_arguments(MPI_Win win, MPI_Aint at)
     MPI_Op own;
     MPI_Datatype pair;
     int *result = values + 8;
+    float real = 0;
     MPI_Op_create(add_nothing, 1, &own);
     MPI_Type_contiguous(2, MPI_INT, &pair);
     MPI_Type_commit(&pair);
@@ -27,12 +28,11 @@ static void test_arguments(MPI_Win win, MPI_Aint at)
     REFUSED(MPI_Put(values, 2, MPI_INT, right, at, 1, MPI_INT, win), MPI_ERR_TRUNCATE);
     REFUSED(MPI_Get(values, 1, MPI_INT, right, at, 2, MPI_INT, win), MPI_ERR_TRUNCATE);
     REFUSED(MPI_Accumulate(values, 1, MPI_INT, right, at, 1, MPI_INT, own, win), MPI_ERR_OP);
-    REFUSED(MPI_Accumulate(values, 1, MPI_FLOAT, right, at, 1, MPI_FLOAT, MPI_BOR, win),
-            MPI_ERR_OP);
-    REFUSED(MPI_Accumulate(values, 1, MPI_FLOAT, right, at, 1, MPI_INT, MPI_SUM, win),
-            MPI_ERR_TYPE);
+    REFUSED(MPI_Accumulate(&real, 1, MPI_FLOAT, right, at, 1, MPI_FLOAT, MPI_BOR, win), MPI_ERR_OP);
+    REFUSED(MPI_Accumulate(&real, 1, MPI_FLOAT, right, at, 1, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
     REFUSED(MPI_Fetch_and_op(values, result, pair, right, at, MPI_SUM, win), MPI_ERR_TYPE);
-    REFUSED(MPI_Compare_and_swap(values, values, result, MPI_FLOAT, right, at, win), MPI_ERR_TYPE);
+    REFUSED(MPI_Compare_and_swap(&real, &real, &(float){0}, MPI_FLOAT, right, at, win),
+            MPI_ERR_TYPE);
     REFUSED(MPI_Put(values, 1, MPI_INT, MPI_PROC_NULL, -1, 1, MPI_INT, win), MPI_SUCCESS);
     REFUSED(MPI_Put(NULL, 0, MPI_INT, right, at - 1, 0, MPI_INT, win), MPI_SUCCESS);
     MPI_Type_free(&pair);

@@ -1,18 +1,14 @@
-/* Makes the mistake that its argument names, for test_checking.py. The comments at the ends of
- * lines are the names by which that test knows them. */
-#include "check.h"
+/* Mistakes with messages, collectives, epochs and handles. */
+#include "checked_cases.h"
 
-#include <mpi.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { LONG = 1 << 18, TAG = 7 };
-
-#define WORLD MPI_COMM_WORLD
-#define IGNORE MPI_STATUS_IGNORE
-
-static int rank, size, partner;
-static int ints[LONG], more[LONG];
+/* A union fits every datatype, so that each case makes only its own mistake. */
+static union {
+    int ints[LONG];
+} first_array, second_array;
+static int *const ints = first_array.ints, *const more = second_array.ints;
 static MPI_Request request, requests[2];
 
 static MPI_Datatype pair_of(MPI_Datatype first, MPI_Datatype second)
@@ -82,7 +78,7 @@ static void types_buffered(void)
 {
     void *buffer;
     MPI_Message message;
-    MPI_Buffer_attach(more, sizeof more);
+    MPI_Buffer_attach(more, sizeof second_array);
     if (rank == 0) {
         MPI_Bsend(ints, 2, MPI_INT, 1, TAG, WORLD); /* bsend */
     } else {
@@ -239,10 +235,10 @@ static void changed_unmapped(void)
 {
     if (rank == 1)
         MPI_Recv(ints, LONG, MPI_INT, 0, TAG, WORLD, IGNORE);
-    void *data = mmap(NULL, sizeof ints, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *data = mmap(NULL, sizeof first_array, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     MPI_Isend(data, LONG, MPI_INT, rank ? MPI_PROC_NULL : 1, TAG, WORLD, &request); /* unmapped */
     MPI_Barrier(WORLD);
-    munmap(data, sizeof ints);
+    munmap(data, sizeof first_array);
     MPI_Wait(&request, IGNORE);
 }
 
@@ -318,7 +314,7 @@ static void freed_comm(void)
 static MPI_Win open_window(void)
 {
     MPI_Win window;
-    MPI_Win_create(more, sizeof more, sizeof *more, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_create(more, sizeof second_array, sizeof *more, MPI_INFO_NULL, WORLD, &window);
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     return window;
 }
@@ -407,44 +403,53 @@ static void left_in_freed_comm(void)
     MPI_Comm_free(&comm);
 }
 
-#define CASE(name)                                                                                 \
-    {                                                                                              \
-#name, name                                                                                \
-    }
-static const struct {
-    const char *name;
-    void (*run)(void);
-} cases[] = {
-    CASE(types_short),      CASE(types_long),         CASE(types_unexpected),
-    CASE(types_swapped),    CASE(types_self),         CASE(types_buffered),
-    CASE(types_truncated),  CASE(types_allreduce),    CASE(types_ibcast),
-    CASE(types_gather),     CASE(types_gatherv),      CASE(types_alltoallv),
-    CASE(types_neighbors),  CASE(types_inter),        CASE(types_put),
-    CASE(head_to_head),     CASE(wait_first),         CASE(send_across_barrier),
-    CASE(poll_first),       CASE(signal_by_file),     CASE(wrong_tag),
-    CASE(changed_short),    CASE(changed_long),       CASE(changed_strided),
-    CASE(changed_unmapped), CASE(changed_operand),    CASE(overlap_solid),
-    CASE(overlap_strided),  CASE(overlap_collective), CASE(freed_request),
-    CASE(freed_type),       CASE(freed_comm),         CASE(no_epoch),
-    CASE(after_last_fence), CASE(request_in_fence),   CASE(left_request),
-    CASE(left_persistent),  CASE(left_comm),          CASE(left_info),
-    CASE(left_message),     CASE(left_long_message),  CASE(left_in_freed_comm),
+static const struct test_case cases[] = {
+    CASE(types_short),
+    CASE(types_long),
+    CASE(types_unexpected),
+    CASE(types_swapped),
+    CASE(types_self),
+    CASE(types_buffered),
+    CASE(types_truncated),
+    CASE(types_allreduce),
+    CASE(types_ibcast),
+    CASE(types_gather),
+    CASE(types_gatherv),
+    CASE(types_alltoallv),
+    CASE(types_neighbors),
+    CASE(types_inter),
+    CASE(types_put),
+    CASE(head_to_head),
+    CASE(wait_first),
+    CASE(send_across_barrier),
+    CASE(poll_first),
+    CASE(signal_by_file),
+    CASE(wrong_tag),
+    CASE(changed_short),
+    CASE(changed_long),
+    CASE(changed_strided),
+    CASE(changed_unmapped),
+    CASE(changed_operand),
+    CASE(overlap_solid),
+    CASE(overlap_strided),
+    CASE(overlap_collective),
+    CASE(freed_request),
+    CASE(freed_type),
+    CASE(freed_comm),
+    CASE(no_epoch),
+    CASE(after_last_fence),
+    CASE(request_in_fence),
+    CASE(left_request),
+    CASE(left_persistent),
+    CASE(left_comm),
+    CASE(left_info),
+    CASE(left_message),
+    CASE(left_long_message),
+    CASE(left_in_freed_comm),
+    {0},
 };
 
 int main(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
-    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-    MPI_Comm_rank(WORLD, &rank);
-    MPI_Comm_size(WORLD, &size);
-    partner = (rank ^ 1) % size;
-    size_t index = 0;
-    while (index < sizeof cases / sizeof *cases && strcmp(cases[index].name, argv[1]) != 0)
-        index++;
-    CHECK(index < sizeof cases / sizeof *cases);
-    cases[index].run();
-    MPI_Finalize();
-    puts("finished");
-    return argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
+    return run_case(cases, MPI_THREAD_SINGLE, argc, argv);
 }

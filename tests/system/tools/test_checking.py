@@ -7,10 +7,13 @@ import pytest
 from harness import ROOT
 
 SOURCE = ROOT / "tests/system/tools/checked_mistakes.c"
+BUFFERS = SOURCE.with_name("checked_buffers.c")
+RACES = SOURCE.with_name("checked_races.c")
 FOUND = 66
 PLACES = {
-    match[1]: f"{SOURCE.name}:{number}"
-    for number, line in enumerate(SOURCE.read_text().splitlines(), start=1)
+    match[1]: f"{source.name}:{number}"
+    for source in (SOURCE, BUFFERS, RACES)
+    for number, line in enumerate(source.read_text().splitlines(), start=1)
     if (match := re.search(r"; +/\* (\w+) \*/$", line))
 }
 
@@ -63,6 +66,43 @@ MISTAKES = [
     ("left_in_freed_comm", 2, "messages", "<in_vain>"),
 ]  # fmt: skip
 
+BUFFER_MISTAKES = [
+    ("unmapped", "memory", "the receive buffer of rank 0's MPI_Irecv at <wrapped>, 1 x MPI_INT, "
+     "starts at 0x100, where no memory is mapped"),
+    ("partly_unmapped", "memory", "runs into memory that is not mapped"),
+    ("past_block", "memory", "10 x MPI_DOUBLE, runs at least 40 bytes past .* heap block, .* 40;"),
+    ("past_block_from_within", "memory", "runs at least 396 bytes past"),
+    ("past_mapped_block", "memory", "past the end of its heap block"),
+    ("freed_short", "memory", "<wrapped>, 1 x MPI_INT, is in a part of the heap that is free"),
+    ("freed_long", "memory", "1 x MPI_INT, is in a part of the heap that is free"),
+    ("past_local", "variables", "101 x MPI_INT, runs 4 bytes past .* numbers, which has 400"),
+    ("past_static", "variables", "runs 8 bytes past the end of table"),
+    ("past_gathered", "variables", "<bad_gatherv>, 2 x MPI_INT, runs 4 bytes past the end of all"),
+    ("past_column", "variables", "the send buffer of .*<pack>.* past the end of matrix"),
+    ("wrong_local_type", "variables", "<total>.* expects MPI_INT at byte 0 of total, .* long"),
+    ("wrong_static_type", "variables", "MPI_LONG at byte 0 of table, but the variable has double"),
+    ("wrong_displacement", "variables", r"<particles>.* MPI_DOUBLE at byte 5 of \*particles"),
+    ("overlaps_itself", "overlap", "<wrapped>.* names some bytes twice"),
+]  # fmt: skip
+
+RACE_MISTAKES = [
+    ("put_buffer_changed", 2, "changed", "MPI_Put at <put> before MPI_Win_fence at <last_fence>"),
+    ("get_buffer_changed", 2, "changed", "MPI_Get at <get> before MPI_Win_unlock_all at <unlock>"),
+    ("awaited_buffer_changed", 2, "changed", "rank 0 .*<get> before .*<last_fence>"),
+    ("rput_buffer_changed", 2, "changed", "<rput> before MPI_Wait at <rput_wait>"),
+    ("two_origins", 3, "conflicts", "(?=.*rank 1's MPI_Put at <put>)(?=.*rank 2's MPI_Get at <get>)"
+     ".* byte 12 of rank 0's window"),
+    ("put_then_get", 2, "conflicts", "<put> and .*<get> both access byte 8 .*; flush"),
+    ("window_freed", 2, "memory", "<create> was freed before MPI_Win_free at <free>"),
+    ("window_freed_in_epoch", 2, "memory", "<create> was freed before .*<last_fence>"),
+    ("attached_freed", 2, "memory", "<attach> was freed before MPI_Win_detach at <detach>"),
+    ("window_returned", 2, "memory", "<create> is local to a function that returned"),
+    ("ready_too_early", 2, "ready", "MPI_Irsend at <rsend> arrived before .*<late_receive>"),
+    ("funneled_other_thread", 1, "threads", "<in_thread> .* MPI_THREAD_FUNNELED does not allow"),
+    ("serialized_at_once", 1, "threads", "<in_thread> .*<outer_call>, which MPI_THREAD_SERIALIZED"),
+    ("multiple_collectives", 1, "threads", "MPI_Barrier at <barrier> .*MPI_Comm_dup at <dup>"),
+]  # fmt: skip
+
 
 @pytest.fixture(scope="module")
 def program(module_weft):
@@ -90,6 +130,61 @@ def test_mistake_is_reported_once_and_the_program_goes_on(
     assert_one_finding(result, kind, pattern)
     assert "found 1 mistake" in result.stderr
     assert result.stdout.count("finished") == ranks
+
+
+@pytest.fixture(scope="module")
+def buffers(module_weft):
+    return module_weft.compile(BUFFERS, "-fno-stack-protector")
+
+
+@pytest.fixture(scope="module")
+def races(module_weft):
+    return module_weft.compile(RACES, "-pthread")
+
+
+def skip_if_sanitized(weft):
+    if weft.sanitizers:
+        pytest.skip("a sanitizer has its own heap and frames, and ends the program first")
+
+
+@pytest.mark.parametrize(
+    ("case", "kind", "pattern"), BUFFER_MISTAKES, ids=[row[0] for row in BUFFER_MISTAKES]
+)
+def test_buffer_that_does_not_fit(weft, buffers, case, kind, pattern):
+    if case not in ("unmapped", "overlaps_itself"):
+        skip_if_sanitized(weft)
+    assert_one_finding(weft.run(buffers, case, env={"WEFT_CHECK": 1}, status=FOUND), kind, pattern)
+
+
+def test_buffers_that_only_look_wrong(weft, buffers):
+    assert weft.run(buffers, "correct", env={"WEFT_CHECK": 1}).stderr == ""
+
+
+@pytest.mark.parametrize("option", ["-O2", "-fstack-protector-strong"])
+def test_variables_that_may_share_their_memory(weft, option):
+    program = weft.compile(BUFFERS, option)
+    assert weft.run(program, "correct", env={"WEFT_CHECK": 1}).stderr == ""
+    skip_if_sanitized(weft)
+    for case in ("past_local", "wrong_static_type"):
+        result = weft.run(program, case, env={"WEFT_CHECK": 1}, status=FOUND)
+        assert_one_finding(result, "variables", "of (numbers|table)")
+
+
+@pytest.mark.transports
+@pytest.mark.parametrize(
+    ("case", "ranks", "kind", "pattern"), RACE_MISTAKES, ids=[row[0] for row in RACE_MISTAKES]
+)
+def test_race(weft, races, case, ranks, kind, pattern):
+    if kind == "memory":
+        skip_if_sanitized(weft)
+    result = weft.mpiexec("--check", "-n", ranks, races, case, status=FOUND)
+    assert_one_finding(result, kind, pattern)
+
+
+@pytest.mark.transports
+@pytest.mark.parametrize("case", ["serialized_correct", "multiple_correct"])
+def test_calls_that_only_look_like_races(weft, races, case):
+    assert weft.mpiexec("--check", "-n", 4, races, case).stderr == ""
 
 
 @pytest.mark.parametrize("case", ["poll_first", "signal_by_file"])

@@ -7,7 +7,7 @@
 
 enum { ROUNDS = 1500, MOST_COPIES = 3, SLOTS = 8, REACH = 1 << 14 };
 
-static int64_t agreements, disagreements, overlaps, interleavings;
+static int64_t agreements, disagreements, overlaps, interleavings, self_overlaps;
 
 /* The basic types of so many copies, as a list that ends in NULL. */
 static const struct datatype **signature_of(const struct model *model, int copies)
@@ -142,6 +142,24 @@ static void check_buffer(const struct model *model)
     overlaps += collides;
 }
 
+static void check_self_overlap(const struct model *model)
+{
+    int copies = (int)random_between(1, MOST_COPIES);
+    bool expected = false;
+    for (int one = 0; one < copies * model->count && !expected; one++) {
+        for (int other = 0; other < one; other++) {
+            struct entry a = model->entries[one % model->count];
+            struct entry b = model->entries[other % model->count];
+            int64_t distance = a.displacement - b.displacement +
+                               (one / model->count - other / model->count) * model->type->extent;
+            expected |= entry_size(a) && entry_size(b) && distance < entry_size(b) &&
+                        -distance < entry_size(a);
+        }
+    }
+    CHECK_EQUAL(span_overlaps_itself(&(struct span){0, copies, model->type, 0}), expected);
+    self_overlaps += expected;
+}
+
 int main(void)
 {
     for (int round = 0; round < ROUNDS; round++) {
@@ -150,12 +168,15 @@ int main(void)
         if (one.size > 0 && other.size > 0) {
             check_signatures(&one, &other);
             check_buffer(&one);
+            if (one.count <= 100)
+                check_self_overlap(&one);
         }
         model_free(&one);
         model_free(&other);
     }
     for (int slot = 0; slot < SLOTS; slot++)
         vacate(&slots[slot]);
+    CHECK(self_overlaps > 20);
     CHECK(agreements > 20 && disagreements > 20 && overlaps > 20 && interleavings > 20);
     return 0;
 }
