@@ -13,6 +13,16 @@
 
 #include "rma/access.h"
 
+/* One test for all buffers. It may say yes for one that the operation ignores, which does no harm.
+ */
+static ALWAYS_INLINE bool rma_involves_device(const struct rma_access *access)
+{
+    uintptr_t bits = address_upper_bits(access->source.start) |
+                     address_upper_bits(access->result.start) |
+                     address_upper_bits(access->comparand);
+    return access->target->has_device_memory || bits >> DEVICE_BIT & 1;
+}
+
 /* The request, which may be NULL, completes unless this fails. */
 int rma_device_access(struct window *window, const struct rma_access *access,
                       struct request *request);

@@ -143,13 +143,10 @@ static ALWAYS_INLINE int perform(struct window *window, const struct rma_call *c
     struct rma_access access;
     TRY(prepare(window, call, &access));
     if (LIKELY(access.size > 0)) {
-        if (UNLIKELY(access.target->has_device_memory || rma_is_from_device(&access))) {
-            struct rma_access copy = access;
-            return rma_device_access(window, &copy, request);
-        }
-        if (!access.target->reachable) {
+        if (!access.target->reachable || UNLIKELY(rma_involves_device(&access))) {
             struct rma_access copy = access; /* so that the original can stay in registers */
-            return rma_remote_access(window, &copy, request);
+            return UNLIKELY(rma_involves_device(&copy)) ? rma_device_access(window, &copy, request)
+                                                        : rma_remote_access(window, &copy, request);
         }
         direct_access(window, &access);
     }
