@@ -17,8 +17,8 @@ struct rma_region {
 
 /* The kinds of memory in the regions that an access has met so far. */
 struct memory_kinds {
-    uintptr_t tag; /* of one on a device */
-    bool has_host_memory, has_several_tags;
+    uintptr_t tag;   /* of one on a device */
+    bool needs_rows; /* it is mixed, or a run may cross from one allocation into the next */
 };
 
 /* Regions that overlap are equal, as are empty ones at one address. An empty one lies between its
@@ -36,10 +36,9 @@ static struct rma_region *find(const struct window *window, uintptr_t start, siz
     return node ? *node : NULL;
 }
 
-static void note_kind(struct memory_kinds *kinds, uintptr_t tag)
+static void note_kind(struct memory_kinds *kinds, uintptr_t tag, bool goes_on)
 {
-    kinds->has_host_memory |= !tag;
-    kinds->has_several_tags |= tag && kinds->tag && tag != kinds->tag;
+    kinds->needs_rows |= goes_on || !tag || (kinds->tag && tag != kinds->tag);
     kinds->tag = tag ? tag : kinds->tag;
 }
 
@@ -50,7 +49,7 @@ static bool is_attached(const struct window *window, uintptr_t start, size_t siz
     for (const struct rma_region *region; start < UINTPTR_MAX && (region = find(window, start, 1));
          start = region->end) {
         if (kinds)
-            note_kind(kinds, region->tag);
+            note_kind(kinds, region->tag, size > region->end - start);
         if (size <= region->end - start)
             return true;
         size -= region->end - start;
@@ -115,7 +114,7 @@ void *window_device_address(const struct window *window, int64_t offset,
     if (!tag)
         return NULL;
     return address_with_tag((uintptr_t)offset, device_index_of(tag),
-                            is_mixed(tag) || kinds.has_host_memory || kinds.has_several_tags);
+                            is_mixed(tag) || kinds.needs_rows);
 }
 
 static int require_dynamic(const struct window *window)

@@ -202,6 +202,43 @@ static void orders_across_memories(void)
         gpu_free(places[i]);
 }
 
+/* The driver refuses a copy that goes on from one allocation into the next. */
+static void crosses_adjacent_regions(void)
+{
+    enum { MOST_TRIES = 16 };
+    struct gpu_buffer tries[MOST_TRIES] = {upload_series(COUNT / 2, 0)};
+    int last = 0;
+    do
+        tries[++last] = upload_series(COUNT / 2, 0);
+    while (last < MOST_TRIES - 1 && tries[last].start != tries[last - 1].start + BYTES / 2);
+    bool are_adjacent = tries[last].start == tries[last - 1].start + BYTES / 2;
+    CHECK(are_adjacent || !standin);
+    struct gpu_buffer own = upload_series(COUNT, 1), back = upload_series(COUNT, 0);
+    MPI_Aint start = are_adjacent ? (MPI_Aint)tries[last - 1].start : 0, other = 0;
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_attach(win, tries[last - 1].start, BYTES / 2);
+    MPI_Win_attach(win, tries[last].start, BYTES / 2);
+    MPI_Sendrecv(&start, 1, MPI_AINT, !rank, 0, &other, 1, MPI_AINT, !rank, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    if (other) {
+        MPI_Win_lock(MPI_LOCK_SHARED, !rank, 0, win);
+        MPI_Put(own.start, COUNT, MPI_INT, !rank, other, COUNT, MPI_INT, win);
+        MPI_Win_flush(!rank, win);
+        MPI_Accumulate(own.start + 4, COUNT - 1, MPI_INT, !rank, other + 4, COUNT - 1, MPI_INT,
+                       MPI_SUM, win);
+        MPI_Win_flush(!rank, win);
+        MPI_Get(back.start, COUNT, MPI_INT, !rank, other, COUNT, MPI_INT, win);
+        MPI_Win_unlock(!rank, win);
+        check_series(back, 2);
+    }
+    MPI_Win_free(&win);
+    for (int i = 0; i <= last; i++)
+        gpu_free(tries[i]);
+    gpu_free(own);
+    gpu_free(back);
+}
+
 int main(int argc, char **argv)
 {
     const char *transports = getenv("WEFT_TRANSPORTS");
@@ -214,6 +251,7 @@ int main(int argc, char **argv)
     checks_attached_ranges();
     accumulates_long_arrays();
     holds_back_a_fast_origin();
+    crosses_adjacent_regions();
     orders_across_memories();
     return MPI_Finalize();
 }
