@@ -112,6 +112,8 @@ static void seed_tree(void)
     add_message(LAUNCHER_MSG_EXITED, 5, PARTY_FRONTEND,
                 &(struct rank_exit){5, SIGSEGV, RANK_PHASE_ACTIVE}, sizeof(struct rank_exit));
     add_message(LAUNCHER_MSG_CHECK_REPORT, 2, PARTY_FRONTEND, "12345678mistake", 15);
+    add_message(LAUNCHER_MSG_CRASH_REPORT, 2, PARTY_FRONTEND, "SIGBUS\nwhy\nf at f.c:1\n", 22);
+    add_message(LAUNCHER_MSG_STACK_REPLY, 2, PARTY_FRONTEND, "\1\0\0\0\2\0\0\0main\n", 13);
     add_number(LAUNCHER_MSG_UNREACHABLE, 2, PARTY_FRONTEND, 4);
     add_message(LAUNCHER_MSG_HOSTS_LOST, PARTY_FRONTEND, PARTY_FRONTEND, "\2\0\0\0\3\0\0\0why", 11);
     add_number(LAUNCHER_MSG_ABORT, 2, PARTY_FRONTEND, 3);
@@ -126,6 +128,7 @@ static void seed_tree(void)
     add_message(LAUNCHER_MSG_FETCH, 0, 3, NULL, 0);
     add_number(LAUNCHER_MSG_KILL_RANK, PARTY_FRONTEND, 3, 0);
     add_number(LAUNCHER_MSG_STATUS_QUERY, PARTY_FRONTEND, PARTY_AGENTS, 1);
+    add_message(LAUNCHER_MSG_STACK_QUERY, PARTY_FRONTEND, PARTY_AGENTS, "\1\0\0\0\0\0\0\0", 8);
     add_message(LAUNCHER_MSG_EXIT_EVENTS, PARTY_FRONTEND, PARTY_AGENTS,
                 &(struct rank_exit_event){4, true}, sizeof(struct rank_exit_event));
     add_number(LAUNCHER_MSG_PAUSE_OUTPUT, PARTY_FRONTEND, PARTY_AGENTS, 0);

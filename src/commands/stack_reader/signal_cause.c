@@ -34,7 +34,8 @@ static bool leads_to_fault(uint64_t start, const struct crash_record *record,
     return end > record->address || record->address - end < COPY_REACH;
 }
 
-static void print_argument(FILE *stream, const struct crash_record *record,
+/* False if none is to blame. */
+static bool print_argument(FILE *stream, const struct crash_record *record,
                            const struct process_image *image, const struct mpi_function *call)
 {
     const char *nearest = NULL;
@@ -55,6 +56,7 @@ static void print_argument(FILE *stream, const struct crash_record *record,
     else if (nearest)
         fprintf(stream, "; that is %" PRIu64 " bytes past the start of the argument %s", least,
                 nearest);
+    return nearest != NULL;
 }
 
 /* The CPU gives no address for a pointer that is out of all range. */
@@ -88,7 +90,7 @@ static void print_bad_access(FILE *stream, const struct crash_record *record,
                              const struct process_image *image, const struct stack_text *stack)
 {
     const struct mpi_function *call = stack->call;
-    bool has_arguments = call && strcmp(call->name, record->call) == 0;
+    bool has_arguments = call && strcmp(call->name, record->call) == 0, is_explained = false;
     if (record->code == SI_KERNEL) {
         fputs("access to an address that is out of range or not aligned", stream);
         if (has_arguments)
@@ -106,11 +108,12 @@ static void print_bad_access(FILE *stream, const struct crash_record *record,
                                                                    : "access to";
         fprintf(stream, "%s address 0x%" PRIx64 ", which %s", verb, record->address,
                 describe_address(record, process_image_mapping(image, record->address)));
-        if (has_arguments)
-            print_argument(stream, record, image, call);
+        is_explained = has_arguments && print_argument(stream, record, image, call);
     }
     if (stack->is_in_fortran_binding)
         fputs("; check that the call has all its arguments, including ierror", stream);
+    else if (stack->is_in_weft && !is_explained)
+        fputs("; check the buffers that MPI was given, also by nonblocking calls", stream);
 }
 
 static const char *describe_arithmetic(int code)

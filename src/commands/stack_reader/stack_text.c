@@ -103,11 +103,12 @@ static int add_call(struct description *stack, int entry)
     const struct mpi_function *function = name_call(stack, call);
     bool is_own_thread = !function && entry == stack->count - 1;
     string_list_add(&stack->text.lines, function        ? function->name
-                                        : is_own_thread ? "Weft, in no MPI call"
+                                        : is_own_thread ? "Weft's own thread"
                                                         : "an MPI call");
     if (call.innermost > 0)
         return call.innermost - 1;
     stack->text.call = function;
+    stack->text.is_in_weft = true;
     if (stack->kind != STACK_OF_SIGNAL)
         return -1;
     const char *symbol = frame_symbol(stack->frames[call.innermost_of_weft]);

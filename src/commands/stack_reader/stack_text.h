@@ -14,6 +14,7 @@ enum stack_kind {
 struct stack_text {
     struct string_list lines;        /* from the innermost frame outwards */
     const struct mpi_function *call; /* the one that the innermost frame is in, or NULL */
+    bool is_in_weft;                 /* in that call, or in a thread of Weft's own */
     bool is_in_fortran_binding;      /* in its Fortran procedure itself */
 };
 

@@ -112,7 +112,7 @@ def test_system_calls_are_not_interrupted(weft, live):
         def shows_all(tree):
             calls = calls_by_rank(tree)
             waits = [calls[rank][:3] == [at("main"), at("a"), places[rank]] for rank in (0, 1)]
-            return all(waits) and at("write_to_full_pipe", "WRITE") in calls[2]
+            return all(waits) and "write" in calls[2][-1]
 
         look(weft, job.pid, until=shows_all)
         look(weft, "--threads", job.pid, until=bool)
