@@ -7,6 +7,8 @@
 #include "commands/weft/info_collectives.h"
 #include "commands/weft/nic_table.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -70,11 +72,23 @@ static int print_transports(void)
     return error;
 }
 
+static void print_gpus(void)
+{
+    puts("\nGPUs (a buffer may be in their memory, once the program has loaded their driver)");
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY);
+    struct link_map *file;
+    if (library && dlinfo(library, RTLD_DI_LINKMAP, &file) == 0)
+        printf("  cuda   supported; the driver is %s\n", file->l_name);
+    else
+        printf("  cuda   supported, but this host has no driver: %s\n", dlerror());
+}
+
 int command_info(char **words)
 {
     if (!words[0]) {
         puts("Weft " WEFT_VERSION "\n");
         print_parameters();
+        print_gpus();
         return command_status(print_transports());
     }
     if (strcmp(words[0], "--collectives") == 0) {

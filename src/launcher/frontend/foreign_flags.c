@@ -53,7 +53,7 @@ static const struct flag ignored[] = {
      "pmi-noaggregate v6 no-aggregate-help parseable parsable",
      "", .effect = "they tune the other MPI"},
     {"personality launch-agent max-vm-size pmix-prefix app-pmix-prefix tmpdir spawn-timeout "
-     "stream-buffering gpu-support memory-alloc-kinds rmk topolib demux localhost tree-width "
+     "stream-buffering gpu-support rmk topolib demux localhost tree-width "
      "branch-count pmi-connect",
      "VALUE", .effect = "they tune the other MPI"},
 };

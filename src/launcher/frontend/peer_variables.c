@@ -256,6 +256,9 @@ static const struct flag mca_rows[] = {
      "as `-x` for each part of `A=1;B`"},
     {"orte_tag_output", "", .same_as = "--tag-output"},
     {"orte_timestamp_output", "", .same_as = "--timestamp-output"},
+    {"mpi_memory_alloc_kinds", "LIST", .same_as = "--memory-alloc-kinds LIST"},
+    {"opal_cuda_support mpi_cuda_support opal_warn_on_missing_libcuda accelerator", "VALUE",
+     .effect = "none, as Weft always takes CUDA's memory"},
 };
 
 const struct flag_group hydra_variables = {"Variables of MPICH and Intel MPI", hydra_rows,

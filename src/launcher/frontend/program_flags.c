@@ -73,6 +73,11 @@ static void handle_error_handler(const struct flag_use *use)
     flag_set_parameter(use->options, "initial_errhandler", use->values[0], use->name);
 }
 
+static void handle_memory_kinds(const struct flag_use *use)
+{
+    flag_set_parameter(use->options, "memory_alloc_kinds", use->values[0], use->name);
+}
+
 static void handle_fault_tolerance(const struct flag_use *use)
 {
     if (!flag_is_one_of(use->values[0], "ulfm mpi yes no none"))
@@ -145,6 +150,8 @@ static const struct flag flags[] = {
      "the ranks"},
     {"timeout", "SECONDS", .handle = handle_time_limit, "limits the job's time", TOPIC_TIME_LIMIT},
     {"initial-errhandler", "NAME", .handle = handle_error_handler, "sets `initial_errhandler`"},
+    {"memory-alloc-kinds", "LIST", .handle = handle_memory_kinds,
+     "asks for [kinds of memory](communicators.md#kinds-of-memory)"},
     {"with-ft", "ulfm", .handle = handle_fault_tolerance,
      "[survives dead ranks](../guides/fault-tolerance.md)"},
     {"disable-auto-cleanup dac enable-recovery", "", .same_as = "--with-ft ulfm"},
