@@ -46,7 +46,7 @@ static const struct flag ignored[] = {
      "report-child-jobs-separately fwd-environment uniform-nodes",
      "", .effect = "Weft behaves so anyway"},
     {"get-stack-traces report-state-on-timeout print-all-exitcodes", "",
-     .effect = "Weft always names a rank that fails, and shows each rank's call at a time limit"},
+     .effect = "Weft always names a rank that fails, and shows each rank's stack at a time limit"},
     {"d debug-devel debug-daemons debug-daemons-file leave-session-attached show-progress "
      "no-ready-msg do-not-resolve use-regexp fwd-mpirun-port enable-instant-on-support "
      "disable-hostname-propagation enable-hostname-propagation pmi-port pmi_port pmi-aggregate "
