@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness import ROOT, unsupported
+
 pytestmark = [pytest.mark.gpu, pytest.mark.heavy]
 
 WAYS = {
@@ -19,3 +21,13 @@ WAYS = {
 def test_way(weft, program, way):
     seed = int(weft.environment.get("TEST_SEED", 1)) * 100 + list(WAYS).index(way)
     weft.mpiexec("-n", 2, weft.program(f"gpu_{program}"), env={**WAYS[way], "TEST_SEED": seed})
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("abi", ["mpich", "openmpi"])
+def test_other_abi(weft, abi):
+    if abi not in weft.option("WEFT_ABIS"):
+        unsupported("this build lacks the ABI")
+    flags = [f"-mpi-abi={abi}", "-D_GNU_SOURCE", f"-I{ROOT}/tests/support", "-o", "traffic"]
+    weft.run(weft.command("mpicc"), ROOT / "tests/gpu/programs/traffic.c", *flags)
+    weft.mpiexec("-n", 2, "./traffic")

@@ -68,3 +68,11 @@ def test_pending_work_is_no_deadlock(weft, transports):
     settings = {"WEFT_DEADLOCK_DELAY": 20, "WEFT_TRANSPORTS": transports}
     result = weft.mpiexec("-n", 2, weft.program("gpu_traffic"), 0.4, env=settings)
     assert result.stderr == ""
+
+
+def test_a_deadlock_with_device_buffers_is_found(weft):
+    program = weft.program("gpu_traffic")
+    result = weft.mpiexec("-n", 2, program, "hang", env={"WEFT_DEADLOCK_DELAY": 20}, status=None)
+    assert result.returncode != 0
+    assert "deadlock" in result.stderr
+    assert "MPI_Send" in result.stderr

@@ -3,11 +3,12 @@
  * ranks: 2
  * with: STANDIN_DEVICES=1 WEFT_GPU_KERNELS=off
  * with: WEFT_TRANSPORTS=self,tcp
- * labels: threads standin */
+ * labels: standin */
 #include "gpu_ring.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 enum { MEBIBYTE = 1 << 20, HANDFUL = 8, REPEATS = 10 };
 
@@ -79,7 +80,20 @@ static void each_handle_once(void)
     typed_free(&in);
 }
 
-/* A mapping keeps freed memory allocated, so mappings must not pile up. */
+/* A mapping keeps freed memory allocated, so it must go even if no more device data moves. */
+static void idle_mappings_are_closed(void)
+{
+    int is_open = true;
+    for (int round = 0; is_open; round++) {
+        CHECK(round < 1000);
+        if (round % size == rank)
+            usleep(20000);
+        is_open = count_of("mappings") > 0;
+        MPI_Allreduce(MPI_IN_PLACE, &is_open, 1, MPI_INT, MPI_LOR, WORLD);
+    }
+}
+
+/* Nor may they pile up while it does. */
 static void mappings_are_closed(void)
 {
     enum { BUFFERS = 30 };
@@ -134,6 +148,7 @@ int main(void)
     host_buffers();
     if (ranks_share_memory())
         each_handle_once();
+    idle_mappings_are_closed();
     for (int run = 0; run <= 8; run += 8) {
         repeated_exchange(DEVICE_MEMORY, run);
         repeated_exchange(POOL_MEMORY, run);

@@ -1,10 +1,12 @@
-/* A little of each kind of traffic, for tests/gpu/test_trouble.py. With an argument, the last
- * rank's device holds back its work for that many seconds, once in a message and once in a
- * collective.
+/* A little of each kind of traffic, for tests/gpu/test_trouble.py. With a number as its argument,
+ * the last rank's device holds back its work for that many seconds, once in a message and once in a
+ * collective. With "hang", all ranks send and none receives.
  * ranks: 2
  * with: WEFT_GPU_IPC=off
  * with: WEFT_GPU_KERNELS=off */
 #include "gpu_ring.h"
+
+enum { LONG = 4 << 20 };
 
 static void held_back(double seconds)
 {
@@ -29,7 +31,9 @@ int main(int argc, char **argv)
     join_ring(MPI_THREAD_SINGLE);
     ring_of_everything(WORLD, DEVICE_MEMORY);
     ring_of_everything(WORLD, POOL_MEMORY);
-    if (argc > 1)
+    if (argc > 1 && strcmp(argv[1], "hang") == 0)
+        MPI_Send(gpu_allocate(DEVICE_MEMORY, LONG).start, LONG, MPI_BYTE, right, 0, WORLD);
+    else if (argc > 1)
         held_back(atof(argv[1]));
     return MPI_Finalize();
 }
