@@ -117,7 +117,7 @@ static struct classified conclude(const struct survey *survey, const void *buffe
     struct device *device = survey->device;
     if (error || !device)
         return (struct classified){(void *)buffer, error};
-    if (survey->has_gaps || need == NEEDS_ALL_KERNELS)
+    if (survey->has_gaps || need == NEEDS_ALL_KERNELS || device->has_batches)
         load_kernel(device, KERNEL_MOVE);
     if (need != NEEDS_NO_KERNEL)
         load_kernel(device, KERNEL_REDUCE);

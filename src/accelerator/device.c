@@ -1,5 +1,6 @@
 #include "accelerator/device.h"
 
+#include "accelerator/enqueue.h"
 #include "accelerator/ipc.h"
 #include "accelerator/staging.h"
 #include "base/error.h"
@@ -45,6 +46,7 @@ static void forget_if_dead(struct device *device)
     ipc_forget_mappings(device);
     staging_forget(device);
     device->spare_count = 0;
+    device->has_batches = false;
     for (int kind = 0; kind < KERNEL_KINDS; kind++) {
         device->kernels[kind] = NULL;
         device->has_tried[kind] = false;
@@ -128,6 +130,8 @@ static void record_event(struct device_queue *queue, struct device_completion *c
 /* Completes all up to the queue's first event, and says so, if that has been reached. */
 static bool complete_first(struct device_queue *queue)
 {
+    if (queue == &queue->device->queues[QUEUE_ON_DEVICE])
+        enqueue_flush_batch(queue->device);
     if (!completion_of(queue->pending.previous)->has_event)
         record_event(queue, completion_of(queue->pending.previous));
     struct device_completion *last = completion_of(queue->pending.next);

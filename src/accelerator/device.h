@@ -39,6 +39,7 @@ struct device {
     /* Loaded when a buffer that may need one is classified. NULL if the driver has refused it. */
     void *kernels[KERNEL_KINDS];
     _Atomic bool has_tried[KERNEL_KINDS];
+    _Atomic bool has_batches; /* of copies, so that contiguous buffers need a kernel too */
 };
 
 extern struct device devices[DEVICE_LIMIT];

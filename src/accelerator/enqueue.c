@@ -12,6 +12,7 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <string.h>
 
 static void *load_kernel(const struct device *device, enum kernel_kind kind)
 {
@@ -76,12 +77,6 @@ static uintptr_t start_of(struct typed_data data)
     return address_without_tag(datatype_start(data.type, data.buffer)) + data.offset;
 }
 
-/* The widest unit that divides all the numbers that were ORed together. */
-static unsigned unit_of(uint64_t numbers)
-{
-    return 1U << __builtin_ctzll(numbers | CHUNK_BYTES);
-}
-
 /* The unit divides `chunk_size`. A type's tree begins at the same depth whatever the range is. */
 static int describe(struct device_queue *queue, struct typed_data data, int64_t size,
                     unsigned chunk_size, struct layout *layout)
@@ -118,6 +113,13 @@ static int describe(struct device_queue *queue, struct typed_data data, int64_t 
     return 0;
 }
 
+static int copy_run(struct device_queue *queue, uintptr_t from, uintptr_t to, size_t size,
+                    bool is_from_host)
+{
+    struct row_copy copy = {from, to, size, 1, size, size, is_from_host};
+    return driver->copy(queue->device->context, queue->stream, &copy);
+}
+
 int enqueue_move(struct device_queue *queue, struct typed_data from, struct typed_data to,
                  int64_t size)
 {
@@ -125,11 +127,8 @@ int enqueue_move(struct device_queue *queue, struct typed_data from, struct type
         return 0;
     if (typed_is_mixed(from) || typed_is_mixed(to))
         return enqueue_rows(queue, from, to, size);
-    if (is_contiguous(from, size) && is_contiguous(to, size)) {
-        struct row_copy copy = {
-            start_of(from), start_of(to), size, 1, size, size, !is_on_device(from.buffer)};
-        return driver->copy(queue->device->context, queue->stream, &copy);
-    }
+    if (is_contiguous(from, size) && is_contiguous(to, size))
+        return copy_run(queue, start_of(from), start_of(to), size, !is_on_device(from.buffer));
     if (!has_kernel(queue->device, KERNEL_MOVE))
         return enqueue_rows(queue, from, to, size);
 
@@ -138,6 +137,53 @@ int enqueue_move(struct device_queue *queue, struct typed_data from, struct type
     TRY(describe(queue, to, size, CHUNK_BYTES, &move.to));
     move.from.unit = move.to.unit = MIN(move.from.unit, move.to.unit);
     return launch(queue, KERNEL_MOVE, &move, size, move.from.unit);
+}
+
+/* The copies of a device's QUEUE_ON_DEVICE that have been marked, but not yet started. */
+static struct batch {
+    unsigned count;
+    struct batch_run runs[BATCH_RUNS];
+    struct device_completion *completions[BATCH_RUNS];
+} batches[DEVICE_LIMIT];
+
+bool enqueue_in_batch(struct device *device, struct typed_data from, struct typed_data to,
+                      int64_t size, struct device_completion *completion)
+{
+    if (size == 0 || size > BATCHED_SIZE_LIMIT || !is_contiguous(from, size) ||
+        !is_contiguous(to, size) || typed_is_mixed(from) || typed_is_mixed(to))
+        return false;
+    struct batch *batch = &batches[device->index];
+    struct batch_run run = {start_of(from), start_of(to), (uint32_t)size, 0};
+    run.end_thread = (batch->count ? batch->runs[batch->count - 1].end_thread : 0) +
+                     (run.size - 1) / unit_of(run.from | run.to) + 1;
+    batch->runs[batch->count] = run;
+    batch->completions[batch->count++] = completion;
+    device_queue_mark(&device->queues[QUEUE_ON_DEVICE], completion, 0);
+    if (batch->count == BATCH_RUNS)
+        enqueue_flush_batch(device);
+    return true;
+}
+
+void enqueue_flush_batch(struct device *device)
+{
+    struct batch *batch = &batches[device->index];
+    struct device_queue *queue = &device->queues[QUEUE_ON_DEVICE];
+    unsigned count = batch->count;
+    batch->count = 0;
+    if (count > 1 && has_kernel(device, KERNEL_MOVE)) {
+        struct move_arguments move = {.run_count = count};
+        memcpy(move.runs, batch->runs, count * sizeof *move.runs);
+        int error = launch(queue, KERNEL_MOVE, &move, move.runs[count - 1].end_thread, 1);
+        for (unsigned index = 0; index < count; index++)
+            batch->completions[index]->error = error;
+        return;
+    }
+    if (count > 1)
+        device->has_batches = true;
+    for (unsigned index = 0; index < count; index++) {
+        const struct batch_run *run = &batch->runs[index];
+        batch->completions[index]->error = copy_run(queue, run->from, run->to, run->size, false);
+    }
 }
 
 static struct operation operation_of(const struct op *op, const struct datatype *basic)

@@ -36,6 +36,16 @@ void device_load_kernel(struct device *device, enum kernel_kind kind);
 int enqueue_move(struct device_queue *queue, struct typed_data from, struct typed_data to,
                  int64_t size);
 
+/* A longer copy takes the device more time than it takes the CPU to start it. */
+enum { BATCHED_SIZE_LIMIT = 256 * KIB };
+
+/* Takes a short contiguous copy within the device, on which no later work depends, or else returns
+ * false. Such copies start together, in one launch, by the time that their queue records an event.
+ * This marks the completion itself. The caller holds the main lock. */
+bool enqueue_in_batch(struct device *device, struct typed_data from, struct typed_data to,
+                      int64_t size, struct device_completion *completion);
+void enqueue_flush_batch(struct device *device);
+
 /* Whether `enqueue_reduce` can do the op on elements of the type. */
 bool device_can_reduce(const struct device *device, const struct op *op,
                        const struct datatype *type);

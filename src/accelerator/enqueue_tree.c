@@ -121,10 +121,14 @@ static void give_block(struct held_block *held)
     free(held);
 }
 
+/* After an error the device may still read the block, so it is never used again. */
 static void give_at_completion(struct device_completion *completion, int error)
 {
-    (void)error; /* the work that used the block has its own completion */
-    give_block(CONTAINER_OF(completion, struct held_block, completion));
+    static struct list abandoned = LIST_EMPTY(abandoned);
+    if (error)
+        list_append(&abandoned, &completion->link);
+    else
+        give_block(CONTAINER_OF(completion, struct held_block, completion));
 }
 
 static int hold_block(struct device *device, enum staging_kind kind, size_t size,
@@ -163,10 +167,7 @@ static int upload(struct device_tree *tree, const struct tree_plan *plan)
         return error;
     }
     device_queue_mark(queue, &pinned->completion, 0);
-    /* A mark that has failed completes at once, so the pinned block may change under the copy. */
-    if (pinned->completion.error)
-        device_queue_mark(queue, &tree->memory->completion, 0);
-    return pinned->completion.error;
+    return 0;
 }
 
 static int make_tree(struct device_queue *queue, const struct dataloop_sequence *root,

@@ -11,6 +11,7 @@
 struct ipc_range {
     uint64_t allocation_id, offset, size;
     char handle[IPC_HANDLE_SIZE];
+    uint64_t device_identity;
 };
 
 struct ipc_export;

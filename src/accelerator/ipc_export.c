@@ -154,8 +154,11 @@ static bool begin(const void *start, size_t size, int process, bool is_limited,
     export->last_use = now;
     list_remove(&export->link);
     list_append(&exports, &export->link);
-    *range =
-        (struct ipc_range){allocation.id, address_without_tag(start) - allocation.start, size, {0}};
+    *range = (struct ipc_range){allocation.id,
+                                address_without_tag(start) - allocation.start,
+                                size,
+                                {0},
+                                device_of(start)->identity};
     memcpy(range->handle, export->handle, sizeof range->handle);
     *result = export;
     return true;

@@ -33,6 +33,13 @@ struct layout_loop {
     uint64_t stride;
 };
 
+/* The widest unit that divides all the numbers that were ORed together. */
+static ALWAYS_INLINE unsigned unit_of(uint64_t numbers)
+{
+    unsigned low = (unsigned)numbers | CHUNK_BYTES;
+    return low & -low;
+}
+
 enum { LAYOUT_LOOPS = 5 };
 
 struct layout {

@@ -175,8 +175,8 @@ static bool start_copy(struct transfer *transfer, const struct device_range_head
     if (!copy)
         return false;
     *copy = (struct range_copy){{.done = end_copy}, transfer, NULL, header->piece_id, header->size};
-    void *mapped = ipc_mapping_begin(device_of(transfer->buffer), transfer->peer->process, range,
-                                     &copy->mapping);
+    struct device *device = device_of(transfer->buffer);
+    void *mapped = ipc_mapping_begin(device, transfer->peer->process, range, &copy->mapping);
     if (!mapped) {
         free(copy);
         return false;
@@ -184,8 +184,13 @@ static bool start_copy(struct transfer *transfer, const struct device_range_head
     struct typed_data own = {transfer->type, transfer->buffer, header->offset};
     transfer_hold(transfer);
     transfer->peer->ipc_refusals = 0;
-    device_move(transfer->outbound ? own : typed_bytes(mapped),
-                transfer->outbound ? typed_bytes(mapped) : own, header->size, &copy->completion);
+    struct typed_data from = transfer->outbound ? own : typed_bytes(mapped);
+    struct typed_data to = transfer->outbound ? typed_bytes(mapped) : own;
+    /* Between two devices, the driver's copy overlaps the program's kernels, and a batch may not.
+     */
+    if (range->device_identity != device->identity ||
+        !enqueue_in_batch(device, from, to, header->size, &copy->completion))
+        device_move(from, to, header->size, &copy->completion);
     return true;
 }
 

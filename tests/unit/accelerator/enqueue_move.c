@@ -198,6 +198,49 @@ static void check_life_of_trees(void)
     free(from.memory);
 }
 
+static int batched_done;
+
+static void count_done(struct device_completion *completion, int error)
+{
+    CHECK(error == 0 && completion->error == 0);
+    batched_done++;
+}
+
+/* Runs of random sizes and alignments. */
+static void check_batch(int count)
+{
+    enum { MOST = 2 * BATCH_RUNS + 2 };
+    struct mock_buffer from[MOST], to[MOST];
+    struct device_completion completions[MOST];
+    char *expected[MOST];
+    mock.launches = mock.copies = batched_done = 0;
+    for (int at = 0; at < count; at++) {
+        int64_t size = random_between(1, random_below(4) ? 40 : 5000);
+        from[at] = mock_buffer_of(datatype_predefined(WEFT_BYTE), size, 1 << random_below(6) & 15);
+        to[at] = mock_buffer_of(datatype_predefined(WEFT_BYTE), size, 1 << random_below(6) & 15);
+        expected[at] = mock_expect(&to[at], from[at].host, size);
+        completions[at] = (struct device_completion){.done = count_done};
+        CHECK(enqueue_in_batch(&mock.device, from[at].data, to[at].data, size, &completions[at]));
+    }
+    enqueue_flush_batch(&mock.device);
+    mock_finish();
+    CHECK_EQUAL(batched_done, count);
+    CHECK_EQUAL(mock.copies, mock.refuses_kernels ? count : count % BATCH_RUNS == 1);
+    CHECK_EQUAL(mock.launches, mock.refuses_kernels ? 0 : (count + BATCH_RUNS - 2) / BATCH_RUNS);
+    for (int at = 0; at < count; at++) {
+        CHECK(memcmp(to[at].memory, expected[at], to[at].span) == 0);
+        free(from[at].memory);
+        free(to[at].memory);
+        free(expected[at]);
+    }
+}
+
+static void check_batches(void)
+{
+    for (int round = 0; round < 200; round++)
+        check_batch(1 + round % (2 * BATCH_RUNS + 2));
+}
+
 int main(void)
 {
     mock_reset();
@@ -206,6 +249,7 @@ int main(void)
     check_division();
     check_life_of_trees();
     check_huge_type();
+    check_batches();
     check_subarray(3, (int64_t[]){9, 9, 9}, (int64_t[]){8, 8, 1}, 8, 0);
     check_subarray(4, (int64_t[]){5, 5, 5, 6}, (int64_t[]){4, 3, 2, 4}, 16, 0);
     check_subarray(7, (int64_t[]){3, 3, 3, 3, 3, 3, 4}, (int64_t[]){2, 2, 2, 2, 2, 2, 2}, 16, 1);
@@ -220,6 +264,7 @@ int main(void)
     mock.refuses_kernels = true;
     mock_reset();
     check_merged_rows();
+    check_batches();
     for (int round = 0; round < ROUNDS / 4; round++)
         check_random_types(false);
     return 0;
