@@ -48,3 +48,12 @@ def test_two_ranks_on_one_host_and_one_on_another(weft, network):
     ssh = script(weft.scratch / "ssh", 'FAKE_HOST=$1 exec sh -c "$2"')
     env = TCP | NIC | {"WEFT_TRANSPORTS": f"self,shm,{network}", "WEFT_SSH": ssh}
     weft.mpiexec("--host", "a:2,b:1", "-n", 3, program, env=env | seed_for(weft, len(network)))
+
+
+@pytest.mark.standin
+def test_a_death_leaves_no_work_behind(weft):
+    program = weft.compile(ROOT / "tests/gpu/window_death.c")
+    for number in range(4):
+        env = seed_for(weft, number) | (TCP if number % 2 else {})
+        result = weft.mpiexec("--with-ft", "ulfm", "-n", 3, program, env=env)
+        assert result.stdout.split() == ["survived"] * 2
