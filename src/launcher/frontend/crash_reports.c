@@ -13,6 +13,7 @@ static void print_reports(struct event_timer *timer);
 
 static struct crash_list unprinted;
 static bool *has_report; /* by rank */
+static bool is_deferring;
 static struct event_timer quiet_timer = {.expired = print_reports};
 
 static void print_reports(struct event_timer *timer)
@@ -29,7 +30,14 @@ void crash_reports_receive(const struct launcher_message *message)
         has_report = xcalloc(job.options.size, sizeof *has_report);
     has_report[message->from] = true;
     crash_list_add(&unprinted, message->from, message->body, message->size);
-    event_timer_start(&main_loop, &quiet_timer, QUIET_PERIOD);
+    if (!is_deferring)
+        event_timer_start(&main_loop, &quiet_timer, QUIET_PERIOD);
+}
+
+void crash_reports_defer(void)
+{
+    is_deferring = true;
+    event_timer_stop(&main_loop, &quiet_timer);
 }
 
 bool crash_reports_have(int rank)

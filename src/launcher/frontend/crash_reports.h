@@ -8,5 +8,7 @@ void crash_reports_receive(const struct launcher_message *message);
 
 bool crash_reports_have(int rank);
 
-/* Prints those that have come. Otherwise that happens once no more are coming. */
+/* They are printed once no more seem to be coming. In a job that is ending, all are deferred until
+ * the flush, so that slow hosts do not split an entry. */
+void crash_reports_defer(void);
 void crash_reports_flush(void);

@@ -65,6 +65,7 @@ static void end_job(int signal_number)
     if (ending)
         return;
     ending = true;
+    crash_reports_defer();
     event_timer_start(&main_loop, &grace_timer, (int64_t)job.options.kill_grace * SECOND);
     route_to_agents(LAUNCHER_MSG_STOP, signal_number);
 }

@@ -116,6 +116,7 @@ int main(int count, char **words)
     sigemptyset(&release);
     sigaddset(&release, SIGUSR1);
     pthread_sigmask(SIG_BLOCK, &release, NULL);
+    signal(SIGINT, SIG_IGN); /* so that a slow reader still finds the ranks */
     event = eventfd(0, 0);
     CHECK_EQUAL(pipe(ends), 0);
     pthread_t releaser;

@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import time
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -72,7 +73,8 @@ def calls_by_rank(tree):
 
 
 def test_the_odd_rank_comes_last_also_after_ctrl_c(weft, live):
-    with running(weft, live, ["am", "abc", "am", "am"]) as (job, pids):
+    patient = [weft.command("mpiexec"), "--set=kill_grace=60"]
+    with running(weft, live, ["am", "abc", "am", "am"], *patient) as (job, pids):
         expected = [
             "  ranks 0-3",
             f"    {at('main')}",
@@ -87,12 +89,10 @@ def test_the_odd_rank_comes_last_also_after_ctrl_c(weft, live):
         table = weft.run(weft.command("weft"), "top", "--once", job.pid).stdout.splitlines()
         assert [row.split()[2] for row in table[1:]] == ["PID", *map(str, pids)]
         job.send_signal(signal.SIGINT)
-        report = job.stderr.read().splitlines()
-        assert job.wait() == 128 + signal.SIGINT
-    heading = report.index("weft: mpiexec: their stacks, from the outermost call inwards:")
-    assert report[1] == "weft: mpiexec: at that moment:"
-    if "cannot be seen" not in "".join(report):  # on a loaded machine, the signal cannot wait
-        assert report[heading + 1 :] == expected
+        heading = "weft: mpiexec: their stacks, from the outermost call inwards:\n"
+        assert "weft: mpiexec: at that moment:\n" in list(takewhile(heading.__ne__, job.stderr))
+        assert [job.stderr.readline().rstrip("\n") for _ in expected] == expected
+        finish(job, pids)
 
 
 def test_the_tree_holds_each_ranks_path(weft, live, two_hosts):  # noqa: F811
