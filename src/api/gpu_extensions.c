@@ -1,10 +1,11 @@
 /* MPICH's and Open MPI's extensions for GPUs. */
+#include "api/calls.h"
 #include "api/entry.h"
 
 /* Programs ask before they pass memory that is on a GPU, and often before they load its driver. So
  * the answer does not depend on that, and is the same on all ranks. */
 #define SUPPORTS(kind, answer)                                                                     \
-    EXPORT int MPIX_Query_##kind##_support(void)                                                   \
+    int adapt_query_##kind##_support(void)                                                         \
     {                                                                                              \
         return answer;                                                                             \
     }
@@ -14,10 +15,10 @@ SUPPORTS(rocm, false)
 SUPPORTS(hip, false)
 SUPPORTS(ze, false)
 
-EXPORT int MPIX_GPU_query_support(int gpu_type, int *is_supported)
+int adapt_gpu_query_support(int gpu_type, bool *is_supported)
 {
     *is_supported = gpu_type == MPIX_GPU_SUPPORT_CUDA;
-    return MPI_SUCCESS;
+    return 0;
 }
 
 #ifdef ABI_MPICH

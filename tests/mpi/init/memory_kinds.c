@@ -95,6 +95,11 @@ int main(void)
     MPI_Info_create_env(0, NULL, &info);
     check_and_free(&info, "cuda:device,rocm", "not set");
     CHECK(MPIX_Query_cuda_support() == 1 && MPIX_Query_rocm_support() == 0);
+    CHECK(MPIX_Query_hip_support() == 0 && MPIX_Query_ze_support() == 0);
+    for (int type = MPIX_GPU_SUPPORT_CUDA, answer = -1; type <= MPIX_GPU_SUPPORT_HIP; type++) {
+        CHECK_WORKS(MPIX_GPU_query_support(type, &answer));
+        CHECK_EQUAL(answer, type == MPIX_GPU_SUPPORT_CUDA);
+    }
 
     MPI_Init(NULL, NULL);
     check_key(MPI_INFO_ENV, KINDS, "cuda:device,rocm");
