@@ -17,7 +17,8 @@ bool dwarf_entries_load(void)
         {"dwarf_formstring", &libdw.string},        {"dwarf_formref_die", &libdw.reference},
         {"dwarf_getlocation", &libdw.expression},   {"dwarf_getlocation_attr", &libdw.operand},
         {"dwarf_formaddr", &libdw.address},         {"dwarf_peel_type", &libdw.plain_type},
-        {"dwarf_aggregate_size", &libdw.size},
+        {"dwarf_aggregate_size", &libdw.size},      {"dwarf_getsrcfiles", &libdw.files},
+        {"dwarf_filesrc", &libdw.file_name},
     };
     has_tried = true;
     return is_loaded = library_load("libdw.so.1", symbols, COUNT_OF(symbols));

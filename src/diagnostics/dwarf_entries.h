@@ -73,6 +73,8 @@ extern struct libdw_functions {
     int (*address)(void *attribute, uint64_t *address);
     int (*plain_type)(struct dwarf_entry *type, struct dwarf_entry *without_typedefs);
     int (*size)(struct dwarf_entry *type, uint64_t *size);
+    int (*files)(void *unit, void **files, size_t *count);
+    const char *(*file_name)(void *files, size_t index, void *time, void *length);
 } libdw;
 
 /* False if libdw is missing. */

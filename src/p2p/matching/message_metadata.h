@@ -10,7 +10,15 @@ extern struct metadata_hooks {
                     const struct request *receive, int tag, int64_t size);
     void (*dropped)(struct weft_peer *peer, struct message_metadata metadata, int tag,
                     int64_t size);
+    void (*send_resumed)(void);
 } metadata_hooks;
+
+/* A call has waited for a device before it sends, so other threads may have sent meanwhile. */
+static inline void metadata_resume_send(void)
+{
+    if (metadata_hooks.send_resumed)
+        metadata_hooks.send_resumed();
+}
 
 /* Of a message that arrives now. Those to self have no sequence number, so the peer counts them. */
 static inline struct message_metadata metadata_of(const struct weft_peer *peer,

@@ -2,6 +2,7 @@
 
 #include "accelerator/copy.h"
 #include "p2p/calls.h"
+#include "p2p/matching/message_metadata.h"
 #include "p2p/matching/queue_table.h"
 #include "p2p/request/operation.h"
 #include "p2p/send.h"
@@ -122,6 +123,8 @@ static int make_copy(const struct request *request, char *data, struct attached_
 {
     TRY(device_copy_and_wait((struct typed_data){request->type, request->buffer, 0},
                              typed_bytes(data), request->size));
+    if (is_on_device(request->buffer))
+        metadata_resume_send();
     return find_room(request->comm, request->size, attachment);
 }
 

@@ -2,6 +2,7 @@
 #include "accelerator/copy.h"
 #include "accelerator/staging.h"
 #include "p2p/calls.h"
+#include "p2p/matching/message_metadata.h"
 #include "p2p/request/operation.h"
 #include "p2p/send.h"
 #include "p2p/spread.h"
@@ -196,6 +197,8 @@ static int create_with_copy(struct sendrecv_side *out, int64_t size, struct send
         free(*sendrecv);
         return error;
     }
+    if (UNLIKELY(is_on_device(out->buffer)))
+        metadata_resume_send();
     (*sendrecv)->device_copy = block;
     *out = (struct sendrecv_side){copy, size, datatype_predefined(WEFT_BYTE), out->rank, out->tag};
     return 0;

@@ -17,6 +17,9 @@ static ALWAYS_INLINE void copy_span(struct span *to, const struct span *from)
 
 void check_operations_start(void);
 
+/* Makes the sender info of this thread's device buffer apply again. */
+void check_resume_send(void);
+
 /* Reports the requests that the program has not finished or freed. */
 void check_report_leaked_requests(void);
 

@@ -5,6 +5,7 @@
 #include "p2p/matching/message.h"
 #include "tools/check/diagnostic.h"
 #include "tools/check/held_send.h"
+#include "tools/check/internal.h"
 #include "tools/check/sender_info.h"
 
 #include <inttypes.h>
@@ -79,7 +80,7 @@ static void dropped(struct weft_peer *peer, struct message_metadata metadata, in
 
 void check_messages_start(void)
 {
-    metadata_hooks = (struct metadata_hooks){matched, dropped};
+    metadata_hooks = (struct metadata_hooks){matched, dropped, check_resume_send};
 }
 
 void check_messages_stop(void)

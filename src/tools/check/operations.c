@@ -36,6 +36,30 @@ static bool meets_own_receive(const struct checked_operation *operation)
     return match_first_posted(queues, operation->comm->rank, operation->tag) != NULL;
 }
 
+/* This thread's latest send from a device. */
+static THREAD_LOCAL struct device_send {
+    struct weft_peer *peer;
+    const struct sender_info *sender_info;
+    const struct check_site *site;
+} device_send;
+
+/* If this fails, so does the send. */
+void check_resume_send(void)
+{
+    if (!device_send.peer)
+        return;
+    receiving_site = device_send.site;
+    (void)sender_info_use(device_send.peer, device_send.sender_info);
+    device_send.peer = NULL;
+}
+
+/* Such a call first waits for a copy, so its message's number is not known yet. */
+static bool replaces_device_buffer(const struct checked_operation *operation)
+{
+    return !span_is_on_host(&operation->sent) &&
+           operation->sent.address == operation->received.address;
+}
+
 static int label_message(struct checked_operation *operation)
 {
     int process = group_process(operation->comm->remote_group, operation->dest);
@@ -47,12 +71,15 @@ static int label_message(struct checked_operation *operation)
         return 0; /* the send will say so */
     operation->site->is_ready_send = operation->ready;
     bool held = operation->standard && held_send_is_wanted(operation->site) &&
+                !replaces_device_buffer(operation) &&
                 !(process == this_job.rank && meets_own_receive(operation));
     const struct sender_info *sender_info =
         sender_info_for(operation->site, operation->sent.type, held);
     if (UNLIKELY(!sender_info))
         return fail_no_memory("checking");
     TRY(sender_info_use(peer, sender_info));
+    if (UNLIKELY(!span_is_on_host(&operation->sent)))
+        device_send = (struct device_send){peer, sender_info, operation->site};
     return held ? held_send_open(peer, operation->site, operation->tag, &operation->held) : 0;
 }
 
