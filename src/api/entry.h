@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "accelerator/address.h"
 #include "accelerator/classify.h"
 #include "api/arrays.h"
 #include "api/buffers.h"
@@ -36,6 +37,14 @@
         error = (step);                                                                            \
         if (UNLIKELY(error))                                                                       \
             goto done;                                                                             \
+    } while (0)
+
+/* A buffer that the call does not use may have any address, even one that looks tagged. No memory
+ * is there, so any other address serves as well. */
+#define DROP_STRAY_TAG(buffer)                                                                     \
+    do {                                                                                           \
+        if (UNLIKELY(is_on_device(buffer)))                                                        \
+            (buffer) = NULL;                                                                       \
     } while (0)
 
 /* Gives a buffer's address the tag of its memory. */

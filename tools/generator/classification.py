@@ -48,5 +48,6 @@ def classifications(function: Function, arguments: list[Argument]) -> list[str]:
     for argument in filter(holds_data, arguments):
         statement = f"CLASSIFY({argument.name}, {call_for(function, argument, by_name)});"
         conditions = " && ".join(conditions_for(argument))
+        lines.append(f"DROP_STRAY_TAG({argument.name});")
         lines.append(f"if ({conditions}) {statement}" if conditions else statement)
     return lines

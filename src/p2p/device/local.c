@@ -25,6 +25,10 @@ void device_receive_bytes(struct request *request, const struct weft_peer *peer,
                           int error)
 {
     int64_t size = request->status.bytes;
+    if (size == 0) { /* an empty block's displacement may lead anywhere */
+        request_complete(request, error);
+        return;
+    }
     struct staging_block *block;
     struct bytes_copy *copy = malloc(sizeof *copy);
     int failure =

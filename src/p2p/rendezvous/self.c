@@ -13,7 +13,8 @@ NOINLINE void self_copy(const struct weft_peer *peer, const struct datatype *fro
 void self_pull(struct transfer *inbound, uint64_t send_id)
 {
     struct transfer *outbound = transfer_find(inbound->peer, send_id, true);
-    if (UNLIKELY(is_on_device(inbound->buffer) || is_on_device(outbound->buffer))) {
+    if (UNLIKELY(is_on_device(inbound->buffer) || is_on_device(outbound->buffer)) &&
+        inbound->capacity > 0) {
         device_self_pull(inbound, outbound);
         return;
     }
