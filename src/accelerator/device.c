@@ -185,6 +185,11 @@ void device_queue_mark(struct device_queue *queue, struct device_completion *com
     progress_defer(&poll_task);
 }
 
+bool devices_are_idle(void)
+{
+    return pending_count == 0;
+}
+
 static void end_wait(struct device_completion *completion, int error)
 {
     struct device_wait *wait = CONTAINER_OF(completion, struct device_wait, completion);

@@ -73,6 +73,9 @@ struct device_completion {
 /* Completes when all that is on the queue now has ended. `error` is that of queuing it, or 0. */
 void device_queue_mark(struct device_queue *queue, struct device_completion *completion, int error);
 
+/* Whether every completion has been called. */
+bool devices_are_idle(void);
+
 /* A completion that a call can wait for: start the work with `device_wait_begin(&wait)`. */
 struct device_wait {
     struct device_completion completion;

@@ -39,6 +39,9 @@ void ipc_mapping_end(struct ipc_mapping *mapping);
 extern void (*ipc_send_recall)(int process, uint64_t allocation_id);
 void ipc_recall(int process, uint64_t allocation_id);
 
+/* For an exporter that has died or disconnected, and so recalls nothing itself. */
+void ipc_recall_all(int process);
+
 /* The driver has freed the device's memory and mappings with its context. */
 void ipc_forget_exports(const struct device *device);
 void ipc_forget_mappings(const struct device *device);

@@ -71,6 +71,13 @@ void ipc_recall(int process, uint64_t allocation_id)
             recall(mapping_of(link));
 }
 
+void ipc_recall_all(int process)
+{
+    LIST_FOR_EACH (link, &mappings)
+        if (mapping_of(link)->process == process)
+            recall(mapping_of(link));
+}
+
 static struct ipc_mapping *find(const struct device *device, int process,
                                 const struct ipc_range *range)
 {
@@ -93,9 +100,7 @@ static void note_refusal(int process, int error)
     if (parameters.verbose && !has_said)
         log_line("staging GPU data on the host, as %.*s", (int)strcspn(detail, ";"), detail);
     has_said = true;
-    LIST_FOR_EACH (link, &mappings)
-        if (mapping_of(link)->process == process)
-            recall(mapping_of(link));
+    ipc_recall_all(process);
 }
 
 static struct ipc_mapping *map(struct device *device, int process, const struct ipc_range *range)

@@ -1,5 +1,6 @@
 #include "p2p/engine.h"
 
+#include "accelerator/device.h"
 #include "bootstrap/bootstrap.h"
 #include "memory/registration.h"
 #include "p2p/cancel.h"
@@ -199,7 +200,7 @@ void engine_stop_receiving(void)
 static bool is_drained(void *unused)
 {
     (void)unused;
-    if (!am_is_idle() || !transfers_are_idle() || progress.poll_required ||
+    if (!am_is_idle() || !transfers_are_idle() || !devices_are_idle() || progress.poll_required ||
         progress.has_handed_over)
         return false;
     FOR_EACH_VCI(vci, progress.merged_open)

@@ -1,9 +1,11 @@
-"""Jobs whose driver fails or whose device is slow."""
+"""Jobs whose driver fails, whose device is slow or whose ranks die."""
 
 import random
 import re
 
 import pytest
+
+from harness import ROOT
 
 pytestmark = [pytest.mark.gpu, pytest.mark.standin]
 
@@ -76,3 +78,11 @@ def test_a_deadlock_with_device_buffers_is_found(weft):
     assert result.returncode != 0
     assert "deadlock" in result.stderr
     assert "MPI_Send" in result.stderr
+
+
+def test_deaths(weft):
+    flags = ["-D_GNU_SOURCE", f"-I{ROOT}/tests/support", "-o", "deaths"]
+    weft.run(weft.command("mpicc"), ROOT / "tests/gpu/deaths.c", *flags)
+    for settings in [{}, {"WEFT_GPU_IPC": "off", "WEFT_GPU_PIECE_SIZE": "8K"}]:
+        result = weft.mpiexec("--with-ft", "ulfm", "-n", 9, "./deaths", env=settings)
+        assert result.stderr.count("goes on without it") == 8, result.stderr

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/parameter.h"
 #include "p2p/device/pipeline.h"
+#include "p2p/peer/peer_failure.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -262,9 +263,16 @@ static void send_recall(int process, uint64_t allocation_id)
         (void)send_fin(peer, AM_DEVICE_RECALL, allocation_id, 0);
 }
 
+static void on_peer_failure(struct weft_peer *peer)
+{
+    ipc_recall_all(peer->process);
+}
+
 void device_protocol_start(void)
 {
+    static struct failure_listener listener = {.peer_failed = on_peer_failure};
     uint8_t fin_size = sizeof(struct fin_header);
+    peer_listen_for_failures(&listener);
     ipc_send_recall = send_recall;
     am_handlers[AM_DEVICE_CTS] =
         (struct am_handler){.header_size = sizeof(struct cts_header), .handle = handle_cts};

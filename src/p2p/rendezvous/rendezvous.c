@@ -65,6 +65,7 @@ static int copy_in_halves(struct transfer *transfer, uint64_t send_id, uint64_t 
 static int request_data(struct transfer *transfer, uint64_t send_id, uint64_t send_address)
 {
     if (UNLIKELY(is_on_device(transfer->buffer))) {
+        TRY(transfer->peer->error); /* its transfers may have been failed already */
         device_pull(transfer, send_id, send_address);
         return 0;
     }
