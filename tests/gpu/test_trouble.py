@@ -81,8 +81,7 @@ def test_a_deadlock_with_device_buffers_is_found(weft):
 
 
 def test_deaths(weft):
-    flags = ["-D_GNU_SOURCE", f"-I{ROOT}/tests/support", "-o", "deaths"]
-    weft.run(weft.command("mpicc"), ROOT / "tests/gpu/deaths.c", *flags)
+    program = weft.compile(ROOT / "tests/gpu/deaths.c")
     for settings in [{}, {"WEFT_GPU_IPC": "off", "WEFT_GPU_PIECE_SIZE": "8K"}]:
-        result = weft.mpiexec("--with-ft", "ulfm", "-n", 9, "./deaths", env=settings)
+        result = weft.mpiexec("--with-ft", "ulfm", "-n", 9, program, env=settings)
         assert result.stderr.count("goes on without it") == 8, result.stderr

@@ -1,5 +1,6 @@
 #include "api/fortran/sections.h"
 
+#include "accelerator/detect.h"
 #include "datatype/calls.h"
 #include "p2p/request/request.h"
 
@@ -266,6 +267,21 @@ static void free_stagings(struct section_staging *stagings)
     }
 }
 
+/* A CPU makes the copy, and reaches no memory of a device but managed memory. */
+static int check_can_stage(const struct array_section *section)
+{
+    struct allocation allocation = {0};
+    if (driver_may_be_loaded())
+        TRY(driver_detect());
+    if (driver)
+        TRY(driver->query((uintptr_t)section->base, &allocation));
+    if (!allocation.context || allocation.is_managed)
+        return 0;
+    return fail(WEFT_ERR_BUFFER,
+                "a buffer is an array section with gaps in GPU memory, which this call cannot use; "
+                "pass a contiguous array, with a datatype for the gaps");
+}
+
 static NOINLINE void *stage_if_needed(struct fortran_call *call,
                                       const struct gfortran_descriptor *array, int use)
 {
@@ -274,6 +290,9 @@ static NOINLINE void *stage_if_needed(struct fortran_call *call,
     bool is_temporary = (use & SECTION_READ_LATER) && is_copy(array);
     if ((section.contiguous && !is_temporary) || call->error)
         return buffer_f2c(array->base);
+    call->error = check_can_stage(&section);
+    if (call->error)
+        return NULL;
     bool keeps_original = use & SECTION_WRITTEN;
     size_t size = size_of(&section);
     struct section_staging *staging = malloc(sizeof *staging + (keeps_original ? 2 * size : size));
