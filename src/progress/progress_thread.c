@@ -175,6 +175,9 @@ static void create_thread(void)
 {
     sigset_t all, before;
     sigfillset(&all);
+    /* A fault in a request's buffer that is blocked would kill the rank without a report. */
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(&thread, NULL, run, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -219,6 +219,29 @@ def test_python_has_its_own_frames(weft, python, mistake, status, head):  # noqa
     assert not [frame for frame in frames if "PyEval" in frame]
 
 
+IN_BACKGROUND = """#include <mpi.h>
+#include <unistd.h>
+int main(void)
+{
+    static const int constant = 1;
+    int rank;
+    MPI_Request request;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Irecv((int *)&constant, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+    if (rank == 1)
+        MPI_Send(&rank, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    pause();
+}
+"""
+
+
+@pytest.mark.plain
+def test_a_fault_in_the_progress_thread(weft):
+    head, _ = only_entry(weft.mpiexec("-n", 2, weft.compile(IN_BACKGROUND), status=SEGV))
+    assert re.match("rank 0: SIGSEGV.* which is read-only", head)
+
+
 TEMPLATE = """#include <mpi.h>
 #include <vector>
 template <class T> struct Grid { T get(int i) { return std::vector<T>().at(i); } };
