@@ -77,6 +77,26 @@ static void fail_transfer(struct pending_operation pending, void *context)
     schedule_abandon(transfer->state, failure->error);
 }
 
+static bool waits_for_device(const struct schedule *schedule, int tag)
+{
+    return schedule && schedule->has_device_buffer && schedule->unfinished > 0 &&
+           schedule->signature.tag == tag;
+}
+
+/* The running collective with this tag, if it waits in shared memory or for a device. */
+static struct schedule *find_without_message(const struct collective_state *state, int tag)
+{
+    struct schedule *schedule = schedule_in_shared_memory(state);
+    if (schedule && schedule->signature.tag == tag)
+        return schedule;
+    LIST_FOR_EACH (link, &state->tag_window.admitted) {
+        schedule = CONTAINER_OF(link, struct tag_window_entry, link)->schedule;
+        if (waits_for_device(schedule, tag))
+            return schedule;
+    }
+    return waits_for_device(state->blocking, tag) ? state->blocking : NULL;
+}
+
 /* Returns whether the collective was still running. */
 static bool fail_collective(struct comm *comm, struct call_log_entry *entry,
                             struct coll_mismatch mismatch)
@@ -88,8 +108,8 @@ static bool fail_collective(struct comm *comm, struct call_log_entry *entry,
     call_log->mismatch = mismatch;
     call_log->mismatch_number = entry->number;
     pending_for_each(fail_transfer, &failure);
-    struct schedule *schedule = schedule_in_shared_memory(coll_state(comm));
-    if (!failure.error && schedule && schedule->signature.tag == entry->tag) {
+    struct schedule *schedule = find_without_message(coll_state(comm), entry->tag);
+    if (!failure.error && schedule) {
         failure.error = mismatch_error(&mismatch, entry->site, false);
         schedule_abandon(schedule, failure.error);
     }
