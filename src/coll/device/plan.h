@@ -11,7 +11,7 @@
 
 static ALWAYS_INLINE bool collective_has_device_buffer(const struct collective *call)
 {
-    return is_on_device((void *)call->send.first.address) |
+    return (int)is_on_device((void *)call->send.first.address) |
            is_on_device((void *)call->receive.first.address);
 }
 
