@@ -2,7 +2,6 @@
 
 #include "base/text_hash.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
 #include <search.h>
@@ -11,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PYTHON_SITE_LIMIT = 8192, RECENT_BITS = 10 };
+enum { PYTHON_SITE_LIMIT = 8192, RECENT_BITS = 10, KEY_LINE_WORDS = 32 };
 static const uint64_t KEY_MULTIPLIER = 0x9e3779b97f4a7c15;
 
 /* A Python site is the address of one of `addresses`. */
@@ -33,15 +32,30 @@ static const char *program_path(void)
     return path;
 }
 
+/* Turns the address in `offset` into one of this object's, if the object has it. */
+static int search_object(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    (void)size;
+    struct code_address *address = argument;
+    uint64_t offset = address->offset - object->dlpi_addr;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && offset - segment->p_vaddr < segment->p_memsz) {
+            *address = (struct code_address){
+                *object->dlpi_name ? object->dlpi_name : program_path(), offset};
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Not dladdr, which waits for another thread's dlopen, whose constructors may wait for MPI. */
 static struct code_address native_address(const void *return_address)
 {
-    Dl_info unused;
-    struct link_map *map = NULL;
-    if (!return_address || !dladdr1(return_address, &unused, (void **)&map, RTLD_DL_LINKMAP))
-        return (struct code_address){"", 0};
-    /* The return address may belong to the next line; the byte before it is in the call. */
-    return (struct code_address){*map->l_name ? map->l_name : program_path(),
-                                 (uintptr_t)return_address - 1 - map->l_addr};
+    /* The call is the instruction before the one that it returns to. */
+    struct code_address address = {"", (uintptr_t)return_address - 1};
+    bool is_found = return_address && dl_iterate_phdr(search_object, &address);
+    return is_found ? address : (struct code_address){"", 0};
 }
 
 static bool is_python_site(const void *site)
@@ -90,16 +104,25 @@ static const void *find_site(const void *return_address, const char *place)
     return site;
 }
 
-/* Not the code's address alone, since other code gets that once it has been freed. */
+static uint64_t add_to_key(uint64_t key, const uint64_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        key = (key ^ key >> 32 ^ words[i]) * KEY_MULTIPLIER;
+    return key;
+}
+
+/* Not the code's address alone, since other code gets that once it has been freed. Pieces of text
+ * that are given to exec may differ in nothing but their lines. */
 static uint64_t key_of(const void *return_address, const struct python_cursor *frame)
 {
     const uint64_t parts[] = {(uintptr_t)return_address, frame->code,
                               frame->linetable,          frame->linetable_size,
                               (uint64_t)frame->position, (uint64_t)frame->first_line};
+    uint64_t lines[KEY_LINE_WORDS] = {0};
+    size_t size = python_cursor_linetable(frame, 0, lines, sizeof lines);
     uint64_t key = text_hash(TEXT_HASH_START, basename(frame->file));
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        key = (key ^ key >> 32 ^ parts[i]) * KEY_MULTIPLIER;
-    return key;
+    key = add_to_key(key, parts, COUNT_OF(parts));
+    return add_to_key(key, lines, (size + sizeof *lines - 1) / sizeof *lines);
 }
 
 /* A thread's frames stand still while it is in MPI. But the main thread frees the other threads'

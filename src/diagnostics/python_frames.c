@@ -144,6 +144,14 @@ void python_cursor_function(const struct python_cursor *cursor, char name[PYTHON
                 PYTHON_FUNCTION_SIZE);
 }
 
+size_t python_cursor_linetable(const struct python_cursor *cursor, uint64_t offset, void *bytes,
+                               size_t room)
+{
+    uint64_t address = cursor->linetable + cursor->layout->head + BYTES_DATA + offset;
+    size_t size = MIN(cursor->linetable_size - offset, room);
+    return size > 0 && python_read_memory(cursor->process, address, bytes, size) ? size : 0;
+}
+
 struct linetable_reader {
     const struct python_cursor *cursor;
     uint64_t done;
@@ -155,10 +163,10 @@ enum { END_OF_TABLE = -1 };
 static int next_byte(struct linetable_reader *table)
 {
     const struct python_cursor *cursor = table->cursor;
-    uint64_t left = cursor->linetable_size - table->done, index = table->done % sizeof table->piece;
-    uint64_t address = cursor->linetable + cursor->layout->head + BYTES_DATA + table->done;
-    if (left == 0 || (index == 0 && !python_read_memory(cursor->process, address, table->piece,
-                                                        MIN(left, sizeof table->piece))))
+    uint64_t index = table->done % sizeof table->piece;
+    if (table->done == cursor->linetable_size ||
+        (index == 0 &&
+         !python_cursor_linetable(cursor, table->done, table->piece, sizeof table->piece)))
         return END_OF_TABLE;
     table->done++;
     return table->piece[index];

@@ -35,6 +35,10 @@ bool python_cursor_next(struct python_cursor *cursor);
 /* 0 if the instruction has none. Takes time in proportion to the function's length. */
 int python_cursor_line(const struct python_cursor *cursor);
 
+/* Copies from the table that the line comes from, and returns the number of bytes. */
+size_t python_cursor_linetable(const struct python_cursor *cursor, uint64_t offset, void *bytes,
+                               size_t room);
+
 void python_cursor_function(const struct python_cursor *cursor, char name[PYTHON_FUNCTION_SIZE]);
 
 bool python_read_memory(pid_t process, uint64_t address, void *bytes, size_t size);

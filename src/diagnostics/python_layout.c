@@ -54,9 +54,17 @@ static struct python_layout from_debug_offsets(const struct debug_offsets_parts 
                                            .tlbc = has_tlbc ? (int32_t)code[10] : 0}};
 }
 
+/* 0 for an alpha or a beta, such as "3.14.0b1", whose structs are not yet the release's. */
+static long minor_of(const char *version)
+{
+    char stage = version[strspn(version, "0123456789.")];
+    bool is_settled = strncmp(version, "3.", 2) == 0 && stage != 'a' && stage != 'b';
+    return is_settled ? strtol(version + 2, NULL, 10) : 0;
+}
+
 static struct python_layout layout_of_version(const char *version)
 {
-    long minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
+    long minor = minor_of(version);
     for (size_t i = 0; i < COUNT_OF(fixed_layouts); i++)
         if (fixed_layouts[i].minor == minor)
             return fixed_layouts[i];

@@ -52,6 +52,11 @@ def waits(stderr):
     return re.findall(r"^  rank (\d) (?:waits|is) in (MPI_\w+) at (.*?)(?: for |$)", stderr, re.M)
 
 
+def barrier_places(weft):
+    events = json.loads((weft.scratch / "t.json").read_text())["traceEvents"]
+    return [each["args"]["at"] for each in events if each["name"] == "MPI_Barrier"]
+
+
 def test_deadlock_report_names_the_lines(weft, python):
     job = """from binding import *
 def receive(source):
@@ -123,9 +128,32 @@ def random_program(generator):
 def test_lines_are_those_that_python_gives(weft, python):
     job = save(weft, random_program(random.Random(os.environ.get("TEST_SEED", "1"))))
     lines = json.loads(weft.run(python, job, env={"WEFT_TRACE": "t.json"}).stdout)
-    events = json.loads((weft.scratch / "t.json").read_text())["traceEvents"]
-    places = [each["args"]["at"] for each in events if each["name"] == "MPI_Barrier"]
-    assert places == [f"job.py:{line}" for line in lines]
+    assert barrier_places(weft) == [f"job.py:{line}" for line in lines]
+
+
+def test_code_at_the_address_of_freed_code_has_its_own_lines(weft, python):
+    job = """from binding import *
+start()
+for gap in range(5, 25):
+    exec(compile("\\n" * gap + "mpi.MPI_Barrier(SELF)", "cell", "exec"))
+mpi.MPI_Finalize()
+"""
+    weft.run(python, save(weft, job), env={"WEFT_TRACE": "t.json"})
+    assert barrier_places(weft) == [f"cell:{line}" for line in range(6, 26)]
+
+
+@pytest.mark.parametrize("version", ["3.11.0a3 (main)", "3.12.0b1 (main)", "3.99.0", "4.11.0"])
+def test_unknown_interpreter_is_not_read(weft, version):
+    """Offsets move until a version's first release candidate."""
+    source = """#include <mpi.h>
+        const void *PyType_Type[4], *PyCode_Type[4] = {0, PyType_Type}, *_PyRuntime[64];
+        const char *Py_GetVersion(void) { return VERSION; }
+        int Py_IsInitialized(void) { return 1; }
+        void *PyGILState_GetThisThreadState(void) { return (void *)8; }
+        int main(void) { MPI_Init(0, 0); MPI_Barrier(MPI_COMM_SELF); return MPI_Finalize(); }"""
+    program = weft.compile(source, "-rdynamic", f'-DVERSION="{version}"')
+    weft.run(program, env={"WEFT_TRACE": "t.json"})
+    assert barrier_places(weft) == ["program.c:6"]
 
 
 @pytest.mark.heavy
