@@ -46,7 +46,7 @@ struct profile_request {
 
 struct rank_record {
     uint64_t own_size;    /* sizeof this struct, by which versions tell each other apart */
-    int64_t is_delivered; /* the ranks have got as far as writing the files themselves */
+    int64_t is_delivered; /* rank 0 has written the files, as far as this rank knows */
     int64_t stop;         /* 0 while the clock runs */
     struct profile_request job;
     struct rank_summary summary;

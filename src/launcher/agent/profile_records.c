@@ -90,5 +90,7 @@ void profile_records_send(const struct local_rank *rank)
     if (!mapped->record->is_delivered &&
         rank_record_recover(mapped->record, mapped->size, clock_now()))
         send_record(rank->number, mapped->record);
+    else if (mapped->record->is_delivered && rank->number == 0)
+        send_part(0, PART_DELIVERED, "", 0);
     unmap(mapped);
 }

@@ -6,9 +6,10 @@
 #include "launcher/agent/ranks.h"
 
 /* The body of LAUNCHER_MSG_PROFILE_PART, without the zero bytes at its end. A rank's parts come in
- * the order of their kinds. */
+ * the order of their kinds. Once rank 0 has written the files, it has only PART_DELIVERED, and the
+ * parts of ranks that had not yet heard of it are void. */
 struct profile_part {
-    enum { PART_JOB, PART_SUMMARY, PART_SITE, PART_FILE, PART_EVENTS } kind;
+    enum { PART_JOB, PART_SUMMARY, PART_SITE, PART_FILE, PART_EVENTS, PART_DELIVERED } kind;
     int32_t event_count;
     union {
         struct profile_request job; /* only of rank 0 */

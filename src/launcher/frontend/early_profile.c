@@ -17,6 +17,7 @@ struct traced_rank {
 };
 
 static struct profile_request request;
+static bool is_delivered;
 static struct job_profile *profile;
 static struct traced_rank **traced; /* by rank; NULL until its summary has come */
 
@@ -76,6 +77,9 @@ bool early_profile_receive(const struct launcher_message *message)
         return false;
     memset(&part, 0, sizeof part);
     memcpy(&part, message->body, message->size);
+    is_delivered |= part.kind == PART_DELIVERED && rank == 0;
+    if (is_delivered)
+        return true;
     if (!profile)
         create_profile();
     if (part.kind == PART_JOB && rank == 0)
@@ -114,7 +118,7 @@ static int add_timelines(struct job_profile *unused, FILE *trace)
 
 void early_profile_write(void)
 {
-    if (!profile)
+    if (!profile || is_delivered)
         return;
     if (!traced[0]) {
         launcher_report("no profile or trace is written, as rank 0 has left no record");

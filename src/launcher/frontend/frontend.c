@@ -360,6 +360,7 @@ int frontend_run(int time_limit_seconds)
     stack_query_finish();
     crash_reports_flush();
     agent_finish();
+    output_writer_flush(); /* why the job ended must not wait for a slow file system */
     early_profile_write();
     if (check_reports_summarize() && exit_status == 0)
         exit_status = EXIT_CHECK_FAILED;

@@ -20,7 +20,7 @@ enum { CLOCK_READINGS = 5, TREE_RADIX = 4 };
 /* In place of the capacity of some ranks' timelines, which is 0 without a trace. */
 enum { CAPACITIES_DIFFER = -1 };
 
-/* One rank's records. Its events are in the timeline. */
+/* One rank's records. They are a copy, since the launcher may yet need own_record. */
 struct passed_records {
     struct {
         int64_t clock_offset; /* how far its clock is ahead of the rank's that has the records */
@@ -28,6 +28,7 @@ struct passed_records {
     } head;
     struct site_summary sites[SITE_LIMIT];
     struct profile_site *merged[SITE_LIMIT];
+    struct timeline_event events[]; /* as many as the timeline holds */
 };
 
 /* The job's ranks. MPI_COMM_WORLD will not do, since a program of sessions has none. */
@@ -163,6 +164,7 @@ static int merge_subtree(struct passed_records *own, struct job_profile *profile
 {
     own->head.summary = own_record->summary;
     memcpy(own->sites, own_record->sites, own->head.summary.site_count * sizeof *own->sites);
+    memcpy(own->events, timeline.events, own->head.summary.event_count * sizeof *own->events);
     profile->start = own->head.summary.start;
     job_profile_add_rank(profile, this_job.rank, &own->head.summary);
     for (int64_t i = 0; i < own->head.summary.site_count; i++)
@@ -206,7 +208,6 @@ static int measure_clock(int rank, int64_t *offset)
     return 0;
 }
 
-/* The rank's events take the place of those in our timeline, which have been passed on. */
 static int receive_records(int rank, struct passed_records *records)
 {
     struct rank_summary *summary = &records->head.summary;
@@ -215,13 +216,13 @@ static int receive_records(int rank, struct passed_records *records)
         !is_below(summary->event_count, timeline.capacity + 1))
         return refuse_records(rank);
     TRY(receive_from(rank, records->sites, summary->site_count * (int64_t)sizeof *records->sites));
-    TRY(receive_from(rank, timeline.events,
+    TRY(receive_from(rank, records->events,
                      summary->event_count * (int64_t)sizeof(struct timeline_event)));
     summary->host[HOST_NAME_SIZE - 1] = '\0';
     for (int64_t i = 0; i < summary->site_count; i++)
         site_summary_terminate(&records->sites[i]);
     for (int64_t i = 0; i < summary->event_count; i++)
-        if (!timeline_event_is_valid(&timeline.events[i], summary))
+        if (!timeline_event_is_valid(&records->events[i], summary))
             return refuse_records(rank);
     return 0;
 }
@@ -232,7 +233,7 @@ static int send_records(const struct passed_records *records)
     int parent = radix_tree_parent(job_tree(), this_job.rank);
     TRY(send_to(parent, &records->head, sizeof records->head));
     TRY(send_to(parent, records->sites, summary->site_count * (int64_t)sizeof *records->sites));
-    return send_to(parent, timeline.events,
+    return send_to(parent, records->events,
                    summary->event_count * (int64_t)sizeof(struct timeline_event));
 }
 
@@ -249,12 +250,13 @@ static int pass_on(int rank, struct passed_records *records, struct job_profile 
     int64_t offset =
         bootstrap_host_of(rank) == bootstrap_host_of(0) ? 0 : records->head.clock_offset;
     if (trace)
-        trace_add_rank(trace, rank, &records->head.summary, timeline.events, records->merged,
+        trace_add_rank(trace, rank, &records->head.summary, records->events, records->merged,
                        profile->start + offset);
     return 0;
 }
 
-/* In the order of the ranks, and one at a time, so that no rank holds more than one timeline. */
+/* In the order of the ranks, and one at a time, so that no rank holds more than one other timeline.
+ */
 static int pass_on_timelines(struct passed_records *records, struct job_profile *profile,
                              FILE *trace)
 {
@@ -271,7 +273,7 @@ static int pass_on_timelines(struct passed_records *records, struct job_profile 
     return 0;
 }
 
-/* A timeline travels in those of other ranks, so all must know whether they are alike. */
+/* A rank has room for a timeline like its own, so all must know whether they are alike. */
 static int find_common_capacity(int64_t *capacity)
 {
     int rank = this_job.rank, end = subtree_end(rank);
@@ -311,7 +313,8 @@ static int gather_with(struct passed_records *records, struct job_profile *profi
 
 static int gather(struct job_profile *profile, FILE *trace)
 {
-    struct passed_records *records = calloc(1, sizeof *records);
+    struct passed_records *records =
+        calloc(1, sizeof *records + timeline.capacity * sizeof *records->events);
     if (!records)
         return fail_no_memory("the profile");
     int error = gather_with(records, profile, trace);

@@ -67,6 +67,18 @@ static int profile_whole_job(const struct profile_writer *writer)
     return 0;
 }
 
+/* No rank goes on before the files are written, since its crash or exit status could end the job.
+ * Where the job outlives its ranks, one may have given up meanwhile and would not come. */
+static int deliver(const struct profile_writer *writer)
+{
+    TRY(this_job.rank == 0 ? profile_whole_job(writer) : profile_gather_send());
+    own_record->is_delivered = this_job.rank == 0;
+    if (!this_job.fault_tolerant)
+        TRY(engine_barrier());
+    own_record->is_delivered = true;
+    return 0;
+}
+
 /* The program's results do not depend on its profile, so a failure here is only reported. */
 static void finish(void)
 {
@@ -77,10 +89,8 @@ static void finish(void)
     /* A rank that keeps no profile has left. Only the launcher would notice, and only in this. */
     int error = engine_barrier();
     /* Only the launcher has the records of the dead. */
-    if (!error && liveness.dead_count == 0) {
-        own_record->is_delivered = true;
-        error = this_job.rank == 0 ? profile_whole_job(&writer) : profile_gather_send();
-    }
+    if (!error && liveness.dead_count == 0)
+        error = deliver(&writer);
     if (error)
         profile_report_failure(&writer, error);
     engine_drain();

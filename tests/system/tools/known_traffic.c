@@ -174,6 +174,23 @@ static void survived_death(void)
         raise(SIGKILL);
 }
 
+static void own_sizes(void)
+{
+    MPI_Sendrecv(out, rank + 1, MPI_BYTE, 0, 0, in, ROOM, MPI_BYTE, 0, 0, MPI_COMM_SELF,
+                 MPI_STATUS_IGNORE);
+}
+
+static void die(void)
+{
+    raise(SIGKILL);
+}
+
+static void death_at_exit(void)
+{
+    messages();
+    CHECK(rank == 0 || atexit(die) == 0);
+}
+
 static void forked(void)
 {
     if (fork() == 0) {
@@ -233,11 +250,11 @@ static void use_session(void)
 static const struct {
     const char *name;
     void (*run)(void);
-} cases[] = {CASE(messages),   CASE(reversed),  CASE(persistent),    CASE(in_place),
-             CASE(neighbours), CASE(one_sided), CASE(polling),       CASE(late),
-             CASE(threads),    CASE(spawn),     CASE(remove_folder), CASE(change_surroundings),
-             CASE(child),      CASE(files),     CASE(early_end),     CASE(survived_death),
-             CASE(forked)};
+} cases[] = {CASE(messages),   CASE(reversed),      CASE(persistent),    CASE(in_place),
+             CASE(neighbours), CASE(one_sided),     CASE(polling),       CASE(late),
+             CASE(threads),    CASE(spawn),         CASE(remove_folder), CASE(change_surroundings),
+             CASE(child),      CASE(files),         CASE(early_end),     CASE(survived_death),
+             CASE(forked),     CASE(death_at_exit), CASE(own_sizes)};
 
 int main(int argc, char **argv)
 {

@@ -6,10 +6,11 @@ import os
 import re
 import shutil
 import signal
+import time
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, TIME_LIMIT
 from jobs import script
 
 EXAMPLE = ROOT / "examples/unbalanced.c"
@@ -200,6 +201,53 @@ def test_failed_job_on_three_hosts(weft, program):
     result = weft.run(*rig, *words, "-x", "END=kill", program, "early_end", status=137)
     check_early_end(weft, result.stderr, {"MPI_Sendrecv": 2})
     assert [each["host"] for each in figures(weft)["ranks"]] == ["node2", "node1", "node3"]
+
+
+def test_death_after_finalizing_does_not_cost_the_profile(weft, program):
+    words = ["-n", 3, "--profile", "p.json", "--trace", "t.json", program, "death_at_exit"]
+    stderr = weft.mpiexec(*words, status=137).stderr
+    assert (stderr.count("wrote the"), stderr.count("no profile")) == (2, 0)
+    assert figures(weft)["finished"]
+
+
+def test_job_that_is_cancelled_while_it_writes_its_trace(weft, program):
+    """Rank 0 is held up by a pipe, when rank 4 has passed on the timeline of rank 5."""
+    os.mkfifo(weft.scratch / "t.json")
+    words = ["-n", 8, "--profile", "p.json", "--trace", "t.json", program, "own_sizes"]
+    with weft.start(weft.command("mpiexec"), *words) as job:
+        assert any("wrote the profile" in line for line in job.stderr)
+        job.send_signal(signal.SIGTERM)
+        deadline = time.monotonic() + TIME_LIMIT
+        while figures(weft)["finished"]:  # until rank 0 is gone, and mpiexec has taken over
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        trace = json.loads(page(weft, "t.json"))["traceEvents"]
+    sent = [(each["pid"], each["args"]["bytes"]) for each in trace if "Sendrecv" in each["name"]]
+    assert sent == [(number, number) for number in range(1, 9)]
+
+
+def test_library_may_call_mpi_while_it_is_being_loaded(weft):
+    """The loader holds a lock meanwhile, which naming another thread's call site must not need."""
+    library = """#include <mpi.h>
+        __attribute__((constructor)) static void load(void) {
+            MPI_Sendrecv(0, 0, MPI_BYTE, 0, 1, 0, 0, MPI_BYTE, 0, 2, MPI_COMM_SELF, 0);
+        }"""
+    job = """#include <dlfcn.h>
+        #include <mpi.h>
+        #include <pthread.h>
+        static void *load(void *path) { return dlopen(path, RTLD_NOW); }
+        int main(void) {
+            pthread_t thread;
+            MPI_Init_thread(0, 0, MPI_THREAD_MULTIPLE, &(int){0});
+            pthread_create(&thread, 0, load, "./plugin");
+            MPI_Recv(0, 0, MPI_BYTE, 0, 1, MPI_COMM_SELF, 0);
+            MPI_Send(0, 0, MPI_BYTE, 0, 2, MPI_COMM_SELF);
+            pthread_join(thread, 0);
+            return MPI_Finalize();
+        }"""
+    weft.compile(library, "-shared", "-fPIC", name="plugin")
+    weft.run(weft.compile(job, "-pthread", "-ldl"), env={"WEFT_PROFILE": "p.json"}, seconds=20)
+    assert {"plugin.c:3", "program.c:10"} <= {each["place"] for each in figures(weft)["sites"]}
 
 
 def test_page_says_where_a_job_ended(weft, program):
