@@ -59,9 +59,9 @@ def traffic_count(function: Function, passed: dict[str, str]) -> str | None:
     return f"traffic_count(&timed, &(struct call_traffic){{{text}}});" if members else None
 
 
-def file_note(function: Function, passed: dict[str, str]) -> list[str]:
+def file_note(passed: dict[str, str]) -> list[str]:
     """What says which file the call keeps busy."""
-    if function.name == "File_open":
+    if "fh" in passed and "filename" in passed:
         return ["if (is_timed) call_timer_note_file(&timed, filename);"]
     if "fh" in passed:
         return ["if (is_timed && fh_) call_timer_note_file(&timed, fh_->name);"]
@@ -78,7 +78,7 @@ def profiled(function: Function, arguments: list[Argument], lines: list[str]) ->
         "struct timed_call timed;",
         "bool is_timed = instrumentation & INSTRUMENT_PROFILE;",
         "if (is_timed) call_timer_begin(&timed);",
-        *file_note(function, passed),
+        *file_note(passed),
         *lines,
         *([f"if (is_timed && !error) {counting}"] if counting else []),
         "if (is_timed) call_timer_end(&timed);",
