@@ -11,6 +11,7 @@ struct rma_device_copy {
     uint64_t number; /* counts the target's copies */
     struct rma_peer *target;
     struct request *request;
+    int request_error; /* that it has already */
     struct datatype *own_type, *target_type;
     struct staging_block *block;
     struct ipc_mapping *mapping;
@@ -33,8 +34,9 @@ static void finish(struct device_completion *completion, int error)
     list_remove(&copy->link);
     if (error)
         rma_device_note_error(copy->target, error);
+    KEEP_FIRST(copy->request_error, copy->target->out.device_error);
     if (copy->request)
-        request_complete(copy->request, copy->target->out.device_error);
+        request_complete(copy->request, copy->request_error);
     if (copy->mapping)
         ipc_mapping_end(copy->mapping);
     staging_give(copy->block);
@@ -100,6 +102,19 @@ int rma_device_deliver(struct rma_peer *target, struct rma_buffer result, int64_
     }
     device_queue_mark(queue, &copy->completion, error);
     return 0;
+}
+
+void rma_device_fail_after_deliveries(struct rma_peer *target, const void *result,
+                                      struct request *request, int error)
+{
+    struct datatype *byte = datatype_predefined(WEFT_BYTE);
+    struct rma_device_copy *copy = add_copy(target, byte, byte, request);
+    if (!copy) {
+        request_complete(request, error);
+        return;
+    }
+    copy->request_error = error;
+    device_queue_mark(&device_of(result)->queues[QUEUE_FROM_HOST], &copy->completion, 0);
 }
 
 static bool have_finished(void *argument)

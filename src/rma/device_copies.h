@@ -15,6 +15,11 @@ int rma_device_start_copy(struct window *window, const struct rma_access *access
 int rma_device_deliver(struct rma_peer *target, struct rma_buffer result, int64_t from,
                        const void *data, int64_t size, struct request *request);
 
+/* For a fetch whose last fragment has no data. The program may free the result buffer once the
+ * request is complete, so that waits for the fragments that are still being stored. */
+COLD void rma_device_fail_after_deliveries(struct rma_peer *target, const void *result,
+                                           struct request *request, int error);
+
 /* A failure at either end is also one of the target's requests, as any fragment may have met it. */
 COLD void rma_device_note_error(struct rma_peer *target, int error);
 

@@ -47,18 +47,23 @@ static struct pool *fetch_pool_of(const struct weft_peer *peer)
     return pool;
 }
 
-static void complete_oldest_fetch(struct rma_origin_state *out, int error)
+static void complete_oldest_fetch(struct rma_peer *target, int error)
 {
+    struct rma_origin_state *out = &target->out;
     assert(out->replies < out->fetches_sent);
     struct rma_fetch *fetch = CONTAINER_OF(list_pop(&out->fetches), struct rma_fetch, link);
     struct request *request = fetch->request;
+    const void *result = fetch->result.start;
     out->replies++;
     out->fetch_bytes -= fetch->size + FRAME_COST;
     assert(out->fetch_bytes >= 0);
     if (fetch->result.type)
         datatype_release(fetch->result.type);
     pool_give(fetch->pool, fetch);
-    if (request)
+    if (request && UNLIKELY(is_on_device(result)))
+        rma_device_fail_after_deliveries(target, result, request,
+                                         error ? error : out->device_error);
+    else if (request)
         request_complete(request, error ? error : out->device_error);
     else if (UNLIKELY(error))
         out->error = error;
@@ -99,7 +104,7 @@ bool rma_origin_handle_reply(struct rma_peer *target, bool refused, const void *
         datatype_unpack(type, fetch->result.start, fetch->from, data, fetch->size);
     if (UNLIKELY(refused))
         out->error = rma_refuse_unattached(target);
-    complete_oldest_fetch(out,
+    complete_oldest_fetch(target,
                           UNLIKELY((int64_t)size < fetch->size) ? error_of_empty_reply(target) : 0);
     return true;
 }
@@ -107,7 +112,7 @@ bool rma_origin_handle_reply(struct rma_peer *target, bool refused, const void *
 void rma_origin_fail_all(struct rma_peer *target, int error)
 {
     while (!list_is_empty(&target->out.fetches))
-        complete_oldest_fetch(&target->out, error);
+        complete_oldest_fetch(target, error);
 }
 
 /* Sends an OPERATION, and records the fetch if it needs a reply. */

@@ -50,7 +50,10 @@ static void run_passive_epoch(enum operation operation, int count, bool with_req
     CHECK_WORKS(MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win));
     note(operate(operation, count, with_request ? &request : NULL));
     bool has_result = request != MPI_REQUEST_NULL;
+    if (has_result) /* so that the last reply comes before the device has stored the first */
+        standin->hold(0.005);
     int early = note(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK(!has_result || standin->count("pending") == 0); /* the buffer may be freed now */
     int late = note(MPI_Win_unlock(1, win));
     CHECK(!has_result || !late || early);
 }
