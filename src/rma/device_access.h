@@ -13,14 +13,30 @@
 
 #include "rma/access.h"
 
-/* One test for all buffers. It may say yes for one that the operation ignores, which does no harm.
- */
+/* One test for several buffers, without the addition of `is_on_device`: an address below 0 may
+ * borrow the device's bit, but then has the next one. The device's ways take host buffers too, so
+ * it does no harm that this says yes for some, and for a buffer that the operation ignores. */
+static ALWAYS_INLINE bool rma_may_be_on_device(const void *one, const void *other,
+                                               const void *third)
+{
+    return ((uintptr_t)one | (uintptr_t)other | (uintptr_t)third) & (uintptr_t)3
+                                                                        << (DEVICE_BIT - 1);
+}
+
 static ALWAYS_INLINE bool rma_involves_device(const struct rma_access *access)
 {
-    uintptr_t bits = address_upper_bits(access->source.start) |
-                     address_upper_bits(access->result.start) |
-                     address_upper_bits(access->comparand);
-    return access->target->has_device_memory || bits >> DEVICE_BIT & 1;
+    return access->target->has_device_memory ||
+           rma_may_be_on_device(access->source.start, access->result.start, access->comparand);
+}
+
+/* Whether loads and stores do all. A mapped window has no memory on a device. */
+static ALWAYS_INLINE bool rma_is_direct(const struct window *window,
+                                        const struct rma_access *access)
+{
+    const struct rma_peer *target = access->target;
+    return (LIKELY(window->control) || (target->reachable && !target->has_device_memory)) &&
+           LIKELY(!rma_may_be_on_device(access->source.start, access->result.start,
+                                        access->comparand));
 }
 
 /* The request, which may be NULL, completes unless this fails. */

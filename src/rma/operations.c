@@ -143,7 +143,7 @@ static ALWAYS_INLINE int perform(struct window *window, const struct rma_call *c
     struct rma_access access;
     TRY(prepare(window, call, &access));
     if (LIKELY(access.size > 0)) {
-        if (!access.target->reachable || UNLIKELY(rma_involves_device(&access))) {
+        if (!rma_is_direct(window, &access)) {
             struct rma_access copy = access; /* so that the original can stay in registers */
             return UNLIKELY(rma_involves_device(&copy)) ? rma_device_access(window, &copy, request)
                                                         : rma_remote_access(window, &copy, request);
@@ -263,8 +263,8 @@ int weft_fetch_and_op(const void *origin_addr, void *result_addr, struct datatyp
         return fail(WEFT_ERR_TYPE, "the datatype is derived; use a predefined one, or call "
                                    "MPI_Get_accumulate");
     if (LIKELY(op->object.index == WEFT_SUM && datatype->family == FAMILY_INTEGER &&
-               datatype->size == sizeof(uint64_t) && !is_on_device(origin_addr) &&
-               !is_on_device(result_addr) &&
+               datatype->size == sizeof(uint64_t) &&
+               !rma_may_be_on_device(origin_addr, result_addr, NULL) &&
                try_fetch_add(win, target_rank, target_disp, origin_addr, result_addr)))
         return 0;
     struct rma_buffer source = {(void *)origin_addr,

@@ -79,6 +79,35 @@ static void checks_attached_ranges(void)
     gpu_free(own);
 }
 
+/* With a large lower bound in its type, a buffer's address is below 0. */
+static void takes_addresses_below_zero(enum memory_kind kind)
+{
+    int values[] = {7, 0}, *memory;
+    struct gpu_buffer own = gpu_upload(kind, values, sizeof values);
+    char *below_zero = (char *)(intptr_t)-64;
+    MPI_Datatype types[2];
+    MPI_Win win;
+    for (int i = 0; i < 2; i++) {
+        MPI_Aint place = (MPI_Aint)(own.start + i * sizeof(int)) + 64;
+        MPI_Type_create_hindexed_block(1, 1, &place, MPI_INT, &types[i]);
+        MPI_Type_commit(&types[i]);
+    }
+    MPI_Win_allocate(sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &win);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, !rank, 0, win);
+    MPI_Put(below_zero, 1, types[0], !rank, 0, 1, MPI_INT, win);
+    MPI_Win_flush(!rank, win);
+    MPI_Accumulate(below_zero, 1, types[0], !rank, 0, 1, MPI_INT, MPI_SUM, win);
+    MPI_Win_flush(!rank, win);
+    MPI_Get(below_zero, 1, types[1], !rank, 0, 1, MPI_INT, win);
+    MPI_Win_unlock(!rank, win);
+    values[1] = 14;
+    CHECK_BUFFER(own, values);
+    MPI_Win_free(&win);
+    for (int i = 0; i < 2; i++)
+        MPI_Type_free(&types[i]);
+    gpu_free(own);
+}
+
 /* After the first access, the target does nothing, and a strided put is one launch. */
 static void copies_by_ipc(void)
 {
@@ -248,6 +277,8 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     copies_by_ipc();
     gives_plain_addresses();
+    takes_addresses_below_zero(HOST_MEMORY);
+    takes_addresses_below_zero(DEVICE_MEMORY);
     checks_attached_ranges();
     accumulates_long_arrays();
     holds_back_a_fast_origin();
