@@ -6,7 +6,7 @@
 
 #include "base/mac.h"
 
-enum { LAUNCHER_PROTOCOL_VERSION = 5, JOB_RANK_LIMIT = 1 << 20 };
+enum { LAUNCHER_PROTOCOL_VERSION = 6, JOB_RANK_LIMIT = 1 << 20 };
 
 /* A party is a sender or receiver of messages: a rank, by its number, or one of these. */
 enum { PARTY_FRONTEND = -1, PARTY_AGENTS = -2 };
@@ -89,7 +89,7 @@ enum launcher_message_type {
 
     LAUNCHER_MSG_SLOTS, /* between a spawned job and its parents; see launcher/agent/slot_relay.h */
 
-    LAUNCHER_MSG_PROFILE_RECORD, /* from a rank to its agent; int32_t: a descriptor of the rank's */
+    LAUNCHER_MSG_PROFILE_RECORD, /* int32_t: a rank's descriptor; its agent answers with no body */
     LAUNCHER_MSG_PROFILE_PART,   /* to the front end; see launcher/agent/profile_records.h */
 
     LAUNCHER_MSG_CRASH_REPORT, /* from a rank; see diagnostics/crash_protocol.h */

@@ -128,7 +128,7 @@ static void receive_barrier_passed(size_t size)
     bootstrap_state.in_barrier = false;
 }
 
-static void receive_message(void)
+static enum launcher_message_type receive_message(void)
 {
     struct launcher_header header;
     receive(&header, sizeof header);
@@ -140,8 +140,9 @@ static void receive_message(void)
         receive_exit_events(header.size);
     else if (header.type == LAUNCHER_MSG_ADDRESS)
         receive_address(&header);
-    else
+    else if (header.type != LAUNCHER_MSG_PROFILE_RECORD || header.size != 0)
         bootstrap_launcher_lost();
+    return header.type;
 }
 
 static int fail_on_answer(void)
@@ -305,10 +306,13 @@ void native_send_warning(const char *topic, const char *text)
     send_to_agent(LAUNCHER_MSG_WARNING, PARTY_FRONTEND, body, (size_t)size);
 }
 
+/* The agent can open the descriptor only while this process lives, so wait until it has. */
 void native_share_profile(int descriptor)
 {
     send_to_agent(LAUNCHER_MSG_PROFILE_RECORD, this_job.rank, &(int32_t){descriptor},
                   sizeof(int32_t));
+    while (receive_message() != LAUNCHER_MSG_PROFILE_RECORD)
+        continue;
 }
 
 void liveness_report_unreachable(int rank)

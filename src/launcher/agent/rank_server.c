@@ -83,7 +83,12 @@ static bool receive_from_rank(struct launcher_channel *channel,
     case LAUNCHER_MSG_FETCH:
         return address_cache_fetch(rank, message);
     case LAUNCHER_MSG_PROFILE_RECORD:
-        return profile_records_map(rank, message);
+        if (!profile_records_map(rank, message))
+            return false;
+        channel_send(&rank->channel, &(struct launcher_message){.type = message->type,
+                                                                .from = rank->number,
+                                                                .to = rank->number});
+        return true;
     default:
         return false;
     }

@@ -254,7 +254,7 @@ static const struct {
              CASE(neighbours), CASE(one_sided),     CASE(polling),       CASE(late),
              CASE(threads),    CASE(spawn),         CASE(remove_folder), CASE(change_surroundings),
              CASE(child),      CASE(files),         CASE(early_end),     CASE(survived_death),
-             CASE(forked),     CASE(death_at_exit), CASE(own_sizes)};
+             CASE(forked),     CASE(death_at_exit), CASE(own_sizes),     CASE(die)};
 
 int main(int argc, char **argv)
 {

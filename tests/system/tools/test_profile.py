@@ -203,6 +203,12 @@ def test_failed_job_on_three_hosts(weft, program):
     assert [each["host"] for each in figures(weft)["ranks"]] == ["node2", "node1", "node3"]
 
 
+def test_rank_that_dies_at_once_has_a_profile(weft, program):
+    for _ in range(10):
+        result = weft.mpiexec("-n", 1, "--profile", "p.json", program, "die", status=137)
+        assert "wrote the profile" in result.stderr
+
+
 def test_death_after_finalizing_does_not_cost_the_profile(weft, program):
     words = ["-n", 3, "--profile", "p.json", "--trace", "t.json", program, "death_at_exit"]
     stderr = weft.mpiexec(*words, status=137).stderr
