@@ -5,7 +5,8 @@
  * with: WEFT_GPU_PIECE_SIZE=2K 3
  * with: WEFT_GPU_PIECE_SIZE=2K STANDIN_DEVICES=1 2
  * with: WEFT_GPU_PIECE_SIZE=2K WEFT_TRANSPORTS=self,tcp 2
- * with: STANDIN_FAIL=cuIpcOpenMemHandle_v2,cuModuleLoadData 2 */
+ * with: STANDIN_FAIL=cuIpcOpenMemHandle_v2,cuModuleLoadData 2
+ * errs: buffering messages types */
 #include "errors.h"
 #include "gpu_types.h"
 
