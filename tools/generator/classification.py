@@ -11,7 +11,7 @@ def holds_data(argument: Argument) -> bool:
 
 
 def kernel_need(function: Function, argument: Argument) -> str:
-    if function.name.startswith("Win_"):
+    if function.of_kind("win") and argument.parameter.kind_name == "pointer":  # its memory
         return "NEEDS_ALL_KERNELS"
     if argument.layout.type and function.of_kind("op"):
         return "NEEDS_REDUCE"
