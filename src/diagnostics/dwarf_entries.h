@@ -38,6 +38,7 @@ enum dwarf_attribute {
     DWARF_AT_CALL_FILE = 0x58,
     DWARF_AT_CALL_LINE = 0x59,
     DWARF_AT_ALL_CALLS = 0x7a,
+    DWARF_AT_GNU_VECTOR = 0x2107,
     DWARF_AT_GNU_ALL_CALLS = 0x2117,
 };
 

@@ -183,7 +183,7 @@ def collective_object(function: Function) -> str | None:
     # A tag tells calls apart, and recovery from a failure does not wait for other threads.
     is_exempt = function.of_kind("tag") or "extension" in function.flags
     if comms and ("collective" in function.flags or (constructs and not is_exempt)):
-        return f"{comms[0].name}_"
+        return f"comm_if_shared({comms[0].name}_)"
     return None
 
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void *cache;
+
 /* Functions may lie within others: Fortran's contained ones, lambdas, and OpenMP's regions. */
 static bool find_function(struct dwarf_entry *parent, bool is_in_function,
                           struct function_info *info)
@@ -63,9 +65,14 @@ static int compare_addresses(const void *one, const void *other)
     return memcmp(one, other, sizeof(void *));
 }
 
+void functions_forget(void)
+{
+    tdestroy(cache, free);
+    cache = NULL;
+}
+
 struct function_info *function_at(const void *return_address)
 {
-    static void *cache;
     struct function_info **found = tfind(&return_address, &cache, compare_addresses);
     struct function_info *info = found ? *found : malloc(sizeof *info);
     if (info && !found) {

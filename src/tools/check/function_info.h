@@ -13,5 +13,6 @@ struct function_info {
     struct dwarf_entry unit, function;
 };
 
-/* NULL without debug information. The record is never freed. */
+/* NULL without debug information. The record lasts until functions_forget. */
 struct function_info *function_at(const void *return_address);
+void functions_forget(void);

@@ -67,6 +67,9 @@ static struct heap_block block_from_header(uintptr_t start, uintptr_t heap_end)
     if (!next)
         return (struct heap_block){0};
     bool is_in_use = next <= heap_end && header_of(next) & PREVIOUS_IS_IN_USE;
+    /* A free chunk ends with its size. If not, it is the last before the program's own sbrk. */
+    if (!is_in_use && next <= heap_end && header_of(next - WORD) != next - start)
+        return (struct heap_block){0};
     return (struct heap_block){is_in_use ? HEAP_IN_USE : HEAP_FREED, start, next - WORD};
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "objects/comm.h"
 #include "tools/check/site.h"
 
 /* For MPI_Init, and each session. The highest level counts. */
@@ -34,6 +35,12 @@ struct running_collective {
     const void *thread;
     struct check_site *site;
 };
+
+/* With one process, any order of the calls is right, so threads may share MPI_COMM_SELF. */
+static inline const struct comm *comm_if_shared(const struct comm *comm)
+{
+    return comm->size > 1 || comm->inter ? comm : NULL;
+}
 
 void check_collective_begin(struct running_collective *call, const void *object);
 

@@ -51,6 +51,13 @@ static struct scalar scalar_of_base_type(struct dwarf_entry *type, uint64_t size
     return (struct scalar){class, size, offset % size == 0, libdw.name(type)};
 }
 
+/* Of max_align_t, which is raw memory too. The struct itself has no name. */
+static bool is_alignment_member(struct dwarf_entry *member)
+{
+    const char *name = libdw.name(member);
+    return name && name[0] == '_' && strstr(name, "max_align");
+}
+
 static struct scalar scalar_in_structure(struct dwarf_entry *structure, uint64_t offset)
 {
     struct scalar between_members = {.class = SCALAR_PADDING};
@@ -64,6 +71,8 @@ static struct scalar scalar_in_structure(struct dwarf_entry *structure, uint64_t
         if (dwarf_has(member, DWARF_AT_BIT_SIZE) || !dwarf_type_of(member, &type) ||
             !dwarf_number(member, DWARF_AT_MEMBER_LOCATION, &start) || libdw.size(&type, &size)) {
             between_members.class = SCALAR_ANYTHING;
+        } else if (is_alignment_member(member)) {
+            return (struct scalar){0};
         } else if (offset >= start && offset - start < size) {
             struct scalar scalar = scalar_at(&type, offset - start);
             if (scalar.class != SCALAR_PADDING) /* a later member may use a base's padding */
@@ -73,9 +82,12 @@ static struct scalar scalar_in_structure(struct dwarf_entry *structure, uint64_t
     return between_members;
 }
 
-/* Programs use an array of uint64_t or the like as aligned raw memory. */
-static bool is_array_of_words(struct dwarf_entry *array)
+/* Programs use an array of uint64_t or the like as aligned raw memory, and __m128i holds integers
+ * of any size. */
+static bool is_raw_memory(struct dwarf_entry *array)
 {
+    if (dwarf_has(array, DWARF_AT_GNU_VECTOR))
+        return true;
     struct dwarf_entry element;
     void *attribute = libdw.attribute(array, DWARF_AT_TYPE, &(struct dwarf_entry){0});
     const char *name = libdw.reference(attribute, &element) ? libdw.name(&element) : NULL;
@@ -97,7 +109,7 @@ static struct scalar scalar_at(struct dwarf_entry *type, uint64_t offset)
         return (struct scalar){SCALAR_INTEGER, size, offset == 0, "an enumeration"};
     if (tag == DWARF_STRUCTURE || tag == DWARF_CLASS)
         return scalar_in_structure(type, offset);
-    if (tag == DWARF_ARRAY && !is_array_of_words(type) && dwarf_type_of(type, &element))
+    if (tag == DWARF_ARRAY && !is_raw_memory(type) && dwarf_type_of(type, &element))
         return scalar_at(&element, offset);
     return (struct scalar){0};
 }

@@ -5,6 +5,7 @@
 #include "tools/check/function_info.h"
 #include "tools/check/stack_frame.h"
 
+#include <link.h>
 #include <search.h>
 #include <stdlib.h>
 
@@ -162,9 +163,10 @@ static void add_static_type(struct function_info *info, struct variable *variabl
         *variable = typed;
 }
 
+static void *cache; /* of static variables */
+
 static bool static_variable_at(uintptr_t address, struct variable *variable)
 {
-    static void *cache;
     struct variable **found =
         tfind(&(struct variable){.start = address, .end = address + 1}, &cache, compare_variables);
     if (found)
@@ -186,8 +188,23 @@ static bool static_variable_at(uintptr_t address, struct variable *variable)
     return true;
 }
 
+/* Once a library has been unloaded, its addresses may be those of anything. */
+static int forget_if_unloaded(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    static unsigned long long unloaded;
+    if (object->dlpi_subs != unloaded) {
+        unloaded = object->dlpi_subs;
+        functions_forget();
+        tdestroy(cache, free);
+        cache = NULL;
+    }
+    return 1; /* all objects have the same count */
+}
+
 bool variable_at(uintptr_t address, size_t size, struct variable *variable)
 {
+    dl_iterate_phdr(forget_if_unloaded, NULL);
     struct stack_frame frame;
     return frame_holding(address, &frame) ? local_variable_at(&frame, address, size, variable)
                                           : static_variable_at(address, variable);
@@ -207,11 +224,22 @@ static bool points_at_address(const struct variable_search *search, struct varia
     return true;
 }
 
+static bool describes_structure(const struct datatype *type)
+{
+    while (!type->permanent && (type->contents.combiner == WEFT_COMBINER_RESIZED ||
+                                type->contents.combiner == WEFT_COMBINER_DUP))
+        type = type->contents.types[0];
+    return !type->permanent && type->contents.combiner == WEFT_COMBINER_STRUCT;
+}
+
+/* A pointer may be left over from an earlier block at that address, so the datatype has to
+ * resemble what it points at. */
 bool variable_behind_pointer(const struct span *span, struct variable *variable)
 {
     struct stack_frame frame;
-    struct function_info *info =
-        span->address && !span->type->permanent ? function_at(call_site(&current_call)) : NULL;
+    struct function_info *info = span->address && describes_structure(span->type)
+                                     ? function_at(call_site(&current_call))
+                                     : NULL;
     if (!info || info->is_optimised || !frame_of_caller(&frame))
         return false;
     struct variable_search search = {info, &frame, .accepts = points_at_address,

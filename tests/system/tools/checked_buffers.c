@@ -2,6 +2,7 @@
 #include "checked_cases.h"
 
 #include <complex.h>
+#include <dlfcn.h>
 #include <stddef.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -175,6 +176,8 @@ static void correct_types(void)
     } record;
     _Alignas(double) char raw[64];
     uint64_t words[8];
+    max_align_t aligned[4];
+    long long lanes __attribute__((vector_size(16)));
     size_t length;
     struct particle particles[3];
     MPI_Datatype type = particle_type(offsetof(struct particle, mass));
@@ -184,6 +187,8 @@ static void correct_types(void)
     receive_nothing(&record, sizeof record, MPI_CHAR);
     receive_nothing(raw, 8, MPI_DOUBLE);
     receive_nothing(words, 16, MPI_FLOAT);
+    receive_nothing(aligned, 8, MPI_DOUBLE);
+    receive_nothing(&lanes, 4, MPI_INT);
     receive_nothing(&length, 1, MPI_AINT);
     receive_nothing(particles, 3, type);
     receive_nothing(table + 4, 0, MPI_INT);
@@ -255,12 +260,50 @@ static void correct_heap(void)
         free(blocks[i]);
 }
 
+/* malloc gives the second block the address that the old pointer still has. */
+static void correct_old_pointer(void)
+{
+    MPI_Datatype pair;
+    MPI_Type_contiguous(2, MPI_DOUBLE, &pair);
+    MPI_Type_commit(&pair);
+    struct particle *old = malloc(2 * sizeof *old);
+    free(old);
+    hidden = malloc(4 * sizeof(double));
+    MPI_Bcast(hidden, 2, pair, 0, WORLD);
+    MPI_Type_free(&pair);
+    free(hidden);
+}
+
+/* Memory from sbrk lies in the heap, but is no block of it. */
+static void correct_break(void)
+{
+    hidden = malloc(sizeof(int));
+    receive_nothing(hidden, 1, MPI_INT); /* so that checking need not extend the heap later */
+    receive_nothing(sbrk(4096), 100, MPI_INT);
+}
+
+/* Another buffer takes the place of a library's variable. */
+static void correct_after_unloading(void)
+{
+    size_t page = (size_t)getpagesize();
+    void *library = dlopen(getenv("LIBRARY"), RTLD_NOW);
+    CHECK(library);
+    char *variable = dlsym(library, "variable");
+    CHECK(variable);
+    receive_nothing(variable, 1, MPI_BYTE);
+    dlclose(library);
+    char *start = variable - (uintptr_t)variable % page;
+    CHECK(mmap(start, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == start);
+    receive_nothing(variable, (int)(start + page - variable), MPI_BYTE);
+}
+
 static void correct(void)
 {
     correct_types();
     correct_gaps();
     correct_scopes();
     correct_heap();
+    correct_old_pointer();
 }
 
 int main(int argc, char **argv)
@@ -282,6 +325,8 @@ int main(int argc, char **argv)
         CASE(wrong_displacement),
         CASE(overlaps_itself),
         CASE(correct),
+        CASE(correct_break),
+        CASE(correct_after_unloading),
         {0},
     };
     return run_case(cases, MPI_THREAD_SINGLE, argc, argv);

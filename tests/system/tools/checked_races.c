@@ -251,25 +251,30 @@ static void serialized_at_once(void)
 
 static void *barrier(void *comm)
 {
-    MPI_Barrier(comm ? *(MPI_Comm *)comm : MPI_COMM_SELF); /* barrier */
+    MPI_Barrier(*(MPI_Comm *)comm); /* barrier */
     return NULL;
 }
 
 static int copy_in_thread(MPI_Comm comm, int key, void *state, void *in, void *out, int *is_copied)
 {
-    (void)comm, (void)key, (void)state, (void)in, (void)out;
+    (void)key, (void)state, (void)in, (void)out;
     *is_copied = 0;
-    return pthread_join(start(barrier, NULL), NULL);
+    return pthread_join(start(barrier, &comm), NULL);
 }
 
-static void multiple_collectives(void)
+static void barrier_within_dup(MPI_Comm comm)
 {
     int key;
     MPI_Comm copy;
     MPI_Comm_create_keyval(copy_in_thread, MPI_COMM_NULL_DELETE_FN, &key, NULL);
-    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
-    MPI_Comm_dup(MPI_COMM_SELF, &copy); /* dup */
+    MPI_Comm_set_attr(comm, key, NULL);
+    MPI_Comm_dup(comm, &copy); /* dup */
     MPI_Comm_free(&copy);
+}
+
+static void multiple_collectives(void)
+{
+    barrier_within_dup(WORLD);
 }
 
 static void serialized_correct(void)
@@ -287,6 +292,7 @@ static void multiple_correct(void)
     MPI_Barrier(WORLD);
     pthread_join(thread, NULL);
     MPI_Comm_free(&copy);
+    barrier_within_dup(MPI_COMM_SELF);
 }
 
 int main(int argc, char **argv)

@@ -100,7 +100,7 @@ RACE_MISTAKES = [
     ("ready_too_early", 2, "ready", "MPI_Irsend at <rsend> arrived before .*<late_receive>"),
     ("funneled_other_thread", 1, "threads", "<in_thread> .* MPI_THREAD_FUNNELED does not allow"),
     ("serialized_at_once", 1, "threads", "<in_thread> .*<outer_call>, which MPI_THREAD_SERIALIZED"),
-    ("multiple_collectives", 1, "threads", "MPI_Barrier at <barrier> .*MPI_Comm_dup at <dup>"),
+    ("multiple_collectives", 2, "threads", "MPI_Barrier at <barrier> .*MPI_Comm_dup at <dup>"),
 ]  # fmt: skip
 
 
@@ -158,6 +158,18 @@ def test_buffer_that_does_not_fit(weft, buffers, case, kind, pattern):
 
 def test_buffers_that_only_look_wrong(weft, buffers):
     assert weft.run(buffers, "correct", env={"WEFT_CHECK": 1}).stderr == ""
+
+
+def test_memory_from_sbrk_is_not_freed_memory(weft, buffers):
+    assert weft.run(buffers, "correct_break", env={"WEFT_CHECK": 1}).stderr == ""
+
+
+def test_variables_of_an_unloaded_library_are_forgotten(weft, buffers, tmp_path):
+    skip_if_sanitized(weft)
+    source = tmp_path / "library.c"
+    source.write_text("int variable = 1;\n")
+    env = {"WEFT_CHECK": 1, "LIBRARY": weft.compile(source, "-shared", "-fPIC")}
+    assert weft.run(buffers, "correct_after_unloading", env=env).stderr == ""
 
 
 @pytest.mark.parametrize("option", ["-O2", "-fstack-protector-strong"])
