@@ -2,6 +2,7 @@
 
 #include "base/parameter.h"
 #include "diagnostics/crash_report.h"
+#include "diagnostics/jvm_crash_log.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -11,20 +12,9 @@ static const int fatal_signals[] = {SIGSEGV, SIGBUS,  SIGFPE, SIGILL,
                                     SIGABRT, SIGTRAP, SIGSYS, SIGXCPU};
 static struct sigaction before[COUNT_OF(fatal_signals)];
 
-/* A JVM that found these handlers would pass its crashes on to them, and write no log of its own.
- */
+/* A JVM has handlers and a crash log of its own. */
 extern void create_jvm(void) __asm__("JNI_CreateJavaVM")
     __attribute__((weak, visibility("default")));
-
-static void handle(int number, siginfo_t *origin, void *context);
-
-/* A later handler may call this one with any arguments, and signal() may have put it back. */
-static bool is_called_by_kernel(int number)
-{
-    struct sigaction now;
-    return sigaction(number, NULL, &now) == 0 && now.sa_sigaction == handle &&
-           (now.sa_flags & SA_SIGINFO);
-}
 
 static enum memory_access access_of(const ucontext_t *context)
 {
@@ -67,11 +57,11 @@ static bool will_recur(const struct crash_record *record)
             (number == SIGBUS && record->code != BUS_MCEERR_AO));
 }
 
-static void handle(int number, siginfo_t *origin, void *context)
+/* `origin` is NULL if it is not known. */
+static void report_and_die(int number, const siginfo_t *origin, const void *context)
 {
-    int saved_errno = errno;
     struct crash_record record = {.signal = number};
-    if (is_called_by_kernel(number)) {
+    if (origin) {
         record_origin(&record, origin, context);
         crash_report_signal(&record);
     } else {
@@ -82,6 +72,21 @@ static void handle(int number, siginfo_t *origin, void *context)
             sigaction(number, &before[i], NULL);
     if (!will_recur(&record))
         raise(number);
+}
+
+/* A later handler may call this one with any arguments, and signal() may have put it back. One that
+ * does so for SIGXCPU has taken the warning, and means to go on, as to write a checkpoint. */
+static void handle(int number, siginfo_t *origin, void *context)
+{
+    int saved_errno = errno;
+    struct sigaction now = {0};
+    sigaction(number, NULL, &now);
+    if (now.sa_sigaction == handle)
+        report_and_die(number, now.sa_flags & SA_SIGINFO ? origin : NULL, context);
+    else if (jvm_stop_chaining(&now))
+        now.sa_sigaction(number, origin, context);
+    else if (number != SIGXCPU)
+        report_and_die(number, NULL, NULL);
     errno = saved_errno;
 }
 

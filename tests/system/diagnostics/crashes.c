@@ -134,6 +134,13 @@ static void pass_on(int number, siginfo_t *origin, void *context)
     replaced.sa_sigaction(number, origin, context);
 }
 
+static void survive_cpu_limit(void)
+{
+    struct sigaction chaining = {.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO};
+    sigaction(SIGXCPU, &chaining, &replaced);
+    raise(SIGXCPU);
+}
+
 static APART void fail_assertion(void)
 {
     assert(zero); /* ASSERT */
@@ -164,6 +171,7 @@ static APART void run(const char *name)
     ON("child", crash_in_child());
     ON("handler_before", crash_and_recover());
     ON("handler_after", signal(SIGSEGV, recover), crash_and_recover());
+    ON("cpu_limit", survive_cpu_limit());
     ON("chained", sigaction(SIGSEGV, &chaining, &replaced), update_cell(3));
     ON("restored", signal(SIGSEGV, signal(SIGSEGV, recover)), update_cell(3));
     zero = 0;

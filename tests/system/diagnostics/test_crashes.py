@@ -150,7 +150,7 @@ def test_the_same_error_on_all_ranks_has_one_stack(weft, crashes):
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize("case", ["handler_before", "handler_after", "child"])
+@pytest.mark.parametrize("case", ["handler_before", "handler_after", "child", "cpu_limit"])
 def test_a_fault_that_the_program_survives_is_not_reported(weft, crashes, case):
     assert weft.mpiexec("-n", 2, crashes, case).stderr == ""
 
@@ -277,3 +277,28 @@ def test_the_core_file_shows_the_fault_itself(weft, crashes):
     output = weft.run("gdb", "--nx", "--batch", *steps, crashes, core).stdout
     assert re.search(r"^#0 .*\bstore \(", output, re.M)
     assert output.endswith("0x18\n")
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_a_jvm_that_is_loaded_later_keeps_its_log(weft):
+    jvms = sorted(Path("/usr/lib/jvm").glob("*/lib/server/libjvm.so")) or pytest.skip("needs Java")
+    program = weft.compile(SOURCE.with_name("late_jvm.c"), "-ldl")
+    for jvm in {path.resolve() for path in jvms}:
+        weft.mpiexec("-n", 1, program, jvm, status=128 + signal.SIGABRT)
+        (log,) = weft.scratch.glob("hs_err_pid*.log")
+        assert re.search(r"SIGSEGV \(0xb\) at pc.*si_addr: 0x0+18\n", log.read_text(), re.S)
+        log.unlink()
+
+
+@pytest.mark.heavy
+@pytest.mark.plain
+def test_mpi4py_with_a_bad_buffer(weft):
+    job = """from mpi4py import MPI
+nowhere = MPI.memory.fromaddress(8000, 64)
+MPI.COMM_SELF.Sendrecv(bytearray(64), 0, recvbuf=nowhere)
+"""
+    result = weft.mpiexec("-n", 1, "/usr/bin/python3", save(weft, job), status=SEGV)
+    head, frames = only_entry(result)
+    assert re.fullmatch("rank 0: SIGSEGV in MPI_Sendrecv: .* the argument recvbuf", head)
+    assert frames[-2:] == ["MPI_Sendrecv", "<module> at job.py:3"]
