@@ -4,6 +4,7 @@
 #include "bootstrap/abstract_socket.h"
 #include "bootstrap/bootstrap.h"
 #include "diagnostics/python_stack.h"
+#include "diagnostics/transfer_completion.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -29,6 +30,7 @@ void status_page_publish(void)
     status_page.has_agent = bootstrap_can_relay();
     status_page.job = this_job.id;
     status_page.python = (uintptr_t)&python_runtime;
+    status_page.transfer_completion = transfer_completion_address();
     char name[64];
     snprintf(name, sizeof name, STATUS_PAGE_NAME "%p", (void *)&status_page);
     /* It stays open. Without it the rank runs on, but its status cannot be read. */

@@ -9,7 +9,7 @@
 
 #define STATUS_PAGE_NAME "weft-status-"
 
-enum { STATUS_PAGE_VERSION = 2, VCI_LIMIT = 32 };
+enum { STATUS_PAGE_VERSION = 3, VCI_LIMIT = 32 };
 
 /* Messages, those of collectives included. */
 struct message_totals {
@@ -39,7 +39,8 @@ extern struct status_page {
     int64_t next_offset, pauses_offset;
     int64_t name_offset, caller_offset, fortran_caller_offset; /* of its current_call's members */
 
-    uint64_t python; /* the address of python_runtime */
+    uint64_t python;              /* the address of python_runtime */
+    uint64_t transfer_completion; /* its address, or 0 */
 
     uint64_t waiting_thread; /* the one with the oldest long wait, or 0 */
 

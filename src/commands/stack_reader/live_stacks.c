@@ -54,10 +54,12 @@ static int open_task_file(const struct seen_thread *thread, const char *name)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static uint64_t find_python(pid_t process)
+/* All zeros before MPI_Init. */
+static struct status_page read_status_page(pid_t process)
 {
     struct status_reader rank;
-    return status_reader_start(&rank, process) == STATUS_READER_READY ? rank.first.python : 0;
+    return status_reader_start(&rank, process) == STATUS_READER_READY ? rank.first
+                                                                      : (struct status_page){0};
 }
 
 static void unwind(struct seen_thread *thread, struct thread_start start)
@@ -74,7 +76,8 @@ static void unwind(struct seen_thread *thread, struct thread_start start)
     process_image_open(&image, thread->process, maps, memory);
     start.is_main_thread = thread->id == thread->process;
     if (start.is_main_thread)
-        start.python = (struct python_thread){thread->process, find_python(thread->process), 0};
+        start.python =
+            (struct python_thread){thread->process, read_status_page(thread->process).python, 0};
     stack_free(&thread->stack);
     if (image.count > 0)
         thread->stack = stack_unwind(&image, &start);
@@ -131,6 +134,8 @@ static void stop_threads(void)
         thread->stop = stop;
         thread->cause = 0;
         awaited--;
+        /* At once, as the thread also goes on if this process is killed. */
+        thread_complete_transfer(&stop, read_status_page(thread->process).transfer_completion);
     }
 }
 

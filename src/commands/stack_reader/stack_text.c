@@ -153,10 +153,19 @@ static bool is_shown(const struct description *stack, int index)
            !belongs_to(frame + 1, OWNER_LIBC);
 }
 
+/* The thread is then still in its system call, as far as the program knows, and in no MPI call. */
+static bool is_completing_transfer(const struct frame *frame)
+{
+    return belongs_to(frame, OWNER_WEFT) &&
+           strcmp(frame_symbol(*frame), "transfer_completion") == 0;
+}
+
 static void add_frames(struct description *stack, int outermost)
 {
     for (int index = outermost; index >= 0;) {
         const struct frame *frame = &stack->frames[index];
+        if (is_completing_transfer(frame))
+            break;
         if (belongs_to(frame, OWNER_WEFT)) {
             index = add_call(stack, index);
             continue;

@@ -151,6 +151,27 @@ bool thread_stop_await(int64_t deadline, struct stopped_thread *stopped)
     return true;
 }
 
+void thread_complete_transfer(const struct stopped_thread *stopped, uint64_t completion)
+{
+#if defined(__x86_64__)
+    struct user_regs_struct now;
+    if (!completion || stopped->signal ||
+        !access_registers(PTRACE_GETREGSET, stopped->thread, &now))
+        return;
+    long number = (long)now.orig_rax;
+    bool is_transfer = number == SYS_write || number == SYS_writev || number == SYS_sendto ||
+                       number == SYS_sendmsg || number == SYS_recvfrom;
+    /* A `syscall` instruction leaves its end in rcx, unless a handler is now about to run. */
+    if (!is_transfer || (long)now.rax <= 0 || now.rcx != now.rip)
+        return;
+    now.r11 = now.orig_rax;
+    now.orig_rax = -1;
+    now.rip = completion;
+    access_registers(PTRACE_SETREGSET, stopped->thread, &now);
+#endif
+    (void)stopped, (void)completion;
+}
+
 void thread_resume(const struct stopped_thread *stopped)
 {
     ptrace(PTRACE_DETACH, stopped->thread, NULL, (void *)(intptr_t)stopped->signal);

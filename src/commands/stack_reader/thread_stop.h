@@ -32,4 +32,8 @@ struct stopped_thread {
 /* Waits for any of those to stop or end. False once clock_now has passed the deadline. */
 bool thread_stop_await(int64_t deadline, struct stopped_thread *stopped);
 
+/* Has it finish a transfer that the stop may have cut short, when it is resumed. `completion` is
+ * the address of transfer_completion in its process, or 0. */
+void thread_complete_transfer(const struct stopped_thread *stopped, uint64_t completion);
+
 void thread_resume(const struct stopped_thread *stopped);

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 import random
 import re
 import shutil
@@ -116,6 +117,15 @@ def test_system_calls_are_not_interrupted(weft, live):
 
         look(weft, job.pid, until=shows_all)
         look(weft, "--threads", job.pid, until=bool)
+        finish(job, pids)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 completes them")
+def test_long_transfers_are_not_cut_short(weft):
+    program = weft.compile(SOURCE.with_name("transfers.c"))
+    with running(weft, program, [""]) as (job, pids):
+        for _ in range(10):
+            assert "an MPI call" not in "".join(look(weft, "--threads", job.pid, until=bool))
         finish(job, pids)
 
 
