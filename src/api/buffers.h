@@ -8,7 +8,14 @@
 
 struct pvar_handle;
 
-/* Decides about an address that is null, or MPI_IN_PLACE in some ABI. */
+/* One test for nearly all buffers: not null, not MPI_IN_PLACE in any ABI, and nothing like a tag.
+ */
+static ALWAYS_INLINE bool is_ordinary_address(const void *buffer)
+{
+    return ((uintptr_t)buffer - 2) >> 52 == 0;
+}
+
+/* Decides about any other address. */
 COLD int check_special_buffer(const void *buffer, int64_t count, const struct datatype *type,
                               const char *name);
 
@@ -16,7 +23,8 @@ COLD int check_special_buffer(const void *buffer, int64_t count, const struct da
 static ALWAYS_INLINE int check_buffer(const void *buffer, int64_t count,
                                       const struct datatype *type, const char *name)
 {
-    return LIKELY((uintptr_t)buffer + 1 > 2) ? 0 : check_special_buffer(buffer, count, type, name);
+    return LIKELY(is_ordinary_address(buffer)) ? 0
+                                               : check_special_buffer(buffer, count, type, name);
 }
 
 COLD int refuse_in_place(const struct comm *comm, const char *name);

@@ -43,7 +43,7 @@
  * is there, so any other address serves as well. */
 #define DROP_STRAY_TAG(buffer)                                                                     \
     do {                                                                                           \
-        if (UNLIKELY(is_on_device(buffer)))                                                        \
+        if (UNLIKELY(!is_ordinary_address(buffer)) && is_on_device(buffer))                        \
             (buffer) = NULL;                                                                       \
     } while (0)
 
