@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdbool.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #if defined(__x86_64__)
@@ -15,12 +16,12 @@ struct system_call {
     long number, result, arguments[6];
 };
 
-static BARE long call(long number, long file, long second, long third, long fourth, long fifth)
+static BARE long call(long number, long first, long second, long third, long fourth, long fifth)
 {
     register long r10 __asm__("r10") = fourth, r8 __asm__("r8") = fifth, r9 __asm__("r9") = 0;
     __asm__ volatile("syscall"
                      : "+a"(number)
-                     : "D"(file), "S"(second), "d"(third), "r"(r10), "r"(r8), "r"(r9)
+                     : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8), "r"(r9)
                      : "rcx", "r11", "memory");
     return number;
 }
@@ -36,6 +37,17 @@ static BARE bool is_blocking_stream(long file)
     return type == SOCK_STREAM || call(SYS_fcntl, file, F_GETPIPE_SZ, 0, 0, 0) > 0;
 }
 
+/* /dev/zero, /dev/random and /dev/urandom have the same numbers on every Linux. */
+static BARE bool is_endless_device(long file)
+{
+    enum { ZERO = 0x105, RANDOM = 0x108, URANDOM = 0x109 };
+    struct stat status;
+    status.st_mode = status.st_rdev = 0; /* an initialiser might call memset */
+    call(SYS_fstat, file, (long)&status, 0, 0, 0);
+    return S_ISCHR(status.st_mode) &&
+           (status.st_rdev == ZERO || status.st_rdev == RANDOM || status.st_rdev == URANDOM);
+}
+
 /* Stops where the whole call would have: at an error, a time limit or a signal's handler. */
 static BARE void transfer_rest(struct system_call *cut, const struct iovec *parts, size_t count,
                                long number, long flags)
@@ -47,7 +59,7 @@ static BARE void transfer_rest(struct system_call *cut, const struct iovec *part
             continue;
         }
         long file = cut->arguments[0], rest = (long)(part->iov_len - done);
-        if (!is_blocking_stream(file))
+        if (!(number == SYS_read ? is_endless_device(file) : is_blocking_stream(file)))
             return;
         long moved = call(number, file, (long)part->iov_base + (long)done, rest, flags, 0);
         cut->result += moved > 0 ? moved : 0;
@@ -55,6 +67,13 @@ static BARE void transfer_rest(struct system_call *cut, const struct iovec *part
             return;
         done = 0;
     }
+}
+
+static BARE void get_rest_of_random(struct system_call *cut)
+{
+    long done = cut->result, rest = cut->arguments[1] - done;
+    long got = call(SYS_getrandom, cut->arguments[0] + done, rest, cut->arguments[2], 0, 0);
+    cut->result += got > 0 ? got : 0;
 }
 
 /* Global, so that it keeps its name under link-time optimisation. */
@@ -66,8 +85,10 @@ BARE __attribute__((used)) void transfer_complete(struct system_call *cut)
     const struct iovec whole = {(void *)arguments[1], arguments[2]};
     const struct msghdr *message = whole.iov_base;
     int flags = (int)arguments[cut->number == SYS_sendmsg ? 2 : 3];
-    if (cut->number == SYS_write)
-        transfer_rest(cut, &whole, 1, SYS_write, 0);
+    if (cut->number == SYS_getrandom)
+        get_rest_of_random(cut);
+    else if (cut->number == SYS_write || cut->number == SYS_read)
+        transfer_rest(cut, &whole, 1, cut->number, 0);
     else if (cut->number == SYS_writev)
         transfer_rest(cut, whole.iov_base, whole.iov_len, SYS_write, 0);
     else if (flags & ~plain)

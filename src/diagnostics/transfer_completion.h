@@ -1,5 +1,5 @@
-/* Any stop cuts a long transfer on a pipe or socket short, if it finds the thread copying. So the
- * stack reader lets a thread that it has stopped in a system call go on here, where the rest is
+/* Any stop cuts a long transfer short, as on a pipe or socket, if it finds the thread copying. So
+ * the stack reader lets a thread that it has stopped in a system call go on here, where the rest is
  * transferred, and the program gets the whole count. The reader need not stay for that. */
 #pragma once
 

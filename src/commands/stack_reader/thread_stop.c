@@ -160,7 +160,8 @@ void thread_complete_transfer(const struct stopped_thread *stopped, uint64_t com
         return;
     long number = (long)now.orig_rax;
     bool is_transfer = number == SYS_write || number == SYS_writev || number == SYS_sendto ||
-                       number == SYS_sendmsg || number == SYS_recvfrom;
+                       number == SYS_sendmsg || number == SYS_recvfrom || number == SYS_read ||
+                       number == SYS_getrandom;
     /* A `syscall` instruction leaves its end in rcx, unless a handler is now about to run. */
     if (!is_transfer || (long)now.rax <= 0 || now.rcx != now.rip)
         return;

@@ -2,10 +2,12 @@
  * rank and pid when they have started. */
 #include "check.h"
 
+#include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -57,6 +59,18 @@ static void *receive_all(void *argument)
     }
 }
 
+static void *get_random_bytes(void *unused)
+{
+    static char noise[SIZE];
+    int device = open("/dev/urandom", O_RDONLY);
+    while (!is_over) {
+        CHECK_EQUAL(read(device, noise, SIZE), SIZE);
+        CHECK_EQUAL(getrandom(noise, SIZE, 0), SIZE);
+    }
+    close(device);
+    return unused;
+}
+
 int main(void)
 {
     static sigset_t release;
@@ -73,10 +87,13 @@ int main(void)
         pthread_create(&stream->sender, NULL, send_all, stream);
         pthread_create(&stream->receiver, NULL, receive_all, stream);
     }
+    pthread_t reader;
+    pthread_create(&reader, NULL, get_random_bytes, NULL);
     printf("0 %d\n", getpid());
     fflush(stdout);
     sigwait(&release, &(int){0});
     is_over = true;
+    pthread_join(reader, NULL);
     for (enum way way = 0; way < WAYS; way++) {
         pthread_join(streams[way].sender, NULL);
         pthread_join(streams[way].receiver, NULL);
