@@ -45,6 +45,12 @@ struct split_collective {
     struct request *request; /* if the access goes on in the background */
 };
 
+/* A file's jobs for the threads of io/worker.h. */
+struct file_jobs {
+    struct io_worker *worker; /* has all that are pending */
+    uint64_t submitted, reported;
+};
+
 #define NO_POINTER_PAGE UINT64_MAX
 
 /* See io/shared_pointer.h. */
@@ -81,9 +87,11 @@ struct file {
     struct split_collective split;
     struct list pending_calls; /* pending collective accesses; see io/nonblocking.h */
     int64_t pending_count;     /* of those and the independent ones */
-    struct io_worker *worker;  /* NULL until it is needed */
-    char *path_to_delete;      /* on closing; absolute, as the program may change its directory */
-    struct list link;          /* among the open files */
+    int64_t unreported_count;  /* of writes that have failed, while the program does not know */
+    int unreported_error;      /* of the latest of those */
+    struct file_jobs jobs;
+    char *path_to_delete; /* on closing; absolute, as the program may change its directory */
+    struct list link;     /* among the open files */
 };
 HOLDS_ERRHANDLER(struct file);
 

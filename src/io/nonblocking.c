@@ -15,6 +15,7 @@ struct io_pending_call {
     struct request *request;
     int start_error; /* already returned by the call, so the request reports none */
     int error;       /* of the steps */
+    bool has_unreported_failure;
 };
 
 static void start_first(struct file *file)
@@ -37,8 +38,12 @@ static enum task_outcome finish(struct task *task)
         start_first(file);
     }
     file->pending_count--;
+    queued->has_unreported_failure = error && !queued->start_error;
+    if (queued->has_unreported_failure && queued->prepared.call.writes) {
+        file->unreported_count++;
+        file->unreported_error = error;
+    }
     request_complete(request, queued->start_error ? 0 : error);
-    free(queued);
     return TASK_FINISHED;
 }
 
@@ -96,15 +101,28 @@ static enum task_outcome take_step(struct task *task)
     return TASK_FINISHED;
 }
 
-static void release_file(struct request *request)
+/* Until now the program has placed its calls as if this one would succeed. */
+void file_report_outcome(struct request *request)
 {
+    struct io_pending_call *queued = request->state;
+    if (!queued->has_unreported_failure)
+        return;
+    queued->has_unreported_failure = false;
+    queued->prepared.call.file->unreported_count -= queued->prepared.call.writes;
+    file_transfer_restore_pointer(&queued->prepared);
+}
+
+static void release_call(struct request *request)
+{
+    free(request->state);
     file_release(CONTAINER_OF(request->owner, struct file, object));
 }
 
 /* Gives NULL if there is no memory. */
 static struct io_pending_call *prepare(const struct io_call *call)
 {
-    static const struct request_class class = {.release = release_file};
+    static const struct request_class class = {.report = file_report_outcome,
+                                               .release = release_call};
     struct file *file = call->file;
     struct io_pending_call *queued = malloc(sizeof *queued);
     struct request *request = queued ? request_create(&class, OBJECT_FILE, &file->object) : NULL;
@@ -113,7 +131,9 @@ static struct io_pending_call *prepare(const struct io_call *call)
         return NULL;
     }
     file->object.references++;
+    request->state = queued;
     queued->request = request;
+    queued->has_unreported_failure = false;
     queued->start_error = file_transfer_prepare(call, &queued->prepared);
     queued->task = (struct task){.run = take_step};
     return queued;
@@ -126,6 +146,7 @@ static int hand_out(struct io_pending_call *queued, struct request **result)
     queued->prepared.call.file->pending_count++;
     request_detach(request);
     if (queued->start_error) {
+        file_transfer_restore_pointer(&queued->prepared);
         request->freed = true; /* it goes away when its part is over */
         request->object.references = 0;
     } else {
@@ -149,8 +170,7 @@ int file_start_collective(const struct io_call *call, struct request **request)
     return hand_out(queued, request);
 }
 
-/* Copies for the file's thread are started by polls, which may be rare without a progress thread.
- */
+/* Copies for a job are started by polls, which may be rare without a progress thread. */
 bool file_can_start_alone(const struct io_call *call)
 {
     int64_t size;

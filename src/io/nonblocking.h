@@ -1,5 +1,5 @@
-/* Reads and writes that outlive their call. Tasks take their steps (io/two_phase.h), and the file's
- * thread does their work (io/worker.h).
+/* Reads and writes that outlive their call. Tasks take their steps (io/two_phase.h), and a thread
+ * does their work (io/worker.h).
  *
  * A file's collective accesses run one after the other, so all ranks start the collectives on its
  * communicator in the same order. Every other collective call on the file therefore waits for the
@@ -21,3 +21,6 @@ void file_wait_collectives(struct file *file);
 
 /* For a call that changes what pending accesses use, or depends on what they do. */
 void file_wait_all(struct file *file);
+
+/* For the call that tells the program how such a request has ended. */
+void file_report_outcome(struct request *request);

@@ -186,13 +186,15 @@ void file_release(struct file *file)
 
 static void destroy(struct file *file)
 {
-    assert(file->pending_count == 0 && !file->worker);
+    assert(file->pending_count == 0);
     shared_pointer_close(file);
     if (file->descriptor >= 0)
         close(file->descriptor);
     if (file->object.index)
         object_unregister(OBJECT_FILE, &file->object);
     list_remove(&file->link);
+    if (list_is_empty(&open_files))
+        io_workers_stop();
     view_release(&file->view);
     comm_release(file->comm);
     free(file->aggregators.ranks);
@@ -276,12 +278,13 @@ static int close_collectively(struct file *file)
     file_wait_all(file);
     if (file->split.request)
         request_destroy(file->split.request);
-    io_worker_stop(file);
+    int error = file->unreported_count > 0 ? file->unreported_error : 0;
     (void)access_order_settle(&file->order); /* the agreement below would fail as well */
     global_unlock();
     file_mapping_close(&file->mapping);
     bool is_kept = !(file->amode & WEFT_MODE_DELETE_ON_CLOSE);
-    int error = file->unflushed && is_kept ? disk_flush(file) : 0;
+    if (file->unflushed && is_kept)
+        KEEP_FIRST(error, disk_flush(file));
     if (close(file->descriptor) != 0 && !error)
         error = file_fail(file->name, "close", errno);
     global_lock();

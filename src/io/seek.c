@@ -36,7 +36,7 @@ static int move_shared_pointer(struct file *file, int64_t offset, int whence)
 
 int weft_file_seek_shared(struct file *fh, int64_t offset, int whence)
 {
-    file_wait_collectives(fh);
+    file_wait_all(fh);
     /* This also waits for every rank's earlier accesses. */
     TRY(file_require_same(fh->comm, offset, "offset"));
     return file_agree(fh->comm, fh->comm->rank == 0 ? move_shared_pointer(fh, offset, whence) : 0);

@@ -158,10 +158,15 @@ int file_transfer_finish(struct io_prepared_call *prepared, int error, int64_t *
         error = decode(prepared, bytes);
     free(prepared->staged);
     datatype_release(call->type);
-    /* So that a second try leaves no hole, unless a later call has moved the pointer on. */
-    if (error && file->position - prepared->advance == prepared->access.position)
-        file->position -= prepared->advance;
     return error;
+}
+
+void file_transfer_restore_pointer(struct io_prepared_call *prepared)
+{
+    struct file *file = prepared->call.file;
+    if (file->position - prepared->advance == prepared->access.position)
+        file->position -= prepared->advance;
+    prepared->advance = 0;
 }
 
 /* Accesses in rank order do not interleave. */
@@ -192,5 +197,8 @@ int file_transfer(const struct io_call *call, int64_t *bytes)
     struct io_prepared_call prepared;
     int error = file_transfer_prepare(call, &prepared);
     KEEP_FIRST(error, move(&prepared, bytes));
-    return file_transfer_finish(&prepared, error, bytes);
+    error = file_transfer_finish(&prepared, error, bytes);
+    if (error)
+        file_transfer_restore_pointer(&prepared);
+    return error;
 }

@@ -33,3 +33,7 @@ struct io_prepared_call {
  * buffer. */
 int file_transfer_prepare(const struct io_call *call, struct io_prepared_call *prepared);
 int file_transfer_finish(struct io_prepared_call *prepared, int error, int64_t *bytes);
+
+/* After a failure, so that a second try leaves no hole. Does nothing if a later call has moved the
+ * individual pointer on. */
+void file_transfer_restore_pointer(struct io_prepared_call *prepared);

@@ -64,6 +64,7 @@ static int end(struct file *file, bool writes, enum io_positioning positioning,
     if (!split.request)
         return 0;
     int error = request_wait(split.request);
+    file_report_outcome(split.request);
     status->bytes = split.request->status.bytes;
     request_destroy(split.request);
     return error;

@@ -6,7 +6,7 @@
  * only the bytes that some request covers, so nothing outside the views is touched.
  *
  * An access is a chain of steps, each of which ends with at most one collective, a round's
- * messages, or a job for the file's thread. So the same steps serve a blocking call and a task. If
+ * messages, or a job for another thread. So the same steps serve a blocking call and a task. If
  * the access pattern would not gain from two phases, each rank does independent I/O. */
 #pragma once
 

@@ -8,8 +8,10 @@
 #include <errno.h>
 #include <semaphore.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
+
+/* The limit on a user's threads is shared by all ranks of a host, and by the program's own. */
+enum { MOST_WORKERS = 4 };
 
 /* Starting one needs the global lock, so the thread leaves that to the task. */
 struct wanted_copy {
@@ -34,6 +36,8 @@ struct io_worker {
     uint64_t submitted, reported;
 };
 
+static struct io_worker workers[MOST_WORKERS];
+static int worker_count;
 static THREAD_LOCAL struct io_worker *this_worker;
 
 /* The thread. */
@@ -94,6 +98,7 @@ static void report_job(struct io_worker *worker)
     struct io_job *job = CONTAINER_OF(worker->pending.next, struct io_job, link);
     list_remove(&job->link);
     worker->reported++;
+    job->file->jobs.reported++;
     job->is_pending = false;
     progress_defer(job->waiter);
 }
@@ -115,47 +120,67 @@ static enum task_outcome watch(struct task *task)
     return TASK_STUCK;
 }
 
-static bool is_busy(const struct io_worker *worker)
+static bool has_jobs(const struct file *file)
 {
-    return worker && worker->reported < worker->submitted;
+    return file->jobs.reported < file->jobs.submitted;
 }
 
 /* On NFS even a short access waits for the server. */
 bool io_worker_suits(const struct file *file, int64_t size)
 {
-    return size > 0 &&
-           (size >= parameters.io_background_size || file->on_nfs || is_busy(file->worker));
+    return size > 0 && (size >= parameters.io_background_size || file->on_nfs || has_jobs(file));
 }
 
-int io_worker_start(struct file *file)
+/* Returns 0 or the system's error number. */
+static int start_thread(struct io_worker *worker)
 {
-    if (file->worker)
-        return 0;
-    struct io_worker *worker = malloc(sizeof *worker);
-    if (!worker)
-        return fail_no_memory("a file's thread");
     *worker = (struct io_worker){.mutex = PTHREAD_MUTEX_INITIALIZER,
                                  .queue = LIST_EMPTY(worker->queue),
                                  .task.run = watch,
                                  .pending = LIST_EMPTY(worker->pending)};
     sem_init(&worker->wakeup, 0, 0);
-    sigset_t all, programs_mask; /* signals keep going to the program's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &programs_mask);
+    /* Signals keep going to the program's threads, except those of a fault in a buffer. */
+    sigset_t blocked, programs_mask;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &programs_mask);
     int failure = pthread_create(&worker->thread, NULL, run_jobs, worker);
     pthread_sigmask(SIG_SETMASK, &programs_mask, NULL);
-    if (failure) {
-        free(worker);
-        return fail(WEFT_ERR_OTHER, "cannot start a thread for \"%.200s\" (%s); raise `ulimit -u`",
-                    file->name, strerror(failure));
+    return failure;
+}
+
+static uint64_t backlog(const struct io_worker *worker)
+{
+    return worker->submitted - worker->reported;
+}
+
+int io_worker_start(struct file *file)
+{
+    if (has_jobs(file))
+        return 0;
+    struct io_worker *chosen = workers;
+    for (int index = 1; index < worker_count; index++)
+        if (backlog(&workers[index]) < backlog(chosen))
+            chosen = &workers[index];
+    if (worker_count == 0 || (backlog(chosen) > 0 && worker_count < MOST_WORKERS)) {
+        int failure = start_thread(&workers[worker_count]);
+        if (!failure)
+            chosen = &workers[worker_count++];
+        else if (worker_count == 0)
+            return fail(WEFT_ERR_OTHER,
+                        "cannot start a thread for \"%.200s\" (%s); raise `ulimit -u`", file->name,
+                        strerror(failure));
     }
-    file->worker = worker;
+    file->jobs.worker = chosen;
     return 0;
 }
 
 void io_worker_submit(struct file *file, struct io_job *job)
 {
-    struct io_worker *worker = file->worker;
+    struct io_worker *worker = file->jobs.worker;
+    file->jobs.submitted++;
+    job->file = file;
     job->is_pending = true;
     worker->submitted++;
     list_append(&worker->pending, &job->link);
@@ -167,32 +192,30 @@ void io_worker_submit(struct file *file, struct io_job *job)
 }
 
 struct awaited_jobs {
-    const struct io_worker *worker;
+    const struct file_jobs *jobs;
     uint64_t count;
 };
 
 static bool jobs_have_ended(void *argument)
 {
     const struct awaited_jobs *awaited = argument;
-    return awaited->worker->reported >= awaited->count;
+    return awaited->jobs->reported >= awaited->count;
 }
 
 void io_worker_wait(struct file *file)
 {
-    if (is_busy(file->worker))
+    if (has_jobs(file))
         progress_wait(jobs_have_ended, NULL,
-                      &(struct awaited_jobs){file->worker, file->worker->submitted});
+                      &(struct awaited_jobs){&file->jobs, file->jobs.submitted});
 }
 
-void io_worker_stop(struct file *file)
+void io_workers_stop(void)
 {
-    struct io_worker *worker = file->worker;
-    if (!worker)
-        return;
-    assert(!is_busy(worker));
-    sem_post(&worker->wakeup);
-    pthread_join(worker->thread, NULL);
-    sem_destroy(&worker->wakeup);
-    free(worker);
-    file->worker = NULL;
+    while (worker_count > 0) {
+        struct io_worker *worker = &workers[--worker_count];
+        assert(backlog(worker) == 0);
+        sem_post(&worker->wakeup);
+        pthread_join(worker->thread, NULL);
+        sem_destroy(&worker->wakeup);
+    }
 }

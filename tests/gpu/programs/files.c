@@ -135,6 +135,41 @@ static void check_form(MPI_File file, enum file_form form, const char *represent
         check_access(&trial, agreed_below(2) ? I_AT : PLAIN, false, own_kind(), 2);
 }
 
+/* A write holds its lock while it waits for the device, and a query through another handle waits
+ * for that lock without polling. The type and the request are freed early. */
+static void check_two_handles(void)
+{
+    char name[32];
+    snprintf(name, sizeof name, "own.%d", rank);
+    MPI_File files[2];
+    for (int at = 0; at < 2; at++) {
+        CHECK_WORKS(MPI_File_open(MPI_COMM_SELF, name, MPI_MODE_CREATE | MPI_MODE_RDWR,
+                                  MPI_INFO_NULL, &files[at]));
+        CHECK_WORKS(MPI_File_set_atomicity(files[at], true));
+    }
+    struct trial trial = {files[1], "native", .layout = {2, LONG_COUNT / 2, LONG_COUNT / 2 + 3}};
+    size_t bytes = 2 * sizeof(int) * trial.layout.stride;
+    int *values = make_values(&trial, bytes, LONG_COUNT);
+    struct gpu_buffer buffer = gpu_upload(DEVICE_MEMORY, values, bytes);
+    MPI_Datatype type;
+    MPI_Request request;
+    MPI_Type_vector(2, trial.layout.length, trial.layout.stride, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    CHECK_WORKS(MPI_File_iwrite(files[0], buffer.start, 1, type, &request));
+    MPI_Type_free(&type);
+    MPI_Request_free(&request);
+    MPI_Offset written = 0;
+    while (written == 0)
+        CHECK_WORKS(MPI_File_get_size(files[1], &written));
+    CHECK_EQUAL(written, LONG_COUNT * sizeof(int));
+    CHECK_WORKS(MPI_File_close(&files[0]));
+    gpu_free(buffer);
+    free(values);
+    check_access(&trial, PLAIN_AT, false, HOST_MEMORY, 0);
+    CHECK_WORKS(MPI_File_close(&files[1]));
+    CHECK_WORKS(MPI_File_delete(name, MPI_INFO_NULL));
+}
+
 int main(void)
 {
     static const char *const representations[ROUNDS] = {"native", "external32", "negated"};
@@ -158,5 +193,6 @@ int main(void)
     for (size_t index = 0; index < sizeof long_forms / sizeof *long_forms; index++)
         check_form(file, long_forms[index], "native", true);
     CHECK_WORKS(MPI_File_close(&file));
+    check_two_handles();
     return MPI_Finalize();
 }

@@ -5,7 +5,9 @@
 #include "file_forms.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,8 +19,18 @@ static pthread_t main_thread;
 static atomic_bool is_closed, is_full;
 static atomic_long moved_bytes, calls_by_program;
 
+/* A fault in a buffer must reach the program's handler, or be reported. */
+static void check_signal_mask(void)
+{
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    CHECK(!sigismember(&mask, SIGSEGV) && !sigismember(&mask, SIGBUS));
+    CHECK(sigismember(&mask, SIGALRM) || pthread_equal(pthread_self(), main_thread));
+}
+
 static ssize_t use_disk(long call, int descriptor, uintptr_t data, size_t length, off_t offset)
 {
+    check_signal_mask();
     calls_by_program += pthread_equal(pthread_self(), main_thread) != 0;
     CHECK(!is_closed || !pthread_equal(pthread_self(), main_thread));
     while (is_closed)
@@ -141,6 +153,101 @@ static void check_errors(MPI_File file)
     CHECK_FAILS(MPI_File_iwrite_at(file, -1, DATA, &(MPI_Request){MPI_REQUEST_NULL}), MPI_ERR_ARG);
 }
 
+/* A failure that the program cannot know of yet must not move its next write. */
+static void check_pointer_after_failure(MPI_File file)
+{
+    MPI_Request requests[2];
+    MPI_Offset position;
+    interleave_view(file, COUNT, "native");
+    is_full = true;
+    CHECK_WORKS(MPI_File_iwrite(file, DATA, &requests[0]));
+    CHECK_WORKS(MPI_File_sync(file));
+    is_full = false;
+    CHECK_WORKS(MPI_File_iwrite(file, DATA, &requests[1]));
+    CHECK_FAILS(MPI_Wait(&requests[0], MPI_STATUS_IGNORE), MPI_ERR_NO_SPACE);
+    CHECK_WORKS(MPI_Wait(&requests[1], MPI_STATUS_IGNORE));
+    MPI_File_get_position(file, &position);
+    CHECK_EQUAL(position, 2L * COUNT);
+}
+
+static MPI_File open_file(MPI_Comm comm, int number)
+{
+    char name[32];
+    snprintf(name, sizeof name, "data.%d.%d", comm == MPI_COMM_SELF ? rank : size, number);
+    MPI_File file;
+    CHECK_WORKS(MPI_File_open(comm, name,
+                              MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
+                              MPI_INFO_NULL, &file));
+    return file;
+}
+
+static void check_closing_after_failure(enum file_form form)
+{
+    MPI_Request request;
+    MPI_File file = open_file(MPI_COMM_WORLD, 0);
+    is_full = rank == size - 1;
+    CHECK_WORKS(start_access(ACCESS(file, form, true), &request));
+    CHECK_FAILS(MPI_File_close(&file), MPI_ERR_NO_SPACE);
+    is_full = false;
+    (void)MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void check_seeking_to_end(void)
+{
+    MPI_Request request;
+    MPI_Offset position;
+    pthread_t opener;
+    MPI_File file = open_file(MPI_COMM_WORLD, 0);
+    is_closed = rank == size - 1;
+    CHECK_WORKS(MPI_File_iwrite_at(file, (MPI_Offset)sizeof values * rank, DATA, &request));
+    CHECK_EQUAL(pthread_create(&opener, NULL, open_gate_later, &(int){50}), 0);
+    CHECK_WORKS(MPI_File_seek_shared(file, 0, MPI_SEEK_END));
+    MPI_File_get_position_shared(file, &position);
+    CHECK_EQUAL(position, (MPI_Offset)sizeof values * size);
+    CHECK_WORKS(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    pthread_join(opener, NULL);
+    CHECK_WORKS(MPI_File_close(&file));
+}
+
+static int count_threads(void)
+{
+    glob_t found;
+    CHECK_EQUAL(glob("/proc/self/task/*", 0, NULL, &found), 0);
+    int count = (int)found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+/* Files share a few threads, and each keeps the order of its accesses. */
+static void check_many_files(void)
+{
+    enum { FILES = 20, MOST_THREADS = 4 };
+    MPI_File files[FILES];
+    MPI_Request requests[2 * FILES];
+    int numbers[FILES], before = count_threads();
+    is_closed = true;
+    for (int at = 0; at < FILES; at++) {
+        files[at] = open_file(MPI_COMM_SELF, at);
+        CHECK_WORKS(MPI_File_iwrite_at(files[at], 0, DATA, &requests[at]));
+    }
+    for (int at = FILES - 1; at >= 0; at--) {
+        numbers[at] = -at;
+        CHECK_WORKS(
+            MPI_File_iwrite_at(files[at], 0, &numbers[at], 1, MPI_INT, &requests[FILES + at]));
+    }
+    CHECK(count_threads() <= before + MOST_THREADS);
+    is_closed = false;
+    for (int at = 0, seen; at < FILES; at++) {
+        CHECK_WORKS(MPI_File_read_at(files[at], 0, &seen, 1, MPI_INT, MPI_STATUS_IGNORE));
+        CHECK_EQUAL(seen, -at);
+    }
+    CHECK_WORKS(MPI_Waitall(2 * FILES, requests, MPI_STATUSES_IGNORE));
+    for (int at = 0; at < FILES; at++)
+        CHECK_WORKS(MPI_File_close(&files[at]));
+    while (count_threads() > before)
+        usleep(100); /* a joined thread is listed for a moment longer */
+}
+
 /* All ranks wait, and no message is under way, for longer than the search for a deadlock takes. */
 static void check_closing(MPI_File *file, int milliseconds)
 {
@@ -166,10 +273,7 @@ int main(void)
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    MPI_File file;
-    CHECK_WORKS(MPI_File_open(MPI_COMM_WORLD, "data",
-                              MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
-                              MPI_INFO_NULL, &file));
+    MPI_File file = open_file(MPI_COMM_WORLD, 0);
     check_forms(file, COUNT, "native");
     check_forms(file, 16, "native");
     check_forms(file, 16, "external32");
@@ -178,6 +282,11 @@ int main(void)
     CHECK_WORKS(MPI_File_set_atomicity(file, false));
     check_order(file);
     check_errors(file);
+    check_pointer_after_failure(file);
     check_closing(&file, 600);
+    check_closing_after_failure(I_AT);
+    check_closing_after_failure(SPLIT_AT_ALL);
+    check_seeking_to_end();
+    check_many_files();
     return MPI_Finalize();
 }
