@@ -231,6 +231,35 @@ int io_access_copy(const struct io_access *access, int64_t offset, char *packed,
     return 0;
 }
 
+/* A copy waits for a poll, which a call that waits for the lock does not make. So only atomic mode,
+ * which must, holds the lock over the copies of a device's buffer. */
+static bool locks_each_piece(const struct io_access *access)
+{
+    return is_on_device(access->buffer) && !access->file->atomic;
+}
+
+static int lock_view(const struct io_access *access, int64_t position, int64_t size)
+{
+    const struct file_view *view = &access->file->view;
+    int64_t start = 0, end = 0;
+    if (view_ascends(view, position, size)) {
+        start = view_offset(view, position);
+        end = view_offset(view, position + size - 1) + 1;
+    }
+    return disk_lock(access->file, access->writes, start, end - start);
+}
+
+static int move_piece(const struct io_access *access, int64_t position, char *data, int64_t size,
+                      int64_t *done)
+{
+    if (!locks_each_piece(access))
+        return move_packed(access, position, data, size, done);
+    TRY(lock_view(access, position, size));
+    int error = move_packed(access, position, data, size, done);
+    KEEP_FIRST(error, disk_unlock(access->file));
+    return error;
+}
+
 static int move(const struct io_access *access, int64_t *done)
 {
     if (io_access_is_plain(access))
@@ -245,7 +274,7 @@ static int move(const struct io_access *access, int64_t *done)
         if (access->writes)
             error = io_access_copy(access, *done, packed, piece);
         if (!error)
-            error = move_packed(access, access->position + *done, packed, piece, &moved);
+            error = move_piece(access, access->position + *done, packed, piece, &moved);
         if (!access->writes)
             KEEP_FIRST(error, io_access_copy(access, *done, packed, moved));
         *done += moved;
@@ -299,15 +328,9 @@ int disk_access(const struct io_access *access, int64_t *done)
     *done = 0;
     if (access->size == 0)
         return 0;
-    if (!needs_locks(access->file))
+    if (!needs_locks(access->file) || locks_each_piece(access))
         return move(access, done);
-    const struct file_view *view = &access->file->view;
-    int64_t start = 0, end = 0;
-    if (view_ascends(view, access->position, access->size)) {
-        start = view_offset(view, access->position);
-        end = view_offset(view, access->position + access->size - 1) + 1;
-    }
-    TRY(disk_lock(access->file, access->writes, start, end - start));
+    TRY(lock_view(access, access->position, access->size));
     int error = move(access, done);
     KEEP_FIRST(error, disk_unlock(access->file));
     return error;
