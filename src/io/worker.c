@@ -1,13 +1,13 @@
 #include "io/worker.h"
 
 #include "accelerator/copy.h"
+#include "base/helper_thread.h"
 #include "base/parameter.h"
 #include "progress/global_lock.h"
 #include "progress/sleep.h"
 
 #include <errno.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <string.h>
 
 /* The limit on a user's threads is shared by all ranks of a host, and by the program's own. */
@@ -139,15 +139,7 @@ static int start_thread(struct io_worker *worker)
                                  .task.run = watch,
                                  .pending = LIST_EMPTY(worker->pending)};
     sem_init(&worker->wakeup, 0, 0);
-    /* Signals keep going to the program's threads, except those of a fault in a buffer. */
-    sigset_t blocked, programs_mask;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &programs_mask);
-    int failure = pthread_create(&worker->thread, NULL, run_jobs, worker);
-    pthread_sigmask(SIG_SETMASK, &programs_mask, NULL);
-    return failure;
+    return helper_thread_create(&worker->thread, run_jobs, worker);
 }
 
 static uint64_t backlog(const struct io_worker *worker)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/counter.h"
+#include "base/helper_thread.h"
 #include "base/log.h"
 #include "base/parameter.h"
 #include "progress/global_lock.h"
@@ -10,7 +11,6 @@
 #include <fenv.h>
 #include <linux/futex.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -170,17 +170,9 @@ static void *run(void *unused)
     return NULL;
 }
 
-/* The thread inherits a full signal mask, so that signals keep going to the program's threads. */
 static void create_thread(void)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    /* A fault in a request's buffer that is blocked would kill the rank without a report. */
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = helper_thread_create(&thread, run, NULL);
     running = error == 0;
     if (error)
         log_line("cannot start the progress thread (%s), so messages move only inside MPI calls; "

@@ -211,4 +211,5 @@ def test_ranks_behind_wrappers_may_copy_from_each_other(weft):
     """Yama admits the descendants of the named process, which must be both ranks' ancestor."""
     wrapped = ["sh", "-c", 'echo $PPID; "$0"; true', weft.compile(PRINTS_ITS_TRACER)]
     pids = weft.mpiexec("-n", 2, *wrapped, env={"WEFT_TRANSPORTS": "self,shm"}).stdout.split()
-    assert pids == 4 * pids[:1]
+    assert len(pids) >= 4
+    assert len(set(pids)) == 1

@@ -259,11 +259,11 @@ def test_programs_of_other_mpis(weft, mpi):
 
 
 FORTRAN = """use {module}
-integer :: rank, ierror, numbers(8) = 0
+integer :: rank, ierror, numbers(8) = 0; real :: reals(2)
 call MPI_Init(ierror)
 call MPI_Comm_rank(MPI_COMM_WORLD, rank, ierror)
 if (rank == 0) call MPI_Send(numbers(::2), 2, MPI_INTEGER, 1, 0, MPI_COMM_WORLD, ierror)
-if (rank == 1) call MPI_Recv(numbers, 2, MPI_REAL, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE, ierror)
+if (rank == 1) call MPI_Recv(reals, 2, MPI_REAL, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE, ierror)
 call MPI_Finalize(ierror)
 end
 """
