@@ -312,10 +312,12 @@ os.setuid(65534)
 agent = socket.socket(socket.AF_UNIX)
 agent.connect("\\0weft-agent-" + sys.argv[1][:16])
 try:
-    agent.send(struct.pack("<IIiiI", 0, 4, 0, 0, 4))
+    agent.send(struct.pack("<IIiiI", 0, 4, 0, 0, VERSION))
     print(bool(agent.recv(99)))
 except ConnectionError:
     print(False)"""
+    protocol = (ROOT / "src/bootstrap/launcher_protocol.h").read_text()
+    hello = hello.replace("VERSION", re.search(r"PROTOCOL_VERSION = (\d+)", protocol)[1])
     rank = 'echo $_WEFT_CONTACT; read go; "$0" -c "$1" $_WEFT_CONTACT'
     with weft.start(weft.command("mpiexec"), "sh", "-c", rank, sys.executable, hello) as job:
         assert weft.run(sys.executable, "-c", hello, job.stdout.readline()).stdout == "False\n"
