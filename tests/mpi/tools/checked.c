@@ -29,7 +29,7 @@ static MPI_Datatype int_and_double(int ints)
 
 static void types_that_match(void)
 {
-    int64_t out[512] = {5}, in[512];
+    uint64_t out[512] = {5}, in[512]; /* which counts as memory without a type */
     int position = 0;
     char packed[64];
     MPI_Datatype mixed = int_and_double(2);
