@@ -54,6 +54,10 @@ static void finalize_ends_a_freed_receive(void)
     MPI_Finalize();
     CHECK_EQUAL(standin->count("pending"), 0);
     CHECK_TYPED(in);
+    gpu_free(out.memory);
+    gpu_free(in.memory);
+    free(out.model);
+    free(in.model);
 }
 
 int main(int argc, char **argv)
