@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, unsupported
 
 SOURCE = ROOT / "tests/system/tools/checked_mistakes.c"
 BUFFERS = SOURCE.with_name("checked_buffers.c")
@@ -144,7 +144,7 @@ def races(module_weft):
 
 def skip_if_sanitized(weft):
     if weft.sanitizers:
-        pytest.skip("a sanitizer has its own heap and frames, and ends the program first")
+        unsupported("a sanitizer has its own heap and frames, and ends the program first")
 
 
 @pytest.mark.parametrize(
