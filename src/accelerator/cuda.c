@@ -269,7 +269,6 @@ static int test_event(void *event, bool *is_reached)
 }
 
 const struct driver cuda_driver = {
-    .name = "cuda",
     .library = "libcuda.so",
     .node = "/dev/nvidiactl",
     .load = load,

@@ -9,6 +9,8 @@
 #include "accelerator/driver.h"
 #include "base/list.h"
 
+#include <stdatomic.h>
+
 /* Transfers in the two directions can overlap, and neither holds up work within the device. */
 enum queue_kind { QUEUE_TO_HOST, QUEUE_FROM_HOST, QUEUE_ON_DEVICE, QUEUE_KINDS };
 
@@ -46,6 +48,11 @@ extern struct device devices[DEVICE_LIMIT];
 
 /* The records from this one on have never been used. It is 0 until a call gets a device buffer. */
 extern _Atomic unsigned device_count;
+
+static ALWAYS_INLINE bool devices_are_in_use(void)
+{
+    return atomic_load_explicit(&device_count, memory_order_relaxed) > 0;
+}
 
 /* Whether the memory has been freed, by itself or with its context. Needs no lock. */
 bool allocation_is_freed(const struct allocation *allocation);

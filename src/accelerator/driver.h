@@ -36,7 +36,6 @@ struct kernel_launch {
 };
 
 struct driver {
-    const char *name;    /* as in mpi_memory_alloc_kinds */
     const char *library; /* how the name of its file begins */
     const char *node;    /* a file that exists on hosts that have such a device */
 

@@ -81,12 +81,6 @@ static ALWAYS_INLINE bool send_in_one_frame(const struct send_arguments *send)
     return true;
 }
 
-/* A CPU cannot copy a message to self if the receive's buffer may be on a device. */
-static ALWAYS_INLINE bool devices_are_in_use(void)
-{
-    return atomic_load_explicit(&device_count, memory_order_relaxed) > 0;
-}
-
 /* The other fast path: a send to self whose receive is posted. */
 static ALWAYS_INLINE bool copy_to_posted(const struct send_arguments *send)
 {
@@ -250,6 +244,7 @@ static ALWAYS_INLINE int prepare_send(struct send_arguments *send, const void *b
     return 0;
 }
 
+/* A CPU cannot copy a message to self if the receive's buffer may be on a device. */
 static ALWAYS_INLINE bool send_fast(const struct send_arguments *send)
 {
     if (peer_is_self(send->peer))

@@ -39,7 +39,7 @@ void votes_stop_if_decided(struct collective_state *state)
 
 static int own_vote(const struct device_vote *last)
 {
-    if (device_count > 0)
+    if (devices_are_in_use())
         return USES_DEVICES;
     int64_t calls = (int64_t)last->result * TIME_BETWEEN_VOTES / MAX(clock_now() - last->time, 1);
     return (int)MIN(MAX(calls, FEWEST_CALLS), MOST_CALLS);

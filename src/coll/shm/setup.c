@@ -96,7 +96,7 @@ static void plan_reports(struct plan *plan, const struct coll_shm *shm)
     reports[shm->own].is_able = shm->setup->is_able;
     reports[shm->own].oversubscribed = this_job.oversubscribed;
     reports[shm->own].may_have_devices = host_may_have_device();
-    reports[shm->own].uses_devices = device_count > 0;
+    reports[shm->own].uses_devices = devices_are_in_use();
     struct team team = coll_shm_team(shm);
     plan_allgather_dissemination(plan, &team, bytes_at(reports, shm->size * sizeof *reports),
                                  &(struct span_partition){.each = sizeof *reports}, -1);
