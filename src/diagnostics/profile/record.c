@@ -72,7 +72,7 @@ static bool has_valid_counts(const struct rank_record *record, size_t size)
 }
 
 /* A timeline is joined in place, so an end in the middle of that leaves events behind that lie
- * within earlier ones. */
+ * within earlier ones, and perhaps one with its new start and its old end. */
 static void drop_stale_events(struct rank_record *record, int64_t ends[TRACKS])
 {
     int64_t kept = 0;

@@ -121,5 +121,6 @@ static inline bool is_below(int64_t value, int64_t end)
 static inline bool timeline_event_is_valid(const struct timeline_event *event,
                                            const struct rank_summary *summary)
 {
-    return is_below(event->site, summary->site_count) && is_below(event->track, TRACKS);
+    return is_below(event->site, summary->site_count) && is_below(event->track, TRACKS) &&
+           event->start <= event->end;
 }

@@ -43,8 +43,27 @@ static void check_timeline(const struct rank_record *record)
     CHECK(record->summary.computing >= 0 && record->summary.transfer > 0);
 }
 
+/* Four events have been joined in pairs, and the rank ended while it moved the fifth. */
+static void check_half_moved_event(void)
+{
+    static const int64_t spans[][3] = {
+        {10, 25, 2}, {30, 45, 2}, {50, 35, 1}, {40, 45, 1}, {50, 55, 1}};
+    int descriptor;
+    CHECK_EQUAL(rank_record_create(CAPACITY, &descriptor), 0);
+    own_record->summary.start = 1;
+    own_record->summary.site_count = 1;
+    for (size_t i = 0; i < sizeof spans / sizeof *spans; i++)
+        own_record->events[own_record->summary.event_count++] = (struct timeline_event){
+            .start = spans[i][0], .end = spans[i][1], .cost.calls = spans[i][2]};
+    CHECK(rank_record_recover(own_record, rank_record_size(CAPACITY), 60));
+    CHECK_EQUAL(own_record->summary.event_count, 3);
+    CHECK_EQUAL(own_record->events[2].end, 55);
+    close(descriptor);
+}
+
 int main(void)
 {
+    check_half_moved_event();
     size_t size = rank_record_size(CAPACITY);
     for (int run = 0; run < RUNS; run++) {
         int descriptor, status;
