@@ -18,7 +18,7 @@ struct rdma_operation {
     enum rdma_operation_state state;
     bool has_failed;
     unsigned earlier_failed_flushes;
-    bool uses_bounce, awaits_flush, is_on_lock_block;
+    bool uses_bounce, awaits_flush, is_on_lock_block, is_for_flush;
 
     struct weft_access access;
     struct registration *registration; /* of the program's buffer */

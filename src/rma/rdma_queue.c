@@ -7,7 +7,10 @@
 
 #include <stdlib.h>
 
-enum { OPERATION_LIMIT = 256 }; /* of one window */
+enum {
+    OPERATION_LIMIT = 256,                       /* of one window */
+    BOUNCE_BYTES = RDMA_BOUNCE_SIZE + CACHE_LINE /* the last line takes what nobody reads */
+};
 
 /* Windows share endpoints, and only the first flush after a lost put need fail, whichever window's
  * it is. So any failed flush puts all unflushed puts in doubt. */
@@ -100,8 +103,9 @@ static void end(struct rdma_operation *operation, bool succeeded)
     if (succeeded || error) {
         finish(operation, error);
         held_counters()->rma_remote_atomics += succeeded && is_update(operation);
-        held_counters()->rma_remote_accesses +=
-            succeeded && operation->kind <= RDMA_GET && !operation->is_on_lock_block;
+        held_counters()->rma_remote_accesses += succeeded && operation->kind <= RDMA_GET &&
+                                                !operation->is_on_lock_block &&
+                                                !operation->is_for_flush;
     } else if (operation->kind == RDMA_ATOMIC) {
         finish(operation, lose_atomic(operation->route));
     } else if (operation->kind == RDMA_FLUSH || operation->is_on_lock_block) {
@@ -256,6 +260,7 @@ static void note_put(struct rdma_operation *put)
     put->access.awaits_flush = put->awaits_flush = has_flush && put->uses_bounce;
     put->earlier_failed_flushes = failed_flushes;
     put->route->window->rdma.kept_puts += put->awaits_flush;
+    put->rail->has_late_puts = put->rail->endpoint->traits & WEFT_LATE_PUTS;
     if (has_flush)
         put->rail->needs_flush = true;
     else /* some NICs complete a write before it is visible, but keep a later frame behind it */
@@ -302,6 +307,39 @@ void rdma_operation_set_result(struct rdma_operation *operation, struct rma_buff
     datatype_retain(result.type);
 }
 
+static int allocate_bounce(struct rma_rdma_state *rdma)
+{
+    if (UNLIKELY(!rdma->bounce) && !(rdma->bounce = aligned_alloc(CACHE_LINE, BOUNCE_BYTES)))
+        return fail_no_memory("a window's bounce buffer");
+    return 0;
+}
+
+static void place_in_bounce(struct rdma_operation *operation, size_t offset, size_t size)
+{
+    struct rma_rdma_state *rdma = &operation->route->window->rdma;
+    struct registration *registration =
+        rma_registration_on(&rdma->registrations, operation->rail->endpoint, rdma->bounce,
+                            BOUNCE_BYTES, RDMA_AS_BOUNCE);
+    operation->access.local = (struct weft_buffer){.start = rdma->bounce + offset, .size = size};
+    operation->access.local_region = registration ? registration->region : NULL;
+}
+
+/* Without this get, an unlock or a message on another rail could overtake the puts. It needs no
+ * room, since flushes are what makes room. */
+static int start_get_behind_puts(struct rma_route *route, struct rma_route_rail *rail)
+{
+    struct rdma_operation *get;
+    TRY(allocate_bounce(&route->window->rdma));
+    TRY(rdma_operation_create(route, RDMA_GET, rail, &get));
+    place_in_bounce(get, RDMA_BOUNCE_SIZE, 1);
+    get->access.remote = route->remote_base;
+    get->access.key = rail->key;
+    get->is_for_flush = true;
+    rail->has_late_puts = false;
+    rdma_operation_submit(get);
+    return 0;
+}
+
 int rma_rdma_start_flush(struct rma_route *route)
 {
     for (struct rma_route_rail *rail = route->rails; rail < route->rails + WEFT_RAIL_LIMIT;
@@ -309,6 +347,8 @@ int rma_rdma_start_flush(struct rma_route *route)
         struct rdma_operation *flush;
         if (!rail->needs_flush)
             continue;
+        if (rail->has_late_puts)
+            TRY(start_get_behind_puts(route, rail));
         TRY(rdma_operation_create(route, RDMA_FLUSH, rail, &flush));
         rail->needs_flush = false;
         rdma_operation_submit(flush);
@@ -339,9 +379,8 @@ int rdma_make_room(struct rma_route *route, size_t bounce_bytes)
 {
     struct window *window = route->window;
     struct room_wait wait = {&window->rdma, bounce_bytes, 0};
-    if (UNLIKELY(bounce_bytes > 0 && !window->rdma.bounce) &&
-        !(window->rdma.bounce = aligned_alloc(CACHE_LINE, RDMA_BOUNCE_SIZE)))
-        return fail_no_memory("a window's bounce buffer");
+    if (bounce_bytes > 0)
+        TRY(allocate_bounce(&window->rdma));
     while (UNLIKELY(!has_room(&wait))) {
         LIST_FOR_EACH (link, &window->pending_targets)
             if (pending_target_at(link)->route)
@@ -355,12 +394,7 @@ int rdma_make_room(struct rma_route *route, size_t bounce_bytes)
 void rdma_operation_use_bounce(struct rdma_operation *operation, size_t size)
 {
     struct rma_rdma_state *rdma = &operation->route->window->rdma;
-    struct registration *registration =
-        rma_registration_on(&rdma->registrations, operation->rail->endpoint, rdma->bounce,
-                            RDMA_BOUNCE_SIZE, RDMA_AS_BOUNCE);
-    operation->access.local =
-        (struct weft_buffer){.start = rdma->bounce + rdma->bounce_used, .size = size};
-    operation->access.local_region = registration ? registration->region : NULL;
+    place_in_bounce(operation, rdma->bounce_used, size);
     operation->uses_bounce = true;
     rdma->bounce_used += round_up(size, CACHE_LINE);
     rdma->bounce_users++;

@@ -22,6 +22,7 @@ struct rma_route_rail {
     struct weft_endpoint *endpoint;
     struct weft_key *key;
     bool needs_flush;
+    bool has_late_puts; /* that no get has followed; see WEFT_LATE_PUTS */
 };
 
 struct rma_route {

@@ -83,9 +83,13 @@ struct weft_buffer {
 enum weft_trait {
     /* `atomic` waits for a poll of its target, so one message does more in the same time. */
     WEFT_SOFTWARE_ATOMICS = 1 << 9,
-    /* With that: `get` and `put` need no such poll, and a get sees the puts that have completed
-     * without `awaits_flush`. Weft then locks windows by those two alone. */
+    /* With that: `get` and `put` need no such poll, move an aligned word of 8 bytes whole or not
+     * at all, and a get sees the puts that have completed without `awaits_flush`. Weft then locks
+     * windows by those two alone. */
     WEFT_NIC_ACCESSES = 1 << 10,
+    /* `flush` shows only that the peer's NIC has the puts. They are in memory once a get has
+     * completed that was started after them on that endpoint, so Weft adds one to each flush. */
+    WEFT_LATE_PUTS = 1 << 11,
     WEFT_SAME_PROCESS = 1 << 0,       /* and the same instance */
     WEFT_NEEDS_REGISTRATION = 1 << 1, /* remote access works on registered memory only */
     WEFT_REGISTERS_FREELY =

@@ -50,6 +50,7 @@ struct test_rdma_operation {
     struct test_link *link;             /* NULL while the slot is free */
     struct weft_completion *completion; /* NULL for a put that has completed already */
     enum test_packet_type type;
+    bool is_late; /* a put that waits in the target's NIC, where no flush sees it */
     struct test_rkey local_key;
     uint64_t local;
     uint64_t *previous;
@@ -185,6 +186,13 @@ static uint64_t pinned_address(uint64_t address)
     return address % DEVICE_OFFSET;
 }
 
+/* Of one link, or with NULL of all. */
+static void release_late_puts(const struct test_link *link)
+{
+    for (int i = 0; i < ACCESS_SLOTS; i++)
+        accesses[i].is_late &= link && accesses[i].link != link;
+}
+
 /* Finds the operation a slot, and a place in the staging file. */
 static enum weft_result prepare(const struct test_rdma_operation *operation, uint64_t remote,
                                 size_t size, struct test_rdma_request *request)
@@ -195,8 +203,10 @@ static enum weft_result prepare(const struct test_rdma_operation *operation, uin
     uint32_t slot = 0;
     while (slot < ACCESS_SLOTS && accesses[slot].link)
         slot++;
-    if (slot == ACCESS_SLOTS)
+    if (slot == ACCESS_SLOTS) {
+        release_late_puts(NULL);
         return WEFT_AGAIN;
+    }
     if (fault(8))
         return refuse();
     *request =
@@ -238,6 +248,7 @@ static enum weft_result start_access(struct test_link *link, enum test_packet_ty
         .link = link,
         .completion = ends_early ? NULL : completion,
         .type = type,
+        .is_late = ends_early && link->endpoint.traits & WEFT_LATE_PUTS,
         .local_key = ((struct test_pinned_region *)wanted->local_region)->rkey,
         .local = (uintptr_t)host_view(&wanted->local),
         .key = wanted->key};
@@ -284,7 +295,8 @@ enum weft_result memory_flush(struct weft_endpoint *endpoint, struct weft_comple
     struct test_link *link = (struct test_link *)endpoint;
     struct test_flush flush = {link, completion, 0, link->lost_put};
     for (int i = 0; i < ACCESS_SLOTS; i++)
-        if (accesses[i].link == flush.link && accesses[i].type != PACKET_GET)
+        if (accesses[i].link == flush.link && accesses[i].type != PACKET_GET &&
+            !accesses[i].is_late)
             flush.awaited |= 1u << i;
     if (!flush.awaited) {
         link->lost_put = false;
@@ -303,6 +315,7 @@ enum weft_result memory_flush(struct weft_endpoint *endpoint, struct weft_comple
 enum weft_result memory_get(struct weft_endpoint *endpoint, const struct weft_access *access,
                             struct weft_completion *completion)
 {
+    release_late_puts((struct test_link *)endpoint);
     return start_access((struct test_link *)endpoint, PACKET_GET, access, completion);
 }
 
@@ -470,7 +483,7 @@ bool memory_poll(void)
 {
     bool any = false;
     for (int slot = ACCESS_SLOTS - 1; is_offloaded && slot >= 0; slot--) {
-        if (!accesses[slot].link)
+        if (!accesses[slot].link || accesses[slot].is_late)
             continue;
         any = true;
         if (fault(2)) {

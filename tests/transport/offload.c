@@ -23,7 +23,9 @@ uint32_t offload_traits(void)
     const char *setting = getenv("TEST_OFFLOAD");
     if (!setting)
         return WEFT_SOFTWARE_ATOMICS;
-    return strcmp(setting, "accesses") == 0 ? WEFT_SOFTWARE_ATOMICS | WEFT_NIC_ACCESSES : 0;
+    if (strcmp(setting, "accesses") == 0)
+        return WEFT_SOFTWARE_ATOMICS | WEFT_NIC_ACCESSES | WEFT_LATE_PUTS;
+    return 0;
 }
 
 bool offload_read(pid_t process, uint64_t remote, void *local, size_t size)

@@ -1,6 +1,6 @@
 /* With TEST_OFFLOAD set, the initiator of an access does the work of the target's NIC, so that the
  * target may be stopped. It goes by virtual addresses, and so pins nothing. With the value
- * `accesses`, that NIC has no atomics. */
+ * `accesses`, that NIC has no atomics, and keeps short puts back until a get follows them. */
 #pragma once
 
 #include "test.h"

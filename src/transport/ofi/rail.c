@@ -146,12 +146,14 @@ static uint32_t traits_of(const struct fi_domain_attr *domain)
            (is_iwarp(domain->name) ? WEFT_GET_OPENS : 0);
 }
 
-/* ofi_rxm passes reads and writes to the NIC, but sends atomics in packets. */
+/* ofi_rxm passes reads and writes to one queue pair of the NIC, but sends atomics in packets. It
+ * accepts FI_DELIVERY_COMPLETE, but completes a write once the peer's NIC has acknowledged it. */
 static uint32_t offload_of(const struct fi_info *info)
 {
     if (ofi_provider_is(info, "cxi"))
         return 0;
-    return WEFT_SOFTWARE_ATOMICS | (ofi_provider_is(info, "verbs;ofi_rxm") ? WEFT_NIC_ACCESSES : 0);
+    return WEFT_SOFTWARE_ATOMICS |
+           (ofi_provider_is(info, "verbs;ofi_rxm") ? WEFT_NIC_ACCESSES | WEFT_LATE_PUTS : 0);
 }
 
 int ofi_rail_open(struct ofi_rail *rail)

@@ -1,5 +1,6 @@
-/* Remote reads, writes and atomics. Each completes only once it has taken effect, so a flush needs
- * nothing from the provider: it waits in the link's queue for those before it. */
+/* Remote reads, writes and atomics. Each completes only once it has taken effect, but for
+ * WEFT_LATE_PUTS. So a flush needs nothing from the provider: it waits in the link's queue for
+ * those before it. */
 #include "ofi.h"
 
 #include <assert.h>
