@@ -15,7 +15,7 @@ struct batched_update {
     struct rma_access access;
     char *copy;                   /* of the target's bytes */
     struct batched_update *owner; /* of that copy: this update, or an earlier one that covers it */
-    bool has_changed;             /* of an owner */
+    bool has_changed;             /* its bytes of that copy */
     enum rma_outcome outcome;     /* OUTCOME_UNSENT until RDMA has taken it over */
 };
 
@@ -186,7 +186,13 @@ static void combine(struct batched_update *update)
         return;
     op_accumulate(op_predefined(access->op), access->type, update->copy, 0, access->source.start,
                   access->size);
-    update->owner->has_changed = true;
+    update->has_changed = true;
+}
+
+/* Putting back bytes that were only read could undo the target's own stores to them. */
+static bool needs_put(const struct batched_update *update)
+{
+    return update->has_changed && (update->owner == update || !update->owner->has_changed);
 }
 
 static int update_copies(struct rma_route *route, struct batched_update *first,
@@ -200,7 +206,7 @@ static int update_copies(struct rma_route *route, struct batched_update *first,
     for (struct batched_update *update = first; update < end; update++)
         combine(update);
     for (struct batched_update *update = first; update < end; update++)
-        if (update->has_changed)
+        if (needs_put(update))
             TRY(move_bytes(route, &update->access, update->copy, true));
     TRY(rma_rdma_start_flush(route));
     rma_rdma_wait(route);

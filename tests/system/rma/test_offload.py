@@ -53,6 +53,12 @@ def test_cpus_nics_and_messages_follow_the_model(weft, setting):
     on_two_hosts(weft, MODEL, env=BETWEEN_HOSTS["nic"] | setting)
 
 
+@pytest.mark.parametrize("setting", [{}, WITHOUT_ATOMICS], ids=["atomics", "no_atomics"])
+def test_a_batch_of_accumulates_writes_only_what_it_updates(weft, setting):
+    program = weft.compile(PROGRAMS / "store_beside_update.c")
+    weft.mpiexec("-n", 2, program, env=NIC | CALM | setting)
+
+
 def test_cpus_and_messages_follow_the_model(weft):
     on_two_hosts(weft, MODEL, env=BETWEEN_HOSTS["tcp"])
 
