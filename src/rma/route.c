@@ -128,6 +128,14 @@ static void map_segment(struct rma_route *route, struct weft_endpoint *rail, uin
         target->base = rma_own_segment_data(route->segment);
 }
 
+/* The target's NIC may have atomics that ours lacks. Its CPU would then do ours, and the two kinds
+ * do not exclude each other. */
+static bool can_lock_on(const struct rma_route *route, const struct weft_endpoint *rail)
+{
+    return rma_rail_can_offload(rail) &&
+           (route->lock_slot || !(rail->traits & WEFT_SOFTWARE_ATOMICS));
+}
+
 int rma_route_handle_item(struct rma_peer *target, struct weft_peer *peer,
                           const struct rma_route_header *header, const void *data, size_t size)
 {
@@ -144,7 +152,7 @@ int rma_route_handle_item(struct rma_peer *target, struct weft_peer *peer,
                header->value - PART_FIRST_SLOT < rma_lock_slot_limit(route->window)) {
         route->lock_slot = (unsigned)header->value;
     } else if (header->item == ROUTE_LOCK_KEY && !route->lock_key) {
-        if (rma_rail_can_offload(rail->endpoint))
+        if (can_lock_on(route, rail->endpoint))
             route->lock_key = rdma_key_unpack(rail->endpoint, data, size);
         route->lock_rail = route->lock_key ? rail : NULL;
         route->remote_lock_block = header->value;

@@ -53,6 +53,12 @@ def test_cpus_nics_and_messages_follow_the_model(weft, setting):
     on_two_hosts(weft, MODEL, env=BETWEEN_HOSTS["nic"] | setting)
 
 
+def test_a_rank_whose_nic_has_no_atomics_uses_none_on_the_others(weft):
+    program = weft.compile(MODEL)
+    other_nic = ["env", "TEST_OFFLOAD=accesses", program]
+    weft.mpiexec("-n", 2, program, ":", "-n", 1, *other_nic, env=NIC | CALM)
+
+
 @pytest.mark.parametrize("setting", [{}, WITHOUT_ATOMICS], ids=["atomics", "no_atomics"])
 def test_a_batch_of_accumulates_writes_only_what_it_updates(weft, setting):
     program = weft.compile(PROGRAMS / "store_beside_update.c")
