@@ -335,8 +335,17 @@ static ssize_t post_access(struct fid_ep *endpoint, const struct fi_msg_rma *mes
     CHECK(reading || (flags & FI_DELIVERY_COMPLETE));
     static char garbage[MESSAGE_SIZE];
     struct iovec elsewhere = {garbage, message->msg_iov->iov_len};
-    if (doomed)
+    struct fi_rma_iov nothing = {message->rma_iov->addr, 0, message->rma_iov->key};
+    if (doomed && !reading && elsewhere.iov_len == sizeof(uint64_t)) {
+        /* A word is written whole or not at all. */
+        if (now_and_then(2)) {
+            elsewhere.iov_len = 0;
+            plain.msg_iov = &elsewhere;
+            plain.rma_iov = &nothing;
+        }
+    } else if (doomed) {
         plain.msg_iov = &elsewhere;
+    }
     return track((reading ? real_rma->readmsg : real_rma->writemsg)(endpoint, &plain, flags),
                  (struct strict_operation){.context = message->context,
                                            .region = message->desc[0],

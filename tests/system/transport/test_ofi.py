@@ -63,6 +63,12 @@ def test_receive_buffers_stay_open_only_under_weft_s_keys(
     assert result.stdout.split() == ["current", repeat, "current"]
 
 
+@pytest.mark.parametrize("nic", ["verbs", "cxi"])
+def test_offloaded_windows_follow_the_model(weft, strict, nic):
+    program = weft.compile(ROOT / "tests/mpi/rma/rma_passive_model.c")
+    weft.mpiexec("-n", 3, program, env={**strict, **like(nic)})
+
+
 def test_libfabric_leaves_no_trace_in_the_process(weft, strict):
     program = weft.compile(PROGRAMS / "untouched_process.c")
     weft.run(program, env={**strict, "STRICT_FABRIC_MEDDLE": 1})
