@@ -98,9 +98,12 @@ static void describe_polling(void *argument, struct wait_reason *reason)
                                                                  reason);
 }
 
-/* Where CPUs are short, the holder may need this one, and a yield would cost a whole time slice. */
+/* Where CPUs are short, the holder may need this one, and a yield would cost a whole time slice.
+ * Only a nap frees the VCI, and the turn may be that of a thread which waits for it. */
 static bool should_nap(const struct rma_word_call *call)
 {
+    if (biased_lock_is_wanted(&progress_held()->lock))
+        return true;
     unsigned idle_tests = progress_held()->idle_tests;
     if (this_job.oversubscribed || cpu_is_contended)
         return idle_tests > 0;

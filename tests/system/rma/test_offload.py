@@ -59,6 +59,12 @@ def test_a_rank_whose_nic_has_no_atomics_uses_none_on_the_others(weft):
     weft.mpiexec("-n", 2, program, ":", "-n", 1, *other_nic, env=NIC | CALM)
 
 
+def test_a_target_s_threads_take_turns_with_messages_for_its_accumulate_lock(weft):
+    program = weft.compile(ROOT / "tests/mpi/rma/rma_atomics.c", "-pthread")
+    by_messages = ["env", "TEST_OFFLOAD=accesses", program]
+    weft.mpiexec("-n", 2, program, ":", "-n", 1, *by_messages, env=NIC | CALM)
+
+
 @pytest.mark.parametrize("setting", [{}, WITHOUT_ATOMICS], ids=["atomics", "no_atomics"])
 def test_a_batch_of_accumulates_writes_only_what_it_updates(weft, setting):
     program = weft.compile(PROGRAMS / "store_beside_update.c")
