@@ -18,6 +18,9 @@ enum { PERIOD_PER_COST = 1000, SUSPICIOUS_PERIOD_PER_COST = 200 };
 
 enum { LOOKS_BEFORE_RELEASE = 3, FIRST_RELEASE_SECONDS = 4, DOUBLINGS = 16, DEPTH_LIMIT = 8 };
 
+/* Of its CPUs' time, an oversubscribed job may leave one part in so many unused. */
+enum { TOLERATED_PART = 10 };
+
 /* Sums over the threads of a rank and of its descendants. */
 struct rank_usage {
     int64_t ran, waited; /* for a CPU */
@@ -172,6 +175,21 @@ static bool release_ranks(bool has_unused_cpu)
     return is_suspicious;
 }
 
+/* Ranks that share CPUs always wait for them. That is a loss only while others are unused. */
+static bool release_sharing_ranks(bool has_unused_cpu)
+{
+    bool is_suspicious = false;
+    for (int rank = 0; rank < ranks.count; rank++) {
+        struct monitored_rank *state = &monitored[rank];
+        if (ranks.items[rank].process <= 0 || !has_unused_cpu)
+            state->displaced_looks = 0;
+        if (state->displaced_looks >= LOOKS_BEFORE_RELEASE)
+            release(rank, "it waits for its CPU while the job does not get all of the others");
+        is_suspicious |= state->displaced_looks > 0;
+    }
+    return is_suspicious;
+}
+
 static int64_t own_cpu_time(void)
 {
     struct timespec time;
@@ -182,12 +200,15 @@ static int64_t own_cpu_time(void)
 static void look(struct event_timer *timer)
 {
     int64_t interval = clock_now() - last_look, cost = -own_cpu_time();
-    int64_t unused = interval * cpu_mask_count(job_cpus);
+    int cpus = cpu_mask_count(job_cpus);
+    int64_t unused = interval * cpus;
     last_look += interval;
     for (int rank = 0; rank < ranks.count; rank++)
         if (ranks.items[rank].process > 0)
             unused -= look_at(rank, interval);
-    bool is_suspicious = release_ranks(unused >= interval / 4);
+    bool is_suspicious = ranks.count > cpus
+                             ? release_sharing_ranks(unused >= interval * cpus / TOLERATED_PART)
+                             : release_ranks(unused >= interval / 4);
     cost += own_cpu_time();
     period = is_suspicious ? SHORTEST_PERIOD : MIN(2 * period, LONGEST_PERIOD);
     int per_cost = is_suspicious ? SUSPICIOUS_PERIOD_PER_COST : PERIOD_PER_COST;

@@ -39,7 +39,6 @@ def masks(weft):
     [
         ("-n 1", [{0, 1}]),
         ("-n 2", [{0}, {1}]),
-        ("-n 3", [{0, 1}] * 3),
         ("-n 2 --bind-to none", [{0, 1}] * 2),
         ("-n 1 --bind-to core", [{0}]),
         ("-n 3 --bind-to core", [{0}, {1}, {0}]),
@@ -85,6 +84,18 @@ def test_ranks_whose_threads_do_not_fit_are_unbound(masks, variables, expected):
     assert masks(f"{variables} mpiexec -l -n 2 ./show") == expected
 
 
+def test_ranks_that_outnumber_the_cpus_are_dealt_back_and_forth(masks):
+    found = masks("mpiexec -l -n 6 ./show")
+    assert found in ([{0}, {1}, {1}, {0}, {0}, {1}], [{1}, {0}, {0}, {1}, {1}, {0}])
+
+
+@pytest.mark.parametrize(
+    "variable", ["OMP_NUM_THREADS=2", "OMP_PROC_BIND=close", "WEFT_BINDING_MONITOR=off"]
+)
+def test_they_are_unbound_if_they_have_threads_or_could_not_be_released(masks, variable):
+    assert masks(f"{variable} mpiexec -n 3 ./show") == [{0, 1}] * 3
+
+
 def test_jobs_that_start_at_once_never_bind_to_the_same_cpu(masks):
     rank = "./show; touch $$.ran; until test $(ls *.ran | wc -l) = 6; do sleep 0.01; done"
     found = masks(f"for job in a b c; do mpiexec -n 2 sh -c '{rank}' & done; wait")
@@ -125,6 +136,11 @@ def test_a_rank_whose_cpu_has_other_work_is_released(weft, masks):
     other = f"taskset -c {CPUS[0]} timeout 40 sh -c 'while :; do :; done'"
     command = f"{other} & mpiexec -n 2 {weft.compile(COMPUTE)} 1; ended=$?; kill $!; exit $ended"
     assert masks(command) == [{0, 1}]
+
+
+def test_busy_ranks_that_share_a_cpu_are_released_while_another_is_unused(weft, masks):
+    rank = f"case $PMI_RANK in 0|3) PMI_RANK=0 {weft.compile(COMPUTE)} 1;; esac"
+    assert masks(f"mpiexec -n 4 sh -c '{rank}'") == [{0, 1}] * 2
 
 
 @pytest.mark.parametrize("variable", ["OMP_PROC_BIND=close", "KMP_AFFINITY=compact"])

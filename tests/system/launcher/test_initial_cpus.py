@@ -34,13 +34,13 @@ int main(int argc, char **argv) {
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize(("options", "turns"), [("--bind-to none", "01"), ("", "011001")])
-def test_unbound_ranks_leave_mpi_init_spread_out_and_free_to_move(weft, options, turns):
+@pytest.mark.parametrize("turns", ["01", "011001"])
+def test_unbound_ranks_leave_mpi_init_spread_out_and_free_to_move(weft, turns):
     cpus = sorted(os.sched_getaffinity(0))[:2]
     if len(cpus) < 2:
         unsupported("needs two CPUs")
     launch = ["taskset", "-c", ",".join(map(str, cpus)), weft.command("mpiexec")]
-    launch += [*options.split(), "-n", len(turns)]
+    launch += ["--bind-to", "none", "-n", len(turns)]
     lines = sorted(weft.run(*launch, weft.compile(STACKED), cpus[0]).stdout.splitlines())
     assert lines in [
         [f"{rank} {order[int(turn)]} 2" for rank, turn in enumerate(turns)]
