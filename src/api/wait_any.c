@@ -1,6 +1,7 @@
 #include "api/wait_any.h"
 
 #include "api/arrays.h"
+#include "tools/check/check.h"
 
 /* Where this thread's last search ended. Only a hint: the array may have been changed or freed. */
 static THREAD_LOCAL struct wait_any_cursor {
@@ -48,18 +49,23 @@ static int search(const MPI_Request *array, int position, int length, vci_set ne
 
 int find_first_complete(const MPI_Request *array, int length)
 {
+    bool has_global_lock = progress_held();
+    if (UNLIKELY(has_global_lock) && checking() && is_sampled(&site_here()->calls))
+        return -1; /* so that every handle is checked */
     int position = skip_null_handles(array, first_position(array, length), length);
     const struct request *first = position < length ? request_at(array, position) : NULL;
     if (!first) {
         cursor.array = 0;
         return -1;
     }
-    vcis_lock(first->needs);
+    if (LIKELY(!has_global_lock))
+        vcis_lock(first->needs);
     position = search(array, position, length, first->needs);
     const struct progress_state *state = progress_held();
     cursor =
         (struct wait_any_cursor){position < 0 ? 0 : (uintptr_t)array, position,
                                  atomic_load_explicit(&state->polls, memory_order_relaxed), state};
-    vci_unlock();
+    if (LIKELY(!has_global_lock))
+        vci_unlock();
     return position;
 }

@@ -10,11 +10,9 @@ enum { SHORTEST_NARROWED_ARRAY = 4 };
 
 int find_first_complete(const MPI_Request *array, int length);
 
-/* For a caller without a lock. The position of the first complete request, or -1 if the whole array
- * must be looked at. So it is for tools, which hold the lock and check every handle. */
+/* For a caller with no lock or the global one. The position of the first complete request, or -1 if
+ * the whole array must be looked at. */
 static ALWAYS_INLINE int first_complete_in(const MPI_Request *array, int length)
 {
-    return length >= SHORTEST_NARROWED_ARRAY && !progress_held()
-               ? find_first_complete(array, length)
-               : -1;
+    return length >= SHORTEST_NARROWED_ARRAY ? find_first_complete(array, length) : -1;
 }

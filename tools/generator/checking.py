@@ -22,12 +22,15 @@ def makes_request(function: Function) -> bool:
     return any(each.kind_name == "request" and not each.is_input for each in function.parameters)
 
 
+EMPTY_OPERATION = ["struct checked_operation operation;", "checked_operation_clear(&operation);"]
+
+
 def span(values: dict[str, str], partner: str, layout: Layout) -> str:
     parts = (layout.buffer, layout.count, layout.type)
     return f"span_for({partner}, {', '.join(values[part.name] for part in parts if part)})"
 
 
-def message_initializer(function: Function, values: dict[str, str]) -> str | None:
+def message_members(function: Function, values: dict[str, str]) -> list[str]:
     """For a call that sends or receives whole messages."""
     layouts = [each for each in function.typed_layouts if not each.partitions]
     members = []
@@ -35,7 +38,8 @@ def message_initializer(function: Function, values: dict[str, str]) -> str | Non
         sent = next((each for each in layouts if "const" in each.buffer.modifiers), layouts[0])
         members += [
             f".sent = {span(values, 'dest_', sent)}",
-            ".comm = comm_, .dest = dest_",
+            ".comm = comm_",
+            ".dest = dest_",
             f".tag = {values[tag.name]}",
             f".standard = {str('unheld' not in function.flags).lower()}",
             f".ready = {str('ready' in function.flags).lower()}",
@@ -45,13 +49,13 @@ def message_initializer(function: Function, values: dict[str, str]) -> str | Non
         received = next(each for each in layouts if "const" not in each.buffer.modifiers)
         members.append(f".received = {span(values, source, received)}")
         members.append(f".posts_receive = {str('source' in values).lower()}")
-    return f"{{{', '.join(members)}}}" if members else None
+    return members
 
 
 def declaration(function: Function, values: dict[str, str]) -> list[str]:
     """The lines that describe the operation, if it has buffers to watch."""
-    if initializer := message_initializer(function, values):
-        return [f"struct checked_operation operation = {initializer};"]
+    if members := message_members(function, values):
+        return [*EMPTY_OPERATION, *(f"operation{member};" for member in members)]
     if "collective" not in function.flags or not function.typed_layouts:
         return []
     name = function.options["collective"].lower()
@@ -69,7 +73,7 @@ def operation(function: Function, values: dict[str, str], call: str) -> list[str
     declared = declaration(function, values)
     if not declared and not makes_request(function):
         return [call]
-    lines = declared or ["struct checked_operation operation = {0};"]
+    lines = declared or EMPTY_OPERATION
     if not declared or "persistent" in function.flags:
         return [*lines, call, "check_inactive_request(&operation, error, request_);"]
     lines = [*lines, "error = check_operation_start(&operation);", f"if (!error) {call}"]

@@ -34,6 +34,17 @@ struct checked_operation {
     struct held_send_id held;
 };
 
+/* For an initializer GCC would use `rep stos`, whose stores the loads that follow must wait for. */
+static ALWAYS_INLINE void checked_operation_clear(struct checked_operation *operation)
+{
+    operation->sent = operation->received = (struct span){0};
+    operation->comm = NULL;
+    operation->dest = operation->tag = 0;
+    operation->standard = operation->ready = operation->posts_receive = false;
+    operation->site = NULL;
+    operation->held = (struct held_send_id){0};
+}
+
 /* The buffer of a send or receive; none if the partner is WEFT_PROC_NULL. */
 static inline struct span span_for(int partner, const void *buffer, int64_t count,
                                    struct datatype *type)

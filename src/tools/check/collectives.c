@@ -263,11 +263,8 @@ static NOINLINE void check_separate_blocks(const struct collective *call, const 
 __attribute__((flatten)) void check_collective(const struct collective *call, struct comm *comm,
                                                struct checked_operation *operation)
 {
-    operation->comm = NULL;
-    operation->dest = operation->tag = 0;
-    operation->standard = operation->ready = operation->posts_receive = false;
+    checked_operation_clear(operation);
     operation->site = site_here();
-    operation->held = (struct held_send_id){0};
     if (diagnostic_is_wanted(DIAGNOSTIC_TYPES) && !comm->closed_channels &&
         !collective_is_refused(call, comm))
         exchange_signatures(call, comm, operation->site);
