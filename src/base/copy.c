@@ -116,10 +116,22 @@ size_t copy_step(size_t size)
     return cpu_kind() == ZEN_5 ? 4 * SHORTEST_STEP : SHORTEST_STEP;
 }
 
-void copy_adaptively(struct autotuner *tuner, int percent, void *to, const void *from, size_t size)
+/* The most that non-temporal stores may take, in percent of the time of ordinary ones. Whoever
+ * reads the data next pays for cache misses: certainly if it is only staged, and perhaps if it is
+ * the program's. If it would leave the caches anyway, it is ordinary stores whose cost comes later,
+ * in write-backs and in what they evict. That has been measured only on AMD's CPUs. */
+static int percent_for(enum copy_destination destination)
+{
+    if (destination == STAGING_BUFFER)
+        return 55;
+    return destination == HUGE_PROGRAM_BUFFER && cpu_kind() != OTHER_CPU ? 180 : 65;
+}
+
+void copy_adaptively(struct autotuner *tuner, enum copy_destination destination, void *to,
+                     const void *from, size_t size)
 {
     /* That copy fetches no line either, and leaves the data cached for its reader. */
-    if (percent == STAGING_PERCENT && copies_as_string(size)) {
+    if (destination == STAGING_BUFFER && copies_as_string(size)) {
         copy_string(to, from, size);
         return;
     }
@@ -130,7 +142,7 @@ void copy_adaptively(struct autotuner *tuner, int percent, void *to, const void 
         copy_piece(to, from, size);
     if (trial.start_time) {
         _mm_mfence(); /* so that the time includes the stores that are still under way */
-        autotuner_end(tuner, trial, size, percent);
+        autotuner_end(tuner, trial, size, percent_for(destination));
     }
 }
 #else
@@ -145,9 +157,10 @@ size_t copy_step(size_t size)
     return SHORTEST_STEP;
 }
 
-void copy_adaptively(struct autotuner *tuner, int percent, void *to, const void *from, size_t size)
+void copy_adaptively(struct autotuner *tuner, enum copy_destination destination, void *to,
+                     const void *from, size_t size)
 {
-    (void)tuner, (void)percent;
+    (void)tuner, (void)destination;
     memcpy(to, from, size);
 }
 #endif

@@ -38,10 +38,13 @@ static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t size)
 
 enum { SHORTEST_ADAPTIVE_COPY = 4 * KIB };
 
-/* Whoever reads the data next pays for the cache misses: certainly if it is only staged here, and
- * perhaps if it is stored for the program. */
-enum { STAGING_PERCENT = 55, STORING_PERCENT = 65 };
+enum copy_destination {
+    STAGING_BUFFER,
+    PROGRAM_BUFFER,
+    HUGE_PROGRAM_BUFFER, /* far more data is under way than the caches hold */
+};
 
-/* Uses non-temporal stores if, for this kind of destination, they have lately taken at most
- * `percent` of the time of ordinary ones. They win where a distant CPU holds the lines, or none. */
-void copy_adaptively(struct autotuner *tuner, int percent, void *to, const void *from, size_t size);
+/* Uses non-temporal stores if they have lately been quick enough for this kind of destination.
+ * They win where a distant CPU holds the lines, or none. */
+void copy_adaptively(struct autotuner *tuner, enum copy_destination destination, void *to,
+                     const void *from, size_t size);

@@ -23,7 +23,8 @@ struct messaging {
     struct pool transfers;
     struct transfer **transfer_table;
     uint32_t transfer_count, transfer_capacity;
-    size_t live_transfers; /* leaving out those that were refused */
+    size_t live_transfers;  /* leaving out those that were refused */
+    size_t burst_transfers; /* those that were live when the latest began */
     struct pool streams, offers;
     struct autotuner storing;
 

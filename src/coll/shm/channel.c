@@ -122,7 +122,7 @@ static void pack(struct shm_channel *channel, const struct shm_message *message,
                  int64_t size, bool is_distant)
 {
     if (is_distant && size >= SHORTEST_ADAPTIVE_COPY && message->type->contiguous)
-        copy_adaptively(&channel->stores, STAGING_PERCENT, to,
+        copy_adaptively(&channel->stores, STAGING_BUFFER, to,
                         datatype_start(message->type, message->buffer) + channel->done, size);
     else
         datatype_pack(message->type, message->buffer, channel->done, to, size);

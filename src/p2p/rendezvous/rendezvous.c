@@ -15,8 +15,8 @@
 /* A shorter message is likely to be read while a core's own cache still holds it. */
 enum { OUTGROWS_CACHE = 2 * MIB };
 
-/* So many bytes of messages at once are likely to stay in the last-level cache. */
-enum { FITS_LAST_CACHE = 8 * MIB };
+/* So many bytes of messages at once are likely to stay in the last-level cache, or not to. */
+enum { FITS_LAST_CACHE = 8 * MIB, OUTGROWS_LAST_CACHE = 16 * MIB };
 
 /* Valgrind cannot see what another process or a NIC writes, and would call it uninitialised. */
 static bool is_under_valgrind;
@@ -134,14 +134,19 @@ static struct transfer *destination(const struct weft_peer *peer, const struct d
                : NULL;
 }
 
+/* Takes the other transfers of a burst to be as long as this one. Those that have ended count too,
+ * as the program has yet to read them. */
+static bool has_more_under_way(const struct transfer *transfer, int64_t bytes)
+{
+    return transfer->capacity > bytes / (int64_t)transfer->peer->messaging->burst_transfers;
+}
+
 /* Whether data that a CPU copies from a frame may be quicker with non-temporal stores. Timing alone
  * cannot tell: once they have emptied the caches, ordinary stores look slow too. */
 static bool may_bypass_caches(const struct transfer *transfer, size_t size)
 {
     return transfer_is_contiguous(transfer) && transfer->capacity >= OUTGROWS_CACHE &&
-           size >= SHORTEST_ADAPTIVE_COPY &&
-           transfer->capacity >
-               FITS_LAST_CACHE / (int64_t)transfer->peer->messaging->live_transfers;
+           size >= SHORTEST_ADAPTIVE_COPY && has_more_under_way(transfer, FITS_LAST_CACHE);
 }
 
 static int handle_data(struct weft_peer *peer, const void *header, const void *data, size_t size)
@@ -151,7 +156,9 @@ static int handle_data(struct weft_peer *peer, const void *header, const void *d
         return am_malformed(peer, "data that was not asked for");
     int64_t offset = ((const struct data_header *)header)->offset;
     if (may_bypass_caches(transfer, size))
-        copy_adaptively(&peer->messaging->storing, STORING_PERCENT,
+        copy_adaptively(&peer->messaging->storing,
+                        has_more_under_way(transfer, OUTGROWS_LAST_CACHE) ? HUGE_PROGRAM_BUFFER
+                                                                          : PROGRAM_BUFFER,
                         datatype_start(transfer->type, transfer->buffer) + offset, data, size);
     else
         datatype_unpack(transfer->type, transfer->buffer, offset, data, (int64_t)size);

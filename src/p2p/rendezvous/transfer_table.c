@@ -66,7 +66,7 @@ int transfer_create(const struct transfer *initial, struct transfer **result)
         transfer->request->transfer = transfer;
     if (!transfer->outbound)
         transfer_set_moving(transfer);
-    state->live_transfers++;
+    state->burst_transfers = ++state->live_transfers;
     *result = transfer;
     return 0;
 }

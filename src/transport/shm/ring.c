@@ -146,7 +146,7 @@ void shm_fill(struct weft_endpoint *base, void *to, const void *from, size_t siz
 {
     struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
     if (shm_owner(endpoint)->staged_cell.size != IN_BOUNCE_BUFFER)
-        copy_adaptively(&endpoint->fill_tuner, STAGING_PERCENT, to, from, size);
+        copy_adaptively(&endpoint->fill_tuner, STAGING_BUFFER, to, from, size);
     else if (size > SHM_PIPELINE_THRESHOLD && !follows_long_frame(endpoint))
         shm_pipeline_write_head(shm_owner(endpoint), to, NULL, from, size);
     else

@@ -29,7 +29,7 @@ static void copy_at_random(struct autotuner *tuner)
     for (size_t i = 0; i < sizeof from; i++)
         from[i] = (unsigned char)(random_next() | 1);
     memset(to, 0, sizeof to);
-    copy_adaptively(tuner, STAGING_PERCENT, to + skew, start, size);
+    copy_adaptively(tuner, STAGING_BUFFER, to + skew, start, size);
     for (size_t i = 0; i < sizeof to; i++)
         CHECK_EQUAL(to[i], i >= skew && i < skew + size ? start[i - skew] : 0);
 }
