@@ -70,6 +70,10 @@ def test_passive_epochs_complete_on_a_stopped_target(weft):
     weft.mpiexec("-n", 3, weft.compile(ROOT / "tests/system/rma/stopped_target.c", "-O1"))
 
 
+def test_a_first_message_waits_for_a_stopped_rank(weft):
+    weft.mpiexec("-n", 2, weft.compile(ROOT / "tests/rdma/stopped_at_first_contact.c"))
+
+
 @pytest.mark.parametrize("tenth", range(10))
 def test_a_hundred_jobs_in_a_row_end_cleanly(weft, rail_steps, tenth):
     for job in range(10 * tenth, 10 * tenth + 10):

@@ -102,12 +102,22 @@ static bool user_has_chosen_transports(void)
     return getenv("UCX_TLS") || !is_default;
 }
 
+static ucs_status_t configure_for_nics(void)
+{
+    /* Weft has its own shared memory and TCP, and UCX would poll its own all the time. */
+    ucs_status_t status = ucp.config_modify(ucx.config, "TLS", "ib");
+    /* Connections begin over UD, which the peer's process must answer. UCX would give up on one
+     * that is stopped for 30 s, which review.c can tell from one that is out of reach. */
+    return status == UCS_OK && !getenv("UCX_UD_TIMEOUT")
+               ? ucp.config_modify(ucx.config, "UD_TIMEOUT", "1000000s")
+               : status;
+}
+
 static ucs_status_t configure(void)
 {
     ucs_status_t status = ucp.config_read(NULL, NULL, &ucx.config);
-    /* Weft has its own shared memory and TCP, and UCX would poll its own all the time. */
     if (status == UCS_OK && ucx.has_nic && !user_has_chosen_transports())
-        status = ucp.config_modify(ucx.config, "TLS", "ib");
+        status = configure_for_nics();
     /* The hooks are on if other code has loaded UCX first. */
     if (status == UCS_OK && !getenv("UCX_MEM_EVENTS"))
         status = ucp.config_modify(ucx.config, "RCACHE_ENABLE", "no");
