@@ -18,8 +18,9 @@ enum { PERIOD_PER_COST = 1000, SUSPICIOUS_PERIOD_PER_COST = 200 };
 
 enum { LOOKS_BEFORE_RELEASE = 3, FIRST_RELEASE_SECONDS = 4, DOUBLINGS = 16, DEPTH_LIMIT = 8 };
 
-/* Of its CPUs' time, an oversubscribed job may leave one part in so many unused. */
-enum { TOLERATED_PART = 10 };
+/* How much time an oversubscribed job may leave unused, in percent of one CPU's: for each of its
+ * CPUs, and in all. Even on a large host, no two ranks should share a CPU while another idles. */
+enum { TOLERATED_PER_CPU = 10, TOLERATED_IN_ALL = 75 };
 
 /* Sums over the threads of a rank and of its descendants. */
 struct rank_usage {
@@ -182,10 +183,12 @@ static bool release_sharing_ranks(bool has_unused_cpu)
     for (int rank = 0; rank < ranks.count; rank++) {
         struct monitored_rank *state = &monitored[rank];
         if (ranks.items[rank].process <= 0 || !has_unused_cpu)
-            state->displaced_looks = 0;
-        if (state->displaced_looks >= LOOKS_BEFORE_RELEASE)
+            state->crowded_looks = state->displaced_looks = 0;
+        if (state->crowded_looks >= LOOKS_BEFORE_RELEASE)
+            release(rank, "it has more busy threads than CPUs");
+        else if (state->displaced_looks >= LOOKS_BEFORE_RELEASE)
             release(rank, "it waits for its CPU while the job does not get all of the others");
-        is_suspicious |= state->displaced_looks > 0;
+        is_suspicious |= state->crowded_looks > 0 || state->displaced_looks > 0;
     }
     return is_suspicious;
 }
@@ -206,9 +209,9 @@ static void look(struct event_timer *timer)
     for (int rank = 0; rank < ranks.count; rank++)
         if (ranks.items[rank].process > 0)
             unused -= look_at(rank, interval);
-    bool is_suspicious = ranks.count > cpus
-                             ? release_sharing_ranks(unused >= interval * cpus / TOLERATED_PART)
-                             : release_ranks(unused >= interval / 4);
+    int64_t tolerated = interval * MIN(cpus * TOLERATED_PER_CPU, TOLERATED_IN_ALL) / 100;
+    bool is_suspicious = ranks.count > cpus ? release_sharing_ranks(unused >= tolerated)
+                                            : release_ranks(unused >= interval / 4);
     cost += own_cpu_time();
     period = is_suspicious ? SHORTEST_PERIOD : MIN(2 * period, LONGEST_PERIOD);
     int per_cost = is_suspicious ? SUSPICIOUS_PERIOD_PER_COST : PERIOD_PER_COST;

@@ -8,6 +8,7 @@ import pytest
 from harness import unsupported
 
 CPUS = sorted(os.sched_getaffinity(0))[:2]
+FIXED = "WEFT_BINDING_MONITOR=off"  # on a loaded machine, even ./show may be released
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def masks(weft):
     ],
 )
 def test_ranks_are_bound_when_they_fill_the_cpus_or_on_request(masks, options, expected):
-    assert masks(f"mpiexec -l {options} ./show") == expected
+    assert masks(f"{FIXED} mpiexec -l {options} ./show") == expected
 
 
 @pytest.mark.parametrize(
@@ -81,24 +82,27 @@ def test_a_second_job_keeps_off_the_cores_of_the_first(masks, first, second, exp
     ],
 )
 def test_ranks_whose_threads_do_not_fit_are_unbound(masks, variables, expected):
-    assert masks(f"{variables} mpiexec -l -n 2 ./show") == expected
+    assert masks(f"{FIXED} {variables} mpiexec -l -n 2 ./show") == expected
 
 
-def test_ranks_that_outnumber_the_cpus_are_dealt_back_and_forth(masks):
-    found = masks("mpiexec -l -n 6 ./show")
-    assert found in ([{0}, {1}, {1}, {0}, {0}, {1}], [{1}, {0}, {0}, {1}, {1}, {0}])
+def test_ranks_that_outnumber_the_cpus_are_dealt_back_and_forth(weft, masks):
+    """They need the monitor, which may have released some by the time they look."""
+    found = masks("mpiexec --report-bindings -l -n 6 ./show 2>report")
+    report = (weft.scratch / "report").read_text()
+    lines = sorted(re.findall(r"rank (\d).* bound to CPU (\d+)", report))
+    dealt = [CPUS.index(int(cpu)) for _, cpu in lines]
+    assert dealt in ([0, 1, 1, 0, 0, 1], [1, 0, 0, 1, 1, 0])
+    assert all(mask in ({cpu}, {0, 1}) for mask, cpu in zip(found, dealt, strict=True))
 
 
-@pytest.mark.parametrize(
-    "variable", ["OMP_NUM_THREADS=2", "OMP_PROC_BIND=close", "WEFT_BINDING_MONITOR=off"]
-)
+@pytest.mark.parametrize("variable", ["OMP_NUM_THREADS=2", "OMP_PROC_BIND=close", FIXED])
 def test_they_are_unbound_if_they_have_threads_or_could_not_be_released(masks, variable):
     assert masks(f"{variable} mpiexec -n 3 ./show") == [{0, 1}] * 3
 
 
 def test_jobs_that_start_at_once_never_bind_to_the_same_cpu(masks):
     rank = "./show; touch $$.ran; until test $(ls *.ran | wc -l) = 6; do sleep 0.01; done"
-    found = masks(f"for job in a b c; do mpiexec -n 2 sh -c '{rank}' & done; wait")
+    found = masks(f"for job in a b c; do {FIXED} mpiexec -n 2 sh -c '{rank}' & done; wait")
     assert sorted(map(sorted, found)) == [[0], *[[0, 1]] * 4, [1]]
 
 
@@ -128,8 +132,9 @@ int main(int argc, char **argv) {
 """
 
 
-def test_a_rank_with_more_busy_threads_than_cpus_is_released(weft, masks):
-    assert masks(f"mpiexec -n 2 sh -c '{weft.compile(COMPUTE)} 4; exit'") == [{0, 1}]
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_a_rank_with_more_busy_threads_than_cpus_is_released(weft, masks, ranks):
+    assert masks(f"mpiexec -n {ranks} sh -c '{weft.compile(COMPUTE)} 4; exit'") == [{0, 1}]
 
 
 def test_a_rank_whose_cpu_has_other_work_is_released(weft, masks):
@@ -139,8 +144,9 @@ def test_a_rank_whose_cpu_has_other_work_is_released(weft, masks):
 
 
 def test_busy_ranks_that_share_a_cpu_are_released_while_another_is_unused(weft, masks):
-    rank = f"case $PMI_RANK in 0|3) PMI_RANK=0 {weft.compile(COMPUTE)} 1;; esac"
-    assert masks(f"mpiexec -n 4 sh -c '{rank}'") == [{0, 1}] * 2
+    """The first to be released ends the job, as the other then has no reason to wait."""
+    rank = f"case $PMI_RANK in 0|3) PMI_RANK=0 {weft.compile(COMPUTE)} 1; exit 3;; esac"
+    assert masks(f"mpiexec -n 4 sh -c '{rank}'; test $? = 3") in ([{0, 1}], [{0, 1}] * 2)
 
 
 @pytest.mark.parametrize("variable", ["OMP_PROC_BIND=close", "KMP_AFFINITY=compact"])
