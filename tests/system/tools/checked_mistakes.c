@@ -288,6 +288,41 @@ static void freed_request(void)
     MPI_Wait(&request, IGNORE);
 }
 
+/* Calls MPI_Waitany from one line. Only the last array has a freed handle. */
+static void wait_any_with_freed(int earlier_calls)
+{
+    enum { COUNT = 8 };
+    for (int call = 0; call <= earlier_calls; call += COUNT) {
+        MPI_Request array[COUNT];
+        for (int i = 0; i < COUNT; i++)
+            MPI_Irecv(ints, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &array[i]);
+        bool has_freed = call + COUNT > earlier_calls;
+        if (has_freed)
+            MPI_Wait(&(MPI_Request){array[COUNT - 1]}, IGNORE); /* any_end */
+        int finished = 0, index, error = MPI_SUCCESS;
+        for (; finished < COUNT; finished++) {
+            error = MPI_Waitany(COUNT, array, &index, IGNORE); /* any_use */
+            if (error != MPI_SUCCESS)
+                break;
+            CHECK_EQUAL(index, finished);
+        }
+        CHECK_EQUAL(error != MPI_SUCCESS, has_freed);
+        CHECK(earlier_calls > 0 || finished == 0);
+        MPI_Waitall(COUNT - 1, array, MPI_STATUSES_IGNORE);
+    }
+}
+
+static void freed_behind_complete(void)
+{
+    wait_any_with_freed(0);
+}
+
+/* By then a call stops at the first complete request, so a later one finds the handle. */
+static void freed_behind_complete_late(void)
+{
+    wait_any_with_freed(200);
+}
+
 static void freed_type(void)
 {
     enum { OTHERS = 2000 };
@@ -434,6 +469,8 @@ static const struct test_case cases[] = {
     CASE(overlap_strided),
     CASE(overlap_collective),
     CASE(freed_request),
+    CASE(freed_behind_complete),
+    CASE(freed_behind_complete_late),
     CASE(freed_type),
     CASE(freed_comm),
     CASE(no_epoch),

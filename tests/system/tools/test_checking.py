@@ -51,6 +51,8 @@ MISTAKES = [
     ("overlap_strided", 2, "overlap", "<second_receive> overlaps .*<first_receive>"),
     ("overlap_collective", 2, "overlap", "MPI_Allgather at <allgather> overlaps .*<pending>"),
     ("freed_request", 2, "freed", "<request_use> uses .* request .*MPI_Wait at <request_end>"),
+    ("freed_behind_complete", 1, "freed", "<any_use> uses .* request .*MPI_Wait at <any_end>"),
+    ("freed_behind_complete_late", 1, "freed", "<any_use> uses .* request .*<any_end>"),
     ("freed_type", 1, "freed", "<type_use> uses .* datatype .*MPI_Type_free at <type_end>"),
     ("freed_comm", 2, "freed", "<comm_use> uses .* communicator .*<comm_end>"),
     ("no_epoch", 2, "epochs", "MPI_Put at <lone_put> is outside.*MPI_Win_fence"),
