@@ -166,44 +166,9 @@ static void keep_needed_cores(const int *threads)
     free(kept);
 }
 
-/* The kernel has just found this process an idle CPU, and would find another job a different
- * one. */
-static int own_position(void)
-{
-    int position = 0;
-    for (int cpu = sched_getcpu() - 1; cpu >= 0; cpu--)
-        position += cpu_mask_has(allowed, cpu);
-    return position;
-}
-
-/* More ranks than CPUs are dealt out back and forth. Neighbours can then run at the same time, and
- * neither a run of busy ranks nor every second one ends up on one CPU. */
-static int dealt_cpu(int first_position, int local_rank)
-{
-    int cpus = cpu_mask_count(allowed), step = local_rank % cpus;
-    return cpu_mask_at(allowed, first_position + (local_rank / cpus % 2 ? cpus - 1 - step : step));
-}
-
-/* The kernel balances ranks that yield so badly that it may leave most of them on one CPU. Yet it
- * does better with ranks that have unequal work, so this needs the monitor. The CPUs are not
- * reserved, as no rank has one to itself anyway. */
-static void bind_oversubscribed(void)
-{
-    int *threads = xcalloc(ranks.count, sizeof *threads);
-    bool need_room = count_threads(threads);
-    free(threads);
-    int cpus = cpu_mask_count(allowed), first_position = own_position();
-    if (need_room || cpus == 1 || ranks.count <= cpus || !may_release_ranks())
-        return;
-    bound = create_masks(ranks.count);
-    for (int rank = 0; rank < ranks.count; rank++)
-        cpu_mask_add(&bound[rank], dealt_cpu(first_position, rank));
-    binding_monitor_start(allowed, bound);
-}
-
 static void bind_by_default(void)
 {
-    if (ranks.count == 1)
+    if (ranks.count == 1 || oversubscribed)
         return;
     int *threads = xcalloc(ranks.count, sizeof *threads);
     struct cpu_share *shares = xcalloc(ranks.count, sizeof *shares);
@@ -389,11 +354,44 @@ static int bind_ranks(void)
         return bind_by_rule();
     if (kind == BIND_AUTO && is_synthetic())
         place_on_synthetic();
-    else if (kind == BIND_AUTO && oversubscribed)
-        bind_oversubscribed();
     else if (kind == BIND_AUTO)
         bind_by_default();
     return 0;
+}
+
+/* The kernel has just found this process an idle CPU, and would find another job a different
+ * one. */
+static int own_position(void)
+{
+    int position = 0;
+    for (int cpu = sched_getcpu() - 1; cpu >= 0; cpu--)
+        position += cpu_mask_has(allowed, cpu);
+    return position;
+}
+
+/* More ranks than CPUs are dealt out back and forth. Neighbours can then run at the same time, and
+ * neither a run of busy ranks nor every second one ends up on one CPU. */
+int binding_first_cpu(int local_rank)
+{
+    if (spread_from < 0)
+        return -1;
+    int cpus = cpu_mask_count(allowed), step = local_rank % cpus;
+    return cpu_mask_at(allowed, spread_from + (local_rank / cpus % 2 ? cpus - 1 - step : step));
+}
+
+/* The kernel balances ranks that yield so badly that it may leave most of them on one CPU, so the
+ * monitor keeps them where they began. No CPU is reserved, as no rank has one to itself. */
+static void monitor_oversubscribed(void)
+{
+    int *threads = xcalloc(ranks.count, sizeof *threads), cpus = cpu_mask_count(allowed);
+    bool need_room = count_threads(threads);
+    free(threads);
+    if (need_room || cpus == 1 || ranks.count <= cpus || !may_release_ranks())
+        return;
+    struct cpu_mask *dealt = create_masks(ranks.count);
+    for (int rank = 0; rank < ranks.count; rank++)
+        cpu_mask_add(&dealt[rank], binding_first_cpu(rank));
+    binding_monitor_start(allowed, dealt);
 }
 
 bool binding_choose(void)
@@ -422,6 +420,8 @@ bool binding_choose(void)
         free(used);
     } else if (ranks.count > 1) {
         spread_from = own_position() + 1; /* a rank woken on the busy agent's CPU would move */
+        if (job.options.binding == BIND_AUTO && !is_synthetic())
+            monitor_oversubscribed();
     }
     return true;
 }
@@ -436,11 +436,6 @@ const struct cpu_mask *binding_of(int local_rank)
 struct hardware_place binding_place_of(int local_rank)
 {
     return bound ? cpu_topology_locate(&topology, &bound[local_rank]) : HARDWARE_NO_PLACE;
-}
-
-int binding_first_cpu(int local_rank)
-{
-    return spread_from < 0 ? -1 : dealt_cpu(spread_from, local_rank);
 }
 
 bool binding_is_oversubscribed(void)

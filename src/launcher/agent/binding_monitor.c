@@ -6,6 +6,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -145,12 +146,8 @@ static int64_t look_at(int rank, int64_t interval)
     visit_threads(ranks.items[rank].process, 0, add_usage, &now);
     state->usage = now;
     int64_t ran = MAX(now.ran - before.ran, 0); /* a thread that ends takes its times along */
-    if (state->released_until > last_look)
+    if (state->released_until)
         return ran;
-    if (state->released_until) {
-        move_rank(rank, job_cpus, &rank_cpus[rank]);
-        state->released_until = 0;
-    }
     int cpus = cpu_mask_count(&rank_cpus[rank]);
     bool displaced = now.waited - before.waited >= interval / 4 && ran < interval * cpus * 3 / 4;
     state->crowded_looks = now.runnable > cpus ? state->crowded_looks + 1 : 0;
@@ -158,9 +155,22 @@ static int64_t look_at(int rank, int64_t interval)
     return ran;
 }
 
+/* Binds the ranks whose release is over, if they have at most so many busy threads. */
+static void bind_due_ranks(int most_threads)
+{
+    for (int rank = 0; rank < ranks.count; rank++) {
+        struct monitored_rank *state = &monitored[rank];
+        if (ranks.items[rank].process <= 0 || !state->released_until ||
+            state->released_until > last_look || state->usage.runnable > most_threads)
+            continue;
+        move_rank(rank, job_cpus, &rank_cpus[rank]);
+        state->released_until = 0;
+    }
+}
+
 /* Threads that take turns on their own CPUs do best there, unless the job leaves others unused.
  * Returns whether a rank that stays bound may have to be released soon. */
-static bool release_ranks(bool has_unused_cpu)
+static bool review_ranks(bool has_unused_cpu)
 {
     bool is_suspicious = false;
     for (int rank = 0; rank < ranks.count; rank++) {
@@ -173,11 +183,13 @@ static bool release_ranks(bool has_unused_cpu)
             release(rank, "other work runs on its CPUs");
         is_suspicious |= state->displaced_looks > 0 || (state->crowded_looks > 0 && has_unused_cpu);
     }
+    bind_due_ranks(INT_MAX);
     return is_suspicious;
 }
 
-/* Ranks that share CPUs always wait for them. That is a loss only while others are unused. */
-static bool release_sharing_ranks(bool has_unused_cpu)
+/* Ranks that share CPUs always wait for them. That is a loss only while others are unused, or run
+ * other work, to which each yield would give a whole time slice. */
+static bool review_oversubscribed(bool has_unused_cpu)
 {
     bool is_suspicious = false;
     for (int rank = 0; rank < ranks.count; rank++) {
@@ -190,6 +202,8 @@ static bool release_sharing_ranks(bool has_unused_cpu)
             release(rank, "it waits for its CPU while the job does not get all of the others");
         is_suspicious |= state->crowded_looks > 0 || state->displaced_looks > 0;
     }
+    if (!has_unused_cpu)
+        bind_due_ranks(1);
     return is_suspicious;
 }
 
@@ -210,8 +224,8 @@ static void look(struct event_timer *timer)
         if (ranks.items[rank].process > 0)
             unused -= look_at(rank, interval);
     int64_t tolerated = interval * MIN(cpus * TOLERATED_PER_CPU, TOLERATED_IN_ALL) / 100;
-    bool is_suspicious = ranks.count > cpus ? release_sharing_ranks(unused >= tolerated)
-                                            : release_ranks(unused >= interval / 4);
+    bool is_suspicious = ranks.count > cpus ? review_oversubscribed(unused >= tolerated)
+                                            : review_ranks(unused >= interval / 4);
     cost += own_cpu_time();
     period = is_suspicious ? SHORTEST_PERIOD : MIN(2 * period, LONGEST_PERIOD);
     int per_cost = is_suspicious ? SUSPICIOUS_PERIOD_PER_COST : PERIOD_PER_COST;
@@ -225,5 +239,7 @@ void binding_monitor_start(const struct cpu_mask *allowed, const struct cpu_mask
     rank_cpus = shares;
     monitored = xcalloc(ranks.count, sizeof *monitored);
     last_look = clock_now();
+    for (int rank = 0; ranks.count > cpu_mask_count(allowed) && rank < ranks.count; rank++)
+        monitored[rank].released_until = last_look;
     event_timer_start(&main_loop, &timer, period);
 }

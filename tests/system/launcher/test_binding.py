@@ -14,7 +14,8 @@ FIXED = "WEFT_BINDING_MONITOR=off"  # on a loaded machine, even ./show may be re
 @pytest.fixture
 def masks(weft):
     """Runs a shell command, and gives the sets of CPUs that the ranks of ./show had, in order."""
-    if len(CPUS) < 2 or weft.run("unshare", "-rn", "true", status=None).returncode != 0:
+    unshare = ["unshare", "-rn" if os.geteuid() else "-n"]
+    if len(CPUS) < 2 or weft.run(*unshare, "true", status=None).returncode != 0:
         unsupported("needs two CPUs and user namespaces")
     (weft.scratch / "show").write_text("grep Cpus_allowed: /proc/self/status\n")
     (weft.scratch / "show").chmod(0o755)
@@ -25,9 +26,7 @@ def masks(weft):
     }
 
     def run(command):
-        result = weft.run(
-            "unshare", "-rn", "taskset", "-c", both, "sh", "-c", command, env=environment
-        )
+        result = weft.run(*unshare, "taskset", "-c", both, "sh", "-c", command, env=environment)
         lines = sorted(result.stdout.splitlines())
         numbers = [int(line.split()[-1].replace(",", ""), 16) for line in lines]
         return [{i for i, cpu in enumerate(CPUS) if number >> cpu & 1} for number in numbers]
@@ -40,6 +39,7 @@ def masks(weft):
     [
         ("-n 1", [{0, 1}]),
         ("-n 2", [{0}, {1}]),
+        ("-n 3", [{0, 1}] * 3),
         ("-n 2 --bind-to none", [{0, 1}] * 2),
         ("-n 1 --bind-to core", [{0}]),
         ("-n 3 --bind-to core", [{0}, {1}, {0}]),
@@ -85,21 +85,6 @@ def test_ranks_whose_threads_do_not_fit_are_unbound(masks, variables, expected):
     assert masks(f"{FIXED} {variables} mpiexec -l -n 2 ./show") == expected
 
 
-def test_ranks_that_outnumber_the_cpus_are_dealt_back_and_forth(weft, masks):
-    """They need the monitor, which may have released some by the time they look."""
-    found = masks("mpiexec --report-bindings -l -n 6 ./show 2>report")
-    report = (weft.scratch / "report").read_text()
-    lines = sorted(re.findall(r"rank (\d).* bound to CPU (\d+)", report))
-    dealt = [CPUS.index(int(cpu)) for _, cpu in lines]
-    assert dealt in ([0, 1, 1, 0, 0, 1], [1, 0, 0, 1, 1, 0])
-    assert all(mask in ({cpu}, {0, 1}) for mask, cpu in zip(found, dealt, strict=True))
-
-
-@pytest.mark.parametrize("variable", ["OMP_NUM_THREADS=2", "OMP_PROC_BIND=close", FIXED])
-def test_they_are_unbound_if_they_have_threads_or_could_not_be_released(masks, variable):
-    assert masks(f"{variable} mpiexec -n 3 ./show") == [{0, 1}] * 3
-
-
 def test_jobs_that_start_at_once_never_bind_to_the_same_cpu(masks):
     rank = "./show; touch $$.ran; until test $(ls *.ran | wc -l) = 6; do sleep 0.01; done"
     found = masks(f"for job in a b c; do {FIXED} mpiexec -n 2 sh -c '{rank}' & done; wait")
@@ -132,9 +117,8 @@ int main(int argc, char **argv) {
 """
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-def test_a_rank_with_more_busy_threads_than_cpus_is_released(weft, masks, ranks):
-    assert masks(f"mpiexec -n {ranks} sh -c '{weft.compile(COMPUTE)} 4; exit'") == [{0, 1}]
+def test_a_rank_with_more_busy_threads_than_cpus_is_released(weft, masks):
+    assert masks(f"mpiexec -n 2 sh -c '{weft.compile(COMPUTE)} 4; exit'") == [{0, 1}]
 
 
 def test_a_rank_whose_cpu_has_other_work_is_released(weft, masks):
@@ -143,10 +127,45 @@ def test_a_rank_whose_cpu_has_other_work_is_released(weft, masks):
     assert masks(command) == [{0, 1}]
 
 
-def test_busy_ranks_that_share_a_cpu_are_released_while_another_is_unused(weft, masks):
-    """The first to be released ends the job, as the other then has no reason to wait."""
-    rank = f"case $PMI_RANK in 0|3) PMI_RANK=0 {weft.compile(COMPUTE)} 1; exit 3;; esac"
-    assert masks(f"mpiexec -n 4 sh -c '{rank}'; test $? = 3") in ([{0, 1}], [{0, 1}] * 2)
+# Computes until it may use so many CPUs, or for so many seconds.
+AWAIT_CPUS = r"""
+#include <sched.h>
+#include <stdlib.h>
+#include <time.h>
+int main(int argc, char **argv) {
+    cpu_set_t cpus[8];
+    time_t end = time(NULL) + atoi(argv[argc - 1]);
+    do
+        sched_getaffinity(0, sizeof cpus, cpus);
+    while (CPU_COUNT_S(sizeof cpus, cpus) != atoi(argv[1]) && time(NULL) < end);
+    return 0;
+}
+"""
+
+
+@pytest.mark.heavy  # so that no other test runs meanwhile
+def test_oversubscribed_ranks_are_bound_only_while_they_use_all_cpus(weft, masks):
+    """Then two ranks of one CPU go on alone. The first of those to be released ends the job."""
+    program = weft.compile(AWAIT_CPUS)
+    rank = f"""{program} 1 10; ./show; touch $PMI_RANK.bound
+        until test $(ls *.bound | wc -l) = 4; do :; done
+        case $PMI_RANK in 0|3) {program} 2 20; echo released $(./show); exit 3;; esac"""
+    found = masks(f"mpiexec -l -n 4 sh -c '{rank}' >log; grep -v released log")
+    if {0, 1} in found:
+        unsupported("other work keeps the CPUs busy")
+    assert found in ([{0}, {1}, {1}, {0}], [{1}, {0}, {0}, {1}])
+    assert masks("grep -m 1 released log") == [{0, 1}]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("variable", "other_work"),
+    [("", 2), ("OMP_NUM_THREADS=2", 0), ("OMP_PROC_BIND=close", 0), (FIXED, 0)],
+)
+def test_they_stay_unbound_beside_other_work_or_threads(weft, masks, variable, other_work):
+    program = weft.compile(AWAIT_CPUS)
+    job = f"{variable} mpiexec -n 3 sh -c '{program} 1 2; ./show'"
+    assert masks(f"{program} 0 3 & " * other_work + f"{job} && wait") == [{0, 1}] * 3
 
 
 @pytest.mark.parametrize("variable", ["OMP_PROC_BIND=close", "KMP_AFFINITY=compact"])
