@@ -19,7 +19,7 @@ from harness import TIME_LIMIT, Weft, unsupported
 
 CACHE = Path.home() / ".cache/weft-rdma"
 DEVICES = 2  # rxeN lies on the interface netN, which has the address 10.9.N.1
-SLOWDOWN = 5  # of time limits, as the CPUs are emulated
+SLOWDOWN = 8  # of time limits, as the CPUs are emulated
 BOOT_SECONDS = 300
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 KERNEL_OPTIONS = (
