@@ -383,10 +383,13 @@ int binding_first_cpu(int local_rank)
  * monitor keeps them where they began. No CPU is reserved, as no rank has one to itself. */
 static void monitor_oversubscribed(void)
 {
-    int *threads = xcalloc(ranks.count, sizeof *threads), cpus = cpu_mask_count(allowed);
+    int cpus = cpu_mask_count(allowed);
+    if (cpus == 1 || ranks.count <= cpus || !may_release_ranks())
+        return;
+    int *threads = xcalloc(ranks.count, sizeof *threads);
     bool need_room = count_threads(threads);
     free(threads);
-    if (need_room || cpus == 1 || ranks.count <= cpus || !may_release_ranks())
+    if (need_room)
         return;
     struct cpu_mask *dealt = create_masks(ranks.count);
     for (int rank = 0; rank < ranks.count; rank++)

@@ -168,42 +168,26 @@ static void bind_due_ranks(int most_threads)
     }
 }
 
-/* Threads that take turns on their own CPUs do best there, unless the job leaves others unused.
- * Returns whether a rank that stays bound may have to be released soon. */
-static bool review_ranks(bool has_unused_cpu)
-{
-    bool is_suspicious = false;
-    for (int rank = 0; rank < ranks.count; rank++) {
-        const struct monitored_rank *state = &monitored[rank];
-        if (ranks.items[rank].process <= 0)
-            continue;
-        if (state->crowded_looks >= LOOKS_BEFORE_RELEASE && has_unused_cpu)
-            release(rank, "it has more busy threads than CPUs");
-        else if (state->displaced_looks >= LOOKS_BEFORE_RELEASE)
-            release(rank, "other work runs on its CPUs");
-        is_suspicious |= state->displaced_looks > 0 || (state->crowded_looks > 0 && has_unused_cpu);
-    }
-    bind_due_ranks(INT_MAX);
-    return is_suspicious;
-}
-
-/* Ranks that share CPUs always wait for them. That is a loss only while others are unused, or run
- * other work, to which each yield would give a whole time slice. */
-static bool review_oversubscribed(bool has_unused_cpu)
+/* Threads or ranks that take turns on their CPUs do best there, unless the job leaves others unused
+ * or loses them to other work. Returns whether a rank that stays bound may have to be released
+ * soon. */
+static bool release_ranks(bool is_oversubscribed, bool has_unused_cpu)
 {
     bool is_suspicious = false;
     for (int rank = 0; rank < ranks.count; rank++) {
         struct monitored_rank *state = &monitored[rank];
-        if (ranks.items[rank].process <= 0 || !has_unused_cpu)
+        if (ranks.items[rank].process <= 0)
+            continue;
+        if (is_oversubscribed && !has_unused_cpu)
             state->crowded_looks = state->displaced_looks = 0;
-        if (state->crowded_looks >= LOOKS_BEFORE_RELEASE)
+        if (state->crowded_looks >= LOOKS_BEFORE_RELEASE && has_unused_cpu)
             release(rank, "it has more busy threads than CPUs");
         else if (state->displaced_looks >= LOOKS_BEFORE_RELEASE)
-            release(rank, "it waits for its CPU while the job does not get all of the others");
-        is_suspicious |= state->crowded_looks > 0 || state->displaced_looks > 0;
+            release(rank, is_oversubscribed
+                              ? "it waits for its CPU while the job does not get all of the others"
+                              : "other work runs on its CPUs");
+        is_suspicious |= state->displaced_looks > 0 || (state->crowded_looks > 0 && has_unused_cpu);
     }
-    if (!has_unused_cpu)
-        bind_due_ranks(1);
     return is_suspicious;
 }
 
@@ -223,9 +207,16 @@ static void look(struct event_timer *timer)
     for (int rank = 0; rank < ranks.count; rank++)
         if (ranks.items[rank].process > 0)
             unused -= look_at(rank, interval);
-    int64_t tolerated = interval * MIN(cpus * TOLERATED_PER_CPU, TOLERATED_IN_ALL) / 100;
-    bool is_suspicious = ranks.count > cpus ? review_oversubscribed(unused >= tolerated)
-                                            : review_ranks(unused >= interval / 4);
+    bool is_oversubscribed = ranks.count > cpus;
+    int64_t tolerated = is_oversubscribed
+                            ? interval * MIN(cpus * TOLERATED_PER_CPU, TOLERATED_IN_ALL) / 100
+                            : interval / 4;
+    bool has_unused_cpu = unused >= tolerated;
+    bool is_suspicious = release_ranks(is_oversubscribed, has_unused_cpu);
+    if (!is_oversubscribed)
+        bind_due_ranks(INT_MAX);
+    else if (!has_unused_cpu)
+        bind_due_ranks(1);
     cost += own_cpu_time();
     period = is_suspicious ? SHORTEST_PERIOD : MIN(2 * period, LONGEST_PERIOD);
     int per_cost = is_suspicious ? SUSPICIOUS_PERIOD_PER_COST : PERIOD_PER_COST;
