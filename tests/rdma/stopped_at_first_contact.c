@@ -1,5 +1,5 @@
-/* Rank 0 sends its first message to a rank that stays stopped for longer than UCX and the RDMA
- * connection manager wait by default, as in a debugger. */
+/* Rank 0 sends its first message to a rank that stays stopped for longer than UCX waits by
+ * default, as in a debugger. */
 #include "check.h"
 
 #include <mpi.h>
